@@ -1,0 +1,27 @@
+"""From an equation and a few noisy measurements to the whole field, with bands that hold."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from pdeinfer.errors import InputError
+
+if TYPE_CHECKING:
+    from pdeinfer.api import example, fit, load, solve
+    from pdeinfer.inference.weight_prior import WeightPrior
+    from pdeinfer.problem import Problem
+    from pdeinfer.result import Result
+
+__all__ = ["InputError", "Problem", "Result", "WeightPrior", "example", "fit", "load", "solve"]
+
+# Imported on first use, so that `pdeinfer --help` waits for no numerical library.
+_HOMES = {"Problem": "problem", "Result": "result", "WeightPrior": "inference.weight_prior"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'pdeinfer' has no attribute '{name}'")
+    return getattr(import_module(f"pdeinfer.{_HOMES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,27 @@
+"""The one exception that users are meant to see."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the cure; the command prints it and exits with 2."""
+
+
+def not_built(feature: str, cure: str) -> InputError:
+    """The refusal of a part of the format that this version does not implement."""
+    return InputError(f"{feature} cannot be used in this version of pdeinfer. {cure}")
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the closest choice, with a leading space, or nothing."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
+    return f" Did you mean '{by_lower_case[close[0]]}'?" if close else ""
+
+
+def quoted(text: object, limit: int = 80) -> str:
+    """Users' text in quotes, on one line and cut short."""
+    line = " ".join(str(text).split())
+    line = "".join(character if character.isprintable() else "?" for character in line[: limit + 1])
+    return f"'{line[:limit]}...'" if len(line) > limit else f"'{line}'"

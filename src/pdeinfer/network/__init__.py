@@ -1,0 +1,1 @@
+"""Fields as a network: scaling, derivatives, collocation and residual Jacobians."""

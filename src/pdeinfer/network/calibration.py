@@ -1,0 +1,103 @@
+"""Fit the network to the physics alone, choosing its shape, its stretching and when to stop."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pdeinfer.network.collocation import sites_of
+from pdeinfer.network.frame import Frame
+from pdeinfer.network.growth import new_network, starting_shape
+from pdeinfer.network.marching import march
+from pdeinfer.network.sampling import spread
+from pdeinfer.network.scaling import THINNEST, first_frame, possible_layers
+from pdeinfer.network.training import Effort, Training
+from pdeinfer.problem import Face, Problem
+
+# The aim holds for this much effort, and then loosens: more digits are not worth any wait.
+_PATIENCE = 3.0
+_LOOSEST = 1e-3
+_BUDGET = 100.0
+_LOST = 3e-3  # an error that stalls above this is that of a wrong solution, not of a small network
+
+
+def calibrate(
+    problem: Problem,
+    aim: float,
+    rng: np.random.Generator,
+    effort: Effort,
+    measured: Mapping[str, np.ndarray] | None = None,
+    hidden: Sequence[int] | None = None,
+) -> Training:
+    """Train until the fields settle to `aim` of their scales. `measured` values set only those scales.
+
+    With `hidden`, the network keeps that shape.
+    """
+    sites = sites_of(problem)
+
+    def start(layers: Mapping[Face, float], rounds: int) -> Training:
+        frame = first_frame(problem, layers, measured or {}, rng)
+        training = Training(new_network(frame, hidden or starting_shape(frame), rng), sites, rng, effort)
+        for _ in range(rounds):
+            training.round(enough=aim / 100)
+        return training
+
+    possible = possible_layers(problem, first_frame(problem, {}, measured or {}, rng), rng)
+    training = start(possible, 2)
+    seen = {face: thickness for face, thickness in possible.items() if _has_layer(training, face)}
+    if seen != possible:
+        training = start(seen, 2)
+
+    may_march = training.network.frame.time is not None and hidden is None
+    best, deepenings = training, 0
+    while effort.spent < _BUDGET:
+        tolerance = max(aim, min(1e-5 * (effort.spent / _PATIENCE) ** 1.5, _LOOSEST))
+        if training.movement < 3 * tolerance and training.error < 20 * tolerance or training.error < aim / 300:
+            return training
+        training.round(enough=aim / 1000)
+        stalled = training.gain(2) < 1.5
+        if stalled and may_march and training.error > _LOST and not _troubled_faces(training):
+            may_march = False
+            frame = first_frame(problem, {f: t for f, t in seen.items() if t < 1e-3}, measured or {}, rng)
+            if network := march(problem, frame, rng, effort, _BUDGET / 4):
+                training = Training(network, sites, rng, effort)
+        elif stalled and deepenings < 2 and (faces := _troubled_faces(training)):
+            deepenings += 1
+            frame = training.network.frame
+            layers = {Face(i, s): t for i, a in enumerate(frame.axes) for s, t in enumerate(a.layers) if t}
+            layers |= {face: max(layers.get(face, 3e-2) / 100, THINNEST) for face in faces}
+            training = start(layers, 2)
+        elif _outgrown(training) and (hidden or not training.grow()) and training.gain(5) < 1.2:
+            break
+    return training
+
+
+def _outgrown(training: Training) -> bool:
+    """Whether a larger network would gain more for its cost, which is the steeper the larger it is."""
+    weights = len(training.network.weights)
+    return training.gain(2) < 1.1 or training.gain(2 + weights // 300) < 2.5
+
+
+def _has_layer(training: Training, face: Face) -> bool:
+    """Whether some field changes near the face by much more than it would over that distance elsewhere."""
+    frame: Frame = training.network.frame
+    axis = frame.axes[face.axis]
+    wall = spread(frame, face, 64, training.rng)
+    depth = min(30 * axis.layers[face.side], 0.03)
+    inside = wall.copy()
+    inside[:, face.axis] += (1 - 2 * face.side) * depth * axis.span
+    change = np.abs(training.network.values(inside) - training.network.values(wall)).max(axis=1)
+    return bool(np.max(change / frame.scales) > 15 * depth)
+
+
+def _troubled_faces(training: Training) -> list[Face]:
+    """The faces close to which most of the error lies, as at a corner where two conditions disagree."""
+    draws = training.draws if len(training.network.frame.axes) > 1 else training.draws[:1]
+    points = np.concatenate([draw.fresh_points for draw in draws])
+    misfit = np.concatenate([draw.misfit for draw in draws])
+    return [
+        Face(index, side)
+        for index, axis in enumerate(training.network.frame.axes)
+        for side in (0, 1)
+        if not axis.periodic
+        and misfit[np.abs(axis.stretched(points[:, index])[0] - side) < 0.02].sum() > 0.7 * training.error**2
+    ]

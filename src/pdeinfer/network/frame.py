@@ -1,0 +1,89 @@
+"""The scalings between the user's units and the network's."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdeinfer.network.axis import Axis
+from pdeinfer.network.taylor import Series
+from pdeinfer.problem import Face, Slot
+
+
+@dataclass(frozen=True)
+class Corner:
+    """A place on a face where conditions jump: its position along another axis, and how far to keep off."""
+
+    face_axis: int
+    face_side: int
+    axis: int
+    position: float
+    reach: float
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Each field is its offset plus its scale times an output of the network."""
+
+    axes: tuple[Axis, ...]
+    offsets: tuple[float, ...]
+    scales: tuple[float, ...]
+    floors: tuple[float, ...]  # below which no scale falls, so that a field may be zero
+    floating: tuple[int, ...] = ()  # fields whose level nothing fixes
+    corners: tuple[Corner, ...] = ()
+    time: int | None = None  # the axis along which initial conditions lead
+    # For each field, its size as a share of its scale at even steps of stretched time. An error made while a
+    # field is still small grows with it, so it must count for more.
+    envelopes: tuple[tuple[float, ...], ...] = ()
+
+    @property
+    def inputs(self) -> list[tuple[int, str]]:
+        return [(index, name) for index, axis in enumerate(self.axes) for name in axis.inputs]
+
+    def with_layer(self, face: Face, thickness: float) -> "Frame":
+        axis = self.axes[face.axis]
+        layers = (axis.layers[0], thickness) if face.side else (thickness, axis.layers[1])
+        return self.with_axis(face.axis, replace(axis, layers=layers))
+
+    def with_axis(self, index: int, axis: Axis) -> "Frame":
+        return replace(self, axes=(*self.axes[:index], axis, *self.axes[index + 1 :]))
+
+    def features(self, points: np.ndarray, series: Series) -> np.ndarray:
+        """The jets of the network's inputs: [coefficients, points, inputs]."""
+        blocks = []
+        for index, axis in enumerate(self.axes):
+            derivatives = axis.features(points[:, index], max(orders[index] for orders in series.orders))
+            block = np.zeros((len(series), *derivatives.shape[1:]))
+            for k, orders in enumerate(series.orders):
+                if orders[index] == sum(orders):
+                    block[k] = derivatives[orders[index]] / series.factorials[k]
+            blocks.append(block)
+        return np.concatenate(blocks, axis=-1)
+
+    def unit(self, slot: Slot) -> float:
+        """The size, in the user's units, of a derivative that is 1 in scaled fields and coordinates."""
+        spans = [axis.span**order for axis, order in zip(self.axes, slot.orders, strict=True)]
+        return self.scales[slot.field] / float(np.prod(spans))
+
+    def fading(self, face: Face, points: np.ndarray) -> np.ndarray:
+        """How much a condition counts. It gives way at a corner where no smooth field could meet it."""
+        share = np.ones(len(points))
+        for corner in self.corners:
+            if (corner.face_axis, corner.face_side) == face:
+                depth = (points[:, corner.axis] - corner.position) / corner.reach
+                share *= 1 - 1 / (1 + depth**4)
+        return share
+
+    def envelope(self, field: int, points: np.ndarray) -> np.ndarray:
+        if self.time is None or not self.envelopes:
+            return np.ones(len(points))
+        shares = np.log(self.envelopes[field])
+        when = self.axes[self.time].stretched(points[:, self.time])[0]
+        return np.exp(np.interp(when, np.linspace(0, 1, len(shares)), shares))
+
+    def typical(self, slot: Slot, points: np.ndarray) -> np.ndarray:
+        """The size that a derivative is expected to have at each point, in the user's units."""
+        size = self.scales[slot.field] * self.envelope(slot.field, points)
+        for index, order in enumerate(slot.orders):
+            if order:
+                size /= self.axes[index].length(points[:, index]) ** order
+        return size

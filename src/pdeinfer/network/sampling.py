@@ -1,0 +1,37 @@
+"""Points spread evenly over the domain or a face."""
+
+import numpy as np
+
+from pdeinfer.network.frame import Frame
+from pdeinfer.problem import Face
+
+# The share of the spacing that crowds toward the faces, where errors would otherwise be largest.
+_CROWDING = 0.6
+
+
+def _unit_cube(count: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
+    """A randomly shifted Kronecker sequence, on the powers of the generalised golden ratio."""
+    ratio = 2.0
+    for _ in range(40):
+        ratio = (1 + ratio) ** (1 / (dimension + 1))
+    return (rng.random(dimension) + np.arange(count)[:, None] / ratio ** np.arange(1, dimension + 1)) % 1
+
+
+def uniform(frame: Frame, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Points with equal volume each."""
+    cube = _unit_cube(count, len(frame.axes), rng)
+    return [axis.low for axis in frame.axes] + cube * [axis.span for axis in frame.axes]
+
+
+def spread(frame: Frame, face: Face | None, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Points that are even in the stretched coordinates. A face of one coordinate is a single point."""
+    free = [index for index in range(len(frame.axes)) if face is None or index != face.axis]
+    points = np.empty((count if free else 1, len(frame.axes)))
+    if face is not None:
+        points[:, face.axis] = frame.axes[face.axis].end(face.side)
+    for index, share in zip(free, _unit_cube(count, len(free), rng).T, strict=True):
+        axis = frame.axes[index]
+        if not axis.periodic:
+            share = share + _CROWDING * (np.sin(np.pi / 2 * share) ** 2 - share)
+        points[:, index] = axis.position(share)
+    return points

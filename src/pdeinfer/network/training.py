@@ -1,0 +1,116 @@
+"""Training in rounds: draw points, descend, and judge the result on fresh points."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pdeinfer.network.collocation import Draw, Site, draw, fresh_error
+from pdeinfer.network.frame import Frame
+from pdeinfer.network.growth import widened
+from pdeinfer.network.network import Network
+from pdeinfer.network.rows import Objective, Rows
+from pdeinfer.network.sampling import uniform
+from pdeinfer.network.scaling import refitted
+from pdeinfer.optimize import State, descend
+
+MAX_WEIGHTS = 3000
+_MAX_JACOBIAN = 6e7  # entries
+_ROWS_PER_WEIGHT = 3.5
+
+
+@dataclass
+class Effort:
+    """Work done, counted from sizes and not from a clock, so that a seed always gives the same answer.
+
+    One unit is about a second on two cores.
+    """
+
+    report: Callable[[float], None] = field(default=lambda error: None)
+    spent: float = 0.0
+
+    def add(self, steps: int, rows: int, weights: int) -> None:
+        self.spent += steps * (1.5e-3 + rows * (2e-6 + 5e-9 * weights + 7e-12 * weights**2))
+
+
+class Training:
+    """A network, the sites that it must satisfy, and the record of its rounds."""
+
+    def __init__(
+        self,
+        network: Network,
+        sites: Sequence[Site],
+        rng: np.random.Generator,
+        effort: Effort,
+        fixed_rows: Sequence[Rows] = (),
+        rescale: bool = True,
+    ) -> None:
+        self.network, self.sites, self.rng, self.effort = network, sites, rng, effort
+        self._fixed_rows, self._rescale = fixed_rows, rescale
+        self._state = State(network.weights, damping=1e-2)
+        self._rows_per_weight = _ROWS_PER_WEIGHT
+        self.errors: list[float] = []  # on fresh points, after each round since the network last grew
+        self.movement = math.inf  # of the fields in the last round, as a share of their scales
+        self.draws = self._draw()
+
+    @property
+    def error(self) -> float:
+        return fresh_error(self.draws)
+
+    @property
+    def point_count(self) -> int:
+        weights = len(self.network.weights)
+        rows = min(self._rows_per_weight * weights, _MAX_JACOBIAN / weights)
+        return int(rows / math.sqrt(len(self.sites[0].formulas)))
+
+    def round(self, steps: int = 10, enough: float = 0.0) -> None:
+        before, start = self.network, self._state
+        objective = Objective(before, [*(d.rows for d in self.draws), *self._fixed_rows])
+        self._state = descend(objective, start._replace(weights=before.weights), steps, enough)
+        self.effort.add(self._state.steps - start.steps + 2, objective.size, len(before.weights))
+        # After a failed step the damping is huge, and says nothing about the next points.
+        self._state = self._state._replace(damping=min(self._state.damping, 100 * self._state.norm**2))
+        self.network = before.with_weights(self._state.weights)
+        if self._rescale:
+            self.network = self.network.reframed(refitted(before.frame, self.network.values, self.rng))
+
+        points = uniform(before.frame, 512, self.rng)
+        change = np.sqrt(np.mean((self.network.values(points) - before.values(points)) ** 2, axis=1))
+        change[list(before.frame.floating)] = 0
+        self.movement = float(np.max(change / self.network.frame.scales))
+        self.draws = self._draw()
+        self.errors.append(self.error)
+        self.effort.report(self.error)
+        if self.error > 3 * self._state.norm:
+            self._rows_per_weight = min(1.25 * self._rows_per_weight, 3 * _ROWS_PER_WEIGHT)
+
+    def gain(self, rounds: int) -> float:
+        """The factor by which the last rounds lowered the error. Infinite if there were too few."""
+        if len(self.errors) <= rounds:
+            return math.inf
+        return min(self.errors[:-rounds]) / max(min(self.errors[-rounds:]), 1e-300)
+
+    def grow(self) -> bool:
+        """About double the weights, unless that would pass the limit."""
+        is_deep = len(self.network.sizes) > 3
+        width = math.ceil(self.network.sizes[1] * (1.4 if is_deep else 1.6))
+        points = np.concatenate([d.fresh_points for d in self.draws])
+        misfit = np.sqrt(np.concatenate([d.misfit for d in self.draws])) + 1e-300
+        needy = points[self.rng.choice(len(points), 256, p=misfit / misfit.sum())]
+        network = widened(self.network, width, needy, self.rng)
+        if len(network.weights) > (MAX_WEIGHTS if is_deep else MAX_WEIGHTS / 2):
+            return False
+        self._rows_per_weight = max(_ROWS_PER_WEIGHT, self._rows_per_weight / 1.5)
+        self._restart(network)
+        return True
+
+    def reframe(self, frame: Frame) -> None:
+        self._restart(self.network.reframed(frame))
+
+    def _restart(self, network: Network) -> None:
+        self.network, self.errors = network, []
+        self.draws = self._draw()
+
+    def _draw(self) -> list[Draw]:
+        return [draw(self.network, site, self.point_count, self.rng) for site in self.sites]

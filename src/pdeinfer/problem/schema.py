@@ -1,0 +1,121 @@
+"""The shape of a problem file: its keys and their types."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictInt,
+    StrictStr,
+    ValidationError,
+)
+
+from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
+
+MAX_COORDINATES = 4
+MAX_FIELDS = 24
+MAX_ENTRIES = 500
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("true and false are not numbers")
+    return value
+
+
+Number = Annotated[StrictStr | float, BeforeValidator(_not_a_truth_value)]
+Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
+
+
+class UnknownEntry(_Table):
+    guess: Number | None = None
+    min: Number | None = None
+    max: Number | None = None
+    prior: str | None = None
+
+
+def _spelled_out(value: Any) -> Any:
+    return value if isinstance(value, Mapping) else {"from": value}
+
+
+class ColumnEntry(_Table):
+    header: StrictInt | StrictStr | None = Field(None, alias="from")
+    scale: Number | None = None
+    offset: Number | None = None
+    value: Number | None = None
+    origin: Annotated[str, BeforeValidator(str)] | None = None
+
+
+class DataEntry(_Table):
+    path: Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)] | None = None
+    columns: dict[str, Annotated[ColumnEntry, BeforeValidator(_spelled_out)]] = {}
+    noise: dict[str, Number] = {}
+    where: str | None = None
+
+
+class Description(_Table):
+    fields: Texts = Field(min_length=1, max_length=MAX_FIELDS)
+    equations: Texts = Field(min_length=1, max_length=2 * MAX_FIELDS)
+    conditions: Texts = Field([], max_length=8 * MAX_FIELDS)
+    periodic: Texts = []
+    domain: dict[str, tuple[Number, Number]] = Field(min_length=1, max_length=MAX_COORDINATES)
+    constants: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
+    unknowns: dict[str, UnknownEntry] = Field({}, max_length=MAX_ENTRIES)
+    define: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
+    units: dict[str, str] = {}
+    data: Annotated[
+        list[DataEntry], BeforeValidator(lambda value: [value] if isinstance(value, Mapping) else value)
+    ] = Field([], max_length=MAX_ENTRIES)
+
+
+_EXAMPLES = {
+    "fields": 'fields = ["u"]',
+    "equations": 'equations = ["u_t = u_xx"]',
+    "conditions": 'conditions = ["u = 0 at x = 0"]',
+    "periodic": 'periodic = ["x"]',
+    "domain": "x = [0, 1] under [domain], for one to four coordinates",
+    "constants": "nu = 0.01 under [constants]",
+    "unknowns": "nu = { guess = 1, min = 0 } under [unknowns]",
+    "define": 'flux = "-k*u_x" under [define]',
+    "units": 'x = "m" under [units]',
+    "data": 'path = "file.csv" under [[data]], with columns, noise and where if needed',
+}
+_ONE_AT_A_TIME = "Fit each experiment with a problem file of its own."
+_NOT_BUILT = {
+    ("tables", "tables"): ("[tables]", "Write the function as a formula under [define]."),
+    ("holes", "holes"): ("[holes]", "The domain must be a box."),
+    ("unknowns", "of"): ("An unknown function (of = ...)", "Declare it as one of the fields instead."),
+    ("unknowns", "per"): ("An unknown per experiment (per = ...)", _ONE_AT_A_TIME),
+    ("data", "experiment"): ("experiment in [[data]]", _ONE_AT_A_TIME),
+    ("data", "constants"): ("constants in [[data]]", _ONE_AT_A_TIME),
+}
+_KEYS = [*_EXAMPLES, *UnknownEntry.model_fields, *DataEntry.model_fields, "from", "scale", "offset", "value"]
+
+
+def describe(entries: Mapping[str, Any]) -> Description:
+    """Check keys and types, and word the first fault for a reader who has never seen pydantic."""
+    try:
+        return Description.model_validate(entries)
+    except ValidationError as error:
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    section, key = str(fault["loc"][0]), str(fault["loc"][-1])
+    if fault["type"] == "extra_forbidden":
+        if (section, key) in _NOT_BUILT:
+            raise not_built(*_NOT_BUILT[section, key])
+        place = f" of [{section}]" if len(fault["loc"]) > 1 else ""
+        raise InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")
+    for name in ("fields", "equations", "conditions", "periodic"):
+        if any(isinstance(table, Mapping) and name in table for table in entries.values()):
+            raise InputError(f"'{name}' stands under a [section]. Move it to the top of the file.")
+    if fault["type"] == "missing" and len(fault["loc"]) == 1:
+        raise InputError(f"'{section}' is missing. Write {_EXAMPLES[section]}.")
+    place = ".".join(str(part) for part in fault["loc"][:2] if isinstance(part, str))
+    raise InputError(f"{quoted(place)} is not valid ({fault['msg'].lower()}). Write {_EXAMPLES[section]}.")

@@ -1,0 +1,151 @@
+"""What each name in a problem means."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import sympy
+
+from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.problem.parser import FUNCTIONS, NAME, parse
+from pdeinfer.problem.schema import Description
+from pdeinfer.problem.symbols import MAX_ORDER, Diff, Slot, symbol
+
+_RESERVED = ("and", "or", "not", "at")
+_MAX_CHAIN = 30
+
+
+class EntryError(InputError):
+    """An error in one entry of the description. `text` finds that entry's line in a file."""
+
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message)
+        self.text = text
+
+
+@contextmanager
+def reading(entry: str, text: str) -> Iterator[None]:
+    """Say which entry an error is in. The innermost entry is the one to mend."""
+    try:
+        yield
+    except EntryError:
+        raise
+    except InputError as error:
+        raise EntryError(f"in {entry} {quoted(text)}: {error}", text) from None
+    except RecursionError:
+        raise EntryError(f"in {entry} {quoted(text)}: it is nested too deeply. Simplify it.", text) from None
+
+
+class Scope:
+    """Resolves names. Constants and definitions may use each other, in any order."""
+
+    def __init__(self, description: Description) -> None:
+        self.coordinates = tuple(description.domain)
+        self._texts = {**description.constants, **description.define}
+        self._kinds = _declared_names(description)
+        self._open: list[str] = []
+        self._values = {name: symbol(name) for name in (*self.coordinates, *description.unknowns)}
+        for index, name in enumerate(description.fields):
+            self._values[name] = Slot(index, (0,) * len(self.coordinates)).symbol
+
+    def expression(self, text: str) -> sympy.Expr:
+        return parse(text, self.lookup, self.coordinates)
+
+    def number(self, text: float | str) -> float:
+        """A number, or a string of constants."""
+        if isinstance(text, str):
+            value = self.expression(text)
+            if not value.is_number:
+                raise InputError("a number is needed here. Use only numbers and names from [constants].")
+            return float(value)
+        if not math.isfinite(text):
+            raise InputError("it overflows or is not a number. Give a finite value.")
+        return float(text)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._kinds or name == "pi"
+
+    def lookup(self, name: str) -> sympy.Expr:
+        if name in self._texts and name not in self._values:
+            self._values[name] = self._resolve(name)
+        if name in self._values:
+            return self._values[name]
+        if name in ("pi", "\u03c0"):
+            return sympy.Float(math.pi)
+        return self._derivative(name)
+
+    def _resolve(self, name: str) -> sympy.Expr:
+        text, kind = self._texts[name], self._kinds[name]
+        if name in self._open:
+            circle = " -> ".join([*self._open[self._open.index(name) :], name])
+            raise InputError(f"'{name}' is defined through itself ({circle}). Break the circle.")
+        if len(self._open) >= _MAX_CHAIN:
+            raise InputError(f"definitions are chained more than {_MAX_CHAIN} deep. Merge some of them.")
+        self._open.append(name)
+        with reading(f"{kind} {name} =", str(text)) if isinstance(text, str) else reading(kind, name):
+            is_text = kind == "definition" and isinstance(text, str)
+            value = self.expression(str(text)) if is_text else sympy.Float(self.number(text))
+        self._open.pop()
+        return value
+
+    def _derivative(self, name: str) -> sympy.Expr:
+        owners = [
+            owner
+            for owner, kind in self._kinds.items()
+            if kind in ("field", "definition") and name.startswith(owner + "_")
+        ]
+        for owner in sorted(owners, key=len, reverse=True):
+            spellings = self._spell(name[len(owner) + 1 :], MAX_ORDER + 2)
+            if len(spellings) > 1:
+                raise InputError(f"'{name}' can be read as more than one derivative. Write it with diff.")
+            if spellings and spellings != {()}:
+                value = self.lookup(owner)
+                for coordinate in spellings.pop():
+                    value = Diff(value, symbol(coordinate))
+                return value
+        if owners:
+            raise InputError(
+                f"{quoted(name)} is not declared, and is not a derivative in the coordinates of [domain] "
+                f"({', '.join(self.coordinates)}). Add the coordinate there, or the name to [constants]."
+            )
+        if name in FUNCTIONS:
+            raise InputError(f"'{name}' is a function. Write {name}(...), or declare the name.")
+        raise InputError(
+            f"{quoted(name)} is not declared.{did_you_mean(name, self._kinds)} "
+            "Add it to fields, [constants], [unknowns] or [define]."
+        )
+
+    def _spell(self, suffix: str, most: int) -> set[tuple[str, ...]]:
+        """Every way to read `suffix` as at most `most` coordinates."""
+        if not suffix:
+            return {()}
+        return {
+            tuple(sorted((coordinate, *rest)))
+            for coordinate in self.coordinates
+            if most and suffix.startswith(coordinate)
+            for rest in self._spell(suffix[len(coordinate) :].removeprefix("_"), most - 1)
+        }
+
+
+def _declared_names(description: Description) -> dict[str, str]:
+    groups = {
+        "coordinate": description.domain,
+        "field": description.fields,
+        "constant": description.constants,
+        "unknown": description.unknowns,
+        "definition": description.define,
+    }
+    kinds: dict[str, str] = {}
+    for kind, names in groups.items():
+        for name in names:
+            with reading(kind, name):
+                if not re.fullmatch(NAME, name) or name in _RESERVED:
+                    raise InputError(
+                        "this cannot be a name. Use letters, digits and _, start with a letter, "
+                        f"and avoid the words {', '.join(_RESERVED)}."
+                    )
+                if name in kinds:
+                    raise InputError(f"the name is also that of a {kinds[name]}. Rename one of them.")
+            kinds[name] = kind
+    return kinds

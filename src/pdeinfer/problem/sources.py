@@ -1,0 +1,81 @@
+"""The `[[data]]` entries: where measurements are, and how their columns map to the problem's names."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+import sympy
+
+from pdeinfer.errors import InputError, did_you_mean, not_built
+from pdeinfer.problem.parser import parse_test
+from pdeinfer.problem.schema import ColumnEntry, DataEntry
+from pdeinfer.problem.scope import Scope, reading
+from pdeinfer.problem.symbols import symbol
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column by header or position from 1, or one `value` for every row."""
+
+    header: str | int
+    value: float | None = None
+    # (scale, offset), in place of any unit conversion.
+    conversion: tuple[float, float] | None = None
+    origin: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str | None = None
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    noise: Mapping[str, float] = field(default_factory=dict)
+    # Its symbols name columns: the problem's, or else the file's own.
+    where: sympy.Basic = sympy.true
+
+
+def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> Source:
+    names = [*scope.coordinates, *quantities, *(f"{name}_sd" for name in quantities)]
+    columns, noise, where = {}, {}, sympy.true
+    for name, column in entry.columns.items():
+        with reading("columns, at", name):
+            _require(name, names, "coordinate, field or definition")
+            columns[name] = _column(name, column, scope)
+    for name, size in entry.noise.items():
+        with reading("noise, at", name):
+            _require(name, quantities, "field or definition")
+            if isinstance(size, str) and not scope.expression(size).is_number:
+                raise not_built("Noise given as a formula", f"Give a number, or a column {name}_sd.")
+            noise[name] = scope.number(size)
+            if noise[name] < 0:
+                raise InputError("it is negative. Give the noise as a standard deviation.")
+
+    def constant_or_column(name: str) -> sympy.Expr:
+        is_constant = name in scope and scope.lookup(name).is_number
+        return scope.lookup(name) if is_constant else symbol(name)
+
+    if entry.where is not None:
+        with reading("where =", entry.where):
+            where = parse_test(entry.where, constant_or_column)
+    return Source(entry.path, columns, noise, where)
+
+
+def _require(name: str, names: Collection[str], kind: str) -> None:
+    if name not in names:
+        raise InputError(
+            f"the problem has no {kind} of that name.{did_you_mean(name, names)} "
+            "The problem's name goes on the left of the = sign."
+        )
+
+
+def _column(name: str, entry: ColumnEntry, scope: Scope) -> Column:
+    if entry.value is not None:
+        if entry.model_fields_set != {"value"}:
+            raise InputError("value stands for the whole column. Remove the other keys beside it.")
+        return Column(name, value=scope.number(entry.value))
+    if isinstance(entry.header, int) and entry.header < 1:
+        raise InputError("positions count from 1. Give a positive one.")
+    conversion = None
+    if entry.scale is not None or entry.offset is not None:
+        conversion = scope.number(1 if entry.scale is None else entry.scale), scope.number(entry.offset or 0)
+        if conversion[0] == 0:
+            raise InputError("a scale of 0 would erase the column. Give another.")
+    return Column(entry.header or name, conversion=conversion, origin=entry.origin)

@@ -1,0 +1,68 @@
+"""What the form of a problem says about its solution."""
+
+import itertools
+
+import numpy as np
+import sympy
+
+from pdeinfer.problem.formula import Formula
+from pdeinfer.problem.problem import Problem
+from pdeinfer.problem.relations import Face, Relation
+from pdeinfer.problem.symbols import Diff, Slot, symbol
+
+
+def given_value(condition: Relation) -> tuple[int, Formula] | None:
+    """The field that a condition sets outright, and its value as a formula of the coordinates."""
+    formula = condition.formula
+    slot, *others = formula.slots
+    if others or any(slot.orders) or not formula.is_linear:
+        return None
+    value = -formula.expression.xreplace({slot.symbol: sympy.S.Zero}) / formula.partials[0]
+    return slot.field, Formula(value, condition.coordinates)
+
+
+def floating_fields(problem: Problem) -> tuple[int, ...]:
+    """Fields such as a pressure, which appear only through their derivatives in space."""
+    space = [axis for axis, name in enumerate(problem.coordinates) if name != "t"]
+    slots = [slot for relation in problem.relations for slot in relation.formula.slots]
+    tied = {slot.field for slot in slots if not any(slot.orders[axis] for axis in space)}
+    return tuple(field for field in range(len(problem.fields)) if field not in tied)
+
+
+def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tuple[Face, int, float]]:
+    """Where on a face no smooth field meets the conditions: the face, another axis, and a position along it.
+
+    A condition may switch, or disagree with its neighbour at an edge, as when a wall is suddenly heated.
+    """
+    jumps = {
+        (condition.face, axis, position)
+        for condition in problem.conditions
+        for axis, positions in enumerate(condition.switches)
+        for position in positions
+        if condition.face and axis != condition.face.axis
+    }
+    ends = np.array(list(problem.domain.values()))
+    for first, second in itertools.permutations(problem.conditions, 2):
+        assert first.face and second.face
+        if first.face.axis == second.face.axis or not (given := given_value(first)):
+            continue
+        (field, value), slots = given, second.formula.slots
+        if any(slot.field != field or slot.orders[first.face.axis] for slot in slots):
+            continue
+        points = ends[:, 0] + np.linspace(0.03, 0.94, 8)[:, None] * (ends[:, 1] - ends[:, 0])
+        for face in (first.face, second.face):
+            points[:, face.axis] = ends[face]
+        jets = {slot: _derivative(value, slot, problem.coordinates)(points, {}) for slot in slots}
+        residual, slopes = second.formula.linearise(points, jets)
+        size = sum(np.abs(slopes[s]) / np.prod(np.ptp(ends, axis=1) ** s.orders) for s in slots) * scales[field]
+        if np.any(np.abs(residual) > 1e-3 * size):
+            jumps |= {(a, b.axis, float(ends[b])) for a, b in itertools.permutations([first.face, second.face])}
+    return jumps
+
+
+def _derivative(formula: Formula, slot: Slot, coordinates: tuple[str, ...]) -> Formula:
+    expression = formula.expression
+    for name, order in zip(coordinates, slot.orders, strict=True):
+        for _ in range(order):
+            expression = Diff(expression, symbol(name))
+    return Formula(expression, coordinates)
