@@ -36,14 +36,6 @@ class Axis:
         return (self.high - x if side else x - self.low) / self.span
 
     @property
-    def inputs(self) -> list[str]:
-        """A name for each feature."""
-        kinks = [f"kink{index}" for index in range(len(self.kinks))]
-        layers = [f"layer{side}" for side in (0, 1) if self.layers[side]]
-        steps = [f"step{index}" for index in range(len(self.steps))]
-        return ["cos", "sin"] if self.periodic else ["line", *layers, *steps, *kinks]
-
-    @property
     def stretch_weights(self) -> np.ndarray:
         """The combination of the features that runs from -1 to 1 along the stretched coordinate."""
         lengths = [length for _, length in self._ramps(np.empty(0), 0)]

@@ -9,14 +9,14 @@ from pdeinfer.network.frame import Frame
 from pdeinfer.network.growth import new_network, starting_shape
 from pdeinfer.network.marching import march
 from pdeinfer.network.sampling import spread
-from pdeinfer.network.scaling import THINNEST, first_frame, possible_layers
-from pdeinfer.network.training import Effort, Training
+from pdeinfer.network.scaling import THINNEST, first_frame, open_layers, possible_layers
+from pdeinfer.network.training import BUDGET, Effort, Training
 from pdeinfer.problem import Face, Problem
+from pdeinfer.problem.completeness import is_complete
 
 # The aim holds for this much effort, and then loosens: more digits are not worth any wait.
 _PATIENCE = 3.0
 _LOOSEST = 1e-3
-_BUDGET = 100.0
 _LOST = 3e-3  # an error that stalls above this is that of a wrong solution, not of a small network
 
 
@@ -32,33 +32,37 @@ def calibrate(
 
     With `hidden`, the network keeps that shape.
     """
-    sites = sites_of(problem)
+    sites, complete = sites_of(problem), is_complete(problem)
+    plain = first_frame(problem, {}, measured or {}, rng)
+    kept = open_layers(problem, plain, rng)
 
     def start(layers: Mapping[Face, float], rounds: int) -> Training:
-        frame = first_frame(problem, layers, measured or {}, rng)
+        frame = first_frame(problem, {**kept, **layers}, measured or {}, rng)
         training = Training(new_network(frame, hidden or starting_shape(frame), rng), sites, rng, effort)
         for _ in range(rounds):
             training.round(enough=aim / 100)
         return training
 
-    possible = possible_layers(problem, first_frame(problem, {}, measured or {}, rng), rng)
+    possible = possible_layers(problem, plain, rng)
     training = start(possible, 2)
     seen = {face: thickness for face, thickness in possible.items() if _has_layer(training, face)}
     if seen != possible:
         training = start(seen, 2)
 
-    may_march = training.network.frame.time is not None and hidden is None
-    best, deepenings = training, 0
-    while effort.spent < _BUDGET:
+    may_march = training.network.frame.time is not None and hidden is None and complete
+    deepenings = 0
+    while not effort.is_exhausted:
         tolerance = max(aim, min(1e-5 * (effort.spent / _PATIENCE) ** 1.5, _LOOSEST))
-        if training.movement < 3 * tolerance and training.error < 20 * tolerance or training.error < aim / 300:
+        # Where conditions are missing, the fields drift among the solutions and never settle.
+        settled = training.movement < 3 * tolerance or not complete
+        if (settled and training.error < 20 * tolerance) or training.error < aim / 300:
             return training
         training.round(enough=aim / 1000)
         stalled = training.gain(2) < 1.5
         if stalled and may_march and training.error > _LOST and not _troubled_faces(training):
             may_march = False
             frame = first_frame(problem, {f: t for f, t in seen.items() if t < 1e-3}, measured or {}, rng)
-            if network := march(problem, frame, rng, effort, _BUDGET / 4):
+            if network := march(problem, frame, rng, effort, BUDGET / 4):
                 training = Training(network, sites, rng, effort)
         elif stalled and deepenings < 2 and (faces := _troubled_faces(training)):
             deepenings += 1

@@ -40,6 +40,7 @@ class Draw:
     rows: Rows
     fresh_points: np.ndarray
     fresh_residuals: np.ndarray
+    unseen: Rows  # at some other points, with the weights of a plain mean square
 
     @property
     def misfit(self) -> np.ndarray:
@@ -78,8 +79,9 @@ def draw(network: Network, site: Site, count: int, rng: np.random.Generator) -> 
     chosen = order[np.diff(np.floor(rng.random() + np.append(0, np.cumsum(chance[order])))) > 0]
     # The square root undoes only half of the crowding, so hard places also weigh more.
     share = chance[chosen] ** -0.5
-    weights = weights[:, chosen] * np.sqrt(share / share.sum())
-    return Draw(Rows(site.formulas, pool[chosen], weights, targets[:, chosen]), pool, residuals)
+    rows = Rows(site.formulas, pool, weights, targets)
+    others = np.setdiff1d(np.arange(len(pool)), chosen)[:count] if len(chosen) < len(pool) else chosen
+    return Draw(rows.subset(chosen, np.sqrt(share / share.sum())), pool, residuals, rows.subset(others))
 
 
 def _by_position(points: np.ndarray, count: int) -> np.ndarray:

@@ -36,8 +36,8 @@ class Frame:
     envelopes: tuple[tuple[float, ...], ...] = ()
 
     @property
-    def inputs(self) -> list[tuple[int, str]]:
-        return [(index, name) for index, axis in enumerate(self.axes) for name in axis.inputs]
+    def inputs(self) -> int:
+        return sum(axis.features(np.empty(0), 0).shape[-1] for axis in self.axes)
 
     def with_layer(self, face: Face, thickness: float) -> "Frame":
         axis = self.axes[face.axis]

@@ -24,7 +24,7 @@ def starting_shape(frame: Frame) -> tuple[int, ...]:
 
 
 def new_network(frame: Frame, hidden: Sequence[int], rng: np.random.Generator) -> Network:
-    sizes = (len(frame.inputs), *hidden, len(frame.scales))
+    sizes = (frame.inputs, *hidden, len(frame.scales))
     layers = [rng.normal(size=(a + 1, b)) / math.sqrt(a) for a, b in itertools.pairwise(sizes)]
     layers[0] *= _FIRST_LAYER_GAIN
     if len(frame.axes) == len(hidden) == 1:

@@ -12,7 +12,7 @@ import numpy as np
 from pdeinfer.network.collocation import Site, field_values, sites_of
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.growth import new_network, starting_shape
-from pdeinfer.network.network import Network, Probe
+from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.scaling import refitted
 from pdeinfer.network.training import Effort, Training
@@ -68,16 +68,11 @@ def _window(
         ]
         formulas = tuple(Formula.of_slot(slot, problem.coordinates) for slot in slots)
         sites = [site for site in sites if site.face != start]
-        sites += [Site(start, formulas, partial(_derivatives, network, slots))] if slots else []
+        sites += [Site(start, formulas, partial(network.evaluate, formulas))] if slots else []
         offsets = network.values(spread(frame, start, 64, rng)).mean(axis=1)
         frame = replace(frame, offsets=tuple(offsets.tolist()), scales=network.frame.scales)
     hidden = (12,) if len(frame.axes) == 1 else starting_shape(frame)
     return Training(new_network(frame, hidden, rng), sites, rng, effort)
-
-
-def _derivatives(network: Network, slots: Sequence[Slot], points: np.ndarray) -> np.ndarray:
-    jets = network.jets(Probe.at(network.frame, points, slots))
-    return np.array([jets[slot] for slot in slots])
 
 
 def _joined(windows: Sequence[Network], time: int, points: np.ndarray) -> np.ndarray:

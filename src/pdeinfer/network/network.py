@@ -1,7 +1,7 @@
 """A tanh network that returns fields with their derivatives, and the Jacobians of both by its weights."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.taylor import Series, series_for
-from pdeinfer.problem import Slot
+from pdeinfer.problem import Formula, Slot
 
 
 @dataclass(frozen=True)
@@ -87,6 +87,11 @@ class Network:
         slots = [Slot(field, (0,) * points.shape[1]) for field in range(len(self.frame.scales))]
         return np.array(list(self.jets(Probe.at(self.frame, points, slots)).values()))
 
+    def evaluate(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+        """[formulas, points]"""
+        jets = self.jets(Probe.at(self.frame, points, (slot for f in formulas for slot in f.slots)))
+        return np.reshape([formula(points, jets) for formula in formulas], (len(formulas), len(points)))
+
     def jacobian(
         self, probe: Probe, tape: list[Any], slopes: Mapping[Slot, np.ndarray], out: np.ndarray
     ) -> None:
@@ -111,10 +116,8 @@ class Network:
                 cotangent = np.asarray(probe.series.transposed_product(slope, pulled))
 
     def reframed(self, frame: Frame) -> "Network":
-        """The same function, in a frame with other scales of the fields, or with more inputs."""
-        first, *layers, last = self.layers
-        rows = dict(zip(self.frame.inputs, first, strict=False))
-        first = np.stack([*(rows.get(name, 0 * first[0]) for name in frame.inputs), first[-1]])
+        """The same function, in a frame with other offsets and scales of the fields."""
+        *layers, last = self.layers
         last = last * np.divide(self.frame.scales, frame.scales)
         last[-1] += np.subtract(self.frame.offsets, frame.offsets) / frame.scales
-        return Network.of_layers(frame, [first, *layers, last])
+        return Network.of_layers(frame, [*layers, last])

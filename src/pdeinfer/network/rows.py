@@ -26,6 +26,9 @@ class Rows:
     weights: np.ndarray
     targets: np.ndarray
 
+    def subset(self, chosen: np.ndarray, factor: np.ndarray | float = 1.0) -> "Rows":
+        return Rows(self.formulas, self.points[chosen], factor * self.weights[:, chosen], self.targets[:, chosen])
+
     def probes(self, frame: Frame) -> Iterator[tuple[slice, Probe]]:
         slots = [slot for formula in self.formulas for slot in formula.slots]
         return ((block, Probe.at(frame, self.points[block], slots)) for block in blocks(len(self.points)))

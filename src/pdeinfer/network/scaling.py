@@ -10,6 +10,7 @@ from pdeinfer.network.axis import Axis
 from pdeinfer.network.frame import Corner, Frame
 from pdeinfer.network.sampling import spread
 from pdeinfer.problem import Face, Formula, Problem, Relation, Slot
+from pdeinfer.problem.completeness import open_axes
 from pdeinfer.problem.structure import floating_fields, given_value, jumps_in_conditions
 
 _STATES = 6
@@ -153,24 +154,34 @@ def _balance(frame: Frame, field: int, relation: Relation, points: np.ndarray) -
 
 def possible_layers(problem: Problem, frame: Frame, rng: np.random.Generator) -> dict[Face, float]:
     """Faces with a condition where the highest derivative balances the others only over a short distance."""
+    faces = sorted({condition.face for condition in problem.conditions if condition.face})
+    found = {face: _thickness(problem, frame, face.axis, spread(frame, face, 32, rng)) for face in faces}
+    return {face: thickness for face, thickness in found.items() if thickness < _THIN}
+
+
+def open_layers(problem: Problem, frame: Frame, rng: np.random.Generator) -> dict[Face, float]:
+    """Faces that lack a condition and lie beside a singularity, as a well does: data may show a layer there."""
     layers = {}
-    for face in sorted({condition.face for condition in problem.conditions if condition.face}):
-        axis, points = frame.axes[face.axis], spread(frame, face, 32, rng)
-        thickness = 1.0
-        for equation in problem.equations:
-            value = equation.formula(points, _typical_states(frame, equation.formula, points))
-            by_order = np.zeros(5)
-            for slot, strength in _strengths(frame, equation.formula, points).items():
-                by_order[slot.orders[face.axis]] += np.median(strength)
-            top = equation.formula.order(face.axis)
-            # On an axis of symmetry the coefficients are infinite, and the field is smooth.
-            if np.isfinite(value).any():
-                ratios = [(by_order[top] / by_order[k]) ** (1 / (top - k)) for k in range(top) if by_order[k]]
-                length = float(axis.length(points[:1, face.axis])[0]) / axis.span
-                thickness = min([thickness, *(length * ratio for ratio in ratios)])
-        if thickness < _THIN:
-            layers[face] = max(float(thickness), THINNEST)
+    for axis in open_axes(problem):
+        inside = _thickness(problem, frame, axis, spread(frame, None, 32, rng))
+        for face in (Face(axis, 0), Face(axis, 1)):
+            if (thickness := _thickness(problem, frame, axis, spread(frame, face, 32, rng))) < _THIN * inside:
+                layers[face] = thickness
     return layers
+
+
+def _thickness(problem: Problem, frame: Frame, index: int, points: np.ndarray) -> float:
+    axis, thickness = frame.axes[index], 1.0
+    for formula in (equation.formula for equation in problem.equations):
+        by_order, top = np.zeros(5), formula.order(index)
+        for slot, strength in _strengths(frame, formula, points).items():
+            by_order[slot.orders[index]] += np.median(strength)
+        # On an axis of symmetry the coefficients are infinite or zero, and the field is smooth.
+        if by_order[top] and np.isfinite(formula(points, _typical_states(frame, formula, points))).any():
+            ratios = [(by_order[top] / by_order[k]) ** (1 / (top - k)) for k in range(top) if by_order[k]]
+            length = float(axis.length(points[:1, index])[0]) / axis.span
+            thickness = min([thickness, *(length * ratio for ratio in ratios)])
+    return max(float(thickness), THINNEST)
 
 
 def refitted(frame: Frame, fields: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator) -> Frame:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pdeinfer.network.collocation import Draw, Site, draw, fresh_error
-from pdeinfer.network.frame import Frame
 from pdeinfer.network.growth import widened
 from pdeinfer.network.network import Network
-from pdeinfer.network.rows import Objective, Rows
+from pdeinfer.network.rows import Objective
 from pdeinfer.network.sampling import uniform
 from pdeinfer.network.scaling import refitted
 from pdeinfer.optimize import State, descend
 
+BUDGET = 100.0
 MAX_WEIGHTS = 3000
 _MAX_JACOBIAN = 6e7  # entries
 _ROWS_PER_WEIGHT = 3.5
@@ -27,8 +27,12 @@ class Effort:
     One unit is about a second on two cores.
     """
 
-    report: Callable[[float], None] = field(default=lambda error: None)
+    report: Callable[[str], None] = field(default=lambda stage: None)
     spent: float = 0.0
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.spent > BUDGET
 
     def add(self, steps: int, rows: int, weights: int) -> None:
         self.spent += steps * (1.5e-3 + rows * (2e-6 + 5e-9 * weights + 7e-12 * weights**2))
@@ -43,11 +47,10 @@ class Training:
         sites: Sequence[Site],
         rng: np.random.Generator,
         effort: Effort,
-        fixed_rows: Sequence[Rows] = (),
         rescale: bool = True,
     ) -> None:
         self.network, self.sites, self.rng, self.effort = network, sites, rng, effort
-        self._fixed_rows, self._rescale = fixed_rows, rescale
+        self._rescale = rescale
         self._state = State(network.weights, damping=1e-2)
         self._rows_per_weight = _ROWS_PER_WEIGHT
         self.errors: list[float] = []  # on fresh points, after each round since the network last grew
@@ -66,7 +69,7 @@ class Training:
 
     def round(self, steps: int = 10, enough: float = 0.0) -> None:
         before, start = self.network, self._state
-        objective = Objective(before, [*(d.rows for d in self.draws), *self._fixed_rows])
+        objective = Objective(before, [d.rows for d in self.draws])
         self._state = descend(objective, start._replace(weights=before.weights), steps, enough)
         self.effort.add(self._state.steps - start.steps + 2, objective.size, len(before.weights))
         # After a failed step the damping is huge, and says nothing about the next points.
@@ -81,7 +84,7 @@ class Training:
         self.movement = float(np.max(change / self.network.frame.scales))
         self.draws = self._draw()
         self.errors.append(self.error)
-        self.effort.report(self.error)
+        self.effort.report(f"Training {len(before.weights)} weights, residual {self.error:.0e}")
         if self.error > 3 * self._state.norm:
             self._rows_per_weight = min(1.25 * self._rows_per_weight, 3 * _ROWS_PER_WEIGHT)
 
@@ -102,15 +105,9 @@ class Training:
         if len(network.weights) > (MAX_WEIGHTS if is_deep else MAX_WEIGHTS / 2):
             return False
         self._rows_per_weight = max(_ROWS_PER_WEIGHT, self._rows_per_weight / 1.5)
-        self._restart(network)
-        return True
-
-    def reframe(self, frame: Frame) -> None:
-        self._restart(self.network.reframed(frame))
-
-    def _restart(self, network: Network) -> None:
         self.network, self.errors = network, []
         self.draws = self._draw()
+        return True
 
     def _draw(self) -> list[Draw]:
         return [draw(self.network, site, self.point_count, self.rng) for site in self.sites]

@@ -1,0 +1,1 @@
+"""Priors, noise, model error and posteriors."""

@@ -1,0 +1,63 @@
+"""What a method reports beside its posterior."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.frame import Frame
+from pdeinfer.network.sampling import uniform
+from pdeinfer.problem import Formula, Problem
+
+# The values of formulas at points, as [formulas, points].
+Fields = Callable[[Sequence[Formula], np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Departure:
+    """Root mean squares over the domain or the face, in the relation's own units."""
+
+    relation: str
+    residual: float  # left - right, for the posterior mean
+    largest_term: float
+
+
+@dataclass(frozen=True)
+class Findings:
+    converged: bool
+    physics_contradicted: bool = False
+    noise: dict[str, float] = field(default_factory=dict)
+    departures: tuple[Departure, ...] = ()
+    moved: dict[str, float] = field(default_factory=dict)  # each field's distance from the physics alone
+    uncertainty: dict[str, float] = field(default_factory=dict)  # each field's typical standard deviation
+    undetermined: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def rms(values: np.ndarray) -> np.ndarray:
+    """Along the last axis. Places where a formula has no value count as zero."""
+    return np.sqrt(np.mean(np.where(np.isfinite(values), values, 0) ** 2, axis=-1))
+
+
+def departures(problem: Problem, frame: Frame, fields: Fields, rng: np.random.Generator) -> tuple[Departure, ...]:
+    found = []
+    for relation in problem.relations:
+        points = uniform(frame, 512 if relation.face else 2048, rng)
+        if relation.face:
+            points[:, relation.face.axis] = frame.axes[relation.face.axis].end(relation.face.side)
+        residual, *terms = rms(fields([relation.formula, *relation.terms], points)).tolist()
+        found.append(Departure(relation.text, residual, max(terms)))
+    return tuple(found)
+
+
+def quantity_scales(problem: Problem, data: Measurements, frame: Frame, fields: Fields) -> dict[str, float]:
+    """How much each measured quantity varies, in the data and in the physics together."""
+    points, scales = uniform(frame, 256, np.random.default_rng(0)), {}
+    for name, readings in data.quantities.items():
+        physics = fields([problem.quantities[name]], points)[0]
+        values = np.append(readings.values, np.quantile(np.nan_to_num(physics), [0.02, 0.98]))
+        scales[name] = float(max(np.ptp(values) / 2, 1e-9 * np.abs(values).max()) or 1)
+        if name in problem.fields:
+            scales[name] = max(scales[name], frame.scales[problem.fields.index(name)])
+    return scales

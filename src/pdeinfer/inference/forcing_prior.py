@@ -1,0 +1,120 @@
+"""The physics-informed prior with the doubt in the equations: they hold up to a smooth random forcing.
+
+Without data there is no doubt, so the same steps solve the physics, and the bands show the numerical error.
+"""
+
+import math
+
+import numpy as np
+
+from pdeinfer.inference.findings import Findings, departures, quantity_scales, rms
+from pdeinfer.inference.linearisation import Linearisation
+from pdeinfer.inference.posterior import TangentMixture
+from pdeinfer.inference.summarise import summarise
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.calibration import calibrate
+from pdeinfer.network.collocation import field_values
+from pdeinfer.network.following import follow
+from pdeinfer.network.sampling import spread, uniform
+from pdeinfer.network.training import Effort
+from pdeinfer.problem import Problem
+from pdeinfer.problem.completeness import is_complete, open_axes
+
+_AIM = 1e-4  # for training. The linearised solve that follows gains more digits.
+_MOST_PASSES = 10
+_SETTLED = 0.25  # a change of the mean, in posterior standard deviations, that is not worth another pass
+_UNSETTLED = 1.0  # one that counts as a failure to converge
+_RESOLUTION = 1e-5  # of the scales: no smaller change counts
+_SOLVED = 3e-3  # the largest scaled residual of a solution
+_CONTRADICTED = math.log(30)  # the Bayes factor for doubt, against the physics as written
+_OPEN = 0.2  # a field is undetermined if its standard deviation is this share of its scale
+
+
+def infer(
+    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
+) -> tuple[TangentMixture, Findings]:
+    measured = {name: readings.values for name, readings in data.quantities.items()}
+    network = calibrate(problem, _AIM, rng, effort, measured).network
+    scales = quantity_scales(problem, data, network.frame, network.evaluate)
+    first = Linearisation(problem, network, None, data, scales, rng)
+    last, gap = _settle(first, rng, effort)
+    effort.report("Summing up")
+    return summarise(last, rng), _findings(first, last, gap, rng)
+
+
+def _settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> tuple[Linearisation, float]:
+    """Linearise again at the posterior mean until that would not move it. Return by how much it would."""
+    problem, frame = latest.problem, latest.response.network.frame
+    values, points, before = field_values(problem), spread(frame, None, 512, rng), None
+    for count in range(1, _MOST_PASSES + 1):
+        effort.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
+        mean = latest.fields.values(values, points)
+        sds = np.array([latest.sds(name, points) for name in problem.fields])
+        sds += _RESOLUTION * np.array(frame.scales)[:, None]
+        corrected = latest.response.corrected(latest.mean).values(values, points)
+        gap = max(float(rms((corrected - mean) / sds).max()), _data_gap(latest))
+        if before is not None:
+            gap = min(gap, float(rms((mean - before) / sds).max()))
+        if DEBUG: print('gap', gap, len(latest.response.network.weights), f"{latest.error:.1e}", effort.spent, latest.log_evidence)
+        if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted:
+            break
+        sites = latest.response.forced_sites(latest.mean)
+        enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), _AIM, _SOLVED))
+        network = follow(problem, latest.fields, sites, enough, rng, effort)
+        before, latest = mean, Linearisation(problem, network, sites, latest.data, latest.scales, rng)
+    return latest, gap
+
+DEBUG = False
+
+def _data_gap(latest: Linearisation) -> float:
+    """What linearising the measured definitions left out, in standard deviations of their fitted values."""
+    gaps = [0.0]
+    for name, readings in latest.data.quantities.items():
+        if not (formula := latest.problem.quantities[name]).is_linear:
+            points = readings.points[:: math.ceil(len(readings.points) / 512)]
+            linear = [value + change @ latest.mean for _, value, change in latest.response.of(name, points)]
+            left_out = latest.fields.values([formula], points)[0] - np.concatenate(linear)
+            gaps.append(float(rms(left_out / (latest.sds(name, points) + _RESOLUTION * latest.scales[name]))))
+    return max(gaps)
+
+
+def _findings(first: Linearisation, last: Linearisation, gap: float, rng: np.random.Generator) -> Findings:
+    problem, frame = last.problem, last.response.network.frame
+    values, points, complete = field_values(problem), uniform(frame, 1024, rng), is_complete(problem)
+    sds = {name: float(rms(last.sds(name, points))) for name in problem.fields}
+    physics = first.response.forced(0 * first.mean).values(values, points)
+    moved = dict(zip(problem.fields, rms(last.fields.values(values, points) - physics).tolist(), strict=True))
+
+    warnings = []
+    # Where the data calls for a forcing, the equations need only be solved to well within its size.
+    if last.error > max(_SOLVED, 0.3 * last.departure):
+        warnings.append(
+            f"The network did not solve the equations: their residual is {last.error:.1%} of their terms. "
+            "Check that a solution exists and that the conditions agree, or shorten the domain."
+        )
+    if gap > _UNSETTLED:
+        warnings.append(
+            f"The fit did not settle: another pass would move it by {gap:.2g} standard deviations. "
+            "Check the units and the constants, add conditions, or shorten the domain."
+        )
+    converged = not warnings
+    loose = [name for name, scale in zip(problem.fields, frame.scales, strict=True) if sds[name] > _OPEN * scale]
+    undetermined = () if complete else tuple(loose)
+    if undetermined:
+        along = " and ".join(problem.coordinates[axis] for axis in open_axes(problem))
+        warnings.append(
+            f"Left undetermined: {', '.join(undetermined)}. "
+            f"Add {f'conditions along {along}' if along else 'equations'}, or measurements."
+        )
+    # The physics as written is linearised best at its own solution, if it has only one.
+    exact = (first if complete else last).evidence_without_doubt(rng) if last.data else math.inf
+    return Findings(
+        converged=converged,
+        physics_contradicted=bool(last.log_evidence - exact > _CONTRADICTED),
+        noise={name: float(np.median(sds)) for name, sds in last.noise.items()},
+        departures=departures(problem, frame, last.fields.values, rng),
+        moved=moved if last.data and complete else {},
+        uncertainty=sds,
+        undetermined=undetermined,
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,126 @@
+"""The data as a linear function of the forcing's amplitudes, plus Gaussian noise."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+from scipy import linalg
+
+from pdeinfer.errors import InputError
+from pdeinfer.inference.hyperprior import spectrum
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.response import Response
+
+_MOST_ROWS = 600  # more are rotated into this many, which keep what a smooth forcing can explain
+_LEAST_NOISE = 1e-6  # as a share of the quantity's scale
+_ROUNDING = 1e-13
+_STACK = 4096
+
+
+class LinearModel:
+    """Rows are in units of their noise where that is known, and else of their quantity's scale."""
+
+    def __init__(self, response: Response, data: Measurements, scales: Mapping[str, float]) -> None:
+        groups = [
+            (name, known, chosen)
+            for name, readings in data.quantities.items()
+            for known in (False, True)
+            if (chosen := np.isfinite(readings.sd) == known).any()
+        ]
+        self.estimated = [name for name, known, _ in groups if not known]  # whose noise is unknown
+        forcings = response.forcings
+        reach = np.sqrt(np.concatenate([
+            spectrum(f.frequencies, np.full((1, f.frequencies.shape[1]), 0.1))[0] for f in forcings
+        ]))  # fmt: skip
+        parts, owners = [np.empty((0, len(reach) + 1))], []
+        # What no amplitude can explain, for each unknown noise and then for all known ones.
+        self._spare_rows, self._spare_squares = np.zeros((2, len(self.estimated) + 1))
+        for name, known, chosen in groups:
+            readings, owner = data.quantities[name], -1 if known else self.estimated.index(name)
+            unit = np.hypot(readings.sd, _LEAST_NOISE * scales[name]) if known else scales[name]
+            weights = (np.ones(len(chosen)) / unit)[chosen]
+            rows = _rows(response, name, readings.points[chosen], readings.values[chosen], weights)
+            kept, squares = _compressed(rows, reach, _MOST_ROWS // len(groups))
+            parts.append(kept)
+            owners += [owner] * len(kept)
+            self._spare_rows[owner] += len(weights) - len(kept)
+            self._spare_squares[owner] += squares
+        table = np.vstack(parts)
+        self.design, self.data = np.ascontiguousarray(table[:, :-1]), table[:, -1]
+        self._owners = np.array(owners, dtype=int)
+        self._powers = np.sum(self.design**2, axis=0)
+
+    @property
+    def cost(self) -> float:
+        """Roughly, the seconds that one likelihood takes."""
+        rows, columns = self.design.shape
+        return 2e-5 + 1e-8 * columns + 1.2e-9 * rows * columns + 1.2e-11 * rows**2 * (columns + 2 * rows)
+
+    def log_likelihood(self, variances: np.ndarray, noises: np.ndarray) -> np.ndarray:
+        """With the amplitudes integrated out, for each row of variances. Constant terms are left out."""
+        values = -0.5 * (np.log(noises) @ self._spare_rows[:-1] + (1 / noises) @ self._spare_squares[:-1])
+        for index, pair in enumerate(zip(variances, noises, strict=True) if len(self.data) else ()):
+            factor = self._factor(*pair)
+            white = linalg.blas.dtrsv(factor, self.data, lower=True)
+            values[index] -= 0.5 * white @ white + np.log(factor.diagonal()).sum()
+        return values
+
+    def slopes(self, variance: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient of the log-likelihood by one row of variances, and by the noises' variances."""
+        inverse = linalg.lapack.dtrtri(np.tril(self._factor(variance, noise)), lower=True)[0]
+        white, pulled = linalg.blas.dtrmm(1.0, inverse, self.design, lower=True), inverse.T @ (inverse @ self.data)
+        by_row = pulled**2 - np.sum(inverse**2, axis=0)
+        by_noise = np.array([by_row[self._owners == owner].sum() for owner in range(len(noise))])
+        by_noise += self._spare_squares[:-1] / noise**2 - self._spare_rows[:-1] / noise
+        return 0.5 * ((pulled @ self.design) ** 2 - np.sum(white**2, axis=0)), 0.5 * by_noise
+
+    def posterior(
+        self, variance: np.ndarray, noise: np.ndarray, count: int, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The amplitudes' mean, and draws of their deviation from it by Matheron's rule: [count, columns]."""
+        draws = np.sqrt(variance) * rng.standard_normal((count, len(variance)))
+        if not len(self.data):
+            return np.zeros(len(variance)), draws
+        errors = np.sqrt(self._row_noise(variance, noise)) * rng.standard_normal((count, len(self.data)))
+        targets = np.vstack([self.data, draws @ self.design.T + errors])
+        solved = linalg.cho_solve((self._factor(variance, noise), True), targets.T, check_finite=False)
+        explained = solved.T @ self.design * variance
+        return explained[0], draws - explained[1:]
+
+    def _row_noise(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        return np.append(noise, 1.0)[self._owners] + _ROUNDING * (self._powers @ variance)
+
+    def _factor(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        covariance = linalg.blas.dsyrk(1.0, (self.design * np.sqrt(variance)).T, trans=True, lower=True)
+        covariance.flat[:: len(covariance) + 1] += self._row_noise(variance, noise)
+        return linalg.lapack.dpotrf(covariance, lower=True, overwrite_a=True, clean=False)[0]
+
+
+def _rows(
+    response: Response, name: str, points: np.ndarray, values: np.ndarray, weights: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Stacks of rows, each the response and then the misfit."""
+    for start in range(0, len(points), _STACK):
+        here = slice(start, start + _STACK)
+        _, unforced, change = zip(*response.of(name, points[here]), strict=True)
+        stack = np.column_stack([np.vstack(change), values[here] - np.concatenate(unforced)])
+        if (broken := ~np.isfinite(stack).all(axis=1)).any():
+            raise InputError(
+                f"{name} has no finite value at the measured point {points[here][broken][0].tolist()}. "
+                "Look in its definition for a division by zero or the logarithm of a negative number."
+            )
+        yield stack * weights[here, None]
+
+
+def _compressed(stacks: Iterable[np.ndarray], reach: np.ndarray, most: int) -> tuple[np.ndarray, float]:
+    """At most `most` rotated rows, and the sum of squares of the misfit in the others."""
+    table = np.empty((0, len(reach) + 1))
+    for stack in stacks:
+        table = np.vstack([table, stack])
+        if len(table) > 2 * table.shape[1]:
+            table = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)[1]
+    if len(table) <= most:
+        return table, 0.0
+    scaled = table[:, :-1] * reach
+    rotation = linalg.eigh(scaled @ scaled.T, driver="evd")[1][:, -most:]
+    kept = rotation.T @ table
+    return kept, float(np.sum((table[:, -1] - rotation @ kept[:, -1]) ** 2))

@@ -1,0 +1,88 @@
+"""The posterior under one linearisation, averaged over the forcing's size and smoothness and the noise."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from pdeinfer.inference.findings import rms
+from pdeinfer.inference.hyperprior import Hyperprior
+from pdeinfer.inference.linear_model import LinearModel
+from pdeinfer.inference.sampler import Sample, sample
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.collocation import Site
+from pdeinfer.network.network import Network
+from pdeinfer.network.response import NetworkResponse
+from pdeinfer.problem import Problem
+
+_PARTICLES = (24, 192)
+_SECONDS_PER_SWEEP = 0.02  # sets the number of particles. Many data need few: they leave little to average.
+_DRAWS = 2304
+
+
+class Linearisation:
+    def __init__(
+        self,
+        problem: Problem,
+        network: Network,
+        sites: Sequence[Site] | None,
+        data: Measurements,
+        scales: Mapping[str, float],
+        rng: np.random.Generator,
+    ) -> None:
+        self.problem, self.data, self.scales = problem, data, scales
+        slots = [slot for name in data.quantities for slot in problem.quantities[name].slots]
+        levelled = {slot.field for slot in slots if not any(slot.orders)}
+        self.response = NetworkResponse(problem, network, rng, levelled, sites)
+        self._model = model = LinearModel(self.response, data, scales)
+        hyperprior = Hyperprior(self.response.forcings, len(model.estimated), doubt=bool(data))
+        settings = self._sample(hyperprior, rng)
+        self.log_evidence = settings.log_evidence
+
+        variances, noises = hyperprior.variances(settings.particles)
+        each = _DRAWS // len(variances)
+        pairs = [model.posterior(*pair, each, rng) for pair in zip(variances, noises, strict=True)]
+        means, deviations = map(np.array, zip(*pairs, strict=True))
+        self.mean = means.mean(axis=0)  # of the amplitudes
+        # Centred draws leave each particle's mean exact.
+        deviations = (deviations - deviations.mean(axis=1, keepdims=True)) * math.sqrt(each / (each - 1))
+        self.deviations = deviations + (means - self.mean)[:, None]  # [particles, draws, amplitudes]
+        self.fields = self.response.forced(self.mean)
+        # For each measured quantity and each particle, a new measurement's standard deviation.
+        self.noise = {name: np.full(len(means), rms(rows.sd)) for name, rows in data.quantities.items()}
+        self.noise |= {name: scales[name] * np.sqrt(noises[:, i]) for i, name in enumerate(model.estimated)}
+
+    @property
+    def error(self) -> float:
+        """The scaled residual that the network leaves."""
+        return math.hypot(*(forcing.error for forcing in self.response.forcings))
+
+    @property
+    def departure(self) -> float:
+        """The size of the mean forcing, on the same scale."""
+        own = [self.mean[forcing.columns] for forcing in self.response.forcings if forcing.kind != "free"]
+        return float(np.linalg.norm(np.concatenate(own)))
+
+    def sds(self, name: str, points: np.ndarray) -> np.ndarray:
+        draws = self.deviations.reshape(-1, len(self.mean))[::3]
+        return np.concatenate([rms(change @ draws.T) for _, _, change in self.response.of(name, points)])
+
+    def evidence_without_doubt(self, rng: np.random.Generator) -> float:
+        hyperprior = Hyperprior(self.response.forcings, len(self._model.estimated), doubt=False)
+        return self._sample(hyperprior, rng).log_evidence
+
+    def _sample(self, hyperprior: Hyperprior, rng: np.random.Generator) -> Sample:
+        def log_likelihood(settings: np.ndarray) -> np.ndarray:
+            return self._model.log_likelihood(*hyperprior.variances(settings))
+
+        def gradient(setting: np.ndarray) -> np.ndarray:
+            steps = 1e-5 * np.eye(len(setting))
+            variances, noises = hyperprior.variances(np.vstack([setting, setting + steps, setting - steps]))
+            by_variance, by_noise = self._model.slopes(variances[0], noises[0])
+            changes = (variances[1:] - variances[0]) @ by_variance + (noises[1:] - noises[0]) @ by_noise
+            return (changes[: len(setting)] - changes[len(setting) :]) / 2e-5
+
+        count = 8 * int(np.clip(_SECONDS_PER_SWEEP / self._model.cost, *_PARTICLES) // 8)
+        if not self.data:
+            return Sample(rng.standard_normal((count, len(hyperprior))), 0.0)
+        return sample(log_likelihood, gradient, len(hyperprior), count, rng)

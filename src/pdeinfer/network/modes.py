@@ -1,0 +1,80 @@
+"""Smooth global modes: products of cosines of the stretched coordinates."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdeinfer.network.axis import Axis
+from pdeinfer.network.frame import Frame
+from pdeinfer.network.taylor import Orders
+from pdeinfer.problem import Face
+
+# The cosines belong to a larger box, so that nothing is special about the faces of the domain.
+_MARGIN = 0.25
+_MOST_PER_AXIS = 160
+_LENGTH = 0.15  # modes are kept in order of their share in a random field of this correlation length
+
+
+def _frequencies(axis: Axis, numbers: np.ndarray) -> np.ndarray:
+    return 2 * np.pi * ((numbers + 1) // 2) if axis.periodic else np.pi * numbers / (1 + 2 * _MARGIN)
+
+
+@dataclass(frozen=True)
+class Modes:
+    axes: tuple[Axis, ...]
+    numbers: np.ndarray  # [modes, axes]
+
+    @classmethod
+    def lowest(cls, frame: Frame, count: int, face: Face | None = None) -> "Modes":
+        """A hyperbolic cross: fine along one axis, or moderate along several. Flat across `face`."""
+        numbers, costs = np.zeros((1, 0), dtype=int), np.zeros(1)
+        for index, axis in enumerate(frame.axes):
+            own = np.arange(1 if face and face.axis == index else _MOST_PER_AXIS)
+            total = np.add.outer(costs, np.log1p((_LENGTH * _frequencies(axis, own)) ** 2 / 3))
+            kept, added = np.unravel_index(np.argsort(total, axis=None, kind="stable")[:count], total.shape)
+            numbers, costs = np.column_stack([numbers[kept], added]), total[kept, added]
+        return cls(frame.axes, numbers)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return np.column_stack([_frequencies(*pair) for pair in zip(self.axes, self.numbers.T, strict=True)])
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """[points, modes]"""
+        zero = (0,) * len(self.axes)
+        return self.derivatives(points, {zero})[zero]
+
+    def derivatives(self, points: np.ndarray, wanted: set[Orders]) -> Mapping[Orders, np.ndarray]:
+        """Derivatives by the positions as shares of their spans, each [points, modes]."""
+        tables = [
+            _table(axis, points[:, i], int(self.numbers[:, i].max(initial=0)), max(o[i] for o in wanted))
+            for i, axis in enumerate(self.axes)
+        ]
+        results = {}
+        for orders in wanted:
+            first, *rest = (table[n][own] for table, n, own in zip(tables, orders, self.numbers.T, strict=True))
+            for factor in rest:
+                first *= factor
+            results[orders] = first.T
+        return results
+
+
+def _table(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarray]:
+    """One axis's modes and their derivatives, each [numbers, points], by Leibniz's rule on exp(i k s)."""
+    numbers, s = np.arange(highest + 1), axis.stretched(x, order)
+    multiples = (numbers + 1) // 2 if axis.periodic else numbers
+    lowest = float(_frequencies(axis, np.array(1)))
+    powers = np.ones((multiples[-1] + 1, len(x)), dtype=complex)
+    powers[1:] = np.exp(1j * lowest * (s[0] + _MARGIN))
+    waves = [np.cumprod(powers, axis=0)[multiples]]
+    if axis.periodic:
+        waves[0][2::2] *= -1j
+    for n in range(order):
+        terms = sum(math.comb(n, j) * s[j + 1] * waves[n - j] for j in range(n + 1))
+        waves.append(1j * lowest * multiples[:, None] * terms)
+    return [np.ascontiguousarray(wave.real) for wave in waves]

@@ -1,0 +1,164 @@
+"""The linear response of a trained network to a forcing of its equations and conditions.
+
+With J the Jacobian of the weighted residuals and F the forcing's shapes at the same points, amplitudes z move
+the coefficients by (JᵀJ + η²ΦᵀΦ)⁻¹ JᵀF z. Φ gives the fields' values, and its weak pull η settles, in terms
+of the fields and not of the weights, whatever the physics leaves open. No damping of the training enters.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from scipy.linalg import blas, cho_factor, cho_solve
+
+from pdeinfer.network.collocation import Site, draw, field_values, sites_of
+from pdeinfer.network.levels import centre
+from pdeinfer.network.loads import Load
+from pdeinfer.network.modes import Modes
+from pdeinfer.network.network import Network
+from pdeinfer.network.sampling import spread
+from pdeinfer.network.tangent import Tangent
+from pdeinfer.problem import Problem
+from pdeinfer.problem.completeness import is_complete
+from pdeinfer.response import Forcing, Kind
+
+_MODES = (128, 500, 800, 1000)  # for each field, by the number of coordinates
+_MOST_MODES = 2100
+_FAINT_PULL = 2e-5  # on fields that the physics determines
+_PULL = 3e-3  # on the others. The basis follows an open direction only to about this residual.
+_RIDGE = 1e-12  # the basis is redundant, so rounding needs one
+
+
+class NetworkResponse:
+    def __init__(
+        self,
+        problem: Problem,
+        network: Network,
+        rng: np.random.Generator,
+        levelled: Collection[int] = (),
+        sites: Sequence[Site] | None = None,
+    ) -> None:
+        """The network was trained on `sites`. Data will set the level of the fields in `levelled`."""
+        self.problem, self.network, frame = problem, network, network.frame
+        modes = Modes.lowest(frame, min(_MODES[len(frame.axes) - 1], _MOST_MODES // len(problem.fields)))
+        self._tangent = Tangent.of(network, modes)
+        self.loads = [Load.of(relation, network, modes, rng) for relation in problem.relations]
+        self._sites = sites or sites_of(problem)
+        self._indices = [[i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self._sites]
+        size = len(self._tangent.shift)
+        self._draws = [
+            draw(network, site, int(3.5 * size / np.sqrt(len(problem.equations))), rng) for site in self._sites
+        ]
+
+        free = sorted(set(frame.floating) & set(levelled)) if is_complete(problem) else range(len(frame.scales))
+        normal, centring, guesses = self._pull(free, rng)
+        pushes, unforcing, polishing = self._add_physics(normal)
+        normal[np.diag_indices(size)] += _RIDGE * (normal.diagonal() + 1)
+        self._factor = cho_factor(normal, lower=True, overwrite_a=True, check_finite=False)
+        self._matrix = self._solve(np.hstack([*pushes, *guesses]))
+
+        # One Newton step in the enriched basis usually gains two digits on what training reached.
+        polish = self._solve(polishing)
+        errors = [self._errors(shift) for shift in (polish, 0 * polish)]
+        helps = np.linalg.norm(errors[0]) < np.linalg.norm(errors[1])
+        self._unforced = self._solve(unforcing + centring) + (polish if helps else 0)
+        for field in set(frame.floating) - set(levelled):
+            centre(self._tangent, problem, field, self._unforced, self._matrix)
+        self.forcings = self._list_forcings(errors[0] if helps else errors[1], free)
+
+    def of(self, quantity: str, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        for _, block, value, gradient in self._tangent.rows([self.problem.quantities[quantity]], points):
+            yield block, value + gradient @ self._unforced, gradient @ self._matrix
+
+    def change(self, amplitudes: np.ndarray) -> np.ndarray:
+        """The change of the coefficients that some amplitudes cause."""
+        return self._matrix @ amplitudes
+
+    def forced(self, amplitudes: np.ndarray) -> Tangent:
+        return self._tangent.shifted(self._unforced + self.change(amplitudes))
+
+    def forcing(self, index: int, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """What the amplitudes add to the right-hand side of one relation, in its own units."""
+        start = sum(map(len, self.loads[:index]))
+        return self.loads[index].shapes(points) @ amplitudes[start : start + len(self.loads[index])]
+
+    def forced_sites(self, amplitudes: np.ndarray) -> list[Site]:
+        """The physics with this forcing on its right-hand side."""
+
+        def targets(indices: list[int], points: np.ndarray) -> np.ndarray:
+            return np.array([self.forcing(index, amplitudes, points) for index in indices])
+
+        pairs = zip(self._sites, self._indices, strict=True)
+        return [Site(site.face, site.formulas, partial(targets, indices)) for site, indices in pairs]
+
+    def corrected(self, amplitudes: np.ndarray) -> Tangent:
+        """`forced`, after one more step that makes up for what linearising the physics left out."""
+        forced, load = self.forced(amplitudes), np.zeros(len(self._unforced))
+        for rows in (d.rows for d in self._draws if not all(f.is_linear for f in d.rows.formulas)):
+            exact = forced.values(rows.formulas, rows.points)
+            for k, block, value, gradient in self._tangent.rows(rows.formulas, rows.points):
+                left_out = rows.weights[k, block] * (exact[k, block] - value - gradient @ forced.shift)
+                load -= (rows.weights[k, block] * np.nan_to_num(left_out, posinf=0, neginf=0)) @ gradient
+        return forced.shifted(forced.shift + self._solve(load))
+
+    def _pull(
+        self, free: Collection[int], rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """η²ΦᵀΦ; the load that draws free fields to their offsets; and the loads of guesses at them."""
+        frame, size = self.network.frame, len(self._tangent.shift)
+        points = spread(frame, None, 2 * size // len(frame.scales) + 2 * len(self._tangent.modes), rng)
+        pull, centring = np.zeros((size, size), order="F"), np.zeros(size)
+        for field, _, value, gradient in self._tangent.rows(field_values(self.problem), points):
+            weight = (_PULL if field in free else _FAINT_PULL) / np.sqrt(len(points)) / frame.scales[field]
+            gradient *= weight
+            _add_gram(pull, gradient)
+            if field in free:
+                centring += weight * (frame.offsets[field] - value) @ gradient
+        # The modes are among the basis functions, so Φᵀ times the modes is a part of ΦᵀΦ.
+        whole = pull + np.tril(pull, -1).T if free else pull
+        return pull, centring, [whole[:, self._tangent.columns(field)] for field in free]
+
+    def _add_physics(self, normal: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """Add JᵀJ. Return JᵀF by relation, and the loads that undo the sites' targets and what is left."""
+        pushes = [np.zeros((len(normal), len(load))) for load in self.loads]
+        unforcing, polishing = np.zeros(len(normal)), np.zeros(len(normal))
+        for rows, indices in zip((d.rows for d in self._draws), self._indices, strict=True):
+            for k, block, value, gradient in self._tangent.rows(rows.formulas, rows.points):
+                weight, target = rows.weights[k, block] * np.isfinite(value), rows.targets[k, block]
+                gradient *= weight[:, None]
+                _add_gram(normal, gradient)
+                shapes = self.loads[indices[k]].shapes(rows.points[block])
+                pushes[indices[k]] += gradient.T @ (weight[:, None] * shapes)
+                unforcing -= (weight * target) @ gradient
+                polishing -= (weight * np.nan_to_num(value - target, posinf=0, neginf=0)) @ gradient
+        return pushes, unforcing, polishing
+
+    def _errors(self, shift: np.ndarray) -> np.ndarray:
+        """Each relation's scaled residual, on points that the shift has not seen."""
+        errors = np.zeros(len(self.loads))
+        for site, pool, indices in zip(self._sites, self._draws, self._indices, strict=True):
+            rows = pool.unseen
+            misfit = self._tangent.shifted(shift).values(rows.formulas, rows.points) - rows.targets
+            misfit = np.nan_to_num(rows.weights * misfit / site.weight, nan=1, posinf=1, neginf=1)
+            errors[indices] = np.sqrt(np.mean(misfit**2, axis=1))
+        return errors
+
+    def _list_forcings(self, errors: np.ndarray, free: Collection[int]) -> tuple[Forcing, ...]:
+        parts: list[tuple[Kind, int, np.ndarray, float]] = []
+        for index, load in enumerate(self.loads):
+            parts.append(("smooth", index, load.modes.frequencies, float(errors[index])))
+            if load.terms:
+                parts.append(("terms", index, np.zeros((len(load.terms), len(load.modes.axes))), 0.0))
+        parts += [("free", field, self._tangent.modes.frequencies, 0.0) for field in free]
+        ends = np.cumsum([0, *(len(part[2]) for part in parts)]).tolist()
+        return tuple(
+            Forcing(kind, index, slice(start, stop), frequencies, error)
+            for (kind, index, frequencies, error), start, stop in zip(parts, ends, ends[1:], strict=False)
+        )
+
+    def _solve(self, load: np.ndarray) -> np.ndarray:
+        return cho_solve(self._factor, load, check_finite=False)
+
+
+def _add_gram(total: np.ndarray, rows: np.ndarray) -> None:
+    blas.dsyrk(1.0, rows.T, beta=1.0, c=total, lower=True, overwrite_c=True)

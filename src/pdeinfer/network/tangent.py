@@ -1,0 +1,81 @@
+"""The network linearised in its weights, and enriched: the space in which the posterior lives."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdeinfer.network.modes import Modes
+from pdeinfer.network.network import Network, Probe
+from pdeinfer.network.rows import blocks
+from pdeinfer.problem import Formula, Slot
+
+
+@dataclass(frozen=True)
+class Tangent:
+    """Fields that are linear in their coefficients: a change of each weight, then each field's modes.
+
+    A trained network cannot move in every direction. Where its solution is flat along x, say, its tangents
+    hardly vary along x. The modes, which act as further output weights, supply what is missing.
+    """
+
+    network: Network
+    modes: Modes
+    shift: np.ndarray  # the coefficients at which formulas are evaluated
+
+    @classmethod
+    def of(cls, network: Network, modes: Modes) -> "Tangent":
+        fields = len(network.frame.scales)
+        return cls(network, modes, np.zeros(len(network.weights) + fields * len(modes)))
+
+    def shifted(self, shift: np.ndarray) -> "Tangent":
+        return replace(self, shift=shift)
+
+    def values(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+        """[formulas, points]"""
+        values = np.empty((len(formulas), len(points)))
+        for block in blocks(len(points)):
+            probe, _, _, jets = self._evaluate(formulas, points[block])
+            values[:, block] = [formula(probe.points, jets) for formula in formulas]
+        return values
+
+    def rows(
+        self, formulas: Sequence[Formula], points: np.ndarray
+    ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
+        """For each block of points and each formula: its value, and its gradient by the coefficients.
+
+        The gradient's memory is reused from one to the next.
+        """
+        frame, memory = self.network.frame, np.empty((0, 0))
+        for block in blocks(len(points)):
+            probe, tape, shapes, jets = self._evaluate(formulas, points[block])
+            if len(memory) != len(probe.points):
+                memory = np.empty((len(probe.points), len(self.shift)))
+            for index, formula in enumerate(formulas):
+                value, slopes = formula.linearise(probe.points, jets)
+                self.network.jacobian(probe, tape, slopes, memory)
+                for field in range(len(frame.scales)):
+                    own = [(slot, slope) for slot, slope in slopes.items() if slot.field == field]
+                    terms = (shapes[slot.orders] * (frame.unit(slot) * slope)[:, None] for slot, slope in own)
+                    memory[:, self.columns(field)] = sum(terms)
+                yield index, block, value, memory
+
+    def columns(self, field: int) -> slice:
+        start = len(self.network.weights) + field * len(self.modes)
+        return slice(start, start + len(self.modes))
+
+    def _evaluate(
+        self, formulas: Sequence[Formula], points: np.ndarray
+    ) -> tuple[Probe, list, dict, dict[Slot, np.ndarray]]:
+        network, tape = self.network, list[tuple]()
+        frame = network.frame
+        probe = Probe.at(frame, points, (slot for formula in formulas for slot in formula.slots))
+        jets = network.jets(probe, tape)
+        shapes = dict(self.modes.derivatives(points, {(0,) * len(frame.axes), *(s.orders for s in probe.slots)}))
+        if self.shift.any():
+            # A complex step gives the directional derivative to rounding.
+            nudged = network.with_weights(network.weights + 1e-30j * self.shift[: len(network.weights)])
+            for slot, jet in nudged.jets(probe).items():
+                smooth = frame.unit(slot) * np.einsum("nm,m", shapes[slot.orders], self.shift[self.columns(slot.field)])
+                jets[slot] = jets[slot] + 1e30 * jet.imag + smooth
+        return probe, tape, shapes, jets

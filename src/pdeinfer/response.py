@@ -1,0 +1,35 @@
+"""What inference needs from a representation of the fields: their linear response to a forcing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+Kind = Literal["smooth", "terms", "free"]
+
+
+@dataclass(frozen=True)
+class Forcing:
+    """A function, as a sum of shapes whose amplitudes are consecutive columns of the response.
+
+    - "smooth": waves, added to the equation or condition at `index` in the problem's relations.
+    - "terms": the terms of that relation, as if their coefficients were wrong.
+    - "free": waves that guess at the field at `index`, and count only where the physics leaves it open.
+
+    An amplitude of 1 is as large as the relation's terms could be, or as the field.
+    """
+
+    kind: Kind
+    index: int
+    columns: slice
+    frequencies: np.ndarray  # [shapes, coordinates], in radians over the whole range
+    error: float = 0.0  # the size of what the representation itself leaves unsatisfied
+
+
+class Response(Protocol):
+    @property
+    def forcings(self) -> tuple[Forcing, ...]: ...
+
+    def of(self, quantity: str, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """For each block of points: the quantity without forcing, and its change per unit amplitude."""
