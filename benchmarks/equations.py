@@ -4,7 +4,8 @@ import numpy as np
 from numpy import cos, exp, pi, sin
 from scipy import special
 
-from benchmarks.references import cole_hopf, integrated, wall_profile
+from benchmarks.references import integrated, wall_profile
+from pdeinfer.examples.data import cole_hopf
 
 CASES = {}
 

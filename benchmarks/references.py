@@ -6,15 +6,6 @@ from scipy.interpolate import RectBivariateSpline
 from scipy.optimize import brentq
 
 
-def cole_hopf(x, t, nu):
-    """Burgers' equation from u = -sin(pi x), by Gauss-Hermite quadrature of the Cole-Hopf transform."""
-    nodes, weights = np.polynomial.hermite.hermgauss(200)
-    y = np.asarray(x)[:, None] - np.sqrt(4 * nu * np.asarray(t))[:, None] * nodes
-    exponent = -np.cos(np.pi * y) / (2 * np.pi * nu) + np.log(weights)
-    kernel = np.exp(exponent - exponent.max(axis=1, keepdims=True))
-    return -(np.sin(np.pi * y) * kernel).sum(axis=1) / kernel.sum(axis=1)
-
-
 def burgers_with(extra, nu=0.05, amplitude=1.0, end=2.0):
     """u_t + u u_x = nu u_xx + extra(x, t, u, u_x) on [-1, 1], by Chebyshev collocation."""
     n = 160

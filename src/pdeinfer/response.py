@@ -6,14 +6,15 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-Kind = Literal["smooth", "terms", "free"]
+Kind = Literal["even", "local", "terms", "free"]
 
 
 @dataclass(frozen=True)
 class Forcing:
     """A function, as a sum of shapes whose amplitudes are consecutive columns of the response.
 
-    - "smooth": waves, added to the equation or condition at `index` in the problem's relations.
+    - "even": waves of one size everywhere, added to the equation or condition at `index` in the problem's relations.
+    - "local": waves that crowd into thin layers, and follow the size of the relation's terms.
     - "terms": the terms of that relation, as if their coefficients were wrong.
     - "free": waves that guess at the field at `index`, and count only where the physics leaves it open.
 

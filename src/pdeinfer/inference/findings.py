@@ -10,6 +10,9 @@ from pdeinfer.network.frame import Frame
 from pdeinfer.network.sampling import uniform
 from pdeinfer.problem import Formula, Problem
 
+AIM = 1e-4  # for training, as a share of the fields' scales
+SOLVED = 3e-3  # the largest scaled residual of a solution
+
 # The values of formulas at points, as [formulas, points].
 Fields = Callable[[Sequence[Formula], np.ndarray], np.ndarray]
 
@@ -40,12 +43,19 @@ def rms(values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.mean(np.where(np.isfinite(values), values, 0) ** 2, axis=-1))
 
 
+def unsolved(error: float, allowed: float = SOLVED) -> list[str]:
+    """A warning if the scaled residual is too large."""
+    warning = (
+        f"The network did not solve the equations: their residual is {error:.1%} of their terms. "
+        "Check that a solution exists and that the conditions agree, or shorten the domain."
+    )
+    return [] if error <= max(allowed, SOLVED) else [warning]
+
+
 def departures(problem: Problem, frame: Frame, fields: Fields, rng: np.random.Generator) -> tuple[Departure, ...]:
     found = []
     for relation in problem.relations:
-        points = uniform(frame, 512 if relation.face else 2048, rng)
-        if relation.face:
-            points[:, relation.face.axis] = frame.axes[relation.face.axis].end(relation.face.side)
+        points = uniform(frame, 512 if relation.face else 2048, rng, relation.face)
         residual, *terms = rms(fields([relation.formula, *relation.terms], points)).tolist()
         found.append(Departure(relation.text, residual, max(terms)))
     return tuple(found)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from pdeinfer.inference.findings import Findings, departures, quantity_scales, rms
+from pdeinfer.inference.findings import AIM, SOLVED, Findings, departures, quantity_scales, rms, unsolved
 from pdeinfer.inference.linearisation import Linearisation
 from pdeinfer.inference.posterior import TangentMixture
 from pdeinfer.inference.summarise import summarise
@@ -20,12 +20,10 @@ from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete, open_axes
 
-_AIM = 1e-4  # for training. The linearised solve that follows gains more digits.
 _MOST_PASSES = 10
 _SETTLED = 0.25  # a change of the mean, in posterior standard deviations, that is not worth another pass
 _UNSETTLED = 1.0  # one that counts as a failure to converge
 _RESOLUTION = 1e-5  # of the scales: no smaller change counts
-_SOLVED = 3e-3  # the largest scaled residual of a solution
 _CONTRADICTED = math.log(30)  # the Bayes factor for doubt, against the physics as written
 _OPEN = 0.2  # a field is undetermined if its standard deviation is this share of its scale
 
@@ -34,7 +32,7 @@ def infer(
     problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
 ) -> tuple[TangentMixture, Findings]:
     measured = {name: readings.values for name, readings in data.quantities.items()}
-    network = calibrate(problem, _AIM, rng, effort, measured).network
+    network = calibrate(problem, AIM, rng, effort, measured).network
     scales = quantity_scales(problem, data, network.frame, network.evaluate)
     first = Linearisation(problem, network, None, data, scales, rng)
     last, gap = _settle(first, rng, effort)
@@ -59,7 +57,7 @@ def _settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> 
         if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted:
             break
         sites = latest.response.forced_sites(latest.mean)
-        enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), _AIM, _SOLVED))
+        enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
         network = follow(problem, latest.fields, sites, enough, rng, effort)
         before, latest = mean, Linearisation(problem, network, sites, latest.data, latest.scales, rng)
     return latest, gap
@@ -85,13 +83,8 @@ def _findings(first: Linearisation, last: Linearisation, gap: float, rng: np.ran
     physics = first.response.forced(0 * first.mean).values(values, points)
     moved = dict(zip(problem.fields, rms(last.fields.values(values, points) - physics).tolist(), strict=True))
 
-    warnings = []
     # Where the data calls for a forcing, the equations need only be solved to well within its size.
-    if last.error > max(_SOLVED, 0.3 * last.departure):
-        warnings.append(
-            f"The network did not solve the equations: their residual is {last.error:.1%} of their terms. "
-            "Check that a solution exists and that the conditions agree, or shorten the domain."
-        )
+    warnings = unsolved(last.error, 0.3 * last.departure)
     if gap > _UNSETTLED:
         warnings.append(
             f"The fit did not settle: another pass would move it by {gap:.2g} standard deviations. "

@@ -10,7 +10,8 @@ from pdeinfer.response import Forcing
 _SIZE = (1e-4, 3.0)  # of the model error, as a share of the relations' terms
 _SHARE = (0.01, 1.0)  # of that size, for each forcing
 _LENGTH = (0.05, 10.0)  # as a share of a coordinate's range
-OWN=True
+KIND={"even":(0.01,1),"local":(1e-3,.3),"terms":(1e-3,.3)}
+FINE=("even",)
 _FINE_SHARE = (0.01, 1.0)
 _FINE_LENGTH = (0.03, 0.3)
 _FREE_SIZE = (0.3, 10.0)  # of what the physics leaves open, as a share of the field's scale
@@ -45,10 +46,10 @@ class Hyperprior:
             size, lengths = self._add(_SIZE, 1), self._add(_LENGTH, axes)
             fine, fine_lengths = self._add(_FINE_SHARE, 1), self._add(_FINE_LENGTH, axes)
             for forcing in (f for f in forcings if f.kind != "free"):
-                own = size + self._add(_SHARE, 1)
+                own = size + self._add(KIND[forcing.kind], 1)
                 self._parts.append((forcing, own, lengths))
-                if forcing.kind == "smooth":
-                    self._parts.append((forcing, (own if OWN else size) + fine, fine_lengths))
+                if forcing.kind in FINE:
+                    self._parts.append((forcing, own + fine, fine_lengths))
         if free := [f for f in forcings if f.kind == "free"]:
             lengths = self._add(_FREE_LENGTH, axes)
             self._parts += [(f, self._add(_FREE_SIZE, 1), lengths) for f in free]

@@ -37,6 +37,10 @@ class TangentMixture:
     factors: np.ndarray  # [components, rank, rank]; a covariance is factor.T @ factor
     noise: Mapping[str, np.ndarray]  # [components] for each measured quantity
 
+    @property
+    def network(self) -> Network:
+        return self.tangent.network
+
     def components(self, problem: Problem, name: str, points: np.ndarray) -> Iterator[Components]:
         for _, block, value, gradient in self.tangent.rows([problem.quantities[name]], points):
             reduced = gradient @ self.basis
@@ -56,6 +60,7 @@ class WeightDraws:
     network: Network
     draws: np.ndarray  # [components, weights]
     noise_units: Mapping[str, float]
+    known_noise: Mapping[str, float]  # of the other measured quantities
 
     @property
     def weights(self) -> np.ndarray:
@@ -67,7 +72,7 @@ class WeightDraws:
             probe = Probe.at(self.network.frame, points[block], formula.slots)
             outputs = [self.network.with_weights(weights).outputs(probe) for weights in self.draws]
             means = np.column_stack([formula(probe.points, probe.read(jets)) for jets in outputs])
-            noise = None
+            noise = np.full_like(means, self.known_noise[name]) if name in self.known_noise else None
             if name in measured:
                 raw = np.column_stack([jets[0][:, len(problem.fields) + measured.index(name)] for jets in outputs])
                 noise = self.noise_units[name] * np.sqrt(np.logaddexp(0, raw))

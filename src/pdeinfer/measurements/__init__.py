@@ -1,0 +1,1 @@
+"""Turn users' tables into one tidy set of measurements."""

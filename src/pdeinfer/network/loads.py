@@ -1,49 +1,89 @@
 """The shapes that a forcing of each equation and condition is made of."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from pdeinfer.network.axis import Axis
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
-from pdeinfer.network.sampling import spread
+from pdeinfer.network.sampling import spread, uniform
 from pdeinfer.network.scaling import residual_scale
 from pdeinfer.problem import Formula, Relation
+from pdeinfer.response import Kind
 
 _FACE_MODES = (1, 32, 120, 200)  # by the number of coordinates
+_UNEVEN = 10  # terms whose size varies by this factor over the domain call for local waves
 _FAINT_TERM = 0.01  # a smaller term may be numerical error, so it is not magnified to full size
 
 
 @dataclass(frozen=True)
-class Load:
-    """For one relation: waves, and then its own terms. Each shape is about as large as `residual_scale`."""
-
-    network: Network
-    formula: Formula
+class Waves:
+    kind: Kind
     modes: Modes
-    terms: tuple[Formula, ...]
-    gains: np.ndarray  # bring the terms to that size
+    size: Callable[[np.ndarray], np.ndarray]  # at some points, in the relation's own units
 
-    @classmethod
-    def of(cls, relation: Relation, network: Network, modes: Modes, rng: np.random.Generator) -> "Load":
-        frame = network.frame
-        if relation.face is not None:
-            modes = Modes.lowest(frame, _FACE_MODES[len(frame.axes) - 1], relation.face)
-        # On a single point, every term has the shape of the one wave.
-        terms = relation.terms if len(modes) > 1 else ()
-        raw = cls(network, relation.formula, modes, terms, np.ones(len(terms)))
-        points = spread(frame, relation.face, 512, rng)
-        shares = raw._terms(points) / residual_scale(frame, relation.formula, points)[:, None]
-        gains = 1 / np.maximum(np.sqrt(np.mean(shares**2, axis=0)), _FAINT_TERM)
-        return cls(network, relation.formula, modes, terms, gains)
-
-    def __len__(self) -> int:
-        return len(self.modes) + len(self.terms)
+    @property
+    def frequencies(self) -> np.ndarray:
+        return self.modes.frequencies
 
     def shapes(self, points: np.ndarray) -> np.ndarray:
-        """[points, shapes], in the relation's own units."""
-        scale = residual_scale(self.network.frame, self.formula, points)
-        return np.hstack([self.modes.values(points) * scale[:, None], self._terms(points)])
+        """[points, shapes]"""
+        return self.modes.values(points) * self.size(points)[:, None]
 
-    def _terms(self, points: np.ndarray) -> np.ndarray:
+
+@dataclass(frozen=True)
+class Terms:
+    """The relation's own terms, each brought to the size that all could have."""
+
+    network: Network
+    terms: tuple[Formula, ...]
+    gains: np.ndarray
+    kind: Kind = "terms"
+
+    @classmethod
+    def of(cls, relation: Relation, network: Network, rng: np.random.Generator) -> "Terms":
+        raw = cls(network, relation.terms, np.ones(len(relation.terms)))
+        points = spread(network.frame, relation.face, 512, rng)
+        shares = raw.shapes(points) / residual_scale(network.frame, relation.formula, points)[:, None]
+        return replace(raw, gains=1 / np.maximum(np.sqrt(np.mean(shares**2, axis=0)), _FAINT_TERM))
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        return np.zeros((len(self.terms), len(self.network.frame.axes)))
+
+    def shapes(self, points: np.ndarray) -> np.ndarray:
         return np.nan_to_num(self.network.evaluate(self.terms, points).T, posinf=0, neginf=0) * self.gains
+
+
+@dataclass(frozen=True)
+class Load:
+    """All the shapes for one relation."""
+
+    parts: tuple[Waves | Terms, ...]
+
+    @classmethod
+    def of(cls, relation: Relation, network: Network, count: int, rng: np.random.Generator) -> "Load":
+        frame, face = network.frame, relation.face
+        count = _FACE_MODES[len(frame.axes) - 1] if face else count
+        local = partial(residual_scale, frame, relation.formula)
+        usual = np.median(local(uniform(frame, 256, rng, face)))
+        plain = replace(frame, axes=tuple(Axis(axis.low, axis.high, axis.periodic) for axis in frame.axes))
+        even = Waves("even", Modes.lowest(plain, count, face), lambda points: np.full(len(points), usual))
+        parts: list[Waves | Terms] = [even]
+        low, high = np.quantile(local(spread(frame, face, 256, rng)), [0.05, 0.95])
+        is_stretched = any(any(a.layers) or a.steps for i, a in enumerate(frame.axes) if not face or i != face.axis)
+        if is_stretched or high > _UNEVEN * low:
+            parts.append(Waves("local", Modes.lowest(frame, count, face), local))
+        # On a single point, every term has the shape of the one wave.
+        if not (face and len(frame.axes) == 1):
+            parts.append(Terms.of(relation, network, rng))
+        return cls(tuple(parts))
+
+    def __len__(self) -> int:
+        return sum(len(part.frequencies) for part in self.parts)
+
+    def shapes(self, points: np.ndarray) -> np.ndarray:
+        return np.hstack([part.shapes(points) for part in self.parts])

@@ -42,7 +42,7 @@ class NetworkResponse:
         self.problem, self.network, frame = problem, network, network.frame
         modes = Modes.lowest(frame, min(_MODES[len(frame.axes) - 1], _MOST_MODES // len(problem.fields)))
         self._tangent = Tangent.of(network, modes)
-        self.loads = [Load.of(relation, network, modes, rng) for relation in problem.relations]
+        self.loads = [Load.of(relation, network, len(modes), rng) for relation in problem.relations]
         self._sites = sites or sites_of(problem)
         self._indices = [[i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self._sites]
         size = len(self._tangent.shift)
@@ -146,9 +146,9 @@ class NetworkResponse:
     def _list_forcings(self, errors: np.ndarray, free: Collection[int]) -> tuple[Forcing, ...]:
         parts: list[tuple[Kind, int, np.ndarray, float]] = []
         for index, load in enumerate(self.loads):
-            parts.append(("smooth", index, load.modes.frequencies, float(errors[index])))
-            if load.terms:
-                parts.append(("terms", index, np.zeros((len(load.terms), len(load.modes.axes))), 0.0))
+            # The errors are scaled as the network's frame scales the last waves.
+            last = [part for part in load.parts if part.kind != "terms"][-1]
+            parts += [(p.kind, index, p.frequencies, float(errors[index]) * (p is last)) for p in load.parts]
         parts += [("free", field, self._tangent.modes.frequencies, 0.0) for field in free]
         ends = np.cumsum([0, *(len(part[2]) for part in parts)]).tolist()
         return tuple(

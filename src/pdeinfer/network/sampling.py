@@ -17,9 +17,11 @@ def _unit_cube(count: int, dimension: int, rng: np.random.Generator) -> np.ndarr
     return (rng.random(dimension) + np.arange(count)[:, None] / ratio ** np.arange(1, dimension + 1)) % 1
 
 
-def uniform(frame: Frame, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Points with equal volume each."""
+def uniform(frame: Frame, count: int, rng: np.random.Generator, face: Face | None = None) -> np.ndarray:
+    """Points with an equal share each of the domain, or of a face."""
     cube = _unit_cube(count, len(frame.axes), rng)
+    if face is not None:
+        cube[:, face.axis] = face.side
     return [axis.low for axis in frame.axes] + cube * [axis.span for axis in frame.axes]
 
 

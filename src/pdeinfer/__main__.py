@@ -1,0 +1,3 @@
+from pdeinfer.cli.main import main
+
+main()

@@ -1,0 +1,137 @@
+"""The public functions. Each command is a thin layer over one of them, or over a method of the result."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdeinfer.errors import InputError, not_built, quoted
+from pdeinfer.problem import Problem
+
+if TYPE_CHECKING:
+    from pdeinfer.inference.weight_prior import WeightPrior
+    from pdeinfer.measurements.table import Measurements
+    from pdeinfer.result import Result
+
+# The numerical libraries are imported once the input is known to be good, so that errors come quickly.
+
+Where = str | PathLike[str]
+Progress = Callable[[str], None]
+
+
+def fit(
+    problem: Problem | Where,
+    data: Any = None,
+    *,
+    method: str = "auto",
+    seed: int = 0,
+    prior: "WeightPrior | None" = None,
+    progress: Progress | None = None,
+) -> "Result":
+    """Infer the fields from the physics and some measurements.
+
+    `data` is a path, a glob, a DataFrame, a Dataset, a dict of arrays or a list of these. Without it, the
+    problem's [[data]] are read. `prior` chooses the paper's prior on the weights in place of the default,
+    and `progress` is called with a few words at each stage.
+    """
+    started, problem = time.perf_counter(), _problem(problem, seed)
+    _check_method(method, built=("auto", "prior"), planned=("pinn", "solver"))
+    if problem.unknowns:
+        names = ", ".join(problem.unknowns)
+        raise not_built(f"Fitting [unknowns] ({names})", "Move each to [constants] with your best value.")
+
+    from pdeinfer.measurements.gather import gather
+
+    reason = "The equations are a belief that the data may correct"
+    reason += ", which suits a problem with no unknowns." if method == "auto" else "."
+    if prior is not None:
+        prior = prior.checked()
+        reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
+    return _run(problem, gather(problem, data), prior, "prior", reason, seed, progress, started)
+
+
+def solve(problem: Problem | Where, *, method: str = "auto", seed: int = 0, progress: Progress | None = None) -> "Result":
+    """Solve the physics alone, with any unknowns at their guesses. The bands show the numerical error."""
+    started, problem = time.perf_counter(), _problem(problem, seed)
+    _check_method(method, built=("auto", "pinn"), planned=("solver",))
+    guesses = {name: unknown.guess if unknown.guess is not None else math.nan for name, unknown in problem.unknowns.items()}
+    if lacking := [name for name, guess in guesses.items() if math.isnan(guess)]:
+        raise InputError(f"solve needs a value for {lacking[0]}. Give it a guess, or move it to [constants].")
+
+    from pdeinfer.measurements.table import Measurements
+
+    values = ", ".join(f"{name} = {guess:g}" for name, guess in guesses.items())
+    nothing = Measurements(warnings=(f"The unknowns were set to their guesses: {values}.",) if guesses else ())
+    problem = problem.with_constants(guesses) if guesses else problem
+    return _run(problem, nothing, None, "pinn", "A network was trained on the physics alone.", seed, progress, started)
+
+
+def load(path: Where) -> "Result":
+    """Open a result that `Result.save` or a command wrote."""
+    from pdeinfer.result import Result
+    from pdeinfer.result.file import read
+
+    return Result(**vars(read(path)))
+
+
+def example(name: str | None = None, out: Where | None = None, *, progress: Progress | None = None) -> "Result | dict[str, str]":
+    """Write an example's problem and data into the folder `out`, fit it, and save the result and a picture.
+
+    The folder is named after the example by default. Without a name, return each example's description.
+    """
+    from pdeinfer.examples import descriptions, write_out
+
+    if name is None:
+        return descriptions()
+    path = write_out(name, Path(name if out is None else out))
+    result = fit(path, progress=progress)
+    result.save(path.with_suffix(".nc"))
+    result.plot(path.with_suffix(".png"))
+    return result
+
+
+def _problem(problem: Problem | Where, seed: int) -> Problem:
+    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
+        raise InputError(f"the seed is {quoted(seed)}. Give a whole number from 0 to 2^63 - 1.")
+    if not isinstance(problem, Problem | str | PathLike):
+        raise InputError(f"a {type(problem).__name__} is not a problem. Give a Problem, or the path of its file.")
+    return problem if isinstance(problem, Problem) else Problem.from_file(problem)
+
+
+def _check_method(method: str, built: tuple[str, ...], planned: tuple[str, ...]) -> None:
+    if method in planned:
+        raise not_built(f"The method {method}", f"Use {' or '.join(built)}.")
+    if method not in built:
+        raise InputError(f"{quoted(method)} is not a method here. Use {' or '.join(built)}.")
+
+
+def _run(
+    problem: Problem,
+    data: "Measurements",
+    prior: "WeightPrior | None",
+    method: str,
+    reason: str,
+    seed: int,
+    progress: Progress | None,
+    started: float,
+) -> "Result":
+    from pdeinfer.inference import forcing_prior
+    from pdeinfer.inference.posterior import Posterior
+    from pdeinfer.network.training import Effort
+    from pdeinfer.result import Result
+
+    rng, effort = np.random.default_rng(seed), Effort(progress) if progress else Effort()
+    posterior: Posterior
+    if prior is None:
+        posterior, findings = forcing_prior.infer(problem, data, rng, effort)
+    else:
+        from pdeinfer.inference import variational
+
+        posterior, findings = variational.infer(problem, data, prior, rng, effort)
+    settings = {} if prior is None else {**asdict(prior), "hidden": list(prior.hidden)}
+    return Result(problem, data, posterior, findings, method, reason, settings, int(seed), time.perf_counter() - started)

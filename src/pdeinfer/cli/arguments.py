@@ -1,0 +1,45 @@
+"""Options that hold several values."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import pdeinfer
+from pdeinfer.errors import InputError, quoted
+
+
+def _pairs(items: list[str], example: str) -> dict[str, str]:
+    pairs = {key.strip(): value.strip() for key, _, value in (item.partition("=") for item in items)}
+    if len(pairs) < len(items) or not all(pairs.values()):
+        raise InputError(f"cannot read {quoted(','.join(items))}. Name each once, as in {example}.")
+    return pairs
+
+
+def grid(text: str) -> dict[str, int]:
+    pairs = _pairs(text.split(","), "x=200,t=100")
+    if not all(value.isdecimal() and len(value) < 20 for value in pairs.values()):
+        raise InputError(f"cannot read the grid {quoted(text)}. Give whole numbers, as in x=200,t=100.")
+    return {name: int(value) for name, value in pairs.items()}
+
+
+def weight_prior(text: str) -> "pdeinfer.WeightPrior":
+    kind, *items = text.split(",")
+    settings: dict[str, Any] = {**_pairs(items, "size=0.03,hidden=10x10"), "kind": kind.strip()}
+    known = [field.name for field in fields(pdeinfer.WeightPrior)]
+    if others := sorted(settings.keys() - known):
+        raise InputError(f"the prior has no setting {quoted(others[0])}. Use {', '.join(known[1:])}.")
+    if "hidden" in settings:
+        settings["hidden"] = settings["hidden"].split("x")
+    return pdeinfer.WeightPrior(**settings).checked()
+
+
+def tables(problem: "pdeinfer.Problem", given: list[Path]) -> Iterator[Path]:
+    """Every file of measurements that is named, so that no output takes its place."""
+    from pdeinfer.measurements.sheets import expand
+
+    named = [(Path(source.path), problem.directory) for source in problem.sources if source.path]
+    for pattern, directory in [*named, *((path, Path()) for path in given)]:
+        with suppress(InputError):
+            yield from expand(pattern, directory)

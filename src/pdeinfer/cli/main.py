@@ -1,0 +1,159 @@
+"""The `pdeinfer` command. Nothing numerical is imported until a command needs it."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import pdeinfer
+from pdeinfer.cli import arguments
+from pdeinfer.cli.progress import progress_bar
+from pdeinfer.errors import InputError, not_built
+from pdeinfer.output import check_target, replacing
+
+if TYPE_CHECKING:
+    from pdeinfer import Result
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+
+app = typer.Typer(
+    help="From an equation and a few noisy measurements to the whole field, with 95% bands.",
+    epilog="Start with: pdeinfer example burgers",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ProblemPath = Annotated[Path, typer.Argument(metavar="PROBLEM", help="The problem file (TOML).")]
+ResultPath = Annotated[Path, typer.Argument(metavar="RESULT", help="A file that fit or solve wrote.")]
+Out = Annotated[Path | None, typer.Option(metavar="RESULT.nc", help="Save the result here.")]
+Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same answer.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the summary.")]
+
+
+@app.command()
+def fit(
+    problem: ProblemPath,
+    data: Annotated[list[Path] | None, typer.Argument(metavar="[DATA]...", help="Tables of measurements, in place of the path in [[data]].")] = None,
+    method: Annotated[str, typer.Option(metavar="auto|prior", help="What to assume of the equations.")] = "auto",
+    out: Out = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+    prior: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND[,KEY=VALUE...]",
+            help="A prior on each weight, as in Menicali et al., in place of the random forcing: fixed, "
+            "relative, vague or vague-by-layer. For example: relative,size=0.03,hidden=10x10,published=true.",
+        ),
+    ] = None,
+) -> None:
+    """Infer the fields from the equations and some measurements."""
+    described = pdeinfer.Problem.from_file(problem)
+    if out:
+        check_target(out, [problem, *arguments.tables(described, data or [])])
+    weights = None if prior is None else arguments.weight_prior(prior)
+    with progress_bar() as progress:
+        result = pdeinfer.fit(described, data or None, method=method, seed=seed, prior=weights, progress=progress)
+    _finish(result, out, as_json)
+
+
+@app.command()
+def solve(
+    problem: ProblemPath,
+    method: Annotated[str, typer.Option(metavar="auto|pinn", help="What represents the fields.")] = "auto",
+    out: Out = None,
+    seed: Seed = 0,
+    as_json: Json = False,
+) -> None:
+    """Solve the equations alone, with no data."""
+    described = pdeinfer.Problem.from_file(problem)
+    if out:
+        check_target(out, [problem, *arguments.tables(described, [])])
+    with progress_bar() as progress:
+        result = pdeinfer.solve(described, method=method, seed=seed, progress=progress)
+    _finish(result, out, as_json)
+
+
+@app.command()
+def predict(
+    result: ResultPath,
+    points: Annotated[Path | None, typer.Argument(metavar="[POINTS]", help="A table with a column for each coordinate.")] = None,
+    grid: Annotated[str | None, typer.Option(metavar="x=200,t=100", help="Evenly spaced points, in place of a table.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="PREDICTIONS.csv", help="Write here, and not to standard output.")] = None,
+    change: Annotated[list[str] | None, typer.Option("--set", hidden=True)] = None,
+) -> None:
+    """Write the fields and their 95% bands at some points."""
+    if change:
+        raise not_built("predict --set", "Change the constant in the problem file, and run it again.")
+    if out:
+        check_target(out, [result, *([points] if points else [])])
+    counts, loaded = None if grid is None else arguments.grid(grid), pdeinfer.load(result)
+    table = loaded.predict(points, grid=counts)
+    if not loaded.converged:
+        print("Warning: this fit did not converge. Do not rely on its predictions.", file=sys.stderr)
+    if out is None:
+        table.to_csv(sys.stdout, index=False, lineterminator="\n")
+        return
+    with replacing(out) as draft:
+        table.to_csv(draft, index=False)
+    print(f"Wrote {len(table):,} points to {out}.", file=sys.stderr)
+
+
+@app.command()
+def plot(
+    result: ResultPath,
+    out: Annotated[Path, typer.Option(metavar="PICTURE.png", help="A PNG, PDF or SVG file.")],
+) -> None:
+    """Draw the fields, their bands and the data."""
+    check_target(out, [result])
+    pdeinfer.load(result).plot(out)
+    print(f"Wrote {out}.", file=sys.stderr)
+
+
+@app.command()
+def example(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list the examples.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where to write it. The default is NAME.")] = None,
+) -> None:
+    """List the examples, or write one out and run it."""
+    with progress_bar() as progress:
+        found = pdeinfer.example(name, out, progress=progress)
+    if isinstance(found, dict):
+        print("\n".join(f"{key:16}{text}" for key, text in found.items()))
+        return
+    stem = Path(out or str(name)) / str(name)
+    print(f"{found}\n\nWrote {stem}.toml, with .csv (data), .nc (result) and .png (picture).")
+    print(f"Edit the problem, and run it again with: pdeinfer fit {stem}.toml")
+    raise typer.Exit(0 if found.converged else NOT_CONVERGED)
+
+
+def _planned(context: typer.Context) -> None:
+    raise not_built(f"The command {context.info_name}", "Run pdeinfer --help for those that can.")
+
+
+for _name in ("report", "suggest", "average", "study"):
+    _anything: dict[str, Any] = {"allow_extra_args": True, "ignore_unknown_options": True}
+    app.command(_name, hidden=True, context_settings=_anything)(_planned)
+
+
+def _finish(result: "Result", out: Path | None, as_json: bool) -> None:
+    if out:
+        result.save(out)
+    if as_json:
+        print(json.dumps(result.to_dict()))
+    else:
+        print(f"{result}\n\n{f'Saved to {out}.' if out else 'Not saved: add --out RESULT.nc to predict or plot.'}")
+    raise typer.Exit(0 if result.converged else NOT_CONVERGED)
+
+
+def main(words: list[str] | None = None) -> None:
+    try:
+        app(words, prog_name="pdeinfer")
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,35 @@
+"""Progress, on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+_QUIET_SECONDS = 2.0  # between the lines of a log
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str], None]]:
+    """A bar on a terminal, and an occasional line elsewhere. The bar pulses, since the end is not known."""
+    if not sys.stderr.isatty():
+        yield _log()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Reading", total=None)
+        yield lambda stage: bar.update(task, description=stage)
+
+
+def _log() -> Callable[[str], None]:
+    last = -float("inf")
+
+    def report(stage: str) -> None:
+        nonlocal last
+        if time.monotonic() - last > _QUIET_SECONDS:
+            last = time.monotonic()
+            print(stage, file=sys.stderr, flush=True)
+
+    return report

@@ -1,0 +1,108 @@
+"""Fit with a `WeightPrior`: calibrate its means on the physics, and update it with the data."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from pdeinfer.inference.backprop import Diagonal, Schedule, bayes_by_backprop
+from pdeinfer.inference.findings import AIM, Findings, departures, quantity_scales, rms, unsolved
+from pdeinfer.inference.posterior import WeightDraws, moments
+from pdeinfer.inference.weight_prior import WeightPrior
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.calibration import calibrate
+from pdeinfer.network.growth import new_network
+from pdeinfer.network.network import Network, Probe
+from pdeinfer.network.sampling import uniform
+from pdeinfer.network.scaling import first_frame
+from pdeinfer.network.training import Effort
+from pdeinfer.problem import Problem
+
+_FIRST_SD = 0.01  # a wider start drowns the gradient in noise
+_LEAST_NOISE = 1e-4  # as a share of the quantity's scale
+
+
+def infer(
+    problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, effort: Effort
+) -> tuple[WeightDraws, Findings]:
+    measured = {name: readings.values for name, readings in data.quantities.items()}
+    if prior.is_informed:
+        training = calibrate(problem, AIM, rng, effort, measured, prior.hidden)
+        physics, warnings = training.network, unsolved(training.error)
+    else:
+        physics, warnings = new_network(first_frame(problem, {}, measured, rng), prior.hidden, rng), []
+    scales = quantity_scales(problem, data, physics.frame, physics.evaluate)
+    learned = [name for name, readings in data.quantities.items() if np.isnan(readings.sd).any()]
+
+    def widened(weights: np.ndarray, filling: float) -> Network:
+        """With an output for each unknown variance. The physics says nothing of it, so its prior is vague."""
+        *layers, last = physics.with_weights(weights).layers
+        last = np.pad(last, ((0, 0), (0, len(learned))), constant_values=filling)
+        return Network.of_layers(physics.frame, [*layers, last])
+
+    means, sds = prior.moments(physics)
+    network, belief = widened(physics.weights, 0), Diagonal(widened(means, 0).weights, widened(sds, 1).weights)
+    start = Diagonal(network.weights, np.minimum(belief.sd, _FIRST_SD))
+    schedule = Schedule(len(data), *prior.schedule(len(data)), prior.learning_rate, prior.published)
+    with jax.enable_x64(True):
+        likelihoods = _likelihoods(problem, data, network, scales, learned)
+        found = bayes_by_backprop(likelihoods, belief, start, schedule, int(rng.integers(2**31)), effort.report)
+
+    # Opposite pairs leave less chance in the mean of few draws.
+    normals = rng.standard_normal(((prior.draws + 1) // 2, len(found.mean)))
+    posterior = WeightDraws(
+        network.with_weights(found.mean),
+        found.mean + found.sd * np.vstack([normals, -normals])[: prior.draws],
+        {name: scales[name] for name in learned},
+        {name: float(rms(rows.sd)) for name, rows in data.quantities.items() if name not in learned},
+    )
+    return posterior, _findings(problem, data, posterior, physics if prior.is_informed else None, warnings, rng)
+
+
+def _likelihoods(
+    problem: Problem, data: Measurements, network: Network, scales: Mapping[str, float], learned: list[str]
+) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    names, readings = list(data.quantities), list(data.quantities.values())
+    formulas = [problem.quantities[name] for name in names]
+    probe = Probe.at(network.frame, np.vstack([r.points for r in readings]), (s for f in formulas for s in f.slots))
+    owners = np.repeat(np.arange(len(names)), [len(r.values) for r in readings])
+    units = np.array([scales[name] for name in names])[owners]
+    outputs = np.array([len(problem.fields) + learned.index(n) if n in learned else 0 for n in names])[owners]
+    values, sds = np.concatenate([r.values for r in readings]), np.concatenate([r.sd for r in readings])
+    columns = [probe.points, probe.inputs.swapaxes(0, 1), owners, outputs, units, values, np.nan_to_num(sds, nan=-1)]
+
+    def likelihoods(weights: jax.Array, rows: jax.Array) -> jax.Array:
+        points, inputs, owner, output, unit, value, sd = (jnp.asarray(column)[rows] for column in columns)
+        jets = network.with_weights(weights).outputs(replace(probe, inputs=inputs.swapaxes(0, 1)), jnp)
+        every = jnp.arange(len(rows))
+        mean = jnp.stack([formula(points, probe.read(jets), jnp) for formula in formulas])[owner, every]
+        variance = jnp.where(sd < 0, jax.nn.softplus(jets[0][every, output]), (sd / unit) ** 2) + _LEAST_NOISE**2
+        return -0.5 * (((value - mean) / unit) ** 2 / variance + jnp.log(variance))
+
+    return likelihoods
+
+
+def _findings(
+    problem: Problem,
+    data: Measurements,
+    posterior: WeightDraws,
+    physics: Network | None,
+    warnings: list[str],
+    rng: np.random.Generator,
+) -> Findings:
+    frame = posterior.network.frame
+    points, noise = uniform(frame, 512, rng), {}
+    for name in data.quantities:
+        noise[name] = float(rms(np.ravel(next(posterior.components(problem, name, points)).noise)))  # type: ignore[arg-type]
+    fields = {name: moments(posterior, problem, name, points) for name in problem.fields}
+
+    return Findings(
+        converged=not warnings,
+        noise=noise,
+        departures=departures(problem, frame, posterior.network.evaluate, rng),
+        moved={n: float(rms(fields[n][0] - v)) for n, v in zip(problem.fields, physics.values(points), strict=True)} if physics else {},
+        uncertainty={name: float(rms(sd)) for name, (_, sd) in fields.items()},
+        warnings=tuple(warnings),
+    )

@@ -1,0 +1,87 @@
+"""Points of the domain: those of measurements, and those to predict."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pdeinfer.errors import InputError, quoted
+from pdeinfer.measurements.headers import matching
+from pdeinfer.measurements.reader import Reader
+from pdeinfer.measurements.sheet import MAX_ROWS, Sheet, check_size
+from pdeinfer.measurements.sheets import sheets_of
+from pdeinfer.problem import Column, Problem
+
+
+def check_points(problem: Problem, sheet: Sheet, rows: pd.Index, points: np.ndarray, cure: str) -> None:
+    for (name, (low, high)), x in zip(problem.domain.items(), points.T, strict=True):
+        if (empty := np.isnan(x)).any():
+            raise sheet.fault(rows, empty, f"{name} is empty. Give every coordinate, or delete the row.")
+        outside = (x < low) | (x > high)
+        outside[outside] = ~_is_rounded(x[outside], np.clip(x[outside], low, high), high - low)
+        if outside.any():
+            raise sheet.fault(
+                rows,
+                outside,
+                f"{name} = {x[outside][0]:.8g} is outside the domain [{low:.8g}, {high:.8g}], like "
+                f"{outside.sum():,} of {len(x):,} points, which run from {x.min():.6g} to {x.max():.6g}. {cure}",
+            )
+
+
+def _is_rounded(x: np.ndarray, end: np.ndarray, span: float) -> np.ndarray:
+    """Whether `x` is an end of the range in single precision, or written with fewer digits."""
+    gap = np.abs(x - end)
+    near = gap <= 1e-6 * span + 2e-7 * np.abs(end)
+    unit = 10 ** np.floor(np.log10(np.abs(end) + 1e-100))
+    for digits in range(2, 7):
+        near |= np.isclose(x / unit, np.round(end / unit, digits), rtol=1e-7, atol=0)
+    return near & (gap <= 1e-3 * span)
+
+
+def inside(problem: Problem, points: np.ndarray) -> np.ndarray:
+    return np.clip(points, *np.transpose(list(problem.domain.values())))
+
+
+def read_points(problem: Problem, given: Any) -> np.ndarray:
+    """Points to predict, in their order. Coordinates go by name, or else as the measurements' did."""
+    mapped = [pair for source in problem.sources for pair in source.columns.items() if pair[0] in problem.domain]
+    wanted = [*problem.coordinates, *(c.header for _, c in mapped if isinstance(c.header, str))]
+    parts = []
+    for sheet in sheets_of(given, wanted):
+        reader = Reader(problem, sheet, _columns(problem, sheet, mapped))
+        values = [reader.values(name) for name in problem.coordinates]
+        check_size(sheet.name, math.prod(np.broadcast_shapes(*(v.shape for v in values))), 0)
+        points = np.column_stack([v.ravel() for v in np.broadcast_arrays(*values)])
+        rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else reader.rows(problem.coordinates[0])
+        check_points(problem, sheet, rows, points, "Check the units. To forecast, widen [domain] and fit again.")
+        parts.append(points)
+    if not sum(map(len, parts)):
+        raise InputError("there are no points to predict. Give a table with a row for each.")
+    return np.vstack(parts)
+
+
+def _columns(problem: Problem, sheet: Sheet, mapped: list[tuple[str, Column]]) -> dict[str, Column]:
+    columns = {}
+    for name, column in mapped:
+        if matching(name, sheet.headers, problem.quantities):
+            columns[name] = replace(columns.get(name, Column(name)), origin=column.origin)
+        elif isinstance(column.header, str) and matching(column.header, sheet.headers):
+            columns[name] = column
+    return columns
+
+
+def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
+    """Even steps from end to end of each coordinate. The last one named varies fastest."""
+    example = ",".join(f"{name}=50" for name in problem.coordinates)
+    for name in [*counts, *problem.coordinates]:
+        if name not in problem.domain:
+            raise InputError(f"the grid names {quoted(name)}, which is not a coordinate. Write it as {example}.")
+        if not isinstance(count := counts.get(name), int | np.integer) or count < 1:
+            raise InputError(f"the grid needs a whole number of points for {name}. Write it as {example}.")
+    if math.prod(map(int, counts.values())) > MAX_ROWS:
+        raise InputError(f"the grid is over the limit of {MAX_ROWS:,} points. Ask for fewer.")
+    lines = np.meshgrid(*(np.linspace(*problem.domain[name], n) for name, n in counts.items()), indexing="ij")
+    return np.column_stack([lines[list(counts).index(name)].ravel() for name in problem.coordinates])

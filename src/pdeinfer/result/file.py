@@ -1,0 +1,161 @@
+"""The NetCDF file of a result. It holds numbers and JSON, and never code. docs/result-file.md has its layout."""
+
+import io
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+from pydantic import TypeAdapter
+
+from pdeinfer.errors import InputError
+from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.posterior import Posterior, TangentMixture, WeightDraws, moments
+from pdeinfer.measurements.points import grid_points
+from pdeinfer.measurements.table import Measurements, Readings
+from pdeinfer.network.frame import Frame
+from pdeinfer.network.modes import Modes
+from pdeinfer.network.network import Network
+from pdeinfer.network.tangent import Tangent
+from pdeinfer.output import replacing
+from pdeinfer.problem import Problem
+from pdeinfer.result.record import Record
+
+FORMAT = "pdeinfer result"
+FORMAT_VERSION = 1
+MAX_BYTES = 2**32
+_PREVIEW = (201, 41, 11, 6)  # points along each coordinate, by their number
+
+Arrays = Mapping[str, tuple[str, np.ndarray]]  # for each variable, its dimensions and its values
+
+
+@dataclass(frozen=True)
+class _Header:
+    """What is not an array, stored as one JSON text."""
+
+    method: str
+    reason: str
+    settings: dict[str, Any]
+    seconds: float
+    findings: Findings
+    measured: tuple[str, ...]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    frame: Frame
+    sizes: tuple[int, ...]
+    noise_units: dict[str, float]
+    known_noise: dict[str, float]
+
+
+def write(record: Record, path: str | PathLike[str]) -> None:
+    problem, data, posterior = record.problem, record.data, record.posterior
+    network, is_mixture = posterior.network, isinstance(posterior, TangentMixture)
+    noises = (dict(getattr(posterior, name, {})) for name in ("noise_units", "known_noise"))
+    header = _Header(
+        record.method, record.reason, record.settings, record.seconds, record.findings,
+        tuple(data.quantities), data.notes, data.warnings, network.frame, network.sizes, *noises,
+    )  # fmt: skip
+    # HDF5 does not recover from a full disk, so it writes to memory.
+    memory = io.BytesIO()
+    with h5netcdf.File(memory, "w") as file:
+        file.attrs.update(
+            format=FORMAT,
+            format_version=FORMAT_VERSION,
+            problem=json.dumps(problem.to_dict()),
+            method=record.method,
+            converged=int(record.findings.converged),
+            seed=record.seed,
+            header=json.dumps(TypeAdapter(_Header).dump_python(header)),
+        )
+        _put(file, _preview(record))
+        for name in problem.units.keys() & file.variables.keys():
+            file[name].attrs["units"] = problem.units[name]
+        for index, rows in enumerate(data.quantities.values()):
+            arrays = {"points": ("row axis", rows.points), "values": ("row", rows.values), "sd": ("row", rows.sd)}
+            _put(file.create_group(f"data-{index}"), arrays)
+        group = file.create_group("posterior-mixture" if is_mixture else "posterior-draws")
+        _put(group, {"network": ("weight", network.weights), **_arrays(posterior, header)})
+    with replacing(path) as draft:
+        draft.write_bytes(memory.getbuffer())
+
+
+def _preview(record: Record) -> Arrays:
+    """The fields on a coarse grid, for a look with any NetCDF viewer."""
+    problem = record.problem
+    shape = (_PREVIEW[len(problem.coordinates) - 1],) * len(problem.coordinates)
+    arrays = {name: (name, np.linspace(*ends, shape[0])) for name, ends in problem.domain.items()}
+    points = grid_points(problem, dict.fromkeys(problem.coordinates, shape[0]))
+    for name in problem.fields:
+        for suffix, values in zip(("", "_sd"), moments(record.posterior, problem, name, points), strict=True):
+            arrays[name + suffix] = " ".join(problem.coordinates), values.reshape(shape)
+    return arrays
+
+
+def _arrays(posterior: Posterior, header: _Header) -> Arrays:
+    if isinstance(posterior, WeightDraws):
+        return {"draws": ("component weight", posterior.draws)}
+    return {
+        "modes": ("mode axis", posterior.tangent.modes.numbers),
+        "shift": ("coefficient", posterior.tangent.shift),
+        "basis": ("coefficient rank", posterior.basis),
+        "weights": ("component", posterior.weights),
+        "means": ("component rank", posterior.means),
+        "factors": ("component factor rank", posterior.factors),
+        **{f"noise-{i}": ("component", posterior.noise[name]) for i, name in enumerate(header.measured)},
+    }
+
+
+def _put(group: h5netcdf.Group, arrays: Arrays) -> None:
+    for name, (dimensions, values) in arrays.items():
+        for dimension, size in zip(dimensions.split(), values.shape, strict=True):
+            if dimension not in group.dimensions:
+                group.dimensions[dimension] = size
+        group.create_variable(name, dimensions.split(), data=values, fletcher32=True)
+
+
+def read(path: str | PathLike[str]) -> Record:
+    try:
+        with Path(path).open("rb") as stream:
+            try:
+                return _record(stream)
+            except InputError as error:
+                raise InputError(f"{path} cannot be opened: {error}") from None
+            except Exception:  # HDF5 reports damage with errors of many kinds.
+                raise InputError(
+                    f"{path} is not a pdeinfer result, or is damaged. Give a file that fit or solve wrote with --out."
+                ) from None
+    except OSError as error:
+        raise InputError(f"cannot read the result {path}: {error.strerror}. Check the path.") from None
+
+
+def _record(stream: io.BufferedReader) -> Record:
+    with h5netcdf.File(stream, "r") as file:
+        if file.attrs.get("format") != FORMAT:
+            raise InputError("it is not a pdeinfer result. Give a file that fit or solve wrote with --out.")
+        if (version := int(file.attrs["format_version"])) != FORMAT_VERSION:
+            raise InputError(f"it has format version {version}, and this pdeinfer reads {FORMAT_VERSION}. Upgrade pdeinfer.")
+        problem, seed = Problem(**json.loads(file.attrs["problem"])), int(file.attrs["seed"])
+        header = TypeAdapter(_Header).validate_python(json.loads(file.attrs["header"]))
+        variables = [variable for group in file.groups.values() for variable in group.variables.values()]
+        if sum(8 * np.prod(variable.shape, dtype=float) for variable in variables) > MAX_BYTES:
+            raise InputError("its arrays are over the limit of 4 GiB. Fit again with fewer rows.")
+        groups = {name: {key: v[...] for key, v in group.variables.items()} for name, group in file.groups.items()}
+    quantities = {name: Readings(**groups[f"data-{index}"]) for index, name in enumerate(header.measured)}
+    data, posterior = Measurements(quantities, header.notes, header.warnings), _posterior(groups, header)
+    # Parts that do not fit together show now, and not in the middle of a prediction.
+    moments(posterior, problem, problem.fields[-1], np.transpose(list(problem.domain.values())))
+    return Record(problem, data, posterior, header.findings, header.method, header.reason, header.settings, seed, header.seconds)
+
+
+def _posterior(groups: Mapping[str, Mapping[str, np.ndarray]], header: _Header) -> Posterior:
+    arrays = groups.get("posterior-draws") or groups["posterior-mixture"]
+    network = Network(header.frame, header.sizes, arrays["network"])
+    if "posterior-draws" in groups:
+        return WeightDraws(network, arrays["draws"], header.noise_units, header.known_noise)
+    tangent = Tangent(network, Modes(header.frame.axes, arrays["modes"]), arrays["shift"])
+    noise = {name: arrays[f"noise-{index}"] for index, name in enumerate(header.measured)}
+    return TangentMixture(tangent, arrays["basis"], arrays["weights"], arrays["means"], arrays["factors"], noise)

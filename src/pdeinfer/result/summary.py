@@ -1,0 +1,51 @@
+"""A result in a few lines that a person can read. What went wrong, or surprised, comes first."""
+
+import numpy as np
+
+from pdeinfer.errors import quoted
+from pdeinfer.result.record import Record
+
+_NOTES = 6
+
+
+def summary(record: Record) -> str:
+    findings, data = record.findings, record.data
+    lines = [] if findings.converged else ["NOT CONVERGED: do not rely on this result."]
+    if findings.physics_contradicted:
+        lines.append("The data contradicts the equations. The fit follows the data, and its bands allow for that.")
+    lines += [f"Warning: {warning}" for warning in (*findings.warnings, *data.warnings)]
+    done = f"Fitted {len(data):,} measurement{'s' * (len(data) > 1)}" if data else "Solved"
+    lines += [f"{done} in {record.seconds:.1f} s.", f"Method: {record.method}. {record.reason}"]
+    lines += [f"Data: {note}." for note in data.notes[:_NOTES]]
+    if len(data.notes) > _NOTES:
+        lines.append(f"Data: and {len(data.notes) - _NOTES:,} more tables.")
+    return "\n".join([*lines, "", *_quantities(record), "", *_departures(record)])
+
+
+def _quantities(record: Record) -> list[str]:
+    findings, units = record.findings, record.problem.units
+    columns = {
+        "typical sd" if record.data else "estimated error": findings.uncertainty,
+        "moved from the physics by": findings.moved,
+        "noise sd": findings.noise,
+    }
+    columns = {title: values for title, values in columns.items() if values}
+    rows = [["quantity", *columns]]
+    for name in dict.fromkeys([*record.problem.fields, *findings.noise]):
+        cells = [f"{values[name]:.2g}" if name in values else "" for values in columns.values()]
+        if name in findings.noise:
+            cells[-1] += " (estimated)" if np.isnan(record.data.quantities[name].sd).any() else " (given)"
+        rows.append([f"{name} [{units[name]}]" if name in units else name, *cells])
+    return _aligned(rows)
+
+
+def _departures(record: Record) -> list[str]:
+    rows = [["left - right", "largest term", "relation (root mean squares, in its own units)"]]
+    for departure in record.findings.departures:
+        rows.append([f"{departure.residual:.2g}", f"{departure.largest_term:.2g}", quoted(departure.relation, 70)[1:-1]])
+    return _aligned(rows)
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
