@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from pdeinfer.inference.findings import AIM, SOLVED, Findings, departures, quantity_scales, rms, unsolved
+from pdeinfer.inference.findings import AIM, SOLVED, Findings, departures, quantity_scales, rms
 from pdeinfer.inference.linearisation import Linearisation
 from pdeinfer.inference.posterior import TangentMixture
 from pdeinfer.inference.summarise import summarise
@@ -21,6 +21,10 @@ from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete, open_axes
 
 _MOST_PASSES = 10
+_LEAST_ALLOWANCE = 1.5  # of effort for each pass, which may otherwise take as much as the calibration
+_ALLOWANCES = 3  # for all passes that are optional
+_PASS_EFFORT = 1.0  # beside its training
+_WORSE = 2.0  # a fall in the log-evidence that is more than chance
 _SETTLED = 0.25  # a change of the mean, in posterior standard deviations, that is not worth another pass
 _UNSETTLED = 1.0  # one that counts as a failure to converge
 _RESOLUTION = 1e-5  # of the scales: no smaller change counts
@@ -34,33 +38,44 @@ def infer(
     measured = {name: readings.values for name, readings in data.quantities.items()}
     network = calibrate(problem, AIM, rng, effort, measured).network
     scales = quantity_scales(problem, data, network.frame, network.evaluate)
-    first = Linearisation(problem, network, None, data, scales, rng)
+    first = Linearisation(problem, network, data, scales, rng)
     last, gap = _settle(first, rng, effort)
     effort.report("Summing up")
     return summarise(last, rng), _findings(first, last, gap, rng)
 
 
 def _settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> tuple[Linearisation, float]:
-    """Linearise again at the posterior mean until that would not move it. Return by how much it would."""
+    """Linearise again at the posterior mean until that would not move it. Return by how much it would.
+
+    Where the physics has one solution, each linearisation is a prior in its own right, whose forcing includes
+    the terms that it leaves out. One that explains the data better is then welcome, but not needed.
+    """
     problem, frame = latest.problem, latest.response.network.frame
     values, points, before = field_values(problem), spread(frame, None, 512, rng), None
+    is_anchored, allowance = bool(latest.data) and is_complete(problem), max(effort.spent, _LEAST_ALLOWANCE)
+    limit = effort.spent + _ALLOWANCES * allowance
     for count in range(1, _MOST_PASSES + 1):
         effort.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
         mean = latest.fields.values(values, points)
         sds = np.array([latest.sds(name, points) for name in problem.fields])
         sds += _RESOLUTION * np.array(frame.scales)[:, None]
-        corrected = latest.response.corrected(latest.mean).values(values, points)
-        gap = max(float(rms((corrected - mean) / sds).max()), _data_gap(latest))
+        corrected, data_gap = latest.response.corrected(latest.mean).values(values, points), _data_gap(latest)
+        gap = max(float(rms((corrected - mean) / sds).max()), data_gap)
         if before is not None:
             gap = min(gap, float(rms((mean - before) / sds).max()))
-        if DEBUG: print('gap', gap, len(latest.response.network.weights), f"{latest.error:.1e}", effort.spent, latest.log_evidence)
-        if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted:
+        if DEBUG: print('gap', gap, len(latest.response.network.weights), f"{latest.error:.1e} {latest.departure:.1e}", effort.spent, latest.log_evidence)
+        is_optional = is_anchored and data_gap < _UNSETTLED
+        if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted or (is_optional and effort.spent > limit):
             break
-        sites = latest.response.forced_sites(latest.mean)
         enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
-        network = follow(problem, latest.fields, sites, enough, rng, effort)
-        before, latest = mean, Linearisation(problem, network, sites, latest.data, latest.scales, rng)
-    return latest, gap
+        network = follow(problem, latest.fields, latest.sites, enough, rng, effort, allowance)
+        trial = Linearisation(problem, network, latest.data, latest.scales, rng, latest)
+        effort.spent += _PASS_EFFORT
+        if DEBUG: print('  trial', f"{trial.error:.1e} {trial.departure:.1e}", trial.log_evidence)
+        if is_optional and (trial.unsolved or trial.log_evidence < latest.log_evidence - _WORSE):
+            break
+        before, latest = mean, trial
+    return latest, data_gap if is_optional else gap
 
 DEBUG = False
 
@@ -83,8 +98,7 @@ def _findings(first: Linearisation, last: Linearisation, gap: float, rng: np.ran
     physics = first.response.forced(0 * first.mean).values(values, points)
     moved = dict(zip(problem.fields, rms(last.fields.values(values, points) - physics).tolist(), strict=True))
 
-    # Where the data calls for a forcing, the equations need only be solved to well within its size.
-    warnings = unsolved(last.error, 0.3 * last.departure)
+    warnings = last.unsolved
     if gap > _UNSETTLED:
         warnings.append(
             f"The fit did not settle: another pass would move it by {gap:.2g} standard deviations. "

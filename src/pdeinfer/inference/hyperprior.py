@@ -11,9 +11,7 @@ _SIZE = (1e-4, 3.0)  # of the model error, as a share of the relations' terms
 _SHARE = (0.01, 1.0)  # of that size, for each forcing
 _LENGTH = (0.05, 10.0)  # as a share of a coordinate's range
 KIND={"even":(0.01,1),"local":(1e-3,.3),"terms":(1e-3,.3)}
-FINE=("even",)
-_FINE_SHARE = (0.01, 1.0)
-_FINE_LENGTH = (0.03, 0.3)
+POW=2
 _FREE_SIZE = (0.3, 10.0)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = (0.02, 3.0)
 _NOISE = (1e-6, 2.0)  # as a share of the quantity's scale
@@ -26,7 +24,7 @@ def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     for along, length in zip(frequencies.T, lengths.T, strict=True):
         distinct, position = np.unique(along, return_inverse=True)
         if distinct.any():
-            density *= (np.where(distinct, 2, 1) / (1 + (length[:, None] * distinct) ** 2 / 3) ** 2)[:, position]
+            density *= (np.where(distinct, 2, 1) / (1 + (length[:, None] * distinct) ** 2 / (2*POW-1)) ** POW)[:, position]
     return density / (density @ 0.5 ** np.count_nonzero(frequencies, axis=1))[:, None]
 
 
@@ -44,12 +42,9 @@ class Hyperprior:
         self._parts: list[tuple[Forcing, list[int], list[int]]] = []
         if doubt:
             size, lengths = self._add(_SIZE, 1), self._add(_LENGTH, axes)
-            fine, fine_lengths = self._add(_FINE_SHARE, 1), self._add(_FINE_LENGTH, axes)
             for forcing in (f for f in forcings if f.kind != "free"):
                 own = size + self._add(KIND[forcing.kind], 1)
                 self._parts.append((forcing, own, lengths))
-                if forcing.kind in FINE:
-                    self._parts.append((forcing, own + fine, fine_lengths))
         if free := [f for f in forcings if f.kind == "free"]:
             lengths = self._add(_FREE_LENGTH, axes)
             self._parts += [(f, self._add(_FREE_SIZE, 1), lengths) for f in free]

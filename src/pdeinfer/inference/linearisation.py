@@ -1,11 +1,11 @@
 """The posterior under one linearisation, averaged over the forcing's size and smoothness and the noise."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from pdeinfer.inference.findings import rms
+from pdeinfer.inference.findings import rms, unsolved
 from pdeinfer.inference.hyperprior import Hyperprior
 from pdeinfer.inference.linear_model import LinearModel
 from pdeinfer.inference.sampler import Sample, sample
@@ -25,15 +25,17 @@ class Linearisation:
         self,
         problem: Problem,
         network: Network,
-        sites: Sequence[Site] | None,
         data: Measurements,
         scales: Mapping[str, float],
         rng: np.random.Generator,
+        before: "Linearisation | None" = None,
     ) -> None:
+        """The network solves the physics alone, or with the mean forcing of `before`."""
         self.problem, self.data, self.scales = problem, data, scales
         slots = [slot for name in data.quantities for slot in problem.quantities[name].slots]
         levelled = {slot.field for slot in slots if not any(slot.orders)}
-        self.response = NetworkResponse(problem, network, rng, levelled, sites)
+        forced = (before.sites, before.response.loads) if before else (None, None)
+        self.response = NetworkResponse(problem, network, rng, levelled, *forced)
         self._model = model = LinearModel(self.response, data, scales)
         hyperprior = Hyperprior(self.response.forcings, len(model.estimated), doubt=bool(data))
         settings = self._sample(hyperprior, rng)
@@ -53,6 +55,10 @@ class Linearisation:
         self.noise |= {name: scales[name] * np.sqrt(noises[:, i]) for i, name in enumerate(model.estimated)}
 
     @property
+    def sites(self) -> list[Site]:
+        return self.response.forced_sites(self.mean)
+
+    @property
     def error(self) -> float:
         """The scaled residual that the network leaves."""
         return math.hypot(*(forcing.error for forcing in self.response.forcings))
@@ -62,6 +68,11 @@ class Linearisation:
         """The size of the mean forcing, on the same scale."""
         own = [self.mean[forcing.columns] for forcing in self.response.forcings if forcing.kind != "free"]
         return float(np.linalg.norm(np.concatenate(own)))
+
+    @property
+    def unsolved(self) -> list[str]:
+        """Where the data calls for a forcing, the equations need only be solved to well within its size."""
+        return unsolved(self.error, 0.3 * self.departure)
 
     def sds(self, name: str, points: np.ndarray) -> np.ndarray:
         draws = self.deviations.reshape(-1, len(self.mean))[::3]

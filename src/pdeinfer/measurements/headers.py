@@ -25,4 +25,4 @@ def matching(wanted: str, headers: Sequence[str], taken: Collection[str] = ()) -
 
 
 def _loose(text: str) -> str:
-    return text.casefold().replace(" ", "").replace("[", "(").replace("]", ")")
+    return re.sub(r"[ _]", "", text.casefold()).replace("[", "(").replace("]", ")")

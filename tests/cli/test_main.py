@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pdeinfer
+from pdeinfer.cli.main import main
+
+DECAY = 'fields = ["c"]\nequations = ["c_t = -c"]\nconditions = ["c = 1 at t = 0"]\n[domain]\nt = [0, 2]\n'
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("p.toml").write_text(DECAY)
+    Path("d.csv").write_text("t,c\n0.5,0.61\n1,0.36\n1.5,0.23\n")
+
+    def run(line):
+        with pytest.raises(SystemExit) as stop:
+            main(line.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_fit_then_predict_then_plot(run):
+    status, out, err = run("fit p.toml d.csv --out r.nc --json --seed 3")
+    report = json.loads(out)
+    assert (status, bool(err), set(report["noise"])) == (0, True, {"c"})
+    expected = {"method": "prior", "converged": True, "observations": 3, "unknowns": {}, "physics_contradicted": False, "warnings": []}
+    assert {key: report[key] for key in expected} == expected
+
+    assert run("predict r.nc d.csv --out p.csv")[0] == 0
+    table = pd.read_csv("p.csv")
+    np.testing.assert_allclose(table.c, np.exp(-table.t), atol=0.01)
+    pd.testing.assert_frame_equal(table, pdeinfer.fit("p.toml", "d.csv", seed=3).predict("d.csv"))
+    assert len(run("predict r.nc --grid t=7")[1].splitlines()) == 8
+    assert run("plot r.nc --out r.png")[0] == 0
+    assert Path("r.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_problem_without_a_solution_exits_3_and_is_saved(run):
+    Path("p.toml").write_text(DECAY.replace('at t = 0"', 'at t = 0", "c = 1 at t = 2"'))
+    status, out, _ = run("solve p.toml --out r.nc")
+    assert (status, out[:13], pdeinfer.load("r.nc").converged) == (3, "NOT CONVERGED", False)
+    assert "did not converge" in run("predict r.nc --grid t=2")[2]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit none.toml d.csv --out r.nc", "cannot read the problem"),
+        ("fit d.csv p.toml --out r.nc", "not valid TOML"),
+        ("fit p.toml none.csv --out r.nc", "cannot read the table"),
+        ("fit p.toml --out r.nc", "no data is given"),
+        ("fit p.toml d.csv --out d.csv", "also an input"),
+        ("fit p.toml d*.csv --out d.csv", "also an input"),
+        ("fit p.toml d.csv --out none/r.nc", "no folder"),
+        ("fit p.toml d.csv --out .", "is a folder"),
+        ("fit p.toml d.csv --seed -1", "the seed"),
+        ("fit p.toml d.csv --method solver", "solver cannot be used"),
+        ("fit p.toml d.csv --method best", "not a method"),
+        ("fit p.toml d.csv --prior fixed,width=3", "no setting 'width'"),
+        ("fit p.toml d.csv --prior fixed,hidden=axb", "hidden is not valid"),
+        ("predict r.nc d.csv", "not a pdeinfer result"),
+        ("predict r.nc --grid t=many", "whole numbers"),
+        ("predict r.nc d.csv --set k=1", "--set cannot be used"),
+        ("report r.nc --out r.html", "report cannot be used"),
+        ("example burger", "Did you mean 'burgers'"),
+    ],
+)
+def test_bad_input_exits_2_and_touches_nothing(run, line, message):
+    Path("r.nc").write_text("earlier")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, out, err = run(line)
+    assert (status, out, len(err.splitlines())) == (2, "", 1)
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_help_imports_nothing_numerical():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "pdeinfer", "--help"], capture_output=True, text=True, check=True)
+    assert "predict" in done.stdout
+    assert not any(name in done.stderr for name in ("numpy", "sympy", "pydantic"))

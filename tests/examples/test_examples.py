@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy.io import loadmat
+
+import pdeinfer
+from pdeinfer.examples import write_out
+from pdeinfer.examples.data import cole_hopf, fin, wall_and_wake
+
+TRUTHS = {
+    "burgers": ("u", {"x": 40, "t": 20}, lambda p: cole_hopf(p.x, p.t, 0.12), 0.04),
+    "boundary-layer": ("u", {"x": 10, "y": 60}, lambda p: wall_and_wake(p.x, p.y), 0.004),
+    "fin": ("T", {"x": 50}, lambda p: fin(p.x), 1.5),
+}
+
+
+@pytest.mark.parametrize("name", pdeinfer.example())
+def test_each_example_finds_its_truth(name, tmp_path):
+    result = pdeinfer.example(name, tmp_path)
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".csv", ".nc", ".png", ".toml"]
+    assert result.converged and result.physics_contradicted
+
+    field, grid, exact, tolerance = TRUTHS[name]
+    table = result.predict(grid=grid).query("y > 0" if "y" in grid else "x == x")
+    truth = exact(table)
+    assert np.sqrt(np.mean((table[field] - truth) ** 2)) < tolerance
+    assert np.mean((table[f"{field}_low"] <= truth) & (truth <= table[f"{field}_high"])) > 0.85
+
+
+def test_an_edited_example_is_not_overwritten(tmp_path):
+    write_out("fin", tmp_path).write_text("mine")
+    with pytest.raises(pdeinfer.InputError, match="differs"):
+        pdeinfer.example("fin", tmp_path)
+    assert (tmp_path / "fin.toml").read_text() == "mine"
+
+
+def test_cole_hopf_matches_the_published_solution(shared_data):
+    published = loadmat(shared_data / "burgers/burgers_shock.mat")
+    x, t = (a.ravel() for a in np.meshgrid(published["x"], published["t"], indexing="ij"))
+    np.testing.assert_allclose(cole_hopf(x, t, 0.01 / np.pi), published["usol"].ravel(), atol=1e-9)

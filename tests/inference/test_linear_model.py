@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from pdeinfer.inference.linear_model import LinearModel
+from pdeinfer.measurements.table import Measurements, Readings
+from pdeinfer.response import Forcing
+
+
+class Cosines:
+    forcings = (Forcing("even", 0, slice(0, 6), np.arange(6.0)[:, None]),)
+
+    def of(self, name, points):
+        yield slice(None), points[:, 0], np.cos(points * np.arange(6))
+
+
+@pytest.mark.parametrize("rows", [4, 900])
+def test_it_agrees_with_the_textbook_formulas(rows):
+    rng = np.random.default_rng(0)
+    points, values = rng.uniform(0, 3, (rows, 1)), rng.normal(size=rows)
+    known = np.where(np.arange(rows) % 2, 0.8, np.nan)
+    model = LinearModel(Cosines(), Measurements({"u": Readings(points, values, known)}), {"u": 2.0})
+    variances, noises = rng.uniform(0.1, 1, (2, 6)), np.array([[0.2], [0.3]])
+
+    _, unforced, design = next(Cosines().of("u", points))
+    covariances = [design * v @ design.T + np.diag(np.nan_to_num(known**2, nan=4 * n[0])) for v, n in zip(variances, noises, strict=True)]
+    expected = [stats.multivariate_normal.logpdf(values, unforced, covariance) for covariance in covariances]
+    np.testing.assert_allclose(np.diff(model.log_likelihood(variances, noises)), np.diff(expected), rtol=1e-6)
+
+    gain = variances[0, :, None] * np.linalg.solve(covariances[0], design).T
+    mean, draws = model.posterior(variances[0], noises[0], 4000, rng)
+    np.testing.assert_allclose(mean, gain @ (values - unforced), atol=1e-7)
+    np.testing.assert_allclose(draws.var(axis=0), variances[0] * (1 - np.diag(gain @ design)), rtol=4 * np.sqrt(2 / 4000))

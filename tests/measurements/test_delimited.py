@@ -1,0 +1,122 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pdeinfer import InputError, Problem
+from pdeinfer.measurements import delimited
+from pdeinfer.measurements.gather import gather
+
+ENTRIES = {"fields": "u", "equations": "u_x = 0", "domain": {"x": [0, 5000]}}
+EXPECTED = [[0.5, -0.25], [1.125, 2.0], [1234.5, 0.003]]
+
+
+def read(tmp_path, text, **entries):
+    (tmp_path / "d.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    rows = gather(Problem(**{**ENTRIES, **entries}), tmp_path / "d.csv").quantities["u"]
+    return np.column_stack([rows.points, rows.values])
+
+
+SAME = {
+    "clean": "x,u\n0.5,-0.25\n1.125,2\n1234.5,3e-3\n",
+    "windows": "\ufeffx,u\r\n0.5,-0.25\r\n1.125,2\r\n1234.5,3e-3",
+    "old mac": "x,u\r0.5,-0.25\r1.125,2\r1234.5,3e-3\r",
+    "semicolons and decimal commas": "x;u\n0,5;-0,25\n1,125;2\n1.234,5;3,0E-3\n",
+    "quoted decimal commas": 'x,u\n"0,5","-0,25"\n"1,125",2\n"1234,5","0,003"\n',
+    "spaces and decimal commas": "x u\n0,5 -0,25\n1,125 2\n1234,5 0,003\n",
+    "thousands": 'x,u\n0.5,-0.25\n1.125,2\n"1,234.5",0.003\n',
+    "tabs and labels": "run\tx\tu\nrun 1\t0.5\t-0.25\nrun 2\t1.125\t2\nrun 2\t1234.5\t0.003\n",
+    "lined up with tabs": "x\t\tu\n0.5\t\t-0.25\n1.125\t\t2\n1234.50000\t0.003\n",
+    "lined up with spaces": "  x (m)   u (m/s)\n  0.5    -0.25\n  1.125   2\n\n1234.5  3.0D-03  \n",
+    "padded": " X , U \n 0.5 , \u22120.25\n1.125 , 2\n1234.5 , 0.003\n",
+    "titles": "Run 12, 3 March\nRate,100\n\nx,u\n0.5,-0.25\n1.125,2\n1234.5,0.003\n\nEnd of run 12\n",
+    "header in a comment": "# x is the distance\n# x (m), u (m/s)\n0.5 -0.25\n1.125 2\n1234.5 0.003\n",
+    "comments": "% made by hand\nx,u\n0.5,-0.25 # first\n#9,9\n1.125,2\n1234.5,0.003\n",
+    "empty rows and cells": ",,\nx,u,\n0.5,-0.25,\n,,\n7,,\n8,#N/A,\n9,nan,\n\n1.125,2,\n1234.5,0.003,\n",
+    "a row of units": "x,u\nm,m/s\n0.5,-0.25\n1.125,2\n1234.5,0.003\n",
+    "files joined": "x,u\n0.5,-0.25\nx,u\n1.125,2\n1234.5,0.003\n",
+    "an index column": ",x,u\n0,0.5,-0.25\n1,1.125,2\n2,1234.5,0.003\n",
+    "excel's hint": "sep=;\nx;u\n0.5;-0.25\n1.125;2\n1234.5;0.003\n",
+    "a title in another encoding": "20 °C\nx,u\n0.5,-0.25\n1.125,2\n1234.5,0.003\n".encode("cp1252"),
+    "a number in the header": "x,u,100\n0.5,-0.25,1\n1.125,2,1\n1234.5,0.003,1\n",
+    "first row unmeasured": "x,u\n3,\n4,NA\n0.5,-0.25\n1.125,2\n1234.5,0.003\n",
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_files_as_people_save_them(tmp_path, name):
+    np.testing.assert_allclose(read(tmp_path, SAME[name]), EXPECTED)
+
+
+@pytest.mark.parametrize("top", ["", "Probe 7\n", "Rate,100\nwhere,what\n", "# a b\n"])
+def test_columns_by_position_lose_no_row(tmp_path, top):
+    table = read(tmp_path, top + "-0.25,0.5\n2,1.125\n0.003,1234.5\n", data={"columns": {"x": 2, "u": 1}})
+    np.testing.assert_allclose(table, EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no rows of numbers"),
+        ("x,u\n", "no rows of numbers"),
+        ("x,u\n1,2\n\n3,4..5\n", "line 4: 'u' holds '4..5'"),
+        ("x,u\n1,2\n3,inf\n", "line 3.*no measurement"),
+        ("x,u\n1,2\n,4\n", "line 3: x is empty"),
+        ("x,u\n1,2\nMean,4\n", "line 3.*'Mean'"),
+        ("x,u\n0,5,1,5\n", "line 2.*Decimal commas"),
+        ("x,u\n" + "1,2\n" * 700 + "1,2,3,4,5,6,7\n", "line 702.*more cells"),
+        ('x,u\n"1,234",2\n', "line 2.*thousands"),
+        ("x;u\n1.234;0,5\n", "line 2.*thousands"),
+        ("x v u\n1 2 3\n4 5\n6 7 8\n", "line 3.*fewer than 3 cells"),
+        ("x,u,u\n1,2,3\n", "columns 2 and 3 could both be u"),
+        ("1,2\n3,4\n", "no header"),
+        ("x,speed\n1,2\n", "no column for u.*'speed'"),
+        ('x,u\n1,"2\n3,4\n', "quotation mark"),
+        ("x,u\n1,2\n".encode("utf-16"), "not UTF-8"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_doubt_gives_a_message_and_no_guess(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_BYTES", 10)
+    with pytest.raises(InputError, match="over the limit"):
+        read(tmp_path, SAME["clean"])
+
+
+@given(
+    st.lists(st.tuples(st.floats(0, 5000), st.floats(-1e9, 1e9)), min_size=1, max_size=6),
+    st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), ("  ", "."), ("|", ".")]),
+    st.sampled_from(["", "A title\n\n", "# note 1\n"]),
+    st.sampled_from([".6e", ".5f"]),
+)
+def test_random_tables_come_back(tmp_path_factory, rows, marks, title, layout):
+    cells = [[format(value, layout) for value in row] for row in rows]
+    text = title + "\n".join(marks[0].join(row).replace(".", marks[1]) for row in [["x", "u"], *cells])
+    np.testing.assert_allclose(read(tmp_path_factory.getbasetemp(), text), np.array(cells, dtype=float), atol=1e-300)
+
+
+@given(st.text('01.,;\t \n"#xu-e', max_size=40))
+def test_random_text_is_read_or_refused(tmp_path_factory, text):
+    try:
+        assert np.isfinite(read(tmp_path_factory.getbasetemp(), "x,u\n" + text)).all()
+    except InputError as error:
+        assert "d.csv" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("path", "x", "u", "rows", "first"),
+    [
+        ("pumping-test/piezometer_h30.txt", "time (min)", "head (m)", 34, [0.1, -0.04]),
+        ("wall-profiles/TBLData.txt", "y+", "U+", 513, [0, 0]),
+        ("wall-profiles/Re2000.prof", "y+", "U+", 317, [0, 0]),
+        ("wall-profiles/RoughWallData.txt", "y", "U", 42, [0.1, 1.063471]),
+        ("cavity/ghia_et_al_1982_lid_driven_cavity.dat", 1, 2, 17, [0, 0]),
+    ],
+)
+def test_real_files(shared_data, tmp_path, path, x, u, rows, first):
+    table = read(tmp_path, (shared_data / path).read_bytes(), data={"columns": {"x": x, "u": u}})
+    assert (len(table), table[0].tolist()) == (rows, first)

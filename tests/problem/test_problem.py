@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import pytest
+
+from pdeinfer import InputError, Problem
+
+PROBLEMS = sorted((Path(__file__).parents[2] / "problems").glob("*.toml"))
+HEAT = """fields = ["u"]
+equations = ["u_t = k*u_xx"]
+conditions = ["u = 0 at x = 0"]
+
+[domain]
+x = [0, "2*L"]
+t = [0, 1]
+
+[constants]
+k = 0.1
+L = 0.5
+"""
+
+
+def read(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "p.toml").write_bytes(text.encode(encoding))
+    return Problem.from_file(tmp_path / "p.toml")
+
+
+def test_every_problem_file_loads_and_can_be_rebuilt():
+    assert len(PROBLEMS) == 7
+    for problem in map(Problem.from_file, PROBLEMS):
+        again = Problem(**problem.to_dict())
+        assert [r.residual for r in again.relations] == [r.residual for r in problem.relations]
+        assert (again.sources, again.unknowns) == (problem.sources, problem.unknowns)
+
+
+def test_a_file_saved_on_windows_loads(tmp_path):
+    assert read(tmp_path, HEAT.replace("\n", "\r\n"), "utf-8-sig").domain == {"x": (0, 1), "t": (0, 1)}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("k*u_xx", "kk*u_xx", "line 2.*'kk' is not declared.*Add it"),
+        ("k*u_xx", "k*u_yy", "line 2.*u_yy.*coordinates"),
+        ("k*u_xx", "k*u_xxxxx", "line 2.*higher order"),
+        ("u_t = k", "u_t + k", "line 2.*one = sign"),
+        ("at x = 0", "at x = 0.5", "line 3.*not on the boundary. Use x = 0 or x = 1"),
+        ("at x = 0", "at z = 0", "line 3.*not a coordinate"),
+        ("k = 0.1", 'k = "10**400"', "line 10.*overflows"),
+        ("k = 0.1", "k = 1e999", "line 10.*overflows"),
+        ("k = 0.1", 'k = "2*k"', "through itself"),
+        ("k = 0.1", "k = 0,1", "not valid TOML.*line 10"),
+        ("t = [0, 1]", "t = [1, 0]", "line 7.*low end first"),
+        ("conditions", "condition", "Did you mean 'conditions'"),
+        ('["u"]', '["u", "v"]', "'v'.*no equation"),
+    ],
+)
+def test_errors_name_the_line_and_the_cure(tmp_path, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path, HEAT.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (HEAT + '[tables]\nI = { path = "a.csv", of = ["t"] }', r"\[tables\]"),
+        (HEAT + '[holes]\nh = "x < 0.1"', r"\[holes\]"),
+        (HEAT + '[unknowns]\nD = { of = ["x"] }', "unknown function"),
+        (HEAT + '[define]\nm = "integral(u, x)"', "integral"),
+        (HEAT + '[[data]]\nexperiment = "one"', "experiment"),
+        (HEAT + '[[data]]\nnoise = { u = "0.1*u" }', "Noise given as a formula"),
+        (HEAT.replace("k*u_xx", "dirac(t - 0.5)"), "dirac"),
+        (HEAT.replace("k*u_xx", "diff(where(x < 0.5, 1, 9)*u_x, x)"), "jump in a material"),
+    ],
+)
+def test_what_is_not_built_is_refused_by_name(tmp_path, text, name):
+    with pytest.raises(InputError, match=f"{name}.* cannot be used in this version"):
+        read(tmp_path, text)

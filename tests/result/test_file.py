@@ -1,0 +1,45 @@
+import h5netcdf
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import pdeinfer
+from pdeinfer import InputError
+
+
+@pytest.fixture
+def saved(decay_fit, tmp_path):
+    decay_fit.save(tmp_path / "r.nc")
+    return tmp_path / "r.nc"
+
+
+def test_a_result_opens_whole(decay_fit, saved):
+    again = pdeinfer.load(saved)
+    assert (again.to_dict(), repr(again)) == (decay_fit.to_dict(), repr(decay_fit))
+    np.testing.assert_equal(vars(again.data.quantities["c"]), vars(decay_fit.data.quantities["c"]))
+    pd.testing.assert_frame_equal(again.predict(grid={"t": 30}), decay_fit.predict(grid={"t": 30}))
+
+
+def test_xarray_sees_the_fields(decay_fit, saved):
+    with xr.open_dataset(saved) as dataset:
+        assert (dataset.attrs["format_version"], dataset.t.attrs["units"]) == (1, "s")
+        np.testing.assert_allclose(dataset.c, decay_fit.predict({"t": dataset.t.values}).c)
+    with xr.open_datatree(saved) as tree:
+        assert len(tree["data-0/values"]) == 20
+
+
+def test_a_newer_format_is_refused(saved):
+    with h5netcdf.File(saved, "a") as file:
+        file.attrs["format_version"] = 99
+    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
+        pdeinfer.load(saved)
+
+
+def test_damage_is_noticed(decay_fit, saved):
+    whole = saved.read_bytes()
+    at = whole.index(decay_fit.posterior.tangent.shift[:4].tobytes())
+    for broken in (b"", b"t,c\n1,2\n", whole[: len(whole) // 2], whole[:at] + b"12345678" + whole[at + 8 :]):
+        saved.write_bytes(broken)
+        with pytest.raises(InputError, match="not a pdeinfer result"):
+            pdeinfer.load(saved)
