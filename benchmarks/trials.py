@@ -33,7 +33,9 @@ def _tunnel_field(path):
 def tunnel(layout, seed, path=TUNNEL_FIELD):
     field, rng, (each, lowest) = _tunnel_field(path), np.random.default_rng(seed), LAYOUTS[layout]
     columns = rng.choice(field.x.unique(), 5, replace=False)
-    data = pd.concat(field[(field.x == x) & (field.y > lowest)].sample(each, random_state=rng) for x in columns)
+    data = pd.concat(
+        field[(field.x == x) & (field.y > lowest)].sample(each, random_state=rng) for x in columns
+    )
     return Trial(ROOT / "problems/water-tunnel.toml", data, field, "u_obs")
 
 

@@ -40,4 +40,6 @@ def decay():
 def decay_fit(decay):
     """The truth decays at the rate 0.7, and not 0.4."""
     t = np.linspace(0.2, 4.8, 20)
-    return pdeinfer.fit(decay, {"t": t, "c": 2 * np.exp(-0.7 * t) + np.random.default_rng(1).normal(0, 0.02, 20)})
+    return pdeinfer.fit(
+        decay, {"t": t, "c": 2 * np.exp(-0.7 * t) + np.random.default_rng(1).normal(0, 0.02, 20)}
+    )

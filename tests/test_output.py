@@ -4,7 +4,9 @@ from pdeinfer import InputError
 from pdeinfer.output import replacing
 
 
-@pytest.mark.parametrize(("raised", "seen"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space left"), InputError)])
+@pytest.mark.parametrize(
+    ("raised", "seen"), [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space left"), InputError)]
+)
 def test_a_failure_leaves_the_earlier_file_and_nothing_else(tmp_path, raised, seen):
     (tmp_path / "r.nc").write_text("earlier")
     with pytest.raises(seen), replacing(tmp_path / "r.nc") as draft:

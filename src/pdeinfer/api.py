@@ -55,20 +55,29 @@ def fit(
     return _run(problem, gather(problem, data), prior, "prior", reason, seed, progress, started)
 
 
-def solve(problem: Problem | Where, *, method: str = "auto", seed: int = 0, progress: Progress | None = None) -> "Result":
+def solve(
+    problem: Problem | Where, *, method: str = "auto", seed: int = 0, progress: Progress | None = None
+) -> "Result":
     """Solve the physics alone, with any unknowns at their guesses. The bands show the numerical error."""
     started, problem = time.perf_counter(), _problem(problem, seed)
     _check_method(method, built=("auto", "pinn"), planned=("solver",))
-    guesses = {name: unknown.guess if unknown.guess is not None else math.nan for name, unknown in problem.unknowns.items()}
+    guesses = {
+        name: unknown.guess if unknown.guess is not None else math.nan
+        for name, unknown in problem.unknowns.items()
+    }
     if lacking := [name for name, guess in guesses.items() if math.isnan(guess)]:
         raise InputError(f"solve needs a value for {lacking[0]}. Give it a guess, or move it to [constants].")
 
     from pdeinfer.measurements.table import Measurements
 
     values = ", ".join(f"{name} = {guess:g}" for name, guess in guesses.items())
-    nothing = Measurements(warnings=(f"The unknowns were set to their guesses: {values}.",) if guesses else ())
+    nothing = Measurements(
+        warnings=(f"The unknowns were set to their guesses: {values}.",) if guesses else ()
+    )
     problem = problem.with_constants(guesses) if guesses else problem
-    return _run(problem, nothing, None, "pinn", "A network was trained on the physics alone.", seed, progress, started)
+    return _run(
+        problem, nothing, None, "pinn", "A network was trained on the physics alone.", seed, progress, started
+    )
 
 
 def load(path: Where) -> "Result":
@@ -79,7 +88,9 @@ def load(path: Where) -> "Result":
     return Result(**vars(read(path)))
 
 
-def example(name: str | None = None, out: Where | None = None, *, progress: Progress | None = None) -> "Result | dict[str, str]":
+def example(
+    name: str | None = None, out: Where | None = None, *, progress: Progress | None = None
+) -> "Result | dict[str, str]":
     """Write an example's problem and data into the folder `out`, fit it, and save the result and a picture.
 
     The folder is named after the example by default. Without a name, return each example's description.
@@ -99,7 +110,9 @@ def _problem(problem: Problem | Where, seed: int) -> Problem:
     if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
         raise InputError(f"the seed is {quoted(seed)}. Give a whole number from 0 to 2^63 - 1.")
     if not isinstance(problem, Problem | str | PathLike):
-        raise InputError(f"a {type(problem).__name__} is not a problem. Give a Problem, or the path of its file.")
+        raise InputError(
+            f"a {type(problem).__name__} is not a problem. Give a Problem, or the path of its file."
+        )
     return problem if isinstance(problem, Problem) else Problem.from_file(problem)
 
 
@@ -134,4 +147,6 @@ def _run(
 
         posterior, findings = variational.infer(problem, data, prior, rng, effort)
     settings = {} if prior is None else {**asdict(prior), "hidden": list(prior.hidden)}
-    return Result(problem, data, posterior, findings, method, reason, settings, int(seed), time.perf_counter() - started)
+    return Result(
+        problem, data, posterior, findings, method, reason, settings, int(seed), time.perf_counter() - started
+    )

@@ -38,6 +38,8 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}. Free some space, or choose another place.") from None
+        raise InputError(
+            f"cannot write {path}: {error.strerror}. Free some space, or choose another place."
+        ) from None
     finally:
         draft.unlink(missing_ok=True)

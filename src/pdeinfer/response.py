@@ -13,7 +13,7 @@ Kind = Literal["even", "local", "terms", "free"]
 class Forcing:
     """A function, as a sum of shapes whose amplitudes are consecutive columns of the response.
 
-    - "even": waves of one size everywhere, added to the equation or condition at `index` in the problem's relations.
+    - "even": waves of one size everywhere, added to the problem's relation at `index`.
     - "local": waves that crowd into thin layers, and follow the size of the relation's terms.
     - "terms": the terms of that relation, as if their coefficients were wrong.
     - "free": waves that guess at the field at `index`, and count only where the physics leaves it open.

@@ -31,7 +31,14 @@ def test_fit_then_predict_then_plot(run):
     status, out, err = run("fit p.toml d.csv --out r.nc --json --seed 3")
     report = json.loads(out)
     assert (status, bool(err), set(report["noise"])) == (0, True, {"c"})
-    expected = {"method": "prior", "converged": True, "observations": 3, "unknowns": {}, "physics_contradicted": False, "warnings": []}
+    expected = {
+        "method": "prior",
+        "converged": True,
+        "observations": 3,
+        "unknowns": {},
+        "physics_contradicted": False,
+        "warnings": [],
+    }
     assert {key: report[key] for key in expected} == expected
 
     assert run("predict r.nc d.csv --out p.csv")[0] == 0
@@ -83,6 +90,11 @@ def test_bad_input_exits_2_and_touches_nothing(run, line, message):
 
 
 def test_help_imports_nothing_numerical():
-    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "pdeinfer", "--help"], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "pdeinfer", "--help"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert "predict" in done.stdout
     assert not any(name in done.stderr for name in ("numpy", "sympy", "pydantic"))

@@ -23,11 +23,16 @@ def test_it_agrees_with_the_textbook_formulas(rows):
     variances, noises = rng.uniform(0.1, 1, (2, 6)), np.array([[0.2], [0.3]])
 
     _, unforced, design = next(Cosines().of("u", points))
-    covariances = [design * v @ design.T + np.diag(np.nan_to_num(known**2, nan=4 * n[0])) for v, n in zip(variances, noises, strict=True)]
+    covariances = [
+        design * v @ design.T + np.diag(np.nan_to_num(known**2, nan=4 * n[0]))
+        for v, n in zip(variances, noises, strict=True)
+    ]
     expected = [stats.multivariate_normal.logpdf(values, unforced, covariance) for covariance in covariances]
     np.testing.assert_allclose(np.diff(model.log_likelihood(variances, noises)), np.diff(expected), rtol=1e-6)
 
     gain = variances[0, :, None] * np.linalg.solve(covariances[0], design).T
     mean, draws = model.posterior(variances[0], noises[0], 4000, rng)
     np.testing.assert_allclose(mean, gain @ (values - unforced), atol=1e-7)
-    np.testing.assert_allclose(draws.var(axis=0), variances[0] * (1 - np.diag(gain @ design)), rtol=4 * np.sqrt(2 / 4000))
+    np.testing.assert_allclose(
+        draws.var(axis=0), variances[0] * (1 - np.diag(gain @ design)), rtol=4 * np.sqrt(2 / 4000)
+    )

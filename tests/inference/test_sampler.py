@@ -17,4 +17,6 @@ def test_the_conjugate_posterior_and_evidence_are_found(noise):
     error = 4 / np.sqrt(count / 2)
     np.testing.assert_allclose((found.particles.mean(axis=0) - mean) / sd, 0, atol=error)
     np.testing.assert_allclose(found.particles.std(axis=0) / sd, 1, atol=error)
-    assert found.log_evidence == pytest.approx(stats.norm.logpdf(seen, 0, np.hypot(1, noise)).sum(), abs=error)
+    assert found.log_evidence == pytest.approx(
+        stats.norm.logpdf(seen, 0, np.hypot(1, noise)).sum(), abs=error
+    )

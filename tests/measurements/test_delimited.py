@@ -39,6 +39,8 @@ SAME = {
     "excel's hint": "sep=;\nx;u\n0.5;-0.25\n1.125;2\n1234.5;0.003\n",
     "a title in another encoding": "20 °C\nx,u\n0.5,-0.25\n1.125,2\n1234.5,0.003\n".encode("cp1252"),
     "a number in the header": "x,u,100\n0.5,-0.25,1\n1.125,2,1\n1234.5,0.003,1\n",
+    "labels": "x,u,label\n1,,a\n0.5,-0.25,b\n1.125,2,c\n1234.5,0.003,d\n",
+    "a hash in a label": "label,x,u\nrun # 1,0.5,-0.25\nrun # 2,1.125,2\nrun # 3,1234.5,0.003\n",
     "first row unmeasured": "x,u\n3,\n4,NA\n0.5,-0.25\n1.125,2\n1234.5,0.003\n",
 }
 
@@ -81,6 +83,11 @@ def test_doubt_gives_a_message_and_no_guess(tmp_path, text, message):
         read(tmp_path, text)
 
 
+def test_a_mistyped_first_row_is_not_taken_for_a_title(tmp_path):
+    with pytest.raises(InputError, match="line 1"):
+        read(tmp_path, "0.5x,1\n2,3\n4,5\n", data={"columns": {"x": 1, "u": 2}})
+
+
 def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "MAX_BYTES", 10)
     with pytest.raises(InputError, match="over the limit"):
@@ -96,7 +103,9 @@ def test_a_file_over_the_limit_is_refused(tmp_path, monkeypatch):
 def test_random_tables_come_back(tmp_path_factory, rows, marks, title, layout):
     cells = [[format(value, layout) for value in row] for row in rows]
     text = title + "\n".join(marks[0].join(row).replace(".", marks[1]) for row in [["x", "u"], *cells])
-    np.testing.assert_allclose(read(tmp_path_factory.getbasetemp(), text), np.array(cells, dtype=float), atol=1e-300)
+    np.testing.assert_allclose(
+        read(tmp_path_factory.getbasetemp(), text), np.array(cells, dtype=float), atol=1e-300
+    )
 
 
 @given(st.text('01.,;\t \n"#xu-e', max_size=40))

@@ -9,7 +9,9 @@ from pdeinfer.measurements.gather import gather
 
 def heat(**entries):
     domain = {"x": [0, "2*pi"], "t": [0, 100]}
-    return Problem(fields="T", equations="T_t = T_xx", domain=domain, define={"q": "-T_x", "eta": "x/2"}, **entries)
+    return Problem(
+        fields="T", equations="T_t = T_xx", domain=domain, define={"q": "-T_x", "eta": "x/2"}, **entries
+    )
 
 
 def rows_of(data, name="T"):
@@ -23,7 +25,16 @@ def test_every_kind_of_table_gives_the_same_rows():
     grid = frame.set_index(["t", "x"]).to_xarray().transpose("x", "t")
     masked = {**columns, "T": np.ma.masked_equal([10, 11, -999, 13], -999)}
     scattered = xr.Dataset({name: ("n", values) for name, values in columns.items()})
-    for table in (columns, masked, frame, frame.set_index("t"), grid, grid["T"], scattered, [frame[:1], frame[1:]]):
+    for table in (
+        columns,
+        masked,
+        frame,
+        frame.set_index("t"),
+        grid,
+        grid["T"],
+        scattered,
+        [frame[:1], frame[1:]],
+    ):
         assert rows_of(gather(heat(), table)) == [[1, 5, 10], [1, 6, 11], [2, 6, 13]]
 
 
@@ -35,7 +46,14 @@ def test_a_variable_is_not_repeated_along_dimensions_that_it_lacks():
 
 
 def test_each_quantity_has_its_own_cells_and_noise():
-    table = {"x": [1, 2, 3], "t": 0, "T": [7, None, 9], "T_sd": [0.5, None, None], "q": [None, 3, 4], "eta": 1}
+    table = {
+        "x": [1, 2, 3],
+        "t": 0,
+        "T": [7, None, 9],
+        "T_sd": [0.5, None, None],
+        "q": [None, 3, 4],
+        "eta": 1,
+    }
     data = gather(heat(data={"noise": {"T": 0.1}}), table)
     assert list(data.quantities) == ["T", "q"]
     assert (rows_of(data, "q"), data.quantities["T"].sd.tolist()) == ([[2, 0, 3], [3, 0, 4]], [0.5, 0.1])
@@ -49,19 +67,27 @@ def test_letter_case_never_confuses_two_names():
 
 
 def test_columns_scale_shift_and_fill():
-    columns = {"x": {"value": "pi"}, "t": {"from": 1, "scale": 60}, "T": {"from": "raw", "scale": -2, "offset": 5}}
+    columns = {
+        "x": {"value": "pi"},
+        "t": {"from": 1, "scale": 60},
+        "T": {"from": "raw", "scale": -2, "offset": 5},
+    }
     data = gather(heat(data={"columns": columns}), {"minutes": [1], "raw": [3], "raw_sd": [0.1]})
     assert (rows_of(data), data.quantities["T"].sd.tolist()) == ([[np.pi, 60, -1]], [0.2])
 
 
 def test_units_in_headers_are_converted():
     problem = heat(units={"x": "m", "t": "s", "T": "K", "q": "K/m"})
-    data = gather(problem, {"x [mm]": [500], "t (min)": [1], "T [°C]": [20], "T_sd": [0.5], "q [K mm-1]": [2]})
+    data = gather(
+        problem, {"x [mm]": [500], "t (min)": [1], "T [°C]": [20], "T_sd": [0.5], "q [K mm-1]": [2]}
+    )
     np.testing.assert_allclose([*rows_of(data), *rows_of(data, "q")], [[0.5, 60, 293.15], [0.5, 60, 2000]])
     np.testing.assert_allclose(data.quantities["T"].sd, 0.5)
 
 
-@pytest.mark.parametrize("unit", ["kg", "furlongs per", "m**9**9**9", "m^9^9^9", "(((m^9)^9)^9)^9", "9**9**9"])
+@pytest.mark.parametrize(
+    "unit", ["kg", "furlongs per", "m**9**9**9", "m^9^9^9", "(((m^9)^9)^9)^9", "9**9**9"]
+)
 def test_a_unit_that_does_not_convert_is_refused(unit):
     with pytest.raises(InputError, match="Mend the header"):
         gather(heat(units={"x": "m"}), {f"x [{unit}]": [1], "t": [1], "T": [1]})
@@ -84,7 +110,9 @@ def test_tables_in_different_units_are_not_mixed():
 )
 def test_timestamps_count_from_the_origin(stamps):
     problem = heat(units={"t": "day"}, data={"columns": {"t": {"from": "when", "origin": "2026-03-01"}}})
-    np.testing.assert_allclose(gather(problem, {"x": 1, "when": stamps, "T": 1}).quantities["T"].points[:, 1], [0.25, 13])
+    np.testing.assert_allclose(
+        gather(problem, {"x": 1, "when": stamps, "T": 1}).quantities["T"].points[:, 1], [0.25, 13]
+    )
 
 
 def test_a_date_that_reads_two_ways_is_refused():

@@ -16,7 +16,9 @@ POINTS = np.random.default_rng(0).uniform([1.1, 0], [2.9, 0.5], (6, 2))
 
 
 def formula(text):
-    problem = Problem(fields=["u", "v"], equations=["u = v"], domain={"x": [1, 3], "y": [0, 0.5]}, define={"f": text})
+    problem = Problem(
+        fields=["u", "v"], equations=["u = v"], domain={"x": [1, 3], "y": [0, 0.5]}, define={"f": text}
+    )
     return problem.quantities["f"]
 
 
@@ -24,13 +26,22 @@ def formula(text):
 def tangent():
     rng = np.random.default_rng(1)
     network = new_network(FRAME, (5, 4), rng)
-    plain = Tangent.of(network.with_weights(0.6 * rng.normal(size=len(network.weights))), Modes.lowest(FRAME, 12))
+    plain = Tangent.of(
+        network.with_weights(0.6 * rng.normal(size=len(network.weights))), Modes.lowest(FRAME, 12)
+    )
     return plain.shifted(0.1 * rng.normal(size=len(plain.shift)))
 
 
 @pytest.mark.parametrize(
     ("lower", "higher", "axis"),
-    [("u", "u_x", 0), ("v", "v_y", 1), ("u_x", "u_xy", 1), ("v_xx", "v_xxx", 0), ("u_xxx", "u_xxxx", 0), ("v_xyy", "v_xxyy", 0)],
+    [
+        ("u", "u_x", 0),
+        ("v", "v_y", 1),
+        ("u_x", "u_xy", 1),
+        ("v_xx", "v_xxx", 0),
+        ("u_xxx", "u_xxxx", 0),
+        ("v_xyy", "v_xxyy", 0),
+    ],
 )
 def test_each_derivative_is_the_slope_of_the_one_below(tangent, lower, higher, axis):
     step = 1e-6 * np.eye(2)[axis]
@@ -44,14 +55,20 @@ def test_the_jacobian_agrees_with_automatic_differentiation(tangent):
     network, residual = tangent.network, formula("u*v_x + sin(u)*v_xxyy - x*u_yy")
     probe = Probe.at(FRAME, POINTS, residual.slots)
     with jax.enable_x64(True):
-        by_jax = jax.jit(jax.jacfwd(lambda w: residual(POINTS, probe.read(network.with_weights(w).outputs(probe, jnp)), jnp)))(network.weights)
+        by_jax = jax.jit(
+            jax.jacfwd(
+                lambda w: residual(POINTS, probe.read(network.with_weights(w).outputs(probe, jnp)), jnp)
+            )
+        )(network.weights)
     *_, gradient = next(Tangent.of(network, tangent.modes).rows([residual], POINTS))
     np.testing.assert_allclose(gradient[:, : len(network.weights)], by_jax, rtol=1e-8, atol=1e-8)
 
 
 def test_periodicity_is_built_in(tangent):
     formulas = [formula("u"), formula("v_yy")]
-    np.testing.assert_allclose(tangent.values(formulas, POINTS), tangent.values(formulas, POINTS + np.array([0, 0.5])))
+    np.testing.assert_allclose(
+        tangent.values(formulas, POINTS), tangent.values(formulas, POINTS + np.array([0, 0.5]))
+    )
 
 
 def test_growing_keeps_the_function(tangent):

@@ -7,7 +7,12 @@ from pdeinfer.network.training import Effort
 
 
 def test_the_response_to_a_forcing_is_that_of_the_greens_function():
-    problem = Problem(fields="u", equations="u_xx = 2", conditions=["u = 0 at x = 0", "u = 1 at x = 1"], domain={"x": [0, 1]})
+    problem = Problem(
+        fields="u",
+        equations="u_xx = 2",
+        conditions=["u = 0 at x = 0", "u = 1 at x = 1"],
+        domain={"x": [0, 1]},
+    )
     rng = np.random.default_rng(0)
     response = NetworkResponse(problem, calibrate(problem, 1e-4, rng, Effort()).network, rng)
     amplitudes = np.zeros(response.forcings[-1].columns.stop)

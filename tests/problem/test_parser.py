@@ -10,7 +10,13 @@ from pdeinfer.problem import Slot
 
 
 def value_of(text, x=0.3, **constants):
-    problem = Problem(fields="u", equations="u_x = 0", domain={"x": [0, 1]}, constants=constants, define={"f": f"u + ({text})"})
+    problem = Problem(
+        fields="u",
+        equations="u_x = 0",
+        domain={"x": [0, 1]},
+        constants=constants,
+        define={"f": f"u + ({text})"},
+    )
     return problem.quantities["f"](np.array([[x]]), {Slot(0, (0,)): np.zeros(1)})[0]
 
 
@@ -40,7 +46,23 @@ def test_a_declared_name_wins(name):
 
 @pytest.mark.parametrize(
     "text",
-    ["__import__('os').getcwd()", "x.real", "[x]", "x if x else 1", "lambda: 1", "x; 1", "2x", "x // 2", "open(x)", "9**9**9", "1e999", "1/0", "sqrt(-1)", "(" * 300 + "x" + ")" * 300, "-" * 500 + "x"],
+    [
+        "__import__('os').getcwd()",
+        "x.real",
+        "[x]",
+        "x if x else 1",
+        "lambda: 1",
+        "x; 1",
+        "2x",
+        "x // 2",
+        "open(x)",
+        "9**9**9",
+        "1e999",
+        "1/0",
+        "sqrt(-1)",
+        "(" * 300 + "x" + ")" * 300,
+        "-" * 500 + "x",
+    ],
 )
 def test_anything_but_finite_arithmetic_is_refused(text):
     with pytest.raises(InputError):

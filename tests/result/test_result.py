@@ -38,7 +38,11 @@ def test_a_line_plot_shows_mean_bands_and_data(decay_fit, tmp_path):
 
 def test_a_plane_plot_and_a_grid_keep_their_axes_apart():
     conditions = ["u = x at t = 0"]
-    result = pdeinfer.solve(pdeinfer.Problem(fields="u", equations="u_t = 10", conditions=conditions, domain={"t": [0, 1], "x": [0, 2]}))
+    result = pdeinfer.solve(
+        pdeinfer.Problem(
+            fields="u", equations="u_t = 10", conditions=conditions, domain={"t": [0, 1], "x": [0, 2]}
+        )
+    )
     table = result.predict(grid={"x": 2, "t": 3})
     np.testing.assert_allclose(table.u, [0, 5, 10, 2, 7, 12], atol=1e-3)
     mesh = result.plot().axes[0].collections[0]

@@ -38,8 +38,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in pla
 @app.command()
 def fit(
     problem: ProblemPath,
-    data: Annotated[list[Path] | None, typer.Argument(metavar="[DATA]...", help="Tables of measurements, in place of the path in [[data]].")] = None,
-    method: Annotated[str, typer.Option(metavar="auto|prior", help="What to assume of the equations.")] = "auto",
+    data: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DATA]...", help="Tables of measurements, in place of the path in [[data]]."),
+    ] = None,
+    method: Annotated[
+        str, typer.Option(metavar="auto|prior", help="What to assume of the equations.")
+    ] = "auto",
     out: Out = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -58,7 +63,9 @@ def fit(
         check_target(out, [problem, *arguments.tables(described, data or [])])
     weights = None if prior is None else arguments.weight_prior(prior)
     with progress_bar() as progress:
-        result = pdeinfer.fit(described, data or None, method=method, seed=seed, prior=weights, progress=progress)
+        result = pdeinfer.fit(
+            described, data or None, method=method, seed=seed, prior=weights, progress=progress
+        )
     _finish(result, out, as_json)
 
 
@@ -82,9 +89,15 @@ def solve(
 @app.command()
 def predict(
     result: ResultPath,
-    points: Annotated[Path | None, typer.Argument(metavar="[POINTS]", help="A table with a column for each coordinate.")] = None,
-    grid: Annotated[str | None, typer.Option(metavar="x=200,t=100", help="Evenly spaced points, in place of a table.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="PREDICTIONS.csv", help="Write here, and not to standard output.")] = None,
+    points: Annotated[
+        Path | None, typer.Argument(metavar="[POINTS]", help="A table with a column for each coordinate.")
+    ] = None,
+    grid: Annotated[
+        str | None, typer.Option(metavar="x=200,t=100", help="Evenly spaced points, in place of a table.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PREDICTIONS.csv", help="Write here, and not to standard output.")
+    ] = None,
     change: Annotated[list[str] | None, typer.Option("--set", hidden=True)] = None,
 ) -> None:
     """Write the fields and their 95% bands at some points."""
@@ -117,8 +130,12 @@ def plot(
 
 @app.command()
 def example(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list the examples.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Where to write it. The default is NAME.")] = None,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list the examples.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where to write it. The default is NAME.")
+    ] = None,
 ) -> None:
     """List the examples, or write one out and run it."""
     with progress_bar() as progress:
@@ -147,7 +164,8 @@ def _finish(result: "Result", out: Path | None, as_json: bool) -> None:
     if as_json:
         print(json.dumps(result.to_dict()))
     else:
-        print(f"{result}\n\n{f'Saved to {out}.' if out else 'Not saved: add --out RESULT.nc to predict or plot.'}")
+        print(f"{result}\n")
+        print(f"Saved to {out}." if out else "Not saved: add --out RESULT.nc to predict or plot.")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
 

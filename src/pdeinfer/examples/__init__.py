@@ -19,7 +19,9 @@ def descriptions() -> dict[str, str]:
 def write_out(name: str, folder: Path) -> Path:
     """Write the problem and its data, and return the problem's path."""
     if name not in MAKERS:
-        raise InputError(f"there is no example {quoted(name)}.{did_you_mean(name, MAKERS)} Use one of {', '.join(MAKERS)}.")
+        raise InputError(
+            f"there is no example {quoted(name)}.{did_you_mean(name, MAKERS)} Use one of {', '.join(MAKERS)}."
+        )
     columns = MAKERS[name]()
     rows = [",".join(f"{value:.5g}" for value in row) for row in zip(*columns.values(), strict=True)]
     texts = {
@@ -30,9 +32,13 @@ def write_out(name: str, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
         changed = [path for path, text in texts.items() if path.exists() and path.read_bytes() != text]
     except OSError as error:
-        raise InputError(f"cannot use the folder {folder}: {error.strerror}. Choose another with --out.") from None
+        raise InputError(
+            f"cannot use the folder {folder}: {error.strerror}. Choose another with --out."
+        ) from None
     if changed:
-        raise InputError(f"{changed[0]} exists and differs from the example. Fit it, or choose another folder with --out.")
+        raise InputError(
+            f"{changed[0]} exists and differs from the example. Fit it, or choose another folder with --out."
+        )
     for path, text in texts.items():
         with replacing(path) as draft:
             draft.write_bytes(text)

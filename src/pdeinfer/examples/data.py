@@ -45,4 +45,8 @@ def _fin() -> Columns:
     return {"x": x, "T": fin(x) + np.random.default_rng(0).normal(0, 0.5, 8)}
 
 
-MAKERS: dict[str, Callable[[], Columns]] = {"burgers": _burgers, "boundary-layer": _boundary_layer, "fin": _fin}
+MAKERS: dict[str, Callable[[], Columns]] = {
+    "burgers": _burgers,
+    "boundary-layer": _boundary_layer,
+    "fin": _fin,
+}

@@ -1,5 +1,6 @@
 """Bayes by Backprop (Blundell et al. 2015), with the exact divergence between two diagonal Gaussians."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -50,7 +51,12 @@ def bayes_by_backprop(
     def step(state: Any, inputs: tuple[jax.Array, jax.Array]) -> tuple[Any, None]:
         parameters, moments = state
         # A draw may reach a state in which a measured definition has no value.
-        gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), jax.grad(cost)(parameters, inputs[0], jax.random.normal(inputs[1], prior.mean.shape, jnp.float32)))
+        gradient = jax.tree.map(
+            lambda g: jnp.where(jnp.isfinite(g), g, 0),
+            jax.grad(cost)(
+                parameters, inputs[0], jax.random.normal(inputs[1], prior.mean.shape, jnp.float32)
+            ),
+        )
         updates, moments = optimiser.update(gradient, moments)
         return (optax.apply_updates(parameters, updates), moments), None
 
@@ -63,7 +69,7 @@ def bayes_by_backprop(
     parameters = jnp.asarray(start.mean), jnp.asarray(start.sd + np.log(-np.expm1(-start.sd)))
     state = parameters, optimiser.init(parameters)
     ends = np.linspace(0, epochs, _CHUNKS + 1).astype(int)
-    for first, last in zip(ends, ends[1:], strict=False):
+    for first, last in itertools.pairwise(ends):
         report(f"Bayes by Backprop, epoch {first:,} of {epochs:,}")
         state = jax.block_until_ready(run(first, last, state))
     mean, softness = map(np.asarray, state[0])

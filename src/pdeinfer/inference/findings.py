@@ -52,7 +52,9 @@ def unsolved(error: float, allowed: float = SOLVED) -> list[str]:
     return [] if error <= max(allowed, SOLVED) else [warning]
 
 
-def departures(problem: Problem, frame: Frame, fields: Fields, rng: np.random.Generator) -> tuple[Departure, ...]:
+def departures(
+    problem: Problem, frame: Frame, fields: Fields, rng: np.random.Generator
+) -> tuple[Departure, ...]:
     found = []
     for relation in problem.relations:
         points = uniform(frame, 512 if relation.face else 2048, rng, relation.face)

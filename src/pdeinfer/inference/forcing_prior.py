@@ -63,21 +63,39 @@ def _settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> 
         gap = max(float(rms((corrected - mean) / sds).max()), data_gap)
         if before is not None:
             gap = min(gap, float(rms((mean - before) / sds).max()))
-        if DEBUG: print('gap', gap, len(latest.response.network.weights), f"{latest.error:.1e} {latest.departure:.1e}", effort.spent, latest.log_evidence)
+        if DEBUG:
+            print(
+                "gap",
+                gap,
+                len(latest.response.network.weights),
+                f"{latest.error:.1e} {latest.departure:.1e}",
+                effort.spent,
+                latest.log_evidence,
+            )
         is_optional = is_anchored and data_gap < _UNSETTLED
-        if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted or (is_optional and effort.spent > limit):
+        if (
+            gap < _SETTLED
+            or count == _MOST_PASSES
+            or effort.is_exhausted
+            or (is_optional and effort.spent > limit)
+        ):
             break
         enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
-        network = follow(problem, latest.fields, latest.sites, enough, rng, effort, allowance)
-        trial = Linearisation(problem, network, latest.data, latest.scales, rng, latest)
+        network = follow(
+            problem, latest.fields, latest.sites, enough, rng, effort, allowance, not is_optional
+        )
+        trial = Linearisation(problem, network, latest.data, latest.scales, rng, latest.sites)
         effort.spent += _PASS_EFFORT
-        if DEBUG: print('  trial', f"{trial.error:.1e} {trial.departure:.1e}", trial.log_evidence)
+        if DEBUG:
+            print("  trial", f"{trial.error:.1e} {trial.departure:.1e}", trial.log_evidence)
         if is_optional and (trial.unsolved or trial.log_evidence < latest.log_evidence - _WORSE):
             break
         before, latest = mean, trial
     return latest, data_gap if is_optional else gap
 
+
 DEBUG = False
+
 
 def _data_gap(latest: Linearisation) -> float:
     """What linearising the measured definitions left out, in standard deviations of their fitted values."""
@@ -105,7 +123,9 @@ def _findings(first: Linearisation, last: Linearisation, gap: float, rng: np.ran
             "Check the units and the constants, add conditions, or shorten the domain."
         )
     converged = not warnings
-    loose = [name for name, scale in zip(problem.fields, frame.scales, strict=True) if sds[name] > _OPEN * scale]
+    loose = [
+        name for name, scale in zip(problem.fields, frame.scales, strict=True) if sds[name] > _OPEN * scale
+    ]
     undetermined = () if complete else tuple(loose)
     if undetermined:
         along = " and ".join(problem.coordinates[axis] for axis in open_axes(problem))

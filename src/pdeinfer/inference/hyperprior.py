@@ -7,11 +7,11 @@ from scipy.special import ndtr
 
 from pdeinfer.response import Forcing
 
-_SIZE = (1e-4, 3.0)  # of the model error, as a share of the relations' terms
+_SIZE = (1e-4, 10.0)  # of the model error, as a share of the relations' terms
 _SHARE = (0.01, 1.0)  # of that size, for each forcing
 _LENGTH = (0.05, 10.0)  # as a share of a coordinate's range
-KIND={"even":(0.01,1),"local":(1e-3,.3),"terms":(1e-3,.3)}
-POW=2
+KIND = {"even": (0.01, 1), "local": (1e-4, 0.1), "terms": (1e-3, 0.1)}
+POW = 3
 _FREE_SIZE = (0.3, 10.0)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = (0.02, 3.0)
 _NOISE = (1e-6, 2.0)  # as a share of the quantity's scale
@@ -24,7 +24,9 @@ def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     for along, length in zip(frequencies.T, lengths.T, strict=True):
         distinct, position = np.unique(along, return_inverse=True)
         if distinct.any():
-            density *= (np.where(distinct, 2, 1) / (1 + (length[:, None] * distinct) ** 2 / (2*POW-1)) ** POW)[:, position]
+            density *= (
+                np.where(distinct, 2, 1) / (1 + (length[:, None] * distinct) ** 2 / (2 * POW - 1)) ** POW
+            )[:, position]
     return density / (density @ 0.5 ** np.count_nonzero(frequencies, axis=1))[:, None]
 
 

@@ -67,7 +67,10 @@ class LinearModel:
     def slopes(self, variance: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient of the log-likelihood by one row of variances, and by the noises' variances."""
         inverse = linalg.lapack.dtrtri(np.tril(self._factor(variance, noise)), lower=True)[0]
-        white, pulled = linalg.blas.dtrmm(1.0, inverse, self.design, lower=True), inverse.T @ (inverse @ self.data)
+        white, pulled = (
+            linalg.blas.dtrmm(1.0, inverse, self.design, lower=True),
+            inverse.T @ (inverse @ self.data),
+        )
         by_row = pulled**2 - np.sum(inverse**2, axis=0)
         by_noise = np.array([by_row[self._owners == owner].sum() for owner in range(len(noise))])
         by_noise += self._spare_squares[:-1] / noise**2 - self._spare_rows[:-1] / noise

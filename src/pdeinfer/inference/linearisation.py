@@ -28,14 +28,13 @@ class Linearisation:
         data: Measurements,
         scales: Mapping[str, float],
         rng: np.random.Generator,
-        before: "Linearisation | None" = None,
+        sites: list[Site] | None = None,
     ) -> None:
-        """The network solves the physics alone, or with the mean forcing of `before`."""
+        """The network solves the physics alone, or else the forced physics of `sites`."""
         self.problem, self.data, self.scales = problem, data, scales
         slots = [slot for name in data.quantities for slot in problem.quantities[name].slots]
         levelled = {slot.field for slot in slots if not any(slot.orders)}
-        forced = (before.sites, before.response.loads) if before else (None, None)
-        self.response = NetworkResponse(problem, network, rng, levelled, *forced)
+        self.response = NetworkResponse(problem, network, rng, levelled, sites)
         self._model = model = LinearModel(self.response, data, scales)
         hyperprior = Hyperprior(self.response.forcings, len(model.estimated), doubt=bool(data))
         settings = self._sample(hyperprior, rng)

@@ -74,7 +74,9 @@ class WeightDraws:
             means = np.column_stack([formula(probe.points, probe.read(jets)) for jets in outputs])
             noise = np.full_like(means, self.known_noise[name]) if name in self.known_noise else None
             if name in measured:
-                raw = np.column_stack([jets[0][:, len(problem.fields) + measured.index(name)] for jets in outputs])
+                raw = np.column_stack(
+                    [jets[0][:, len(problem.fields) + measured.index(name)] for jets in outputs]
+                )
                 noise = self.noise_units[name] * np.sqrt(np.logaddexp(0, raw))
             yield Components(block, means, np.zeros_like(means), noise)
 
@@ -84,4 +86,6 @@ Posterior = TangentMixture | WeightDraws
 
 def moments(posterior: Posterior, problem: Problem, name: str, points: np.ndarray) -> np.ndarray:
     """A quantity's mean and standard deviation: [2, points]."""
-    return np.hstack([part.moments(posterior.weights) for part in posterior.components(problem, name, points)])
+    return np.hstack(
+        [part.moments(posterior.weights) for part in posterior.components(problem, name, points)]
+    )

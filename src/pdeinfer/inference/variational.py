@@ -43,12 +43,17 @@ def infer(
         return Network.of_layers(physics.frame, [*layers, last])
 
     means, sds = prior.moments(physics)
-    network, belief = widened(physics.weights, 0), Diagonal(widened(means, 0).weights, widened(sds, 1).weights)
+    network, belief = (
+        widened(physics.weights, 0),
+        Diagonal(widened(means, 0).weights, widened(sds, 1).weights),
+    )
     start = Diagonal(network.weights, np.minimum(belief.sd, _FIRST_SD))
     schedule = Schedule(len(data), *prior.schedule(len(data)), prior.learning_rate, prior.published)
     with jax.enable_x64(True):
         likelihoods = _likelihoods(problem, data, network, scales, learned)
-        found = bayes_by_backprop(likelihoods, belief, start, schedule, int(rng.integers(2**31)), effort.report)
+        found = bayes_by_backprop(
+            likelihoods, belief, start, schedule, int(rng.integers(2**31)), effort.report
+        )
 
     # Opposite pairs leave less chance in the mean of few draws.
     normals = rng.standard_normal(((prior.draws + 1) // 2, len(found.mean)))
@@ -58,7 +63,9 @@ def infer(
         {name: scales[name] for name in learned},
         {name: float(rms(rows.sd)) for name, rows in data.quantities.items() if name not in learned},
     )
-    return posterior, _findings(problem, data, posterior, physics if prior.is_informed else None, warnings, rng)
+    return posterior, _findings(
+        problem, data, posterior, physics if prior.is_informed else None, warnings, rng
+    )
 
 
 def _likelihoods(
@@ -66,19 +73,31 @@ def _likelihoods(
 ) -> Callable[[jax.Array, jax.Array], jax.Array]:
     names, readings = list(data.quantities), list(data.quantities.values())
     formulas = [problem.quantities[name] for name in names]
-    probe = Probe.at(network.frame, np.vstack([r.points for r in readings]), (s for f in formulas for s in f.slots))
+    probe = Probe.at(
+        network.frame, np.vstack([r.points for r in readings]), (s for f in formulas for s in f.slots)
+    )
     owners = np.repeat(np.arange(len(names)), [len(r.values) for r in readings])
     units = np.array([scales[name] for name in names])[owners]
     outputs = np.array([len(problem.fields) + learned.index(n) if n in learned else 0 for n in names])[owners]
     values, sds = np.concatenate([r.values for r in readings]), np.concatenate([r.sd for r in readings])
-    columns = [probe.points, probe.inputs.swapaxes(0, 1), owners, outputs, units, values, np.nan_to_num(sds, nan=-1)]
+    columns = [
+        probe.points,
+        probe.inputs.swapaxes(0, 1),
+        owners,
+        outputs,
+        units,
+        values,
+        np.nan_to_num(sds, nan=-1),
+    ]
 
     def likelihoods(weights: jax.Array, rows: jax.Array) -> jax.Array:
         points, inputs, owner, output, unit, value, sd = (jnp.asarray(column)[rows] for column in columns)
         jets = network.with_weights(weights).outputs(replace(probe, inputs=inputs.swapaxes(0, 1)), jnp)
         every = jnp.arange(len(rows))
         mean = jnp.stack([formula(points, probe.read(jets), jnp) for formula in formulas])[owner, every]
-        variance = jnp.where(sd < 0, jax.nn.softplus(jets[0][every, output]), (sd / unit) ** 2) + _LEAST_NOISE**2
+        variance = (
+            jnp.where(sd < 0, jax.nn.softplus(jets[0][every, output]), (sd / unit) ** 2) + _LEAST_NOISE**2
+        )
         return -0.5 * (((value - mean) / unit) ** 2 / variance + jnp.log(variance))
 
     return likelihoods
@@ -102,7 +121,12 @@ def _findings(
         converged=not warnings,
         noise=noise,
         departures=departures(problem, frame, posterior.network.evaluate, rng),
-        moved={n: float(rms(fields[n][0] - v)) for n, v in zip(problem.fields, physics.values(points), strict=True)} if physics else {},
+        moved={
+            n: float(rms(fields[n][0] - v))
+            for n, v in zip(problem.fields, physics.values(points), strict=True)
+        }
+        if physics
+        else {},
         uncertainty={name: float(rms(sd)) for name, (_, sd) in fields.items()},
         warnings=tuple(warnings),
     )

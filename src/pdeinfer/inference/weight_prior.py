@@ -1,4 +1,4 @@
-"""The model of Menicali, Richter and Castruccio: a network with mean and variance outputs, and a diagonal prior."""
+"""The model of Menicali, Richter and Castruccio: mean and variance outputs, and a diagonal prior."""
 
 import math
 from dataclasses import dataclass
@@ -34,7 +34,12 @@ class WeightPrior:
 
     kind: Literal["fixed", "relative", "vague", "vague-by-layer"] = "fixed"
     size: _Positive | None = None
-    hidden: Annotated[tuple[Annotated[int, Field(ge=2, le=200)], ...], Field(min_length=1, max_length=12)] = (10, 10, 10, 10)
+    hidden: Annotated[tuple[Annotated[int, Field(ge=2, le=200)], ...], Field(min_length=1, max_length=12)] = (
+        10,
+        10,
+        10,
+        10,
+    )
     published: bool = False
     epochs: Annotated[int, Field(ge=1, le=10**7)] | None = None
     batch: Annotated[int, Field(ge=1, le=10**5)] | None = None
@@ -48,7 +53,9 @@ class WeightPrior:
             fault = error.errors()[0]
             raise InputError(f"the prior's {fault['loc'][0]} is not valid: {fault['msg'].lower()}.") from None
         if sum(a * b for a, b in zip(prior.hidden, prior.hidden[1:], strict=False)) > MAX_WEIGHTS:
-            raise InputError(f"the network is over the limit of {MAX_WEIGHTS:,} weights. Make hidden smaller.")
+            raise InputError(
+                f"the network is over the limit of {MAX_WEIGHTS:,} weights. Make hidden smaller."
+            )
         return prior
 
     @property

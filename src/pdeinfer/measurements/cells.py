@@ -11,11 +11,30 @@ from pandas.tseries.api import guess_datetime_format
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.measurements.sheet import Sheet
 
-MISSING = frozenset(["", "nan", "-nan", "na", "n/a", "#n/a", "<na>", "nat", "null", "none", "?", ".", "-", "--", "\u2013", "\u2014"])
+MISSING = frozenset(
+    [
+        "",
+        "nan",
+        "-nan",
+        "na",
+        "n/a",
+        "#n/a",
+        "<na>",
+        "nat",
+        "null",
+        "none",
+        "?",
+        ".",
+        "-",
+        "--",
+        "\u2013",
+        "\u2014",
+    ]
+)
 _PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "d": "e"})
-_EXPONENT = r"(?:e[-+]?[0-9]+)?"
 _WRITTEN = {
-    mark: rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{groups} '][0-9]{{3}})+)(?:[{mark}][0-9]*)?|[{mark}][0-9]+){_EXPONENT}"
+    mark: rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{groups} '][0-9]{{3}})+)(?:[{mark}][0-9]*)?"
+    rf"|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?"
     for mark, groups in (".,", ",.")
 }
 _NUMBER = {mark: re.compile(pattern) for mark, pattern in _WRITTEN.items()}
@@ -69,7 +88,9 @@ def _from_text(sheet: Sheet, position: int) -> np.ndarray:
     point, comma = (text.str.fullmatch(_WRITTEN[mark]).to_numpy(bool) for mark in ".,")
     if (wrong := ~(point | comma) & (text != "").to_numpy(bool)).any():
         problem = f"{label} holds {quoted(raw[wrong].iloc[0])}, which is not a number."
-        raise sheet.fault(raw.index, wrong, f"{problem} Correct it, empty the cell, or start the line with #.")
+        raise sheet.fault(
+            raw.index, wrong, f"{problem} Correct it, empty the cell, or start the line with #."
+        )
 
     # 1,234 and 1.234 can each be read two ways. The other cells of the column decide, or those of the table.
     proven = "." * bool((point & ~comma).any()) + "," * bool((comma & ~point).any())
@@ -77,7 +98,9 @@ def _from_text(sheet: Sheet, position: int) -> np.ndarray:
     if len(proven) != 1:
         usual = "" if proven else sheet.decimal or "."
         if (wrong := doubtful & ~(text.str.contains(usual, regex=False).to_numpy(bool) & bool(usual))).any():
-            problem = f"{label} holds {quoted(raw[wrong].iloc[0])}, where the mark may be decimal or for thousands."
+            problem = (
+                f"{label} holds {quoted(raw[wrong].iloc[0])}, where the mark may be decimal or for thousands."
+            )
             raise sheet.fault(raw.index, wrong, f"{problem} Save it with decimal points and no such groups.")
         proven = usual
     comma &= ~point | (proven == ",")
@@ -104,7 +127,9 @@ def seconds(sheet: Sheet, position: int, origin: str | None) -> np.ndarray:
     # A stamp and an origin without a time zone share that of the other.
     first = pd.to_datetime(text[text != ""].iloc[:1], format="ISO8601", errors="coerce").dt.tz
     start = start.tz_localize(first or "UTC") if start.tz is None else start
-    return (stamps - (start if first else start.replace(tzinfo=stamps.dt.tz))).dt.total_seconds().to_numpy(float)
+    return (
+        (stamps - (start if first else start.replace(tzinfo=stamps.dt.tz))).dt.total_seconds().to_numpy(float)
+    )
 
 
 def _stamps(sheet: Sheet, text: pd.Series, label: str) -> pd.Series:
@@ -120,7 +145,11 @@ def _stamps(sheet: Sheet, text: pd.Series, label: str) -> pd.Series:
     cure = "Write timestamps as 2026-03-01 12:00."
     if not whole:
         wrong = min(faults, key=np.sum)
-        raise sheet.fault(text.index, wrong, f"{label} holds {quoted(text[wrong].iloc[0])}, which is no date. {cure}")
+        raise sheet.fault(
+            text.index, wrong, f"{label} holds {quoted(text[wrong].iloc[0])}, which is no date. {cure}"
+        )
     if not whole[0].equals(whole[-1]):
-        raise sheet.fault(text.index, given, f"in {quoted(first)}, the day or the month may come first. {cure}")
+        raise sheet.fault(
+            text.index, given, f"in {quoted(first)}, the day or the month may come first. {cure}"
+        )
     return whole[0]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pdeinfer.errors import InputError, not_built
 from pdeinfer.measurements.cells import is_value
-from pdeinfer.measurements.layout import COMMENT, SPACES, Layout, find_layout
+from pdeinfer.measurements.layout import SPACES, Layout, find_layout, without_comments
 from pdeinfer.measurements.sheet import Sheet, check_size
 
 MAX_BYTES = 2**30
@@ -22,32 +22,40 @@ _SPARE = 2  # columns beyond the widest row of the sample, for stray separators
 def read_delimited(path: Path, wanted: Collection[str]) -> Sheet:
     name, text = str(path), _text(path)
     check_size(name, text.count("\n"), 0)
-    lines = [line.rstrip("\n") for line, _ in zip(io.StringIO(text[:20_000_000]), range(_SAMPLE), strict=False)]
+    lines = [
+        line.rstrip("\n") for line, _ in zip(io.StringIO(text[:20_000_000]), range(_SAMPLE), strict=False)
+    ]
     check_size(name, 0, max((line.count(mark) for line in lines for mark in "\t;"), default=0))
     if (layout := find_layout(lines, wanted)) is None:
-        raise InputError(f"{name} has no rows of numbers. Give a table with a header and a row for each point.")
+        raise InputError(
+            f"{name} has no rows of numbers. Give a table with a header and a row for each point."
+        )
     check_size(name, 0, layout.widest)
 
-    body = text.split("\n", layout.start)[-1]
-    if any(mark in body for mark in ("#", "%", "//")):
-        body = re.sub(rf"(?m)^{COMMENT}.*|[ \t]#[ \t].*", "", body)
+    body = without_comments(text.split("\n", layout.start)[-1])
     if layout.header_line and layout.header_line in body:
         body = re.sub(rf"(?m)^{re.escape(layout.header_line)}$", "", body)
     table = _parse(name, body, layout).dropna(how="all")
     notes = _notes(table, layout.separator)
     table, width = table[~notes], len(layout.headers)
-    sheet = Sheet(name, layout.headers, [table[k] for k in range(width)], "line", None, layout.decimal, int(notes.sum()))
+    sheet = Sheet(
+        name, layout.headers, [table[k] for k in range(width)], "line", None, layout.decimal, int(notes.sum())
+    )
     if (wide := table.iloc[:, width:].notna().any(axis=1).to_numpy()).any():
         raise sheet.fault(table.index, wide, _too_wide(layout))
     if layout.separator == SPACES and (short := table[width - 1].isna().to_numpy()).any():
         problem = f"it has fewer than {width} cells, and spaces do not show which is missing."
-        raise sheet.fault(table.index, short, f"{problem} Write NaN there, or separate the cells with commas.")
+        raise sheet.fault(
+            table.index, short, f"{problem} Write NaN there, or separate the cells with commas."
+        )
     return sheet
 
 
 def _text(path: Path) -> str:
     if path.suffix.lower() in _BINARY:
-        raise not_built(f"A {path.suffix} file ({path})", "Save it as CSV, or pass it from Python as a DataFrame.")
+        raise not_built(
+            f"A {path.suffix} file ({path})", "Save it as CSV, or pass it from Python as a DataFrame."
+        )
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
@@ -89,7 +97,13 @@ def _notes(table: pd.DataFrame, separator: str) -> np.ndarray:
     first = table[0]
     if first.dtype.kind in "fiub":
         return np.zeros(len(table), dtype=bool)
-    wordy = first.astype("string").str.match(r"(?i)(?!nan?\b|n/a\b)(?:[^\W\d]{2}|[-=_*]{3})").fillna(False).to_numpy(bool).copy()
+    wordy = (
+        first.astype("string")
+        .str.match(r"(?i)(?!nan?\b|n/a\b)(?:[^\W\d]{2}|[-=_*]{3})")
+        .fillna(False)
+        .to_numpy(bool)
+        .copy()
+    )
     if separator != SPACES:
         return wordy & table.iloc[:, 1:].isna().all(axis=1).to_numpy()
     # A first column of labels makes every line begin with a word.
@@ -102,4 +116,4 @@ def _notes(table: pd.DataFrame, separator: str) -> np.ndarray:
 
 def _too_wide(layout: Layout) -> str:
     comma = " Decimal commas need semicolons between the cells." if layout.separator == "," else ""
-    return f"it has more cells than the {len(layout.headers)} of the header. Name each column, or mend the row.{comma}"
+    return f"it has more cells than the header's {len(layout.headers)}. Mend the row or the header.{comma}"

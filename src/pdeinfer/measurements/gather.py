@@ -43,7 +43,10 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
             _check_units(reader, units)
     quantities = {name: _joined(found[name]) for name in problem.quantities if found[name]}
     if not quantities:
-        raise InputError(f"there is no measurement to fit ({'; '.join(notes[:3]) or 'no table'}). Check the cells, and any where in [[data]].")
+        raise InputError(
+            f"there is no measurement to fit ({'; '.join(notes[:3]) or 'no table'}). "
+            "Check the cells, and any where in [[data]]."
+        )
     return Measurements(quantities, tuple(notes), tuple(warnings))
 
 
@@ -66,13 +69,17 @@ def _read(reader: Reader, source: Source) -> dict[str, Readings]:
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
         longest = max(reader.used, key=lambda other: (reader.values(other).shape == shape, other == name))
         if reader.values(name if name in reader.used else longest).shape != shape:
-            raise InputError(f"in {sheet.name}, {name} lacks a dimension that its coordinates have. Select one value of it.")
+            raise InputError(
+                f"in {sheet.name}, {name} lacks a dimension that its coordinates have. Select along it."
+            )
         values, sd, chosen, *places = (array.ravel() for array in np.broadcast_arrays(*arrays))
         chosen = chosen & ~np.isnan(values)
         rows, points = reader.rows(longest)[chosen], np.column_stack(places)[chosen]
         check_points(problem, sheet, rows, points, _OUTSIDE)
         if (negative := sd[chosen] < 0).any():
-            raise sheet.fault(rows, negative, f"{name}_sd is negative. Give a standard deviation, or leave it empty.")
+            raise sheet.fault(
+                rows, negative, f"{name}_sd is negative. Give a standard deviation, or leave it empty."
+            )
         if chosen.any():
             noise = np.where(np.isnan(sd), source.noise.get(name, np.nan), sd)
             read[name] = Readings(inside(problem, points), values[chosen], noise[chosen])
@@ -89,7 +96,10 @@ def _kept(reader: Reader, source: Source) -> np.ndarray:
     })  # fmt: skip
     for symbol in sorted(test.free_symbols, key=str):
         if not reader.has(symbol.name):
-            raise InputError(f"where uses {quoted(symbol.name)}, which {reader.sheet.name} lacks: {reader.listing()}. Mend the test.")
+            raise InputError(
+                f"where uses {quoted(symbol.name)}, which {reader.sheet.name} lacks: {reader.listing()}. "
+                "Mend the test."
+            )
         known[symbol] = reader.values(symbol.name)
     with np.errstate(all="ignore"):
         return np.asarray(evaluate(test, known), dtype=bool)
@@ -98,8 +108,12 @@ def _kept(reader: Reader, source: Source) -> np.ndarray:
 def _note(reader: Reader, read: dict[str, Readings]) -> str:
     sheet = reader.sheet
     counts = " and ".join(f"{len(rows.values):,} of {name}" for name, rows in read.items()) or "nothing"
-    used = [name if sheet.headers[k] == name else f"{sheet.label(k)} as {name}" for name, k in reader.used.items()]
-    others = [sheet.label(k) for k, header in enumerate(sheet.headers) if header and k not in reader.used.values()]
+    used = [
+        name if sheet.headers[k] == name else f"{sheet.label(k)} as {name}" for name, k in reader.used.items()
+    ]
+    others = [
+        sheet.label(k) for k, header in enumerate(sheet.headers) if header and k not in reader.used.values()
+    ]
     total = max(len(sheet.columns[k]) for k in reader.used.values())
     note = f"{sheet.name}: {counts} from {total:,} rows; used columns {', '.join(used)}"
     if others:

@@ -26,8 +26,8 @@ def check_points(problem: Problem, sheet: Sheet, rows: pd.Index, points: np.ndar
             raise sheet.fault(
                 rows,
                 outside,
-                f"{name} = {x[outside][0]:.8g} is outside the domain [{low:.8g}, {high:.8g}], like "
-                f"{outside.sum():,} of {len(x):,} points, which run from {x.min():.6g} to {x.max():.6g}. {cure}",
+                f"{name} = {x[outside][0]:.8g} is outside the domain [{low:.8g}, {high:.8g}]. The points run "
+                f"from {x.min():.6g} to {x.max():.6g}, with {outside.sum():,} of {len(x):,} outside. {cure}",
             )
 
 
@@ -47,7 +47,9 @@ def inside(problem: Problem, points: np.ndarray) -> np.ndarray:
 
 def read_points(problem: Problem, given: Any) -> np.ndarray:
     """Points to predict, in their order. Coordinates go by name, or else as the measurements' did."""
-    mapped = [pair for source in problem.sources for pair in source.columns.items() if pair[0] in problem.domain]
+    mapped = [
+        pair for source in problem.sources for pair in source.columns.items() if pair[0] in problem.domain
+    ]
     wanted = [*problem.coordinates, *(c.header for _, c in mapped if isinstance(c.header, str))]
     parts = []
     for sheet in sheets_of(given, wanted):
@@ -56,7 +58,9 @@ def read_points(problem: Problem, given: Any) -> np.ndarray:
         check_size(sheet.name, math.prod(np.broadcast_shapes(*(v.shape for v in values))), 0)
         points = np.column_stack([v.ravel() for v in np.broadcast_arrays(*values)])
         rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else reader.rows(problem.coordinates[0])
-        check_points(problem, sheet, rows, points, "Check the units. To forecast, widen [domain] and fit again.")
+        check_points(
+            problem, sheet, rows, points, "Check the units. To forecast, widen [domain] and fit again."
+        )
         parts.append(points)
     if not sum(map(len, parts)):
         raise InputError("there are no points to predict. Give a table with a row for each.")
@@ -64,7 +68,7 @@ def read_points(problem: Problem, given: Any) -> np.ndarray:
 
 
 def _columns(problem: Problem, sheet: Sheet, mapped: list[tuple[str, Column]]) -> dict[str, Column]:
-    columns = {}
+    columns: dict[str, Column] = {}
     for name, column in mapped:
         if matching(name, sheet.headers, problem.quantities):
             columns[name] = replace(columns.get(name, Column(name)), origin=column.origin)
@@ -78,7 +82,9 @@ def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
     example = ",".join(f"{name}=50" for name in problem.coordinates)
     for name in [*counts, *problem.coordinates]:
         if name not in problem.domain:
-            raise InputError(f"the grid names {quoted(name)}, which is not a coordinate. Write it as {example}.")
+            raise InputError(
+                f"the grid names {quoted(name)}, which is not a coordinate. Write it as {example}."
+            )
         if not isinstance(count := counts.get(name), int | np.integer) or count < 1:
             raise InputError(f"the grid needs a whole number of points for {name}. Write it as {example}.")
     if math.prod(map(int, counts.values())) > MAX_ROWS:

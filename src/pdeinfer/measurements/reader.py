@@ -99,7 +99,9 @@ class Reader:
         if column.conversion:
             scale, offset = column.conversion
         elif is_time and not wanted:
-            raise InputError(f'{sheet.name}: {sheet.label(position)} holds times. Add {name} = "s" or another unit to [units].')
+            raise InputError(
+                f'{sheet.name}: {sheet.label(position)} holds times. Give {name} a unit in [units], as "s".'
+            )
         elif owner != name and not (stated and wanted):
             # A standard deviation is in the unit of the column that it belongs to.
             self.values(owner)

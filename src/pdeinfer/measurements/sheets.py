@@ -24,7 +24,9 @@ def sheets_of(given: Any, wanted: Collection[str], directory: Path = Path()) -> 
     named = [item for item in items if isinstance(item, str | PathLike)]
     files = {path.resolve(): path for item in named for path in expand(item, directory)}
     if len(files) > MAX_FILES:
-        raise InputError(f"{len(files):,} files are over the limit of {MAX_FILES:,}. Join them, or choose fewer.")
+        raise InputError(
+            f"{len(files):,} files are over the limit of {MAX_FILES:,}. Join them, or choose fewer."
+        )
     for path in files.values():
         yield read_delimited(path, wanted)
     yield from (_in_memory(item) for item in items if not isinstance(item, str | PathLike))
@@ -42,7 +44,9 @@ def expand(pattern: str | PathLike[str], directory: Path) -> list[Path]:
 def _in_memory(given: Any) -> Sheet:
     # Only a caller who has imported xarray can hold one of its objects.
     if (xarray := sys.modules.get("xarray")) and isinstance(given, xarray.Dataset | xarray.DataArray):
-        return _from_dataset(given if isinstance(given, xarray.Dataset) else given.to_dataset(name=given.name or "unnamed"))
+        return _from_dataset(
+            given if isinstance(given, xarray.Dataset) else given.to_dataset(name=given.name or "unnamed")
+        )
     if isinstance(given, pd.DataFrame | pd.Series):
         frame = pd.DataFrame(given)
         levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
@@ -58,11 +62,18 @@ def _in_memory(given: Any) -> Sheet:
 def _from_arrays(given: Mapping[Any, Any]) -> Sheet:
     try:
         # np.asarray would read the numbers that lie under a mask.
-        arrays = [np.ma.filled(a.astype(float), np.nan) if np.ma.isMaskedArray(a) else np.asarray(a) for a in given.values()]
+        arrays = [
+            np.ma.filled(a.astype(float), np.nan) if np.ma.isMaskedArray(a) else np.asarray(a)
+            for a in given.values()
+        ]
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
     except ValueError:
         shape = None
-    if shape is None or not any(array.size == math.prod(shape) for array in arrays) or len({a.ndim for a in arrays} - {0}) > 1:
+    if (
+        shape is None
+        or not any(array.size == math.prod(shape) for array in arrays)
+        or len({a.ndim for a in arrays} - {0}) > 1
+    ):
         raise InputError("the arrays of the dict differ in shape. Give each name one value for each point.")
     return _sheet("the dict", list(given), [np.broadcast_to(array, shape).ravel() for array in arrays])
 
@@ -79,7 +90,9 @@ def _from_dataset(dataset: Any) -> Sheet:
     return _sheet("the Dataset", headers, columns, shapes)
 
 
-def _sheet(name: str, headers: list[Any], arrays: list[Any], shapes: list[tuple[int, ...]] | None = None) -> Sheet:
+def _sheet(
+    name: str, headers: list[Any], arrays: list[Any], shapes: list[tuple[int, ...]] | None = None
+) -> Sheet:
     check_size(name, max(map(len, arrays), default=0), len(arrays))
     columns = [pd.Series(array).set_axis(pd.RangeIndex(1, len(array) + 1)) for array in arrays]
     return Sheet(name, [" ".join(str(header).split()) for header in headers], columns, shapes=shapes)

@@ -7,7 +7,9 @@ from typing import Any
 from pdeinfer.errors import InputError, quoted
 
 # Pint evaluates powers, so a header may hold only small ones.
-_UNIT = re.compile(r"(?:[^\W\d]|[°%/*·. ()-]|1(?=/)|(?<![\d(.])\^?-?\d(?![\d^*.]|\s*\^|\s*\*\*)|[²³⁻¹]){1,40}")
+_UNIT = re.compile(
+    r"(?:[^\W\d]|[°%/*·. ()-]|1(?=/)|(?<![\d(.])\^?-?\d(?![\d^*.]|\s*\^|\s*\*\*)|[²³⁻¹]){1,40}"
+)
 
 
 @functools.cache

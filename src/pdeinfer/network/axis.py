@@ -57,7 +57,10 @@ class Axis:
         features = 2 * np.stack(ramps, axis=-1)
         features[0] -= 1
         hinges = [
-            [math.perm(power, n) * (x > at) * ((x - at) / self.span) ** max(power - n, 0) for n in range(order + 1)]
+            [
+                math.perm(power, n) * (x > at) * ((x - at) / self.span) ** max(power - n, 0)
+                for n in range(order + 1)
+            ]
             for at, power in self.kinks
         ]
         return np.dstack([features, *hinges])
@@ -78,7 +81,7 @@ class Axis:
 
     def length(self, x: np.ndarray) -> np.ndarray:
         """The distance, in the user's units, over which a field may change by its scale."""
-        return _TYPICAL_LENGTH * self.span / sum(ramp[1] for ramp, _ in self._ramps(x, 1))
+        return _TYPICAL_LENGTH * self.span / np.sum([ramp[1] for ramp, _ in self._ramps(x, 1)], axis=0)
 
     def _ramps(self, x: np.ndarray, order: int) -> list[tuple[np.ndarray, float]]:
         """The line, and a logarithm for each layer. Each rises from 0 to the length given with it."""
@@ -87,7 +90,11 @@ class Axis:
         ramps = [(line, 1.0)]
         for side, thickness in enumerate(self.layers):
             if thickness:
-                gap, sign, length = self.distance(x, side) + thickness, 1 - 2 * side, math.log1p(1 / thickness)
+                gap, sign, length = (
+                    self.distance(x, side) + thickness,
+                    1 - 2 * side,
+                    math.log1p(1 / thickness),
+                )
                 slopes = [-math.factorial(n - 1) * (-sign / gap) ** n for n in range(1, order + 1)]
                 ramp = sign * np.stack([np.log(gap / thickness) - side * length, *slopes])
                 ramps.append((_STRETCH * ramp, _STRETCH * length))

@@ -12,7 +12,14 @@ _MOST_ROUNDS = 8
 
 
 def follow(
-    problem: Problem, aim: Tangent, sites: list[Site], enough: float, rng: np.random.Generator, effort: Effort, budget: float
+    problem: Problem,
+    aim: Tangent,
+    sites: list[Site],
+    enough: float,
+    rng: np.random.Generator,
+    effort: Effort,
+    budget: float,
+    may_grow: bool,
 ) -> Network:
     """A network with the values of `aim`. `sites`, the physics with its forcing, set the derivatives."""
     values = field_values(problem)
@@ -23,6 +30,6 @@ def follow(
         training.round(enough=enough / 2)
         if training.error < enough or effort.spent > limit:
             break
-        if training.gain(1) < 1.3 and not (training.error > 10 * enough and training.grow()):
+        if training.gain(1) < 1.3 and not (may_grow and training.error > 10 * enough and training.grow()):
             break
     return training.network

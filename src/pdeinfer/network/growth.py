@@ -57,7 +57,9 @@ def widened(network: Network, width: int, needy: np.ndarray, rng: np.random.Gene
     return Network.of_layers(frame, layers)
 
 
-def _units_on_line(frame: Frame, knots: np.ndarray, slopes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _units_on_line(
+    frame: Frame, knots: np.ndarray, slopes: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     axis = frame.axes[0]
     if axis.periodic:
         directions = axis.features(knots, 1)[1].T / (2 * np.pi**2)

@@ -11,7 +11,7 @@ _TIMES = 32
 
 
 def centre(tangent: Tangent, problem: Problem, field: int, shift: np.ndarray, changes: np.ndarray) -> None:
-    """Move the modes that are flat in space, in place, to centre the field at `shift` and each change of it."""
+    """Centre the field at `shift` and each change of it, in place, with the modes that are flat in space."""
     axes = tangent.network.frame.axes
     space = [index for index, name in enumerate(problem.coordinates) if name != "t"]
     rules = [_rule(axis, _NODES[len(space) - 1] if i in space else _TIMES) for i, axis in enumerate(axes)]

@@ -45,7 +45,22 @@ class Terms:
 
     @classmethod
     def of(cls, relation: Relation, network: Network, rng: np.random.Generator) -> "Terms":
-        raw = cls(network, relation.terms, np.ones(len(relation.terms)))
+        # One term keeps its coefficient. At a fit, all of them sum to the fitted forcing, and offering that
+        # as a shape would count the data twice.
+        sizes = np.nan_to_num(
+            np.abs(network.evaluate(relation.terms, uniform(network.frame, 256, rng, relation.face)))
+        )
+        time = relation.coordinates.index("t") if "t" in relation.coordinates else None
+        ranks = [
+            (
+                0 if time is None else term.order(time),
+                max((sum(s.orders) for s in term.slots), default=-1),
+                np.median(size),
+            )
+            for term, size in zip(relation.terms, sizes, strict=True)
+        ]
+        terms = tuple(term for i, term in enumerate(relation.terms) if i != ranks.index(max(ranks)))
+        raw = cls(network, terms, np.ones(len(terms)))
         points = spread(network.frame, relation.face, 512, rng)
         shares = raw.shapes(points) / residual_scale(network.frame, relation.formula, points)[:, None]
         return replace(raw, gains=1 / np.maximum(np.sqrt(np.mean(shares**2, axis=0)), _FAINT_TERM))
@@ -74,11 +89,13 @@ class Load:
         even = Waves("even", Modes.lowest(plain, count, face), lambda points: np.full(len(points), usual))
         parts: list[Waves | Terms] = [even]
         low, high = np.quantile(local(spread(frame, face, 256, rng)), [0.05, 0.95])
-        is_stretched = any(any(a.layers) or a.steps for i, a in enumerate(frame.axes) if not face or i != face.axis)
+        is_stretched = any(
+            any(a.layers) or a.steps for i, a in enumerate(frame.axes) if not face or i != face.axis
+        )
         if is_stretched or high > _UNEVEN * low:
             parts.append(Waves("local", Modes.lowest(frame, count, face), local))
         # On a single point, every term has the shape of the one wave.
-        if not (face and len(frame.axes) == 1):
+        if len(relation.terms) > 1 and not (face and len(frame.axes) == 1):
             parts.append(Terms.of(relation, network, rng))
         return cls(tuple(parts))
 

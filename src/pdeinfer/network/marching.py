@@ -22,7 +22,9 @@ _FIRST_WINDOW = 0.1
 _SHORTEST_WINDOW = 1e-4
 
 
-def march(problem: Problem, frame: Frame, rng: np.random.Generator, effort: Effort, budget: float) -> Network | None:
+def march(
+    problem: Problem, frame: Frame, rng: np.random.Generator, effort: Effort, budget: float
+) -> Network | None:
     """A network near the solution, or None if the windows do not reach the end within the budget."""
     assert frame.time is not None
     axis, limit = frame.axes[frame.time], effort.spent + budget

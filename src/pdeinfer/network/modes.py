@@ -57,7 +57,9 @@ class Modes:
         ]
         results = {}
         for orders in wanted:
-            first, *rest = (table[n][own] for table, n, own in zip(tables, orders, self.numbers.T, strict=True))
+            first, *rest = (
+                table[n][own] for table, n, own in zip(tables, orders, self.numbers.T, strict=True)
+            )
             for factor in rest:
                 first *= factor
             results[orders] = first.T
@@ -71,7 +73,7 @@ def _table(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarr
     lowest = float(_frequencies(axis, np.array(1)))
     powers = np.ones((multiples[-1] + 1, len(x)), dtype=complex)
     powers[1:] = np.exp(1j * lowest * (s[0] + _MARGIN))
-    waves = [np.cumprod(powers, axis=0)[multiples]]
+    waves: list[np.ndarray] = [np.cumprod(powers, axis=0)[multiples]]
     if axis.periodic:
         waves[0][2::2] *= -1j
     for n in range(order):

@@ -19,7 +19,7 @@ class Probe:
     points: np.ndarray
     slots: tuple[Slot, ...]
     series: Series
-    inputs: np.ndarray
+    inputs: Any
     # For each slot: its Taylor coefficient, and the factor and offset that give the user's units.
     readings: Mapping[Slot, tuple[int, float, float]]
 

@@ -37,24 +37,25 @@ class NetworkResponse:
         rng: np.random.Generator,
         levelled: Collection[int] = (),
         sites: Sequence[Site] | None = None,
-        loads: Sequence[Load] | None = None,
     ) -> None:
-        """The network was trained on `sites`. Data will set the level of the fields in `levelled`.
-
-        Pass on the first response's `loads`: shapes taken from a fit would count its data twice.
-        """
+        """The network was trained on `sites`. Data will set the level of the fields in `levelled`."""
         self.problem, self.network, frame = problem, network, network.frame
         modes = Modes.lowest(frame, min(_MODES[len(frame.axes) - 1], _MOST_MODES // len(problem.fields)))
         self._tangent = Tangent.of(network, modes)
-        self.loads = loads or [Load.of(relation, network, len(modes), rng) for relation in problem.relations]
+        self.loads = [Load.of(relation, network, len(modes), rng) for relation in problem.relations]
         self._sites = sites or sites_of(problem)
-        self._indices = [[i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self._sites]
+        self._indices = [
+            [i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self._sites
+        ]
         size = len(self._tangent.shift)
         self._draws = [
-            draw(network, site, int(3.5 * size / np.sqrt(len(problem.equations))), rng) for site in self._sites
+            draw(network, site, int(3.5 * size / np.sqrt(len(problem.equations))), rng)
+            for site in self._sites
         ]
 
-        free = sorted(set(frame.floating) & set(levelled)) if is_complete(problem) else range(len(frame.scales))
+        free = (
+            sorted(set(frame.floating) & set(levelled)) if is_complete(problem) else range(len(frame.scales))
+        )
         normal, centring, guesses = self._pull(free, rng)
         pushes, unforcing, polishing = self._add_physics(normal)
         normal[np.diag_indices(size)] += _RIDGE * (normal.diagonal() + 1)

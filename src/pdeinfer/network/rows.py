@@ -27,7 +27,9 @@ class Rows:
     targets: np.ndarray
 
     def subset(self, chosen: np.ndarray, factor: np.ndarray | float = 1.0) -> "Rows":
-        return Rows(self.formulas, self.points[chosen], factor * self.weights[:, chosen], self.targets[:, chosen])
+        return Rows(
+            self.formulas, self.points[chosen], factor * self.weights[:, chosen], self.targets[:, chosen]
+        )
 
     def probes(self, frame: Frame) -> Iterator[tuple[slice, Probe]]:
         slots = [slot for formula in self.formulas for slot in formula.slots]
@@ -76,6 +78,8 @@ class Objective:
                         value = formula(probe.points, jets)
                     else:
                         value, slopes = formula.linearise(probe.points, jets)
-                        network.jacobian(probe, tape, {s: a * weight for s, a in slopes.items()}, jacobian[here])
+                        network.jacobian(
+                            probe, tape, {s: a * weight for s, a in slopes.items()}, jacobian[here]
+                        )
                     residual[here] = _defined(weight * (value - rows.targets[index, block]), rows.points)
         return residual

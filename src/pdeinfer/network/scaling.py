@@ -27,7 +27,9 @@ def _typical_states(frame: Frame, formula: Formula, points: np.ndarray) -> dict[
     """A few fixed states within the scales of the frame: [states, points] for each slot."""
     states = {}
     for slot in formula.slots:
-        shares = np.random.default_rng([slot.field, *slot.orders]).permutation(np.linspace(-0.8, 0.8, _STATES))
+        shares = np.random.default_rng([slot.field, *slot.orders]).permutation(
+            np.linspace(-0.8, 0.8, _STATES)
+        )
         offset = 0 if any(slot.orders) else frame.offsets[slot.field] * frame.envelope(slot.field, points)
         states[slot] = offset + shares[:, None] * frame.typical(slot, points)
     return states
@@ -50,12 +52,17 @@ def residual_scale(frame: Frame, formula: Formula, points: np.ndarray) -> np.nda
 
 
 def first_frame(
-    problem: Problem, layers: Mapping[Face, float], measured: Mapping[str, np.ndarray], rng: np.random.Generator
+    problem: Problem,
+    layers: Mapping[Face, float],
+    measured: Mapping[str, np.ndarray],
+    rng: np.random.Generator,
 ) -> Frame:
     """Offsets and scales from the values that conditions set and data shows, else by balance of terms."""
     axes = tuple(_axis(problem, index) for index in range(len(problem.coordinates)))
     count = len(problem.fields)
-    frame = Frame(axes, (0.0,) * count, (0.0,) * count, (), floating_fields(problem), time=_leading_axis(problem))
+    frame = Frame(
+        axes, (0.0,) * count, (0.0,) * count, (), floating_fields(problem), time=_leading_axis(problem)
+    )
     for face, thickness in layers.items():
         frame = frame.with_layer(face, thickness)
     sites = [(relation, spread(frame, relation.face, 128, rng)) for relation in problem.relations]
@@ -126,10 +133,14 @@ def _leading_axis(problem: Problem) -> int | None:
 
 def _check_finite(frame: Frame, relation: Relation, points: np.ndarray) -> None:
     formula = relation.formula
-    trials = {s: np.array([[1e-3], [0.5], [-0.5], [2.0], [1e3]]) * np.ones(len(points)) for s in formula.slots}
+    trials = {
+        s: np.array([[1e-3], [0.5], [-0.5], [2.0], [1e3]]) * np.ones(len(points)) for s in formula.slots
+    }
     broken = ~np.isfinite(formula(points, trials)).any(axis=0)
     if broken.any() and (formula.is_linear or not broken.all()):
-        place = ", ".join(f"{c} = {x:.4g}" for c, x in zip(relation.coordinates, points[broken][0], strict=True))
+        place = ", ".join(
+            f"{c} = {x:.4g}" for c, x in zip(relation.coordinates, points[broken][0], strict=True)
+        )
         raise InputError(
             f"{quoted(relation.text)} has no finite value at {place}. Look for an overflow, a division by "
             "zero, or the root or logarithm of a negative number, and mend the formula or the domain."
@@ -142,7 +153,9 @@ def _balance(frame: Frame, field: int, relation: Relation, points: np.ndarray) -
     if all(slot.field != field for slot in formula.slots):
         return 0.0
     still = _typical_states(frame, formula, points)
-    unit = _typical_states(replace(frame, offsets=(0.0,) * len(frame.scales), scales=(1.0,) * len(frame.scales)), formula, points)
+    unit = _typical_states(
+        replace(frame, offsets=(0.0,) * len(frame.scales), scales=(1.0,) * len(frame.scales)), formula, points
+    )
     moved = {s: still[s] + _DECADES[:, None, None] * unit[s] * (s.field == field) for s in formula.slots}
     with np.errstate(all="ignore"):
         drive = formula(points, still)
@@ -160,7 +173,7 @@ def possible_layers(problem: Problem, frame: Frame, rng: np.random.Generator) ->
 
 
 def open_layers(problem: Problem, frame: Frame, rng: np.random.Generator) -> dict[Face, float]:
-    """Faces that lack a condition and lie beside a singularity, as a well does: data may show a layer there."""
+    """Faces that lack a condition and lie beside a singularity, as a well does. A layer is likely there."""
     layers = {}
     for axis in open_axes(problem):
         inside = _thickness(problem, frame, axis, spread(frame, None, 32, rng))
@@ -198,9 +211,15 @@ def refitted(frame: Frame, fields: Callable[[np.ndarray], np.ndarray], rng: np.r
         return frame
 
     when = frame.axes[frame.time].stretched(points[:, frame.time])[0]
-    so_far = np.stack([np.abs(values[:, when <= end]).max(axis=1) for end in np.linspace(0.02, 1, 32)], axis=1)
+    so_far = np.stack(
+        [np.abs(values[:, when <= end]).max(axis=1) for end in np.linspace(0.02, 1, 32)], axis=1
+    )
     shares = np.minimum(so_far / scales[:, None], 1)
     # Only a small start that is not zero can be a seed.
     start = np.abs(fields(spread(frame, Face(frame.time, 0), 64, rng))).max(axis=1)
     seed = max(shares[(start > 0.2 * so_far[:, 0]) & (scales > frame.floors), 0].min(initial=1), 1e-7)
-    return replace(frame, envelopes=tuple(map(tuple, np.maximum(shares, seed).tolist()))) if seed < 0.1 else frame
+    return (
+        replace(frame, envelopes=tuple(map(tuple, np.maximum(shares, seed).tolist())))
+        if seed < 0.1
+        else frame
+    )

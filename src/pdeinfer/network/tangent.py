@@ -71,11 +71,15 @@ class Tangent:
         frame = network.frame
         probe = Probe.at(frame, points, (slot for formula in formulas for slot in formula.slots))
         jets = network.jets(probe, tape)
-        shapes = dict(self.modes.derivatives(points, {(0,) * len(frame.axes), *(s.orders for s in probe.slots)}))
+        shapes = dict(
+            self.modes.derivatives(points, {(0,) * len(frame.axes), *(s.orders for s in probe.slots)})
+        )
         if self.shift.any():
             # A complex step gives the directional derivative to rounding.
             nudged = network.with_weights(network.weights + 1e-30j * self.shift[: len(network.weights)])
             for slot, jet in nudged.jets(probe).items():
-                smooth = frame.unit(slot) * np.einsum("nm,m", shapes[slot.orders], self.shift[self.columns(slot.field)])
+                smooth = frame.unit(slot) * np.einsum(
+                    "nm,m", shapes[slot.orders], self.shift[self.columns(slot.field)]
+                )
                 jets[slot] = jets[slot] + 1e30 * jet.imag + smooth
         return probe, tape, shapes, jets

@@ -58,7 +58,9 @@ class Series:
     def transposed_product(self, factor: Sequence[Any], cotangent: Any) -> list[Any]:
         """The adjoint of multiplying a jet by `factor`."""
         return [
-            _total(factor[j] * cotangent[k] for k, pairs in enumerate(self._pairs) for i, j in pairs if i == n)
+            _total(
+                factor[j] * cotangent[k] for k, pairs in enumerate(self._pairs) for i, j in pairs if i == n
+            )
             for n in range(len(self))
         ]
 

@@ -62,7 +62,7 @@ def _apply(node: sympy.Basic, value: Callable[[sympy.Basic], Any], xp: Any) -> A
     if xp is np:
         from scipy import special
     else:
-        from jax.scipy import special  # type: ignore[no-redef]
+        from jax.scipy import special
     return getattr(special, node.func.__name__)(*parts)
 
 

@@ -48,9 +48,7 @@ def read_equation(text: str, scope: Scope, domain: Domain) -> Relation:
     return _relation(text, text, scope, domain, None)
 
 
-def read_condition(
-    text: str, scope: Scope, domain: Domain, periodic: tuple[str, ...]
-) -> Relation:
+def read_condition(text: str, scope: Scope, domain: Domain, periodic: tuple[str, ...]) -> Relation:
     equality, *places = re.split(r"\bat\b", text)
     place = _EQUALS.split(places[0]) if len(places) == 1 else []
     if len(place) != 2:

@@ -54,9 +54,13 @@ def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tupl
             points[:, face.axis] = ends[face]
         jets = {slot: _derivative(value, slot, problem.coordinates)(points, {}) for slot in slots}
         residual, slopes = second.formula.linearise(points, jets)
-        size = sum(np.abs(slopes[s]) / np.prod(np.ptp(ends, axis=1) ** s.orders) for s in slots) * scales[field]
+        size = (
+            sum(np.abs(slopes[s]) / np.prod(np.ptp(ends, axis=1) ** s.orders) for s in slots) * scales[field]
+        )
         if np.any(np.abs(residual) > 1e-3 * size):
-            jumps |= {(a, b.axis, float(ends[b])) for a, b in itertools.permutations([first.face, second.face])}
+            jumps |= {
+                (a, b.axis, float(ends[b])) for a, b in itertools.permutations([first.face, second.face])
+            }
     return jumps
 
 

@@ -1,4 +1,4 @@
-"""The NetCDF file of a result. It holds numbers and JSON, and never code. docs/result-file.md has its layout."""
+"""The NetCDF file of a result: numbers and JSON, and never code. docs/results.md has its layout."""
 
 import io
 import json
@@ -75,7 +75,11 @@ def write(record: Record, path: str | PathLike[str]) -> None:
         for name in problem.units.keys() & file.variables.keys():
             file[name].attrs["units"] = problem.units[name]
         for index, rows in enumerate(data.quantities.values()):
-            arrays = {"points": ("row axis", rows.points), "values": ("row", rows.values), "sd": ("row", rows.sd)}
+            arrays = {
+                "points": ("row axis", rows.points),
+                "values": ("row", rows.values),
+                "sd": ("row", rows.sd),
+            }
             _put(file.create_group(f"data-{index}"), arrays)
         group = file.create_group("posterior-mixture" if is_mixture else "posterior-draws")
         _put(group, {"network": ("weight", network.weights), **_arrays(posterior, header)})
@@ -126,7 +130,7 @@ def read(path: str | PathLike[str]) -> Record:
                 raise InputError(f"{path} cannot be opened: {error}") from None
             except Exception:  # HDF5 reports damage with errors of many kinds.
                 raise InputError(
-                    f"{path} is not a pdeinfer result, or is damaged. Give a file that fit or solve wrote with --out."
+                    f"{path} is not a pdeinfer result, or is damaged. Give one that fit or solve wrote."
                 ) from None
     except OSError as error:
         raise InputError(f"cannot read the result {path}: {error.strerror}. Check the path.") from None
@@ -137,18 +141,30 @@ def _record(stream: io.BufferedReader) -> Record:
         if file.attrs.get("format") != FORMAT:
             raise InputError("it is not a pdeinfer result. Give a file that fit or solve wrote with --out.")
         if (version := int(file.attrs["format_version"])) != FORMAT_VERSION:
-            raise InputError(f"it has format version {version}, and this pdeinfer reads {FORMAT_VERSION}. Upgrade pdeinfer.")
+            raise InputError(f"it has format version {version}, and not {FORMAT_VERSION}. Upgrade pdeinfer.")
         problem, seed = Problem(**json.loads(file.attrs["problem"])), int(file.attrs["seed"])
         header = TypeAdapter(_Header).validate_python(json.loads(file.attrs["header"]))
         variables = [variable for group in file.groups.values() for variable in group.variables.values()]
         if sum(8 * np.prod(variable.shape, dtype=float) for variable in variables) > MAX_BYTES:
             raise InputError("its arrays are over the limit of 4 GiB. Fit again with fewer rows.")
-        groups = {name: {key: v[...] for key, v in group.variables.items()} for name, group in file.groups.items()}
+        groups = {
+            name: {key: v[...] for key, v in group.variables.items()} for name, group in file.groups.items()
+        }
     quantities = {name: Readings(**groups[f"data-{index}"]) for index, name in enumerate(header.measured)}
     data, posterior = Measurements(quantities, header.notes, header.warnings), _posterior(groups, header)
     # Parts that do not fit together show now, and not in the middle of a prediction.
     moments(posterior, problem, problem.fields[-1], np.transpose(list(problem.domain.values())))
-    return Record(problem, data, posterior, header.findings, header.method, header.reason, header.settings, seed, header.seconds)
+    return Record(
+        problem,
+        data,
+        posterior,
+        header.findings,
+        header.method,
+        header.reason,
+        header.settings,
+        seed,
+        header.seconds,
+    )
 
 
 def _posterior(groups: Mapping[str, Mapping[str, np.ndarray]], header: _Header) -> Posterior:
@@ -158,4 +174,6 @@ def _posterior(groups: Mapping[str, Mapping[str, np.ndarray]], header: _Header) 
         return WeightDraws(network, arrays["draws"], header.noise_units, header.known_noise)
     tangent = Tangent(network, Modes(header.frame.axes, arrays["modes"]), arrays["shift"])
     noise = {name: arrays[f"noise-{index}"] for index, name in enumerate(header.measured)}
-    return TangentMixture(tangent, arrays["basis"], arrays["weights"], arrays["means"], arrays["factors"], noise)
+    return TangentMixture(
+        tangent, arrays["basis"], arrays["weights"], arrays["means"], arrays["factors"], noise
+    )

@@ -21,12 +21,14 @@ _MOST_ROWS = 8
 
 
 def draw(record: Record) -> Figure:
-    """A row for each field and each measured definition. More than two coordinates are cut in their middle."""
+    """A row for each field and each measured definition. Further coordinates are held at their middle."""
     problem = record.problem
     names = list(dict.fromkeys([*record.data.quantities, *problem.fields]))[:_MOST_ROWS]
     is_line = len(problem.coordinates) == 1
     size = (7.5 if is_line else 15, 3.9 * len(names))
-    figure, rows = pyplot.subplots(len(names), 1 if is_line else 3, figsize=size, squeeze=False, layout="constrained")
+    figure, rows = pyplot.subplots(
+        len(names), 1 if is_line else 3, figsize=size, squeeze=False, layout="constrained"
+    )
     for name, axes in zip(names, rows, strict=True):
         (_line if is_line else _plane)(record, name, *axes)
     notes = [] if record.findings.converged else ["NOT CONVERGED"]
@@ -68,7 +70,9 @@ def _marks(record: Record, name: str) -> tuple[np.ndarray, np.ndarray]:
     if name not in record.data.quantities:
         return np.empty((0, len(record.problem.coordinates))), np.empty(0)
     rows, spans = record.data.quantities[name], np.ptp(list(record.problem.domain.values()), axis=1)
-    near = np.flatnonzero((np.abs(rows.points - _middle(record)) <= 0.05 * spans)[:, _order(record)[2:]].all(axis=1))
+    near = np.flatnonzero(
+        (np.abs(rows.points - _middle(record)) <= 0.05 * spans)[:, _order(record)[2:]].all(axis=1)
+    )
     near = np.random.default_rng(0).permutation(near)[:_MOST_MARKS]
     return rows.points[near], rows.values[near]
 
@@ -83,7 +87,9 @@ def _line(record: Record, name: str, axes: Axes) -> None:
     along, table = record.problem.coordinates[0], _cut(record, name, 0, _middle(record), 600)
     x, (points, values) = table[along], _marks(record, name)
     axes.plot(x, table[name], color="C0", label="mean")
-    axes.fill_between(x, table[f"{name}_low"], table[f"{name}_high"], color="C0", alpha=0.3, lw=0, label="95% band")
+    axes.fill_between(
+        x, table[f"{name}_low"], table[f"{name}_high"], color="C0", alpha=0.3, lw=0, label="95% band"
+    )
     if len(values):
         bounds = table[f"{name}_obs_low"], table[f"{name}_obs_high"]
         axes.fill_between(x, *bounds, color="C0", alpha=0.12, lw=0, label="95% of new measurements")
@@ -103,12 +109,27 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
     width = (table[f"{name}_high"] - table[f"{name}_low"]).to_numpy().reshape(mean.shape) / 2
 
     size = float(np.clip(2000 / max(len(values), 1), 3, 30))
-    for axes, shown, colours, title in ((field, mean, "viridis", "mean"), (doubt, width, "magma_r", "half-width of the 95% band")):
+    for axes, shown, colours, title in (
+        (field, mean, "viridis", "mean"),
+        (doubt, width, "magma_r", "half-width of the 95% band"),
+    ):
         mesh = axes.pcolormesh(*lines, shown, shading="gouraud", cmap=colours, rasterized=True)
         axes.figure.colorbar(mesh, label=_label(record, name))
         fill = mesh.cmap(mesh.norm(values)) if axes is field and len(values) else "white"
-        axes.scatter(places[:, first], places[:, second], size, fill, edgecolors="black", linewidths=size / 40, clip_on=False)
-        axes.set(xlabel=_label(record, names[first]), ylabel=_label(record, names[second]), title=f"{name}: {title}")
+        axes.scatter(
+            places[:, first],
+            places[:, second],
+            size,
+            fill,
+            edgecolors="black",
+            linewidths=size / 40,
+            clip_on=False,
+        )
+        axes.set(
+            xlabel=_label(record, names[first]),
+            ylabel=_label(record, names[second]),
+            title=f"{name}: {title}",
+        )
 
     # Profiles run in space if there is time, and else the way in which the field changes most.
     change = [np.nan_to_num(np.abs(np.diff(mean, axis=k))).sum(axis=k).mean() for k in (1, 0)]
@@ -117,9 +138,14 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
     for index, at in enumerate(_stations(places[:, across], low, high)):
         through, colour = _middle(record), f"C{index}"
         through[across] = at
-        cut, near = _cut(record, name, along, through, 300), np.abs(places[:, across] - at) <= 0.03 * (high - low)
+        cut, near = (
+            _cut(record, name, along, through, 300),
+            np.abs(places[:, across] - at) <= 0.03 * (high - low),
+        )
         cuts.plot(cut[names[along]], cut[name], color=colour, label=f"{names[across]} = {at:.3g}")
-        cuts.fill_between(cut[names[along]], cut[f"{name}_low"], cut[f"{name}_high"], color=colour, alpha=0.25, lw=0)
+        cuts.fill_between(
+            cut[names[along]], cut[f"{name}_low"], cut[f"{name}_high"], color=colour, alpha=0.25, lw=0
+        )
         cuts.plot(places[near, along], values[near], ".", color=colour)
     title = f"{name}: profiles with 95% bands{' and nearby data' * bool(len(values))}"
     cuts.set(xlabel=_label(record, names[along]), ylabel=_label(record, name), title=title)
@@ -129,4 +155,8 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
 def _stations(measured: np.ndarray, low: float, high: float) -> np.ndarray:
     """Where to cut: through measurements, if there are any."""
     shares = np.linspace(0.1, 0.9, _CUTS)
-    return np.unique(np.quantile(measured, shares, method="nearest")) if len(measured) else low + shares * (high - low)
+    return (
+        np.unique(np.quantile(measured, shares, method="nearest"))
+        if len(measured)
+        else low + shares * (high - low)
+    )

@@ -47,10 +47,12 @@ class Result(Record):
         return pd.DataFrame(columns=list(kinds)).astype(kinds)
 
     def predict(self, points: Any = None, *, grid: Mapping[str, int] | None = None) -> pd.DataFrame:
-        """Each field and definition with its 95% band, at a table of points or on a grid such as {"x": 200}."""
+        """Each field and definition with its 95% band, at some points or on a grid such as {"x": 200}."""
         if (points is None) == (grid is None):
             raise InputError("predict takes either a table of points or a grid. Give one of them.")
-        return predictions(self, read_points(self.problem, points) if grid is None else grid_points(self.problem, grid))
+        return predictions(
+            self, read_points(self.problem, points) if grid is None else grid_points(self.problem, grid)
+        )
 
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
         """The fields, their bands and the data. The figure is also saved, if a path is given."""

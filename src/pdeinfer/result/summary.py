@@ -12,7 +12,9 @@ def summary(record: Record) -> str:
     findings, data = record.findings, record.data
     lines = [] if findings.converged else ["NOT CONVERGED: do not rely on this result."]
     if findings.physics_contradicted:
-        lines.append("The data contradicts the equations. The fit follows the data, and its bands allow for that.")
+        lines.append(
+            "The data contradicts the equations. The fit follows the data, and its bands allow for that."
+        )
     lines += [f"Warning: {warning}" for warning in (*findings.warnings, *data.warnings)]
     done = f"Fitted {len(data):,} measurement{'s' * (len(data) > 1)}" if data else "Solved"
     lines += [f"{done} in {record.seconds:.1f} s.", f"Method: {record.method}. {record.reason}"]
@@ -42,7 +44,13 @@ def _quantities(record: Record) -> list[str]:
 def _departures(record: Record) -> list[str]:
     rows = [["left - right", "largest term", "relation (root mean squares, in its own units)"]]
     for departure in record.findings.departures:
-        rows.append([f"{departure.residual:.2g}", f"{departure.largest_term:.2g}", quoted(departure.relation, 70)[1:-1]])
+        rows.append(
+            [
+                f"{departure.residual:.2g}",
+                f"{departure.largest_term:.2g}",
+                quoted(departure.relation, 70)[1:-1],
+            ]
+        )
     return _aligned(rows)
 
 
