@@ -107,7 +107,9 @@ def test_data_without_noise_is_followed(decay):
 
 def test_the_departure_is_in_the_equations_units(decay_fit):
     """The truth leaves c_t + 0.4 c = -0.6 exp(-0.7 t)."""
-    assert decay_fit.findings.departures[0].residual == pytest.approx(0.6 / np.sqrt(7), rel=0.15)
+    assert decay_fit.findings.departures[0].residual == pytest.approx(
+        0.6 * (1 - np.exp(-3.5)) / 3.5, rel=0.15
+    )
 
 
 def test_bands_hold_and_true_physics_is_not_contradicted(decay):

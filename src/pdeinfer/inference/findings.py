@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.frame import Frame
-from pdeinfer.network.sampling import uniform
+from pdeinfer.network.sampling import quadrature, uniform
 from pdeinfer.problem import Formula, Problem
 
 AIM = 1e-4  # for training, as a share of the fields' scales
@@ -19,7 +19,7 @@ Fields = Callable[[Sequence[Formula], np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Departure:
-    """Root mean squares over the domain or the face, in the relation's own units."""
+    """Mean absolute values over the domain or the face, in the relation's own units."""
 
     relation: str
     residual: float  # left - right, for the posterior mean
@@ -57,8 +57,9 @@ def departures(
 ) -> tuple[Departure, ...]:
     found = []
     for relation in problem.relations:
-        points = uniform(frame, 512 if relation.face else 2048, rng, relation.face)
-        residual, *terms = rms(fields([relation.formula, *relation.terms], points)).tolist()
+        points, shares = quadrature(frame, 512 if relation.face else 2048, rng, relation.face)
+        sizes = np.abs(fields([relation.formula, *relation.terms], points))
+        residual, *terms = (np.nan_to_num(sizes, posinf=0) @ shares).tolist()
         found.append(Departure(relation.text, residual, max(terms)))
     return tuple(found)
 

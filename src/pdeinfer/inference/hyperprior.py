@@ -7,11 +7,11 @@ from scipy.special import ndtr
 
 from pdeinfer.response import Forcing
 
-_SIZE = (1e-4, 10.0)  # of the model error, as a share of the relations' terms
-_SHARE = (0.01, 1.0)  # of that size, for each forcing
-_LENGTH = (0.05, 10.0)  # as a share of a coordinate's range
-KIND = {"even": (0.01, 1), "local": (1e-4, 0.1), "terms": (1e-3, 0.1)}
-POW = 3
+_SIZE = (3e-3, 5.0)  # of the model error, as a share of the relations' terms
+# Of that size, for each forcing. Local waves and wrong terms act where the fields are most sensitive, so
+# they move them much further for the same size.
+_SHARES = {"even": (0.03, 1.0), "local": (1e-4, 0.1), "terms": (1e-3, 0.2)}
+_LENGTH = (0.05, 5.0)  # as a share of a coordinate's range
 _FREE_SIZE = (0.3, 10.0)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = (0.02, 3.0)
 _NOISE = (1e-6, 2.0)  # as a share of the quantity's scale
@@ -19,14 +19,14 @@ _ERROR_LENGTH = 0.2  # the representation's own error counts as a forcing this s
 
 
 def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Variances of waves that sum to a Matérn 3/2 field of variance 1: [settings, waves]."""
+    """Variances of waves that sum to a Matérn 5/2 field of variance 1: [settings, waves]."""
     density = np.ones((len(lengths), len(frequencies)))
     for along, length in zip(frequencies.T, lengths.T, strict=True):
         distinct, position = np.unique(along, return_inverse=True)
         if distinct.any():
-            density *= (
-                np.where(distinct, 2, 1) / (1 + (length[:, None] * distinct) ** 2 / (2 * POW - 1)) ** POW
-            )[:, position]
+            density *= (np.where(distinct, 2, 1) / (1 + (length[:, None] * distinct) ** 2 / 5) ** 3)[
+                :, position
+            ]
     return density / (density @ 0.5 ** np.count_nonzero(frequencies, axis=1))[:, None]
 
 
@@ -45,7 +45,7 @@ class Hyperprior:
         if doubt:
             size, lengths = self._add(_SIZE, 1), self._add(_LENGTH, axes)
             for forcing in (f for f in forcings if f.kind != "free"):
-                own = size + self._add(KIND[forcing.kind], 1)
+                own = size + self._add(_SHARES[forcing.kind], 1)
                 self._parts.append((forcing, own, lengths))
         if free := [f for f in forcings if f.kind == "free"]:
             lengths = self._add(_FREE_LENGTH, axes)

@@ -25,6 +25,18 @@ def uniform(frame: Frame, count: int, rng: np.random.Generator, face: Face | Non
     return [axis.low for axis in frame.axes] + cube * [axis.span for axis in frame.axes]
 
 
+def quadrature(
+    frame: Frame, count: int, rng: np.random.Generator, face: Face | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points that resolve thin layers, and the weights of a mean over the domain or a face."""
+    points, weights = uniform(frame, count, rng, face), np.ones(count)
+    for index, axis in enumerate(frame.axes):
+        if face is None or index != face.axis:
+            points[:, index] = axis.position(axis.distance(points[:, index], 0))
+            weights /= axis.stretched(points[:, index], 1)[1]
+    return points, weights / weights.sum()
+
+
 def spread(frame: Frame, face: Face | None, count: int, rng: np.random.Generator) -> np.ndarray:
     """Points that are even in the stretched coordinates. A face of one coordinate is a single point."""
     free = [index for index in range(len(frame.axes)) if face is None or index != face.axis]

@@ -31,6 +31,8 @@ def draw(record: Record) -> Figure:
     )
     for name, axes in zip(names, rows, strict=True):
         (_line if is_line else _plane)(record, name, *axes)
+        for panel in axes:
+            panel.locator_params(axis="x", nbins=5)
     notes = [] if record.findings.converged else ["NOT CONVERGED"]
     notes += [f"{problem.coordinates[axis]} = {_middle(record)[axis]:.4g}" for axis in _order(record)[2:]]
     if notes:
@@ -114,7 +116,12 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
         (doubt, width, "magma_r", "half-width of the 95% band"),
     ):
         mesh = axes.pcolormesh(*lines, shown, shading="gouraud", cmap=colours, rasterized=True)
-        axes.figure.colorbar(mesh, label=_label(record, name))
+        low, high = _limits(shown, *lines)
+        mesh.set_clim(low, high)
+        beyond = int(np.nanmin(shown) < low) + 2 * int(np.nanmax(shown) > high)
+        axes.figure.colorbar(
+            mesh, label=_label(record, name), extend=("neither", "min", "max", "both")[beyond]
+        )
         fill = mesh.cmap(mesh.norm(values)) if axes is field and len(values) else "white"
         axes.scatter(
             places[:, first],
@@ -147,9 +154,20 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
             cut[names[along]], cut[f"{name}_low"], cut[f"{name}_high"], color=colour, alpha=0.25, lw=0
         )
         cuts.plot(places[near, along], values[near], ".", color=colour)
-    title = f"{name}: profiles with 95% bands{' and nearby data' * bool(len(values))}"
+    title = f"{name}: 95% bands{', with nearby data' * bool(len(values))}"
     cuts.set(xlabel=_label(record, names[along]), ylabel=_label(record, name), title=title)
     cuts.legend(frameon=False)
+
+
+def _limits(shown: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """Colours for all but a sliver of the area, lest a layer too thin to see take most of them."""
+    areas, finite = np.gradient(x, axis=1) * np.gradient(y, axis=0), np.isfinite(shown)
+    low, high = np.quantile(shown[finite], [0.005, 0.995], weights=areas[finite], method="inverted_cdf")
+    return (
+        (low, high)
+        if high - low < 0.8 * np.ptp(shown[finite])
+        else (shown[finite].min(), shown[finite].max())
+    )
 
 
 def _stations(measured: np.ndarray, low: float, high: float) -> np.ndarray:

@@ -42,7 +42,7 @@ def _quantities(record: Record) -> list[str]:
 
 
 def _departures(record: Record) -> list[str]:
-    rows = [["left - right", "largest term", "relation (root mean squares, in its own units)"]]
+    rows = [["left - right", "largest term", "relation (mean sizes, in its own units)"]]
     for departure in record.findings.departures:
         rows.append(
             [
