@@ -18,7 +18,7 @@ VARIETY = {
     "no noise, wrong viscosity": ("burgers", {"0.05*": "0.08*"}, "u", 200, 0),
     "no conditions, nonlinear": ("burgers", {" at ": None}, "u", 200, 0.01),
     "no conditions, elliptic": ("poisson", {" at ": None}, "u", 40, 0.01),
-    "no start": ("cylinder", {"t = 0": None}, "T", 40, 0.01),
+    "no start": ("cylinder", {"at t = 0": None}, "T", 40, 0.01),
     "wrong wave speed": ("vibrating-beam", {"+ w_xxxx": "+ 1.3*w_xxxx"}, "w", 60, 0.02),
     "wrong frequency": ("oscillator", {"2501": "2200"}, "y", 60, 0.02),
     "wrong rates, one species seen": ("predator-prey", {"1.5*a": "1.3*a"}, "a", 60, 0.02),

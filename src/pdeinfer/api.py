@@ -136,16 +136,18 @@ def _run(
     from pdeinfer.inference import forcing_prior
     from pdeinfer.inference.posterior import Posterior
     from pdeinfer.network.training import Effort
+    from pdeinfer.optimize import one_thread
     from pdeinfer.result import Result
 
     rng, effort = np.random.default_rng(seed), Effort(progress) if progress else Effort()
     posterior: Posterior
-    if prior is None:
-        posterior, findings = forcing_prior.infer(problem, data, rng, effort)
-    else:
-        from pdeinfer.inference import variational
+    with one_thread():
+        if prior is None:
+            posterior, findings = forcing_prior.infer(problem, data, rng, effort)
+        else:
+            from pdeinfer.inference import variational
 
-        posterior, findings = variational.infer(problem, data, prior, rng, effort)
+            posterior, findings = variational.infer(problem, data, prior, rng, effort)
     settings = {} if prior is None else {**asdict(prior), "hidden": list(prior.hidden)}
     return Result(
         problem, data, posterior, findings, method, reason, settings, int(seed), time.perf_counter() - started

@@ -22,11 +22,11 @@ from pdeinfer.problem.completeness import is_complete, open_axes
 
 _MOST_PASSES = 10
 _LEAST_ALLOWANCE = 1.5  # of effort for each pass, which may otherwise take as much as the calibration
-_ALLOWANCES = 3  # for all passes that are optional
 _PASS_EFFORT = 1.0  # beside its training
+_STALLED = 0.7  # a pass that leaves this share of the gap calls for a larger network
 _WORSE = 2.0  # a fall in the log-evidence that is more than chance
 _SETTLED = 0.25  # a change of the mean, in posterior standard deviations, that is not worth another pass
-_UNSETTLED = 1.0  # one that counts as a failure to converge
+_UNSETTLED = 2.0  # one that counts as a failure to converge
 _RESOLUTION = 1e-5  # of the scales: no smaller change counts
 _CONTRADICTED = math.log(30)  # the Bayes factor for doubt, against the physics as written
 _OPEN = 0.2  # a field is undetermined if its standard deviation is this share of its scale
@@ -48,12 +48,12 @@ def _settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> 
     """Linearise again at the posterior mean until that would not move it. Return by how much it would.
 
     Where the physics has one solution, each linearisation is a prior in its own right, whose forcing includes
-    the terms that it leaves out. One that explains the data better is then welcome, but not needed.
+    the terms that it leaves out. One that explains the data better is then welcome, but worth one pass only.
     """
     problem, frame = latest.problem, latest.response.network.frame
     values, points, before = field_values(problem), spread(frame, None, 512, rng), None
     is_anchored, allowance = bool(latest.data) and is_complete(problem), max(effort.spent, _LEAST_ALLOWANCE)
-    limit = effort.spent + _ALLOWANCES * allowance
+    last_gap, was_optional = math.inf if latest.data else 0.0, False
     for count in range(1, _MOST_PASSES + 1):
         effort.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
         mean = latest.fields.values(values, points)
@@ -72,18 +72,14 @@ def _settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> 
                 effort.spent,
                 latest.log_evidence,
             )
-        is_optional = is_anchored and data_gap < _UNSETTLED
-        if (
-            gap < _SETTLED
-            or count == _MOST_PASSES
-            or effort.is_exhausted
-            or (is_optional and effort.spent > limit)
-        ):
+        is_optional = is_anchored and gap < _UNSETTLED
+        if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted or (is_optional and was_optional):
             break
+        was_optional = is_optional
+        # A long step cannot meet both the mean and the physics, whatever the network's size.
+        may_grow, last_gap = not is_optional and gap > _STALLED * last_gap, gap
         enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
-        network = follow(
-            problem, latest.fields, latest.sites, enough, rng, effort, allowance, not is_optional
-        )
+        network = follow(problem, latest.fields, latest.sites, enough, rng, effort, allowance, may_grow)
         trial = Linearisation(problem, network, latest.data, latest.scales, rng, latest.sites)
         effort.spent += _PASS_EFFORT
         if DEBUG:
@@ -91,7 +87,7 @@ def _settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> 
         if is_optional and (trial.unsolved or trial.log_evidence < latest.log_evidence - _WORSE):
             break
         before, latest = mean, trial
-    return latest, data_gap if is_optional else gap
+    return latest, gap
 
 
 DEBUG = False

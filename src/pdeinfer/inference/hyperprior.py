@@ -1,4 +1,4 @@
-"""How large and how smooth the forcing may be, and how large the noise. Each setting is log-uniform."""
+"""How large and how smooth the forcing may be, and how large the noise. Each is nearly log-uniform."""
 
 from collections.abc import Sequence
 
@@ -15,6 +15,7 @@ _LENGTH = (0.05, 5.0)  # as a share of a coordinate's range
 _FREE_SIZE = (0.3, 10.0)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = (0.02, 3.0)
 _NOISE = (1e-6, 2.0)  # as a share of the quantity's scale
+_TAIL = 0.01  # lets strong evidence pass the ends of a range, by a quarter of it at three standard deviations
 _ERROR_LENGTH = 0.2  # the representation's own error counts as a forcing this smooth
 
 
@@ -56,7 +57,9 @@ class Hyperprior:
 
     def values(self, settings: np.ndarray) -> np.ndarray:
         low, high = np.log(np.reshape(self._ranges, (-1, 2))).T
-        return np.exp(low + (high - low) * ndtr(settings))
+        tails = _TAIL * settings**3
+        tails[:, self.noises] = 0
+        return np.exp(low + (high - low) * (ndtr(settings) + tails))
 
     def variances(self, settings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row of settings: the variances of the amplitudes, and those of the unknown noises."""

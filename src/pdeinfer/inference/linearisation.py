@@ -34,7 +34,7 @@ class Linearisation:
         self.problem, self.data, self.scales = problem, data, scales
         slots = [slot for name in data.quantities for slot in problem.quantities[name].slots]
         levelled = {slot.field for slot in slots if not any(slot.orders)}
-        self.response = NetworkResponse(problem, network, rng, levelled, sites)
+        self.response = NetworkResponse(problem, network, rng, levelled, sites, bool(sites and data))
         self._model = model = LinearModel(self.response, data, scales)
         hyperprior = Hyperprior(self.response.forcings, len(model.estimated), doubt=bool(data))
         settings = self._sample(hyperprior, rng)

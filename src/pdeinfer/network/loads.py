@@ -33,6 +33,10 @@ class Waves:
         """[points, shapes]"""
         return self.modes.values(points) * self.size(points)[:, None]
 
+    def total(self, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        zero = (0,) * points.shape[1]
+        return self.modes.sums(amplitudes, points, {zero})[zero] * self.size(points)
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -72,6 +76,9 @@ class Terms:
     def shapes(self, points: np.ndarray) -> np.ndarray:
         return np.nan_to_num(self.network.evaluate(self.terms, points).T, posinf=0, neginf=0) * self.gains
 
+    def total(self, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return self.shapes(points) @ amplitudes
+
 
 @dataclass(frozen=True)
 class Load:
@@ -104,3 +111,10 @@ class Load:
 
     def shapes(self, points: np.ndarray) -> np.ndarray:
         return np.hstack([part.shapes(points) for part in self.parts])
+
+    def total(self, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """The shapes times their amplitudes."""
+        split = np.split(
+            amplitudes, np.cumsum([len(part.frequencies) for part in self.parts[:-1]], dtype=int)
+        )
+        return np.sum([part.total(own, points) for part, own in zip(self.parts, split, strict=True)], axis=0)

@@ -49,13 +49,31 @@ class Modes:
         zero = (0,) * len(self.axes)
         return self.derivatives(points, {zero})[zero]
 
-    def derivatives(self, points: np.ndarray, wanted: set[Orders]) -> Mapping[Orders, np.ndarray]:
-        """Derivatives by the positions as shares of their spans, each [points, modes]."""
-        tables = [
+    def sums(
+        self, amplitudes: np.ndarray, points: np.ndarray, wanted: set[Orders]
+    ) -> dict[Orders, np.ndarray]:
+        """`derivatives` times the amplitudes. Summing along one axis first saves most of the products."""
+        tables, numbers = self._tables(points, wanted), self.numbers
+        others, position = np.unique(numbers[:, 1:], axis=0, return_inverse=True)
+        matrix = np.zeros((len(others), len(tables[0][0])))
+        matrix[position, numbers[:, 0]] = amplitudes
+        results = {}
+        for orders in wanted:
+            product = matrix @ tables[0][orders[0]]
+            for table, n, own in zip(tables[1:], orders[1:], others.T, strict=True):
+                product *= table[n][own]
+            results[orders] = product.sum(axis=0)
+        return results
+
+    def _tables(self, points: np.ndarray, wanted: set[Orders]) -> list[list[np.ndarray]]:
+        return [
             _table(axis, points[:, i], int(self.numbers[:, i].max(initial=0)), max(o[i] for o in wanted))
             for i, axis in enumerate(self.axes)
         ]
-        results = {}
+
+    def derivatives(self, points: np.ndarray, wanted: set[Orders]) -> Mapping[Orders, np.ndarray]:
+        """Derivatives by the positions as shares of their spans, each [points, modes]."""
+        tables, results = self._tables(points, wanted), {}
         for orders in wanted:
             first, *rest = (
                 table[n][own] for table, n, own in zip(tables, orders, self.numbers.T, strict=True)
@@ -72,8 +90,11 @@ def _table(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarr
     multiples = (numbers + 1) // 2 if axis.periodic else numbers
     lowest = float(_frequencies(axis, np.array(1)))
     powers = np.ones((multiples[-1] + 1, len(x)), dtype=complex)
-    powers[1:] = np.exp(1j * lowest * (s[0] + _MARGIN))
-    waves: list[np.ndarray] = [np.cumprod(powers, axis=0)[multiples]]
+    turn, known = np.exp(1j * lowest * (s[0] + _MARGIN)), 1
+    while known < len(powers):
+        powers[known : 2 * known] = turn * powers[: min(known, len(powers) - known)]
+        turn, known = turn * turn, 2 * known
+    waves: list[np.ndarray] = [powers[multiples]]
     if axis.periodic:
         waves[0][2::2] *= -1j
     for n in range(order):

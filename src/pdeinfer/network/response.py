@@ -18,6 +18,7 @@ from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.tangent import Tangent
+from pdeinfer.optimize import threads_for
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.response import Forcing, Kind
@@ -37,8 +38,12 @@ class NetworkResponse:
         rng: np.random.Generator,
         levelled: Collection[int] = (),
         sites: Sequence[Site] | None = None,
+        is_step: bool = False,
     ) -> None:
-        """The network was trained on `sites`. Data will set the level of the fields in `levelled`."""
+        """The network was trained on `sites`. Data will set the level of the fields in `levelled`.
+
+        `is_step` says that it is on the way to a fit, so that only the linearised physics has to be solved.
+        """
         self.problem, self.network, frame = problem, network, network.frame
         modes = Modes.lowest(frame, min(_MODES[len(frame.axes) - 1], _MOST_MODES // len(problem.fields)))
         self._tangent = Tangent.of(network, modes)
@@ -59,12 +64,13 @@ class NetworkResponse:
         normal, centring, guesses = self._pull(free, rng)
         pushes, unforcing, polishing = self._add_physics(normal)
         normal[np.diag_indices(size)] += _RIDGE * (normal.diagonal() + 1)
-        self._factor = cho_factor(normal, lower=True, overwrite_a=True, check_finite=False)
+        with threads_for(size**3 / 3):
+            self._factor = cho_factor(normal, lower=True, overwrite_a=True, check_finite=False)
         self._matrix = self._solve(np.hstack([*pushes, *guesses]))
 
         # One Newton step in the enriched basis usually gains two digits on what training reached.
         polish = self._solve(polishing)
-        errors = [self._errors(shift) for shift in (polish, 0 * polish)]
+        errors = [self._errors(shift, 1e-4 if is_step else 1) for shift in (polish, 0 * polish)]
         helps = np.linalg.norm(errors[0]) < np.linalg.norm(errors[1])
         self._unforced = self._solve(unforcing + centring) + (polish if helps else 0)
         for field in set(frame.floating) - set(levelled):
@@ -85,7 +91,7 @@ class NetworkResponse:
     def forcing(self, index: int, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
         """What the amplitudes add to the right-hand side of one relation, in its own units."""
         start = sum(map(len, self.loads[:index]))
-        return self.loads[index].shapes(points) @ amplitudes[start : start + len(self.loads[index])]
+        return self.loads[index].total(amplitudes[start : start + len(self.loads[index])], points)
 
     def forced_sites(self, amplitudes: np.ndarray) -> list[Site]:
         """The physics with this forcing on its right-hand side."""
@@ -138,12 +144,15 @@ class NetworkResponse:
                 polishing -= (weight * np.nan_to_num(value - target, posinf=0, neginf=0)) @ gradient
         return pushes, unforcing, polishing
 
-    def _errors(self, shift: np.ndarray) -> np.ndarray:
-        """Each relation's scaled residual, on points that the shift has not seen."""
+    def _errors(self, shift: np.ndarray, share: float) -> np.ndarray:
+        """Each relation's scaled residual on points that the shift has not seen, from a share of the way."""
         errors = np.zeros(len(self.loads))
         for site, pool, indices in zip(self._sites, self._draws, self._indices, strict=True):
             rows = pool.unseen
-            misfit = self._tangent.shifted(shift).values(rows.formulas, rows.points) - rows.targets
+            start = self.network.evaluate(rows.formulas, rows.points)
+            ahead = self._tangent.shifted(share * shift).values(rows.formulas, rows.points)
+            with np.errstate(invalid="ignore"):
+                misfit = start + (ahead - start) / share - rows.targets
             misfit = np.nan_to_num(rows.weights * misfit / site.weight, nan=1, posinf=1, neginf=1)
             errors[indices] = np.sqrt(np.mean(misfit**2, axis=1))
         return errors
@@ -162,8 +171,10 @@ class NetworkResponse:
         )
 
     def _solve(self, load: np.ndarray) -> np.ndarray:
-        return cho_solve(self._factor, load, check_finite=False)
+        with threads_for(load.size * len(load)):
+            return cho_solve(self._factor, load, check_finite=False)
 
 
 def _add_gram(total: np.ndarray, rows: np.ndarray) -> None:
-    blas.dsyrk(1.0, rows.T, beta=1.0, c=total, lower=True, overwrite_c=True)
+    with threads_for(rows.size * len(total)):
+        blas.dsyrk(1.0, rows.T, beta=1.0, c=total, lower=True, overwrite_c=True)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
@@ -9,6 +11,17 @@ from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network, Probe
 from pdeinfer.network.rows import blocks
 from pdeinfer.problem import Formula, Slot
+
+
+class _ComplexStep:
+    """NumPy for numbers whose imaginary part is tiny. The general complex tanh is many times slower."""
+
+    asarray = staticmethod(np.asarray)
+
+    @staticmethod
+    def tanh(z: np.ndarray) -> np.ndarray:
+        real = np.tanh(z.real)
+        return real + 1j * (z.imag * (1 - real * real))
 
 
 @dataclass(frozen=True)
@@ -35,7 +48,7 @@ class Tangent:
         """[formulas, points]"""
         values = np.empty((len(formulas), len(points)))
         for block in blocks(len(points)):
-            probe, _, _, jets = self._evaluate(formulas, points[block])
+            probe, jets = self._evaluate(formulas, points[block])
             values[:, block] = [formula(probe.points, jets) for formula in formulas]
         return values
 
@@ -48,7 +61,11 @@ class Tangent:
         """
         frame, memory = self.network.frame, np.empty((0, 0))
         for block in blocks(len(points)):
-            probe, tape, shapes, jets = self._evaluate(formulas, points[block])
+            tape = list[tuple]()
+            probe, jets = self._evaluate(formulas, points[block], tape)
+            shapes = self.modes.derivatives(
+                probe.points, {(0,) * len(frame.axes), *(s.orders for s in probe.slots)}
+            )
             if len(memory) != len(probe.points):
                 memory = np.empty((len(probe.points), len(self.shift)))
             for index, formula in enumerate(formulas):
@@ -56,8 +73,8 @@ class Tangent:
                 self.network.jacobian(probe, tape, slopes, memory)
                 for field in range(len(frame.scales)):
                     own = [(slot, slope) for slot, slope in slopes.items() if slot.field == field]
-                    terms = (shapes[slot.orders] * (frame.unit(slot) * slope)[:, None] for slot, slope in own)
-                    memory[:, self.columns(field)] = sum(terms)
+                    terms = [shapes[slot.orders] * (frame.unit(slot) * slope)[:, None] for slot, slope in own]
+                    memory[:, self.columns(field)] = reduce(iadd, terms) if terms else 0
                 yield index, block, value, memory
 
     def columns(self, field: int) -> slice:
@@ -65,21 +82,23 @@ class Tangent:
         return slice(start, start + len(self.modes))
 
     def _evaluate(
-        self, formulas: Sequence[Formula], points: np.ndarray
-    ) -> tuple[Probe, list, dict, dict[Slot, np.ndarray]]:
-        network, tape = self.network, list[tuple]()
-        frame = network.frame
+        self, formulas: Sequence[Formula], points: np.ndarray, tape: list | None = None
+    ) -> tuple[Probe, dict[Slot, np.ndarray]]:
+        network, frame = self.network, self.network.frame
         probe = Probe.at(frame, points, (slot for formula in formulas for slot in formula.slots))
-        jets = network.jets(probe, tape)
-        shapes = dict(
-            self.modes.derivatives(points, {(0,) * len(frame.axes), *(s.orders for s in probe.slots)})
-        )
-        if self.shift.any():
-            # A complex step gives the directional derivative to rounding.
-            nudged = network.with_weights(network.weights + 1e-30j * self.shift[: len(network.weights)])
-            for slot, jet in nudged.jets(probe).items():
-                smooth = frame.unit(slot) * np.einsum(
-                    "nm,m", shapes[slot.orders], self.shift[self.columns(slot.field)]
-                )
-                jets[slot] = jets[slot] + 1e30 * jet.imag + smooth
-        return probe, tape, shapes, jets
+        if not self.shift.any():
+            return probe, network.jets(probe, tape)
+        if tape is not None:
+            network.jets(probe, tape)
+        # A complex step gives the directional derivative to rounding.
+        nudged = network.with_weights(network.weights + 1e-30j * self.shift[: len(network.weights)])
+        jets = {
+            slot: jet.real + 1e30 * jet.imag
+            for slot, jet in probe.read(nudged.outputs(probe, _ComplexStep)).items()
+        }
+        for field in {slot.field for slot in probe.slots}:
+            own = [slot for slot in probe.slots if slot.field == field]
+            sums = self.modes.sums(self.shift[self.columns(field)], points, {slot.orders for slot in own})
+            for slot in own:
+                jets[slot] += frame.unit(slot) * sums[slot.orders]
+        return probe, jets

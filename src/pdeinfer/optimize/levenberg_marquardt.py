@@ -9,6 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from pdeinfer.optimize.threads import threads_for
+
 _PROBE = 0.1  # share of the step at which the residual's curvature is measured
 _MAX_BEND = 1.5  # largest accepted ratio of acceleration to velocity
 _MAX_TRIALS = 16
@@ -28,22 +30,19 @@ class State(NamedTuple):
     steps: int = 0
 
 
-def gram(matrix: np.ndarray) -> np.ndarray:
-    """The lower triangle of `matrix.T @ matrix`."""
-    return blas.dsyrk(1.0, matrix.T, lower=True)
-
-
 def step(objective: LeastSquares, state: State) -> State:
     """One step downhill. If there is none, the weights and the count of steps stay as they are."""
     residual, jacobian = objective.linearise(state.weights)
     norm = float(np.linalg.norm(residual))
-    curvature = gram(jacobian)
+    with threads_for(jacobian.size * len(state.weights)):
+        curvature = blas.dsyrk(1.0, jacobian.T, lower=True)
     gradient = blas.dgemv(1.0, jacobian.T, residual)
     damping = max(state.damping, 1e-17 * float(curvature.diagonal().max()), 1e-30)
     for _ in range(_MAX_TRIALS):
         damped = curvature.copy(order="F")
         damped[np.diag_indices_from(damped)] += damping
-        factor, failed = lapack.dpotrf(damped, lower=True, overwrite_a=True, clean=False)
+        with threads_for(len(damped) ** 3 / 3):
+            factor, failed = lapack.dpotrf(damped, lower=True, overwrite_a=True, clean=False)
         if not failed:
             velocity = -lapack.dpotrs(factor, gradient, lower=True)[0]
             slope = (objective.residual(state.weights + _PROBE * velocity) - residual) / _PROBE

@@ -25,7 +25,7 @@ def _lower(means: np.ndarray, sds: np.ndarray, weights: np.ndarray) -> np.ndarra
         z = np.clip((point[:, None] - means) / sds, -30, 30)
         excess = ndtr(z) @ weights - _TAIL
         # Where the bracket is down to rounding, no point can do better.
-        if not np.any((np.abs(excess) > 1e-7) & (high - low > 1e-13 * np.abs(point))):
+        if not np.any((np.abs(excess) > 1e-5) & (high - low > 1e-13 * np.abs(point))):
             break
         low, high = np.where(excess < 0, point, low), np.where(excess < 0, high, point)
         density = (np.exp(-(z**2) / 2) / sds) @ weights / np.sqrt(2 * np.pi)
