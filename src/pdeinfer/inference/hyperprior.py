@@ -12,10 +12,10 @@ _SIZE = (3e-3, 5.0)  # of the model error, as a share of the relations' terms
 # they move them much further for the same size.
 _SHARES = {"even": (0.03, 1.0), "local": (1e-4, 0.1), "terms": (1e-3, 0.2)}
 _LENGTH = (0.05, 5.0)  # as a share of a coordinate's range
-_FREE_SIZE = (0.3, 10.0)  # of what the physics leaves open, as a share of the field's scale
+_FREE_SIZE = (0.1, 10.0)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = (0.02, 3.0)
 _NOISE = (1e-6, 2.0)  # as a share of the quantity's scale
-_TAIL = 0.01  # lets strong evidence pass the ends of a range, by a quarter of it at three standard deviations
+_TAIL = 0.01  # lets strong evidence go below a range, by a quarter of it at three standard deviations
 _ERROR_LENGTH = 0.2  # the representation's own error counts as a forcing this smooth
 
 
@@ -57,7 +57,7 @@ class Hyperprior:
 
     def values(self, settings: np.ndarray) -> np.ndarray:
         low, high = np.log(np.reshape(self._ranges, (-1, 2))).T
-        tails = _TAIL * settings**3
+        tails = _TAIL * np.minimum(settings, 0) ** 3
         tails[:, self.noises] = 0
         return np.exp(low + (high - low) * (ndtr(settings) + tails))
 

@@ -8,9 +8,13 @@ from scipy import linalg
 from pdeinfer.errors import InputError
 from pdeinfer.inference.hyperprior import spectrum
 from pdeinfer.measurements.table import Measurements
+from pdeinfer.optimize import threads_for
 from pdeinfer.response import Response
 
-_MOST_ROWS = 600  # more are rotated into this many, which keep what a smooth forcing can explain
+_MOST_ROWS = 600  # rows are rotated into at most this many, which keep what a forcing can explain
+_FEW_ROWS = 64
+_PLAUSIBLE = 0.01  # a forcing's variance
+_FAINT = 0.02  # a ratio of variances, signal to noise
 _LEAST_NOISE = 1e-6  # as a share of the quantity's scale
 _ROUNDING = 1e-13
 _STACK = 4096
@@ -39,7 +43,7 @@ class LinearModel:
             unit = np.hypot(readings.sd, _LEAST_NOISE * scales[name]) if known else scales[name]
             weights = (np.ones(len(chosen)) / unit)[chosen]
             rows = _rows(response, name, readings.points[chosen], readings.values[chosen], weights)
-            kept, squares = _compressed(rows, reach, _MOST_ROWS // len(groups))
+            kept, squares = _compressed(rows, reach, _MOST_ROWS // len(groups), known)
             parts.append(kept)
             owners += [owner] * len(kept)
             self._spare_rows[owner] += len(weights) - len(kept)
@@ -58,10 +62,11 @@ class LinearModel:
     def log_likelihood(self, variances: np.ndarray, noises: np.ndarray) -> np.ndarray:
         """With the amplitudes integrated out, for each row of variances. Constant terms are left out."""
         values = -0.5 * (np.log(noises) @ self._spare_rows[:-1] + (1 / noises) @ self._spare_squares[:-1])
-        for index, pair in enumerate(zip(variances, noises, strict=True) if len(self.data) else ()):
-            factor = self._factor(*pair)
-            white = linalg.blas.dtrsv(factor, self.data, lower=True)
-            values[index] -= 0.5 * white @ white + np.log(factor.diagonal()).sum()
+        with threads_for(self.design.size * len(self.data) * 10):
+            for index, pair in enumerate(zip(variances, noises, strict=True) if len(self.data) else ()):
+                factor = self._factor(*pair)
+                white = linalg.blas.dtrsv(factor, self.data, lower=True)
+                values[index] -= 0.5 * white @ white + np.log(factor.diagonal()).sum()
         return values
 
     def slopes(self, variance: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -114,16 +119,25 @@ def _rows(
         yield stack * weights[here, None]
 
 
-def _compressed(stacks: Iterable[np.ndarray], reach: np.ndarray, most: int) -> tuple[np.ndarray, float]:
-    """At most `most` rotated rows, and the sum of squares of the misfit in the others."""
-    table = np.empty((0, len(reach) + 1))
+def _compressed(stacks: Iterable[np.ndarray], reach: np.ndarray, most: int, is_white: bool) -> tuple[np.ndarray, float]:
+    """At most `most` rotated rows, and the sum of squares of the misfit in the others.
+
+    The others are those in which a forcing could hardly be told from the noise, which is 1 if `is_white`.
+    """
+    table, count = np.empty((0, len(reach) + 1)), 0
     for stack in stacks:
-        table = np.vstack([table, stack])
+        table, count = np.vstack([table, stack]), count + len(stack)
         if len(table) > 2 * table.shape[1]:
-            table = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)[1]
-    if len(table) <= most:
+            with threads_for(table.size * table.shape[1]):
+                table = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)[1]
+    if len(table) <= min(most, _FEW_ROWS):
         return table, 0.0
     scaled = table[:, :-1] * reach
-    rotation = linalg.eigh(scaled @ scaled.T, driver="evd")[1][:, -most:]
-    kept = rotation.T @ table
-    return kept, float(np.sum((table[:, -1] - rotation @ kept[:, -1]) ** 2))
+    powers, rotation = (part[..., ::-1] for part in linalg.eigh(scaled @ scaled.T, driver="evd"))
+    squares, half = (table[:, -1] @ rotation) ** 2, min(len(table) // 2, most)
+    noise = 1.0 if is_white else squares[half:].sum() / (count - half)
+    # The size of forcing that the strongest signal calls for, or that is plausible without one.
+    loud = (squares > 25 * noise) & (powers > 0)
+    size = np.max(squares[loud] / powers[loud], initial=_PLAUSIBLE)
+    kept = int(np.clip(np.sum(size * powers > _FAINT * noise), min(most, _FEW_ROWS), most))
+    return rotation[:, :kept].T @ table, float(squares[kept:].sum())

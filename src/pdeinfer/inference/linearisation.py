@@ -54,8 +54,10 @@ class Linearisation:
         self.noise |= {name: scales[name] * np.sqrt(noises[:, i]) for i, name in enumerate(model.estimated)}
 
     @property
-    def sites(self) -> list[Site]:
-        return self.response.forced_sites(self.mean)
+    def cost(self) -> float:
+        """The effort that this took, roughly."""
+        size = len(self.fields.shift) / 1000
+        return size**3 + 1e-4 * len(self.data) * size * len(self.mean) / 1000 + 1000 * self._model.cost
 
     @property
     def error(self) -> float:

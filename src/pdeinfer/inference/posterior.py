@@ -11,6 +11,8 @@ from pdeinfer.network.rows import blocks
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.problem import Problem
 
+_BLOCK = 1024  # points. Smaller blocks keep threads waiting for the interpreter.
+
 
 class Components(NamedTuple):
     """One quantity at a block of points. Each array is [points, components]."""
@@ -42,7 +44,7 @@ class TangentMixture:
         return self.tangent.network
 
     def components(self, problem: Problem, name: str, points: np.ndarray) -> Iterator[Components]:
-        for _, block, value, gradient in self.tangent.rows([problem.quantities[name]], points):
+        for _, block, value, gradient in self.tangent.rows([problem.quantities[name]], points, _BLOCK):
             reduced = gradient @ self.basis
             spread = reduced @ self.factors.transpose(0, 2, 1)
             sds = np.sqrt(np.einsum("knr,knr->nk", spread, spread))
@@ -68,7 +70,7 @@ class WeightDraws:
 
     def components(self, problem: Problem, name: str, points: np.ndarray) -> Iterator[Components]:
         formula, measured = problem.quantities[name], list(self.noise_units)
-        for block in blocks(len(points), 2048):
+        for block in blocks(len(points), _BLOCK):
             probe = Probe.at(self.network.frame, points[block], formula.slots)
             outputs = [self.network.with_weights(weights).outputs(probe) for weights in self.draws]
             means = np.column_stack([formula(probe.points, probe.read(jets)) for jets in outputs])

@@ -21,6 +21,7 @@ from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
 
 _FIRST_SD = 0.01  # a wider start drowns the gradient in noise
+_LEVEL_SD = 10.0  # for the bias of a variance output, which must reach over many decades
 _LEAST_NOISE = 1e-4  # as a share of the quantity's scale
 
 
@@ -36,16 +37,17 @@ def infer(
     scales = quantity_scales(problem, data, physics.frame, physics.evaluate)
     learned = [name for name, readings in data.quantities.items() if np.isnan(readings.sd).any()]
 
-    def widened(weights: np.ndarray, filling: float) -> Network:
+    def widened(weights: np.ndarray, filling: float, bias: float) -> Network:
         """With an output for each unknown variance. The physics says nothing of it, so its prior is vague."""
         *layers, last = physics.with_weights(weights).layers
         last = np.pad(last, ((0, 0), (0, len(learned))), constant_values=filling)
+        last[-1, len(problem.fields) :] = bias
         return Network.of_layers(physics.frame, [*layers, last])
 
     means, sds = prior.moments(physics)
     network, belief = (
-        widened(physics.weights, 0),
-        Diagonal(widened(means, 0).weights, widened(sds, 1).weights),
+        widened(physics.weights, 0, -3),
+        Diagonal(widened(means, 0, 0).weights, widened(sds, 1, _LEVEL_SD).weights),
     )
     start = Diagonal(network.weights, np.minimum(belief.sd, _FIRST_SD))
     schedule = Schedule(len(data), *prior.schedule(len(data)), prior.learning_rate, prior.published)

@@ -19,8 +19,8 @@ _BINARY = (".xls", ".xlsx", ".ods", ".parquet", ".nc", ".npz", ".npy", ".mat", "
 _SPARE = 2  # columns beyond the widest row of the sample, for stray separators
 
 
-def read_delimited(path: Path, wanted: Collection[str]) -> Sheet:
-    name, text = str(path), _text(path)
+def read_delimited(path: Path, wanted: Collection[str], name: str) -> Sheet:
+    text = _text(path)
     check_size(name, text.count("\n"), 0)
     lines = [
         line.rstrip("\n") for line, _ in zip(io.StringIO(text[:20_000_000]), range(_SAMPLE), strict=False)

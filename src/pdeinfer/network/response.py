@@ -48,14 +48,14 @@ class NetworkResponse:
         modes = Modes.lowest(frame, min(_MODES[len(frame.axes) - 1], _MOST_MODES // len(problem.fields)))
         self._tangent = Tangent.of(network, modes)
         self.loads = [Load.of(relation, network, len(modes), rng) for relation in problem.relations]
-        self._sites = sites or sites_of(problem)
+        self.sites = sites or sites_of(problem)
         self._indices = [
-            [i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self._sites
+            [i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self.sites
         ]
         size = len(self._tangent.shift)
         self._draws = [
             draw(network, site, int(3.5 * size / np.sqrt(len(problem.equations))), rng)
-            for site in self._sites
+            for site in self.sites
         ]
 
         free = (
@@ -99,7 +99,7 @@ class NetworkResponse:
         def targets(indices: list[int], points: np.ndarray) -> np.ndarray:
             return np.array([self.forcing(index, amplitudes, points) for index in indices])
 
-        pairs = zip(self._sites, self._indices, strict=True)
+        pairs = zip(self.sites, self._indices, strict=True)
         return [Site(site.face, site.formulas, partial(targets, indices)) for site, indices in pairs]
 
     def corrected(self, amplitudes: np.ndarray) -> Tangent:
@@ -147,7 +147,7 @@ class NetworkResponse:
     def _errors(self, shift: np.ndarray, share: float) -> np.ndarray:
         """Each relation's scaled residual on points that the shift has not seen, from a share of the way."""
         errors = np.zeros(len(self.loads))
-        for site, pool, indices in zip(self._sites, self._draws, self._indices, strict=True):
+        for site, pool, indices in zip(self.sites, self._draws, self._indices, strict=True):
             rows = pool.unseen
             start = self.network.evaluate(rows.formulas, rows.points)
             ahead = self._tangent.shifted(share * shift).values(rows.formulas, rows.points)

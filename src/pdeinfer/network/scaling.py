@@ -10,7 +10,7 @@ from pdeinfer.network.axis import Axis
 from pdeinfer.network.frame import Corner, Frame
 from pdeinfer.network.sampling import spread
 from pdeinfer.problem import Face, Formula, Problem, Relation, Slot
-from pdeinfer.problem.completeness import open_axes
+from pdeinfer.problem.completeness import is_complete, open_axes
 from pdeinfer.problem.structure import floating_fields, given_value, jumps_in_conditions
 
 _STATES = 6
@@ -85,7 +85,9 @@ def first_frame(
                 found = [size for site in sites if (size := _balance(frame, field, *site))]
                 scales[field] = float(np.exp(np.mean(np.log(found)))) if found else 0.0
     # A balance of terms overestimates, and nothing drives the fields that it leaves without a scale.
-    shares = [_ROOM_TO_SHRINK if scale and not sure else 1 for scale, sure in zip(scales, seen, strict=True)]
+    # Only the one solution of a complete problem can show that a field is smaller.
+    room = _ROOM_TO_SHRINK if is_complete(problem) else 1
+    shares = [room if scale and not sure else 1 for scale, sure in zip(scales, seen, strict=True)]
     scales = [scale or abs(offset) or 1.0 for scale, offset in zip(scales, offsets, strict=True)]
     frame = replace(frame, scales=tuple(scales), floors=tuple(np.multiply(scales, shares).tolist()))
     for face, axis, position in sorted(jumps_in_conditions(problem, frame.scales)):

@@ -9,7 +9,7 @@ import numpy as np
 
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network, Probe
-from pdeinfer.network.rows import blocks
+from pdeinfer.network.rows import BLOCK, blocks
 from pdeinfer.problem import Formula, Slot
 
 
@@ -53,14 +53,14 @@ class Tangent:
         return values
 
     def rows(
-        self, formulas: Sequence[Formula], points: np.ndarray
+        self, formulas: Sequence[Formula], points: np.ndarray, size: int = BLOCK
     ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
         """For each block of points and each formula: its value, and its gradient by the coefficients.
 
         The gradient's memory is reused from one to the next.
         """
         frame, memory = self.network.frame, np.empty((0, 0))
-        for block in blocks(len(points)):
+        for block in blocks(len(points), size):
             tape = list[tuple]()
             probe, jets = self._evaluate(formulas, points[block], tape)
             shapes = self.modes.derivatives(

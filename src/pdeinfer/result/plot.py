@@ -31,7 +31,7 @@ def draw(record: Record) -> Figure:
     )
     for name, axes in zip(names, rows, strict=True):
         (_line if is_line else _plane)(record, name, *axes)
-        for panel in axes:
+        for panel in (panel for panel in axes if panel.get_xscale() == "linear"):
             panel.locator_params(axis="x", nbins=5)
     notes = [] if record.findings.converged else ["NOT CONVERGED"]
     notes += [f"{problem.coordinates[axis]} = {_middle(record)[axis]:.4g}" for axis in _order(record)[2:]]
@@ -60,6 +60,17 @@ def _label(record: Record, name: str) -> str:
     # A dollar sign would start Matplotlib's mathematics.
     unit = record.problem.units.get(name, "").replace("$", r"\$")
     return f"{name} [{unit}]" if unit else name
+
+
+def _is_logarithmic(record: Record, index: int) -> bool:
+    axis = record.posterior.network.frame.axes[index]
+    return bool(axis.layers[0]) and 0 < 100 * axis.low < axis.high
+
+
+def _scale(record: Record, index: int, side: str) -> dict[str, str]:
+    """The settings of a panel's x or y axis, for a coordinate."""
+    scale = "log" if _is_logarithmic(record, index) else "linear"
+    return {f"{side}label": _label(record, record.problem.coordinates[index]), f"{side}scale": scale}
 
 
 def _ticks(record: Record, axis: int, count: int) -> np.ndarray:
@@ -96,13 +107,13 @@ def _line(record: Record, name: str, axes: Axes) -> None:
         bounds = table[f"{name}_obs_low"], table[f"{name}_obs_high"]
         axes.fill_between(x, *bounds, color="C0", alpha=0.12, lw=0, label="95% of new measurements")
         axes.plot(points[:, 0], values, "k.", label="data")
-    axes.set(xlabel=_label(record, along), ylabel=_label(record, name))
+    axes.set(ylabel=_label(record, name), **_scale(record, 0, "x"))
     axes.legend(frameon=False)
 
 
 def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> None:
     first, second = _order(record)[:2]
-    names, (places, values) = record.problem.coordinates, _marks(record, name)
+    places, values = _marks(record, name)
     lines = np.meshgrid(_ticks(record, first, 101), _ticks(record, second, 81))
     points = np.tile(_middle(record), (lines[0].size, 1))
     points[:, first], points[:, second] = lines[0].ravel(), lines[1].ravel()
@@ -111,70 +122,46 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
     width = (table[f"{name}_high"] - table[f"{name}_low"]).to_numpy().reshape(mean.shape) / 2
 
     size = float(np.clip(2000 / max(len(values), 1), 3, 30))
-    for axes, shown, colours, title in (
-        (field, mean, "viridis", "mean"),
-        (doubt, width, "magma_r", "half-width of the 95% band"),
-    ):
+    panels = (field, mean, "viridis", "mean"), (doubt, width, "magma_r", "half-width of the 95% band")
+    for axes, shown, colours, title in panels:
+        axes.set(title=f"{name}: {title}", **_scale(record, first, "x"), **_scale(record, second, "y"))
         mesh = axes.pcolormesh(*lines, shown, shading="gouraud", cmap=colours, rasterized=True)
-        low, high = _limits(shown, *lines)
+        seen = [np.log(x) if _is_logarithmic(record, i) else x for x, i in zip(lines, (first, second), strict=True)]
+        low, high = _limits(shown, *seen)
         mesh.set_clim(low, high)
-        beyond = int(np.nanmin(shown) < low) + 2 * int(np.nanmax(shown) > high)
-        axes.figure.colorbar(
-            mesh, label=_label(record, name), extend=("neither", "min", "max", "both")[beyond]
-        )
+        beyond = ("neither", "min", "max", "both")[int((shown < low).any()) + 2 * int((shown > high).any())]
+        axes.figure.colorbar(mesh, label=_label(record, name), extend=beyond)
         fill = mesh.cmap(mesh.norm(values)) if axes is field and len(values) else "white"
-        axes.scatter(
-            places[:, first],
-            places[:, second],
-            size,
-            fill,
-            edgecolors="black",
-            linewidths=size / 40,
-            clip_on=False,
-        )
-        axes.set(
-            xlabel=_label(record, names[first]),
-            ylabel=_label(record, names[second]),
-            title=f"{name}: {title}",
-        )
+        axes.scatter(*places[:, [first, second]].T, size, fill, edgecolors="k", lw=size / 40, clip_on=False)
 
-    # Profiles run in space if there is time, and else the way in which the field changes most.
+    # Profiles run along lines of sensors; or else in space, and the way in which the field changes most.
+    few = [0 < len(set(places[:, axis])) <= min(8, len(places) / 3) for axis in (second, first)]
     change = [np.nan_to_num(np.abs(np.diff(mean, axis=k))).sum(axis=k).mean() for k in (1, 0)]
-    along, across = (first, second) if names[second] == "t" or change[0] >= change[1] else (second, first)
-    low, high = record.problem.domain[names[across]]
-    for index, at in enumerate(_stations(places[:, across], low, high)):
+    is_first = few[0] if few[0] != few[1] else record.problem.coordinates[second] == "t" or change[0] >= change[1]
+    _profiles(record, name, cuts, *((first, second) if is_first else (second, first)))
+
+
+def _profiles(record: Record, name: str, axes: Axes, along: int, across: int) -> None:
+    (places, values), names = _marks(record, name), record.problem.coordinates
+    axis, shares = record.posterior.network.frame.axes[across], np.linspace(0.1, 0.9, _CUTS)
+    stations = np.quantile(places[:, across], shares, method="nearest") if len(values) else axis.low + shares * axis.span
+    for index, at in enumerate(np.unique(stations)):
         through, colour = _middle(record), f"C{index}"
         through[across] = at
-        cut, near = (
-            _cut(record, name, along, through, 300),
-            np.abs(places[:, across] - at) <= 0.03 * (high - low),
-        )
-        cuts.plot(cut[names[along]], cut[name], color=colour, label=f"{names[across]} = {at:.3g}")
-        cuts.fill_between(
-            cut[names[along]], cut[f"{name}_low"], cut[f"{name}_high"], color=colour, alpha=0.25, lw=0
-        )
-        cuts.plot(places[near, along], values[near], ".", color=colour)
+        cut = _cut(record, name, along, through, 300)
+        near = np.abs(axis.stretched(places[:, across])[0] - axis.stretched(np.array([at]))[0]) <= 0.02
+        x = cut[names[along]]
+        axes.plot(x, cut[name], color=colour, label=f"{names[across]} = {at:.3g}")
+        axes.fill_between(x, cut[f"{name}_low"], cut[f"{name}_high"], color=colour, alpha=0.25, lw=0)
+        axes.plot(places[near, along], values[near], ".", color=colour)
     title = f"{name}: 95% bands{', with nearby data' * bool(len(values))}"
-    cuts.set(xlabel=_label(record, names[along]), ylabel=_label(record, name), title=title)
-    cuts.legend(frameon=False)
+    axes.set(title=title, ylabel=_label(record, name), **_scale(record, along, "x"))
+    axes.legend(frameon=False)
 
 
 def _limits(shown: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """Colours for all but a sliver of the area, lest a layer too thin to see take most of them."""
     areas, finite = np.gradient(x, axis=1) * np.gradient(y, axis=0), np.isfinite(shown)
     low, high = np.quantile(shown[finite], [0.005, 0.995], weights=areas[finite], method="inverted_cdf")
-    return (
-        (low, high)
-        if high - low < 0.8 * np.ptp(shown[finite])
-        else (shown[finite].min(), shown[finite].max())
-    )
-
-
-def _stations(measured: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Where to cut: through measurements, if there are any."""
-    shares = np.linspace(0.1, 0.9, _CUTS)
-    return (
-        np.unique(np.quantile(measured, shares, method="nearest"))
-        if len(measured)
-        else low + shares * (high - low)
-    )
+    whole = shown[finite].min(), shown[finite].max()
+    return (low, high) if high - low < 0.8 * (whole[1] - whole[0]) else whole
