@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import pdeinfer
-from benchmarks import trials
+from benchmarks import trials, variety
+from benchmarks.references import integrated
 from benchmarks.solve import judge
 from pdeinfer import InputError, Problem
 
@@ -79,6 +80,29 @@ def test_a_measured_definition_informs_the_field(decay):
     assert np.abs(table.rate - 1.4 * np.exp(-0.7 * t)).max() < 0.01
 
 
+def test_a_measured_logarithm_survives_a_long_step(decay):
+    problem, t = Problem(**decay.to_dict() | {"define": {"level": "log(c)"}}), np.linspace(0, 5, 20)
+    result = pdeinfer.fit(problem, {"t": t, "level": np.log(2) - 0.9 * t, "level_sd": 0.02})
+    assert result.converged
+    np.testing.assert_allclose(result.predict({"t": t}).c, 2 * np.exp(-0.9 * t), rtol=0.04)
+
+
+def test_a_field_without_an_equation_is_inferred():
+    conditions = ["u = 0 at x = 0", "u = 0 at x = 1"]
+    problem, x = (
+        Problem(fields=["u", "s"], equations="u_xx = -s", conditions=conditions, domain={"x": [0, 1]}),
+        np.linspace(0, 1, 40),
+    )
+    table = pdeinfer.fit(problem, {"x": x, "u": np.sin(np.pi * x), "u_sd": 0.01}).predict({"x": x})
+    assert np.all(np.abs(table.s - np.pi**2 * np.sin(np.pi * x)) < 2 * table.s_sd)
+    assert table.s_sd[20] < 1
+
+
+def test_a_wrong_rate_of_growth_is_overcome():
+    result, error, _ = variety.judge("wrong infection rate", seed=1)
+    assert result.converged and error < 0.02
+
+
 def test_each_row_counts_by_its_own_noise(decay):
     data = {"t": [2, 2, 2], "c": [1.2, 1.2, 5.0], "c_sd": [0.01, 0.01, 10]}
     at = pdeinfer.fit(decay, data).predict({"t": [2]}).iloc[0]
@@ -88,8 +112,6 @@ def test_each_row_counts_by_its_own_noise(decay):
 
 def test_data_stands_in_for_missing_conditions():
     problem = Problem(fields="y", equations="y_tt = -4*sin(y)", domain={"t": [0, 6]})
-    from benchmarks.references import integrated
-
     swing = integrated(lambda t, y: [y[1], -4 * np.sin(y[0])], [1.5, 0], 6)
     t = np.linspace(0, 4, 25)
     result = pdeinfer.fit(problem, {"t": t, "y": swing(t)[0] + np.random.default_rng(0).normal(0, 0.03, 25)})

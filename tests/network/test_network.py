@@ -8,6 +8,7 @@ from pdeinfer.network.axis import Axis
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.growth import new_network, widened
 from pdeinfer.network.modes import Modes
+from pdeinfer.network.network import Probe
 from pdeinfer.network.tangent import Tangent
 
 AXES = (Axis(1.0, 3.0, layers=(0.05, 0.0)), Axis(0.0, 0.5, periodic=True))
@@ -50,8 +51,6 @@ def test_each_derivative_is_the_slope_of_the_one_below(tangent, lower, higher, a
 
 
 def test_the_jacobian_agrees_with_automatic_differentiation(tangent):
-    from pdeinfer.network.network import Probe
-
     network, residual = tangent.network, formula("u*v_x + sin(u)*v_xxyy - x*u_yy")
     probe = Probe.at(FRAME, POINTS, residual.slots)
     with jax.enable_x64(True):

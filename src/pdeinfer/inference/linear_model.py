@@ -119,7 +119,9 @@ def _rows(
         yield stack * weights[here, None]
 
 
-def _compressed(stacks: Iterable[np.ndarray], reach: np.ndarray, most: int, is_white: bool) -> tuple[np.ndarray, float]:
+def _compressed(
+    stacks: Iterable[np.ndarray], reach: np.ndarray, most: int, is_white: bool
+) -> tuple[np.ndarray, float]:
     """At most `most` rotated rows, and the sum of squares of the misfit in the others.
 
     The others are those in which a forcing could hardly be told from the noise, which is 1 if `is_white`.

@@ -44,7 +44,17 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         if before is not None:
             gap = min(gap, float(rms((mean - before) / sds).max()))
         gap = max(gap, _data_gap(latest))
-        if DEBUG: print("gap", gap, len(latest.response.network.weights), f"{latest.error:.1e} {latest.departure:.1e}", effort.spent, latest.log_evidence, len(latest._model.data), flush=True)
+        if DEBUG:
+            print(
+                "gap",
+                gap,
+                len(latest.response.network.weights),
+                f"{latest.error:.1e} {latest.departure:.1e}",
+                effort.spent,
+                latest.log_evidence,
+                len(latest._model.data),
+                flush=True,
+            )
         is_optional = is_anchored and gap < UNSETTLED
         if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted or (is_optional and was_optional):
             break
@@ -63,12 +73,18 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         before, latest = mean, trial
     return latest, gap
 
+
 DEBUG = False
+
 
 def _curved(latest: Linearisation) -> list[tuple[str, np.ndarray, np.ndarray]]:
     """The measured definitions that are not linear in the fields, each with some points and values."""
     return [
-        (name, rows.points[(some := slice(None, None, math.ceil(len(rows.values) / _CHECKED)))], rows.values[some])
+        (
+            name,
+            rows.points[(some := slice(None, None, math.ceil(len(rows.values) / _CHECKED)))],
+            rows.values[some],
+        )
         for name, rows in latest.data.quantities.items()
         if not latest.problem.quantities[name].is_linear
     ]
@@ -90,7 +106,9 @@ def _misfit(latest: Linearisation, fields: Tangent) -> float:
     total = 0.0
     for name, points, values in _curved(latest):
         errors = (fields.values([latest.problem.quantities[name]], points)[0] - values) / latest.scales[name]
-        total += float(np.sum(np.minimum(np.abs(errors), 1e30) ** 2)) if np.isfinite(errors).all() else math.inf
+        total += (
+            float(np.sum(np.minimum(np.abs(errors), 1e30) ** 2)) if np.isfinite(errors).all() else math.inf
+        )
     return total
 
 
@@ -111,4 +129,6 @@ def _step(latest: Linearisation) -> tuple[Tangent, list[Site]]:
         return share * new.targets(points) + (1 - share) * (old.targets(points) if old.targets else 0)
 
     pairs = zip(latest.response.sites, sites, strict=True)
-    return fields.shifted(share * fields.shift), [replace(new, targets=partial(between, old, new)) for old, new in pairs]
+    return fields.shifted(share * fields.shift), [
+        replace(new, targets=partial(between, old, new)) for old, new in pairs
+    ]

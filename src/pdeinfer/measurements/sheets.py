@@ -28,7 +28,9 @@ def sheets_of(given: Any, wanted: Collection[str], directory: Path = Path()) -> 
             f"{len(files):,} files are over the limit of {MAX_FILES:,}. Join them, or choose fewer."
         )
     for path in files.values():
-        yield read_delimited(path, wanted, str(path.relative_to(directory) if path.is_relative_to(directory) else path))
+        yield read_delimited(
+            path, wanted, str(path.relative_to(directory) if path.is_relative_to(directory) else path)
+        )
     yield from (_in_memory(item) for item in items if not isinstance(item, str | PathLike))
 
 

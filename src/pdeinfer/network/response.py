@@ -49,13 +49,10 @@ class NetworkResponse:
         self._tangent = Tangent.of(network, modes)
         self.loads = [Load.of(relation, network, len(modes), rng) for relation in problem.relations]
         self.sites = sites or sites_of(problem)
-        self._indices = [
-            [i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self.sites
-        ]
+        self._indices = [[i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self.sites]
         size = len(self._tangent.shift)
         self._draws = [
-            draw(network, site, int(3.5 * size / np.sqrt(len(problem.equations))), rng)
-            for site in self.sites
+            draw(network, site, int(3.5 * size / np.sqrt(len(problem.equations))), rng) for site in self.sites
         ]
 
         free = (

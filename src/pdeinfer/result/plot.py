@@ -126,7 +126,10 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
     for axes, shown, colours, title in panels:
         axes.set(title=f"{name}: {title}", **_scale(record, first, "x"), **_scale(record, second, "y"))
         mesh = axes.pcolormesh(*lines, shown, shading="gouraud", cmap=colours, rasterized=True)
-        seen = [np.log(x) if _is_logarithmic(record, i) else x for x, i in zip(lines, (first, second), strict=True)]
+        seen = [
+            np.log(x) if _is_logarithmic(record, i) else x
+            for x, i in zip(lines, (first, second), strict=True)
+        ]
         low, high = _limits(shown, *seen)
         mesh.set_clim(low, high)
         beyond = ("neither", "min", "max", "both")[int((shown < low).any()) + 2 * int((shown > high).any())]
@@ -137,14 +140,20 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
     # Profiles run along lines of sensors; or else in space, and the way in which the field changes most.
     few = [0 < len(set(places[:, axis])) <= min(8, len(places) / 3) for axis in (second, first)]
     change = [np.nan_to_num(np.abs(np.diff(mean, axis=k))).sum(axis=k).mean() for k in (1, 0)]
-    is_first = few[0] if few[0] != few[1] else record.problem.coordinates[second] == "t" or change[0] >= change[1]
+    is_first = (
+        few[0] if few[0] != few[1] else record.problem.coordinates[second] == "t" or change[0] >= change[1]
+    )
     _profiles(record, name, cuts, *((first, second) if is_first else (second, first)))
 
 
 def _profiles(record: Record, name: str, axes: Axes, along: int, across: int) -> None:
     (places, values), names = _marks(record, name), record.problem.coordinates
     axis, shares = record.posterior.network.frame.axes[across], np.linspace(0.1, 0.9, _CUTS)
-    stations = np.quantile(places[:, across], shares, method="nearest") if len(values) else axis.low + shares * axis.span
+    stations = (
+        np.quantile(places[:, across], shares, method="nearest")
+        if len(values)
+        else axis.low + shares * axis.span
+    )
     for index, at in enumerate(np.unique(stations)):
         through, colour = _middle(record), f"C{index}"
         through[across] = at
