@@ -44,17 +44,6 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         if before is not None:
             gap = min(gap, float(rms((mean - before) / sds).max()))
         gap = max(gap, _data_gap(latest))
-        if DEBUG:
-            print(
-                "gap",
-                gap,
-                len(latest.response.network.weights),
-                f"{latest.error:.1e} {latest.departure:.1e}",
-                effort.spent,
-                latest.log_evidence,
-                len(latest._model.data),
-                flush=True,
-            )
         is_optional = is_anchored and gap < UNSETTLED
         if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted or (is_optional and was_optional):
             break
@@ -72,9 +61,6 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
             break
         before, latest = mean, trial
     return latest, gap
-
-
-DEBUG = False
 
 
 def _curved(latest: Linearisation) -> list[tuple[str, np.ndarray, np.ndarray]]:
