@@ -73,7 +73,8 @@ def main(names, repeats=3):
         error, covered, seconds = np.median([(e, c, result.seconds) for result, e, c in runs], axis=0)
         converged = sum(result.converged for result, _, _ in runs)
         print(
-            f"| {name} | {VARIETY[name][-1]} | {error:.1e} | {covered:.2f} | {seconds:.1f} | {converged} of {repeats} |",
+            f"| {name} | {VARIETY[name][-1]} | {error:.1e} | {covered:.2f} | {seconds:.1f} |",
+            f"{converged} of {repeats} |",
             flush=True,
         )
 

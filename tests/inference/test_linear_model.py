@@ -20,7 +20,8 @@ def test_it_agrees_with_the_textbook_formulas(rows):
     points, values = rng.uniform(0, 3, (rows, 1)), rng.normal(size=rows)
     known = np.where(np.arange(rows) % 2, 0.8, np.nan)
     model = LinearModel(Cosines(), Measurements({"u": Readings(points, values, known)}), {"u": 2.0})
-    variances, noises = rng.uniform(0.1, 1, (2, 6)), np.array([[0.2], [0.3]])
+    variances, noises = rng.uniform(0.1, 1, (2, 6)), np.ones((2, 1 + len(model.excesses)))
+    noises[:, 0] = 0.2, 0.3
 
     _, unforced, design = next(Cosines().of("u", points))
     covariances = [
@@ -29,6 +30,12 @@ def test_it_agrees_with_the_textbook_formulas(rows):
     ]
     expected = [stats.multivariate_normal.logpdf(values, unforced, covariance) for covariance in covariances]
     np.testing.assert_allclose(np.diff(model.log_likelihood(variances, noises)), np.diff(expected), rtol=1e-6)
+
+    step = 1e-6 * rng.normal(size=6 + noises.shape[1])
+    moved = [model.log_likelihood(variances[:1] + h[:6], noises[:1] + h[6:])[0] for h in (step, -step)]
+    assert np.concatenate(model.slopes(variances[0], noises[0])) @ step == pytest.approx(
+        (moved[0] - moved[1]) / 2, rel=1e-4
+    )
 
     gain = variances[0, :, None] * np.linalg.solve(covariances[0], design).T
     mean, draws = model.posterior(variances[0], noises[0], 4000, rng)

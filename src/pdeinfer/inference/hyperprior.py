@@ -25,6 +25,7 @@ _LENGTH = _Range(0.05, 5.0, 3)  # as a share of a coordinate's range
 _FREE_SIZE = _Range(0.1, 10.0, 3)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = _Range(0.02, 3.0, 3)
 _NOISE = _Range(1e-6, 2.0)  # as a share of the quantity's scale
+_EXCESS = _Range(1.0, 100.0)  # of the noise's smooth part, over that of independent errors
 _ERROR_LENGTH = 0.2  # the representation's own error counts as a forcing this smooth
 
 
@@ -42,9 +43,9 @@ def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 class Hyperprior:
     """Maps settings, which are standard normal, to variances. With `doubt` off, the physics holds."""
 
-    def __init__(self, forcings: Sequence[Forcing], noises: int, doubt: bool = True) -> None:
+    def __init__(self, forcings: Sequence[Forcing], noises: int, excesses: int, doubt: bool = True) -> None:
         self._ranges: list[_Range] = []
-        self._noises = self._add(_NOISE, noises)
+        self._noises = self._add(_NOISE, noises) + self._add(_EXCESS, excesses)
         axes = forcings[0].frequencies.shape[1]
         usual = np.full((1, axes), _ERROR_LENGTH)
         self._floor = np.concatenate([f.error**2 * spectrum(f.frequencies, usual)[0] for f in forcings])

@@ -21,7 +21,12 @@ _STACK = 4096
 
 
 class LinearModel:
-    """Rows are in units of their noise where that is known, and else of their quantity's scale."""
+    """Rows are in units of their noise where that is known, and else of their quantity's scale.
+
+    Real errors are often shared between neighbouring points, and then average out less than independent ones.
+    So where many rows are rotated into few, the noise of those few is larger by an unknown excess. A row of
+    `noises` holds the unknown variances, and then the excesses.
+    """
 
     def __init__(self, response: Response, data: Measurements, scales: Mapping[str, float]) -> None:
         groups = [
@@ -36,6 +41,7 @@ class LinearModel:
             spectrum(f.frequencies, np.full((1, f.frequencies.shape[1]), 0.1))[0] for f in forcings
         ]))  # fmt: skip
         parts, owners = [np.empty((0, len(reach) + 1))], []
+        self.excesses: list[tuple[str, float]] = []  # the quantity, and the share of its rows that has each
         # What no amplitude can explain, for each unknown noise and then for all known ones.
         self._spare_rows, self._spare_squares = np.zeros((2, len(self.estimated) + 1))
         for name, known, chosen in groups:
@@ -45,12 +51,14 @@ class LinearModel:
             rows = _rows(response, name, readings.points[chosen], readings.values[chosen], weights)
             kept, squares = _compressed(rows, reach, _MOST_ROWS // len(groups), known)
             parts.append(kept)
-            owners += [owner] * len(kept)
+            is_dense = len(weights) >= 2 * len(kept)
+            owners += [(owner, len(self.estimated) + len(self.excesses) if is_dense else -1)] * len(kept)
+            self.excesses += [(name, len(kept) / len(chosen))] * is_dense
             self._spare_rows[owner] += len(weights) - len(kept)
             self._spare_squares[owner] += squares
         table = np.vstack(parts)
         self.design, self.data = np.ascontiguousarray(table[:, :-1]), table[:, -1]
-        self._owners = np.array(owners, dtype=int)
+        self._owners = np.array(owners, dtype=int).reshape(-1, 2)  # the two factors of each row's noise
         self._powers = np.sum(self.design**2, axis=0)
 
     @property
@@ -61,12 +69,13 @@ class LinearModel:
 
     def log_likelihood(self, variances: np.ndarray, noises: np.ndarray) -> np.ndarray:
         """With the amplitudes integrated out, for each row of variances. Constant terms are left out."""
-        values = -0.5 * (np.log(noises) @ self._spare_rows[:-1] + (1 / noises) @ self._spare_squares[:-1])
+        white = noises[:, : len(self.estimated)]
+        values = -0.5 * (np.log(white) @ self._spare_rows[:-1] + (1 / white) @ self._spare_squares[:-1])
         with threads_for(self.design.size * len(self.data) * 10):
             for index, pair in enumerate(zip(variances, noises, strict=True) if len(self.data) else ()):
                 factor = self._factor(*pair)
-                white = linalg.blas.dtrsv(factor, self.data, lower=True)
-                values[index] -= 0.5 * white @ white + np.log(factor.diagonal()).sum()
+                solved = linalg.blas.dtrsv(factor, self.data, lower=True)
+                values[index] -= 0.5 * solved @ solved + np.log(factor.diagonal()).sum()
         return values
 
     def slopes(self, variance: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,10 +85,11 @@ class LinearModel:
             linalg.blas.dtrmm(1.0, inverse, self.design, lower=True),
             inverse.T @ (inverse @ self.data),
         )
-        by_row = pulled**2 - np.sum(inverse**2, axis=0)
-        by_noise = np.array([by_row[self._owners == owner].sum() for owner in range(len(noise))])
-        by_noise += self._spare_squares[:-1] / noise**2 - self._spare_rows[:-1] / noise
-        return 0.5 * ((pulled @ self.design) ** 2 - np.sum(white**2, axis=0)), 0.5 * by_noise
+        by_row = (pulled**2 - np.sum(inverse**2, axis=0)) * self._row_noise(0 * variance, noise)
+        by_log = np.array([by_row[(self._owners == owner).any(axis=1)].sum() for owner in range(len(noise))])
+        own = slice(len(self.estimated))
+        by_log[own] += self._spare_squares[:-1] / noise[own] - self._spare_rows[:-1]
+        return 0.5 * ((pulled @ self.design) ** 2 - np.sum(white**2, axis=0)), 0.5 * by_log / noise
 
     def posterior(
         self, variance: np.ndarray, noise: np.ndarray, count: int, rng: np.random.Generator
@@ -95,7 +105,7 @@ class LinearModel:
         return explained[0], draws - explained[1:]
 
     def _row_noise(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        return np.append(noise, 1.0)[self._owners] + _ROUNDING * (self._powers @ variance)
+        return np.append(noise, 1.0)[self._owners].prod(axis=1) + _ROUNDING * (self._powers @ variance)
 
     def _factor(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
         covariance = linalg.blas.dsyrk(1.0, (self.design * np.sqrt(variance)).T, trans=True, lower=True)

@@ -15,8 +15,8 @@ from pdeinfer.network.network import Network
 from pdeinfer.network.response import NetworkResponse
 from pdeinfer.problem import Problem
 
-_PARTICLES = (24, 192)
-_SECONDS_PER_SWEEP = 0.02  # sets the number of particles. Many data need few: they leave little to average.
+_PARTICLES = (24, 384)
+_SECONDS_PER_SWEEP = 0.035  # sets the number of particles. Many data need few: they leave little to average.
 _DRAWS = 2304
 
 
@@ -36,7 +36,7 @@ class Linearisation:
         levelled = {slot.field for slot in slots if not any(slot.orders)}
         self.response = NetworkResponse(problem, network, rng, levelled, sites, bool(sites and data))
         self._model = model = LinearModel(self.response, data, scales)
-        hyperprior = Hyperprior(self.response.forcings, len(model.estimated), doubt=bool(data))
+        hyperprior = self._hyperprior(doubt=bool(data))
         settings = self._sample(hyperprior, rng)
         self.log_evidence = settings.log_evidence
 
@@ -52,6 +52,8 @@ class Linearisation:
         # For each measured quantity and each particle, a new measurement's standard deviation.
         self.noise = {name: np.full(len(means), rms(rows.sd)) for name, rows in data.quantities.items()}
         self.noise |= {name: scales[name] * np.sqrt(noises[:, i]) for i, name in enumerate(model.estimated)}
+        for excess, (name, share) in zip(noises.T[len(model.estimated) :], model.excesses, strict=True):
+            self.noise[name] *= np.sqrt(1 + share * (excess - 1)) if name in model.estimated else 1
 
     @property
     def cost(self) -> float:
@@ -80,8 +82,12 @@ class Linearisation:
         return np.concatenate([rms(change @ draws.T) for _, _, change in self.response.of(name, points)])
 
     def evidence_without_doubt(self, rng: np.random.Generator) -> float:
-        hyperprior = Hyperprior(self.response.forcings, len(self._model.estimated), doubt=False)
-        return self._sample(hyperprior, rng).log_evidence
+        return self._sample(self._hyperprior(doubt=False), rng).log_evidence
+
+    def _hyperprior(self, doubt: bool) -> Hyperprior:
+        return Hyperprior(
+            self.response.forcings, len(self._model.estimated), len(self._model.excesses), doubt
+        )
 
     def _sample(self, hyperprior: Hyperprior, rng: np.random.Generator) -> Sample:
         def log_likelihood(settings: np.ndarray) -> np.ndarray:

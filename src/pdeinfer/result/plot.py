@@ -135,7 +135,9 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
         beyond = ("neither", "min", "max", "both")[int((shown < low).any()) + 2 * int((shown > high).any())]
         axes.figure.colorbar(mesh, label=_label(record, name), extend=beyond)
         fill = mesh.cmap(mesh.norm(values)) if axes is field and len(values) else "white"
-        axes.scatter(*places[:, [first, second]].T, size, fill, edgecolors="k", lw=size / 40, clip_on=False)
+        axes.scatter(
+            places[:, first], places[:, second], size, fill, edgecolors="k", lw=size / 40, clip_on=False
+        )
 
     # Profiles run along lines of sensors; or else in space, and the way in which the field changes most.
     few = [0 < len(set(places[:, axis])) <= min(8, len(places) / 3) for axis in (second, first)]
