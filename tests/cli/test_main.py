@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,10 @@ def test_bad_input_exits_2_and_touches_nothing(run, line, message):
     assert (status, out, len(err.splitlines())) == (2, "", 1)
     assert message in err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_version(run):
+    assert run("--version")[:2] == (0, f"pdeinfer {version('pdeinfer')}\n")
 
 
 def test_help_imports_nothing_numerical():

@@ -6,6 +6,11 @@ from scipy import stats
 from pdeinfer.result.bands import interval
 
 
+def test_a_value_that_is_certain_has_no_band():
+    low, high = interval(np.zeros((2, 2)), np.array([[0.0, 0], [1, 1]]), np.array([0.5, 0.5]))
+    assert (low[0], high[0]) == (0, 0)
+
+
 @given(st.integers(0, 1000), st.integers(1, 8))
 def test_each_tail_holds_its_share_of_the_mixture(seed, count):
     rng = np.random.default_rng(seed)

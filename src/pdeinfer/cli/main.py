@@ -35,12 +35,29 @@ Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the sa
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object in place of the summary.")]
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pdeinfer {version('pdeinfer')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """The options that come before a command."""
+
+
 @app.command()
 def fit(
     problem: ProblemPath,
     data: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[DATA]...", help="Tables of measurements, in place of the path in [[data]]."),
+        typer.Argument(metavar="DATA", help="Tables of measurements, in place of the path in [[data]]."),
     ] = None,
     method: Annotated[
         str, typer.Option(metavar="auto|prior", help="What to assume of the equations.")
@@ -90,7 +107,7 @@ def solve(
 def predict(
     result: ResultPath,
     points: Annotated[
-        Path | None, typer.Argument(metavar="[POINTS]", help="A table with a column for each coordinate.")
+        Path | None, typer.Argument(metavar="POINTS", help="A table with a column for each coordinate.")
     ] = None,
     grid: Annotated[
         str | None, typer.Option(metavar="x=200,t=100", help="Evenly spaced points, in place of a table.")
@@ -131,7 +148,7 @@ def plot(
 @app.command()
 def example(
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME]", help="Leave it out to list the examples.")
+        str | None, typer.Argument(metavar="NAME", help="Leave it out to list the examples.")
     ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Where to write it. The default is NAME.")

@@ -21,6 +21,7 @@ from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
 
 _FIRST_SD = 0.01  # a wider start drowns the gradient in noise
+_FIRST_LEVEL = -3.0  # the noise starts at a fifth of its quantity's scale
 _LEVEL_SD = 10.0  # for the bias of a variance output, which must reach over many decades
 _LEAST_NOISE = 1e-4  # as a share of the quantity's scale
 
@@ -45,10 +46,8 @@ def infer(
         return Network.of_layers(physics.frame, [*layers, last])
 
     means, sds = prior.moments(physics)
-    network, belief = (
-        widened(physics.weights, 0, -3),
-        Diagonal(widened(means, 0, 0).weights, widened(sds, 1, _LEVEL_SD).weights),
-    )
+    network = widened(physics.weights, 0, _FIRST_LEVEL)
+    belief = Diagonal(widened(means, 0, 0).weights, widened(sds, 1, _LEVEL_SD).weights)
     start = Diagonal(network.weights, np.minimum(belief.sd, _FIRST_SD))
     schedule = Schedule(len(data), *prior.schedule(len(data)), prior.learning_rate, prior.published)
     with jax.enable_x64(True):
@@ -114,21 +113,19 @@ def _findings(
     rng: np.random.Generator,
 ) -> Findings:
     frame = posterior.network.frame
-    points, noise = uniform(frame, 512, rng), {}
-    for name in data.quantities:
-        noise[name] = float(rms(np.ravel(next(posterior.components(problem, name, points)).noise)))  # type: ignore[arg-type]
+    points, moved = uniform(frame, 512, rng), {}
+    parts = {name: next(posterior.components(problem, name, points)) for name in data.quantities}
     fields = {name: moments(posterior, problem, name, points) for name in problem.fields}
-
+    if physics is not None:
+        gaps = rms(np.array([mean for mean, _ in fields.values()]) - physics.values(points))
+        moved = dict(zip(fields, gaps.tolist(), strict=True))
     return Findings(
         converged=not warnings,
-        noise=noise,
+        noise={
+            name: float(rms(part.noise.ravel())) for name, part in parts.items() if part.noise is not None
+        },
         departures=departures(problem, frame, posterior.network.evaluate, rng),
-        moved={
-            n: float(rms(fields[n][0] - v))
-            for n, v in zip(problem.fields, physics.values(points), strict=True)
-        }
-        if physics
-        else {},
+        moved=moved,
         uncertainty={name: float(rms(sd)) for name, (_, sd) in fields.items()},
         warnings=tuple(warnings),
     )

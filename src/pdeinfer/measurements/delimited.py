@@ -22,9 +22,7 @@ _SPARE = 2  # columns beyond the widest row of the sample, for stray separators
 def read_delimited(path: Path, wanted: Collection[str], name: str) -> Sheet:
     text = _text(path)
     check_size(name, text.count("\n"), 0)
-    lines = [
-        line.rstrip("\n") for line, _ in zip(io.StringIO(text[:20_000_000]), range(_SAMPLE), strict=False)
-    ]
+    lines = text[:20_000_000].split("\n", _SAMPLE)[:_SAMPLE]
     check_size(name, 0, max((line.count(mark) for line in lines for mark in "\t;"), default=0))
     if (layout := find_layout(lines, wanted)) is None:
         raise InputError(
@@ -58,7 +56,8 @@ def _text(path: Path) -> str:
         )
     try:
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            text = file.read(MAX_BYTES + 1) if path.stat().st_size <= MAX_BYTES else None
+            size = path.stat().st_size or MAX_BYTES  # a pipe has none
+            text = file.read(size + 1) if size <= MAX_BYTES else None
     except OSError as error:
         raise InputError(f"cannot read the table {path}: {error.strerror}. Check the path.") from None
     if text is None or len(text) > MAX_BYTES:

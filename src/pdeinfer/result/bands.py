@@ -18,8 +18,7 @@ def interval(means: np.ndarray, sds: np.ndarray, weights: np.ndarray) -> tuple[n
 
 def _lower(means: np.ndarray, sds: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Newton's method, kept between the components' own lower points by bisection."""
-    sds = np.maximum(sds, 1e-150)
-    ends = means - _Z * sds
+    ends, sds = means - _Z * sds, np.maximum(sds, 1e-150)
     low, high, point = ends.min(axis=1), ends.max(axis=1), ends @ weights
     for _ in range(_STEPS):
         z = np.clip((point[:, None] - means) / sds, -30, 30)
