@@ -10,18 +10,19 @@ from pdeinfer.response import Forcing
 
 
 class _Range(NamedTuple):
-    """Nearly log-uniform, with a lower tail for strong evidence to reach."""
+    """Nearly log-uniform, with tails for strong evidence to reach."""
 
     low: float
     high: float
     tail: float = 1.0  # the factor by which a setting of -3 lies below `low`
+    head: float = 1.0  # and by which one of 3 lies above `high`
 
 
 _SIZE = _Range(3e-3, 5.0, 7)  # of the model error, as a share of the relations' terms
 # Of that size, for each forcing. Local waves and wrong terms act where the fields are most sensitive, so
 # they move them much further for the same size.
 _SHARES = {"even": _Range(0.03, 1.0, 3), "local": _Range(1e-4, 0.1, 7), "terms": _Range(1e-3, 0.2, 4)}
-_LENGTH = _Range(0.05, 5.0, 3)  # as a share of a coordinate's range
+_LENGTH = _Range(0.05, 4.0, 1, 1000)  # as a share of a coordinate's range, along which it may well be flat
 _FREE_SIZE = _Range(0.1, 10.0, 3)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = _Range(0.02, 3.0, 3)
 _NOISE = _Range(1e-6, 2.0)  # as a share of the quantity's scale
@@ -63,8 +64,9 @@ class Hyperprior:
         return len(self._ranges)
 
     def values(self, settings: np.ndarray) -> np.ndarray:
-        low, high, tail = np.log(np.reshape(self._ranges, (-1, 3))).T
-        return np.exp(low + (high - low) * ndtr(settings) + tail * np.clip(settings / 3, -1.5, 0) ** 3)
+        low, high, tail, head = np.log(np.reshape(self._ranges, (-1, 4))).T
+        beyond = np.where(settings < 0, tail, head) * np.clip(settings / 3, -1.5, 1.5) ** 3
+        return np.exp(low + (high - low) * ndtr(settings) + beyond)
 
     def variances(self, settings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each row of settings: the variances of the amplitudes, and those of the unknown noises."""

@@ -20,21 +20,23 @@ _SETTLED = 0.25  # one that is not worth another pass
 _MOST_PASSES = 12
 _LEAST_ALLOWANCE = 1.5  # of effort for each pass, which may otherwise take as much as the calibration
 _STALLED = 0.7  # a pass that leaves this share of the gap calls for a larger network
-_WORSE = 2.0  # a fall in the log-evidence that is more than chance
+_WORSE = 1.0  # a fall in the log-evidence that is more than chance
 _RESOLUTION = 1e-5  # of the scales: no smaller change counts
 _CHECKED = 512  # rows of each measured definition
 
 
 def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> tuple[Linearisation, float]:
-    """The last linearisation, and how far one more would move the mean.
+    """The linearisation to use, and how far one more pass would have moved the mean.
 
     Where the physics has one solution, each linearisation is a prior in its own right, whose forcing includes
-    the terms that it leaves out. While those are small, a better one is welcome but worth one pass only.
+    the terms that it leaves out. So a later one must explain the data as well as an earlier, and while those
+    terms are small it is worth one pass only.
     """
     problem, frame = latest.problem, latest.response.network.frame
     values, points, before = field_values(problem), spread(frame, None, 512, rng), None
     is_anchored, allowance = bool(latest.data) and is_complete(problem), max(effort.spent, _LEAST_ALLOWANCE)
-    last_gap, was_optional = math.inf if latest.data else 0.0, False
+    last_gap, was_optional, best = math.inf if latest.data else 0.0, False, latest
+    best_data_gap = math.inf
     for count in range(1, _MOST_PASSES + 1):
         effort.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
         mean = latest.fields.values(values, points)
@@ -43,7 +45,10 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         gap = float(rms((latest.response.corrected(latest.mean).values(values, points) - mean) / sds).max())
         if before is not None:
             gap = min(gap, float(rms((mean - before) / sds).max()))
-        gap = max(gap, _data_gap(latest))
+        data_gap = _data_gap(latest)
+        gap = max(gap, data_gap)
+        if not is_anchored or best_data_gap > UNSETTLED or _is_as_good(latest, best):
+            best, best_data_gap = latest, data_gap
         is_optional = is_anchored and gap < UNSETTLED
         if gap < _SETTLED or count == _MOST_PASSES or effort.is_exhausted or (is_optional and was_optional):
             break
@@ -55,12 +60,17 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         network = follow(problem, aim, sites, enough, rng, effort, allowance, may_grow)
         if not math.isfinite(_misfit(latest, Tangent.of(network, aim.modes))):
             break
-        trial = Linearisation(problem, network, latest.data, latest.scales, rng, sites)
-        effort.spent += trial.cost
-        if is_optional and (trial.unsolved or trial.log_evidence < latest.log_evidence - _WORSE):
+        before, latest = mean, Linearisation(problem, network, latest.data, latest.scales, rng, sites)
+        effort.spent += latest.cost
+        if is_optional and not _is_as_good(latest, best):
             break
-        before, latest = mean, trial
-    return latest, gap
+    return best, gap
+
+
+def _is_as_good(later: Linearisation, earlier: Linearisation) -> bool:
+    return bool(earlier.unsolved) or (
+        not later.unsolved and later.log_evidence > earlier.log_evidence - _WORSE
+    )
 
 
 def _curved(latest: Linearisation) -> list[tuple[str, np.ndarray, np.ndarray]]:
