@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5netcdf
 import numpy as np
 import pandas as pd
@@ -27,6 +29,18 @@ def test_xarray_sees_the_fields(decay_fit, saved):
         np.testing.assert_allclose(dataset.c, decay_fit.predict({"t": dataset.t.values}).c)
     with xr.open_datatree(saved) as tree:
         assert len(tree["data-0/values"]) == 20
+
+
+@pytest.mark.parametrize("name", ["mixture", "draws"])
+def test_files_of_version_1_predict_what_they_did_when_saved(name):
+    path = Path(__file__).with_name("version-1") / f"{name}.nc"
+    result = pdeinfer.load(path)
+    with xr.open_dataset(path) as dataset:
+        saved = dataset.to_dataframe().reset_index()
+    np.testing.assert_allclose(
+        result.predict(saved)[["u", "u_sd"]], saved[["u", "u_sd"]], rtol=1e-6, atol=1e-8
+    )
+    assert (result.observations, result.method, list(result.noise)) == (12, "prior", ["u"])
 
 
 def test_a_newer_format_is_refused(saved):

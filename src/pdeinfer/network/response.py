@@ -16,7 +16,7 @@ from pdeinfer.network.levels import centre
 from pdeinfer.network.loads import Load
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
-from pdeinfer.network.sampling import spread
+from pdeinfer.network.sampling import lattice, spread
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.optimize import threads_for
 from pdeinfer.problem import Problem
@@ -114,7 +114,9 @@ class NetworkResponse:
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """η²ΦᵀΦ; the load that draws free fields to their offsets; and the loads of guesses at them."""
         frame, size = self.network.frame, len(self._tangent.shift)
-        points = spread(frame, None, 2 * size // len(frame.scales) + 2 * len(self._tangent.modes), rng)
+        count = 2 * size // len(frame.scales) + 2 * len(self._tangent.modes)
+        # The error of a rough sum would show as ripples in a free field. A grid is fine enough only in a plane.
+        points = lattice(frame, count) if free and len(frame.axes) <= 2 else spread(frame, None, count, rng)
         pull, centring = np.zeros((size, size), order="F"), np.zeros(size)
         for field, _, value, gradient in self._tangent.rows(field_values(self.problem), points):
             weight = (_PULL if field in free else _FAINT_PULL) / np.sqrt(len(points)) / frame.scales[field]

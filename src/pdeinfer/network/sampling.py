@@ -1,7 +1,10 @@
 """Points spread evenly over the domain or a face."""
 
+import math
+
 import numpy as np
 
+from pdeinfer.network.axis import Axis
 from pdeinfer.network.frame import Frame
 from pdeinfer.problem import Face
 
@@ -37,6 +40,18 @@ def quadrature(
     return points, weights / weights.sum()
 
 
+def lattice(frame: Frame, count: int) -> np.ndarray:
+    """About `count` points on a grid that is spaced as `spread` is. Its sums are far closer to integrals."""
+    side = math.ceil(count ** (1 / len(frame.axes)))
+    lines = [_placed(axis, (np.arange(side) + 0.5) / side) for axis in frame.axes]
+    return np.column_stack([line.ravel() for line in np.meshgrid(*lines)])
+
+
+def _placed(axis: Axis, share: np.ndarray) -> np.ndarray:
+    crowding = 0 if axis.periodic else _CROWDING
+    return axis.position(share + crowding * (np.sin(np.pi / 2 * share) ** 2 - share))
+
+
 def spread(frame: Frame, face: Face | None, count: int, rng: np.random.Generator) -> np.ndarray:
     """Points that are even in the stretched coordinates. A face of one coordinate is a single point."""
     free = [index for index in range(len(frame.axes)) if face is None or index != face.axis]
@@ -44,8 +59,5 @@ def spread(frame: Frame, face: Face | None, count: int, rng: np.random.Generator
     if face is not None:
         points[:, face.axis] = frame.axes[face.axis].end(face.side)
     for index, share in zip(free, _unit_cube(count, len(free), rng).T, strict=True):
-        axis = frame.axes[index]
-        if not axis.periodic:
-            share = share + _CROWDING * (np.sin(np.pi / 2 * share) ** 2 - share)
-        points[:, index] = axis.position(share)
+        points[:, index] = _placed(frame.axes[index], share)
     return points
