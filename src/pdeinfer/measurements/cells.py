@@ -83,7 +83,13 @@ def _text(cells: pd.Series) -> pd.Series:
 
 
 def _from_text(sheet: Sheet, position: int) -> np.ndarray:
-    raw, label = _text(sheet.columns[position]), sheet.label(position)
+    cells = sheet.columns[position]
+    if sheet.decimal != ",":
+        # Most often, a few cells such as NA are all that stand between the column and plain numbers.
+        values = pd.to_numeric(cells.astype("string"), errors="coerce").to_numpy(float, na_value=np.nan)
+        if (_text(cells[np.isnan(values)]) == "").all():
+            return values
+    raw, label = _text(cells), sheet.label(position)
     text = raw.str.lower().str.translate(_PLAIN)
     point, comma = (text.str.fullmatch(_WRITTEN[mark]).to_numpy(bool) for mark in ".,")
     if (wrong := ~(point | comma) & (text != "").to_numpy(bool)).any():

@@ -115,7 +115,7 @@ class NetworkResponse:
         """η²ΦᵀΦ; the load that draws free fields to their offsets; and the loads of guesses at them."""
         frame, size = self.network.frame, len(self._tangent.shift)
         count = 2 * size // len(frame.scales) + 2 * len(self._tangent.modes)
-        # The error of a rough sum would show as ripples in a free field. A grid is fine enough only in a plane.
+        # A rough sum would show as ripples in a free field. A grid is fine enough only up to a plane.
         points = lattice(frame, count) if free and len(frame.axes) <= 2 else spread(frame, None, count, rng)
         pull, centring = np.zeros((size, size), order="F"), np.zeros(size)
         for field, _, value, gradient in self._tangent.rows(field_values(self.problem), points):
