@@ -18,7 +18,7 @@ PROBLEMS = trials.ROOT / "problems"
 
 
 def timed(words, folder):
-    """Seconds, gigabytes and the exit status."""
+    """Seconds, gigabytes and the exit status. The memory is never less than this process's own."""
     started, quiet = time.perf_counter(), subprocess.DEVNULL
     process = subprocess.Popen(
         [sys.executable, "-m", "pdeinfer", *map(str, words)], cwd=folder, stdout=quiet, stderr=quiet

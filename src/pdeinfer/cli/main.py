@@ -1,5 +1,7 @@
 """The `pdeinfer` command. Nothing numerical is imported until a command needs it."""
 
+import atexit
+import gc
 import json
 import sys
 from pathlib import Path
@@ -20,7 +22,7 @@ BAD_INPUT, NOT_CONVERGED = 2, 3
 
 app = typer.Typer(
     help="From an equation and a few noisy measurements to the whole field, with 95% bands.",
-    epilog="Start with: pdeinfer example burgers",
+    epilog="Start with: pdeinfer example",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -194,6 +196,8 @@ def _finish(result: "Result", out: Path | None, as_json: bool) -> None:
 
 
 def main(words: list[str] | None = None) -> None:
+    # Collecting the objects of SymPy and pandas would add half a second to the exit.
+    atexit.register(gc.freeze)
     try:
         app(words, prog_name="pdeinfer")
     except InputError as error:

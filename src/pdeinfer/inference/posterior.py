@@ -9,15 +9,14 @@ import numpy as np
 from pdeinfer.network.network import Network, Probe
 from pdeinfer.network.rows import blocks
 from pdeinfer.network.tangent import Tangent
-from pdeinfer.problem import Problem
+from pdeinfer.problem import Formula, Problem
 
-_BLOCK = 1024  # points. Smaller blocks keep threads waiting for the interpreter.
+BLOCK = 1024  # points to ask for at once. Fewer keep threads waiting for the interpreter.
 
 
 class Components(NamedTuple):
-    """One quantity at a block of points. Each array is [points, components]."""
+    """One quantity at some points. Each array is [points, components]."""
 
-    block: slice
     means: np.ndarray
     sds: np.ndarray
     noise: np.ndarray | None  # the standard deviation of a new measurement's error, if it was measured
@@ -26,6 +25,10 @@ class Components(NamedTuple):
         """The mixture's mean and standard deviation."""
         mean = self.means @ weights
         return mean, np.sqrt(((self.means - mean[:, None]) ** 2 + self.sds**2) @ weights)
+
+
+def _probe(network: Network, quantities: Mapping[str, Formula], points: np.ndarray) -> Probe:
+    return Probe.at(network.frame, points, (slot for f in quantities.values() for slot in f.slots))
 
 
 @dataclass(frozen=True)
@@ -43,13 +46,16 @@ class TangentMixture:
     def network(self) -> Network:
         return self.tangent.network
 
-    def components(self, problem: Problem, name: str, points: np.ndarray) -> Iterator[Components]:
-        for _, block, value, gradient in self.tangent.rows([problem.quantities[name]], points, _BLOCK):
-            reduced = gradient @ self.basis
+    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
+        jets, changes = self.tangent.along(self.basis, _probe(self.network, quantities, points))
+        for name, formula in quantities.items():
+            value, slopes = formula.linearise(points, jets)
+            zero = np.zeros((len(points), self.basis.shape[1]))
+            reduced = sum((slope[:, None] * changes[slot] for slot, slope in slopes.items()), zero)
             spread = reduced @ self.factors.transpose(0, 2, 1)
             sds = np.sqrt(np.einsum("knr,knr->nk", spread, spread))
             noise = np.broadcast_to(self.noise[name], sds.shape) if name in self.noise else None
-            yield Components(block, value[:, None] + reduced @ self.means.T, sds, noise)
+            yield Components(value[:, None] + reduced @ self.means.T, sds, noise)
 
 
 @dataclass(frozen=True)
@@ -68,19 +74,16 @@ class WeightDraws:
     def weights(self) -> np.ndarray:
         return np.full(len(self.draws), 1 / len(self.draws))
 
-    def components(self, problem: Problem, name: str, points: np.ndarray) -> Iterator[Components]:
-        formula, measured = problem.quantities[name], list(self.noise_units)
-        for block in blocks(len(points), _BLOCK):
-            probe = Probe.at(self.network.frame, points[block], formula.slots)
-            outputs = [self.network.with_weights(weights).outputs(probe) for weights in self.draws]
-            means = np.column_stack([formula(probe.points, probe.read(jets)) for jets in outputs])
+    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
+        probe, first = _probe(self.network, quantities, points), len(self.network.frame.scales)
+        outputs = np.stack([self.network.with_weights(w).outputs(probe) for w in self.draws], axis=1)
+        for name, formula in quantities.items():
+            means = np.broadcast_to(formula(points, probe.read(outputs)), outputs.shape[1:3]).T
             noise = np.full_like(means, self.known_noise[name]) if name in self.known_noise else None
-            if name in measured:
-                raw = np.column_stack(
-                    [jets[0][:, len(problem.fields) + measured.index(name)] for jets in outputs]
-                )
+            if name in self.noise_units:
+                raw = outputs[0, :, :, first + list(self.noise_units).index(name)].T
                 noise = self.noise_units[name] * np.sqrt(np.logaddexp(0, raw))
-            yield Components(block, means, np.zeros_like(means), noise)
+            yield Components(means, np.zeros_like(means), noise)
 
 
 Posterior = TangentMixture | WeightDraws
@@ -88,6 +91,6 @@ Posterior = TangentMixture | WeightDraws
 
 def moments(posterior: Posterior, problem: Problem, name: str, points: np.ndarray) -> np.ndarray:
     """A quantity's mean and standard deviation: [2, points]."""
-    return np.hstack(
-        [part.moments(posterior.weights) for part in posterior.components(problem, name, points)]
-    )
+    quantity = {name: problem.quantities[name]}
+    parts = (next(posterior.components(quantity, points[block])) for block in blocks(len(points), BLOCK))
+    return np.hstack([part.moments(posterior.weights) for part in parts])

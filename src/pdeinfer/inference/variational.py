@@ -114,7 +114,9 @@ def _findings(
 ) -> Findings:
     frame = posterior.network.frame
     points, moved = uniform(frame, 512, rng), {}
-    parts = {name: next(posterior.components(problem, name, points)) for name in data.quantities}
+    parts = {
+        name: next(posterior.components({name: problem.quantities[name]}, points)) for name in data.quantities
+    }
     fields = {name: moments(posterior, problem, name, points) for name in problem.fields}
     if physics is not None:
         gaps = rms(np.array([mean for mean, _ in fields.values()]) - physics.values(points))

@@ -9,7 +9,7 @@ import numpy as np
 
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network, Probe
-from pdeinfer.network.rows import BLOCK, blocks
+from pdeinfer.network.rows import blocks
 from pdeinfer.problem import Formula, Slot
 
 
@@ -53,14 +53,14 @@ class Tangent:
         return values
 
     def rows(
-        self, formulas: Sequence[Formula], points: np.ndarray, size: int = BLOCK
+        self, formulas: Sequence[Formula], points: np.ndarray
     ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
         """For each block of points and each formula: its value, and its gradient by the coefficients.
 
         The gradient's memory is reused from one to the next.
         """
         frame, memory = self.network.frame, np.empty((0, 0))
-        for block in blocks(len(points), size):
+        for block in blocks(len(points)):
             tape = list[tuple]()
             probe, jets = self._evaluate(formulas, points[block], tape)
             shapes = self.modes.derivatives(
@@ -76,6 +76,21 @@ class Tangent:
                     terms = [shapes[slot.orders] * (frame.unit(slot) * slope)[:, None] for slot, slope in own]
                     memory[:, self.columns(field)] = reduce(iadd, terms) if terms else 0
                 yield index, block, value, memory
+
+    def along(self, basis: np.ndarray, probe: Probe) -> tuple[dict[Slot, np.ndarray], dict[Slot, np.ndarray]]:
+        """The probe's derivatives of the fields, and their change along each column of `basis`."""
+        network, tape, directions = self.network, list[tuple](), np.column_stack([self.shift, basis])
+        jets, changes = network.jets(probe, tape), {}
+        shapes = self.modes.derivatives(
+            probe.points, {(0,) * probe.points.shape[1], *(s.orders for s in jets)}
+        )
+        jacobian = np.empty((len(probe.points), len(network.weights)))
+        for slot in probe.slots:
+            network.jacobian(probe, tape, {slot: np.ones(len(jacobian))}, jacobian)
+            moved = jacobian @ directions[: len(network.weights)]
+            moved += network.frame.unit(slot) * (shapes[slot.orders] @ directions[self.columns(slot.field)])
+            jets[slot], changes[slot] = jets[slot] + moved[:, 0], moved[:, 1:]
+        return jets, changes
 
     def columns(self, field: int) -> slice:
         start = len(self.network.weights) + field * len(self.modes)
