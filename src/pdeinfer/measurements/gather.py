@@ -13,7 +13,7 @@ from pdeinfer.measurements.reader import Reader
 from pdeinfer.measurements.sheets import sheets_of
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.problem import Problem, Source
-from pdeinfer.problem.formula import evaluate
+from pdeinfer.problem.program import evaluate
 
 _OUTSIDE = "Check the units, widen [domain], or leave such rows out with where in [[data]]."
 
@@ -53,8 +53,8 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
 def _read(reader: Reader, source: Source) -> dict[str, Readings]:
     problem, sheet = reader.problem, reader.sheet
     coordinates = [reader.values(name) for name in problem.coordinates]
-    # A definition without a field in it is known already, so a column of that name measures nothing.
-    measurable = [name for name, formula in problem.quantities.items() if formula.slots]
+    # A definition of coordinates alone is known already, so a column of that name measures nothing.
+    measurable = [name for name, formula in problem.quantities.items() if formula.slots or formula.unknowns]
     if not (names := [name for name in measurable if reader.has(name)]):
         raise InputError(
             f"{sheet.name} has no column for {' or '.join(measurable)}: {reader.listing()}. "
@@ -92,7 +92,7 @@ def _kept(reader: Reader, source: Source) -> np.ndarray:
     test = source.where.subs({
         symbol: formula.expression
         for symbol in source.where.free_symbols
-        if (formula := problem.quantities.get(symbol.name)) and not formula.slots
+        if (formula := problem.quantities.get(symbol.name)) and not (formula.slots or formula.unknowns)
     })  # fmt: skip
     for symbol in sorted(test.free_symbols, key=str):
         if not reader.has(symbol.name):

@@ -1,114 +1,119 @@
-"""Numerical values of a symbolic expression, by walking its tree. No code is generated or run."""
+"""An expression of coordinates, fields and unknowns, with its derivatives by the last two."""
 
-import operator
-from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, reduce
-from typing import Any
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
+from pdeinfer.problem.program import Program
 from pdeinfer.problem.symbols import Slot, expand, partial, slots_of, symbol
 
-_ARRAY_FUNCTIONS = {
-    **{getattr(sympy, name): name for name in ("sin", "cos", "tan", "exp", "log", "sinh", "cosh", "tanh")},
-    **{getattr(sympy, name): name for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")},
-    sympy.sign: "sign",
-    sympy.Abs: "abs",
-    sympy.Not: "logical_not",
-    sympy.Lt: "less",
-    sympy.Le: "less_equal",
-    sympy.Gt: "greater",
-    sympy.Ge: "greater_equal",
-    sympy.Eq: "equal",
-    sympy.Ne: "not_equal",
-}
-_REDUCTIONS = {sympy.Min: "minimum", sympy.Max: "maximum", sympy.And: "logical_and", sympy.Or: "logical_or"}
+
+class Expansion(NamedTuple):
+    """A formula to first order. Each part is an array, or a number where it does not vary."""
+
+    value: Any
+    slopes: dict[Slot, Any]
+    by_unknown: dict[str, Any]
 
 
-def evaluate(expression: sympy.Basic, known: dict[sympy.Basic, Any], xp: Any = np) -> Any:
-    """The value of `expression` in the array library `xp`. `known` gains every subexpression met."""
-    if expression not in known:
-        known[expression] = _apply(expression, lambda part: evaluate(part, known, xp), xp)
-    return known[expression]
-
-
-def _apply(node: sympy.Basic, value: Callable[[sympy.Basic], Any], xp: Any) -> Any:
-    if node in (sympy.true, sympy.false):
-        return bool(node)
-    if node.is_Atom:
-        return np.float64(node if node.is_extended_real else np.nan)
-    if node.func is sympy.Piecewise:
-        result = np.nan
-        for branch, condition in reversed(node.args):
-            result = xp.where(value(condition), value(branch), result)
-        return result
-    if node.func is sympy.Pow and node.exp.is_Integer:
-        return value(node.base) ** int(node.exp)
-    parts = [value(part) for part in node.args]
-    if node.func is sympy.Pow and node.exp.is_positive and slots_of(node.base):
-        # A field that touches zero is approximated by one that dips just below it.
-        parts[0] = xp.maximum(parts[0], 0)
-    if node.func in (sympy.Add, sympy.Mul, sympy.Pow):
-        return reduce({sympy.Add: operator.add, sympy.Mul: operator.mul}.get(node.func, xp.power), parts)
-    if node.func in _REDUCTIONS:
-        return reduce(getattr(xp, _REDUCTIONS[node.func]), parts)
-    if node.func in _ARRAY_FUNCTIONS:
-        return getattr(xp, _ARRAY_FUNCTIONS[node.func])(*parts)
-    if node.func is sympy.Heaviside:
-        return xp.heaviside(*parts)
-    if node.func is sympy.ITE:
-        return xp.where(*parts)
-    if xp is np:
-        from scipy import special
-    else:
-        from jax.scipy import special
-    return getattr(special, node.func.__name__)(*parts)
-
-
-class Formula:
-    """An expression of coordinates and fields, with its derivative by each derivative of a field."""
+class _Algebra:
+    """What does not depend on the values of the unknowns. It is costly, so copies of a formula share it."""
 
     def __init__(self, expression: sympy.Basic, coordinates: Sequence[str]) -> None:
         self.expression = expand(expression, coordinates)
         self.slots = slots_of(self.expression)
-        self._coordinates = [symbol(name) for name in coordinates]
-        self._symbols = [slot.symbol for slot in self.slots]
-
-    @classmethod
-    def of_slot(cls, slot: Slot, coordinates: Sequence[str]) -> "Formula":
-        return cls(slot.symbol, coordinates)
-
-    def order(self, axis: int, field: int | None = None) -> int:
-        """The highest derivative along an axis, of one field or of any."""
-        return max((slot.orders[axis] for slot in self.slots if field in (None, slot.field)), default=0)
+        known = [*map(symbol, coordinates), *(slot.symbol for slot in self.slots)]
+        self.unknowns = tuple(sorted(name.name for name in self.expression.free_symbols - set(known)))
+        self._inputs = [*known, *map(symbol, self.unknowns)]
 
     @cached_property
     def partials(self) -> tuple[sympy.Expr, ...]:
-        return tuple(partial(self.expression, by) for by in self._symbols)
+        return tuple(partial(self.expression, slot.symbol) for slot in self.slots)
 
     @cached_property
     def is_linear(self) -> bool:
         switches = self.expression.atoms(sympy.core.relational.Relational)
         return not any(slots_of(part) for part in (*self.partials, *switches))
 
+    @cached_property
+    def value(self) -> Program:
+        return Program([self.expression], self._inputs)
+
+    @cached_property
+    def expansion(self) -> Program:
+        by_unknown = [partial(self.expression, symbol(name)) for name in self.unknowns]
+        return Program([self.expression, *self.partials, *by_unknown], self._inputs)
+
+
+class Formula:
+    def __init__(
+        self, expression: sympy.Basic, coordinates: Sequence[str], values: Mapping[str, float] | None = None
+    ) -> None:
+        """`values` are those of the unknowns."""
+        self._algebra = algebra = _Algebra(expression, coordinates)
+        self.expression, self.slots, self.unknowns = algebra.expression, algebra.slots, algebra.unknowns
+        self.values = values or {}
+
+    @classmethod
+    def of_slot(cls, slot: Slot, coordinates: Sequence[str]) -> "Formula":
+        return cls(slot.symbol, coordinates)
+
+    def at(self, values: Mapping[str, float]) -> "Formula":
+        """The same formula, at other values of the unknowns."""
+        formula = copy.copy(self)
+        formula.values = values
+        return formula
+
+    def order(self, axis: int, field: int | None = None) -> int:
+        """The highest derivative along an axis, of one field or of any."""
+        return max((slot.orders[axis] for slot in self.slots if field in (None, slot.field)), default=0)
+
+    @property
+    def partials(self) -> tuple[sympy.Expr, ...]:
+        return self._algebra.partials
+
+    @property
+    def is_linear(self) -> bool:
+        return self._algebra.is_linear
+
     def __call__(self, points: Any, jets: Mapping[Slot, Any], xp: Any = np) -> Any:
         """The value at `points` (one row each), where the fields' derivatives are `jets`."""
-        return self._evaluate([self.expression], points, jets, xp)[0]
+        with np.errstate(all="ignore"):
+            value = self._algebra.value(self._inputs(list(points.T), jets), xp)[0]
+        return xp.broadcast_to(value, self._shape(points, jets))
 
     def linearise(
         self, points: np.ndarray, jets: Mapping[Slot, np.ndarray]
     ) -> tuple[np.ndarray, dict[Slot, np.ndarray]]:
         """The value, and its slope by each slot."""
-        value, *slopes = self._evaluate([self.expression, *self.partials], points, jets, np)
-        # A slope is infinite at isolated states, such as sqrt(u) at u = 0.
-        return value, {s: np.where(np.isfinite(a), a, 0.0) for s, a in zip(self.slots, slopes, strict=True)}
+        return self.expand(points, jets)[:2]
 
-    def _evaluate(
-        self, expressions: list[sympy.Basic], points: Any, jets: Mapping[Slot, Any], xp: Any
-    ) -> list[Any]:
-        known = {name: points[:, axis] for axis, name in enumerate(self._coordinates)}
-        known.update(zip(self._symbols, (jets[slot] for slot in self.slots), strict=True))
-        shape = np.broadcast_shapes(*(array.shape for array in known.values()))
+    def expand(self, points: np.ndarray, jets: Mapping[Slot, np.ndarray]) -> Expansion:
+        """`on_grid`, for one row for each point, and with every part in the same shape."""
+        shape = self._shape(points, jets)
         with np.errstate(all="ignore"):
-            return [xp.broadcast_to(evaluate(part, known, xp), shape) for part in expressions]
+            value, slopes, by_unknown = self.on_grid(list(points.T), jets)
+        return Expansion(
+            np.broadcast_to(value, shape),
+            {slot: np.broadcast_to(slope, shape) for slot, slope in slopes.items()},
+            {name: np.broadcast_to(slope, shape) for name, slope in by_unknown.items()},
+        )
+
+    def on_grid(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> Expansion:
+        """Where the coordinates and the jets broadcast against each other."""
+        value, *slopes = self._algebra.expansion(self._inputs(coordinates, jets))
+        # A slope is infinite at isolated states, such as sqrt(u) at u = 0.
+        slopes = [a if np.isfinite(a.sum()) else np.where(np.isfinite(a), a, 0.0) for a in slopes]
+        by_unknown = dict(zip(self.unknowns, slopes[len(self.slots) :], strict=True))
+        return Expansion(value, dict(zip(self.slots, slopes, strict=False)), by_unknown)
+
+    def _inputs(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> list[Any]:
+        unknowns = (np.float64(self.values[name]) for name in self.unknowns)
+        return [*coordinates, *(jets[slot] for slot in self.slots), *unknowns]
+
+    def _shape(self, points: Any, jets: Mapping[Slot, Any]) -> tuple[int, ...]:
+        return np.broadcast_shapes((len(points),), *(jets[slot].shape for slot in self.slots))

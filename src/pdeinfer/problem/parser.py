@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
-from pdeinfer.problem.formula import evaluate
+from pdeinfer.problem.program import evaluate
 from pdeinfer.problem.symbols import Diff
 
 MAX_LENGTH = 4000

@@ -1,5 +1,6 @@
 """A problem: its fields, equations, conditions and domain, checked on entry."""
 
+import copy
 import re
 import tomllib
 from collections.abc import Mapping
@@ -49,6 +50,7 @@ class Problem:
 
         # Fields and the definitions that vary: what data may measure, and what predictions hold.
         self.quantities = {name: Formula(scope.lookup(name), self.coordinates) for name in self.fields}
+        self.derived = {}  # the definitions that are made of unknowns alone
         for name in description.define:
             expression = scope.lookup(name)
             with reading("definition", name):
@@ -56,6 +58,8 @@ class Problem:
                 formula = Formula(expression, self.coordinates)
             if formula.slots or formula.expression.has(*map(symbol, self.coordinates)):
                 self.quantities[name] = formula
+            elif formula.unknowns:
+                self.derived[name] = formula
 
         self.equations, self.conditions = [], []
         for text in description.equations:
@@ -64,7 +68,7 @@ class Problem:
         for text in description.conditions:
             with reading("the condition", text):
                 self.conditions.append(read_condition(text, scope, self.domain, self.periodic))
-        self.relations = (*self.equations, *self.conditions)
+        self._set_values({name: unknown.start for name, unknown in self.unknowns.items()})
 
         self.units = description.units
         self.sources = tuple(read_source(entry, scope, self.quantities) for entry in description.data)
@@ -109,6 +113,20 @@ class Problem:
         problem.directory = self.directory
         return problem
 
+    def at(self, values: Mapping[str, float]) -> "Problem":
+        """The same problem, with its formulas evaluated at these values of the unknowns."""
+        problem = copy.copy(self)
+        problem._set_values(values)
+        return problem
+
+    def _set_values(self, values: Mapping[str, float]) -> None:
+        self.values = values
+        self.quantities = {name: formula.at(values) for name, formula in self.quantities.items()}
+        self.derived = {name: formula.at(values) for name, formula in self.derived.items()}
+        self.equations = [equation.at(values) for equation in self.equations]
+        self.conditions = [condition.at(values) for condition in self.conditions]
+        self.relations = (*self.equations, *self.conditions)
+
     def __repr__(self) -> str:
         return f"Problem({', '.join(f'{key}={value!r}' for key, value in self.to_dict().items())})"
 
@@ -121,7 +139,7 @@ class Problem:
         formulas = [*self.quantities.values(), *(relation.formula for relation in self.relations)]
         for name in self.unknowns:
             with reading("unknown", name):
-                if not any(formula.expression.has(symbol(name)) for formula in formulas):
+                if not any(name in formula.unknowns for formula in formulas):
                     raise InputError("it appears in no equation or condition. Use it, or remove it.")
         columns = [*self.coordinates, *self.quantities]
         for name in self.units:

@@ -1,9 +1,9 @@
 """Equations and conditions: each is a residual that should vanish, in the domain or on a face of it."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import sympy
@@ -12,7 +12,7 @@ from pdeinfer.errors import InputError, not_built, quoted
 from pdeinfer.problem.formula import Formula
 from pdeinfer.problem.scope import Scope
 from pdeinfer.problem.switches import switches
-from pdeinfer.problem.symbols import Diff
+from pdeinfer.problem.symbols import Diff, symbol
 
 Domain = Mapping[str, tuple[float, float]]
 _EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
@@ -30,16 +30,21 @@ class Relation:
     coordinates: tuple[str, ...]
     face: Face | None
     switches: tuple[tuple[float, ...], ...]  # along each coordinate
+    formula: Formula
 
-    @cached_property
-    def formula(self) -> Formula:
-        return Formula(self.residual, self.coordinates)
-
-    @cached_property
+    @property
     def terms(self) -> tuple[Formula, ...]:
         """The summands of the residual."""
-        ordered = sorted(sympy.Add.make_args(self.residual), key=sympy.default_sort_key)
-        return tuple(Formula(term, self.coordinates) for term in ordered)
+        return tuple(term.at(self.formula.values) for term in _terms(self.residual, self.coordinates))
+
+    def at(self, values: Mapping[str, float]) -> "Relation":
+        return replace(self, formula=self.formula.at(values))
+
+
+@lru_cache(256)
+def _terms(residual: sympy.Expr, coordinates: tuple[str, ...]) -> tuple[Formula, ...]:
+    ordered = sorted(sympy.Add.make_args(residual), key=sympy.default_sort_key)
+    return tuple(Formula(term, coordinates) for term in ordered)
 
 
 def read_equation(text: str, scope: Scope, domain: Domain) -> Relation:
@@ -76,10 +81,22 @@ def _relation(text: str, equality: str, scope: Scope, domain: Domain, face: Face
     residual = left - right
     refuse_jumps(residual)
     turns = tuple(switches(residual, name, *ends) for name, ends in domain.items())
-    relation = Relation(text, residual, scope.coordinates, face, turns)
+    relation = Relation(text, residual, scope.coordinates, face, turns, Formula(residual, scope.coordinates))
     if not relation.formula.slots:
         raise InputError("no field is left in it. Write it in terms of the fields, or remove it.")
     return relation
+
+
+def refuse_unknown_switches(relations: Iterable[Relation]) -> None:
+    """The slope by an unknown would miss the movement of a switch."""
+    for relation in relations:
+        tests = relation.residual.atoms(sympy.core.relational.Relational, sympy.sign)
+        for name in relation.formula.unknowns:
+            if any(test.has(symbol(name)) for test in tests):
+                raise not_built(
+                    f"A switch that moves with an unknown ({name} in {quoted(relation.text)})",
+                    "Write it as a smooth step with tanh, or with min and max.",
+                )
 
 
 def refuse_jumps(expression: sympy.Expr) -> None:

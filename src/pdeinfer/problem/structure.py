@@ -18,7 +18,7 @@ def given_value(condition: Relation) -> tuple[int, Formula] | None:
     if others or any(slot.orders) or not formula.is_linear:
         return None
     value = -formula.expression.xreplace({slot.symbol: sympy.S.Zero}) / formula.partials[0]
-    return slot.field, Formula(value, condition.coordinates)
+    return slot.field, Formula(value, condition.coordinates, formula.values)
 
 
 def floating_fields(problem: Problem) -> tuple[int, ...]:
@@ -69,4 +69,4 @@ def _derivative(formula: Formula, slot: Slot, coordinates: tuple[str, ...]) -> F
     for name, order in zip(coordinates, slot.orders, strict=True):
         for _ in range(order):
             expression = Diff(expression, symbol(name))
-    return Formula(expression, coordinates)
+    return Formula(expression, coordinates, formula.values)

@@ -6,7 +6,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.errors import not_built
-from pdeinfer.problem.formula import evaluate
+from pdeinfer.problem.program import evaluate
 from pdeinfer.problem.symbols import symbol
 
 MAX_SWITCHES = 40

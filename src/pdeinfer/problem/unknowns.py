@@ -17,6 +17,20 @@ class Unknown:
     # ("normal", mean, sd) or ("lognormal", median, factor)
     prior: tuple[str, float, float] | None
 
+    @property
+    def start(self) -> float:
+        """Where a search begins."""
+        if self.guess is not None:
+            return self.guess
+        if self.prior:
+            return min(max(self.prior[1], self.low), self.high)
+        if math.isfinite(self.high - self.low):
+            middle = math.sqrt(max(self.low * self.high, 0))
+            return math.copysign(middle, self.low) if middle else (self.low + self.high) / 2 or self.high / 4
+        if self.high <= 1:
+            return self.high - (abs(self.high) or 1)
+        return self.low + (abs(self.low) or 1) if self.low >= 1 else 1.0
+
 
 def read_unknown(entry: UnknownEntry, scope: Scope) -> Unknown:
     low = -math.inf if entry.min in (None, -math.inf) else scope.number(entry.min or 0)
@@ -26,7 +40,12 @@ def read_unknown(entry: UnknownEntry, scope: Scope) -> Unknown:
         raise InputError("min is not below max. Swap them, or move the name to [constants].")
     if guess is not None and not low <= guess <= high:
         raise InputError(f"the guess {guess:g} is outside [{low:g}, {high:g}]. Change it or the bounds.")
-    return Unknown(guess, low, high, None if entry.prior is None else _prior(entry.prior, scope))
+    prior = None if entry.prior is None else _prior(entry.prior, scope)
+    if prior and prior[0] == "lognormal":
+        if high <= 0 or (guess is not None and guess < 0):
+            raise InputError("a lognormal prior allows only positive values. Use normal, or change the sign.")
+        low = max(low, 0)
+    return Unknown(guess, low, high, prior)
 
 
 def _prior(text: str, scope: Scope) -> tuple[str, float, float]:

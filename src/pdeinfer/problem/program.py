@@ -1,0 +1,102 @@
+"""Numerical values of symbolic expressions, as a list of array operations. No code is generated or run."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import sympy
+
+from pdeinfer.problem.symbols import slots_of
+
+Operation = Callable[..., Any]  # takes the array library, and then the operands
+
+_ARRAY_FUNCTIONS = {
+    **{getattr(sympy, name): name for name in ("sin", "cos", "tan", "exp", "log", "sinh", "cosh", "tanh")},
+    **{getattr(sympy, name): name for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")},
+    sympy.Pow: "power",
+    sympy.Heaviside: "heaviside",
+    sympy.ITE: "where",
+    sympy.sign: "sign",
+    sympy.Abs: "abs",
+    sympy.Not: "logical_not",
+    sympy.Lt: "less",
+    sympy.Le: "less_equal",
+    sympy.Gt: "greater",
+    sympy.Ge: "greater_equal",
+    sympy.Eq: "equal",
+    sympy.Ne: "not_equal",
+}
+_REDUCTIONS = {sympy.Min: "minimum", sympy.Max: "maximum", sympy.And: "logical_and", sympy.Or: "logical_or"}
+
+
+class Program:
+    """Some expressions of the same inputs. A part that they share is computed once."""
+
+    def __init__(self, expressions: Iterable[sympy.Basic], inputs: Iterable[sympy.Basic]) -> None:
+        self._places = {name: place for place, name in enumerate(inputs)}
+        self._constants: list[Any] = []
+        self._steps: list[tuple[int, Operation, list[int]]] = []
+        self._outputs = [self._place(expression) for expression in expressions]
+
+    def __call__(self, inputs: Iterable[Any], xp: Any = np) -> list[Any]:
+        values = [*inputs, *self._constants]
+        for place, operation, operands in self._steps:
+            values[place] = operation(xp, *[values[operand] for operand in operands])
+        return [values[place] for place in self._outputs]
+
+    def _place(self, node: sympy.Basic) -> int:
+        if node not in self._places:
+            parts = [p for pair in node.args for p in pair] if node.func is sympy.Piecewise else node.args
+            operands = [self._place(part) for part in parts]
+            self._places[node] = len(self._places)
+            self._constants.append(None if operands else _constant(node))
+            if operands:
+                self._steps.append((self._places[node], _operation(node), operands))
+        return self._places[node]
+
+
+def evaluate(expression: sympy.Basic, known: Mapping[sympy.Basic, Any]) -> Any:
+    return Program([expression], known)(known.values())[0]
+
+
+def _constant(node: sympy.Basic) -> Any:
+    if node in (sympy.true, sympy.false):
+        return bool(node)
+    return np.float64(node if node.is_extended_real else np.nan)
+
+
+def _piecewise(xp: Any, *parts: Any) -> Any:
+    result = np.nan
+    for branch, condition in zip(parts[-2::-2], parts[::-2], strict=True):
+        result = xp.where(condition, branch, result)
+    return result
+
+
+def _special(name: str, xp: Any) -> Callable[..., Any]:
+    if xp is np:
+        from scipy import special
+    else:
+        from jax.scipy import special
+    return getattr(special, name)
+
+
+def _operation(node: sympy.Basic) -> Operation:
+    kind = node.func
+    if kind is sympy.Pow and node.exp.is_Integer:
+        whole = int(node.exp)
+        return lambda xp, base, _: base**whole
+    if kind is sympy.Pow and node.exp.is_positive and slots_of(node.base):
+        # A field that touches zero is approximated by one that dips just below it.
+        return lambda xp, base, power: xp.power(xp.maximum(base, 0), power)
+    if kind in (sympy.Add, sympy.Mul):
+        join = operator.add if kind is sympy.Add else operator.mul
+        return lambda xp, *parts: reduce(join, parts)
+    if kind is sympy.Piecewise:
+        return _piecewise
+    if kind in _REDUCTIONS:
+        return lambda xp, *parts: reduce(getattr(xp, _REDUCTIONS[kind]), parts)
+    if kind in _ARRAY_FUNCTIONS:
+        return lambda xp, *parts: getattr(xp, _ARRAY_FUNCTIONS[kind])(*parts)
+    return lambda xp, *parts: _special(kind.__name__, xp)(*parts)
