@@ -298,3 +298,164 @@ case(
 case(
     "draining", lambda t: [(2 - 0.05 * t) ** 2], "h", ["h_t = -0.1*sqrt(h)"], "h = 4 at t = 0", {"t": [0, 35]}
 )
+
+# These ask more of the solver than of a network, so only the solver's benchmark has them.
+NETWORK_CASES = list(CASES)
+_WAVE = 20 - np.sqrt(400 + 4 * pi**2)
+case(
+    "kovasznay",
+    lambda x, y: [
+        1 - exp(_WAVE * x) * cos(2 * pi * y),
+        _WAVE / (2 * pi) * exp(_WAVE * x) * sin(2 * pi * y),
+        (np.sinh(_WAVE * 1.5) * exp(_WAVE * 0.5) / (1.5 * _WAVE) - exp(2 * _WAVE * x)) / 2,
+    ],
+    "u v p",
+    ["u*u_x + v*u_y = -p_x + (u_xx + u_yy)/40", "u*v_x + v*v_y = -p_y + (v_xx + v_yy)/40", "u_x + v_y = 0"],
+    "; ".join(
+        f"{f} = {f.upper()} at {at}" for f in "uv" for at in ("x = -0.5", "x = 1", "y = -0.5", "y = 1.5")
+    ),
+    {"x": [-0.5, 1], "y": [-0.5, 1.5]},
+    constants={"k": _WAVE},
+    define={"U": "1 - exp(k*x)*cos(2*pi*y)", "V": "k/(2*pi)*exp(k*x)*sin(2*pi*y)"},
+)
+case(
+    "starting-channel",
+    lambda x, y, t: [sin(pi * y) * exp(-0.1 * pi**2 * t), 0 * x, 0 * x],
+    "u v p",
+    [
+        "u_t + u*u_x + v*u_y = -p_x + 0.1*(u_xx + u_yy)",
+        "v_t + u*v_x + v*v_y = -p_y + 0.1*(v_xx + v_yy)",
+        "u_x + v_y = 0",
+    ],
+    "u = sin(pi*y) at t = 0; v = 0 at t = 0; u = 0 at y = 0; v = 0 at y = 0; u = 0 at y = 1; v = 0 at y = 1",
+    {"x": [0, 2], "y": [0, 1], "t": [0, 1]},
+    periodic=["x"],
+)
+case(
+    "cube",
+    lambda x, y, z, t: [sin(pi * x) * cos(pi * y) * sin(2 * pi * z) * exp(-0.6 * pi**2 * t)],
+    "T",
+    ["T_t = 0.1*(T_xx + T_yy + T_zz)"],
+    "T = sin(pi*x)*cos(pi*y)*sin(2*pi*z) at t = 0; T = 0 at x = 0; T = 0 at x = 1; T_y = 0 at y = 0; "
+    "T_y = 0 at y = 1; T = 0 at z = 0; T = 0 at z = 1",
+    {"x": [0, 1], "y": [0, 1], "z": [0, 1], "t": [0, 0.5]},
+)
+case(
+    "bent-plate",
+    lambda x, y: [sin(pi * x) * sin(pi * y)],
+    "w",
+    ["w_xxxx + 2*w_xxyy + w_yyyy = 4*pi^4*sin(pi*x)*sin(pi*y)"],
+    "; ".join(f"{w} = 0 at {c} = {end}" for c in "xy" for w in ("w", f"w_{c}{c}") for end in (0, 1)),
+    {"x": [0, 1], "y": [0, 1]},
+)
+case(
+    "clamped-in-two-fields",
+    lambda x: [x**2 * (1 - x) ** 2, 2 - 12 * x + 12 * x**2],
+    "w M",
+    ["M_xx = 24", "w_xx = M"],
+    "w = 0 at x = 0; w_x = 0 at x = 0; w = 0 at x = 1; w_x = 0 at x = 1",
+    {"x": [0, 1]},
+)
+case(
+    "acoustics",
+    lambda x, t: [cos(pi * x) * cos(pi * t), sin(pi * x) * sin(pi * t)],
+    "p u",
+    ["p_t + u_x = 0", "u_t + p_x = 0"],
+    "p = cos(pi*x) at t = 0; u = 0 at t = 0; u = 0 at x = 0; u = 0 at x = 1",
+    {"x": [0, 1], "t": [0, 4]},
+)
+case(
+    "heat-and-flux",
+    lambda x, t: [cos(x) * exp(-t), sin(x) * exp(-t)],
+    "T q",
+    ["T_t = -q_x", "q = -T_x"],
+    "T = cos(x) at t = 0; q = 0 at x = 0; T = cos(1)*exp(-t) at x = 1",
+    {"x": [0, 1], "t": [0, 1]},
+)
+case(
+    "darcy",
+    lambda x, y: [exp(x) * sin(y), -exp(x) * sin(y), -exp(x) * cos(y)],
+    "h u v",
+    ["u = -h_x", "v = -h_y", "u_x + v_y = 0"],
+    "h = sin(y) at x = 0; h = exp(1)*sin(y) at x = 1; h = 0 at y = 0; v = -exp(x)*cos(1) at y = 1",
+    {"x": [0, 1], "y": [0, 1]},
+)
+case(
+    "inflow",
+    lambda x, t: [sin(5 * (t - x)) * exp(-x)],
+    "c",
+    ["c_t + c_x = -c"],
+    "c = -sin(5*x)*exp(-x) at t = 0; c = sin(5*t) at x = 0",
+    {"x": [0, 2], "t": [0, 3]},
+)
+case(
+    "daily-wave",
+    lambda z, t: [exp(-z) * cos(2 * t - z)],
+    "T",
+    ["T_t = T_zz"],
+    "T = cos(2*t) at z = 0; T = 0 at z = 20",
+    {"z": [0, 20], "t": [0, "pi"]},
+    periodic=["t"],
+)
+case(
+    "sphere",
+    lambda r: [np.sinh(5 * r) / (r * np.sinh(5))],
+    "c",
+    ["diff(r^2*c_r, r)/r^2 = 25*c"],
+    "c = 1 at r = 1",
+    {"r": [0, 1]},
+)
+case(
+    "stirred-end",
+    lambda x, t: [exp(t + x)],
+    "c",
+    ["c_t = c_xx"],
+    "c = exp(x) at t = 0; c_t = c_x at x = 0; c_x + c^2 = exp(t + 1) + exp(2*t + 2) at x = 1",
+    {"x": [0, 1], "t": [0, 1]},
+)
+case(
+    "half-heated",
+    lambda x: [np.where(x < 0.5, 3 * x / 8 - x**2 / 2, (1 - x) / 8)],
+    "T",
+    ["T_xx = -where(x < 0.5, 1, 0)"],
+    "T = 0 at x = 0; T = 0 at x = 1",
+    {"x": [0, 1]},
+)
+case(
+    "brief-dose",
+    lambda t: [np.sqrt(pi) / 200 * exp(6.3 - t + 1 / 40000) * special.erfc(100 * (6.3 - t) + 1 / 200)],
+    "c",
+    ["c_t = exp(-((t - 6.3)/0.01)^2) - c"],
+    "c = 0 at t = 0",
+    {"t": [0, 10]},
+)
+case(
+    "square-root",
+    lambda x: [np.sqrt(x * (1 - x) + 0.01)],
+    "h",
+    ["diff(h*h_x, x) = -1"],
+    "h = 0.1 at x = 0; h = 0.1 at x = 1",
+    {"x": [0, 1]},
+)
+case(
+    "spreading-mound",
+    lambda x, t: [np.maximum(t ** (-1 / 3) * (1 - x**2 / (6 * t ** (2 / 3))), 0)],
+    "h",
+    ["h_t = diff(h*h_x, x)"],
+    "h = max(1 - x^2/6, 0) at t = 1; h = 0 at x = -6; h = 0 at x = 6",
+    {"x": [-6, 6], "t": [1, 4]},
+)
+case(
+    "box-flow",
+    lambda x, y, t: [
+        sin(x) * cos(y) * exp(-0.2 * t),
+        -cos(x) * sin(y) * exp(-0.2 * t),
+        (cos(2 * x) + cos(2 * y)) / 4 * exp(-0.4 * t),
+    ],
+    "u v p",
+    CASES["vortex"][0]["equations"],
+    "u = sin(x)*cos(y) at t = 0; v = -cos(x)*sin(y) at t = 0; u = 0 at x = 0; u = 0 at x = pi; "
+    "v = 0 at y = 0; "
+    "v = 0 at y = pi; v_x = 0 at x = 0; v_x = 0 at x = pi; u_y = 0 at y = 0; u_y = 0 at y = pi",
+    {"x": [0, "pi"], "y": [0, "pi"], "t": [0, 2]},
+)

@@ -9,7 +9,7 @@ import pdeinfer
 from benchmarks import trials, variety
 from benchmarks.references import integrated
 from benchmarks.solve import judge
-from pdeinfer import InputError, Problem
+from pdeinfer import Problem
 
 
 @pytest.mark.parametrize(
@@ -26,25 +26,27 @@ from pdeinfer import InputError, Problem
         "switched-source",
     ],
 )
-def test_solve_meets_exact_solutions(name):
-    result, error, _ = judge(name)
+def test_the_network_meets_exact_solutions(name):
+    result, error, _ = judge(name, "pinn")
     assert result.converged and not result.warnings
     assert error < 1e-4
 
 
 @pytest.mark.parametrize(("length", "size"), [(1e-6, 1e6), (1e4, 1e-9)])
-def test_units_do_not_matter(length, size):
+@pytest.mark.parametrize("method", ["pinn", "solver"])
+def test_units_do_not_matter(length, size, method):
     problem = Problem(
         fields="u", equations="L^2*u_xx = -25*u", conditions=["u = 0 at x = 0", "L*u_x = 5*A at x = 0"],
         domain={"x": [0, "L"]}, constants={"L": length, "A": size},
     )  # fmt: skip
-    table = pdeinfer.solve(problem).predict(grid={"x": 50})
+    table = pdeinfer.solve(problem, method=method).predict(grid={"x": 50})
     np.testing.assert_allclose(table.u / size, np.sin(5 * table.x / length), atol=1e-5)
 
 
-def test_a_field_without_a_level_has_zero_mean():
+@pytest.mark.parametrize("method", ["pinn", "solver"])
+def test_a_field_without_a_level_has_zero_mean(method):
     problem = Problem(fields="p", equations="p_xx = -cos(x)", periodic="x", domain={"x": [0, "2*pi"]})
-    table = pdeinfer.solve(problem).predict(grid={"x": 30})
+    table = pdeinfer.solve(problem, method=method).predict(grid={"x": 30})
     np.testing.assert_allclose(table.p, np.cos(table.x), atol=1e-5)
 
 
@@ -57,7 +59,7 @@ def test_a_missing_condition_is_unknown_and_named():
     assert "Left undetermined: u. Add conditions along x" in result.warnings[0]
 
 
-def test_unknowns_are_solved_at_their_guesses_and_not_fitted():
+def test_unknowns_are_solved_at_their_guesses():
     problem = Problem(
         fields="c",
         equations="c_t = -k*c",
@@ -68,8 +70,6 @@ def test_unknowns_are_solved_at_their_guesses_and_not_fitted():
     result = pdeinfer.solve(problem)
     assert result.predict({"t": [1]}).c[0] == pytest.approx(np.exp(-2), rel=1e-5)
     assert "k = 2" in result.warnings[0]
-    with pytest.raises(InputError, match=r"\[unknowns\] \(k\) cannot be used"):
-        pdeinfer.fit(problem, {"t": [1], "c": [0.1]})
 
 
 def test_a_measured_definition_informs_the_field(decay):

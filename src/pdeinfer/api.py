@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdeinfer.errors import InputError, not_built, quoted
+from pdeinfer.errors import InputError, quoted
 from pdeinfer.problem import Problem
+from pdeinfer.problem.relations import refuse_unknown_switches
 
 if TYPE_CHECKING:
     from pdeinfer.inference.weight_prior import WeightPrior
@@ -33,26 +34,23 @@ def fit(
     prior: "WeightPrior | None" = None,
     progress: Progress | None = None,
 ) -> "Result":
-    """Infer the fields from the physics and some measurements.
+    """Infer the fields and the unknown constants from the physics and some measurements.
 
     `data` is a path, a glob, a DataFrame, a Dataset, a dict of arrays or a list of these. Without it, the
     problem's [[data]] are read. `prior` chooses the paper's prior on the weights in place of the default,
     and `progress` is called with a few words at each stage.
     """
     started, problem = time.perf_counter(), _problem(problem, seed)
-    _check_method(method, built=("auto", "prior"), planned=("pinn", "solver"))
-    if problem.unknowns:
-        names = ", ".join(problem.unknowns)
-        raise not_built(f"Fitting [unknowns] ({names})", "Move each to [constants] with your best value.")
+    _check_method(method, ("auto", "prior", "pinn", "solver"))
+    refuse_unknown_switches(problem.relations)
+    if prior is not None:
+        prior = prior.checked()
+        if problem.unknowns or method in ("pinn", "solver"):
+            raise InputError("a prior on the weights needs the method prior and no [unknowns]. Leave it out.")
 
     from pdeinfer.measurements.gather import gather
 
-    reason = "The equations are a belief that the data may correct"
-    reason += ", which suits a problem with no unknowns." if method == "auto" else "."
-    if prior is not None:
-        prior = prior.checked()
-        reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
-    return _run(problem, gather(problem, data), prior, "prior", reason, seed, progress, started)
+    return _run(problem, gather(problem, data), method, prior, seed, progress, started)
 
 
 def solve(
@@ -60,7 +58,7 @@ def solve(
 ) -> "Result":
     """Solve the physics alone, with any unknowns at their guesses. The bands show the numerical error."""
     started, problem = time.perf_counter(), _problem(problem, seed)
-    _check_method(method, built=("auto", "pinn"), planned=("solver",))
+    _check_method(method, ("auto", "pinn", "solver"))
     guesses = {
         name: unknown.guess if unknown.guess is not None else math.nan
         for name, unknown in problem.unknowns.items()
@@ -75,9 +73,7 @@ def solve(
         warnings=(f"The unknowns were set to their guesses: {values}.",) if guesses else ()
     )
     problem = problem.with_constants(guesses) if guesses else problem
-    return _run(
-        problem, nothing, None, "pinn", "A network was trained on the physics alone.", seed, progress, started
-    )
+    return _run(problem, nothing, method, None, seed, progress, started)
 
 
 def load(path: Where) -> "Result":
@@ -116,39 +112,36 @@ def _problem(problem: Problem | Where, seed: int) -> Problem:
     return problem if isinstance(problem, Problem) else Problem.from_file(problem)
 
 
-def _check_method(method: str, built: tuple[str, ...], planned: tuple[str, ...]) -> None:
-    if method in planned:
-        raise not_built(f"The method {method}", f"Use {' or '.join(built)}.")
-    if method not in built:
-        raise InputError(f"{quoted(method)} is not a method here. Use {' or '.join(built)}.")
+def _check_method(method: str, methods: tuple[str, ...]) -> None:
+    if method not in methods:
+        raise InputError(
+            f"{quoted(method)} is not a method here. Use {', '.join(methods[:-1])} or {methods[-1]}."
+        )
 
 
 def _run(
     problem: Problem,
     data: "Measurements",
-    prior: "WeightPrior | None",
     method: str,
-    reason: str,
+    prior: "WeightPrior | None",
     seed: int,
     progress: Progress | None,
     started: float,
 ) -> "Result":
-    from pdeinfer.inference import forcing_prior
-    from pdeinfer.inference.posterior import Posterior
+    from pdeinfer.inference import methods
     from pdeinfer.network.training import Effort
     from pdeinfer.optimize import one_thread
     from pdeinfer.result import Result
 
     rng, effort = np.random.default_rng(seed), Effort(progress) if progress else Effort()
-    posterior: Posterior
     with one_thread():
-        if prior is None:
-            posterior, findings = forcing_prior.infer(problem, data, rng, effort)
-        else:
+        if prior is not None:
             from pdeinfer.inference import variational
 
-            posterior, findings = variational.infer(problem, data, prior, rng, effort)
+            reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
+            outcome = methods.Outcome(*variational.infer(problem, data, prior, rng, effort), "prior", reason)
+        else:
+            outcome = methods.Run(problem, data, method, rng, effort).outcome()
     settings = {} if prior is None else {**asdict(prior), "hidden": list(prior.hidden)}
-    return Result(
-        problem, data, posterior, findings, method, reason, settings, int(seed), time.perf_counter() - started
-    )
+    seconds = time.perf_counter() - started
+    return Result(problem, data, **vars(outcome), settings=settings, seed=int(seed), seconds=seconds)

@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-Kind = Literal["even", "local", "terms", "free"]
+Kind = Literal["even", "local", "terms", "free", "unknowns"]
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,9 @@ class Forcing:
     - "local": waves that crowd into thin layers, and follow the size of the relation's terms.
     - "terms": the terms of that relation, as if their coefficients were wrong.
     - "free": waves that guess at the field at `index`, and count only where the physics leaves it open.
+    - "unknowns": changes of the unknown constants, along the axes of what is believed of them.
 
-    An amplitude of 1 is as large as the relation's terms could be, or as the field.
+    An amplitude of 1 is as large as the relation's terms could be, as the field, or as the belief's spread.
     """
 
     kind: Kind

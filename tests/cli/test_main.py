@@ -70,7 +70,7 @@ def test_a_problem_without_a_solution_exits_3_and_is_saved(run):
         ("fit p.toml d.csv --out none/r.nc", "no folder"),
         ("fit p.toml d.csv --out .", "is a folder"),
         ("fit p.toml d.csv --seed -1", "the seed"),
-        ("fit p.toml d.csv --method solver", "solver cannot be used"),
+        ("fit p.toml d.csv --method solver --prior fixed", "needs the method prior"),
         ("fit p.toml d.csv --method best", "not a method"),
         ("fit p.toml d.csv --prior fixed,width=3", "no setting 'width'"),
         ("fit p.toml d.csv --prior fixed,hidden=axb", "hidden is not valid"),

@@ -62,7 +62,7 @@ def fit(
         typer.Argument(metavar="DATA", help="Tables of measurements, in place of the path in [[data]]."),
     ] = None,
     method: Annotated[
-        str, typer.Option(metavar="auto|prior", help="What to assume of the equations.")
+        str, typer.Option(metavar="auto|prior|pinn|solver", help="What to assume of the equations.")
     ] = "auto",
     out: Out = None,
     seed: Seed = 0,
@@ -76,7 +76,7 @@ def fit(
         ),
     ] = None,
 ) -> None:
-    """Infer the fields from the equations and some measurements."""
+    """Infer the fields and the unknown constants from the equations and some measurements."""
     described = pdeinfer.Problem.from_file(problem)
     if out:
         check_target(out, [problem, *arguments.tables(described, data or [])])
@@ -91,7 +91,9 @@ def fit(
 @app.command()
 def solve(
     problem: ProblemPath,
-    method: Annotated[str, typer.Option(metavar="auto|pinn", help="What represents the fields.")] = "auto",
+    method: Annotated[
+        str, typer.Option(metavar="auto|pinn|solver", help="What represents the fields.")
+    ] = "auto",
     out: Out = None,
     seed: Seed = 0,
     as_json: Json = False,

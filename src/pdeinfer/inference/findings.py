@@ -27,6 +27,17 @@ class Departure:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """With its 95% interval. An end that neither the data nor a bound sets is infinite."""
+
+    estimate: float
+    sd: float
+    low: float
+    high: float
+    identified: bool
+
+
+@dataclass(frozen=True)
 class Findings:
     converged: bool
     physics_contradicted: bool = False
@@ -36,6 +47,9 @@ class Findings:
     uncertainty: dict[str, float] = field(default_factory=dict)  # each field's typical standard deviation
     undetermined: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    unknowns: dict[str, Estimate] = field(default_factory=dict)
+    derived: dict[str, Estimate] = field(default_factory=dict)
+    correlations: tuple[tuple[float, ...], ...] = ()  # of the unknowns
 
 
 def rms(values: np.ndarray) -> np.ndarray:

@@ -8,13 +8,12 @@ import math
 import numpy as np
 
 from pdeinfer.inference.findings import AIM, Findings, departures, quantity_scales, rms
-from pdeinfer.inference.linearisation import Linearisation
-from pdeinfer.inference.posterior import TangentMixture
+from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.settling import UNSETTLED, settle
-from pdeinfer.inference.summarise import summarise
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.calibration import calibrate
 from pdeinfer.network.collocation import field_values
+from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import uniform
 from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
@@ -25,19 +24,24 @@ _OPEN = 0.2  # a field is undetermined if its standard deviation is this share o
 
 
 def infer(
-    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
-) -> tuple[TangentMixture, Findings]:
-    measured = {name: readings.values for name, readings in data.quantities.items()}
-    network = calibrate(problem, AIM, rng, effort, measured).network
+    problem: Problem,
+    data: Measurements,
+    rng: np.random.Generator,
+    effort: Effort,
+    stance: Stance | None = None,
+    network: Network | None = None,
+) -> tuple[Linearisation, Findings]:
+    """Starting from `network`, or else from one that is calibrated on the physics."""
+    network = network or calibrate(problem, AIM, rng, effort, data.values).network
     scales = quantity_scales(problem, data, network.frame, network.evaluate)
-    first = Linearisation(problem, network, data, scales, rng)
+    first = Linearisation.at(problem, network, data, scales, stance or Stance(), rng)
     last, gap = settle(first, rng, effort)
     effort.report("Summing up")
-    return summarise(last, rng), _findings(first, last, gap, rng)
+    return last, describe(first, last, gap, rng)
 
 
-def _findings(first: Linearisation, last: Linearisation, gap: float, rng: np.random.Generator) -> Findings:
-    problem, frame = last.problem, last.response.network.frame
+def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.random.Generator) -> Findings:
+    problem, frame = last.fitted, last.response.network.frame
     values, points, complete = field_values(problem), uniform(frame, 1024, rng), is_complete(problem)
     sds = {name: float(rms(last.sds(name, points))) for name in problem.fields}
     physics = first.response.forced(0 * first.mean).values(values, points)
@@ -61,10 +65,10 @@ def _findings(first: Linearisation, last: Linearisation, gap: float, rng: np.ran
             f"Add {f'conditions along {along}' if along else 'equations'}, or measurements."
         )
     # The physics as written is linearised best at its own solution, if it has only one.
-    exact = (first if complete else last).evidence_without_doubt(rng) if last.data else math.inf
+    odds = last.evidence(True, rng) - (first if complete else last).evidence(False, rng) if last.data else 0
     return Findings(
         converged=converged,
-        physics_contradicted=bool(last.log_evidence - exact > _CONTRADICTED),
+        physics_contradicted=bool(odds > _CONTRADICTED),
         noise={name: float(np.median(sds)) for name, sds in last.noise.items()},
         departures=departures(problem, frame, last.fields.values, rng),
         moved=moved if last.data and complete else {},

@@ -50,11 +50,13 @@ class Hyperprior:
         axes = forcings[0].frequencies.shape[1]
         usual = np.full((1, axes), _ERROR_LENGTH)
         self._floor = np.concatenate([f.error**2 * spectrum(f.frequencies, usual)[0] for f in forcings])
+        for forcing in (f for f in forcings if f.kind == "unknowns"):
+            self._floor[forcing.columns] = 1
         # For each forcing: the settings whose product is its size, and those that are its lengths.
         self._parts: list[tuple[Forcing, list[int], list[int]]] = []
         if doubt:
             size, lengths = self._add(_SIZE, 1), self._add(_LENGTH, axes)
-            doubted = (f for f in forcings if f.kind != "free")
+            doubted = (f for f in forcings if f.kind in _SHARES)
             self._parts += [(f, size + self._add(_SHARES[f.kind], 1), lengths) for f in doubted]
         if free := [f for f in forcings if f.kind == "free"]:
             lengths = self._add(_FREE_LENGTH, axes)

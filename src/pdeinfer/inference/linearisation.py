@@ -1,7 +1,8 @@
 """The posterior under one linearisation, averaged over the forcing's size and smoothness and the noise."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pdeinfer.inference.hyperprior import Hyperprior
 from pdeinfer.inference.linear_model import LinearModel
 from pdeinfer.inference.sampler import Sample, sample
 from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.belief import Belief
 from pdeinfer.network.collocation import Site
 from pdeinfer.network.network import Network
 from pdeinfer.network.response import NetworkResponse
@@ -20,23 +22,33 @@ _SECONDS_PER_SWEEP = 0.035  # sets the number of particles. Many data need few: 
 _DRAWS = 2304
 
 
+@dataclass(frozen=True)
+class Stance:
+    """What is assumed beside the data."""
+
+    doubt: bool = True  # whether the physics may be wrong
+    belief: Callable[[Problem], Belief | None] = lambda problem: None  # of the unknowns, around their values
+
+
+def levelled_fields(problem: Problem, data: Measurements) -> set[int]:
+    """The fields whose level the data can set."""
+    slots = [slot for name in data.quantities for slot in problem.quantities[name].slots]
+    return {slot.field for slot in slots if not any(slot.orders)}
+
+
 class Linearisation:
     def __init__(
         self,
-        problem: Problem,
-        network: Network,
+        response: NetworkResponse,
         data: Measurements,
         scales: Mapping[str, float],
+        stance: Stance,
         rng: np.random.Generator,
-        sites: list[Site] | None = None,
     ) -> None:
-        """The network solves the physics alone, or else the forced physics of `sites`."""
-        self.problem, self.data, self.scales = problem, data, scales
-        slots = [slot for name in data.quantities for slot in problem.quantities[name].slots]
-        levelled = {slot.field for slot in slots if not any(slot.orders)}
-        self.response = NetworkResponse(problem, network, rng, levelled, sites, bool(sites and data))
-        self._model = model = LinearModel(self.response, data, scales)
-        hyperprior = self._hyperprior(doubt=bool(data))
+        self.problem, self.response, self.data = response.problem, response, data
+        self.scales, self.stance = scales, stance
+        self._model = model = LinearModel(response, data, scales)
+        hyperprior = self._hyperprior(stance.doubt and bool(data))
         settings = self._sample(hyperprior, rng)
         self.log_evidence = settings.log_evidence
 
@@ -48,12 +60,28 @@ class Linearisation:
         # Centred draws leave each particle's mean exact.
         deviations = (deviations - deviations.mean(axis=1, keepdims=True)) * math.sqrt(each / (each - 1))
         self.deviations = deviations + (means - self.mean)[:, None]  # [particles, draws, amplitudes]
-        self.fields = self.response.forced(self.mean)
+        self.fields, self.fitted = response.forced(self.mean), response.moved(self.mean)
         # For each measured quantity and each particle, a new measurement's standard deviation.
         self.noise = {name: np.full(len(means), rms(rows.sd)) for name, rows in data.quantities.items()}
         self.noise |= {name: scales[name] * np.sqrt(noises[:, i]) for i, name in enumerate(model.estimated)}
         for excess, (name, share) in zip(noises.T[len(model.estimated) :], model.excesses, strict=True):
             self.noise[name] *= np.sqrt(1 + share * (excess - 1)) if name in model.estimated else 1
+
+    @classmethod
+    def at(
+        cls,
+        problem: Problem,
+        network: Network,
+        data: Measurements,
+        scales: Mapping[str, float],
+        stance: Stance,
+        rng: np.random.Generator,
+        sites: list[Site] | None = None,
+    ) -> "Linearisation":
+        """The network solves the physics alone, or else the forced physics of `sites`."""
+        levelled, is_step = levelled_fields(problem, data), bool(sites and data)
+        response = NetworkResponse(problem, network, rng, levelled, sites, is_step, stance.belief(problem))
+        return cls(response, data, scales, stance, rng)
 
     @property
     def cost(self) -> float:
@@ -69,7 +97,11 @@ class Linearisation:
     @property
     def departure(self) -> float:
         """The size of the mean forcing, on the same scale."""
-        own = [self.mean[forcing.columns] for forcing in self.response.forcings if forcing.kind != "free"]
+        own = [
+            self.mean[forcing.columns]
+            for forcing in self.response.forcings
+            if forcing.kind not in ("free", "unknowns")
+        ]
         return float(np.linalg.norm(np.concatenate(own)))
 
     @property
@@ -81,8 +113,10 @@ class Linearisation:
         draws = self.deviations.reshape(-1, len(self.mean))[::3]
         return np.concatenate([rms(change @ draws.T) for _, _, change in self.response.of(name, points)])
 
-    def evidence_without_doubt(self, rng: np.random.Generator) -> float:
-        return self._sample(self._hyperprior(doubt=False), rng).log_evidence
+    def evidence(self, doubt: bool, rng: np.random.Generator) -> float:
+        if doubt == self.stance.doubt:
+            return self.log_evidence
+        return self._sample(self._hyperprior(doubt), rng).log_evidence
 
     def _hyperprior(self, doubt: bool) -> Hyperprior:
         return Hyperprior(

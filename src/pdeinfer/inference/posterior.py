@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from pdeinfer.network.axis import Axis
 from pdeinfer.network.network import Network, Probe
 from pdeinfer.network.rows import blocks
 from pdeinfer.network.tangent import Tangent
@@ -27,6 +28,17 @@ class Components(NamedTuple):
         return mean, np.sqrt(((self.means - mean[:, None]) ** 2 + self.sds**2) @ weights)
 
 
+class Posterior(Protocol):
+    @property
+    def weights(self) -> np.ndarray: ...
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """The coordinates, stretched where the fields have thin layers."""
+
+    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]: ...
+
+
 def _probe(network: Network, quantities: Mapping[str, Formula], points: np.ndarray) -> Probe:
     return Probe.at(network.frame, points, (slot for f in quantities.values() for slot in f.slots))
 
@@ -41,17 +53,25 @@ class TangentMixture:
     means: np.ndarray  # [components, rank]
     factors: np.ndarray  # [components, rank, rank]; a covariance is factor.T @ factor
     noise: Mapping[str, np.ndarray]  # [components] for each measured quantity
+    values: Mapping[str, float]  # of the unknowns
+    of_unknowns: np.ndarray  # their part of the basis: [unknowns, rank]
 
     @property
     def network(self) -> Network:
         return self.tangent.network
 
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.network.frame.axes
+
     def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
         jets, changes = self.tangent.along(self.basis, _probe(self.network, quantities, points))
         for name, formula in quantities.items():
-            value, slopes = formula.linearise(points, jets)
+            value, slopes, by_unknown = formula.at(self.values).expand(points, jets)
             zero = np.zeros((len(points), self.basis.shape[1]))
             reduced = sum((slope[:, None] * changes[slot] for slot, slope in slopes.items()), zero)
+            for unknown, slope in by_unknown.items():
+                reduced += np.outer(slope, self.of_unknowns[list(self.values).index(unknown)])
             spread = reduced @ self.factors.transpose(0, 2, 1)
             sds = np.sqrt(np.einsum("knr,knr->nk", spread, spread))
             noise = np.broadcast_to(self.noise[name], sds.shape) if name in self.noise else None
@@ -74,6 +94,10 @@ class WeightDraws:
     def weights(self) -> np.ndarray:
         return np.full(len(self.draws), 1 / len(self.draws))
 
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.network.frame.axes
+
     def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
         probe, first = _probe(self.network, quantities, points), len(self.network.frame.scales)
         outputs = np.stack([self.network.with_weights(w).outputs(probe) for w in self.draws], axis=1)
@@ -84,9 +108,6 @@ class WeightDraws:
                 raw = outputs[0, :, :, first + list(self.noise_units).index(name)].T
                 noise = self.noise_units[name] * np.sqrt(np.logaddexp(0, raw))
             yield Components(means, np.zeros_like(means), noise)
-
-
-Posterior = TangentMixture | WeightDraws
 
 
 def moments(posterior: Posterior, problem: Problem, name: str, points: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from pdeinfer.network.following import follow
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.network.training import Effort
+from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
 
 UNSETTLED = 2.0  # a change of the mean, in posterior standard deviations, that must not be left out
@@ -56,11 +57,14 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         may_grow = not is_optional and _STALLED * last_gap < gap < math.inf
         last_gap, was_optional = gap, is_optional
         enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
-        aim, sites = _step(latest)
+        problem, aim, sites = _step(latest)
         network = follow(problem, aim, sites, enough, rng, effort, allowance, may_grow)
-        if not math.isfinite(_misfit(latest, Tangent.of(network, aim.modes))):
+        if not math.isfinite(_misfit(latest, problem, Tangent.of(network, aim.modes))):
             break
-        before, latest = mean, Linearisation(problem, network, latest.data, latest.scales, rng, sites)
+        before, latest = (
+            mean,
+            Linearisation.at(problem, network, latest.data, latest.scales, latest.stance, rng, sites),
+        )
         effort.spent += latest.cost
         if is_optional and not _is_as_good(latest, best):
             break
@@ -82,7 +86,7 @@ def _curved(latest: Linearisation) -> list[tuple[str, np.ndarray, np.ndarray]]:
             rows.values[some],
         )
         for name, rows in latest.data.quantities.items()
-        if not latest.problem.quantities[name].is_linear
+        if (formula := latest.problem.quantities[name]).unknowns or not formula.is_linear
     ]
 
 
@@ -91,40 +95,47 @@ def _data_gap(latest: Linearisation) -> float:
     gaps = [0.0]
     for name, points, _ in _curved(latest):
         linear = [value + change @ latest.mean for _, value, change in latest.response.of(name, points)]
-        left_out = latest.fields.values([latest.problem.quantities[name]], points)[0] - np.concatenate(linear)
+        left_out = latest.fields.values([latest.fitted.quantities[name]], points)[0] - np.concatenate(linear)
         sds = latest.sds(name, points) + _RESOLUTION * latest.scales[name]
         gaps.append(float(rms(left_out / sds)) if np.isfinite(left_out).all() else math.inf)
     return max(gaps)
 
 
-def _misfit(latest: Linearisation, fields: Tangent) -> float:
+def _misfit(latest: Linearisation, problem: Problem, fields: Tangent) -> float:
     """Their sum of squares. It is infinite if one has no value."""
     total = 0.0
     for name, points, values in _curved(latest):
-        errors = (fields.values([latest.problem.quantities[name]], points)[0] - values) / latest.scales[name]
+        errors = (fields.values([problem.quantities[name]], points)[0] - values) / latest.scales[name]
         total += (
             float(np.sum(np.minimum(np.abs(errors), 1e30) ** 2)) if np.isfinite(errors).all() else math.inf
         )
     return total
 
 
-def _step(latest: Linearisation) -> tuple[Tangent, list[Site]]:
-    """The fields and the forced physics to go to: the mean, or the part of the way that fits the data best.
+def _step(latest: Linearisation) -> tuple[Problem, Tangent, list[Site]]:
+    """The unknowns, fields and forced physics to go to: the mean, or the part of the way that fits best.
 
     The whole way may overshoot, as to where a measured logarithm has no value.
     """
     fields, sites = latest.fields, latest.response.forced_sites(latest.mean)
-    shares = 0.5 ** np.arange(6)
-    misfits = np.array([_misfit(latest, fields.shifted(share * fields.shift)) for share in shares])
-    share = shares[np.argmax(misfits <= 2 * misfits.min())]
+    response = latest.response
+    shares = 0.5 ** np.arange(6) / np.abs(response.coordinates(latest.mean) - response.z).max(initial=1)
+    misfits = [
+        _misfit(latest, response.moved(latest.mean, s), fields.shifted(s * fields.shift)) for s in shares
+    ]
+    share = shares[np.argmax(np.less_equal(misfits, 2 * min(misfits)))]
+    problem = response.moved(latest.mean, share)
+    sites = [site.at(problem.values) for site in sites]
     if share == 1:
-        return fields, sites
+        return problem, fields, sites
 
     def between(old: Site, new: Site, points: np.ndarray) -> np.ndarray:
         assert new.targets
         return share * new.targets(points) + (1 - share) * (old.targets(points) if old.targets else 0)
 
     pairs = zip(latest.response.sites, sites, strict=True)
-    return fields.shifted(share * fields.shift), [
-        replace(new, targets=partial(between, old, new)) for old, new in pairs
-    ]
+    return (
+        problem,
+        fields.shifted(share * fields.shift),
+        [replace(new, targets=partial(between, old, new)) for old, new in pairs],
+    )

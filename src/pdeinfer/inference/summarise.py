@@ -25,7 +25,9 @@ def summarise(found: Linearisation, rng: np.random.Generator) -> TangentMixture:
     values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-300
 
     scores, share = _principal_scores(values, rng)
-    basis = response.change(draws.T @ scores) / np.sqrt(share)
+    directions, belief = draws.T @ scores / np.sqrt(share), response.belief
+    slopes = belief.transform.slopes(belief.transform.of(found.fitted.values))
+    of_unknowns = slopes[:, None] * (belief.factor.T @ directions[response.unknowns])
     scores = scores.reshape(particles, each, -1)
     widths = np.sum(values.reshape(-1, particles, each) ** 2, axis=(0, 2))
     loudness = sum((np.log(sds + 1e-300) for sds in noise.values()), np.zeros(particles))
@@ -39,11 +41,13 @@ def summarise(found: Linearisation, rng: np.random.Generator) -> TangentMixture:
     factors = [np.linalg.qr(m - mean, "r") / np.sqrt(len(m)) for m, mean in zip(members, means, strict=True)]
     return TangentMixture(
         found.fields,
-        basis,
+        response.change(directions),
         np.array([len(group) / particles for group in groups]),
         means,
         np.array(factors),
         {name: np.sqrt([np.mean(sds[group] ** 2) for group in groups]) for name, sds in noise.items()},
+        found.fitted.values,
+        of_unknowns,
     )
 
 

@@ -29,12 +29,11 @@ _LEAST_NOISE = 1e-4  # as a share of the quantity's scale
 def infer(
     problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, effort: Effort
 ) -> tuple[WeightDraws, Findings]:
-    measured = {name: readings.values for name, readings in data.quantities.items()}
     if prior.is_informed:
-        training = calibrate(problem, AIM, rng, effort, measured, prior.hidden)
+        training = calibrate(problem, AIM, rng, effort, data.values, prior.hidden)
         physics, warnings = training.network, unsolved(training.error)
     else:
-        physics, warnings = new_network(first_frame(problem, {}, measured, rng), prior.hidden, rng), []
+        physics, warnings = new_network(first_frame(problem, {}, data.values, rng), prior.hidden, rng), []
     scales = quantity_scales(problem, data, physics.frame, physics.evaluate)
     learned = [name for name, readings in data.quantities.items() if np.isnan(readings.sd).any()]
 

@@ -21,5 +21,9 @@ class Measurements:
     notes: tuple[str, ...] = ()  # for each table, which columns and rows were used
     warnings: tuple[str, ...] = ()
 
+    @property
+    def values(self) -> dict[str, np.ndarray]:
+        return {name: readings.values for name, readings in self.quantities.items()}
+
     def __len__(self) -> int:
         return sum(len(readings.values) for readings in self.quantities.values())

@@ -1,6 +1,6 @@
 """Fit the network to the physics alone, choosing its shape, its stretching and when to stop."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from pdeinfer.network.collocation import sites_of
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.growth import new_network, starting_shape
 from pdeinfer.network.marching import march
+from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.scaling import THINNEST, first_frame, open_layers, possible_layers
 from pdeinfer.network.training import BUDGET, Effort, Training
@@ -20,6 +21,76 @@ _LOOSEST = 1e-3
 _LOST = 3e-3  # an error that stalls above this is that of a wrong solution, not of a small network
 
 
+Start = Callable[[Network], Training]
+
+
+class Calibration:
+    """`measured` values set only the fields' scales. With `hidden`, the network keeps that shape."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        aim: float,
+        rng: np.random.Generator,
+        effort: Effort,
+        measured: Mapping[str, np.ndarray] | None = None,
+        hidden: Sequence[int] | None = None,
+    ) -> None:
+        self._problem, self._aim, self._rng, self._effort = problem, aim, rng, effort
+        self._measured, self._hidden = measured or {}, hidden
+        plain = first_frame(problem, {}, self._measured, rng)
+        self._kept = open_layers(problem, plain, rng)
+        self.possible = possible_layers(problem, plain, rng)
+        self.plain = plain
+
+    def on_physics(self, network: Network) -> Training:
+        return Training(network, sites_of(self._problem), self._rng, self._effort)
+
+    def begin(self, start: Start | None = None) -> Training:
+        """A new network after two rounds, stretched only where a layer has then formed."""
+        training = self._fresh(self.possible, start)
+        seen = {face: thickness for face, thickness in self.possible.items() if _has_layer(training, face)}
+        return training if seen == self.possible else self._fresh(seen, start)
+
+    def finish(self, training: Training) -> Training:
+        """Train until the fields settle to the aim, as a share of their scales."""
+        problem, aim, effort, hidden = self._problem, self._aim, self._effort, self._hidden
+        complete, seen = is_complete(problem), _layers(training.network.frame)
+        may_march = training.network.frame.time is not None and hidden is None and complete
+        deepenings = 0
+        while not effort.is_exhausted:
+            tolerance = max(aim, min(1e-5 * (effort.spent / _PATIENCE) ** 1.5, _LOOSEST))
+            # Where conditions are missing, the fields drift among the solutions and never settle.
+            settled = training.movement < 3 * tolerance or not complete
+            if (settled and training.error < 20 * tolerance) or training.error < aim / 300:
+                return training
+            training.round(enough=aim / 1000)
+            stalled = training.gain(2) < 1.5
+            if stalled and may_march and training.error > _LOST and not _troubled_faces(training):
+                may_march = False
+                frame = first_frame(
+                    problem, {f: t for f, t in seen.items() if t < 1e-3}, self._measured, self._rng
+                )
+                if network := march(problem, frame, self._rng, effort, BUDGET / 4):
+                    training = self.on_physics(network)
+            elif stalled and deepenings < 2 and (faces := _troubled_faces(training)):
+                deepenings += 1
+                layers = _layers(training.network.frame)
+                layers |= {face: max(layers.get(face, 3e-2) / 100, THINNEST) for face in faces}
+                training = self._fresh(layers, None)
+            elif is_outgrown(training) and (hidden or not training.grow()) and training.gain(5) < 1.2:
+                break
+        return training
+
+    def _fresh(self, layers: Mapping[Face, float], start: Start | None) -> Training:
+        frame = first_frame(self._problem, {**self._kept, **layers}, self._measured, self._rng)
+        network = new_network(frame, self._hidden or starting_shape(frame), self._rng)
+        training = (start or self.on_physics)(network)
+        for _ in range(2):
+            training.round(enough=self._aim / 100)
+        return training
+
+
 def calibrate(
     problem: Problem,
     aim: float,
@@ -28,54 +99,15 @@ def calibrate(
     measured: Mapping[str, np.ndarray] | None = None,
     hidden: Sequence[int] | None = None,
 ) -> Training:
-    """Train until the fields settle to `aim` of their scales. `measured` values set only those scales.
-
-    With `hidden`, the network keeps that shape.
-    """
-    sites, complete = sites_of(problem), is_complete(problem)
-    plain = first_frame(problem, {}, measured or {}, rng)
-    kept = open_layers(problem, plain, rng)
-
-    def start(layers: Mapping[Face, float], rounds: int) -> Training:
-        frame = first_frame(problem, {**kept, **layers}, measured or {}, rng)
-        training = Training(new_network(frame, hidden or starting_shape(frame), rng), sites, rng, effort)
-        for _ in range(rounds):
-            training.round(enough=aim / 100)
-        return training
-
-    possible = possible_layers(problem, plain, rng)
-    training = start(possible, 2)
-    seen = {face: thickness for face, thickness in possible.items() if _has_layer(training, face)}
-    if seen != possible:
-        training = start(seen, 2)
-
-    may_march = training.network.frame.time is not None and hidden is None and complete
-    deepenings = 0
-    while not effort.is_exhausted:
-        tolerance = max(aim, min(1e-5 * (effort.spent / _PATIENCE) ** 1.5, _LOOSEST))
-        # Where conditions are missing, the fields drift among the solutions and never settle.
-        settled = training.movement < 3 * tolerance or not complete
-        if (settled and training.error < 20 * tolerance) or training.error < aim / 300:
-            return training
-        training.round(enough=aim / 1000)
-        stalled = training.gain(2) < 1.5
-        if stalled and may_march and training.error > _LOST and not _troubled_faces(training):
-            may_march = False
-            frame = first_frame(problem, {f: t for f, t in seen.items() if t < 1e-3}, measured or {}, rng)
-            if network := march(problem, frame, rng, effort, BUDGET / 4):
-                training = Training(network, sites, rng, effort)
-        elif stalled and deepenings < 2 and (faces := _troubled_faces(training)):
-            deepenings += 1
-            frame = training.network.frame
-            layers = {Face(i, s): t for i, a in enumerate(frame.axes) for s, t in enumerate(a.layers) if t}
-            layers |= {face: max(layers.get(face, 3e-2) / 100, THINNEST) for face in faces}
-            training = start(layers, 2)
-        elif _outgrown(training) and (hidden or not training.grow()) and training.gain(5) < 1.2:
-            break
-    return training
+    calibration = Calibration(problem, aim, rng, effort, measured, hidden)
+    return calibration.finish(calibration.begin())
 
 
-def _outgrown(training: Training) -> bool:
+def _layers(frame: Frame) -> dict[Face, float]:
+    return {Face(i, s): t for i, axis in enumerate(frame.axes) for s, t in enumerate(axis.layers) if t}
+
+
+def is_outgrown(training: Training) -> bool:
     """Whether a larger network would gain more for its cost, which is the steeper the larger it is."""
     weights = len(training.network.weights)
     return training.gain(2) < 1.1 or training.gain(2 + weights // 300) < 2.5

@@ -1,7 +1,7 @@
 """Points at which equations and conditions are enforced. They follow the residual."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,9 @@ class Site:
     @property
     def weight(self) -> float:
         return self.strength * (1.0 if self.face is None else _CONDITION_WEIGHT)
+
+    def at(self, values: Mapping[str, float]) -> "Site":
+        return replace(self, formulas=tuple(formula.at(values) for formula in self.formulas))
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ the coefficients by (JᵀJ + η²ΦᵀΦ)⁻¹ JᵀF z. Φ gives the fields' val
 of the fields and not of the weights, whatever the physics leaves open. No damping of the training enters.
 """
 
+import copy
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from scipy.linalg import blas, cho_factor, cho_solve
 
+from pdeinfer.network.belief import Belief
 from pdeinfer.network.collocation import Site, draw, field_values, sites_of
 from pdeinfer.network.levels import centre
 from pdeinfer.network.loads import Load
@@ -19,7 +21,7 @@ from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import lattice, spread
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.optimize import threads_for
-from pdeinfer.problem import Problem
+from pdeinfer.problem import Formula, Problem
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.response import Forcing, Kind
 
@@ -39,6 +41,7 @@ class NetworkResponse:
         levelled: Collection[int] = (),
         sites: Sequence[Site] | None = None,
         is_step: bool = False,
+        belief: Belief | None = None,
     ) -> None:
         """The network was trained on `sites`. Data will set the level of the fields in `levelled`.
 
@@ -46,7 +49,8 @@ class NetworkResponse:
         """
         self.problem, self.network, frame = problem, network, network.frame
         modes = Modes.lowest(frame, min(_MODES[len(frame.axes) - 1], _MOST_MODES // len(problem.fields)))
-        self._tangent = Tangent.of(network, modes)
+        self._tangent, self.belief = Tangent.of(network, modes), belief or Belief.none()
+        self.z = self.belief.transform.of(problem.values)  # where the unknowns were for the training
         self.loads = [Load.of(relation, network, len(modes), rng) for relation in problem.relations]
         self.sites = sites or sites_of(problem)
         self._indices = [[i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self.sites]
@@ -59,24 +63,59 @@ class NetworkResponse:
             sorted(set(frame.floating) & set(levelled)) if is_complete(problem) else range(len(frame.scales))
         )
         normal, centring, guesses = self._pull(free, rng)
-        pushes, unforcing, polishing = self._add_physics(normal)
+        pushes, by_unknowns, unforcing, polishing = self._add_physics(normal)
         normal[np.diag_indices(size)] += _RIDGE * (normal.diagonal() + 1)
         with threads_for(size**3 / 3):
             self._factor = cho_factor(normal, lower=True, overwrite_a=True, check_finite=False)
-        self._matrix = self._solve(np.hstack([*pushes, *guesses]))
+        self._matrix = self._solve(np.hstack([*pushes, *guesses, by_unknowns @ self.belief.factor.T]))
 
         # One Newton step in the enriched basis usually gains two digits on what training reached.
-        polish = self._solve(polishing)
+        self.polish = polish = self._solve(polishing)
         errors = [self._errors(shift, 1e-4 if is_step else 1) for shift in (polish, 0 * polish)]
         helps = np.linalg.norm(errors[0]) < np.linalg.norm(errors[1])
-        self._unforced = self._solve(unforcing + centring) + (polish if helps else 0)
+        self._unforced = self._solve(unforcing + centring + by_unknowns @ (self.belief.mean - self.z))
+        self._unforced += polish if helps else 0
         for field in set(frame.floating) - set(levelled):
             centre(self._tangent, problem, field, self._unforced, self._matrix)
         self.forcings = self._list_forcings(errors[0] if helps else errors[1], free)
 
     def of(self, quantity: str, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        for _, block, value, gradient in self._tangent.rows([self.problem.quantities[quantity]], points):
-            yield block, value + gradient @ self._unforced, gradient @ self._matrix
+        formula = self.problem.quantities[quantity]
+        for _, block, value, gradient in self._tangent.rows([formula], points):
+            direct, change = self._by_unknowns(formula, points[block]), gradient @ self._matrix
+            change[:, self.unknowns] += direct @ self.belief.factor.T
+            yield block, value + gradient @ self._unforced + direct @ (self.belief.mean - self.z), change
+
+    def by_unknowns(self, quantity: str, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`of`, for the unknowns' amplitudes alone; and what the last linear step changed."""
+        formula, parts = self.problem.quantities[quantity], []
+        shifts = np.column_stack([self._unforced, self.polish, self._matrix[:, self.unknowns]])
+        for _, block, value, gradient in self._tangent.rows([formula], points):
+            direct, moved = self._by_unknowns(formula, points[block]), gradient @ shifts
+            value = value + moved[:, 0] + direct @ (self.belief.mean - self.z)
+            parts.append((value, moved[:, 2:] + direct @ self.belief.factor.T, moved[:, 1]))
+        values, slopes, changes = map(np.concatenate, zip(*parts, strict=True))
+        return values, slopes, changes
+
+    def believing(self, belief: Belief) -> "NetworkResponse":
+        other, own = copy.copy(self), self._matrix[:, self.unknowns] @ np.linalg.inv(self.belief.factor.T)
+        other.belief, other._unforced = belief, self._unforced + own @ (belief.mean - self.belief.mean)
+        other._matrix = np.hstack([self._matrix[:, : self.unknowns.start], own @ belief.factor.T])
+        return other
+
+    @property
+    def unknowns(self) -> slice:
+        """Their amplitudes come last."""
+        return slice(self._matrix.shape[1] - len(self.z), self._matrix.shape[1])
+
+    def coordinates(self, amplitudes: np.ndarray) -> np.ndarray:
+        """Of the unknowns."""
+        return self.belief.mean + amplitudes[..., self.unknowns] @ self.belief.factor
+
+    def moved(self, amplitudes: np.ndarray, share: float = 1.0) -> Problem:
+        """The problem, with its unknowns a share of the way to where the amplitudes put them."""
+        transform, z = self.belief.transform, self.z + share * (self.coordinates(amplitudes) - self.z)
+        return self.problem.at({**self.problem.values, **transform.values(transform.clip(z))})
 
     def change(self, amplitudes: np.ndarray) -> np.ndarray:
         """The change of the coefficients that some amplitudes cause."""
@@ -102,10 +141,18 @@ class NetworkResponse:
     def corrected(self, amplitudes: np.ndarray) -> Tangent:
         """`forced`, after one more step that makes up for what linearising the physics left out."""
         forced, load = self.forced(amplitudes), np.zeros(len(self._unforced))
-        for rows in (d.rows for d in self._draws if not all(f.is_linear for f in d.rows.formulas)):
-            exact = forced.values(rows.formulas, rows.points)
+        values, step = self.moved(amplitudes).values, self.coordinates(amplitudes) - self.z
+        for rows in (
+            d.rows for d in self._draws if any(f.unknowns or not f.is_linear for f in d.rows.formulas)
+        ):
+            exact = forced.values([formula.at(values) for formula in rows.formulas], rows.points)
             for k, block, value, gradient in self._tangent.rows(rows.formulas, rows.points):
-                left_out = rows.weights[k, block] * (exact[k, block] - value - gradient @ forced.shift)
+                linear = (
+                    value
+                    + gradient @ forced.shift
+                    + self._by_unknowns(rows.formulas[k], rows.points[block]) @ step
+                )
+                left_out = rows.weights[k, block] * (exact[k, block] - linear)
                 load -= (rows.weights[k, block] * np.nan_to_num(left_out, posinf=0, neginf=0)) @ gradient
         return forced.shifted(forced.shift + self._solve(load))
 
@@ -128,8 +175,9 @@ class NetworkResponse:
         whole = pull + np.tril(pull, -1).T if free else pull
         return pull, centring, [whole[:, self._tangent.columns(field)] for field in free]
 
-    def _add_physics(self, normal: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
-        """Add JᵀJ. Return JᵀF by relation, and the loads that undo the sites' targets and what is left."""
+    def _add_physics(self, normal: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, np.ndarray, np.ndarray]:
+        """Add JᵀJ. Return JᵀF by relation and for the unknowns, and loads that undo targets and residuals."""
+        by_unknowns = np.zeros((len(normal), len(self.z)))
         pushes = [np.zeros((len(normal), len(load))) for load in self.loads]
         unforcing, polishing = np.zeros(len(normal)), np.zeros(len(normal))
         for rows, indices in zip((d.rows for d in self._draws), self._indices, strict=True):
@@ -139,9 +187,16 @@ class NetworkResponse:
                 _add_gram(normal, gradient)
                 shapes = self.loads[indices[k]].shapes(rows.points[block])
                 pushes[indices[k]] += gradient.T @ (weight[:, None] * shapes)
+                by_unknowns -= gradient.T @ (
+                    weight[:, None] * self._by_unknowns(rows.formulas[k], rows.points[block])
+                )
                 unforcing -= (weight * target) @ gradient
                 polishing -= (weight * np.nan_to_num(value - target, posinf=0, neginf=0)) @ gradient
-        return pushes, unforcing, polishing
+        return pushes, by_unknowns, unforcing, polishing
+
+    def _by_unknowns(self, formula: Formula, points: np.ndarray) -> np.ndarray:
+        slopes = self.network.by_unknowns(formula, points) if len(self.z) else {}
+        return self.belief.transform.columns(slopes, self.z, len(points))
 
     def _errors(self, shift: np.ndarray, share: float) -> np.ndarray:
         """Each relation's scaled residual on points that the shift has not seen, from a share of the way."""
@@ -163,6 +218,7 @@ class NetworkResponse:
             last = [part for part in load.parts if part.kind != "terms"][-1]
             parts += [(p.kind, index, p.frequencies, float(errors[index]) * (p is last)) for p in load.parts]
         parts += [("free", field, self._tangent.modes.frequencies, 0.0) for field in free]
+        parts += [("unknowns", 0, np.zeros((len(self.z), len(self.problem.domain))), 0.0)] * bool(len(self.z))
         ends = np.cumsum([0, *(len(part[2]) for part in parts)]).tolist()
         return tuple(
             Forcing(kind, index, slice(start, stop), frequencies, error)

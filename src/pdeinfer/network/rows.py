@@ -8,9 +8,12 @@ import numpy as np
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.network import Network, Probe
 from pdeinfer.problem import Formula
+from pdeinfer.problem.transform import Transform
 
 # Jets of this many points stay in the processor's cache from layer to layer.
 BLOCK = 512
+# An unknown's coordinate is this times its weight, so that the damping holds it back less than the network.
+STRIDE = 3.0
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
@@ -45,10 +48,10 @@ def _defined(residual: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 class Objective:
-    """All rows as one function of the network's weights."""
+    """All rows as one function of the network's weights, which with `transform` end in the unknowns."""
 
-    def __init__(self, network: Network, groups: Sequence[Rows]) -> None:
-        self._network = network
+    def __init__(self, network: Network, groups: Sequence[Rows], transform: Transform | None = None) -> None:
+        self._network, self._transform = network, transform
         self._blocks = []
         self.size = 0
         for rows in groups:
@@ -66,18 +69,27 @@ class Objective:
         return self._evaluate(weights, self._jacobian), self._jacobian
 
     def _evaluate(self, weights: np.ndarray, jacobian: np.ndarray | None) -> np.ndarray:
-        network, residual = self._network.with_weights(weights), np.empty(self.size)
+        weights, z = np.split(weights, [len(self._network.weights)])
+        network, residual, transform = (
+            self._network.with_weights(weights),
+            np.empty(self.size),
+            self._transform,
+        )
+        values = transform.values(transform.clip(z * STRIDE)) if transform else None
         with np.errstate(all="ignore"):
             for rows, start, block, probe in self._blocks:
                 tape: list | None = None if jacobian is None else []
                 jets = network.jets(probe, tape)
-                for index, formula in enumerate(rows.formulas):
+                for index, formula in enumerate(f.at(values) if values else f for f in rows.formulas):
                     first = start + index * len(rows.points)
                     here, weight = slice(first + block.start, first + block.stop), rows.weights[index, block]
                     if jacobian is None or tape is None:
                         value = formula(probe.points, jets)
                     else:
-                        value, slopes = formula.linearise(probe.points, jets)
+                        value, slopes, by_unknown = formula.expand(probe.points, jets)
+                        if transform:
+                            columns = transform.columns(by_unknown, transform.clip(z * STRIDE), len(value))
+                            jacobian[here, len(weights) :] = STRIDE * weight[:, None] * columns
                         network.jacobian(
                             probe, tape, {s: a * weight for s, a in slopes.items()}, jacobian[here]
                         )

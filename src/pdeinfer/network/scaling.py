@@ -23,7 +23,7 @@ _CORNER_LAYER_IN_TIME = 1e-6
 _ROOM_TO_SHRINK = 0.03
 
 
-def _typical_states(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot, np.ndarray]:
+def typical_states(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot, np.ndarray]:
     """A few fixed states within the scales of the frame: [states, points] for each slot."""
     states = {}
     for slot in formula.slots:
@@ -37,7 +37,7 @@ def _typical_states(frame: Frame, formula: Formula, points: np.ndarray) -> dict[
 
 def _strengths(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot, np.ndarray]:
     """How much the formula moves, at each point, when a slot changes by its typical size."""
-    _, slopes = formula.linearise(points, _typical_states(frame, formula, points))
+    _, slopes = formula.linearise(points, typical_states(frame, formula, points))
     # The median, since a reaction rate may be huge in a state that never occurs.
     return {
         slot: np.sort(np.abs(slope), axis=0)[_STATES // 2] * frame.typical(slot, points)
@@ -154,8 +154,8 @@ def _balance(frame: Frame, field: int, relation: Relation, points: np.ndarray) -
     formula, points = relation.formula, points[:: max(len(points) // 32, 1)]
     if all(slot.field != field for slot in formula.slots):
         return 0.0
-    still = _typical_states(frame, formula, points)
-    unit = _typical_states(
+    still = typical_states(frame, formula, points)
+    unit = typical_states(
         replace(frame, offsets=(0.0,) * len(frame.scales), scales=(1.0,) * len(frame.scales)), formula, points
     )
     moved = {s: still[s] + _DECADES[:, None, None] * unit[s] * (s.field == field) for s in formula.slots}
@@ -192,7 +192,7 @@ def _thickness(problem: Problem, frame: Frame, index: int, points: np.ndarray) -
         for slot, strength in _strengths(frame, formula, points).items():
             by_order[slot.orders[index]] += np.median(strength)
         # On an axis of symmetry the coefficients are infinite or zero, and the field is smooth.
-        if by_order[top] and np.isfinite(formula(points, _typical_states(frame, formula, points))).any():
+        if by_order[top] and np.isfinite(formula(points, typical_states(frame, formula, points))).any():
             ratios = [(by_order[top] / by_order[k]) ** (1 / (top - k)) for k in range(top) if by_order[k]]
             length = float(axis.length(points[:1, index])[0]) / axis.span
             thickness = min([thickness, *(length * ratio for ratio in ratios)])

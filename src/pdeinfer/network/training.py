@@ -9,10 +9,11 @@ import numpy as np
 from pdeinfer.network.collocation import Draw, Site, draw, fresh_error
 from pdeinfer.network.growth import widened
 from pdeinfer.network.network import Network
-from pdeinfer.network.rows import Objective
+from pdeinfer.network.rows import STRIDE, Objective, Rows
 from pdeinfer.network.sampling import uniform
 from pdeinfer.network.scaling import refitted
 from pdeinfer.optimize import State, descend
+from pdeinfer.problem.transform import Transform
 
 BUDGET = 100.0
 MAX_WEIGHTS = 3000
@@ -38,6 +39,15 @@ class Effort:
         self.spent += steps * (1.5e-3 + rows * (2e-6 + 5e-9 * weights + 7e-12 * weights**2))
 
 
+@dataclass
+class Steering:
+    """Measurements to train on beside the physics, and the unknowns that are trained with the weights."""
+
+    rows: list[Rows]
+    transform: Transform
+    z: np.ndarray
+
+
 class Training:
     """A network, the sites that it must satisfy, and the record of its rounds."""
 
@@ -48,9 +58,10 @@ class Training:
         rng: np.random.Generator,
         effort: Effort,
         rescale: bool = True,
+        steering: Steering | None = None,
     ) -> None:
         self.network, self.sites, self.rng, self.effort = network, sites, rng, effort
-        self._rescale = rescale
+        self._rescale, self.steering = rescale, steering
         self._state = State(network.weights, damping=1e-2)
         self._rows_per_weight = _ROWS_PER_WEIGHT
         self.errors: list[float] = []  # on fresh points, after each round since the network last grew
@@ -68,13 +79,20 @@ class Training:
         return int(rows / math.sqrt(len(self.sites[0].formulas)))
 
     def round(self, steps: int = 10, enough: float = 0.0) -> None:
-        before, start = self.network, self._state
-        objective = Objective(before, [d.rows for d in self.draws])
-        self._state = descend(objective, start._replace(weights=before.weights), steps, enough)
+        before, start, steering = self.network, self._state, self.steering
+        groups, weights = [d.rows for d in self.draws], before.weights
+        if steering:
+            groups, weights = groups + steering.rows, np.append(weights, steering.z / STRIDE)
+        objective = Objective(before, groups, steering.transform if steering else None)
+        self._state = descend(objective, start._replace(weights=weights), steps, enough)
         self.effort.add(self._state.steps - start.steps + 2, objective.size, len(before.weights))
         # After a failed step the damping is huge, and says nothing about the next points.
         self._state = self._state._replace(damping=min(self._state.damping, 100 * self._state.norm**2))
-        self.network = before.with_weights(self._state.weights)
+        weights, z = np.split(self._state.weights, [len(before.weights)])
+        self.network = before.with_weights(weights)
+        if steering:
+            steering.z = steering.transform.clip(STRIDE * z)
+            self.sites = [site.at(steering.transform.values(steering.z)) for site in self.sites]
         if self._rescale:
             self.network = self.network.reframed(refitted(before.frame, self.network.values, self.rng))
 
@@ -87,6 +105,10 @@ class Training:
         self.effort.report(f"Training {len(before.weights)} weights, residual {self.error:.0e}")
         if self.error > 3 * self._state.norm:
             self._rows_per_weight = min(1.25 * self._rows_per_weight, 3 * _ROWS_PER_WEIGHT)
+
+    def change(self, sites: Sequence[Site]) -> None:
+        self.sites = sites
+        self.draws = self._draw()
 
     def gain(self, rounds: int) -> float:
         """The factor by which the last rounds lowered the error. Infinite if there were too few."""

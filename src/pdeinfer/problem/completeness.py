@@ -14,7 +14,7 @@ _ABSENT = -1000  # the order of a field in an equation that lacks it
 
 
 def is_complete(problem: Problem) -> bool:
-    return _total_order(problem, 0) >= 0 and not open_axes(problem)
+    return total_order(problem, 0) >= 0 and not open_axes(problem)
 
 
 def open_axes(problem: Problem) -> list[int]:
@@ -32,7 +32,7 @@ def _lacks_conditions(problem: Problem, axis: int) -> bool:
     inflows = _inflows(problem, axis)
     if inflows is not None:
         return any(inflow and not count for inflow, count in zip(inflows, given, strict=True))
-    needed = _total_order(problem, axis)
+    needed = total_order(problem, axis)
     if problem.coordinates[axis] == "t":
         # A constraint lowers the total order, but each velocity still needs its start.
         fields = range(len(problem.fields))
@@ -40,7 +40,7 @@ def _lacks_conditions(problem: Problem, axis: int) -> bool:
     return sum(count or _implied(problem, face) for count, face in zip(given, faces, strict=True)) < needed
 
 
-def _total_order(problem: Problem, axis: int) -> int:
+def total_order(problem: Problem, axis: int) -> int:
     """Jacobi's bound on the number of constants of integration. Negative if a field has no equation."""
     count = len(problem.fields)
     orders = np.full((max(len(problem.equations), count), count), _ABSENT)

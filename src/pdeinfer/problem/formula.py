@@ -56,7 +56,7 @@ class Formula:
         """`values` are those of the unknowns."""
         self._algebra = algebra = _Algebra(expression, coordinates)
         self.expression, self.slots, self.unknowns = algebra.expression, algebra.slots, algebra.unknowns
-        self.values = values or {}
+        self.values, self.dimension = values or {}, len(coordinates)
 
     @classmethod
     def of_slot(cls, slot: Slot, coordinates: Sequence[str]) -> "Formula":

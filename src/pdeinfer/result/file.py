@@ -2,7 +2,6 @@
 
 import io
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,28 +13,23 @@ from pydantic import TypeAdapter
 
 from pdeinfer.errors import InputError
 from pdeinfer.inference.findings import Findings
-from pdeinfer.inference.posterior import Posterior, TangentMixture, WeightDraws, moments
+from pdeinfer.inference.posterior import moments
 from pdeinfer.measurements.points import grid_points
 from pdeinfer.measurements.table import Measurements, Readings
-from pdeinfer.network.frame import Frame
-from pdeinfer.network.modes import Modes
-from pdeinfer.network.network import Network
-from pdeinfer.network.tangent import Tangent
 from pdeinfer.output import replacing
 from pdeinfer.problem import Problem
 from pdeinfer.result.record import Record
+from pdeinfer.result.storage import Arrays, restored, stored
 
 FORMAT = "pdeinfer result"
 FORMAT_VERSION = 1
 MAX_BYTES = 2**32
 _PREVIEW = (201, 41, 11, 6)  # points along each coordinate, by their number
 
-Arrays = Mapping[str, tuple[str, np.ndarray]]  # for each variable, its dimensions and its values
-
 
 @dataclass(frozen=True)
 class _Header:
-    """What is not an array, stored as one JSON text."""
+    """What is not an array. It is stored as one JSON text, with the like part of the posterior."""
 
     method: str
     reason: str
@@ -45,19 +39,14 @@ class _Header:
     measured: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
-    frame: Frame
-    sizes: tuple[int, ...]
-    noise_units: dict[str, float]
-    known_noise: dict[str, float]
 
 
 def write(record: Record, path: str | PathLike[str]) -> None:
-    problem, data, posterior = record.problem, record.data, record.posterior
-    network, is_mixture = posterior.network, isinstance(posterior, TangentMixture)
-    noises = (dict(getattr(posterior, name, {})) for name in ("noise_units", "known_noise"))
+    problem, data = record.problem, record.data
+    kind, described, numbers = stored(record.posterior, tuple(data.quantities))
     header = _Header(
         record.method, record.reason, record.settings, record.seconds, record.findings,
-        tuple(data.quantities), data.notes, data.warnings, network.frame, network.sizes, *noises,
+        tuple(data.quantities), data.notes, data.warnings,
     )  # fmt: skip
     # HDF5 does not recover from a full disk, so it writes to memory.
     memory = io.BytesIO()
@@ -69,7 +58,7 @@ def write(record: Record, path: str | PathLike[str]) -> None:
             method=record.method,
             converged=int(record.findings.converged),
             seed=record.seed,
-            header=json.dumps(TypeAdapter(_Header).dump_python(header)),
+            header=json.dumps(TypeAdapter(_Header).dump_python(header) | described),
         )
         _put(file, _preview(record))
         for name in problem.units.keys() & file.variables.keys():
@@ -81,8 +70,7 @@ def write(record: Record, path: str | PathLike[str]) -> None:
                 "sd": ("row", rows.sd),
             }
             _put(file.create_group(f"data-{index}"), arrays)
-        group = file.create_group("posterior-mixture" if is_mixture else "posterior-draws")
-        _put(group, {"network": ("weight", network.weights), **_arrays(posterior, header)})
+        _put(file.create_group(kind), numbers)
     with replacing(path) as draft:
         draft.write_bytes(memory.getbuffer())
 
@@ -99,26 +87,12 @@ def _preview(record: Record) -> Arrays:
     return arrays
 
 
-def _arrays(posterior: Posterior, header: _Header) -> Arrays:
-    if isinstance(posterior, WeightDraws):
-        return {"draws": ("component weight", posterior.draws)}
-    return {
-        "modes": ("mode axis", posterior.tangent.modes.numbers),
-        "shift": ("coefficient", posterior.tangent.shift),
-        "basis": ("coefficient rank", posterior.basis),
-        "weights": ("component", posterior.weights),
-        "means": ("component rank", posterior.means),
-        "factors": ("component factor rank", posterior.factors),
-        **{f"noise-{i}": ("component", posterior.noise[name]) for i, name in enumerate(header.measured)},
-    }
-
-
 def _put(group: h5netcdf.Group, arrays: Arrays) -> None:
     for name, (dimensions, values) in arrays.items():
         for dimension, size in zip(dimensions.split(), values.shape, strict=True):
             if dimension not in group.dimensions:
                 group.dimensions[dimension] = size
-        group.create_variable(name, dimensions.split(), data=values, fletcher32=True)
+        group.create_variable(name, dimensions.split(), data=values, fletcher32=bool(values.size))
 
 
 def read(path: str | PathLike[str]) -> Record:
@@ -143,7 +117,8 @@ def _record(stream: io.BufferedReader) -> Record:
         if (version := int(file.attrs["format_version"])) != FORMAT_VERSION:
             raise InputError(f"it has format version {version}, and not {FORMAT_VERSION}. Upgrade pdeinfer.")
         problem, seed = Problem(**json.loads(file.attrs["problem"])), int(file.attrs["seed"])
-        header = TypeAdapter(_Header).validate_python(json.loads(file.attrs["header"]))
+        described = json.loads(file.attrs["header"])
+        header = TypeAdapter(_Header).validate_python(described)
         variables = [variable for group in file.groups.values() for variable in group.variables.values()]
         if sum(8 * np.prod(variable.shape, dtype=float) for variable in variables) > MAX_BYTES:
             raise InputError("its arrays are over the limit of 4 GiB. Fit again with fewer rows.")
@@ -151,7 +126,10 @@ def _record(stream: io.BufferedReader) -> Record:
             name: {key: v[...] for key, v in group.variables.items()} for name, group in file.groups.items()
         }
     quantities = {name: Readings(**groups[f"data-{index}"]) for index, name in enumerate(header.measured)}
-    data, posterior = Measurements(quantities, header.notes, header.warnings), _posterior(groups, header)
+    data, posterior = (
+        Measurements(quantities, header.notes, header.warnings),
+        restored(problem, described, groups),
+    )
     # Parts that do not fit together show now, and not in the middle of a prediction.
     moments(posterior, problem, problem.fields[-1], np.transpose(list(problem.domain.values())))
     return Record(
@@ -164,16 +142,4 @@ def _record(stream: io.BufferedReader) -> Record:
         header.settings,
         seed,
         header.seconds,
-    )
-
-
-def _posterior(groups: Mapping[str, Mapping[str, np.ndarray]], header: _Header) -> Posterior:
-    arrays = groups.get("posterior-draws") or groups["posterior-mixture"]
-    network = Network(header.frame, header.sizes, arrays["network"])
-    if "posterior-draws" in groups:
-        return WeightDraws(network, arrays["draws"], header.noise_units, header.known_noise)
-    tangent = Tangent(network, Modes(header.frame.axes, arrays["modes"]), arrays["shift"])
-    noise = {name: arrays[f"noise-{index}"] for index, name in enumerate(header.measured)}
-    return TangentMixture(
-        tangent, arrays["basis"], arrays["weights"], arrays["means"], arrays["factors"], noise
     )

@@ -63,7 +63,7 @@ def _label(record: Record, name: str) -> str:
 
 
 def _is_logarithmic(record: Record, index: int) -> bool:
-    axis = record.posterior.network.frame.axes[index]
+    axis = record.posterior.axes[index]
     return bool(axis.layers[0]) and 0 < 100 * axis.low < axis.high
 
 
@@ -75,7 +75,7 @@ def _scale(record: Record, index: int, side: str) -> dict[str, str]:
 
 def _ticks(record: Record, axis: int, count: int) -> np.ndarray:
     """Positions that resolve thin layers."""
-    return record.posterior.network.frame.axes[axis].position(np.linspace(0, 1, count))
+    return record.posterior.axes[axis].position(np.linspace(0, 1, count))
 
 
 def _marks(record: Record, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -150,7 +150,7 @@ def _plane(record: Record, name: str, field: Axes, doubt: Axes, cuts: Axes) -> N
 
 def _profiles(record: Record, name: str, axes: Axes, along: int, across: int) -> None:
     (places, values), names = _marks(record, name), record.problem.coordinates
-    axis, shares = record.posterior.network.frame.axes[across], np.linspace(0.1, 0.9, _CUTS)
+    axis, shares = record.posterior.axes[across], np.linspace(0.1, 0.9, _CUTS)
     stations = (
         np.quantile(places[:, across], shares, method="nearest")
         if len(values)
@@ -173,6 +173,8 @@ def _profiles(record: Record, name: str, axes: Axes, along: int, across: int) ->
 def _limits(shown: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
     """Colours for all but a sliver of the area, lest a layer too thin to see take most of them."""
     areas, finite = np.gradient(x, axis=1) * np.gradient(y, axis=0), np.isfinite(shown)
+    if not finite.any():
+        return 0, 1
     low, high = np.quantile(shown[finite], [0.005, 0.995], weights=areas[finite], method="inverted_cdf")
     whole = shown[finite].min(), shown[finite].max()
     return (low, high) if high - low < 0.8 * (whole[1] - whole[0]) else whole

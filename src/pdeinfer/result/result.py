@@ -1,12 +1,15 @@
 """What `fit`, `solve` and `load` return."""
 
+import math
 from collections.abc import Mapping
+from dataclasses import astuple, fields
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pdeinfer.errors import InputError
+from pdeinfer.inference.findings import Estimate
 from pdeinfer.measurements.points import grid_points, read_points
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
@@ -43,8 +46,18 @@ class Result(Record):
     @property
     def unknowns(self) -> pd.DataFrame:
         """A row for each unknown constant that was estimated."""
-        kinds = {"estimate": float, "sd": float, "low": float, "high": float, "identified": bool}
-        return pd.DataFrame(columns=list(kinds)).astype(kinds)
+        return _table(self.findings.unknowns)
+
+    @property
+    def derived(self) -> pd.DataFrame:
+        """The same for each definition that is made of unknowns alone."""
+        return _table(self.findings.derived)
+
+    @property
+    def correlations(self) -> pd.DataFrame:
+        """Between the unknowns, in their logarithms where they have one sign."""
+        names = list(self.findings.unknowns)
+        return pd.DataFrame(list(self.findings.correlations), names, names, dtype=float)
 
     def predict(self, points: Any = None, *, grid: Mapping[str, int] | None = None) -> pd.DataFrame:
         """Each field and definition with its 95% band, at some points or on a grid such as {"x": 200}."""
@@ -77,7 +90,9 @@ class Result(Record):
             "converged": self.converged,
             "seconds": round(self.seconds, 2),
             "observations": self.observations,
-            "unknowns": self.unknowns.to_dict("index"),
+            "unknowns": _plain(self.findings.unknowns),
+            "derived": _plain(self.findings.derived),
+            "correlations": self.correlations.to_dict(),
             "noise": self.noise,
             "physics_contradicted": self.physics_contradicted,
             "departures": [vars(departure).copy() for departure in self.findings.departures],
@@ -91,3 +106,16 @@ class Result(Record):
 
     def __repr__(self) -> str:
         return summary(self)
+
+
+def _table(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
+    kinds = {field.name: field.type for field in fields(Estimate)}
+    return pd.DataFrame(list(map(astuple, estimates.values())), list(estimates), list(kinds)).astype(kinds)
+
+
+def _plain(estimates: Mapping[str, Estimate]) -> dict[str, dict[str, Any]]:
+    """JSON has no infinity."""
+    return {
+        name: {key: value if math.isfinite(value) else None for key, value in vars(estimate).items()}
+        for name, estimate in estimates.items()
+    }

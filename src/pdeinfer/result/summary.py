@@ -6,22 +6,53 @@ from pdeinfer.errors import quoted
 from pdeinfer.result.record import Record
 
 _NOTES = 6
+_CORRELATED = 0.7
 
 
 def summary(record: Record) -> str:
     findings, data = record.findings, record.data
     lines = [] if findings.converged else ["NOT CONVERGED: do not rely on this result."]
     if findings.physics_contradicted:
-        lines.append(
-            "The data contradicts the equations. The fit follows the data, and its bands allow for that."
+        follows = " The fields follow the data, and their bands allow for that." * bool(
+            findings.moved or record.method == "prior"
         )
+        lines.append(f"The data contradicts the equations.{follows}")
     lines += [f"Warning: {warning}" for warning in (*findings.warnings, *data.warnings)]
     done = f"Fitted {len(data):,} measurement{'s' * (len(data) > 1)}" if data else "Solved"
     lines += [f"{done} in {record.seconds:.1f} s.", f"Method: {record.method}. {record.reason}"]
     lines += [f"Data: {note}." for note in data.notes[:_NOTES]]
     if len(data.notes) > _NOTES:
         lines.append(f"Data: and {len(data.notes) - _NOTES:,} more tables.")
-    return "\n".join([*lines, "", *_quantities(record), "", *_departures(record)])
+    tables = _estimates(record), _correlations(record), _quantities(record), _departures(record)
+    return "\n\n".join("\n".join(part) for part in (lines, *tables) if part)
+
+
+def _estimates(record: Record) -> list[str]:
+    findings, units, rows = (
+        record.findings,
+        record.problem.units,
+        [["unknown", "estimate", "95% interval", ""]],
+    )
+    for name, found in {**findings.unknowns, **findings.derived}.items():
+        # Two digits of the uncertainty show.
+        share = found.sd / abs(found.estimate) if found.estimate and found.identified else 1
+        digits = int(np.clip(2 - np.floor(np.log10(share + 1e-300)), 3, 10))
+        notes = ["derived"] * (name in findings.derived) + ["NOT IDENTIFIED"] * (not found.identified)
+        rows.append([
+            f"{name} [{units[name]}]" if name in units else name,
+            f"{found.estimate:.{digits}g}",
+            f"{found.low:.{digits}g} to {found.high:.{digits}g}",
+            ", ".join(notes),
+        ])  # fmt: skip
+    return _aligned(rows)
+
+
+def _correlations(record: Record) -> list[str]:
+    names, matrix = list(record.findings.unknowns), record.findings.correlations
+    pairs = [(matrix[i][j], names[j], names[i]) for i in range(len(names)) for j in range(i)]
+    strong = sorted((pair for pair in pairs if abs(pair[0]) > _CORRELATED), key=lambda pair: -abs(pair[0]))
+    listed = ", ".join(f"{a} with {b} {value:+.2f}" for value, a, b in strong[:_NOTES])
+    return [f"  Correlated: {listed}"] if strong else []
 
 
 def _quantities(record: Record) -> list[str]:
@@ -56,4 +87,4 @@ def _departures(record: Record) -> list[str]:
 
 def _aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows if len(rows) > 1]

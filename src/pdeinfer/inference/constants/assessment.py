@@ -1,0 +1,113 @@
+"""From the optimum to what is reported: the noise, the test of the equations, and the intervals."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdeinfer.inference.constants.intervals import Intervals, intervals
+from pdeinfer.inference.constants.likelihood import Likelihood
+from pdeinfer.inference.constants.misfit import examine
+from pdeinfer.inference.findings import Findings
+from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
+from pdeinfer.problem import Problem
+
+ENOUGH = 1e-3  # a promised fall in cost: a step of a thirtieth of a standard deviation
+# Model error along an unknown's own effect cannot be seen. Its standard deviation is taken to be this many
+# times the error that can. benchmarks/wrong_models.py calibrates it.
+INVISIBLE = 2.5
+TOO_NARROW = "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
+_NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is no contradiction: other solvers err as much
+_RIVAL = 3.84  # another optimum within this of the cost is inside the 95% region
+
+
+@dataclass(frozen=True)
+class Assessment:
+    best: Point  # by the likelihood that the intervals come from
+    likelihood: Likelihood
+    intervals: Intervals
+    findings: Findings
+
+
+def assess(
+    problem: Problem,
+    likelihood: Likelihood,
+    point: Point,
+    errors: Mapping[str, np.ndarray],
+    may_widen: bool,
+    linear: float,
+) -> Assessment:
+    """`errors` estimates the numerical error of each row, cautiously. See `intervals` for `linear`."""
+    misfit, (fixed, noise, lacking) = examine(likelihood, point), likelihood.with_fitted_noise(point)
+    numerical = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
+    contradicted = misfit.is_significant and misfit.size > max(2 * numerical, _NEGLIGIBLE)
+    variance = 1 + movement(fixed, point, errors)[1] ** 2
+    if misfit.is_significant and (may_widen or not contradicted):
+        variance += (INVISIBLE if contradicted else 1) ** 2 * misfit.visible + max(misfit.scatter - 1, 0)
+    fixed = replace(fixed, widening=math.sqrt(variance))
+
+    best = fixed.point(point.z, point.state) or point
+    for _ in range(3):
+        best = minimise(fixed, best, fixed.box, 10 * ENOUGH, 10)
+        found = intervals(problem, fixed.transform, fixed, best, linear)
+        # Walking along a profile can lead over a ridge, to a better optimum.
+        lowest = min(
+            (p for profile in found.profiles for _, p in profile.trace), key=lambda p: p.cost, default=best
+        )
+        if lowest.cost > best.cost - 0.3:
+            break
+        best = lowest
+
+    warnings = [
+        f"There are too few rows to estimate the noise of {name}. Give it as noise in [[data]]."
+        for name in lacking
+    ]
+    if contradicted and not may_widen:
+        warnings.append(TOO_NARROW)
+    is_settled = gauss_newton(best, fixed.box, 1.0)[1] < 0.5
+    if not is_settled:
+        warnings.append("The search for the unknowns did not settle. Give closer guesses, or tighter bounds.")
+    findings = Findings(
+        converged=is_settled,
+        physics_contradicted=bool(contradicted),
+        noise=noise,
+        warnings=(*found.sentences, *warnings),
+        unknowns=found.unknowns,
+        derived=found.derived,
+        correlations=found.correlations,
+    )
+    return Assessment(best, fixed, found, findings)
+
+
+def movement(
+    likelihood: Likelihood, point: Point, errors: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, float]:
+    """How far errors in the predictions move the estimate: in its coordinates, and in sds."""
+    priors = likelihood.transform.priors(point.z)
+    priors[:, -1] = 0
+    parts = [priors]
+    for name, error in errors.items():
+        table, sds = likelihood.whitened(name, point.z, point.state)
+        table[:, -1] = error / sds
+        parts.append(table)
+    step, promise = gauss_newton(Point(point.z, 0, np.vstack(parts)), likelihood.box, 1.0)
+    return step, math.sqrt(max(promise, 0))
+
+
+def rivals(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
+    """A warning if the search met another optimum that is as good, outside the intervals."""
+    transform, unknowns = assessment.likelihood.transform, assessment.intervals.unknowns
+    least = min(point.cost for point in optima)
+    for point in (point for point in optima if point.cost < least + _RIVAL):
+        values = transform.values(point.z)
+        is_far = np.abs(point.z - assessment.best.z).max(initial=0) > 0.05
+        if is_far and any(
+            not 1.5 * e.low - e.estimate / 2 <= values[n] <= 1.5 * e.high - e.estimate / 2
+            for n, e in unknowns.items()
+        ):
+            listed = ", ".join(f"{name} = {value:.4g}" for name, value in values.items())
+            return [
+                f"{listed} fits the data as well. The intervals leave that out: use bounds to choose one."
+            ]
+    return []

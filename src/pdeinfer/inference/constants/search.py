@@ -1,0 +1,140 @@
+"""Find the best values from a guess that may be ten decades off: descend, and scan while the fit is poor."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pdeinfer.inference.constants.likelihood import Likelihood, selected
+from pdeinfer.inference.constants.misfit import examine
+from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
+
+_DECADE = math.log(10)
+_ENOUGH = 0.01
+_BETTER = 1.0  # a later optimum must gain this much, so that of equals the one near the guess stays
+_EFFORTS = (0.0, 3.0, 8.0, 40.0)  # by how poor the fit is
+_SPREADS = (1.0, 3.0, 0.4, 10.5, 2.0, 6.0)  # of random trials, in decades
+
+
+class Search:
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        time: int | None,
+        rng: np.random.Generator,
+        report: Callable[[str], None],
+    ) -> None:
+        self.likelihood, self._time, self._rng, self._report = likelihood, time, rng, report
+        self._transform, self._limit = likelihood.transform, math.inf
+        self.best: Point | None = None
+        self.optima: list[Point] = []
+
+    def run(self) -> None:
+        """`best` stays None if no values that were tried have a solution."""
+        self._limit = math.inf
+        self._descend(self.likelihood(self._transform.start))
+        model, rounds = self.likelihood.model, self._rounds()
+        started, first = model.spent, max(model.spent / 2, 1)
+        while len(self._transform) and (poorness := self._poorness()):
+            self._limit = started + _EFFORTS[poorness] * first**0.5
+            if model.spent > self._limit or not next(rounds, False):
+                break
+            self._report("Scanning for a better fit")
+
+    def _poorness(self) -> int:
+        """0 if the fit leaves only noise, and up to 3 if it misses the data altogether."""
+        if self.best is None:
+            return 3
+        likelihood, best = self.likelihood, self.best
+        unexplained, misfit = likelihood.unexplained(best), examine(likelihood, best)
+        is_flat = np.linalg.norm(best.rows[:, :-1], axis=0).min() < 1
+        is_many = len(likelihood.data) > 100 * len(best.z)
+        if misfit.is_significant and misfit.size > 0.01:
+            return 3 if misfit.size > 0.15 else 2 if misfit.size > 0.04 or is_flat else 1
+        if unexplained > 0.02 and not is_many:
+            return 3 if unexplained > 0.5 else 1
+        return int(is_flat)
+
+    def _rounds(self) -> Iterator[bool]:
+        """Scans of ever more kinds. Each one ends with descents from its most promising points."""
+        start, count, is_new = self._transform.start, len(self._transform), True
+        for turn, spread in enumerate(_SPREADS * 3):
+            before = self.best
+            if is_new:
+                for index in range(count):
+                    self._follow(list(self._along(index)))
+                    if not self._poorness():
+                        break
+                yield True
+                if self._time is not None:
+                    self._lengthen(self.best.z if self.best and turn else start)
+                    yield True
+            centre = self.best.z if self.best and spread < 3 else start
+            shifts = self._rng.uniform(-1, 1, (min(16 * count, 64), count)) * spread * _DECADE
+            self._follow([point for shift in shifts if (point := self._try(centre + shift))])
+            is_new = self.best is not before
+            yield True
+
+    def _along(self, index: int) -> Iterator[Point]:
+        """One unknown across its decades, outward from the best point until solutions keep failing."""
+        transform, centre = self._transform, self.best.z if self.best else self._transform.start
+        offsets = np.array([0.3, 0.6, 1, 1.5, *range(2, 15)]) * _DECADE
+        if transform.signs[index]:
+            lines = [centre[index] + offsets, centre[index] - offsets]
+        else:
+            size = abs(math.sinh(centre[index])) or 1.0
+            lines = [np.arcsinh(sign * size * np.exp(way * offsets)) for sign in (1, -1) for way in (1, -1)]
+        for line in lines:
+            failures, has_worked, flats = 0, self.best is not None, 0
+            for at in dict.fromkeys(np.clip(line, transform.low[index], transform.high[index])):
+                point = self._try(np.where(np.arange(len(centre)) == index, at, centre))
+                failures, has_worked = (0, True) if point else (failures + has_worked, has_worked)
+                if point:
+                    # Once an unknown has mattered and ceased to, further decades change nothing.
+                    matters = np.linalg.norm(point.rows[:, index]) > 0.03
+                    flats = 1 if matters else flats + (flats > 0)
+                    yield point
+                if failures > 1 or flats > 2:
+                    break
+
+    def _lengthen(self, z: np.ndarray) -> None:
+        """Fit the early data first. An error in a frequency has not yet put them out of phase."""
+        likelihood = self.likelihood
+        times = np.concatenate([rows.points[:, self._time] for rows in likelihood.data.quantities.values()])
+        for end in np.unique(np.quantile(times, [0.04, 0.08, 0.15, 0.25, 0.4, 0.65])):
+            data = selected(likelihood.data, lambda rows, end=end: rows.points[:, self._time] <= end)  # type: ignore[misc]
+            early = replace(likelihood, data=data, noise=likelihood.scales, widening=0.03)
+            if len(data) > 2 * len(z) and likelihood.model.spent < self._limit and (point := early(z)):
+                z = minimise(early, point, early.box, 1.0, 12).z
+        self._descend(self._try(z))
+
+    def _follow(self, points: list[Point]) -> None:
+        """A point of the right shape and the wrong size has a high cost, but promises a low one."""
+        box, count = self.likelihood.box, len(self.likelihood.data)
+
+        def prospect(point: Point) -> float:
+            jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
+            felt = jacobian[:, np.linalg.norm(jacobian, axis=0) > 1e-3]
+            left = residual - felt @ np.linalg.lstsq(felt, residual, 1e-6)[0]
+            return float(left @ left / (residual @ residual + 1e-300))
+
+        def reachable(point: Point) -> float:
+            total = np.sum(point.rows[:, -1] ** 2) + 1e-300
+            return point.cost - min(gauss_newton(point, box, 0.5)[1], 0.9 * total, 2 * count)
+
+        chosen = [*sorted(points, key=reachable)[:2], *sorted(points, key=prospect)[:1]]
+        for point in dict.fromkeys(chosen):
+            self._descend(point)
+
+    def _try(self, z: np.ndarray) -> Point | None:
+        is_over = self.likelihood.model.spent > self._limit
+        return None if is_over else self.likelihood(self._transform.clip(z))
+
+    def _descend(self, point: Point | None) -> None:
+        if point is None:
+            return
+        point = minimise(self._try, point, self.likelihood.box, _ENOUGH, 40 if self.best else 80)
+        self.optima.append(replace(point, state=None))
+        if self.best is None or point.cost < self.best.cost - _BETTER:
+            self.best = point

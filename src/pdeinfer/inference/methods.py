@@ -1,0 +1,135 @@
+"""The methods, and how `auto` chooses among them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdeinfer.inference import forcing_prior, network_methods, solver_method
+from pdeinfer.inference.constants.assessment import TOO_NARROW
+from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.linearisation import Stance, levelled_fields
+from pdeinfer.inference.posterior import Posterior
+from pdeinfer.inference.solver_model import SolverModel
+from pdeinfer.inference.summarise import summarise
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.belief import Belief
+from pdeinfer.network.training import BUDGET, Effort
+from pdeinfer.problem import Problem
+from pdeinfer.problem.completeness import is_complete
+from pdeinfer.problem.structure import floating_fields
+from pdeinfer.solver.plan import NotApplicable
+
+_WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."
+_MOST_FOR_MODEL_ERROR = 3  # coordinates. With more, a network would take far longer than the fit.
+
+
+@dataclass(frozen=True)
+class Outcome:
+    posterior: Posterior
+    findings: Findings
+    method: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """With no data, the physics is solved alone."""
+
+    problem: Problem
+    data: Measurements
+    method: str
+    rng: np.random.Generator
+    effort: Effort
+
+    def outcome(self) -> Outcome:
+        if not self.data:
+            return self._choose(self._solve_by_solver, self._solve_by_network)
+        if self.method == "prior" or (self.method == "auto" and not self.problem.unknowns):
+            return self._fit_by_prior()
+        return self._choose(self._fit_by_solver, self._fit_by_network)
+
+    def _choose(self, by_solver: Callable[[str], Outcome], by_network: Callable[[str], Outcome]) -> Outcome:
+        reason = "A network represents the fields"
+        if self.method == "pinn":
+            return by_network(f"{reason}.")
+        try:
+            first = by_solver(
+                f"{_discretisation(self.problem)} represent the fields, as the problem is complete."
+            )
+        except NotApplicable as error:
+            if self.method == "solver":
+                raise
+            return by_network(f"{reason}, since the solver does not apply: {error.reason}.")
+        if first.findings.converged or self.method == "solver":
+            return first
+        second = by_network(f"{reason}, since the solver did not converge.")
+        return second if second.findings.converged else first
+
+    def _solve_by_solver(self, reason: str) -> Outcome:
+        return Outcome(*solver_method.solve(self.problem, self.effort.report), "solver", reason)
+
+    def _solve_by_network(self, reason: str) -> Outcome:
+        last, findings = forcing_prior.infer(self.problem, self.data, self.rng, self.effort)
+        return Outcome(summarise(last, self.rng), findings, "pinn", reason)
+
+    def _fit_by_solver(self, reason: str) -> Outcome:
+        posterior, findings, belief = solver_method.fit(
+            self.problem, self.data, self.method == "auto", self.rng, self.effort.report
+        )
+        return self._with_model_error(Outcome(posterior, findings, "solver", reason), belief)
+
+    def _fit_by_network(self, reason: str) -> Outcome:
+        data, rng, effort, is_auto = self.data, self.rng, self.effort, self.method == "auto"
+        problem, network = network_methods.first_fit(self.problem, data, rng, effort)
+        if is_complete(problem) and not levelled_fields(problem, data) & set(floating_fields(problem)):
+            posterior, findings, belief = network_methods.reduced(
+                problem, network, data, is_auto, rng, effort
+            )
+            return self._with_model_error(Outcome(posterior, findings, "pinn", reason), belief)
+        last, findings = network_methods.updated(problem, network, data, False, rng, effort)
+        if findings.physics_contradicted and is_auto:
+            (last, findings), reason = network_methods.doubted(last, network, rng, effort), reason + _WIDENED
+        elif findings.physics_contradicted:
+            findings = replace(findings, warnings=(*findings.warnings, TOO_NARROW))
+        return Outcome(summarise(last, rng), findings, "pinn", reason)
+
+    def _fit_by_prior(self) -> Outcome:
+        problem, data, rng, effort = self.problem, self.data, self.rng, self.effort
+        reason = "The equations are a belief that the data may correct"
+        reason += ", which suits a problem with no unknowns." if self.method == "auto" else "."
+        if not problem.unknowns:
+            last, findings = forcing_prior.infer(problem, data, rng, effort)
+            return Outcome(summarise(last, rng), findings, "prior", reason)
+        try:
+            found = solver_method.search(SolverModel(problem, effort.report), data, rng, effort.report)
+            start = found.best and (problem.at(found.likelihood.transform.values(found.best.z)), None)
+        except NotApplicable:
+            start = None
+        problem, network = start or network_methods.first_fit(problem, data, rng, effort)
+        last, findings = network_methods.updated(
+            problem, None if is_complete(problem) else network, data, True, rng, effort
+        )
+        return Outcome(summarise(last, rng), findings, "prior", reason)
+
+    def _with_model_error(self, outcome: Outcome, belief: Belief) -> Outcome:
+        """Where the data contradicts the equations, the fields follow it by the forcing prior."""
+        findings, problem, effort = outcome.findings, self.problem, self.effort
+        if not (self.method == "auto" and findings.physics_contradicted and findings.converged):
+            return outcome
+        outcome, last = replace(outcome, reason=outcome.reason + _WIDENED), None
+        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR:
+            effort.spent = min(effort.spent, BUDGET / 4)
+            fitted, stance = problem.at(belief.transform.values(belief.mean)), Stance(True, lambda _: belief)
+            last, fields = forcing_prior.infer(fitted, self.data, self.rng, effort, stance)
+        if last is None or not fields.converged:
+            warning = "The fields are those of the equations as written. Their bands may be too narrow."
+            return replace(outcome, findings=replace(findings, warnings=(*findings.warnings, warning)))
+        kept = {name: getattr(fields, name) for name in ("noise", "departures", "moved", "uncertainty")}
+        return replace(outcome, posterior=summarise(last, self.rng), findings=replace(findings, **kept))
+
+
+def _discretisation(problem: Problem) -> str:
+    is_bounded = any(name != "t" and name not in problem.periodic for name in problem.coordinates)
+    kinds = ["Finite elements"] * is_bounded + ["Fourier modes"] * bool(problem.periodic)
+    return " and ".join(kinds) or "Implicit steps in time"

@@ -1,0 +1,185 @@
+"""Unknowns with a network: the method `pinn`, and the forcing prior with unknowns."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pdeinfer.errors import InputError
+from pdeinfer.inference import forcing_prior
+from pdeinfer.inference.constants.assessment import ENOUGH, assess
+from pdeinfer.inference.constants.intervals import BROAD, Curvature, intervals
+from pdeinfer.inference.constants.likelihood import Z95, Likelihood, Prediction, data_scales, thinned
+from pdeinfer.inference.constants.misfit import examine
+from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.linearisation import Linearisation, Stance
+from pdeinfer.inference.network_model import NetworkModel
+from pdeinfer.inference.posterior import TangentMixture
+from pdeinfer.inference.summarise import summarise
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.balance import felt
+from pdeinfer.network.belief import Belief
+from pdeinfer.network.joint import train_jointly
+from pdeinfer.network.network import Network
+from pdeinfer.network.rows import Rows
+from pdeinfer.network.scaling import first_frame
+from pdeinfer.network.training import Effort
+from pdeinfer.optimize.trust_region import Point, minimise
+from pdeinfer.problem import Problem
+from pdeinfer.problem.transform import Transform
+
+_TRAINING_ROWS = 1200  # of each quantity, for each coordinate beyond the first
+_NEARLY_GAUSSIAN = 0.3  # a half-width in the coordinates. A profile costs seconds for each point.
+_UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
+
+
+def first_fit(
+    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
+) -> tuple[Problem, Network]:
+    """Values and a network that fit data and physics roughly. After a poor fit, other starts are tried."""
+    transform, scales = Transform(problem.unknowns), data_scales(data)
+    some = thinned(
+        data,
+        _TRAINING_ROWS * max(len(problem.coordinates) - 1, 1) // math.isqrt(len(data.quantities) + 1),
+        rng,
+    )
+    rows = []
+    for name, readings in some.quantities.items():
+        trust = np.nan_to_num(
+            np.nanmedian([*readings.sd, scales[name]]) / (readings.sd + 1e-6 * scales[name]), nan=1
+        )
+        weights = np.clip(trust, 0, 3) / scales[name] / math.sqrt(len(some))
+        rows.append(Rows([problem.quantities[name]], readings.points, weights[None], readings.values[None]))
+
+    problem = problem.at(transform.values(transform.start))
+    for share in (0.03, 0.03):
+        frame = first_frame(problem, {}, data.values, rng)
+        problem = problem.at(transform.values(felt(problem, transform, frame, rng, share)))
+    centre, found = felt(problem, transform, frame, rng, 0.9), []
+    for z in (transform.of(problem.values), centre, centre + 3, centre - 3):
+        start = problem.at(transform.values(transform.clip(z)))
+        training, fitted = train_jointly(start, transform, rows, data.values, rng, effort)
+        network, z = training.network, transform.of(fitted.values)
+        values = {
+            n: network.evaluate([fitted.quantities[n]], r.points)[0] for n, r in some.quantities.items()
+        }
+        likelihood = Likelihood(
+            NetworkModel(problem, transform, network, rng, effort), some, transform, scales
+        )
+        point = likelihood.point(
+            z, Prediction(values, {n: np.zeros((len(v), len(z))) for n, v in values.items()}, None)
+        )
+        misfit = examine(likelihood, point) if point else None
+        badness = math.inf if misfit is None else training.error + misfit.size * misfit.is_significant
+        found.append((badness, fitted, network))
+        if badness < 0.05 or effort.spent > 30 or not len(z):
+            break
+    return min(found, key=lambda entry: entry[0])[1:]
+
+
+def reduced(
+    problem: Problem,
+    network: Network,
+    data: Measurements,
+    may_widen: bool,
+    rng: np.random.Generator,
+    effort: Effort,
+) -> tuple[TangentMixture, Findings, Belief]:
+    """Where the physics has one solution: the network fits it alone, and only the unknowns fit the data."""
+    transform = Transform(problem.unknowns, problem.values)
+    model = NetworkModel(problem, transform, network, rng, effort)
+    likelihood = Likelihood(model, data, transform, data_scales(data))
+    point = likelihood(transform.of(problem.values))
+    if point is None:
+        raise InputError(
+            "a measured definition has no value for the fields that were found. Give closer guesses."
+        )
+    point = minimise(likelihood, point, likelihood.box, 10 * ENOUGH, 20)
+    assessment = assess(problem, likelihood, point, point.state.fields.errors, may_widen, _NEARLY_GAUSSIAN)
+    best, found = assessment.best, assessment.findings
+    belief = Belief(transform, best.z, Curvature(best).factor)
+    last = Linearisation(best.state.fields.response.believing(belief), Measurements(), {}, Stance(False), rng)
+    physics = forcing_prior.describe(last, last, 0, rng)
+    posterior = summarise(last, rng)
+    noise = {name: np.full(len(posterior.weights), sd) for name, sd in found.noise.items()}
+    findings = replace(
+        found,
+        converged=found.converged and physics.converged,
+        uncertainty=physics.uncertainty,
+        warnings=(*found.warnings, *physics.warnings),
+    )
+    return replace(posterior, noise=noise), findings, belief
+
+
+def updated(
+    problem: Problem,
+    network: Network | None,
+    data: Measurements,
+    doubt: bool,
+    rng: np.random.Generator,
+    effort: Effort,
+) -> tuple[Linearisation, Findings]:
+    """The joint posterior of the unknowns with what the physics leaves open and, with `doubt`, gets wrong."""
+    transform = Transform(problem.unknowns, problem.values)
+    stance = Stance(doubt, lambda at: Belief.broad(transform, transform.of(at.values), BROAD))
+    last, findings = forcing_prior.infer(problem, data, rng, effort, stance, network)
+    return last, with_unknowns(findings, last, *gaussian(last))
+
+
+def doubted(
+    held: Linearisation, network: Network, rng: np.random.Generator, effort: Effort
+) -> tuple[Linearisation, Findings]:
+    """The same estimates, with intervals that also span the posterior in which the physics may be wrong.
+
+    What the physics leaves open absorbs most of a misfit, so the residuals would understate it.
+    """
+    last, findings = forcing_prior.infer(
+        held.problem, held.data, rng, effort, replace(held.stance, doubt=True), network
+    )
+    (mean, covariance), (other, spread) = gaussian(held), gaussian(last)
+    covariance = covariance + spread + np.outer(other - mean, other - mean)
+    return last, with_unknowns(replace(findings, physics_contradicted=True), last, mean, covariance)
+
+
+def gaussian(last: Linearisation) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the unknowns' coordinates, and a covariance that has their 95% intervals."""
+    response = last.response
+    mean, draws = (
+        response.coordinates(last.mean),
+        last.deviations[..., response.unknowns] @ response.belief.factor,
+    )
+    draws = draws.reshape(last.deviations.shape[0] * last.deviations.shape[1], -1)
+    # Not knowing the noise or the size of the forcing makes the tails heavy.
+    stretch = np.maximum(np.quantile(np.abs(draws), 0.95, axis=0) / (Z95 * draws.std(axis=0)), 1).max(
+        initial=1
+    )
+    return mean, stretch**2 * draws.T @ draws / len(draws)
+
+
+def with_unknowns(
+    findings: Findings, last: Linearisation, mean: np.ndarray, covariance: np.ndarray
+) -> Findings:
+    """The intervals of a Gaussian, without the limit that the broad belief put on its width."""
+    transform = last.response.belief.transform
+    variances, axes = np.linalg.eigh(covariance)
+    root = (axes * (variances < _UNMOVED * BROAD**2) / np.sqrt(np.maximum(variances, 1e-24))).T
+    # Sampling leaves a flat direction slightly tilted, which would seem to drag in unknowns that it does not.
+    flat = axes[:, variances >= _UNMOVED * BROAD**2]
+    if flat.size:
+        flat = np.linalg.qr(np.where(np.linalg.norm(flat, axis=1, keepdims=True) > 0.05, flat, 0))[0]
+        root -= root @ flat @ flat.T
+
+    def surrogate(z: np.ndarray) -> Point:
+        residual = root @ (z - mean)
+        return Point(z, float(residual @ residual), np.column_stack([root, residual]))
+
+    box = transform.low, transform.high
+    best = minimise(surrogate, surrogate(transform.clip(mean)), box, ENOUGH)
+    found = intervals(last.problem, transform, surrogate, best, 0.05)
+    return replace(
+        findings,
+        unknowns=found.unknowns,
+        derived=found.derived,
+        correlations=found.correlations,
+        warnings=(*found.sentences, *findings.warnings),
+    )

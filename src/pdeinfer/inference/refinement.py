@@ -1,0 +1,98 @@
+"""Tighten the solver's tolerance, and judge each grid by its difference from the next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdeinfer.inference.constants.assessment import ENOUGH, movement
+from pdeinfer.inference.constants.likelihood import Likelihood
+from pdeinfer.inference.findings import rms
+from pdeinfer.inference.solver_model import SolverModel
+from pdeinfer.optimize.trust_region import Point, minimise
+from pdeinfer.problem import Problem
+from pdeinfer.solver.solution import Solution
+
+_SHARE_OF_SD = 0.1
+_SHARE_OF_VALUE = 1e-5
+_AIM = 1e-5  # for a solution without data, as a share of the fields' ranges. It loosens as the work grows.
+_FINEST = 1e-8
+_UNRESOLVED = 1e-2
+_CHEAP = 0.5  # work for one solution, below which the tolerance falls in long strides
+COSTLY = 15.0  # and above which it falls no further
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    errors: dict[str, float]  # of each quantity, as a root mean square
+    share: float  # the largest of a field, over its range
+
+    @classmethod
+    def of(cls, problem: Problem, model: SolverModel, fine: Solution, coarse: Solution | None) -> "Accuracy":
+        """The coarse solution's error stands for the fine one's, but two may share a mesh and its error."""
+        points, formulas = anywhere(problem, 1024), problem.quantities.values()
+        values = fine.evaluate(formulas, points)
+        changes = rms(values - coarse.evaluate(formulas, points)) if coarse else np.zeros(len(values))
+        shares = np.delete(changes[: len(problem.fields)] / fine.sizes[-1], fine.space.plan.multipliers)
+        spreads = np.hypot(rms(values - np.nanmedian(values, axis=1, keepdims=True)), 1e-5 * rms(values))
+        errors = np.hypot(changes, model.error * spreads * (0.1 if coarse else 1))
+        return cls(
+            dict(zip(problem.quantities, errors.tolist(), strict=True)), max(shares.max(), model.error)
+        )
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        warning = (
+            "The solver could not resolve the solution within its limits of size. Look for a shock or a "
+            "singularity that a little diffusion would smooth, shorten the domain, or try --method pinn."
+        )
+        return (warning,) if self.share > _UNRESOLVED else ()
+
+
+def anywhere(problem: Problem, count: int) -> np.ndarray:
+    low, high = np.transpose(list(problem.domain.values()))
+    return np.random.default_rng(0).uniform(low, high, (count, len(low)))
+
+
+def refine_solution(problem: Problem, model: SolverModel, solution: Solution) -> tuple[Solution, Accuracy]:
+    accuracy = Accuracy.of(problem, model, solution, None)
+    while accuracy.share > _AIM * np.clip(model.cost / 0.05, 1, 10) ** 2 and (tolerance := _tighten(model)):
+        if (finer := model.solve(problem.values)) is None:
+            model.tolerance = tolerance
+            break
+        solution, accuracy = finer, Accuracy.of(problem, model, finer, solution)
+    return solution, accuracy
+
+
+def refine_fit(
+    problem: Problem, model: SolverModel, likelihood: Likelihood, point: Point
+) -> tuple[Point, dict[str, np.ndarray], Accuracy]:
+    """The optimum on a grid whose error hardly moves it, and each row's change from the grid before."""
+    transform = likelihood.transform
+    errors = {
+        name: np.full(len(v), model.error * likelihood.scales[name]) for name, v in point.state.values.items()
+    }
+    accuracy = Accuracy.of(problem.at(transform.values(point.z)), model, point.state.fields, None)
+    while tolerance := _tighten(model):
+        if (finer := likelihood(point.z)) is None:
+            model.tolerance = tolerance
+            break
+        errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
+        fitted = problem.at(transform.values(point.z))
+        accuracy = Accuracy.of(fitted, model, finer.state.fields, point.state.fields)
+        step, sds = movement(likelihood, finer, errors)
+        is_minute = np.abs(step * transform.slopes(point.z)) < _SHARE_OF_VALUE * np.abs(
+            transform.array(point.z)
+        )
+        point = minimise(likelihood, finer, likelihood.box, ENOUGH, 20)
+        if (sds < _SHARE_OF_SD or is_minute.all()) and accuracy.share < _UNRESOLVED / 3:
+            break
+    return point, errors, accuracy
+
+
+def _tighten(model: SolverModel) -> float | None:
+    """The tolerance as it was, or None if it can fall no further."""
+    before = model.tolerance
+    if before <= _FINEST or not model.cost < COSTLY or model.error > 3 * before:
+        return None
+    model.tolerance = max(before / (30 if model.cost < _CHEAP else 8), _FINEST)
+    return before

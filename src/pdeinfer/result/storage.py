@@ -1,0 +1,132 @@
+"""Each kind of posterior as JSON and arrays, and back."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from pdeinfer.errors import InputError
+from pdeinfer.inference.posterior import Posterior, TangentMixture, WeightDraws
+from pdeinfer.inference.solution_mixture import SolutionMixture
+from pdeinfer.network.frame import Frame
+from pdeinfer.network.modes import Modes
+from pdeinfer.network.network import Network
+from pdeinfer.network.tangent import Tangent
+from pdeinfer.optimize import one_thread
+from pdeinfer.problem import Problem
+from pdeinfer.solver.solution import Solution
+from pdeinfer.solver.solver import Solver
+from pdeinfer.solver.space import Space
+
+MOST_STORED = 2e7  # numbers in a solution. One with more is solved again when the file is opened.
+
+Arrays = Mapping[str, tuple[str, np.ndarray]]  # for each variable, its dimensions and its values
+Groups = Mapping[str, Mapping[str, np.ndarray]]
+
+
+def stored(posterior: Posterior, measured: tuple[str, ...]) -> tuple[str, dict[str, Any], Arrays]:
+    """The name of its group, its part of the header, and its arrays."""
+    if isinstance(posterior, SolutionMixture):
+        return "posterior-solutions", *_solutions(posterior)
+    assert isinstance(posterior, TangentMixture | WeightDraws)
+    network = posterior.network
+    described = {"frame": TypeAdapter(Frame).dump_python(network.frame), "sizes": network.sizes}
+    arrays = {"network": ("weight", network.weights)}
+    if isinstance(posterior, WeightDraws):
+        described |= {"noise_units": dict(posterior.noise_units), "known_noise": dict(posterior.known_noise)}
+        return "posterior-draws", described, arrays | {"draws": ("component weight", posterior.draws)}
+    arrays |= {
+        "modes": ("mode axis", posterior.tangent.modes.numbers),
+        "shift": ("coefficient", posterior.tangent.shift),
+        "basis": ("coefficient rank", posterior.basis),
+        "weights": ("component", posterior.weights),
+        "means": ("component rank", posterior.means),
+        "factors": ("component factor rank", posterior.factors),
+        **{f"noise-{i}": ("component", posterior.noise[name]) for i, name in enumerate(measured)},
+    }
+    if posterior.values:
+        arrays["unknowns"] = "unknown", np.array(list(posterior.values.values()))
+        arrays["unknowns-basis"] = "unknown rank", posterior.of_unknowns
+    return "posterior-mixture", described, arrays
+
+
+def restored(problem: Problem, described: Mapping[str, Any], groups: Groups) -> Posterior:
+    if "posterior-solutions" in groups:
+        return _solution_mixture(problem, described, groups["posterior-solutions"])
+    arrays = groups.get("posterior-draws") or groups["posterior-mixture"]
+    frame = TypeAdapter(Frame).validate_python(described["frame"])
+    network = Network(frame, tuple(described["sizes"]), arrays["network"])
+    if "posterior-draws" in groups:
+        return WeightDraws(network, arrays["draws"], described["noise_units"], described["known_noise"])
+    return TangentMixture(
+        Tangent(network, Modes(frame.axes, arrays["modes"]), arrays["shift"]),
+        arrays["basis"],
+        arrays["weights"],
+        arrays["means"],
+        arrays["factors"],
+        {name: arrays[f"noise-{index}"] for index, name in enumerate(described["measured"])},
+        dict(zip(problem.unknowns, arrays.get("unknowns", ()), strict=True)),
+        arrays.get("unknowns-basis", np.empty((0, 0))),
+    )
+
+
+def _solutions(posterior: SolutionMixture) -> tuple[dict[str, Any], Arrays]:
+    arrays, solutions = {"weights": ("component", posterior.weights)}, []
+    for k, solution in enumerate(posterior.solutions):
+        solutions.append({
+            "values": posterior.values[k].tolist(),
+            "factor": posterior.factors[k].tolist(),
+            "mesh": [np.asarray(line).tolist() for line in solution.space.mesh],
+            "levels": [[field, level.tolist()] for field, level in solution.levels.items()],
+        })  # fmt: skip
+        if len(solution.steps) == 1 or len(solution.steps) * solution.steps[0].size <= MOST_STORED:
+            arrays[f"times-{k}"] = f"time-{k}", solution.times
+            arrays[f"steps-{k}"] = f"step-{k} column node coefficient-{k}", np.array(solution.steps)
+    errors, noise = dict(posterior.errors), dict(posterior.noise)
+    return {
+        "solutions": solutions,
+        "tolerance": posterior.tolerance,
+        "errors": errors,
+        "noise": noise,
+    }, arrays
+
+
+def _solution_mixture(
+    problem: Problem, described: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
+) -> SolutionMixture:
+    entries, solver, solutions = described["solutions"], Solver(problem), []
+    for k, entry in enumerate(entries):
+        solver.mesh = tuple(
+            np.array(line, float) if isinstance(line, list) else int(line) for line in entry["mesh"]
+        )
+        if solver.within_limits(solver.mesh) is not solver.mesh:
+            raise InputError("its mesh is over the solver's limits. Fit again.")
+        if f"steps-{k}" in arrays:
+            space = Space(problem, solver.plan, solver.mesh)
+            solution = Solution(
+                space, tuple(solver.names), arrays[f"times-{k}"], list(arrays[f"steps-{k}"]), []
+            )
+        else:
+            with one_thread():
+                found = solver.on_mesh(
+                    dict(zip(problem.unknowns, entry["values"], strict=True)), described["tolerance"]
+                )
+            if found is None or not solver.is_whole(found):
+                raise InputError("its equations could not be solved again. Fit again.")
+            solution = found
+        solutions.append(
+            replace(solution, levels={field: np.array(level) for field, level in entry["levels"]})
+        )
+    shape = len(entries), len(problem.unknowns)
+    return SolutionMixture(
+        problem,
+        solutions,
+        described["tolerance"],
+        np.reshape([entry["values"] for entry in entries], shape),
+        arrays["weights"],
+        np.reshape([entry["factor"] for entry in entries], (*shape, shape[1])),
+        described["errors"],
+        described["noise"],
+    )

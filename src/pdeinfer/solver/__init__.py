@@ -1,0 +1,1 @@
+"""Fields by Galerkin discretisation: bases, time stepping, sensitivities and error control."""

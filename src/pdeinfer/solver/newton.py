@@ -1,0 +1,132 @@
+"""Newton's method for one step or a steady state, and the exact slopes of its solution by the unknowns."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, gmres
+
+from pdeinfer.problem import Problem
+from pdeinfer.solver.jacobian import Assembler, Inverse
+from pdeinfer.solver.radau import Step
+from pdeinfer.solver.sizes import Sizes
+from pdeinfer.solver.space import Space
+from pdeinfer.solver.system import System
+
+_MOST_ITERATIONS = 7
+_MOST_DAMPED = 60
+_SHORTEST = 1e-4  # share of a damped step
+_IMBALANCE = 0.05
+_KRYLOV = 30
+_STALE = 6  # GMRES iterations after which a preconditioner is built again
+
+
+@dataclass
+class Work:
+    """Counted from sizes and not from a clock, so that the answer does not depend on the machine.
+
+    One unit is about a second.
+    """
+
+    spent: float = 0.0
+    limit: float = math.inf
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.spent > self.limit
+
+
+class Newton:
+    def __init__(
+        self, problem: Problem, assembler: Assembler, space: Space, tolerance: float, work: Work
+    ) -> None:
+        self.problem, self.space, self.tolerance, self.work = problem, space, tolerance, work
+        self.sizes = Sizes(problem, space)
+        self.watched = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
+        self._assembler, self._length, self._is_stale = assembler, math.nan, True
+        self._is_linear = all(relation.formula.is_linear for relation in problem.relations)
+        self._slots = sum(len(relation.formula.slots) for relation in problem.relations)
+        self._nodes = math.prod(map(len, space.interior.nodes))
+        self._inverse: Inverse
+
+    def converge(self, step: Step, rises: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
+        """The rises that solve the step, or None. Damping serves where no shorter step can be tried."""
+        system, last, share = self._system(step, rises), math.inf, 1.0
+        self.sizes.couple(system)
+        for _ in range(_MOST_DAMPED if is_damped else _MOST_ITERATIONS):
+            self._refresh(system)
+            start = step.histories[0][0] + rises
+            first = self._inverse(-system.residual()[None])[0]
+            sizes = self.sizes.including(np.vstack([start, start + first]))
+            update = self._improved(system, first, sizes, 0.3 * self.tolerance if self._is_linear else 0.02)
+            size = self._norm(update, sizes)
+            if size < self.tolerance or (self._is_linear and self._assembler.is_exact and size < math.inf):
+                return rises + update
+            if not size < (math.inf if is_damped else 2 * last) or self.work.is_exhausted:
+                return None
+            # Deuflhard's test: the next update, with the same matrix, must be shorter.
+            share, before = min(4 * share, 1.0), self._norm(first, sizes)
+            while True:
+                system = self._system(step, rises + share * update)
+                if not is_damped or self._norm(self._inverse(system.residual()[None]), sizes) < before * (
+                    1 - share / 4
+                ):
+                    break
+                if (share := share / 3) < _SHORTEST:
+                    return None
+            rises, last = rises + share * update, size
+        return None
+
+    def is_consistent(self, step: Step, rises: np.ndarray) -> bool:
+        return not self.space.plan.floating or self._system(step, rises).imbalance() < _IMBALANCE
+
+    def slopes(self, step: Step, rises: np.ndarray, names: Sequence[str]) -> np.ndarray:
+        """Of the rises by each unknown: [unknowns, stages, coefficients]."""
+        if not names:
+            return np.empty((0, *rises.shape))
+        system = self._system(step, rises)
+        firsts = self._inverse(-system.by_unknowns(names))
+        accuracy = float(np.clip(10 * self.tolerance, 1e-4, 1e-2))
+        return np.array([self._improved(system, first, self.sizes.so_far, accuracy) for first in firsts])
+
+    def _system(self, step: Step, rises: np.ndarray) -> System:
+        self._count(step)
+        return System(self.problem, self.space, step, rises)
+
+    def _count(self, step: Step) -> None:
+        self.work.spent += 4e-4 + self._slots * (2e-5 + 3e-9 * self._nodes * len(step.times))
+
+    def _refresh(self, system: System) -> None:
+        is_near = 0.7 < system.step.length / self._length < 1.4
+        if self._assembler.is_exact or self._is_stale or not is_near:
+            self._inverse = self._assembler.factor(system)
+            self._length, self._is_stale = system.step.length, False
+            self.work.spent += self._inverse.cost
+
+    def _improved(self, system: System, first: np.ndarray, sizes: np.ndarray, accuracy: float) -> np.ndarray:
+        """The solution of the linearised equations, given what the preconditioner makes of their load."""
+        if self._assembler.is_exact or not np.isfinite(first.sum()) or not first.any():
+            return first
+        # A multiplier follows from the other fields, so it need not steer the iteration.
+        weights = (np.sqrt(self.space.shares) / sizes * np.where(self.watched, 1, 1e-3))[self.space.owners]
+        products = 0
+
+        def product(vector: np.ndarray) -> np.ndarray:
+            nonlocal products
+            products += 1
+            self._count(system.step)
+            return (
+                self._inverse(system.times(vector.reshape(first.shape) / weights)[None]) * weights
+            ).ravel()
+
+        operator = LinearOperator((first.size,) * 2, product, dtype=float)
+        solved, failed = gmres(operator, (first * weights).ravel(), rtol=accuracy, restart=_KRYLOV, maxiter=4)
+        self._is_stale |= (
+            products > _STALE and self._inverse.cost < 1e-8 * products * self._nodes * self._slots
+        )
+        self._is_stale |= products > 3 * _STALE
+        return solved.reshape(first.shape) / weights * (np.nan if failed else 1)
+
+    def _norm(self, vectors: np.ndarray, sizes: np.ndarray) -> float:
+        return float(np.max(self.space.norms(vectors)[self.watched] / sizes[self.watched]))

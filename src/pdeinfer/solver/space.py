@@ -1,0 +1,145 @@
+"""The trial functions of all fields on one mesh, and the test functions of each relation."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cache, reduce
+
+import numpy as np
+
+from pdeinfer.problem import Face, Problem
+from pdeinfer.solver.basis import Basis, Fourier, Splines, across
+from pdeinfer.solver.mesh import Mesh
+from pdeinfer.solver.plan import Plan, Testing
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The quadrature of the domain or of one face, shared by the relations that hold there."""
+
+    nodes: list[np.ndarray]  # along each axis of space
+    across: int | None  # which of those axes the face lies across
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """The rows of one relation."""
+
+    relation: int
+    patch: Patch
+    tests: list[np.ndarray]  # along each axis, [rows, nodes]
+    rows: slice
+
+
+class Space:
+    """The coefficients of all fields are one vector, in which each has its `span`."""
+
+    def __init__(self, problem: Problem, plan: Plan, mesh: Mesh) -> None:
+        self.plan, self.mesh = plan, mesh
+        fields = range(len(problem.fields))
+        lines = [_bases(problem, plan, axis, line) for axis, line in zip(plan.space, mesh, strict=True)]
+        self.bases = [[line[field] for line in lines] for field in fields]
+        self.shapes = [tuple(basis.size for basis in bases) for bases in self.bases]
+        self.starts = np.cumsum([0, *map(math.prod, self.shapes)])
+        self.spans = [slice(*ends) for ends in itertools.pairwise(self.starts.tolist())]
+        self.size = int(self.starts[-1])
+        self.owners = np.repeat(fields, np.diff(self.starts))
+        self.constant = np.concatenate([_outer([b.constant for b in bases]) for bases in self.bases])
+        self.shares = np.array([math.prod(basis.share for basis in bases) for bases in self.bases])
+        self.interior = Patch([basis.nodes for basis in self.bases[0]], None)
+        self.trial = cache(self._trial)
+        self._problem = problem
+        self.blocks: list[Block] = []
+
+    def build_rows(self) -> None:
+        """Only solving needs them. Where faces meet, the earlier axis's condition holds."""
+        plan, problem, tested = self.plan, self._problem, cache(_tests)
+        inner = [
+            [tested(basis, plan.testing[field, axis]) for axis, basis in zip(plan.space, bases, strict=True)]
+            for field, bases in enumerate(self.bases)
+        ]
+        parts = [(index, self.interior, inner[f]) for f, index in enumerate(plan.equations)]
+        patches: dict[Face, Patch] = {}
+        for index, field in plan.owners.items():
+            face = problem.relations[index].face
+            assert face
+            at, nodes = plan.space.index(face.axis), list(self.interior.nodes)
+            nodes[at] = np.array([problem.domain[problem.coordinates[face.axis]][face.side]])
+            tests = [*inner[field][:at], np.ones((1, 1)), *(b.moments for b in self.bases[field][at + 1 :])]
+            parts.append((index, patches.setdefault(face, Patch(nodes, at)), tests))
+        ends = itertools.accumulate((math.prod(map(len, tests)) for *_, tests in parts), initial=0)
+        self.blocks = [
+            Block(*p, slice(*rows)) for p, rows in zip(parts, itertools.pairwise(ends), strict=True)
+        ]
+        # A floating field's first coefficient is held at zero, in place of a row that the others imply.
+        self.pins = (
+            np.array([self.blocks[f].rows.start for f in plan.floating], int),
+            self.starts[list(plan.floating)],
+        )
+
+    def field(self, vectors: np.ndarray, field: int) -> np.ndarray:
+        """One field's coefficients, with an axis for each of space."""
+        return vectors[..., self.spans[field]].reshape(*vectors.shape[:-1], *self.shapes[field])
+
+    def projected(self, values: np.ndarray, field: int) -> np.ndarray:
+        """The coefficients of values on the interior's nodes."""
+        fitted = across([basis.projector for basis in self.bases[field]], values)
+        return fitted.reshape(*fitted.shape[: fitted.ndim - len(self.shapes[field])], -1)
+
+    def transferred(self, vector: np.ndarray, old: "Space") -> np.ndarray:
+        """Coefficients on another mesh, as coefficients on this one."""
+        parts = []
+        for field, (bases, olds) in enumerate(zip(self.bases, old.bases, strict=True)):
+            matrices = [new.projector @ old.values(new.nodes) for new, old in zip(bases, olds, strict=True)]
+            parts.append(across(matrices, old.field(vector, field)).ravel())
+        return np.concatenate(parts)
+
+    def centre(self, vectors: np.ndarray) -> None:
+        """Give each floating field zero mean, in place."""
+        for field in self.plan.floating:
+            span, means = self.spans[field], _outer([b.moments.sum(axis=1) for b in self.bases[field]])
+            vectors[..., span] -= (vectors[..., span] @ means)[..., None] * self.constant[span]
+
+    def norms(self, vectors: np.ndarray) -> np.ndarray:
+        """About each field's root mean square, over all the vectors."""
+        squares = np.square(vectors).reshape(-1, self.size)
+        return np.sqrt(np.add.reduceat(squares.sum(axis=0), self.starts[:-1]) * self.shares / len(squares))
+
+    def _trial(self, patch: Patch, field: int, at: int, order: int) -> np.ndarray:
+        basis = self.bases[field][at]
+        return basis.values(patch.nodes[at], order) if at == patch.across else basis.on_nodes(order)
+
+
+def _outer(vectors: list[np.ndarray]) -> np.ndarray:
+    return reduce(np.kron, vectors, np.ones(1))
+
+
+def _bases(problem: Problem, plan: Plan, axis: int, line: np.ndarray | int) -> list[Basis]:
+    """Each field's, along one axis."""
+    if not isinstance(line, np.ndarray):
+        return [Fourier(*problem.domain[problem.coordinates[axis]], line)] * len(problem.fields)
+    formulas = [equation.formula for equation in problem.equations]
+    top = max(formula.order(axis) for formula in formulas)
+    degree = max(5 if len(plan.space) == 1 else 4, top + 2)
+    is_kink = np.isin(line[1:-1], [at for equation in problem.equations for at in equation.switches[axis]])
+
+    @cache
+    def splines(is_multiplier: bool, order: int) -> Splines:
+        # Taylor and Hood's pairing: a pressure must be poorer than its velocity, or it has spurious modes.
+        own, repeats = degree - is_multiplier, 2 if plan.multipliers and not is_multiplier else 1
+        return Splines(line, own, np.where(is_kink, max(own + 1 - order, repeats), repeats), degree + 1)
+
+    return [
+        splines(
+            field in plan.multipliers, max(f.order(axis, field) for f in formulas) if is_kink.any() else 0
+        )
+        for field in range(len(problem.fields))
+    ]
+
+
+def _tests(basis: Basis, testing: Testing) -> np.ndarray:
+    if not isinstance(basis, Splines):
+        return basis.moments
+    if testing.lowered:
+        return basis.differentiated(testing.lowered).moments
+    return basis.meeting(testing.vanishing) @ basis.moments
