@@ -459,3 +459,12 @@ case(
     "v = 0 at y = pi; v_x = 0 at x = 0; v_x = 0 at x = pi; u_y = 0 at y = 0; u_y = 0 at y = pi",
     {"x": [0, "pi"], "y": [0, "pi"], "t": [0, 2]},
 )
+case(
+    "stressed-block",
+    lambda x, y: [x * y, x**2, 3 * y + 0 * x, y + 0 * x, 3 * x],
+    "u v sxx syy sxy",
+    ["sxx = 3*u_x + v_y", "syy = u_x + 3*v_y", "sxy = u_y + v_x", "sxx_x + sxy_y = 0", "sxy_x + syy_y = 4"],
+    "u = 0 at x = 0; v = 0 at x = 0; sxx = 3*y at x = 2; sxy = 6 at x = 2; sxy = 3*x at y = 0; "
+    "syy = 0 at y = 0; sxy = 3*x at y = 1; syy = 1 at y = 1",
+    {"x": [0, 2], "y": [0, 1]},
+)

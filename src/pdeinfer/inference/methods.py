@@ -8,6 +8,7 @@ import numpy as np
 from pdeinfer.inference import forcing_prior, network_methods, solver_method
 from pdeinfer.inference.constants.assessment import TOO_NARROW
 from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.first_fit import first_fit
 from pdeinfer.inference.linearisation import Stance, levelled_fields
 from pdeinfer.inference.posterior import Posterior
 from pdeinfer.inference.solver_model import SolverModel
@@ -81,7 +82,7 @@ class Run:
 
     def _fit_by_network(self, reason: str) -> Outcome:
         data, rng, effort, is_auto = self.data, self.rng, self.effort, self.method == "auto"
-        problem, network = network_methods.first_fit(self.problem, data, rng, effort)
+        problem, network = first_fit(self.problem, data, rng, effort)
         if is_complete(problem) and not levelled_fields(problem, data) & set(floating_fields(problem)):
             posterior, findings, belief = network_methods.reduced(
                 problem, network, data, is_auto, rng, effort
@@ -106,7 +107,7 @@ class Run:
             start = found.best and (problem.at(found.likelihood.transform.values(found.best.z)), None)
         except NotApplicable:
             start = None
-        problem, network = start or network_methods.first_fit(problem, data, rng, effort)
+        problem, network = start or first_fit(problem, data, rng, effort)
         last, findings = network_methods.updated(
             problem, None if is_complete(problem) else network, data, True, rng, effort
         )

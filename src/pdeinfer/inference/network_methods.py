@@ -1,6 +1,5 @@
 """Unknowns with a network: the method `pinn`, and the forcing prior with unknowns."""
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,72 +8,22 @@ from pdeinfer.errors import InputError
 from pdeinfer.inference import forcing_prior
 from pdeinfer.inference.constants.assessment import ENOUGH, assess
 from pdeinfer.inference.constants.intervals import BROAD, Curvature, intervals
-from pdeinfer.inference.constants.likelihood import Z95, Likelihood, Prediction, data_scales, thinned
-from pdeinfer.inference.constants.misfit import examine
+from pdeinfer.inference.constants.likelihood import Z95, Likelihood, data_scales
 from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.network_model import NetworkModel
 from pdeinfer.inference.posterior import TangentMixture
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.network.balance import felt
 from pdeinfer.network.belief import Belief
-from pdeinfer.network.joint import train_jointly
 from pdeinfer.network.network import Network
-from pdeinfer.network.rows import Rows
-from pdeinfer.network.scaling import first_frame
 from pdeinfer.network.training import Effort
 from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import Transform
 
-_TRAINING_ROWS = 1200  # of each quantity, for each coordinate beyond the first
 _NEARLY_GAUSSIAN = 0.3  # a half-width in the coordinates. A profile costs seconds for each point.
 _UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
-
-
-def first_fit(
-    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
-) -> tuple[Problem, Network]:
-    """Values and a network that fit data and physics roughly. After a poor fit, other starts are tried."""
-    transform, scales = Transform(problem.unknowns), data_scales(data)
-    some = thinned(
-        data,
-        _TRAINING_ROWS * max(len(problem.coordinates) - 1, 1) // math.isqrt(len(data.quantities) + 1),
-        rng,
-    )
-    rows = []
-    for name, readings in some.quantities.items():
-        trust = np.nan_to_num(
-            np.nanmedian([*readings.sd, scales[name]]) / (readings.sd + 1e-6 * scales[name]), nan=1
-        )
-        weights = np.clip(trust, 0, 3) / scales[name] / math.sqrt(len(some))
-        rows.append(Rows([problem.quantities[name]], readings.points, weights[None], readings.values[None]))
-
-    problem = problem.at(transform.values(transform.start))
-    for share in (0.03, 0.03):
-        frame = first_frame(problem, {}, data.values, rng)
-        problem = problem.at(transform.values(felt(problem, transform, frame, rng, share)))
-    centre, found = felt(problem, transform, frame, rng, 0.9), []
-    for z in (transform.of(problem.values), centre, centre + 3, centre - 3):
-        start = problem.at(transform.values(transform.clip(z)))
-        training, fitted = train_jointly(start, transform, rows, data.values, rng, effort)
-        network, z = training.network, transform.of(fitted.values)
-        values = {
-            n: network.evaluate([fitted.quantities[n]], r.points)[0] for n, r in some.quantities.items()
-        }
-        likelihood = Likelihood(
-            NetworkModel(problem, transform, network, rng, effort), some, transform, scales
-        )
-        point = likelihood.point(
-            z, Prediction(values, {n: np.zeros((len(v), len(z))) for n, v in values.items()}, None)
-        )
-        misfit = examine(likelihood, point) if point else None
-        badness = math.inf if misfit is None else training.error + misfit.size * misfit.is_significant
-        found.append((badness, fitted, network))
-        if badness < 0.05 or effort.spent > 30 or not len(z):
-            break
-    return min(found, key=lambda entry: entry[0])[1:]
 
 
 def reduced(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdeinfer.inference.constants.likelihood import Prediction, data_scales
-from pdeinfer.inference.findings import AIM, rms
+from pdeinfer.inference.findings import AIM, SOLVED, rms
 from pdeinfer.inference.linearisation import levelled_fields
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
@@ -27,7 +27,7 @@ class Anchor:
     response: NetworkResponse
     values: dict[str, np.ndarray]
     slopes: dict[str, np.ndarray]  # by the coordinates
-    errors: dict[str, np.ndarray]  # what the last linear step changed
+    errors: dict[str, np.ndarray]
 
 
 class NetworkModel:
@@ -43,6 +43,7 @@ class NetworkModel:
     ) -> None:
         self._problem, self._transform, self._network = problem, transform, network
         self._rng, self._effort, self._anchors = rng, effort, list[Anchor]()
+        self._reached = 0.0  # the residual of the first solution, which is enough for later ones
 
     @property
     def spent(self) -> float:
@@ -77,7 +78,7 @@ class NetworkModel:
             )
             left_out = size * max(np.abs(step).max(initial=0), size / scale) / 2
             if left_out > max(
-                0.1 * noise / np.sqrt(len(change)), rms(anchor.errors[name]) / 10, self.resolution * scale
+                0.1 * noise / np.sqrt(len(change)), rms(anchor.errors[name]) / 3, self.resolution * scale
             ):
                 return False
         return True
@@ -85,11 +86,19 @@ class NetworkModel:
     def _solve(self, problem: Problem, network: Network, data: Measurements) -> Anchor:
         rng, z = self._rng, self._transform.of(problem.values)
         calibration = Calibration(problem, AIM, rng, self._effort, data.values)
-        network = calibration.finish(calibration.on_physics(network)).network
+        training = calibration.on_physics(network)
+        while training.error > (self._reached or SOLVED) and training.gain(1) > 1.3:
+            training.round(enough=self._reached / 2)
+        if training.error > SOLVED:
+            # The old fields may lead to a wrong solution, which a fresh start avoids.
+            training = min(training, calibration.begin(), key=lambda own: own.error)
+        if training.error > min(max(3 * self._reached, AIM / 3), SOLVED) or not self._reached:
+            training = calibration.finish(training)
+        network, self._reached = training.network, self._reached or max(1.5 * training.error, AIM / 50)
         self._effort.report("Finding the response to the unknowns")
         belief = Belief(self._transform, z, np.eye(len(z)))
         response = NetworkResponse(problem, network, rng, levelled_fields(problem, data), belief=belief)
-        self._effort.spent += (len(response.polish) / 1000) ** 3
+        self._effort.spent += (len(response.doubtful) / 1000) ** 3
         anchor = Anchor(response, {}, {}, {})
         for name, readings in data.quantities.items():
             anchor.values[name], anchor.slopes[name], anchor.errors[name] = response.by_unknowns(

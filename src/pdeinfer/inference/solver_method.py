@@ -16,6 +16,7 @@ from pdeinfer.inference.refinement import COSTLY, anywhere, refine_fit, refine_s
 from pdeinfer.inference.solution_mixture import SolutionMixture, mixture_along_profile
 from pdeinfer.inference.solver_model import SolverModel
 from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.balance import plausible
 from pdeinfer.network.belief import Belief
 from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import Transform
@@ -41,10 +42,11 @@ def search(model: SolverModel, data: Measurements, rng: np.random.Generator, rep
     """On a coarse grid, and for some of the rows."""
     rows, transform = thinned(data, _SEARCH_ROWS, rng), Transform(model.problem.unknowns)
     found = Search(Likelihood(model, rows, transform, data_scales(data)), model.solver.plan.time, rng, report)
-    found.run()
+    starts = plausible(model.problem, transform, data.values, rng) if transform else ()
+    found.run(starts)
     if found.best is None:
         model.allowance *= 20
-        found.run()
+        found.run(starts)
     return found
 
 

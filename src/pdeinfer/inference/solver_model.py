@@ -9,11 +9,13 @@ import numpy as np
 from pdeinfer.inference.constants.likelihood import Prediction, data_scales
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Formula, Problem, Slot
+from pdeinfer.problem.transform import listed
 from pdeinfer.solver.solution import Solution
 from pdeinfer.solver.solver import Solver
 
 _FIRST_TOLERANCES = (3e-4, 1e-3, 2e-3, 1e-2, 1e-2)  # by the number of axes in space
-_FIRST_ALLOWANCES = (0.3, 1.0, 6.0, 30.0, 30.0)
+_FIRST_ALLOWANCES = (0.3, 0.7, 6.0, 30.0, 30.0)
+_ROUGH = 5  # a solution that was cut short this far from the tolerance would mislead a search
 _LEVEL_DEGREE = 3
 
 
@@ -34,11 +36,14 @@ class SolverModel:
         return self.solver.work.spent
 
     def solve(self, values: Mapping[str, float]) -> Solution | None:
-        listed = "".join(f", {name} = {value:.4g}" for name, value in list(values.items())[:3])
-        self._report(f"Solving to {self.tolerance:.0e}{listed}")
-        attempt = self.solver.solve(values, self.tolerance, self.allowance)
-        if attempt.solution is not None:
-            self.cost, self.error = attempt.cost, attempt.error
+        self._report(f"Solving to {self.tolerance:.0e}{listed(values)}")
+        mesh, attempt = self.solver.mesh, self.solver.solve(values, self.tolerance, self.allowance)
+        if attempt.solution is None or (
+            self.solver.work.is_exhausted and attempt.error > _ROUGH * self.tolerance
+        ):
+            self.solver.mesh = mesh
+            return None
+        self.cost, self.error = attempt.cost, attempt.error
         return attempt.solution
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:

@@ -1,49 +1,67 @@
-"""Values at which the unknowns matter. Training cannot move one whose term is lost beside the others."""
+"""Values at which the unknowns matter. No descent can move one whose term is lost, or swamps all others."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.sampling import spread
-from pdeinfer.network.scaling import typical_states
+from pdeinfer.network.scaling import first_frame, typical_states
 from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import Transform
 
 _OFFSETS = math.log(10) * np.array(sorted(np.arange(-14, 14.1, 0.5), key=abs))
-_FELT = 0.03  # of the most that an unknown's term can matter
+_FELT = 0.03  # of the most that an unknown can matter
+_MOST = 0.05  # what `say` is at best, for a factor of a term
+
+
+def plausible(
+    problem: Problem, transform: Transform, measured: Mapping[str, np.ndarray], rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The guesses, moved only as far as they must be to matter; and the values at which the terms balance."""
+    found, z = [], transform.start
+    for is_balanced in (False, True):
+        # The sizes of unmeasured fields follow from the unknowns, so each round improves the other.
+        for _ in range(2):
+            moved = problem.at(transform.values(z))
+            z = felt(moved, transform, first_frame(moved, {}, measured, rng), rng, is_balanced)
+        found.append(z)
+    return found[0], found[1]
 
 
 def felt(
-    problem: Problem, transform: Transform, frame: Frame, rng: np.random.Generator, share: float = _FELT
+    problem: Problem, transform: Transform, frame: Frame, rng: np.random.Generator, is_balanced: bool = False
 ) -> np.ndarray:
-    """The coordinates nearest to the problem's at which each unknown's term neither vanishes nor swamps."""
-    z, sites = transform.of(problem.values), []
+    """The nearest coordinates at which each unknown matters a little, or as much as the known terms."""
+    z, sites, share = transform.of(problem.values), [], 0.6 if is_balanced else _FELT
+    frame = frame.unstretched
     for relation in (relation for relation in problem.relations if relation.formula.unknowns):
         points = spread(frame, relation.face, 24, rng)
-        sites.append((relation, points, typical_states(frame, relation.formula, points)))
+        sites.append((relation.terms, points, typical_states(frame, relation.formula, points)))
 
     def say(name: str, trial: np.ndarray) -> float:
-        """How much a factor of e in one unknown shifts the shares of the terms, where it does so most."""
+        """How much a tenth more of one unknown shifts the shares of the terms, where it does so most."""
         values, shifts = transform.values(trial), [0.0]
-        for relation, points, states in (site for site in sites if name in site[0].formula.unknowns):
-            sizes = np.array([
-                [np.nanmean(np.abs(term.at(own)(points, states))) for term in relation.terms]
-                for own in (values, values | {name: values[name] * 1.1})
-            ])  # fmt: skip
-            shifts.append(np.abs(np.diff(sizes / sizes.sum(axis=1, keepdims=True), axis=0)).sum())
+        for terms, points, states in sites:
+            if is_balanced and not all(term.unknowns for term in terms):
+                terms = tuple(term for term in terms if name in term.unknowns or not term.unknowns)
+            if any(name in term.unknowns for term in terms):
+                pair = (values, values | {name: values[name] * 1.1})
+                sizes = np.array(
+                    [[np.mean(np.abs(t.at(own)(points, states))) for t in terms] for own in pair]
+                )
+                shifts.append(np.abs(np.diff(sizes / sizes.sum(axis=1, keepdims=True), axis=0)).sum())
         return float(np.nanmax(shifts))
 
     with np.errstate(all="ignore"):
-        for index in [*range(len(z))] * (1 + (len(z) > 1)):
-            trials, own = np.tile(z, (len(_OFFSETS), 1)), math.sinh(z[index])
-            trials[:, index] = (
-                z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(own * np.exp(_OFFSETS))
-            )
-            trials, name = transform.clip(trials), transform.names[index]
-            if say(name, z) < 0.05 * share:
-                says = np.array([say(name, trial) for trial in trials])
-                # A linear unknown finds its own way up from zero, but must not start far too large.
-                chosen = trials[np.argmax(says >= share * says.max())]
-                z = chosen if transform.signs[index] or abs(chosen[index]) < abs(z[index]) else z
+        for index, name in list(enumerate(transform.names)) * (1 + (len(z) > 1)):
+            if say(name, z) > _MOST * share:
+                continue
+            trials, size = np.tile(z, (len(_OFFSETS), 1)), np.sinh(z[index]) * np.exp(_OFFSETS)
+            trials[:, index] = z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(size)
+            says = np.array([say(name, trial) for trial in transform.clip(trials)])
+            chosen = transform.clip(trials[np.argmax(says >= share * min(says.max(), _MOST))])
+            # An unknown of either sign finds its own way up from zero, but must not start far too large.
+            z = chosen if is_balanced or transform.signs[index] or abs(chosen[index]) < abs(z[index]) else z
     return z

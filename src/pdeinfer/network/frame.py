@@ -39,6 +39,10 @@ class Frame:
     def inputs(self) -> int:
         return sum(axis.features(np.empty(0), 0).shape[-1] for axis in self.axes)
 
+    @property
+    def unstretched(self) -> "Frame":
+        return replace(self, axes=tuple(Axis(axis.low, axis.high, axis.periodic) for axis in self.axes))
+
     def with_layer(self, face: Face, thickness: float) -> "Frame":
         axis = self.axes[face.axis]
         layers = (axis.layers[0], thickness) if face.side else (thickness, axis.layers[1])

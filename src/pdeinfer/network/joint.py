@@ -3,8 +3,9 @@
 Any weighting of the two biases the unknowns, so this only finds a start for a fit that needs no weight.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
@@ -12,6 +13,7 @@ import sympy
 from pdeinfer.network.balance import felt
 from pdeinfer.network.calibration import Calibration, is_outgrown
 from pdeinfer.network.collocation import Site
+from pdeinfer.network.frame import Frame
 from pdeinfer.network.network import Network
 from pdeinfer.network.rows import Rows
 from pdeinfer.network.training import Effort, Steering, Training
@@ -23,74 +25,85 @@ from pdeinfer.problem.transform import Transform
 _STRENGTHS = (0.1, 0.3, 1.0)
 _AIM = 1e-3
 _STILL = 0.01  # a change of the coordinates over two rounds
-_ALLOWANCE = 12.0  # of effort, for each coordinate beyond the first and each field
+_ALLOWANCE = 12.0  # of effort, for one field in a plane
 
 
-def train_jointly(
-    problem: Problem,
-    transform: Transform,
-    rows: Sequence[Rows],
-    measured: Mapping[str, np.ndarray],
-    rng: np.random.Generator,
-    effort: Effort,
-) -> tuple[Training, Problem]:
-    """From the problem's values of the unknowns. Also returns the problem at those that were found."""
-    limit = effort.spent + _ALLOWANCE * max(len(problem.coordinates) - 1, 0.3) * len(problem.fields) ** 0.5
-    relations = [(relation.face, _normalised(relation)) for relation in problem.relations]
-    plain = [Site(face, tuple(f for at, f in relations if at == face)) for face in dict(relations)]
-    steering = Steering(list(rows), transform, transform.of(problem.values))
+@dataclass(frozen=True)
+class Joint:
+    problem: Problem
+    transform: Transform
+    rows: Sequence[Rows]
+    measured: Mapping[str, np.ndarray]
+    # How much of the data a network misses beyond the noise, as a share of its scale.
+    misfit: Callable[[Network, Problem], float]
+    rng: np.random.Generator
+    effort: Effort
 
-    def sites(strength: float) -> list[Site]:
-        values = transform.values(steering.z)
-        return [replace(site.at(values), strength=1 if site.face else strength) for site in plain]
-
-    def start(network: Network) -> Training:
-        return Training(network, sites(_STRENGTHS[0]), rng, effort, steering=steering)
-
-    calibration = Calibration(problem, _AIM, rng, effort, measured)
-    for _ in range(3):
-        training = calibration.begin(start)
-        for strength in _STRENGTHS:
-            moved = problem.at(transform.values(steering.z))
-            steering.z = felt(moved, transform, training.network.frame, rng)
-            training.change(sites(strength))
+    def train(self, z: np.ndarray) -> tuple[Training, Problem]:
+        """From these coordinates of the unknowns. Also returns the problem at the values that were found."""
+        problem, effort = self.problem, self.effort
+        size = max(len(problem.coordinates) - 1, 0.3) ** 2 * math.sqrt(len(problem.fields))
+        limit, steering = effort.spent + _ALLOWANCE * size, Steering(list(self.rows), self.transform, z)
+        training, history, before = self._begin(steering), [z], math.inf
+        while effort.spent < limit and training.error > _AIM / 10:
             training.round()
-        # The scales and the layers were read from the equations at the old values.
-        before, calibration = (
-            calibration,
-            Calibration(problem.at(transform.values(steering.z)), _AIM, rng, effort, measured),
-        )
-        shrunk = np.divide(
-            before.plain.floors,
-            np.maximum(
-                calibration.plain.floors,
-                training.network.frame.scales * np.less(before.plain.floors, training.network.frame.scales),
-            ),
-        )
-        is_thinner = any(t < before.possible.get(face, 1) / 30 for face, t in calibration.possible.items())
-        if shrunk.max() < 10 and not (is_thinner and training.error > 30 * _AIM):
-            break
+            history.append(steering.z)
+            is_still = len(history) > 2 and np.abs(history[-1] - history[-3]).max(initial=0) < _STILL
+            if is_still and training.error < _AIM:
+                break
+            if is_outgrown(training):
+                # Noise and model error keep the residuals up in a network of any size.
+                misfit = self.misfit(training.network, self._at(steering.z))
+                if not 0 < misfit < before / 1.3 or not training.grow():
+                    break
+                before = misfit
+        # The network has fitted some of the noise, at the cost of the physics.
+        for _ in range(3):
+            if training.error < _AIM:
+                break
+            steering.rows = [replace(rows, weights=rows.weights / 3) for rows in steering.rows]
+            training.round()
+            if training.gain(1) < 1.5:
+                break
+        return training, self._at(steering.z)
 
-    history = [steering.z]
-    while effort.spent < limit and training.error > _AIM / 10:
-        training.round()
-        history.append(steering.z)
-        is_still = len(history) > 2 and np.abs(history[-1] - history[-3]).max(initial=0) < _STILL
-        is_stalled = training.gain(2) < 1.3
-        if (is_still and training.error < _AIM) or (is_stalled and _is_held_by_data(training, rows)):
-            break
-        if is_outgrown(training) and not training.grow() and is_still:
-            break
-    return training, problem.at(transform.values(steering.z))
+    def _begin(self, steering: Steering) -> Training:
+        """Start again if the unknowns move so far that the scales and layers read from them do not suit."""
+        relations = [(relation.face, _normalised(relation)) for relation in self.problem.relations]
+        plain = [Site(face, tuple(f for at, f in relations if at == face)) for face in dict(relations)]
+
+        def sites(strength: float) -> list[Site]:
+            values = self.transform.values(steering.z)
+            return [replace(site.at(values), strength=1 if site.face else strength) for site in plain]
+
+        def start(network: Network) -> Training:
+            return Training(network, sites(_STRENGTHS[0]), self.rng, self.effort, steering=steering)
+
+        calibration = Calibration(self._at(steering.z), _AIM, self.rng, self.effort, self.measured)
+        for _ in range(3):
+            training = calibration.begin(start)
+            for strength in _STRENGTHS:
+                if strength < 1:
+                    steering.z = felt(self._at(steering.z), self.transform, training.network.frame, self.rng)
+                training.change(sites(strength))
+                training.round()
+            old = calibration
+            calibration = Calibration(self._at(steering.z), _AIM, self.rng, self.effort, self.measured)
+            is_thinner = any(t < old.possible.get(face, 1) / 30 for face, t in calibration.possible.items())
+            if not _is_oversized(training.network.frame, calibration.plain) and not (
+                is_thinner and training.error > 30 * _AIM
+            ):
+                break
+        return training
+
+    def _at(self, z: np.ndarray) -> Problem:
+        return self.problem.at(self.transform.values(z))
 
 
-def _is_held_by_data(training: Training, rows: Sequence[Rows]) -> bool:
-    """Whether the residual of the physics is what noise or model error would leave in any network."""
-    assert training.steering
-    values = training.steering.transform.values(training.steering.z)
-    fitted = (replace(own, formulas=[f.at(values) for f in own.formulas]) for own in rows)
+def _is_oversized(used: Frame, suited: Frame) -> bool:
+    """Whether a field's scale is held at a floor that is far too high."""
     return bool(
-        np.sqrt(sum(np.sum(own.residual(training.network) ** 2) for own in fitted)) > 3 * training.error
+        np.any(np.less_equal(used.scales, used.floors) & (np.divide(used.floors, suited.floors) > 10))
     )
 
 

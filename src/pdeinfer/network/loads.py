@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.network.axis import Axis
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread, uniform
@@ -92,8 +91,9 @@ class Load:
         count = _FACE_MODES[len(frame.axes) - 1] if face else count
         local = partial(residual_scale, frame, relation.formula)
         usual = np.median(local(uniform(frame, 256, rng, face)))
-        plain = replace(frame, axes=tuple(Axis(axis.low, axis.high, axis.periodic) for axis in frame.axes))
-        even = Waves("even", Modes.lowest(plain, count, face), lambda points: np.full(len(points), usual))
+        even = Waves(
+            "even", Modes.lowest(frame.unstretched, count, face), lambda points: np.full(len(points), usual)
+        )
         parts: list[Waves | Terms] = [even]
         low, high = np.quantile(local(spread(frame, face, 256, rng)), [0.05, 0.95])
         is_stretched = any(

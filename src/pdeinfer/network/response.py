@@ -70,11 +70,15 @@ class NetworkResponse:
         self._matrix = self._solve(np.hstack([*pushes, *guesses, by_unknowns @ self.belief.factor.T]))
 
         # One Newton step in the enriched basis usually gains two digits on what training reached.
-        self.polish = polish = self._solve(polishing)
+        polish = self._solve(polishing)
         errors = [self._errors(shift, 1e-4 if is_step else 1) for shift in (polish, 0 * polish)]
         helps = np.linalg.norm(errors[0]) < np.linalg.norm(errors[1])
         self._unforced = self._solve(unforcing + centring + by_unknowns @ (self.belief.mean - self.z))
         self._unforced += polish if helps else 0
+        # The error that is left is taken to be like that step, and smaller as the residual is.
+        self.doubtful = polish * np.clip(
+            3 * np.linalg.norm(errors[0]) / (np.linalg.norm(errors[1]) + 1e-300), 0.03, 1
+        )
         for field in set(frame.floating) - set(levelled):
             centre(self._tangent, problem, field, self._unforced, self._matrix)
         self.forcings = self._list_forcings(errors[0] if helps else errors[1], free)
@@ -87,9 +91,9 @@ class NetworkResponse:
             yield block, value + gradient @ self._unforced + direct @ (self.belief.mean - self.z), change
 
     def by_unknowns(self, quantity: str, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`of`, for the unknowns' amplitudes alone; and what the last linear step changed."""
+        """`of`, for the unknowns' amplitudes alone; and an estimate of the numerical error."""
         formula, parts = self.problem.quantities[quantity], []
-        shifts = np.column_stack([self._unforced, self.polish, self._matrix[:, self.unknowns]])
+        shifts = np.column_stack([self._unforced, self.doubtful, self._matrix[:, self.unknowns]])
         for _, block, value, gradient in self._tangent.rows([formula], points):
             direct, moved = self._by_unknowns(formula, points[block]), gradient @ shifts
             value = value + moved[:, 0] + direct @ (self.belief.mean - self.z)

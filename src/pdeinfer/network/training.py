@@ -13,7 +13,7 @@ from pdeinfer.network.rows import STRIDE, Objective, Rows
 from pdeinfer.network.sampling import uniform
 from pdeinfer.network.scaling import refitted
 from pdeinfer.optimize import State, descend
-from pdeinfer.problem.transform import Transform
+from pdeinfer.problem.transform import Transform, listed
 
 BUDGET = 100.0
 MAX_WEIGHTS = 3000
@@ -102,7 +102,8 @@ class Training:
         self.movement = float(np.max(change / self.network.frame.scales))
         self.draws = self._draw()
         self.errors.append(self.error)
-        self.effort.report(f"Training {len(before.weights)} weights, residual {self.error:.0e}")
+        values = listed(self.sites[0].formulas[0].values)
+        self.effort.report(f"Training {len(before.weights)} weights, residual {self.error:.0e}{values}")
         if self.error > 3 * self._state.norm:
             self._rows_per_weight = min(1.25 * self._rows_per_weight, 3 * _ROWS_PER_WEIGHT)
 

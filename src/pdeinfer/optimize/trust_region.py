@@ -13,6 +13,7 @@ from scipy.optimize import lsq_linear
 
 _FIRST_RADIUS = 1.5
 _LARGEST_RADIUS = 7.0
+_MOST_FAILURES = 5
 _RIDGE = 1e-2  # keeps a step from running along a direction that hardly matters
 _RELATIVE_RIDGE = 1e-6  # or along one that is flat but for numerical error
 _RESOLUTION = 1e-8  # of a step
@@ -47,13 +48,15 @@ def gauss_newton(point: Point, box: Box, radius: float = math.inf) -> tuple[np.n
 
 def minimise(objective: Objective, point: Point, box: Box, enough: float, most: int = 60) -> Point:
     """Descend until a step promises less than `enough`, or for `most` evaluations. Failures step back."""
-    radius = _FIRST_RADIUS
+    radius, failures = _FIRST_RADIUS, 0
     for _ in range(most):
         step, promise = gauss_newton(point, box, radius)
         length = float(np.abs(step).max(initial=0))
         if promise < enough or length < _RESOLUTION:
             break
         trial = objective(np.clip(point.z + step, *box))
+        if (failures := failures + (trial is None)) > _MOST_FAILURES:
+            break
         fall = -math.inf if trial is None else point.cost - trial.cost
         # Near the optimum, a change of mesh moves the cost more than the step does. The slopes still lead.
         is_closer = trial is not None and length < 0.03 and gauss_newton(trial, box, radius)[1] < promise / 4

@@ -8,7 +8,7 @@ import sympy
 from pdeinfer.problem.formula import Formula
 from pdeinfer.problem.problem import Problem
 from pdeinfer.problem.relations import Face, Relation
-from pdeinfer.problem.symbols import Diff, Slot, symbol
+from pdeinfer.problem.symbols import Slot, differentiated
 
 
 def given_value(condition: Relation) -> tuple[int, Formula] | None:
@@ -65,8 +65,4 @@ def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tupl
 
 
 def _derivative(formula: Formula, slot: Slot, coordinates: tuple[str, ...]) -> Formula:
-    expression = formula.expression
-    for name, order in zip(coordinates, slot.orders, strict=True):
-        for _ in range(order):
-            expression = Diff(expression, symbol(name))
-    return Formula(expression, coordinates, formula.values)
+    return Formula(differentiated(formula.expression, slot.orders, coordinates), coordinates, formula.values)

@@ -37,6 +37,13 @@ class Diff(sympy.Function):
     is_real = True
 
 
+def differentiated(expression: sympy.Expr, orders: Sequence[int], coordinates: Sequence[str]) -> sympy.Expr:
+    for name, order in zip(coordinates, orders, strict=True):
+        for _ in range(order):
+            expression = Diff(expression, symbol(name))
+    return expression
+
+
 def symbol(name: str) -> sympy.Symbol:
     return sympy.Symbol(name, real=True)
 

@@ -10,6 +10,11 @@ from pdeinfer.problem.unknowns import Unknown
 REACH = 33.0  # of a search from its start, where there is no bound: over fourteen decades
 
 
+def listed(values: Mapping[str, float], most: int = 3) -> str:
+    """For a line of progress, with a comma in front."""
+    return "".join(f", {name} = {value:.4g}" for name, value in list(values.items())[:most])
+
+
 class Transform:
     """An unknown of one sign becomes its logarithm. Any other becomes asinh(value / scale)."""
 

@@ -104,7 +104,7 @@ def _solution_mixture(
         if solver.within_limits(solver.mesh) is not solver.mesh:
             raise InputError("its mesh is over the solver's limits. Fit again.")
         if f"steps-{k}" in arrays:
-            space = Space(problem, solver.plan, solver.mesh)
+            space = Space(solver.problem, solver.plan, solver.mesh)
             solution = Solution(
                 space, tuple(solver.names), arrays[f"times-{k}"], list(arrays[f"steps-{k}"]), []
             )

@@ -68,15 +68,16 @@ class Splines(Basis):
         return linalg.block_diag(ends[0], np.eye(self.size - ends[0].shape[1] - ends[1].shape[1]), ends[1])
 
     @cached_property
-    def roughness(self) -> np.ndarray:
-        """Maps coefficients to an estimate of the error at each inner break, from the top derivative's jump.
+    def roughness(self) -> list[np.ndarray]:
+        """Each maps coefficients to an estimate of the error at the inner breaks, from a derivative's jump.
 
         The constant is right for the shortest wave, and cautious for a smooth function.
         """
-        widths = np.diff(self.breaks)
-        jumps = np.diff(self.values(self.breaks[:-1] + widths / 2, self.degree), axis=0)
-        sizes = np.sqrt(widths[1:] * widths[:-1]) ** self.degree / np.pi ** (self.degree + 1)
-        return jumps * sizes[:, None]
+        widths, inner, found = np.diff(self.breaks), self.breaks[1:-1], []
+        for order in range(self.degree + 1 - self._repeats.min(), self.degree + 1):
+            jumps = self.values(inner, order) - self.values(np.nextafter(inner, -np.inf), order)
+            found.append(jumps * (np.sqrt(widths[1:] * widths[:-1]) ** order / np.pi ** (order + 1))[:, None])
+        return found
 
 
 class Fourier(Basis):

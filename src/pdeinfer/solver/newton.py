@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, gmres
 
 from pdeinfer.problem import Problem
 from pdeinfer.solver.jacobian import Assembler, Inverse
+from pdeinfer.solver.krylov import gmres
 from pdeinfer.solver.radau import Step
 from pdeinfer.solver.sizes import Sizes
 from pdeinfer.solver.space import Space
@@ -18,7 +18,7 @@ _MOST_ITERATIONS = 7
 _MOST_DAMPED = 60
 _SHORTEST = 1e-4  # share of a damped step
 _IMBALANCE = 0.05
-_KRYLOV = 30
+_KRYLOV = 80
 _STALE = 6  # GMRES iterations after which a preconditioner is built again
 
 
@@ -47,14 +47,14 @@ class Newton:
         self._assembler, self._length, self._is_stale = assembler, math.nan, True
         self._is_linear = all(relation.formula.is_linear for relation in problem.relations)
         self._slots = sum(len(relation.formula.slots) for relation in problem.relations)
-        self._nodes = math.prod(map(len, space.interior.nodes))
         self._inverse: Inverse
 
     def converge(self, step: Step, rises: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
         """The rises that solve the step, or None. Damping serves where no shorter step can be tried."""
         system, last, share = self._system(step, rises), math.inf, 1.0
-        self.sizes.couple(system)
-        for _ in range(_MOST_DAMPED if is_damped else _MOST_ITERATIONS):
+        for count in range(_MOST_DAMPED if is_damped else _MOST_ITERATIONS):
+            if is_damped or not count:
+                self.sizes.couple(system)
             self._refresh(system)
             start = step.histories[0][0] + rises
             first = self._inverse(-system.residual()[None])[0]
@@ -87,7 +87,7 @@ class Newton:
             return np.empty((0, *rises.shape))
         system = self._system(step, rises)
         firsts = self._inverse(-system.by_unknowns(names))
-        accuracy = float(np.clip(10 * self.tolerance, 1e-4, 1e-2))
+        accuracy = float(np.clip(30 * self.tolerance, 1e-4, 1e-2))
         return np.array([self._improved(system, first, self.sizes.so_far, accuracy) for first in firsts])
 
     def _system(self, step: Step, rises: np.ndarray) -> System:
@@ -95,7 +95,7 @@ class Newton:
         return System(self.problem, self.space, step, rises)
 
     def _count(self, step: Step) -> None:
-        self.work.spent += 4e-4 + self._slots * (2e-5 + 3e-9 * self._nodes * len(step.times))
+        self.work.spent += 4e-4 + self._slots * (2e-5 + 3.5e-9 * self.space.nodes * len(step.times))
 
     def _refresh(self, system: System) -> None:
         is_near = 0.7 < system.step.length / self._length < 1.4
@@ -110,23 +110,15 @@ class Newton:
             return first
         # A multiplier follows from the other fields, so it need not steer the iteration.
         weights = (np.sqrt(self.space.shares) / sizes * np.where(self.watched, 1, 1e-3))[self.space.owners]
-        products = 0
 
         def product(vector: np.ndarray) -> np.ndarray:
-            nonlocal products
-            products += 1
             self._count(system.step)
-            return (
-                self._inverse(system.times(vector.reshape(first.shape) / weights)[None]) * weights
-            ).ravel()
+            return self._inverse(system.times(vector / weights)[None])[0] * weights
 
-        operator = LinearOperator((first.size,) * 2, product, dtype=float)
-        solved, failed = gmres(operator, (first * weights).ravel(), rtol=accuracy, restart=_KRYLOV, maxiter=4)
-        self._is_stale |= (
-            products > _STALE and self._inverse.cost < 1e-8 * products * self._nodes * self._slots
-        )
-        self._is_stale |= products > 3 * _STALE
-        return solved.reshape(first.shape) / weights * (np.nan if failed else 1)
+        solved, products = gmres(product, first * weights, accuracy, _KRYLOV)
+        is_cheap = self._inverse.cost < 1e-8 * products * self.space.nodes * self._slots
+        self._is_stale |= products > _STALE * (1 if is_cheap else 3)
+        return solved / weights
 
     def _norm(self, vectors: np.ndarray, sizes: np.ndarray) -> float:
         return float(np.max(self.space.norms(vectors)[self.watched] / sizes[self.watched]))

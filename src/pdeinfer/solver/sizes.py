@@ -8,8 +8,11 @@ from pdeinfer.problem import Problem
 from pdeinfer.solver.space import Space
 from pdeinfer.solver.system import System
 
-_FELT = 1e-3  # a field counts as no smaller than this share of the size at which it would matter
-_ROUNDING = 1e-6  # or than this share of its level
+# A field counts as no smaller than these shares:
+_ROUNDING = 1e-6  # of its level,
+_FELT = 1e-3  # of the size at which it would matter in one of its equations,
+_COMPONENT = 0.03  # of the other components of a velocity,
+_MIXING = 1e-9  # and of the fields whose rounding errors reach it.
 
 
 class Sizes:
@@ -22,6 +25,7 @@ class Sizes:
             for slot in equation.formula.slots
         }
         self._is_level, self._others = space.constant > 0, 1 - np.eye(count)
+        self._constraints = list(space.plan.multipliers)
         self._strengths = np.zeros((count, count))  # of each field, in each equation
         self._extremes = np.array([[-np.inf], [-np.inf], [0.0]]) * np.ones(count)  # highest, -lowest, wave
         self.so_far = np.zeros(count)
@@ -51,6 +55,12 @@ class Sizes:
         high, low, wave = extremes
         ranges = high + low + 2 * wave
         others = (self._strengths * ranges) @ self._others
-        felt = np.where((self._strengths > 0) & (others > 0), others / self._strengths, np.inf).min(axis=0)
-        least = np.maximum(_ROUNDING * np.maximum(high, low), np.where(felt < np.inf, _FELT * felt, 0))
-        return np.maximum(ranges, least + 1e-150)
+        is_in = self._strengths > 0
+        felt = np.where(is_in, others / self._strengths, 0)
+        floors = [
+            _ROUNDING * np.maximum(high, low),
+            _FELT * felt.min(axis=0, where=is_in, initial=felt.max()) * is_in.any(axis=0),
+            _COMPONENT * felt[self._constraints].max(axis=0, initial=0),
+            _MIXING * np.minimum(felt.max(axis=0), ranges.max()),
+        ]
+        return np.max([ranges, *floors], axis=0) + 1e-150

@@ -1,7 +1,7 @@
 """A solution with its slopes by the unknowns: its values anywhere, and an estimate of its error in space."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 
 import numpy as np
@@ -24,6 +24,16 @@ class Solution:
     sizes: list[np.ndarray]  # of the fields, up to each step
     # What data adds to a floating field: a polynomial in time, as a share of its range.
     levels: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    def nudged(self, changes: np.ndarray) -> tuple["Solution", float]:
+        """To first order in changes of its unknowns; and how far the fields move, over their sizes."""
+        moves = [np.tensordot(changes, step[1:], 1) for step in self.steps]
+        steps = [
+            np.concatenate([step[:1] + move, step[1:]]) for step, move in zip(self.steps, moves, strict=True)
+        ]
+        watched = np.delete(np.arange(len(self.sizes[-1])), self.space.plan.multipliers)
+        share = max(np.max((self.space.norms(move) / self.sizes[-1])[watched]) for move in moves)
+        return replace(self, steps=steps), float(share)
 
     def evaluate(self, formulas: Iterable[Formula], points: np.ndarray) -> np.ndarray:
         """[formulas, points]"""
@@ -121,9 +131,9 @@ class Solution:
             own = bases[at]
             matrices = [basis.on_nodes(0) for basis in bases]
             means = [basis.weights[None] for basis in bases]
-            matrices[at] = own.roughness if isinstance(own, Splines) else np.eye(own.size)
-            means[at] = np.eye(len(matrices[at]))
-            found.append(shares @ [across(means, np.abs(across(matrices, one))).ravel() for one in array])
+            for matrices[at] in own.roughness if isinstance(own, Splines) else [np.eye(own.size)]:
+                means[at] = np.eye(len(matrices[at]))
+                found.append(shares @ [across(means, np.abs(across(matrices, one))).ravel() for one in array])
             if isinstance(own, Fourier):
                 found[-1] = np.sqrt(np.cumsum(np.bincount(own.numbers, found[-1] ** 2)[::-1])[::-1][1:-1])
         return np.max(found, axis=0)

@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pdeinfer.problem import Problem
 from pdeinfer.solver.basis import Splines
+from pdeinfer.solver.elimination import eliminated
 from pdeinfer.solver.jacobian import Assembler
 from pdeinfer.solver.mesh import Landmarks, Line, Mesh, regraded, rewaved
 from pdeinfer.solver.newton import Newton, Work
@@ -35,7 +36,8 @@ class Attempt:
 class Solver:
     def __init__(self, problem: Problem) -> None:
         """Raises `NotApplicable`."""
-        self.problem, self.plan, self.work = problem, Plan.of(problem), Work()
+        self.problem = problem = eliminated(problem)
+        self.plan, self.work = Plan.of(problem), Work()
         used = {name for relation in problem.relations for name in relation.formula.unknowns}
         self.names = [name for name in problem.unknowns if name in used]
         self._axes = [problem.coordinates[axis] for axis in self.plan.space]
@@ -43,10 +45,30 @@ class Solver:
         self._landmarks = [Landmarks.of(problem, axis) for axis in range(len(problem.coordinates))]
         self.mesh = self.within_limits(self._first_mesh())
         self._built: tuple[Space, Assembler] | None = None
-        self._last: Solution | None = None
+        self._last: Solution | None = None  # a steady search starts from it
+        self._anchor: tuple[Attempt, np.ndarray, float] | None = None  # with its unknowns and its tolerance
 
     def solve(self, values: Mapping[str, float], tolerance: float, allowance: float = math.inf) -> Attempt:
         """`tolerance` is a share of each field's range. The true error is usually a tenth of it, or less."""
+        given = np.array([values[name] for name in self.names])
+        if self._anchor:
+            attempt, there, asked = self._anchor
+            assert attempt.solution
+            relative = np.max(np.abs(given - there) / (np.abs(there) + 1e-300), initial=0)
+            if asked == tolerance and relative < 0.02:
+                nudged, share = attempt.solution.nudged(given - there)
+                # The slopes of a large system are themselves good to about a hundredth.
+                if share * max(share, relative, 0.01) < tolerance / 100:
+                    return replace(attempt, solution=nudged)
+            if tolerance < asked and attempt.solution.space.mesh is self.mesh:
+                self.mesh = self.within_limits(self._adapted(attempt.solution, tolerance)[1])
+        attempt = self._attempt(values, tolerance, allowance)
+        self._anchor = (
+            (attempt, given, tolerance) if attempt.solution and not self.work.is_exhausted else self._anchor
+        )
+        return attempt
+
+    def _attempt(self, values: Mapping[str, float], tolerance: float, allowance: float) -> Attempt:
         self.work.limit, before = self.work.spent + allowance, self.mesh
         whole, error, cost = None, math.inf, 0.0
         for _ in range(_MOST_PASSES):

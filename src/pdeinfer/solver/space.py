@@ -7,7 +7,7 @@ from functools import cache, reduce
 
 import numpy as np
 
-from pdeinfer.problem import Face, Problem
+from pdeinfer.problem import Face, Problem, Slot
 from pdeinfer.solver.basis import Basis, Fourier, Splines, across
 from pdeinfer.solver.mesh import Mesh
 from pdeinfer.solver.plan import Plan, Testing
@@ -47,7 +47,8 @@ class Space:
         self.constant = np.concatenate([_outer([b.constant for b in bases]) for bases in self.bases])
         self.shares = np.array([math.prod(basis.share for basis in bases) for bases in self.bases])
         self.interior = Patch([basis.nodes for basis in self.bases[0]], None)
-        self.trial = cache(self._trial)
+        self.nodes = math.prod(map(len, self.interior.nodes))
+        self.trial, self.grams = cache(self._trial), cache(self._grams)
         self._problem = problem
         self.blocks: list[Block] = []
 
@@ -104,6 +105,13 @@ class Space:
         """About each field's root mean square, over all the vectors."""
         squares = np.square(vectors).reshape(-1, self.size)
         return np.sqrt(np.add.reduceat(squares.sum(axis=0), self.starts[:-1]) * self.shares / len(squares))
+
+    def _grams(self, block: Block, slot: Slot) -> list[np.ndarray]:
+        """Along each axis, the means of each test function times each trial function's derivative."""
+        pairs = enumerate(zip(block.tests, self.plan.space, strict=True))
+        return [
+            test @ self.trial(block.patch, slot.field, at, slot.orders[axis]) for at, (test, axis) in pairs
+        ]
 
     def _trial(self, patch: Patch, field: int, at: int, order: int) -> np.ndarray:
         basis = self.bases[field][at]

@@ -98,8 +98,8 @@ def movement(
 def rivals(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
     """A warning if the search met another optimum that is as good, outside the intervals."""
     transform, unknowns = assessment.likelihood.transform, assessment.intervals.unknowns
-    least = min(point.cost for point in optima)
-    for point in (point for point in optima if point.cost < least + _RIVAL):
+    nearest = min(optima, key=lambda point: np.linalg.norm(point.z - assessment.best.z))
+    for point in (point for point in optima if point.cost < nearest.cost + _RIVAL and point is not nearest):
         values = transform.values(point.z)
         is_far = np.abs(point.z - assessment.best.z).max(initial=0) > 0.05
         if is_far and any(

@@ -37,7 +37,7 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
     for name, readings in likelihood.data.quantities.items():
         table, sds = likelihood.whitened(name, point.z, point.state)
         chosen = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
-        chance, own = _structure(readings.points[chosen], table[chosen])
+        chance, own = structure(readings.points[chosen], table[chosen])
         own = excess = own * len(table) / len(chosen)
         chances.append(chance)
         if (is_known := np.isfinite(readings.sd)).any():
@@ -51,8 +51,8 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
     return Misfit(float(min(chances) * len(chances)), visible, size, squares / freedoms if freedoms else 1.0)
 
 
-def _structure(points: np.ndarray, table: np.ndarray) -> tuple[float, float]:
-    """The chance of so smooth a residual, and the sum of squares of its smooth part."""
+def structure(points: np.ndarray, table: np.ndarray) -> tuple[float, float]:
+    """The chance of so smooth a residual, and its smooth part's sum of squares. It is the last column."""
     count, residual = len(table), table[:, -1]
     ranks, waves = _waves(points)
     slopes = linalg.orth(table[:, :-1] / (np.linalg.norm(table[:, :-1], axis=0) + 1e-300), 1e-7)

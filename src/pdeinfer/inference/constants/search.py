@@ -1,7 +1,7 @@
 """Find the best values from a guess that may be ten decades off: descend, and scan while the fit is poor."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,11 +29,16 @@ class Search:
         self._transform, self._limit = likelihood.transform, math.inf
         self.best: Point | None = None
         self.optima: list[Point] = []
+        self._starts: list[np.ndarray] = []
 
-    def run(self) -> None:
-        """`best` stays None if no values that were tried have a solution."""
-        self._limit = math.inf
-        self._descend(self.likelihood(self._transform.start))
+    def run(self, plausible: Sequence[np.ndarray]) -> None:
+        """`plausible` are starts besides the guess, of which the first is the nearest to it.
+
+        `best` stays None if no values that were tried have a solution.
+        """
+        self._limit, self._starts = math.inf, [self._transform.start, *plausible]
+        firsts = [self._try(np.array(z)) for z in dict.fromkeys(map(tuple, self._starts[:2]))]
+        self._descend(min(filter(None, firsts), key=lambda point: point.cost, default=None))
         model, rounds = self.likelihood.model, self._rounds()
         started, first = model.spent, max(model.spent / 2, 1)
         while len(self._transform) and (poorness := self._poorness()):
@@ -59,7 +64,12 @@ class Search:
     def _rounds(self) -> Iterator[bool]:
         """Scans of ever more kinds. Each one ends with descents from its most promising points."""
         start, count, is_new = self._transform.start, len(self._transform), True
-        for turn, spread in enumerate(_SPREADS * 3):
+        self._descend(self._try(self._starts[-1]))
+        yield True
+        for z in dict.fromkeys(map(tuple, self._starts[1:] if self._time is not None else ())):
+            self._lengthen(np.array(z))
+            yield True
+        for spread in _SPREADS * 3:
             before = self.best
             if is_new:
                 for index in range(count):
@@ -67,10 +77,10 @@ class Search:
                     if not self._poorness():
                         break
                 yield True
-                if self._time is not None:
-                    self._lengthen(self.best.z if self.best and turn else start)
+                if self._time is not None and self.best:
+                    self._lengthen(self.best.z)
                     yield True
-            centre = self.best.z if self.best and spread < 3 else start
+            centre = self.best.z if self.best and spread < 2 else start if spread > 10 else self._starts[-1]
             shifts = self._rng.uniform(-1, 1, (min(16 * count, 64), count)) * spread * _DECADE
             self._follow([point for shift in shifts if (point := self._try(centre + shift))])
             is_new = self.best is not before
@@ -106,7 +116,7 @@ class Search:
             data = selected(likelihood.data, lambda rows, end=end: rows.points[:, self._time] <= end)  # type: ignore[misc]
             early = replace(likelihood, data=data, noise=likelihood.scales, widening=0.03)
             if len(data) > 2 * len(z) and likelihood.model.spent < self._limit and (point := early(z)):
-                z = minimise(early, point, early.box, 1.0, 12).z
+                z = minimise(early, point, early.box, 1.0, 6).z
         self._descend(self._try(z))
 
     def _follow(self, points: list[Point]) -> None:
@@ -134,7 +144,16 @@ class Search:
     def _descend(self, point: Point | None) -> None:
         if point is None:
             return
-        point = minimise(self._try, point, self.likelihood.box, _ENOUGH, 40 if self.best else 80)
+        # Precision is wasted on an optimum that will not be the best.
+        point = minimise(self._try, point, self.likelihood.box, _BETTER, 30)
+        if self.best is None or point.cost < self.best.cost + 10 * _BETTER:
+            point = minimise(
+                self._try,
+                point,
+                self.likelihood.box,
+                _ENOUGH,
+                20 if self.likelihood.unexplained(point) < 0.5 else 4,
+            )
         self.optima.append(replace(point, state=None))
         if self.best is None or point.cost < self.best.cost - _BETTER:
             self.best = point
