@@ -38,7 +38,11 @@ def _flow(equation, truth, extra, nu):
 
 def models(rng):
     """Each is a problem, the true values, and the true data. The missing terms have random sizes and signs."""
-    a, phase, waves = rng.choice([-1, 1]) * rng.uniform(0.03, 0.12), rng.uniform(0, 2 * pi), rng.uniform(0.3, 3)
+    a, phase, waves = (
+        rng.choice([-1, 1]) * 10 ** rng.uniform(-1.7, -0.5),
+        rng.uniform(0, 2 * pi),
+        rng.uniform(0.3, 3),
+    )
     decay = ("c_t = -k*c", [1], 4, {"k": 1})
     yield "decay: a second order", *_ode(*decay, lambda t, c: -c - 2 * a * c**2)
     yield "decay: a background", *_ode(*decay, lambda t, c: -c + a / 2)
@@ -48,15 +52,27 @@ def models(rng):
     yield "growth: ageing", *_ode(*growth, lambda t, c: c * (1 - c) + a * c * (t - 5) / 5)
     chain = ("a_t = -k1*a; b_t = k1*a - k2*b", [1, 0], 10, {"k1": 1, "k2": 0.3})
     yield "chain: a feed", *_ode(*chain, lambda t, y: [-y[0], y[0] - 0.3 * y[1] + a / 5], "a b")
-    yield "chain: a cycle", *_ode(*chain, lambda t, y: [-y[0], y[0] - 0.3 * y[1] + a / 2 * sin(waves * t + phase)], "a b")
+    yield (
+        "chain: a cycle",
+        *_ode(*chain, lambda t, y: [-y[0], y[0] - 0.3 * y[1] + a / 2 * sin(waves * t + phase)], "a b"),
+    )
     spring = ("v_t = -k*y - b*v; y_t = v", [0, 1], 12, {"k": 4, "b": 0.4})
-    yield "spring: a drag", *_ode(*spring, lambda t, y: [-4 * y[1] - 0.4 * y[0] - a * y[0] * abs(y[0]), y[0]], "v y")
-    yield "spring: stiffening", *_ode(*spring, lambda t, y: [-4 * y[1] - 0.4 * y[0] - 4 * a * y[1] ** 3, y[0]], "v y")
+    yield (
+        "spring: a drag",
+        *_ode(*spring, lambda t, y: [-4 * y[1] - 0.4 * y[0] - a * y[0] * abs(y[0]), y[0]], "v y"),
+    )
+    yield (
+        "spring: stiffening",
+        *_ode(*spring, lambda t, y: [-4 * y[1] - 0.4 * y[0] - 4 * a * y[1] ** 3, y[0]], "v y"),
+    )
     flow = ("u_t + u*u_x = nu*u_xx", {"nu": 0.1})
     yield "flow: a drag", *_flow(*flow, lambda x, t, u, s: a * u, 0.1)
     yield "flow: a drift", *_flow(*flow, lambda x, t, u, s: a / 3 * s, 0.1)
     yield "flow: a source", *_flow(*flow, lambda x, t, u, s: a * sin(2 * waves * x + phase) * cos(t), 0.1)
-    yield "flow: a local source", *_flow(*flow, lambda x, t, u, s: 3 * a * exp(-20 * (x - 0.8 * cos(phase)) ** 2), 0.1)
+    yield (
+        "flow: a local source",
+        *_flow(*flow, lambda x, t, u, s: 3 * a * exp(-20 * (x - 0.8 * cos(phase)) ** 2), 0.1),
+    )
 
 
 def main(repeats=12, rows=150, noise=0.002):
@@ -65,7 +81,10 @@ def main(repeats=12, rows=150, noise=0.002):
         rng = np.random.default_rng(seed)
         for name, problem, truth, exact in models(rng):
             places = {key: rng.uniform(*ends, rows) for key, ends in problem.domain.items()}
-            values = {k: v + noise * np.ptp(v) * rng.standard_normal(rows) for k, v in exact(*places.values()).items()}
+            values = {
+                k: v + noise * np.ptp(v) * rng.standard_normal(rows)
+                for k, v in exact(*places.values()).items()
+            }
             data = gather(problem, places | values)
             # `auto` itself would go on to fit the model error in the fields, which changes no interval.
             with one_thread():
@@ -79,10 +98,15 @@ def main(repeats=12, rows=150, noise=0.002):
                 ]
                 for key, value in truth.items()
             )
-    print("| What the truth has | Noticed | Hold, noise alone | Hold, widened | Half-width |\n|---|---|---|---|---|")
+    print(
+        "| What the truth has | Noticed | Hold, noise alone | Hold, widened | Half-width |\n|---|---|---|---|---|"
+    )
     for name, own in {**found, "All": sum(found.values(), [])}.items():
         shares, width = np.mean(own, axis=0)[:3], np.median(own, axis=0)[3]
-        print(f"| {name} | {' | '.join(f'{share:.2f}' for share in shares)} | {width:.1%} |", np.quantile(np.array(own)[:,4],[.5,.9,.95]).round(1))
+        print(
+            f"| {name} | {' | '.join(f'{share:.2f}' for share in shares)} | {width:.1%} |",
+            np.quantile(np.array(own)[:, 4], [0.5, 0.9, 0.95]).round(1),
+        )
 
 
 if __name__ == "__main__":

@@ -14,9 +14,7 @@ from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
 from pdeinfer.problem import Problem
 
 ENOUGH = 1e-3  # a promised fall in cost: a step of a thirtieth of a standard deviation
-# Model error along an unknown's own effect cannot be seen. Its standard deviation is taken to be this many
-# times the error that can. benchmarks/wrong_models.py calibrates it.
-INVISIBLE = 2.5
+_UNSEEN, _LARGE = 2.5, 0.2  # calibrated on benchmarks/wrong_models.py
 TOO_NARROW = "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
 _NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is no contradiction: other solvers err as much
 _RIVAL = 3.84  # another optimum within this of the cost is inside the 95% region
@@ -44,7 +42,11 @@ def assess(
     contradicted = misfit.is_significant and misfit.size > max(2 * numerical, _NEGLIGIBLE)
     variance = 1 + movement(fixed, point, errors)[1] ** 2
     if misfit.is_significant and (may_widen or not contradicted):
-        variance += (INVISIBLE if contradicted else 1) ** 2 * misfit.visible + max(misfit.scatter - 1, 0)
+        variance += (_unseen(misfit.size) if contradicted else 1) ** 2 * misfit.visible + max(
+            misfit.scatter - 1, 0
+        )
+        # The shape of a likelihood that the data contradicts says nothing of the model's error.
+        linear = math.inf if contradicted and misfit.visible else linear
     fixed = replace(fixed, widening=math.sqrt(variance))
 
     best = fixed.point(point.z, point.state) or point
@@ -78,6 +80,14 @@ def assess(
         correlations=found.correlations,
     )
     return Assessment(best, fixed, found, findings)
+
+
+def _unseen(size: float) -> float:
+    """The standard deviation of model error along an unknown's own effect, over the misfit that is seen.
+
+    A small misfit may be the trace of a much larger error. A large one hardly can, or nothing would fit.
+    """
+    return max(_UNSEEN / math.hypot(1, _UNSEEN * size / _LARGE), 1)
 
 
 def movement(

@@ -37,7 +37,7 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
     for name, readings in likelihood.data.quantities.items():
         table, sds = likelihood.whitened(name, point.z, point.state)
         chosen = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
-        chance, own = structure(readings.points[chosen], table[chosen])
+        chance, own = structure(readings.points[chosen], table[chosen], float(np.isfinite(readings.sd).all()))
         own = excess = own * len(table) / len(chosen)
         chances.append(chance)
         if (is_known := np.isfinite(readings.sd)).any():
@@ -51,20 +51,23 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
     return Misfit(float(min(chances) * len(chances)), visible, size, squares / freedoms if freedoms else 1.0)
 
 
-def structure(points: np.ndarray, table: np.ndarray) -> tuple[float, float]:
-    """The chance of so smooth a residual, and its smooth part's sum of squares. It is the last column."""
+def structure(points: np.ndarray, table: np.ndarray, least: float = 0.0) -> tuple[float, float]:
+    """The chance of so smooth a residual, and its smooth part's sum of squares.
+
+    The residual is the table's last column, after the slopes. Its noise has a variance of `least` or more.
+    """
     count, residual = len(table), table[:, -1]
     ranks, waves = _waves(points)
     slopes = linalg.orth(table[:, :-1] / (np.linalg.norm(table[:, :-1], axis=0) + 1e-300), 1e-7)
     fitted = slopes.shape[1]
-    waves = waves[:, : (count - fitted) * 2 // 3]
+    waves = waves[:, : (count - fitted) // 2]
     if not waves.size or not residual.any():
         return 1.0, 0.0
     # What lies along the slopes was fitted, and says nothing. The rest is rotated onto ever finer waves.
     powers = linalg.qr(np.column_stack([slopes, waves, residual]), mode="raw")[1][fitted:, -1] ** 2
     counts = np.unique(np.minimum(2 ** np.arange(1, 9), waves.shape[1]))
     smooth, rest = np.cumsum(powers)[counts - 1], count - fitted - counts
-    noise = np.cumsum(powers[::-1])[::-1][counts] / rest + 1e-300
+    noise = np.maximum(np.cumsum(powers[::-1])[::-1][counts] / rest, least + 1e-300)
     chances = fdtrc(counts, rest, smooth / counts / noise).tolist()
     visible = float(np.max(smooth - noise * (counts + np.sqrt(2 * counts)), initial=0))
     if count > 4 * _MOST_WAVES:

@@ -14,6 +14,7 @@ _DECADE = math.log(10)
 _ENOUGH = 0.01
 _BETTER = 1.0  # a later optimum must gain this much, so that of equals the one near the guess stays
 _EFFORTS = (0.0, 3.0, 8.0, 40.0)  # by how poor the fit is
+_ARRIVALS = (0, 2, 3, 6)
 _SPREADS = (1.0, 3.0, 0.4, 10.5, 2.0, 6.0)  # of random trials, in decades
 
 
@@ -30,6 +31,7 @@ class Search:
         self.best: Point | None = None
         self.optima: list[Point] = []
         self._starts: list[np.ndarray] = []
+        self._routes: list[tuple[np.ndarray, np.ndarray]] = []  # where each descent started and ended
 
     def run(self, plausible: Sequence[np.ndarray]) -> None:
         """`plausible` are starts besides the guess, of which the first is the nearest to it.
@@ -43,7 +45,9 @@ class Search:
         started, first = model.spent, max(model.spent / 2, 1)
         while len(self._transform) and (poorness := self._poorness()):
             self._limit = started + _EFFORTS[poorness] * first**0.5
-            if model.spent > self._limit or not next(rounds, False):
+            # Descents from several places that end in one place leave little to find.
+            is_confirmed = self._arrivals() >= _ARRIVALS[poorness]
+            if is_confirmed or model.spent > self._limit or not next(rounds, False):
                 break
             self._report("Scanning for a better fit")
 
@@ -53,13 +57,19 @@ class Search:
             return 3
         likelihood, best = self.likelihood, self.best
         unexplained, misfit = likelihood.unexplained(best), examine(likelihood, best)
-        is_flat = np.linalg.norm(best.rows[:, :-1], axis=0).min() < 1
+        is_flat = _is_flat(best)
         is_many = len(likelihood.data) > 100 * len(best.z)
         if misfit.is_significant and misfit.size > 0.01:
             return 3 if misfit.size > 0.15 else 2 if misfit.size > 0.04 or is_flat else 1
         if unexplained > 0.02 and not is_many:
             return 3 if unexplained > 0.5 else 1
         return int(is_flat)
+
+    def _arrivals(self) -> int:
+        if self.best is None or _is_flat(self.best):
+            return 0
+        gaps = [[np.abs(self.best.z - z).max() for z in route] for route in self._routes]
+        return sum(start > 0.3 and end < 0.1 for start, end in gaps)
 
     def _rounds(self) -> Iterator[bool]:
         """Scans of ever more kinds. Each one ends with descents from its most promising points."""
@@ -74,9 +84,7 @@ class Search:
             if is_new:
                 for index in range(count):
                     self._follow(list(self._along(index)))
-                    if not self._poorness():
-                        break
-                yield True
+                    yield True
                 if self._time is not None and self.best:
                     self._lengthen(self.best.z)
                     yield True
@@ -96,7 +104,7 @@ class Search:
             size = abs(math.sinh(centre[index])) or 1.0
             lines = [np.arcsinh(sign * size * np.exp(way * offsets)) for sign in (1, -1) for way in (1, -1)]
         for line in lines:
-            failures, has_worked, flats = 0, self.best is not None, 0
+            failures, has_worked, flats, costs = 0, self.best is not None, 0, []
             for at in dict.fromkeys(np.clip(line, transform.low[index], transform.high[index])):
                 point = self._try(np.where(np.arange(len(centre)) == index, at, centre))
                 failures, has_worked = (0, True) if point else (failures + has_worked, has_worked)
@@ -104,20 +112,22 @@ class Search:
                     # Once an unknown has mattered and ceased to, further decades change nothing.
                     matters = np.linalg.norm(point.rows[:, index]) > 0.03
                     flats = 1 if matters else flats + (flats > 0)
+                    costs.append(point.cost)
                     yield point
-                if failures > 1 or flats > 2:
+                is_climbing = len(costs) > 5 and bool(np.all(np.diff(costs[-6:]) > _BETTER))
+                if failures > 1 or flats > 2 or is_climbing:
                     break
 
     def _lengthen(self, z: np.ndarray) -> None:
         """Fit the early data first. An error in a frequency has not yet put them out of phase."""
-        likelihood = self.likelihood
+        likelihood, origin = self.likelihood, z
         times = np.concatenate([rows.points[:, self._time] for rows in likelihood.data.quantities.values()])
         for end in np.unique(np.quantile(times, [0.04, 0.08, 0.15, 0.25, 0.4, 0.65])):
             data = selected(likelihood.data, lambda rows, end=end: rows.points[:, self._time] <= end)  # type: ignore[misc]
             early = replace(likelihood, data=data, noise=likelihood.scales, widening=0.03)
             if len(data) > 2 * len(z) and likelihood.model.spent < self._limit and (point := early(z)):
                 z = minimise(early, point, early.box, 1.0, 6).z
-        self._descend(self._try(z))
+        self._descend(self._try(z), origin)
 
     def _follow(self, points: list[Point]) -> None:
         """A point of the right shape and the wrong size has a high cost, but promises a low one."""
@@ -141,9 +151,10 @@ class Search:
         is_over = self.likelihood.model.spent > self._limit
         return None if is_over else self.likelihood(self._transform.clip(z))
 
-    def _descend(self, point: Point | None) -> None:
+    def _descend(self, point: Point | None, origin: np.ndarray | None = None) -> None:
         if point is None:
             return
+        origin = point.z if origin is None else origin
         # Precision is wasted on an optimum that will not be the best.
         point = minimise(self._try, point, self.likelihood.box, _BETTER, 30)
         if self.best is None or point.cost < self.best.cost + 10 * _BETTER:
@@ -155,5 +166,11 @@ class Search:
                 20 if self.likelihood.unexplained(point) < 0.5 else 4,
             )
         self.optima.append(replace(point, state=None))
+        self._routes.append((origin, point.z))
         if self.best is None or point.cost < self.best.cost - _BETTER:
             self.best = point
+
+
+def _is_flat(point: Point) -> bool:
+    """Whether some unknown could change by a factor of e unnoticed."""
+    return bool(np.linalg.norm(point.rows[:, :-1], axis=0).min() < 1)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+import pdeinfer
+from benchmarks.inverse_problems import CASES, draw
+from pdeinfer import Problem
+
+
+@pytest.mark.parametrize("seed", [5, 6])
+@pytest.mark.parametrize(
+    "name", ["string", "reaction-chain", "cantilever", "tracer", "epidemic", "predator-prey"]
+)
+def test_guesses_may_be_ten_decades_off(name, seed):
+    result = pdeinfer.fit(*draw(name, seed, decades=10), method="solver")
+    for key, found in result.unknowns.iterrows():
+        assert found.identified and abs(found.estimate - CASES[name].truth[key]) < 4 * found.sd
+
+
+@pytest.mark.parametrize("method", ["solver", "pinn"])
+@pytest.mark.parametrize("guess", [7e-11, 7e9, -7e9, 0])
+def test_a_flat_likelihood_is_crossed(method, guess):
+    unknown = {"guess": guess} | ({"min": 0} if guess > 0 else {})
+    problem = Problem(
+        fields="c",
+        equations="c_t = -k*c",
+        conditions="c = 2 at t = 0",
+        domain={"t": [0, 5]},
+        unknowns={"k": unknown},
+    )
+    t = np.linspace(0.3, 5, 20)
+    result = pdeinfer.fit(problem, {"t": t, "c": 2 * np.exp(-0.7 * t)}, method=method)
+    assert result.unknowns.estimate.k == pytest.approx(0.7, rel=1e-4)
+    assert result.converged and not result.physics_contradicted
+
+
+def test_the_search_steps_back_from_a_solution_that_blows_up():
+    problem = Problem(
+        fields="u", equations="u_t = a*u^2", conditions="u = 1 at t = 0", domain={"t": [0, 1]},
+        unknowns={"a": {"guess": 30, "min": 0}},
+    )  # fmt: skip
+    t = np.linspace(0.1, 1, 15)
+    result = pdeinfer.fit(problem, {"t": t, "u": 1 / (1 - 0.95 * t)}, method="solver")
+    assert result.unknowns.estimate.a == pytest.approx(0.95, rel=1e-5)
