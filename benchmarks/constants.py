@@ -77,7 +77,14 @@ def commands(*methods):
                 distance = f"{abs(np.log(found / best)) / (bound * noise):.2f}" if noise else ""
                 error = np.sqrt(np.mean((result.predict(elsewhere).u - exact(elsewhere, nu)["u"]) ** 2))
                 print(
-                    f"| {flow} | {method} | {noise} | {found / nu - 1:.1e} | {distance} | {error:.1e} | {cost} |",
+                    flow,
+                    method,
+                    noise,
+                    f"{found / nu - 1:.1e}",
+                    distance,
+                    f"{error:.1e}",
+                    cost,
+                    sep=" | ",
                     flush=True,
                 )
 
@@ -105,7 +112,7 @@ def draws(method="auto", count=100, noise=0.2):
             rows.append(
                 [*logs[:2] ** 2, found.low <= nu <= found.high, logs[2] / width, result.physics_contradicted]
             )
-        ours, exact, hold, width, alarms = np.mean(rows, axis=0)
+        (ours, exact, hold, _, alarms), width = np.mean(rows, axis=0), np.median(rows, axis=0)[3]
         print(
             f"| {flow} | {np.sqrt(ours / exact):.3f} | {hold:.2f} | {width:.2f} | {alarms:.2f} |", flush=True
         )

@@ -1,5 +1,9 @@
-"""Inverse problems with known answers, from many fields. No truth here is computed by pdeinfer."""
+"""Inverse problems from many fields: python -m benchmarks.inverse_problems METHOD [DECADES [SEEDS]]
 
+No truth here is computed by pdeinfer.
+"""
+
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -283,3 +287,24 @@ case(
     rows=300,
     noise=0.003,
 )
+
+
+def main(method, decades=0, seeds=3):
+    print("| Case | Found | Largest error, sd | Median seconds |")
+    for name, own in CASES.items():
+        if method == "solver" and not own.entries["conditions"]:
+            continue
+        errors, seconds = [], []
+        for seed in range(1000, 1000 + int(seeds)):
+            result = pdeinfer.fit(*draw(name, seed, decades=int(decades)), method=method)
+            found = result.findings.unknowns | result.findings.derived
+            is_clean = result.converged and all(found[key].identified for key in own.truth)
+            worst = max(abs(found[key].estimate - value) / found[key].sd for key, value in own.truth.items())
+            errors.append(worst if is_clean else np.inf)
+            seconds.append(result.seconds)
+        count = f"{np.sum(np.less(errors, 4))} of {seeds}"
+        print(f"| {name} | {count} | {max(errors):.1f} | {np.median(seconds):.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

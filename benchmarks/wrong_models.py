@@ -37,7 +37,7 @@ def _flow(equation, truth, extra, nu):
 
 
 def models(rng):
-    """Each is a problem, the true values, and the true data. The missing terms have random sizes and signs."""
+    """Each is a problem, the true values, and the true data. Missing terms have random sizes."""
     a, phase, waves = (
         rng.choice([-1, 1]) * 10 ** rng.uniform(-1.7, -0.5),
         rng.uniform(0, 2 * pi),
@@ -59,7 +59,7 @@ def models(rng):
     spring = ("v_t = -k*y - b*v; y_t = v", [0, 1], 12, {"k": 4, "b": 0.4})
     yield (
         "spring: a drag",
-        *_ode(*spring, lambda t, y: [-4 * y[1] - 0.4 * y[0] - a * y[0] * abs(y[0]), y[0]], "v y"),
+        *_ode(*spring, lambda t, y: [-4 * y[1] - 0.4 * y[0] - abs(a) * y[0] * abs(y[0]), y[0]], "v y"),
     )
     yield (
         "spring: stiffening",
@@ -75,7 +75,7 @@ def models(rng):
     )
 
 
-def main(repeats=12, rows=150, noise=0.002):
+def main(repeats=8, rows=150, noise=0.002):
     found = {}
     for seed in range(repeats):
         rng = np.random.default_rng(seed)
@@ -94,19 +94,13 @@ def main(repeats=12, rows=150, noise=0.002):
                     wide.physics_contradicted,
                     *(f.unknowns[key].low <= value <= f.unknowns[key].high for f in (plain, wide)),
                     (wide.unknowns[key].high - wide.unknowns[key].low) / (2 * value),
-                    abs(wide.unknowns[key].estimate - value) / wide.unknowns[key].sd,
                 ]
                 for key, value in truth.items()
             )
-    print(
-        "| What the truth has | Noticed | Hold, noise alone | Hold, widened | Half-width |\n|---|---|---|---|---|"
-    )
-    for name, own in {**found, "All": sum(found.values(), [])}.items():
+    print("| What the truth has | Noticed | Hold, noise alone | Hold, widened | Half-width |")
+    for name, own in {**found, "All": np.vstack(list(found.values()))}.items():
         shares, width = np.mean(own, axis=0)[:3], np.median(own, axis=0)[3]
-        print(
-            f"| {name} | {' | '.join(f'{share:.2f}' for share in shares)} | {width:.1%} |",
-            np.quantile(np.array(own)[:, 4], [0.5, 0.9, 0.95]).round(1),
-        )
+        print(f"| {name} | {' | '.join(f'{share:.2f}' for share in shares)} | {width:.1%} |")
 
 
 if __name__ == "__main__":

@@ -4,20 +4,25 @@ from scipy.io import loadmat
 
 import pdeinfer
 from pdeinfer.examples import write_out
-from pdeinfer.examples.data import cole_hopf, fin, wall_and_wake
+from pdeinfer.examples.data import cole_hopf, fin, infected, wall_and_wake
 
 TRUTHS = {
     "burgers": ("u", {"x": 40, "t": 20}, lambda p: cole_hopf(p.x, p.t, 0.12), 0.04),
     "boundary-layer": ("u", {"x": 10, "y": 60}, lambda p: wall_and_wake(p.x, p.y), 0.004),
     "fin": ("T", {"x": 50}, lambda p: fin(p.x), 1.5),
+    "viscosity": ("u", {"x": 40, "t": 20}, lambda p: cole_hopf(p.x, p.t, 0.01 / np.pi), 0.005),
+    "outbreak": ("I", {"t": 50}, lambda p: infected(p.t), 4e3),
 }
+CONSTANTS = {"nu": 0.01 / np.pi, "beta": 0.4, "gamma": 0.1, "I0": 25}
 
 
 @pytest.mark.parametrize("name", pdeinfer.example())
 def test_each_example_finds_its_truth(name, tmp_path):
     result = pdeinfer.example(name, tmp_path)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".csv", ".nc", ".png", ".toml"]
-    assert result.converged and result.physics_contradicted
+    assert result.converged and result.physics_contradicted == result.unknowns.empty
+    for key, found in result.unknowns.iterrows():
+        assert abs(found.estimate - CONSTANTS[key]) < 3 * found.sd
 
     field, grid, exact, tolerance = TRUTHS[name]
     table = result.predict(grid=grid).query("y > 0" if "y" in grid else "x == x")

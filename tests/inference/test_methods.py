@@ -111,5 +111,5 @@ def test_without_unknowns_the_physics_is_tested(method):
 
 
 def test_a_switch_that_moves_with_an_unknown_is_refused():
-    with pytest.raises(InputError, match="moves with an unknown .*smooth step"):
+    with pytest.raises(InputError, match=r"moves with an unknown .*smooth step"):
         pdeinfer.fit(Problem(**DECAY | {"equations": "c_t = where(t < k, 1, 0)"}), NOISY)

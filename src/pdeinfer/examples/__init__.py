@@ -1,4 +1,4 @@
-"""Examples that make their own data. In each, the truth is not quite what the equation says."""
+"""Examples that make their own data."""
 
 from importlib.resources import files
 from pathlib import Path

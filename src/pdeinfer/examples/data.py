@@ -28,6 +28,27 @@ def fin(x: np.ndarray) -> np.ndarray:
     return 20 + 60 * np.cosh(decay * (0.3 - x)) / np.cosh(decay * 0.3)
 
 
+def infected(t: np.ndarray) -> np.ndarray:
+    from scipy.integrate import solve_ivp
+
+    def rates(_: float, state: np.ndarray) -> list[float]:
+        infections = 4e-7 * state[0] * state[1]
+        return [-infections, infections - 0.1 * state[1]]
+
+    return solve_ivp(rates, (0, 100), [1e6, 25], dense_output=True, rtol=1e-9).sol(t)[1]
+
+
+def _viscosity() -> Columns:
+    rng = np.random.default_rng(0)
+    x, t = rng.uniform(-1, 1, 1000), rng.uniform(0, 1, 1000)
+    return {"x": x, "t": t, "u": cole_hopf(x, t, 0.01 / np.pi) + rng.normal(0, 0.05, 1000)}
+
+
+def _outbreak() -> Columns:
+    t = np.arange(20.0, 45)
+    return {"t": t, "I": infected(t) + np.random.default_rng(0).normal(0, 8e3, len(t))}
+
+
 def _burgers() -> Columns:
     rng = np.random.default_rng(0)
     x, t = rng.uniform(-1, 1, 50), rng.uniform(0, 2, 50)
@@ -49,4 +70,6 @@ MAKERS: dict[str, Callable[[], Columns]] = {
     "burgers": _burgers,
     "boundary-layer": _boundary_layer,
     "fin": _fin,
+    "viscosity": _viscosity,
+    "outbreak": _outbreak,
 }

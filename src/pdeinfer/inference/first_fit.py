@@ -13,7 +13,6 @@ from pdeinfer.network.network import Network
 from pdeinfer.network.rows import Rows
 from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
-from pdeinfer.problem.transform import Transform
 
 _ROWS = 1200  # in all, for each coordinate beyond the first
 _GOOD = 0.05  # a sum of the scaled residuals of physics and data
@@ -24,7 +23,7 @@ def first_fit(
     problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
 ) -> tuple[Problem, Network]:
     """After a poor fit from the guesses, starts on either side of the terms' balance are tried."""
-    transform, scales = Transform(problem.unknowns), data_scales(data)
+    (transform, near, centre), scales = plausible(problem, data.values, rng), data_scales(data)
     some = thinned(data, _ROWS * max(len(problem.coordinates) - 1, 1) // math.isqrt(len(scales) + 1), rng)
     groups = []
     for name, readings in some.quantities.items():
@@ -33,21 +32,21 @@ def first_fit(
         weights = trust / scales[name] / math.sqrt(len(some))
         groups.append(Rows([problem.quantities[name]], readings.points, weights[None], readings.values[None]))
 
-    def misfit(network: Network, fitted: Problem) -> float:
-        total = 0.0
+    def misfit(network: Network, fitted: Problem) -> tuple[float, float]:
+        smooth, total = 0.0, 0.0
         for name, rows in zip(some.quantities, groups, strict=True):
             residual = Rows([fitted.quantities[name]], rows.points, rows.weights, rows.targets).residual(
                 network
             )
             chance, visible = structure(rows.points, residual.T)
-            total += visible * (chance < FALSE_ALARMS)
-        return math.sqrt(total)
+            smooth, total = smooth + visible * (chance < FALSE_ALARMS), total + np.sum(residual**2)
+        return math.sqrt(smooth), math.sqrt(max(total - smooth, 0))
 
     joint = Joint(problem, transform, groups, data.values, misfit, rng, effort)
-    (near, centre), found = plausible(problem, transform, data.values, rng), []
+    found = []
     for z in (near, centre, centre + 3, centre - 3):
         training, fitted = joint.train(transform.clip(z))
-        found.append((training.error + misfit(training.network, fitted), fitted, training.network))
+        found.append((training.error + misfit(training.network, fitted)[0], fitted, training.network))
         if found[-1][0] < _GOOD or effort.spent > _PATIENCE or not transform:
             break
     return min(found, key=lambda entry: entry[0])[1:]

@@ -7,7 +7,8 @@ import numpy as np
 from pdeinfer.errors import InputError
 from pdeinfer.inference import forcing_prior
 from pdeinfer.inference.constants.assessment import ENOUGH, assess
-from pdeinfer.inference.constants.intervals import BROAD, Curvature, intervals
+from pdeinfer.inference.constants.curvature import BROAD, Curvature
+from pdeinfer.inference.constants.intervals import intervals
 from pdeinfer.inference.constants.likelihood import Z95, Likelihood, data_scales
 from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.linearisation import Linearisation, Stance
@@ -15,12 +16,12 @@ from pdeinfer.inference.network_model import NetworkModel
 from pdeinfer.inference.posterior import TangentMixture
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.balance import plausible
 from pdeinfer.network.belief import Belief
 from pdeinfer.network.network import Network
 from pdeinfer.network.training import Effort
 from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Problem
-from pdeinfer.problem.transform import Transform
 
 _NEARLY_GAUSSIAN = 0.3  # a half-width in the coordinates. A profile costs seconds for each point.
 _UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
@@ -35,7 +36,7 @@ def reduced(
     effort: Effort,
 ) -> tuple[TangentMixture, Findings, Belief]:
     """Where the physics has one solution: the network fits it alone, and only the unknowns fit the data."""
-    transform = Transform(problem.unknowns, problem.values)
+    transform = plausible(problem, data.values, rng).transform
     model = NetworkModel(problem, transform, network, rng, effort)
     likelihood = Likelihood(model, data, transform, data_scales(data))
     point = likelihood(transform.of(problem.values))
@@ -69,7 +70,7 @@ def updated(
     effort: Effort,
 ) -> tuple[Linearisation, Findings]:
     """The joint posterior of the unknowns with what the physics leaves open and, with `doubt`, gets wrong."""
-    transform = Transform(problem.unknowns, problem.values)
+    transform = plausible(problem, data.values, rng).transform
     stance = Stance(doubt, lambda at: Belief.broad(transform, transform.of(at.values), BROAD))
     last, findings = forcing_prior.infer(problem, data, rng, effort, stance, network)
     return last, with_unknowns(findings, last, *gaussian(last))
@@ -93,16 +94,10 @@ def doubted(
 def gaussian(last: Linearisation) -> tuple[np.ndarray, np.ndarray]:
     """The mean of the unknowns' coordinates, and a covariance that has their 95% intervals."""
     response = last.response
-    mean, draws = (
-        response.coordinates(last.mean),
-        last.deviations[..., response.unknowns] @ response.belief.factor,
-    )
-    draws = draws.reshape(last.deviations.shape[0] * last.deviations.shape[1], -1)
+    draws = np.vstack(list(last.deviations[..., response.unknowns])) @ response.belief.factor
     # Not knowing the noise or the size of the forcing makes the tails heavy.
-    stretch = np.maximum(np.quantile(np.abs(draws), 0.95, axis=0) / (Z95 * draws.std(axis=0)), 1).max(
-        initial=1
-    )
-    return mean, stretch**2 * draws.T @ draws / len(draws)
+    stretch = np.max(np.quantile(np.abs(draws), 0.95, axis=0) / (Z95 * draws.std(axis=0)), initial=1)
+    return response.coordinates(last.mean), stretch**2 * draws.T @ draws / len(draws)
 
 
 def with_unknowns(

@@ -89,7 +89,7 @@ class NetworkModel:
         training = calibration.on_physics(network)
         while training.error > (self._reached or SOLVED) and training.gain(1) > 1.3:
             training.round(enough=self._reached / 2)
-        if training.error > SOLVED:
+        if training.error > 3 * SOLVED:
             # The old fields may lead to a wrong solution, which a fresh start avoids.
             training = min(training, calibration.begin(), key=lambda own: own.error)
         if training.error > min(max(3 * self._reached, AIM / 3), SOLVED) or not self._reached:

@@ -27,14 +27,23 @@ class Accuracy:
     share: float  # the largest of a field, over its range
 
     @classmethod
-    def of(cls, problem: Problem, model: SolverModel, fine: Solution, coarse: Solution | None) -> "Accuracy":
-        """The coarse solution's error stands for the fine one's, but two may share a mesh and its error."""
+    def of(
+        cls,
+        problem: Problem,
+        model: SolverModel,
+        fine: Solution,
+        coarse: Solution | None = None,
+        before: float = 0.0,
+    ) -> "Accuracy":
+        """`coarse` had the tolerance `before`. The two may share a mesh, so its own estimate counts too."""
         points, formulas = anywhere(problem, 1024), problem.quantities.values()
         values = fine.evaluate(formulas, points)
         changes = rms(values - coarse.evaluate(formulas, points)) if coarse else np.zeros(len(values))
         shares = np.delete(changes[: len(problem.fields)] / fine.sizes[-1], fine.space.plan.multipliers)
         spreads = np.hypot(rms(values - np.nanmedian(values, axis=1, keepdims=True)), 1e-5 * rms(values))
-        errors = np.hypot(changes, model.error * spreads * (0.1 if coarse else 1))
+        errors = np.hypot(
+            changes * min(5 * model.error / (before or 1), 1), model.error * spreads * (0.1 if coarse else 1)
+        )
         return cls(
             dict(zip(problem.quantities, errors.tolist(), strict=True)), max(shares.max(), model.error)
         )
@@ -54,12 +63,12 @@ def anywhere(problem: Problem, count: int) -> np.ndarray:
 
 
 def refine_solution(problem: Problem, model: SolverModel, solution: Solution) -> tuple[Solution, Accuracy]:
-    accuracy = Accuracy.of(problem, model, solution, None)
+    accuracy = Accuracy.of(problem, model, solution)
     while accuracy.share > _AIM * np.clip(model.cost / 0.05, 1, 10) ** 2 and (tolerance := _tighten(model)):
         if (finer := model.solve(problem.values)) is None:
             model.tolerance = tolerance
             break
-        solution, accuracy = finer, Accuracy.of(problem, model, finer, solution)
+        solution, accuracy = finer, Accuracy.of(problem, model, finer, solution, tolerance)
     return solution, accuracy
 
 
@@ -71,14 +80,14 @@ def refine_fit(
     errors = {
         name: np.full(len(v), model.error * likelihood.scales[name]) for name, v in point.state.values.items()
     }
-    accuracy = Accuracy.of(problem.at(transform.values(point.z)), model, point.state.fields, None)
+    accuracy = Accuracy.of(problem.at(transform.values(point.z)), model, point.state.fields)
     while tolerance := _tighten(model):
         if (finer := likelihood(point.z)) is None:
             model.tolerance = tolerance
             break
         errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
         fitted = problem.at(transform.values(point.z))
-        accuracy = Accuracy.of(fitted, model, finer.state.fields, point.state.fields)
+        accuracy = Accuracy.of(fitted, model, finer.state.fields, point.state.fields, tolerance)
         step, sds = movement(likelihood, finer, errors)
         is_minute = np.abs(step * transform.slopes(point.z)) < _SHARE_OF_VALUE * np.abs(
             transform.array(point.z)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from pdeinfer.inference.constants.assessment import Assessment
-from pdeinfer.inference.constants.intervals import Curvature
+from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.posterior import Components
 from pdeinfer.network.axis import Axis
 from pdeinfer.problem import Formula, Problem

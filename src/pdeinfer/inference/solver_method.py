@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.inference.constants.assessment import assess, rivals
-from pdeinfer.inference.constants.intervals import Curvature
+from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.inference.constants.search import Search
 from pdeinfer.inference.findings import Estimate, Findings, rms
@@ -19,7 +19,6 @@ from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.balance import plausible
 from pdeinfer.network.belief import Belief
 from pdeinfer.problem import Problem
-from pdeinfer.problem.transform import Transform
 
 Report = Callable[[str], None]
 
@@ -40,9 +39,8 @@ def solve(problem: Problem, report: Report) -> tuple[SolutionMixture, Findings]:
 
 def search(model: SolverModel, data: Measurements, rng: np.random.Generator, report: Report) -> Search:
     """On a coarse grid, and for some of the rows."""
-    rows, transform = thinned(data, _SEARCH_ROWS, rng), Transform(model.problem.unknowns)
+    rows, (transform, *starts) = thinned(data, _SEARCH_ROWS, rng), plausible(model.problem, data.values, rng)
     found = Search(Likelihood(model, rows, transform, data_scales(data)), model.solver.plan.time, rng, report)
-    starts = plausible(model.problem, transform, data.values, rng) if transform else ()
     found.run(starts)
     if found.best is None:
         model.allowance *= 20

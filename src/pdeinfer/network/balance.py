@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,18 +17,23 @@ _FELT = 0.03  # of the most that an unknown can matter
 _MOST = 0.05  # what `say` is at best, for a factor of a term
 
 
-def plausible(
-    problem: Problem, transform: Transform, measured: Mapping[str, np.ndarray], rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """The guesses, moved only as far as they must be to matter; and the values at which the terms balance."""
+class Plausible(NamedTuple):
+    transform: Transform  # in which an unknown of either sign has the scale at which its term balances
+    near: np.ndarray  # the guesses, moved only as far as they must be to matter
+    balanced: np.ndarray
+
+
+def plausible(problem: Problem, measured: Mapping[str, np.ndarray], rng: np.random.Generator) -> Plausible:
+    transform = Transform(problem.unknowns)
     found, z = [], transform.start
     for is_balanced in (False, True):
         # The sizes of unmeasured fields follow from the unknowns, so each round improves the other.
-        for _ in range(2):
+        for _ in range(2 * bool(transform)):
             moved = problem.at(transform.values(z))
             z = felt(moved, transform, first_frame(moved, {}, measured, rng), rng, is_balanced)
-        found.append(z)
-    return found[0], found[1]
+        found.append(transform.values(z))
+    transform = Transform(problem.unknowns, found[1])
+    return Plausible(transform, *map(transform.of, found))
 
 
 def felt(
@@ -58,10 +64,12 @@ def felt(
         for index, name in list(enumerate(transform.names)) * (1 + (len(z) > 1)):
             if say(name, z) > _MOST * share:
                 continue
-            trials, size = np.tile(z, (len(_OFFSETS), 1)), np.sinh(z[index]) * np.exp(_OFFSETS)
+            trials, size = np.tile(z, (len(_OFFSETS), 1)), (np.sinh(z[index]) or 1) * np.exp(_OFFSETS)
             trials[:, index] = z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(size)
             says = np.array([say(name, trial) for trial in transform.clip(trials)])
-            chosen = transform.clip(trials[np.argmax(says >= share * min(says.max(), _MOST))])
+            chosen = (
+                transform.clip(trials[np.argmax(says >= share * min(says.max(), _MOST))]) if says.any() else z
+            )
             # An unknown of either sign finds its own way up from zero, but must not start far too large.
             z = chosen if is_balanced or transform.signs[index] or abs(chosen[index]) < abs(z[index]) else z
     return z

@@ -24,6 +24,7 @@ from pdeinfer.problem.transform import Transform
 # The physics counts for little at first, so that the data shapes the fields and the unknowns follow them.
 _STRENGTHS = (0.1, 0.3, 1.0)
 _AIM = 1e-3
+_LOUD = 0.05  # louder noise makes the data count for less, or the network would fit it
 _STILL = 0.01  # a change of the coordinates over two rounds
 _ALLOWANCE = 12.0  # of effort, for one field in a plane
 
@@ -34,8 +35,8 @@ class Joint:
     transform: Transform
     rows: Sequence[Rows]
     measured: Mapping[str, np.ndarray]
-    # How much of the data a network misses beyond the noise, as a share of its scale.
-    misfit: Callable[[Network, Problem], float]
+    # What a network misses of the data, as shares of its scale: the smooth part, and the noise.
+    misfit: Callable[[Network, Problem], tuple[float, float]]
     rng: np.random.Generator
     effort: Effort
 
@@ -53,7 +54,7 @@ class Joint:
                 break
             if is_outgrown(training):
                 # Noise and model error keep the residuals up in a network of any size.
-                misfit = self.misfit(training.network, self._at(steering.z))
+                misfit, _ = self.misfit(training.network, self._at(steering.z))
                 if not 0 < misfit < before / 1.3 or not training.grow():
                     break
                 before = misfit
@@ -85,6 +86,8 @@ class Joint:
             for strength in _STRENGTHS:
                 if strength < 1:
                     steering.z = felt(self._at(steering.z), self.transform, training.network.frame, self.rng)
+                noise = max(self.misfit(training.network, self._at(steering.z))[1], _LOUD)
+                steering.rows = [replace(rows, weights=rows.weights * _LOUD / noise) for rows in self.rows]
                 training.change(sites(strength))
                 training.round()
             old = calibration

@@ -12,7 +12,7 @@ from pdeinfer.problem import Face
 _CROWDING = 0.6
 
 
-def _unit_cube(count: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
+def kronecker(count: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
     """A randomly shifted Kronecker sequence, on the powers of the generalised golden ratio."""
     ratio = 2.0
     for _ in range(40):
@@ -22,7 +22,7 @@ def _unit_cube(count: int, dimension: int, rng: np.random.Generator) -> np.ndarr
 
 def uniform(frame: Frame, count: int, rng: np.random.Generator, face: Face | None = None) -> np.ndarray:
     """Points with an equal share each of the domain, or of a face."""
-    cube = _unit_cube(count, len(frame.axes), rng)
+    cube = kronecker(count, len(frame.axes), rng)
     if face is not None:
         cube[:, face.axis] = face.side
     return [axis.low for axis in frame.axes] + cube * [axis.span for axis in frame.axes]
@@ -58,6 +58,6 @@ def spread(frame: Frame, face: Face | None, count: int, rng: np.random.Generator
     points = np.empty((count if free else 1, len(frame.axes)))
     if face is not None:
         points[:, face.axis] = frame.axes[face.axis].end(face.side)
-    for index, share in zip(free, _unit_cube(count, len(free), rng).T, strict=True):
+    for index, share in zip(free, kronecker(count, len(free), rng).T, strict=True):
         points[:, index] = _placed(frame.axes[index], share)
     return points

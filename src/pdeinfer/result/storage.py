@@ -101,7 +101,7 @@ def _solution_mixture(
         solver.mesh = tuple(
             np.array(line, float) if isinstance(line, list) else int(line) for line in entry["mesh"]
         )
-        if solver.within_limits(solver.mesh) is not solver.mesh:
+        if not solver.meshing.is_allowed(solver.mesh):
             raise InputError("its mesh is over the solver's limits. Fit again.")
         if f"steps-{k}" in arrays:
             space = Space(solver.problem, solver.plan, solver.mesh)

@@ -128,3 +128,18 @@ def test_intervals_and_bands_hold_with_six_rows():
         held.append([k.low < 0.7 < k.high, band.c_low[0] < 2 * np.exp(-0.7) < band.c_high[0]])
     # Three standard deviations of a count of 100 around 95.
     assert np.all(np.sum(held, axis=0) >= 89)
+
+
+@pytest.mark.parametrize(
+    ("method", "start"), [("solver", "c = 2 at t = 0"), ("pinn", "c = 2 at t = 0"), ("pinn", [])]
+)
+def test_an_unknown_of_either_sign_may_be_zero_in_any_units(method, start):
+    problem = Problem(
+        fields="c",
+        equations="4e9*c_t = q - 2.8e9*c",
+        conditions=start,
+        domain={"t": [0, 5]},
+        unknowns={"q": {}},
+    )
+    q = pdeinfer.fit(problem, measured(0.7, 0.02, seed=1), method=method).unknowns.loc["q"]
+    assert q.identified and -1e8 < q.low < 0 < q.high < 1e8

@@ -42,9 +42,8 @@ def assess(
     contradicted = misfit.is_significant and misfit.size > max(2 * numerical, _NEGLIGIBLE)
     variance = 1 + movement(fixed, point, errors)[1] ** 2
     if misfit.is_significant and (may_widen or not contradicted):
-        variance += (_unseen(misfit.size) if contradicted else 1) ** 2 * misfit.visible + max(
-            misfit.scatter - 1, 0
-        )
+        unseen = _unseen(misfit.size) if contradicted else 1
+        variance += unseen**2 * misfit.visible + max(misfit.scatter - 1, 0)
         # The shape of a likelihood that the data contradicts says nothing of the model's error.
         linear = math.inf if contradicted and misfit.visible else linear
     fixed = replace(fixed, widening=math.sqrt(variance))

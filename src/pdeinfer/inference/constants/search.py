@@ -8,6 +8,7 @@ import numpy as np
 
 from pdeinfer.inference.constants.likelihood import Likelihood, selected
 from pdeinfer.inference.constants.misfit import examine
+from pdeinfer.network.sampling import kronecker
 from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
 
 _DECADE = math.log(10)
@@ -15,7 +16,8 @@ _ENOUGH = 0.01
 _BETTER = 1.0  # a later optimum must gain this much, so that of equals the one near the guess stays
 _EFFORTS = (0.0, 3.0, 8.0, 40.0)  # by how poor the fit is
 _ARRIVALS = (0, 2, 3, 6)
-_SPREADS = (1.0, 3.0, 0.4, 10.5, 2.0, 6.0)  # of random trials, in decades
+_MOST_TRIALS = 150
+_SPREADS = (1.0, 0.4, 3.0, 10.5, 2.0, 6.0)  # of random trials, in decades
 
 
 class Search:
@@ -89,10 +91,18 @@ class Search:
                     self._lengthen(self.best.z)
                     yield True
             centre = self.best.z if self.best and spread < 2 else start if spread > 10 else self._starts[-1]
-            shifts = self._rng.uniform(-1, 1, (min(16 * count, 64), count)) * spread * _DECADE
-            self._follow([point for shift in shifts if (point := self._try(centre + shift))])
+            self._follow(list(self._around(centre, spread * _DECADE)))
             is_new = self.best is not before
             yield True
+
+    def _around(self, centre: np.ndarray, reach: float) -> Iterator[Point]:
+        """Points of a Kronecker sequence: a few for each unknown, and many if they are cheap."""
+        model, started = self.likelihood.model, self.likelihood.model.spent
+        for index, shares in enumerate(kronecker(_MOST_TRIALS, len(centre), self._rng)):
+            if index >= min(8 * len(centre), 48) and model.spent > started + 1:
+                break
+            if point := self._try(centre + reach * (2 * shares - 1)):
+                yield point
 
     def _along(self, index: int) -> Iterator[Point]:
         """One unknown across its decades, outward from the best point until solutions keep failing."""
