@@ -25,7 +25,8 @@ def test_each_example_finds_its_truth(name, tmp_path):
         assert abs(found.estimate - CONSTANTS[key]) < 3 * found.sd
 
     field, grid, exact, tolerance = TRUTHS[name]
-    table = result.predict(grid=grid).query("y > 0" if "y" in grid else "x == x")
+    table = result.predict(grid=grid)
+    table = table.query("y > 0") if "y" in grid else table
     truth = exact(table)
     assert np.sqrt(np.mean((table[field] - truth) ** 2)) < tolerance
     assert np.mean((table[f"{field}_low"] <= truth) & (truth <= table[f"{field}_high"])) > 0.85

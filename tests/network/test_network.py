@@ -28,7 +28,8 @@ def tangent():
     rng = np.random.default_rng(1)
     network = new_network(FRAME, (5, 4), rng)
     plain = Tangent.of(
-        network.with_weights(0.6 * rng.normal(size=len(network.weights))), Modes.lowest(FRAME, 12)
+        network.with_weights(0.6 * rng.normal(size=len(network.weights))),
+        [Modes.lowest(FRAME, 12 + field) for field in range(len(FRAME.scales))],
     )
     return plain.shifted(0.1 * rng.normal(size=len(plain.shift)))
 

@@ -71,8 +71,7 @@ class Run:
         return Outcome(*solver_method.solve(self.problem, self.effort.report), "solver", reason)
 
     def _solve_by_network(self, reason: str) -> Outcome:
-        last, findings = forcing_prior.infer(self.problem, self.data, self.rng, self.effort)
-        return Outcome(summarise(last, self.rng), findings, "pinn", reason)
+        return Outcome(*network_methods.solve(self.problem, self.rng, self.effort), "pinn", reason)
 
     def _fit_by_solver(self, reason: str) -> Outcome:
         posterior, findings, belief = solver_method.fit(

@@ -1,4 +1,4 @@
-"""Unknowns with a network: the method `pinn`, and the forcing prior with unknowns."""
+"""The method `pinn`, and the forcing prior with unknowns."""
 
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from pdeinfer.inference.constants.assessment import ENOUGH, assess
 from pdeinfer.inference.constants.curvature import BROAD, Curvature
 from pdeinfer.inference.constants.intervals import intervals
 from pdeinfer.inference.constants.likelihood import Z95, Likelihood, data_scales
-from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.findings import AIM, Findings
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.network_model import NetworkModel
 from pdeinfer.inference.posterior import TangentMixture
@@ -19,12 +19,29 @@ from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.balance import plausible
 from pdeinfer.network.belief import Belief
 from pdeinfer.network.network import Network
+from pdeinfer.network.response import NetworkResponse
+from pdeinfer.network.solving import Solving
+from pdeinfer.network.tangent import Tangent
 from pdeinfer.network.training import Effort
 from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Problem
+from pdeinfer.problem.completeness import is_complete
 
 _NEARLY_GAUSSIAN = 0.3  # a half-width in the coordinates. A profile costs seconds for each point.
 _UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
+
+
+def solve(problem: Problem, rng: np.random.Generator, effort: Effort) -> tuple[TangentMixture, Findings]:
+    fields = Solving(AIM, {}, rng, effort).solve(problem, None) if is_complete(problem) else None
+    if isinstance(fields, Tangent):
+        return _without_data(NetworkResponse(problem, fields, rng), rng)
+    last, findings = forcing_prior.infer(problem, Measurements(), rng, effort, network=fields)
+    return summarise(last, rng), findings
+
+
+def _without_data(response: NetworkResponse, rng: np.random.Generator) -> tuple[TangentMixture, Findings]:
+    last = Linearisation(response, Measurements(), {}, Stance(False), rng)
+    return summarise(last, rng), forcing_prior.describe(last, last, 0, rng)
 
 
 def reduced(
@@ -37,7 +54,7 @@ def reduced(
 ) -> tuple[TangentMixture, Findings, Belief]:
     """Where the physics has one solution: the network fits it alone, and only the unknowns fit the data."""
     transform = plausible(problem, data.values, rng).transform
-    model = NetworkModel(problem, transform, network, rng, effort)
+    model = NetworkModel(problem, transform, network, data, rng, effort)
     likelihood = Likelihood(model, data, transform, data_scales(data))
     point = likelihood(transform.of(problem.values))
     if point is None:
@@ -45,12 +62,13 @@ def reduced(
             "a measured definition has no value for the fields that were found. Give closer guesses."
         )
     point = minimise(likelihood, point, likelihood.box, 10 * ENOUGH, 20)
-    assessment = assess(problem, likelihood, point, point.state.fields.errors, may_widen, _NEARLY_GAUSSIAN)
+    anchor = point.state.fields
+    assessment = assess(
+        problem, likelihood, point, anchor.errors, anchor.residual, may_widen, _NEARLY_GAUSSIAN
+    )
     best, found = assessment.best, assessment.findings
     belief = Belief(transform, best.z, Curvature(best).factor)
-    last = Linearisation(best.state.fields.response.believing(belief), Measurements(), {}, Stance(False), rng)
-    physics = forcing_prior.describe(last, last, 0, rng)
-    posterior = summarise(last, rng)
+    posterior, physics = _without_data(best.state.fields.response.believing(belief), rng)
     noise = {name: np.full(len(posterior.weights), sd) for name, sd in found.noise.items()}
     findings = replace(
         found,

@@ -41,6 +41,7 @@ class Accuracy:
         changes = rms(values - coarse.evaluate(formulas, points)) if coarse else np.zeros(len(values))
         shares = np.delete(changes[: len(problem.fields)] / fine.sizes[-1], fine.space.plan.multipliers)
         spreads = np.hypot(rms(values - np.nanmedian(values, axis=1, keepdims=True)), 1e-5 * rms(values))
+        spreads[: len(problem.fields)] += fine.sizes[-1] / 10
         errors = np.hypot(
             changes * min(5 * model.error / (before or 1), 1), model.error * spreads * (0.1 if coarse else 1)
         )

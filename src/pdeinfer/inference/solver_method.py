@@ -63,7 +63,7 @@ def fit(
     point, errors, accuracy = refine_fit(problem, model, likelihood, point)
     report("Finding the intervals")
     model.allowance, linear = 10 * model.cost + 1, _NEARLY_GAUSSIAN * (1 if model.cost < 3 else 10)
-    assessment = assess(problem, likelihood, point, errors, may_widen, linear)
+    assessment = assess(problem, likelihood, point, errors, model.error / 5, may_widen, linear)
     posterior = mixture_along_profile(problem, assessment, model.tolerance, accuracy.errors)
     findings, points = assessment.findings, anywhere(problem, 256)
     findings = replace(

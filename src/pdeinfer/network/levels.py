@@ -25,7 +25,7 @@ def centre(tangent: Tangent, problem: Problem, field: int, shift: np.ndarray, ch
         average = (when[block] == np.arange(len(means))[:, None]) * weights[block]
         means += average @ value
         slopes += average @ gradient
-    flat = tangent.columns(field).start + np.flatnonzero(~tangent.modes.numbers[:, space].any(axis=1))
+    flat = tangent.columns(field).start + np.flatnonzero(~tangent.modes[field].numbers[:, space].any(axis=1))
     flat = flat[: _TIMES * 3 // 4]
     inverse = np.linalg.pinv(slopes[:, flat], rcond=1e-9)
     shift[flat] -= inverse @ (means + slopes @ shift)

@@ -21,7 +21,7 @@ def _frequencies(axis: Axis, numbers: np.ndarray) -> np.ndarray:
     return 2 * np.pi * ((numbers + 1) // 2) if axis.periodic else np.pi * numbers / (1 + 2 * _MARGIN)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Modes:
     axes: tuple[Axis, ...]
     numbers: np.ndarray  # [modes, axes]
@@ -67,7 +67,7 @@ class Modes:
 
     def _tables(self, points: np.ndarray, wanted: set[Orders]) -> list[list[np.ndarray]]:
         return [
-            _table(axis, points[:, i], int(self.numbers[:, i].max(initial=0)), max(o[i] for o in wanted))
+            axis_modes(axis, points[:, i], int(self.numbers[:, i].max(initial=0)), max(o[i] for o in wanted))
             for i, axis in enumerate(self.axes)
         ]
 
@@ -84,7 +84,7 @@ class Modes:
         return results
 
 
-def _table(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarray]:
+def axis_modes(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarray]:
     """One axis's modes and their derivatives, each [numbers, points], by Leibniz's rule on exp(i k s)."""
     numbers, s = np.arange(highest + 1), axis.stretched(x, order)
     multiples = (numbers + 1) // 2 if axis.periodic else numbers

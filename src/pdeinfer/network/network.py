@@ -92,12 +92,6 @@ class Network:
         jets = self.jets(Probe.at(self.frame, points, (slot for f in formulas for slot in f.slots)))
         return np.reshape([formula(points, jets) for formula in formulas], (len(formulas), len(points)))
 
-    def by_unknowns(self, formula: Formula, points: np.ndarray) -> dict[str, np.ndarray]:
-        """The formula's slopes by the unknowns, with the fields held."""
-        if not formula.unknowns:
-            return {}
-        return formula.expand(points, self.jets(Probe.at(self.frame, points, formula.slots))).by_unknown
-
     def jacobian(
         self, probe: Probe, tape: list[Any], slopes: Mapping[Slot, np.ndarray], out: np.ndarray
     ) -> None:

@@ -10,17 +10,18 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve
 
 from pdeinfer.network.belief import Belief
 from pdeinfer.network.collocation import Site, draw, field_values, sites_of
 from pdeinfer.network.levels import centre
 from pdeinfer.network.loads import Load
 from pdeinfer.network.modes import Modes
-from pdeinfer.network.network import Network
+from pdeinfer.network.network import Network, Probe
+from pdeinfer.network.rows import blocks
 from pdeinfer.network.sampling import lattice, spread
 from pdeinfer.network.tangent import Tangent
-from pdeinfer.optimize import threads_for
+from pdeinfer.optimize import add_gram, threads_for
 from pdeinfer.problem import Formula, Problem
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.response import Forcing, Kind
@@ -36,22 +37,25 @@ class NetworkResponse:
     def __init__(
         self,
         problem: Problem,
-        network: Network,
+        fields: Network | Tangent,
         rng: np.random.Generator,
         levelled: Collection[int] = (),
         sites: Sequence[Site] | None = None,
         is_step: bool = False,
         belief: Belief | None = None,
     ) -> None:
-        """The network was trained on `sites`. Data will set the level of the fields in `levelled`.
+        """The fields were trained on `sites`. Data will set the level of the fields in `levelled`.
 
         `is_step` says that it is on the way to a fit, so that only the linearised physics has to be solved.
         """
-        self.problem, self.network, frame = problem, network, network.frame
-        modes = Modes.lowest(frame, min(_MODES[len(frame.axes) - 1], _MOST_MODES // len(problem.fields)))
-        self._tangent, self.belief = Tangent.of(network, modes), belief or Belief.none()
+        count = min(_MODES[len(problem.coordinates) - 1], _MOST_MODES // len(problem.fields))
+        if isinstance(fields, Network):
+            fields = Tangent.of(fields, [Modes.lowest(fields.frame, count)] * len(problem.fields))
+        self.problem, self._tangent, self.belief = problem, fields, belief or Belief.none()
+        self.network = network = fields.network
+        frame = network.frame
         self.z = self.belief.transform.of(problem.values)  # where the unknowns were for the training
-        self.loads = [Load.of(relation, network, len(modes), rng) for relation in problem.relations]
+        self.loads = [Load.of(relation, network, count, rng) for relation in problem.relations]
         self.sites = sites or sites_of(problem)
         self._indices = [[i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self.sites]
         size = len(self._tangent.shift)
@@ -94,12 +98,20 @@ class NetworkResponse:
         """`of`, for the unknowns' amplitudes alone; and an estimate of the numerical error."""
         formula, parts = self.problem.quantities[quantity], []
         shifts = np.column_stack([self._unforced, self.doubtful, self._matrix[:, self.unknowns]])
-        for _, block, value, gradient in self._tangent.rows([formula], points):
-            direct, moved = self._by_unknowns(formula, points[block]), gradient @ shifts
+        for block in blocks(len(points)):
+            jets, changes = self._tangent.along(
+                shifts, Probe.at(self.network.frame, points[block], formula.slots)
+            )
+            value, slopes, by_unknown = formula.expand(points[block], jets)
+            direct = self.belief.transform.columns(by_unknown, self.z, len(value))
+            moved = sum(
+                (a[:, None] * changes[slot] for slot, a in slopes.items()),
+                np.zeros((len(value), shifts.shape[1])),
+            )
             value = value + moved[:, 0] + direct @ (self.belief.mean - self.z)
             parts.append((value, moved[:, 2:] + direct @ self.belief.factor.T, moved[:, 1]))
-        values, slopes, changes = map(np.concatenate, zip(*parts, strict=True))
-        return values, slopes, changes
+        values, by_amplitude, errors = map(np.concatenate, zip(*parts, strict=True))
+        return values, by_amplitude, errors
 
     def believing(self, belief: Belief) -> "NetworkResponse":
         other, own = copy.copy(self), self._matrix[:, self.unknowns] @ np.linalg.inv(self.belief.factor.T)
@@ -126,7 +138,7 @@ class NetworkResponse:
         return self._matrix @ amplitudes
 
     def forced(self, amplitudes: np.ndarray) -> Tangent:
-        return self._tangent.shifted(self._unforced + self.change(amplitudes))
+        return self._tangent.shifted(self._tangent.shift + self._unforced + self.change(amplitudes))
 
     def forcing(self, index: int, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
         """What the amplitudes add to the right-hand side of one relation, in its own units."""
@@ -153,7 +165,7 @@ class NetworkResponse:
             for k, block, value, gradient in self._tangent.rows(rows.formulas, rows.points):
                 linear = (
                     value
-                    + gradient @ forced.shift
+                    + gradient @ (forced.shift - self._tangent.shift)
                     + self._by_unknowns(rows.formulas[k], rows.points[block]) @ step
                 )
                 left_out = rows.weights[k, block] * (exact[k, block] - linear)
@@ -165,14 +177,14 @@ class NetworkResponse:
     ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
         """η²ΦᵀΦ; the load that draws free fields to their offsets; and the loads of guesses at them."""
         frame, size = self.network.frame, len(self._tangent.shift)
-        count = 2 * size // len(frame.scales) + 2 * len(self._tangent.modes)
+        count = 2 * size // len(frame.scales) + 2 * max(map(len, self._tangent.modes))
         # A rough sum would show as ripples in a free field. A grid is fine enough only up to a plane.
         points = lattice(frame, count) if free and len(frame.axes) <= 2 else spread(frame, None, count, rng)
         pull, centring = np.zeros((size, size), order="F"), np.zeros(size)
         for field, _, value, gradient in self._tangent.rows(field_values(self.problem), points):
             weight = (_PULL if field in free else _FAINT_PULL) / np.sqrt(len(points)) / frame.scales[field]
             gradient *= weight
-            _add_gram(pull, gradient)
+            add_gram(pull, gradient)
             if field in free:
                 centring += weight * (frame.offsets[field] - value) @ gradient
         # The modes are among the basis functions, so Φᵀ times the modes is a part of ΦᵀΦ.
@@ -188,7 +200,7 @@ class NetworkResponse:
             for k, block, value, gradient in self._tangent.rows(rows.formulas, rows.points):
                 weight, target = rows.weights[k, block] * np.isfinite(value), rows.targets[k, block]
                 gradient *= weight[:, None]
-                _add_gram(normal, gradient)
+                add_gram(normal, gradient)
                 shapes = self.loads[indices[k]].shapes(rows.points[block])
                 pushes[indices[k]] += gradient.T @ (weight[:, None] * shapes)
                 by_unknowns -= gradient.T @ (
@@ -199,7 +211,11 @@ class NetworkResponse:
         return pushes, by_unknowns, unforcing, polishing
 
     def _by_unknowns(self, formula: Formula, points: np.ndarray) -> np.ndarray:
-        slopes = self.network.by_unknowns(formula, points) if len(self.z) else {}
+        slopes = (
+            formula.expand(points, self._tangent.jets([formula], points)).by_unknown
+            if formula.unknowns and len(self.z)
+            else {}
+        )
         return self.belief.transform.columns(slopes, self.z, len(points))
 
     def _errors(self, shift: np.ndarray, share: float) -> np.ndarray:
@@ -207,8 +223,10 @@ class NetworkResponse:
         errors = np.zeros(len(self.loads))
         for site, pool, indices in zip(self.sites, self._draws, self._indices, strict=True):
             rows = pool.unseen
-            start = self.network.evaluate(rows.formulas, rows.points)
-            ahead = self._tangent.shifted(share * shift).values(rows.formulas, rows.points)
+            start = self._tangent.values(rows.formulas, rows.points)
+            ahead = self._tangent.shifted(self._tangent.shift + share * shift).values(
+                rows.formulas, rows.points
+            )
             with np.errstate(invalid="ignore"):
                 misfit = start + (ahead - start) / share - rows.targets
             misfit = np.nan_to_num(rows.weights * misfit / site.weight, nan=1, posinf=1, neginf=1)
@@ -221,7 +239,7 @@ class NetworkResponse:
             # The errors are scaled as the network's frame scales the last waves.
             last = [part for part in load.parts if part.kind != "terms"][-1]
             parts += [(p.kind, index, p.frequencies, float(errors[index]) * (p is last)) for p in load.parts]
-        parts += [("free", field, self._tangent.modes.frequencies, 0.0) for field in free]
+        parts += [("free", field, self._tangent.modes[field].frequencies, 0.0) for field in free]
         parts += [("unknowns", 0, np.zeros((len(self.z), len(self.problem.domain))), 0.0)] * bool(len(self.z))
         ends = np.cumsum([0, *(len(part[2]) for part in parts)]).tolist()
         return tuple(
@@ -232,8 +250,3 @@ class NetworkResponse:
     def _solve(self, load: np.ndarray) -> np.ndarray:
         with threads_for(load.size * len(load)):
             return cho_solve(self._factor, load, check_finite=False)
-
-
-def _add_gram(total: np.ndarray, rows: np.ndarray) -> None:
-    with threads_for(rows.size * len(total)):
-        blas.dsyrk(1.0, rows.T, beta=1.0, c=total, lower=True, overwrite_c=True)

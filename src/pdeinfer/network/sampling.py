@@ -43,8 +43,11 @@ def quadrature(
 def lattice(frame: Frame, count: int) -> np.ndarray:
     """About `count` points on a grid that is spaced as `spread` is. Its sums are far closer to integrals."""
     side = math.ceil(count ** (1 / len(frame.axes)))
-    lines = [_placed(axis, (np.arange(side) + 0.5) / side) for axis in frame.axes]
-    return np.column_stack([line.ravel() for line in np.meshgrid(*lines)])
+    return np.column_stack([x.ravel() for x in np.meshgrid(*(line(axis, side) for axis in frame.axes))])
+
+
+def line(axis: Axis, count: int) -> np.ndarray:
+    return _placed(axis, (np.arange(count) + 0.5) / count)
 
 
 def _placed(axis: Axis, share: np.ndarray) -> np.ndarray:

@@ -33,13 +33,12 @@ class Tangent:
     """
 
     network: Network
-    modes: Modes
+    modes: tuple[Modes, ...]  # for each field
     shift: np.ndarray  # the coefficients at which formulas are evaluated
 
     @classmethod
-    def of(cls, network: Network, modes: Modes) -> "Tangent":
-        fields = len(network.frame.scales)
-        return cls(network, modes, np.zeros(len(network.weights) + fields * len(modes)))
+    def of(cls, network: Network, modes: Sequence[Modes]) -> "Tangent":
+        return cls(network, tuple(modes), np.zeros(len(network.weights) + sum(map(len, modes))))
 
     def shifted(self, shift: np.ndarray) -> "Tangent":
         return replace(self, shift=shift)
@@ -52,6 +51,11 @@ class Tangent:
             values[:, block] = [formula(probe.points, jets) for formula in formulas]
         return values
 
+    def jets(self, formulas: Sequence[Formula], points: np.ndarray) -> dict[Slot, np.ndarray]:
+        """The derivatives of the fields that the formulas need."""
+        parts = [self._evaluate(formulas, points[block])[1] for block in blocks(len(points))]
+        return {slot: np.concatenate([part[slot] for part in parts]) for slot in parts[0]}
+
     def rows(
         self, formulas: Sequence[Formula], points: np.ndarray
     ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
@@ -63,9 +67,7 @@ class Tangent:
         for block in blocks(len(points)):
             tape = list[tuple]()
             probe, jets = self._evaluate(formulas, points[block], tape)
-            shapes = self.modes.derivatives(
-                probe.points, {(0,) * len(frame.axes), *(s.orders for s in probe.slots)}
-            )
+            shapes = self._shapes(probe)
             if len(memory) != len(probe.points):
                 memory = np.empty((len(probe.points), len(self.shift)))
             for index, formula in enumerate(formulas):
@@ -73,7 +75,7 @@ class Tangent:
                 self.network.jacobian(probe, tape, slopes, memory)
                 for field in range(len(frame.scales)):
                     own = [(slot, slope) for slot, slope in slopes.items() if slot.field == field]
-                    terms = [shapes[slot.orders] * (frame.unit(slot) * slope)[:, None] for slot, slope in own]
+                    terms = [shapes[slot] * (frame.unit(slot) * slope)[:, None] for slot, slope in own]
                     memory[:, self.columns(field)] = reduce(iadd, terms) if terms else 0
                 yield index, block, value, memory
 
@@ -81,20 +83,27 @@ class Tangent:
         """The probe's derivatives of the fields, and their change along each column of `basis`."""
         network, tape, directions = self.network, list[tuple](), np.column_stack([self.shift, basis])
         jets, changes = network.jets(probe, tape), {}
-        shapes = self.modes.derivatives(
-            probe.points, {(0,) * probe.points.shape[1], *(s.orders for s in jets)}
-        )
+        shapes = self._shapes(probe)
         jacobian = np.empty((len(probe.points), len(network.weights)))
         for slot in probe.slots:
             network.jacobian(probe, tape, {slot: np.ones(len(jacobian))}, jacobian)
             moved = jacobian @ directions[: len(network.weights)]
-            moved += network.frame.unit(slot) * (shapes[slot.orders] @ directions[self.columns(slot.field)])
+            moved += network.frame.unit(slot) * (shapes[slot] @ directions[self.columns(slot.field)])
             jets[slot], changes[slot] = jets[slot] + moved[:, 0], moved[:, 1:]
         return jets, changes
 
     def columns(self, field: int) -> slice:
-        start = len(self.network.weights) + field * len(self.modes)
-        return slice(start, start + len(self.modes))
+        start = len(self.network.weights) + sum(map(len, self.modes[:field]))
+        return slice(start, start + len(self.modes[field]))
+
+    def _shapes(self, probe: Probe) -> dict[Slot, np.ndarray]:
+        """Fields that have the same modes share the work."""
+        shapes: dict[Slot, np.ndarray] = {}
+        for modes in dict.fromkeys(self.modes[slot.field] for slot in probe.slots):
+            own = [slot for slot in probe.slots if self.modes[slot.field] is modes]
+            derivatives = modes.derivatives(probe.points, {slot.orders for slot in own})
+            shapes |= {slot: derivatives[slot.orders] for slot in own}
+        return shapes
 
     def _evaluate(
         self, formulas: Sequence[Formula], points: np.ndarray, tape: list | None = None
@@ -113,7 +122,9 @@ class Tangent:
         }
         for field in {slot.field for slot in probe.slots}:
             own = [slot for slot in probe.slots if slot.field == field]
-            sums = self.modes.sums(self.shift[self.columns(field)], points, {slot.orders for slot in own})
+            sums = self.modes[field].sums(
+                self.shift[self.columns(field)], points, {slot.orders for slot in own}
+            )
             for slot in own:
                 jets[slot] += frame.unit(slot) * sums[slot.orders]
         return probe, jets

@@ -30,6 +30,12 @@ class State(NamedTuple):
     steps: int = 0
 
 
+def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
+    """Add rowsᵀ rows to the lower triangle of a matrix in Fortran's order."""
+    with threads_for(rows.size * len(total)):
+        blas.dsyrk(1.0, rows.T, beta=1.0, c=total, lower=True, overwrite_c=True)
+
+
 def step(objective: LeastSquares, state: State) -> State:
     """One step downhill. If there is none, the weights and the count of steps stay as they are."""
     residual, jacobian = objective.linearise(state.weights)

@@ -37,8 +37,10 @@ def stored(posterior: Posterior, measured: tuple[str, ...]) -> tuple[str, dict[s
     if isinstance(posterior, WeightDraws):
         described |= {"noise_units": dict(posterior.noise_units), "known_noise": dict(posterior.known_noise)}
         return "posterior-draws", described, arrays | {"draws": ("component weight", posterior.draws)}
+    first = (modes := posterior.tangent.modes)[0]
     arrays |= {
-        "modes": ("mode axis", posterior.tangent.modes.numbers),
+        "modes": ("mode axis", first.numbers),
+        **{f"modes-{i}": (f"mode-{i} axis", own.numbers) for i, own in enumerate(modes) if own is not first},
         "shift": ("coefficient", posterior.tangent.shift),
         "basis": ("coefficient rank", posterior.basis),
         "weights": ("component", posterior.weights),
@@ -60,8 +62,10 @@ def restored(problem: Problem, described: Mapping[str, Any], groups: Groups) -> 
     network = Network(frame, tuple(described["sizes"]), arrays["network"])
     if "posterior-draws" in groups:
         return WeightDraws(network, arrays["draws"], described["noise_units"], described["known_noise"])
+    first, keys = Modes(frame.axes, arrays["modes"]), (f"modes-{i}" for i in range(len(problem.fields)))
+    modes = tuple(Modes(frame.axes, arrays[key]) if key in arrays else first for key in keys)
     return TangentMixture(
-        Tangent(network, Modes(frame.axes, arrays["modes"]), arrays["shift"]),
+        Tangent(network, modes, arrays["shift"]),
         arrays["basis"],
         arrays["weights"],
         arrays["means"],

@@ -33,13 +33,17 @@ def assess(
     likelihood: Likelihood,
     point: Point,
     errors: Mapping[str, np.ndarray],
+    roughness: float,
     may_widen: bool,
     linear: float,
 ) -> Assessment:
-    """`errors` estimates the numerical error of each row, cautiously. See `intervals` for `linear`."""
+    """`errors` estimates each row's numerical error, and `roughness` its size as a share of the scales.
+
+    See `intervals` for `linear`.
+    """
     misfit, (fixed, noise, lacking) = examine(likelihood, point), likelihood.with_fitted_noise(point)
     numerical = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    contradicted = misfit.is_significant and misfit.size > max(2 * numerical, _NEGLIGIBLE)
+    contradicted = misfit.is_significant and misfit.size > max(2 * numerical, 5 * roughness, _NEGLIGIBLE)
     variance = 1 + movement(fixed, point, errors)[1] ** 2
     if misfit.is_significant and (may_widen or not contradicted):
         unseen = _unseen(misfit.size) if contradicted else 1

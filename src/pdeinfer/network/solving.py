@@ -1,0 +1,42 @@
+"""Solve the physics alone, again and again as the unknowns change."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pdeinfer.network.calibration import Calibration
+from pdeinfer.network.enrichment import enriched
+from pdeinfer.network.network import Network
+from pdeinfer.network.tangent import Tangent
+from pdeinfer.network.training import Effort
+from pdeinfer.problem import Problem
+
+_ROUGH = 3e-3  # a scaled residual
+_MANY_COORDINATES = 4  # with these, a larger network is too slow to be tried before the modes are
+
+
+class Solving:
+    def __init__(
+        self, aim: float, measured: Mapping[str, np.ndarray], rng: np.random.Generator, effort: Effort
+    ) -> None:
+        self._aim, self._measured, self._rng, self._effort = aim, measured, rng, effort
+        self._reached = 0.0  # the residual of the first solution, which is enough for later ones
+
+    def solve(self, problem: Problem, near: Network | Tangent | None) -> Network | Tangent:
+        if isinstance(near, Tangent):
+            return enriched(problem, near.network.frame, 5 * self._aim, self._rng, self._effort)[0]
+        calibration = Calibration(problem, self._aim, self._rng, self._effort, self._measured)
+        training = calibration.on_physics(near) if near else calibration.begin()
+        while training.error > (self._reached or _ROUGH) and training.gain(1) > 1.3:
+            training.round(enough=self._reached / 2)
+        if training.error > _ROUGH and len(problem.coordinates) >= _MANY_COORDINATES:
+            tangent, error = enriched(problem, training.network.frame, 5 * self._aim, self._rng, self._effort)
+            if error < training.error / 3:
+                return tangent
+        if near and training.error > 3 * _ROUGH:
+            # The old fields may lead to a wrong solution, which a fresh start avoids.
+            training = min(training, calibration.begin(), key=lambda own: own.error)
+        if not self._reached or training.error > min(max(3 * self._reached, self._aim / 3), _ROUGH):
+            training = calibration.finish(training)
+        self._reached = self._reached or max(1.5 * training.error, self._aim / 50)
+        return training.network
