@@ -27,7 +27,7 @@ def test_auto_finds_the_constants_of_many_fields(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["reaction-chain", "stiff-kinetics", "cantilever", "only-together", "heated-plate"]
+    "name", ["reaction-chain", "stiff-kinetics", "cantilever", "only-together", "heated-plate", "epidemic"]
 )
 def test_the_network_and_the_solver_agree(name):
     network, solver = (pdeinfer.fit(*draw(name), method=method) for method in ("pinn", "solver"))

@@ -6,23 +6,28 @@ import numpy as np
 
 from pdeinfer.inference.constants.likelihood import data_scales, thinned
 from pdeinfer.inference.constants.misfit import FALSE_ALARMS, structure
+from pdeinfer.inference.solver_method import scanned
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.balance import plausible
+from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.joint import Joint
-from pdeinfer.network.network import Network
+from pdeinfer.network.network import Network, Probe
 from pdeinfer.network.rows import Rows
 from pdeinfer.network.training import Effort
+from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Problem
+from pdeinfer.problem.transform import Transform
 
 _ROWS = 1200  # in all, for each coordinate beyond the first
 _GOOD = 0.05  # a sum of the scaled residuals of physics and data
+_FAR = 4 * math.log(10)  # from the balance of the terms, a guess is likely to be on a plateau
 _PATIENCE = 30  # of effort, after which no other start is tried
 
 
 def first_fit(
     problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
 ) -> tuple[Problem, Network]:
-    """After a poor fit from the guesses, starts on either side of the terms' balance are tried."""
+    """After a poor fit from the guesses, other starts are tried."""
     (transform, near, centre), scales = plausible(problem, data.values, rng), data_scales(data)
     some = thinned(data, _ROWS * max(len(problem.coordinates) - 1, 1) // math.isqrt(len(scales) + 1), rng)
     groups = []
@@ -44,9 +49,61 @@ def first_fit(
 
     joint = Joint(problem, transform, groups, data.values, misfit, rng, effort)
     found = []
-    for z in (near, centre, centre + 3, centre - 3):
-        training, fitted = joint.train(transform.clip(z))
-        found.append((training.error + misfit(training.network, fitted)[0], fitted, training.network))
-        if found[-1][0] < _GOOD or effort.spent > _PATIENCE or not transform:
-            break
+
+    def is_good(z: np.ndarray, first_strength: float) -> bool:
+        z = _gauged(problem, transform, transform.clip(z), some, rng, effort)
+        training, fitted = joint.train(z, first_strength)
+        # A term that swamps the others also makes their scaled residual vanish.
+        has_fled = np.abs(transform.of(fitted.values) - z).max(initial=0) > 2 * _FAR
+        found.append(
+            (training.error + misfit(training.network, fitted)[0] + has_fled, fitted, training.network)
+        )
+        return found[-1][0] < _GOOD or not transform
+
+    is_flat = np.abs(centre - transform.start).max(initial=0) > _FAR
+    if is_flat or not is_good(near, 0.1):
+        # A scan needs hundreds of solutions, which only a coarse grid gives in time.
+        if values := scanned(problem, data, rng, effort.report):
+            return problem.at(values), joint.train(transform.of(values), 0.3)[0].network
+        for start in [(near, 0.1)] * bool(is_flat) + [(centre + shift, 0.01) for shift in (0, 3, -3)]:
+            if (found and effort.spent > _PATIENCE) or is_good(*start):
+                break
     return min(found, key=lambda entry: entry[0])[1:]
+
+
+def _gauged(
+    problem: Problem,
+    transform: Transform,
+    z: np.ndarray,
+    data: Measurements,
+    rng: np.random.Generator,
+    effort: Effort,
+) -> np.ndarray:
+    """First fit unknowns such as a sensor's gain, which only definitions have. Else the fields would bend."""
+    problem, scales = problem.at(transform.values(z)), data_scales(data)
+    own = {name for quantity in data.quantities for name in problem.quantities[quantity].unknowns}
+    own -= {name for relation in problem.relations for name in relation.formula.unknowns}
+    if not own:
+        return z
+    network = Calibration(problem, _GOOD, rng, effort, data.values).begin().network
+    jets = {
+        name: network.jets(Probe.at(network.frame, rows.points, problem.quantities[name].slots))
+        for name, rows in data.quantities.items()
+    }
+
+    def objective(z: np.ndarray) -> Point | None:
+        parts = []
+        for name, rows in data.quantities.items():
+            value, _, slopes = (
+                problem.quantities[name].at(transform.values(z)).expand(rows.points, jets[name])
+            )
+            parts.append(
+                np.column_stack([transform.columns(slopes, z, len(value)), value - rows.values])
+                / scales[name]
+            )
+        table = 100 * np.vstack(parts)
+        return Point(z, float(np.sum(table[:, -1] ** 2)), table) if np.abs(table).max() < 1e140 else None
+
+    is_free, start = np.isin(transform.names, list(own)), objective(z)
+    box = np.where(is_free, transform.low, z), np.where(is_free, transform.high, z)
+    return minimise(objective, start, box, 1e-3).z if start else z

@@ -11,7 +11,6 @@ from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.first_fit import first_fit
 from pdeinfer.inference.linearisation import Stance, levelled_fields
 from pdeinfer.inference.posterior import Posterior
-from pdeinfer.inference.solver_model import SolverModel
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
@@ -101,15 +100,10 @@ class Run:
         if not problem.unknowns:
             last, findings = forcing_prior.infer(problem, data, rng, effort)
             return Outcome(summarise(last, rng), findings, "prior", reason)
-        try:
-            found = solver_method.search(SolverModel(problem, effort.report), data, rng, effort.report)
-            start = found.best and (problem.at(found.likelihood.transform.values(found.best.z)), None)
-        except NotApplicable:
-            start = None
-        problem, network = start or first_fit(problem, data, rng, effort)
-        last, findings = network_methods.updated(
-            problem, None if is_complete(problem) else network, data, True, rng, effort
-        )
+        values = solver_method.scanned(problem, data, rng, effort.report)
+        problem, network = (problem.at(values), None) if values else first_fit(problem, data, rng, effort)
+        start = None if is_complete(problem) else network
+        last, findings = network_methods.updated(problem, start, data, True, rng, effort)
         return Outcome(summarise(last, rng), findings, "prior", reason)
 
     def _with_model_error(self, outcome: Outcome, belief: Belief) -> Outcome:

@@ -19,6 +19,7 @@ from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.balance import plausible
 from pdeinfer.network.belief import Belief
 from pdeinfer.problem import Problem
+from pdeinfer.solver.plan import NotApplicable
 
 Report = Callable[[str], None]
 
@@ -42,10 +43,21 @@ def search(model: SolverModel, data: Measurements, rng: np.random.Generator, rep
     rows, (transform, *starts) = thinned(data, _SEARCH_ROWS, rng), plausible(model.problem, data.values, rng)
     found = Search(Likelihood(model, rows, transform, data_scales(data)), model.solver.plan.time, rng, report)
     found.run(starts)
-    if found.best is None:
+    if found.best is None and model.was_short:
         model.allowance *= 20
         found.run(starts)
     return found
+
+
+def scanned(
+    problem: Problem, data: Measurements, rng: np.random.Generator, report: Report
+) -> dict[str, float] | None:
+    """The best values on a coarse grid, as a start for a network. None if the solver finds none."""
+    try:
+        found = search(SolverModel(problem, report), data, rng, report)
+    except NotApplicable:
+        return None
+    return found.likelihood.transform.values(found.best.z) if found.best else None
 
 
 def fit(

@@ -26,6 +26,7 @@ class SolverModel:
         # Far from the answer, a solution may need more work than all the rest of the fit.
         self.allowance = _FIRST_ALLOWANCES[len(self.solver.mesh)]
         self.cost, self.error = math.inf, math.inf  # of the last solution
+        self.was_short = False  # whether any solution failed for lack of work
 
     @property
     def resolution(self) -> float:
@@ -41,7 +42,7 @@ class SolverModel:
         if attempt.solution is None or (
             self.solver.work.is_exhausted and attempt.error > _ROUGH * self.tolerance
         ):
-            self.solver.mesh = mesh
+            self.solver.mesh, self.was_short = mesh, self.was_short or self.solver.work.is_exhausted
             return None
         self.cost, self.error = attempt.cost, attempt.error
         return attempt.solution

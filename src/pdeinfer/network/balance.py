@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +31,20 @@ def plausible(problem: Problem, measured: Mapping[str, np.ndarray], rng: np.rand
         # The sizes of unmeasured fields follow from the unknowns, so each round improves the other.
         for _ in range(2 * bool(transform)):
             moved = problem.at(transform.values(z))
-            z = felt(moved, transform, first_frame(moved, {}, measured, rng), rng, is_balanced)
+            z = felt(moved, transform, _as_measured(moved, measured, rng), rng, is_balanced)
         found.append(transform.values(z))
     transform = Transform(problem.unknowns, found[1])
     return Plausible(transform, *map(transform.of, found))
+
+
+def _as_measured(problem: Problem, measured: Mapping[str, np.ndarray], rng: np.random.Generator) -> Frame:
+    """A measured field has the size of its data, whatever a wrong guess in a condition says."""
+    frame = first_frame(problem, {}, measured, rng)
+    offsets, scales = list(frame.offsets), list(frame.scales)
+    for field, name in enumerate(problem.fields):
+        if name in measured and (extent := float(np.ptp(measured[name]))) and scales[field] > 100 * extent:
+            offsets[field], scales[field] = float(np.mean(measured[name])), extent
+    return replace(frame, offsets=tuple(offsets), scales=tuple(scales))
 
 
 def felt(
@@ -41,23 +52,22 @@ def felt(
 ) -> np.ndarray:
     """The nearest coordinates at which each unknown matters a little, or as much as the known terms."""
     z, sites, share = transform.of(problem.values), [], 0.6 if is_balanced else _FELT
-    frame = frame.unstretched
+    frame, in_equations = frame.unstretched, {name for e in problem.equations for name in e.formula.unknowns}
     for relation in (relation for relation in problem.relations if relation.formula.unknowns):
         points = spread(frame, relation.face, 24, rng)
-        sites.append((relation.terms, points, typical_states(frame, relation.formula, points)))
+        # An unknown of the equations has to matter there. The conditions judge only the others.
+        judged = set(relation.formula.unknowns) - (in_equations if relation.face else set())
+        sites.append((judged, relation.terms, points, typical_states(frame, relation.formula, points)))
 
     def say(name: str, trial: np.ndarray) -> float:
         """How much a tenth more of one unknown shifts the shares of the terms, where it does so most."""
         values, shifts = transform.values(trial), [0.0]
-        for terms, points, states in sites:
+        for _, terms, points, states in (site for site in sites if name in site[0]):
             if is_balanced and not all(term.unknowns for term in terms):
                 terms = tuple(term for term in terms if name in term.unknowns or not term.unknowns)
-            if any(name in term.unknowns for term in terms):
-                pair = (values, values | {name: values[name] * 1.1})
-                sizes = np.array(
-                    [[np.mean(np.abs(t.at(own)(points, states))) for t in terms] for own in pair]
-                )
-                shifts.append(np.abs(np.diff(sizes / sizes.sum(axis=1, keepdims=True), axis=0)).sum())
+            pair = (values, values | {name: values[name] * 1.1})
+            sizes = np.array([[np.mean(np.abs(t.at(own)(points, states))) for t in terms] for own in pair])
+            shifts.append(np.abs(np.diff(sizes / sizes.sum(axis=1, keepdims=True), axis=0)).sum())
         return float(np.nanmax(shifts))
 
     with np.errstate(all="ignore"):

@@ -22,9 +22,10 @@ from pdeinfer.problem.symbols import symbol
 from pdeinfer.problem.transform import Transform
 
 # The physics counts for little at first, so that the data shapes the fields and the unknowns follow them.
-_STRENGTHS = (0.1, 0.3, 1.0)
+_STRENGTHS = (0.3, 1.0)
 _AIM = 1e-3
 _LOUD = 0.05  # louder noise makes the data count for less, or the network would fit it
+_HOPELESS = 0.25  # a misfit that calls for another start, and not for a larger network
 _STILL = 0.01  # a change of the coordinates over two rounds
 _ALLOWANCE = 12.0  # of effort, for one field in a plane
 
@@ -40,12 +41,12 @@ class Joint:
     rng: np.random.Generator
     effort: Effort
 
-    def train(self, z: np.ndarray) -> tuple[Training, Problem]:
+    def train(self, z: np.ndarray, first_strength: float) -> tuple[Training, Problem]:
         """From these coordinates of the unknowns. Also returns the problem at the values that were found."""
         problem, effort = self.problem, self.effort
         size = max(len(problem.coordinates) - 1, 0.3) ** 2 * math.sqrt(len(problem.fields))
         limit, steering = effort.spent + _ALLOWANCE * size, Steering(list(self.rows), self.transform, z)
-        training, history, before = self._begin(steering), [z], math.inf
+        training, history, before = self._begin(steering, first_strength), [z], _HOPELESS
         while effort.spent < limit and training.error > _AIM / 10:
             training.round()
             history.append(steering.z)
@@ -68,7 +69,7 @@ class Joint:
                 break
         return training, self._at(steering.z)
 
-    def _begin(self, steering: Steering) -> Training:
+    def _begin(self, steering: Steering, first_strength: float) -> Training:
         """Start again if the unknowns move so far that the scales and layers read from them do not suit."""
         relations = [(relation.face, _normalised(relation)) for relation in self.problem.relations]
         plain = [Site(face, tuple(f for at, f in relations if at == face)) for face in dict(relations)]
@@ -78,12 +79,12 @@ class Joint:
             return [replace(site.at(values), strength=1 if site.face else strength) for site in plain]
 
         def start(network: Network) -> Training:
-            return Training(network, sites(_STRENGTHS[0]), self.rng, self.effort, steering=steering)
+            return Training(network, sites(first_strength), self.rng, self.effort, steering=steering)
 
         calibration = Calibration(self._at(steering.z), _AIM, self.rng, self.effort, self.measured)
         for _ in range(3):
             training = calibration.begin(start)
-            for strength in _STRENGTHS:
+            for strength in (math.sqrt(first_strength * _STRENGTHS[0]) / 2, *_STRENGTHS):
                 if strength < 1:
                     steering.z = felt(self._at(steering.z), self.transform, training.network.frame, self.rng)
                 noise = max(self.misfit(training.network, self._at(steering.z))[1], _LOUD)

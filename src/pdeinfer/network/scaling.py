@@ -219,7 +219,7 @@ def refitted(frame: Frame, fields: Callable[[np.ndarray], np.ndarray], rng: np.r
     shares = np.minimum(so_far / scales[:, None], 1)
     # Only a small start that is not zero can be a seed.
     start = np.abs(fields(spread(frame, Face(frame.time, 0), 64, rng))).max(axis=1)
-    seed = max(shares[(start > 0.2 * so_far[:, 0]) & (scales > frame.floors), 0].min(initial=1), 1e-7)
+    seed = max(shares[(start > 0.2 * so_far[:, 0]) & (high - low > frame.floors), 0].min(initial=1), 1e-7)
     return (
         replace(frame, envelopes=tuple(map(tuple, np.maximum(shares, seed).tolist())))
         if seed < 0.1

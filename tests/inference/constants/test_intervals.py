@@ -120,6 +120,16 @@ def test_as_many_rows_as_unknowns_give_no_confident_answer():
     assert any("too few rows" in warning for warning in result.warnings)
 
 
+def test_one_row_of_unknown_noise_gives_a_wide_interval():
+    k = pdeinfer.fit(decay(), {"t": [1], "c": [1]}).unknowns.loc["k"]
+    assert k.high > 10 * k.low
+
+
+def test_a_bound_that_the_data_presses_on_is_named():
+    result = pdeinfer.fit(decay(k={"min": 1, "max": 3}), measured(0.7, 0.01), method="solver")
+    assert any("would take k beyond its bound" in warning for warning in result.warnings)
+
+
 def test_intervals_and_bands_hold_with_six_rows():
     problem, held = decay(start="A", k=POSITIVE, A=POSITIVE), []
     for seed in range(100):

@@ -4,6 +4,7 @@ import pytest
 import pdeinfer
 from benchmarks.inverse_problems import CASES, draw
 from pdeinfer import Problem
+from pdeinfer.network.balance import plausible
 
 
 @pytest.mark.parametrize("seed", [5, 6])
@@ -41,3 +42,24 @@ def test_the_search_steps_back_from_a_solution_that_blows_up():
     t = np.linspace(0.1, 1, 15)
     result = pdeinfer.fit(problem, {"t": t, "u": 1 / (1 - 0.95 * t)}, method="solver")
     assert result.unknowns.estimate.a == pytest.approx(0.95, rel=1e-5)
+
+
+@pytest.mark.parametrize("method", ["solver", "pinn"])
+def test_a_sensor_may_have_any_gain_and_offset(method):
+    problem = Problem(
+        fields="c", equations="c_t = -k*c", conditions="c = 2 at t = 0", domain={"t": [0, 5]},
+        unknowns={"k": {"min": 0}, "gain": {}, "offset": {}}, define={"y": "gain*c + offset"},
+    )  # fmt: skip
+    t = np.linspace(0.1, 5, 25)
+    y = 1e4 - 600 * np.exp(-0.7 * t) + np.random.default_rng(1).normal(0, 1, 25)
+    found = pdeinfer.fit(problem, {"t": t, "y": y}, method=method).unknowns
+    np.testing.assert_allclose(found.estimate, [0.7, -300, 1e4], rtol=0.02)
+
+
+def test_an_unknown_is_made_to_matter_in_its_equation_and_not_only_in_a_condition():
+    entries = CASES["steel-quench"].entries
+    problem = Problem(
+        **entries | {"unknowns": {"k": {"guess": 2e-7, "min": 0}, "h": {"guess": 4e-6, "min": 0}}}
+    )
+    found = plausible(problem, {"T": np.array([400, 900])}, np.random.default_rng(0))
+    assert 1 < found.transform.values(found.near)["k"] < 1e3

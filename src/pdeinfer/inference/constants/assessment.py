@@ -70,6 +70,7 @@ def assess(
     ]
     if contradicted and not may_widen:
         warnings.append(TOO_NARROW)
+    warnings += _pressed(likelihood, point)
     is_settled = gauss_newton(best, fixed.box, 1.0)[1] < 0.5
     if not is_settled:
         warnings.append("The search for the unknowns did not settle. Give closer guesses, or tighter bounds.")
@@ -83,6 +84,17 @@ def assess(
         correlations=found.correlations,
     )
     return Assessment(best, fixed, found, findings)
+
+
+def _pressed(likelihood: Likelihood, point: Point) -> list[str]:
+    """A warning for each unknown that the data would take well beyond a bound."""
+    pulls = -point.rows[:, -1] @ point.rows[:, :-1] / (np.linalg.norm(point.rows[:, :-1], axis=0) + 1e-3)
+    (low, high), names = likelihood.box, likelihood.transform.names
+    is_pressed = ((point.z < low + 1e-9) & (pulls < -3)) | ((point.z > high - 1e-9) & (pulls > 3))
+    return [
+        f"The data would take {names[i]} beyond its bound. Check min and max."
+        for i in np.flatnonzero(is_pressed)
+    ]
 
 
 def _unseen(size: float) -> float:
@@ -111,6 +123,8 @@ def movement(
 def rivals(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
     """A warning if the search met another optimum that is as good, outside the intervals."""
     transform, unknowns = assessment.likelihood.transform, assessment.intervals.unknowns
+    if not all(found.identified for found in unknowns.values()):
+        return []
     nearest = min(optima, key=lambda point: np.linalg.norm(point.z - assessment.best.z))
     for point in (point for point in optima if point.cost < nearest.cost + _RIVAL and point is not nearest):
         values = transform.values(point.z)

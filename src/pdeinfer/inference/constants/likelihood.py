@@ -133,7 +133,7 @@ class Likelihood:
                     noise[name] = math.sqrt(np.sum((table[:, -1] * sds)[is_free] ** 2) / freedom)
                     freedoms[name] = freedom
                 else:
-                    noise[name] = fixed[name] = self.scales[name]
+                    noise[name] = fixed[name] = max(self.scales[name], np.abs(readings.values).max() / 2)
                     lacking.append(name)
         fixed |= {name: noise[name] * stdtrit(freedom, 0.975) / Z95 for name, freedom in freedoms.items()}
         return replace(self, noise=fixed), noise, lacking

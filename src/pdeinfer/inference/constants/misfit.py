@@ -17,7 +17,7 @@ from pdeinfer.optimize.trust_region import Point
 FALSE_ALARMS = 0.004  # the level of all the tests together
 _MOST_ROWS = 6000
 _MOST_WAVES = 256
-_FEW_ROWS = 30  # with fewer, a misfit cannot be told from noise that was understated
+_FEW_ROWS = 16  # with fewer, a misfit cannot be told from noise that was understated
 
 
 @dataclass(frozen=True)
