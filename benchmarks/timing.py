@@ -51,7 +51,11 @@ def commands(folder):
         "",
         ["fit", prior, "same.csv", "--prior", "fixed,published=true"],
     )
-    yield "`solve`, Burgers, viscosity 0.01/pi", 15, ["solve", "shock.toml", "--out", "shock.nc"]
+    yield (
+        "`solve --method pinn`, Burgers, viscosity 0.01/pi",
+        15,
+        ["solve", "shock.toml", "--method", "pinn", "--out", "shock.nc"],
+    )
     yield (
         "`predict` it on 256 x 100 points",
         "",
