@@ -112,7 +112,7 @@ def draws(method="auto", count=100, noise=0.2):
             rows.append(
                 [*logs[:2] ** 2, found.low <= nu <= found.high, logs[2] / width, result.physics_contradicted]
             )
-        (ours, exact, hold, _, alarms), width = np.mean(rows, axis=0), np.median(rows, axis=0)[3]
+        ours, exact, hold, width, alarms = np.mean(rows, axis=0)
         print(
             f"| {flow} | {np.sqrt(ours / exact):.3f} | {hold:.2f} | {width:.2f} | {alarms:.2f} |", flush=True
         )
