@@ -22,7 +22,7 @@ from pdeinfer.optimize import add_gram, threads_for
 from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import listed
 
-_MOST_MODES = 4800
+_MOST_MODES = 6400
 _MOST_ROUNDS = 24
 _LOWEST = 12  # modes that each field keeps in any case
 _ROWS_PER_MODE = 3
