@@ -1,7 +1,7 @@
 import numpy as np
 
 from pdeinfer import Problem
-from pdeinfer.network.calibration import calibrate
+from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.response import NetworkResponse
 from pdeinfer.network.training import Effort
 
@@ -14,7 +14,7 @@ def test_the_response_to_a_forcing_is_that_of_the_greens_function():
         domain={"x": [0, 1]},
     )
     rng = np.random.default_rng(0)
-    response = NetworkResponse(problem, calibrate(problem, 1e-4, rng, Effort()).network, rng)
+    response = NetworkResponse(problem, Calibration(problem, 1e-4, rng, Effort()).run().network, rng)
     amplitudes = np.zeros(response.forcings[-1].columns.stop)
     amplitudes[:20] = rng.normal(size=20)
 

@@ -11,7 +11,7 @@ from pdeinfer.inference.findings import AIM, Findings, departures, quantity_scal
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.settling import UNSETTLED, settle
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.network.calibration import calibrate
+from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.collocation import field_values
 from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import uniform
@@ -32,7 +32,7 @@ def infer(
     network: Network | None = None,
 ) -> tuple[Linearisation, Findings]:
     """Starting from `network`, or else from one that is calibrated on the physics."""
-    network = network or calibrate(problem, AIM, rng, effort, data.values).network
+    network = network or Calibration(problem, AIM, rng, effort, data.values).run().network
     scales = quantity_scales(problem, data, network.frame, network.evaluate)
     first = Linearisation.at(problem, network, data, scales, stance or Stance(), rng)
     last, gap = settle(first, rng, effort)

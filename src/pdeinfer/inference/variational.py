@@ -12,7 +12,7 @@ from pdeinfer.inference.findings import AIM, Findings, departures, quantity_scal
 from pdeinfer.inference.posterior import WeightDraws, moments
 from pdeinfer.inference.weight_prior import WeightPrior
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.network.calibration import calibrate
+from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.growth import new_network
 from pdeinfer.network.network import Network, Probe
 from pdeinfer.network.sampling import uniform
@@ -30,7 +30,7 @@ def infer(
     problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, effort: Effort
 ) -> tuple[WeightDraws, Findings]:
     if prior.is_informed:
-        training = calibrate(problem, AIM, rng, effort, data.values, prior.hidden)
+        training = Calibration(problem, AIM, rng, effort, data.values, prior.hidden).run()
         physics, warnings = training.network, unsolved(training.error)
     else:
         physics, warnings = new_network(first_frame(problem, {}, data.values, rng), prior.hidden, rng), []

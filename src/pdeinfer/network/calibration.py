@@ -38,10 +38,12 @@ class Calibration:
     ) -> None:
         self._problem, self._aim, self._rng, self._effort = problem, aim, rng, effort
         self._measured, self._hidden = measured or {}, hidden
-        plain = first_frame(problem, {}, self._measured, rng)
+        self.plain = plain = first_frame(problem, {}, self._measured, rng)
         self._kept = open_layers(problem, plain, rng)
         self.possible = possible_layers(problem, plain, rng)
-        self.plain = plain
+
+    def run(self) -> Training:
+        return self.finish(self.begin())
 
     def on_physics(self, network: Network) -> Training:
         return Training(network, sites_of(self._problem), self._rng, self._effort)
@@ -89,18 +91,6 @@ class Calibration:
         for _ in range(2):
             training.round(enough=self._aim / 100)
         return training
-
-
-def calibrate(
-    problem: Problem,
-    aim: float,
-    rng: np.random.Generator,
-    effort: Effort,
-    measured: Mapping[str, np.ndarray] | None = None,
-    hidden: Sequence[int] | None = None,
-) -> Training:
-    calibration = Calibration(problem, aim, rng, effort, measured, hidden)
-    return calibration.finish(calibration.begin())
 
 
 def _layers(frame: Frame) -> dict[Face, float]:
