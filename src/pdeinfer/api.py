@@ -11,7 +11,8 @@ import numpy as np
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.problem import Problem
-from pdeinfer.problem.relations import refuse_unknown_switches
+from pdeinfer.problem.experiments import declared
+from pdeinfer.problem.seams import check_moving, is_plain
 from pdeinfer.recipes import FemRecipe, PinnRecipe, checked
 from pdeinfer.request import Request, versions
 
@@ -49,7 +50,8 @@ def fit(
     """
     started, problem = time.perf_counter(), _problem(problem, seed)
     _check_method(method, ("auto", "prior", "pinn", "solver"))
-    refuse_unknown_switches(problem.relations)
+    for experiment in problem.experiments:
+        check_moving(experiment)
     published = _published(problem, method, prior, pinn, fem)
 
     from pdeinfer.measurements.gather import gather
@@ -70,7 +72,7 @@ def solve(
     started, problem = time.perf_counter(), _problem(problem, seed)
     _check_method(method, ("auto", "pinn", "solver"))
     guesses = {
-        name: unknown.guess if unknown.guess is not None else math.nan
+        declared(name): unknown.guess if unknown.guess is not None else math.nan
         for name, unknown in problem.unknowns.items()
     }
     if lacking := [name for name, guess in guesses.items() if math.isnan(guess)]:
@@ -80,7 +82,8 @@ def solve(
 
     values = ", ".join(f"{name} = {guess:g}" for name, guess in guesses.items())
     nothing = Measurements(
-        warnings=(f"The unknowns were set to their guesses: {values}.",) if guesses else ()
+        warnings=(f"The unknowns were set to their guesses: {values}.",) if guesses else (),
+        experiments=len(problem.experiments) * problem.has_experiments,
     )
     problem = problem.with_constants(guesses) if guesses else problem
 
@@ -176,7 +179,12 @@ def _problem(problem: Problem | Where, seed: int) -> Problem:
         raise InputError(
             f"a {type(problem).__name__} is not a problem. Give a Problem, or the path of its file."
         )
-    return problem if isinstance(problem, Problem) else Problem.from_file(problem)
+    problem = problem if isinstance(problem, Problem) else Problem.from_file(problem)
+    if problem.tables:
+        from pdeinfer.measurements.tables import with_tables
+
+        return with_tables(problem)
+    return problem
 
 
 def _check_method(method: str, methods: tuple[str, ...]) -> None:
@@ -190,6 +198,11 @@ def _published(
     problem: Problem, method: str, prior: "WeightPrior | None", pinn: PinnRecipe | None, fem: FemRecipe | None
 ) -> dict[str, Any]:
     """The settings that were given, checked, by the names of their options."""
+    if (prior or pinn or fem) and not is_plain(problem):
+        raise InputError(
+            "the papers' methods take one experiment on a box, with no impulse, jump inside diff, integral "
+            "or formula for the noise. Leave their settings out."
+        )
     if prior is not None:
         prior = prior.checked()
         if problem.unknowns or method in ("pinn", "solver") or pinn or fem:

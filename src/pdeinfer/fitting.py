@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from pdeinfer.inference import methods
+from pdeinfer.inference.noise import check_before
+from pdeinfer.inference.ranges import check_ranges
 from pdeinfer.inference.wild.rounds import without_wild_rows
 from pdeinfer.measurements.gather import gather
 from pdeinfer.measurements.table import Measurements
@@ -31,14 +33,16 @@ def run(
     report, prior = progress or (lambda stage: None), published.get("prior")
 
     def attempt(rows: Measurements) -> methods.Outcome:
-        rng, effort = np.random.default_rng(seed), Effort(report)
+        rng, efforts = np.random.default_rng(seed), [Effort(report) for _ in problem.experiments]
         if prior is None:
-            return methods.Run(problem, rows, request.method, rng, effort).outcome()
+            return methods.Run(problem, rows, request.method, rng, efforts).outcome()
         from pdeinfer.inference import variational
 
         reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
-        return methods.Outcome(*variational.infer(problem, rows, prior, rng, effort), "prior", reason)
+        posterior, findings = variational.infer(problem, rows, prior, rng, efforts[0])
+        return methods.Outcome([posterior], findings, "prior", reason)
 
+    check_before(problem, data)
     with one_thread():
         if published.keys() & {"pinn", "fem"}:
             problem, published, found = _by_recipe(problem, data, published, seed, report)
@@ -47,13 +51,17 @@ def run(
         else:
             data, found = without_wild_rows(problem, data, attempt, report)
         found = found.finish(found)
+        for own, posterior in (
+            zip(problem.experiments, found.posteriors, strict=True) if found.findings.converged else ()
+        ):
+            check_ranges(own, posterior)
     settings: dict[str, Any] = {
         option: {key: list(v) if isinstance(v, tuple) else v for key, v in vars(own).items() if key != "test"}
         for option, own in published.items()
     }
     seconds = time.perf_counter() - started
     return Result(
-        problem, data, found.posterior, found.findings, found.method, found.reason,
+        problem, data, tuple(found.posteriors), found.findings, found.method, found.reason,
         settings.get("prior", settings), seed, seconds, request,
     )  # fmt: skip
 

@@ -1,11 +1,13 @@
 """Files are written whole or not at all."""
 
 import os
+import re
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from pdeinfer.errors import InputError
 
@@ -43,3 +45,8 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
         ) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def as_text(cell: Any) -> Any:
+    """A spreadsheet would run a name that begins like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

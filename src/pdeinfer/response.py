@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-Kind = Literal["even", "local", "terms", "free", "unknowns"]
+Kind = Literal["even", "local", "terms", "error", "free", "unknowns"]
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,7 @@ class Forcing:
     - "even": waves of one size everywhere, added to the problem's relation at `index`.
     - "local": waves that crowd into thin layers, and follow the size of the relation's terms.
     - "terms": the terms of that relation, as if their coefficients were wrong.
+    - "error": waves that stand only for the representation's own error.
     - "free": waves that guess at the field at `index`, and count only where the physics leaves it open.
     - "unknowns": changes of the unknown constants, along the axes of what is believed of them.
 

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from importlib.metadata import version
@@ -76,7 +77,6 @@ def test_a_problem_without_a_solution_exits_3_and_is_saved(run):
         ("fit p.toml d.csv --prior fixed,hidden=axb", "hidden is not valid"),
         ("predict r.nc d.csv", "not a pdeinfer result"),
         ("predict r.nc --grid t=many", "whole numbers"),
-        ("predict r.nc d.csv --set k=1", "--set cannot be used"),
         ("suggest r.nc --out p.csv", "suggest cannot be used"),
         ("report r.nc --out r.html", "not a pdeinfer result"),
         ("average none*.vec", "no file matches"),
@@ -90,6 +90,34 @@ def test_bad_input_exits_2_and_touches_nothing(run, line, message):
     assert (status, out, len(err.splitlines())) == (2, "", 1)
     assert message in err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+PLATE = 'fields = ["c"]\nequations = ["c_xx + c_y = 0"]\n[domain]\nx = [0, 2]\ny = [0, 1]\n[holes]\n'
+RUNS = '[[data]]\npath = "d.csv"\nexperiment = "one"\nconstants = { k = 1 }\n[[data]]\npath = "d.csv"\n'
+
+
+@pytest.mark.parametrize(
+    ("problem", "message"),
+    [
+        (DECAY.replace("-c", "-I*c") + '[tables]\nI = { path = "d.csv", of = ["t"] }', "does not span"),
+        (PLATE + 'h = "x < 3"', "covers all"),
+        (PLATE + 'h = "x < 1"\n[[data]]\npath = "h.csv"', "line 3.*hole"),
+        (DECAY.replace("-c", "-k*c") + RUNS + 'experiment = "two"', "'two'.*lacks the constant k"),
+        (DECAY + '[[data]]\npath = "d.csv"\nnoise = { c = "-0.1*c" }', "not positive"),
+    ],
+)
+def test_a_bad_experiment_exits_2(run, problem, message):
+    Path("p.toml").write_text(problem)
+    Path("h.csv").write_text("x,y,c\n1.5,0.5,1\n0.5,0.5,1\n")
+    status, _, err = run("fit p.toml" + " d.csv" * ("[[data]]" not in problem))
+    assert status == 2 and re.search(message, err), err
+
+
+def test_predict_under_another_constant(run):
+    Path("p.toml").write_text(DECAY.replace("-c", "-k*c") + "[constants]\nk = 1\n")
+    assert run("solve p.toml --out r.nc")[0] == run("predict r.nc d.csv --set k=2 --out p.csv")[0] == 0
+    np.testing.assert_allclose(pd.read_csv("p.csv").c, np.exp([-1, -2, -3]), rtol=1e-4)
+    assert run("predict r.nc d.csv --set k=0,5")[0] == 2
 
 
 def test_the_version(run):

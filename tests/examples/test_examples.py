@@ -4,7 +4,7 @@ from scipy.io import loadmat
 
 import pdeinfer
 from pdeinfer.examples import write_out
-from pdeinfer.examples.data import cole_hopf, fin, infected, wall_and_wake
+from pdeinfer.examples.data import cole_hopf, dosed, fin, infected, wall_and_wake
 
 TRUTHS = {
     "burgers": ("u", {"x": 40, "t": 20}, lambda p: cole_hopf(p.x, p.t, 0.12), 0.04),
@@ -16,9 +16,8 @@ TRUTHS = {
 CONSTANTS = {"nu": 0.01 / np.pi, "beta": 0.4, "gamma": 0.1, "I0": 25}
 
 
-@pytest.mark.parametrize("name", [name for name in pdeinfer.example() if name not in ("wall", "piv")])
+@pytest.mark.parametrize("name", TRUTHS)
 def test_each_example_finds_its_truth(name, tmp_path):
-    """The other two are the tutorials, which tests/test_docs.py follows."""
     result = pdeinfer.example(name, tmp_path)
     assert sorted(path.suffix for path in tmp_path.iterdir()) == [".csv", ".nc", ".png", ".toml"]
     assert result.converged and result.physics_contradicted == result.unknowns.empty
@@ -31,6 +30,19 @@ def test_each_example_finds_its_truth(name, tmp_path):
     truth = exact(table)
     assert np.sqrt(np.mean((table[field] - truth) ** 2)) < tolerance
     assert np.mean((table[f"{field}_low"] <= truth) & (truth <= table[f"{field}_high"])) > 0.85
+
+
+def test_every_example_is_tested():
+    """tests/test_docs.py follows the two tutorials. The plate and the cylinder are benchmarks."""
+    assert set(pdeinfer.example()) == {*TRUTHS, "wall", "piv", "dosing", "plate", "cylinder"}
+
+
+def test_the_dosing_example(tmp_path):
+    result = pdeinfer.example("dosing", tmp_path)
+    found = result.unknowns
+    assert np.all(np.abs(found.estimate - [0.12, *range(20, 54, 3), 0.1]) < 3.5 * found.sd)
+    table = result.predict({"experiment": [2, 2], "t": [5, 40]})
+    np.testing.assert_allclose(table.C, dosed(table.t, 100, 23), rtol=0.1)
 
 
 def test_an_edited_example_is_not_overwritten(tmp_path):

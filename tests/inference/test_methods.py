@@ -110,6 +110,6 @@ def test_without_unknowns_the_physics_is_tested(method):
     assert not pdeinfer.fit(problem, clean, method=method).physics_contradicted
 
 
-def test_a_switch_that_moves_with_an_unknown_is_refused():
-    with pytest.raises(InputError, match=r"moves with an unknown .*smooth step"):
-        pdeinfer.fit(Problem(**DECAY | {"equations": "c_t = where(t < k, 1, 0)"}), NOISY)
+def test_a_switch_that_follows_a_field_cannot_also_move():
+    with pytest.raises(InputError, match=r"moves with k .*smooth step"):
+        pdeinfer.fit(Problem(**DECAY | {"equations": "c_t = where(c < k, 1, 0)"}), NOISY)

@@ -62,14 +62,9 @@ def test_errors_name_the_line_and_the_cure(tmp_path, old, new, message):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        (HEAT + '[tables]\nI = { path = "a.csv", of = ["t"] }', r"\[tables\]"),
-        (HEAT + '[holes]\nh = "x < 0.1"', r"\[holes\]"),
         (HEAT + '[unknowns]\nD = { of = ["x"] }', "unknown function"),
-        (HEAT + '[define]\nm = "integral(u, x)"', "integral"),
-        (HEAT + '[[data]]\nexperiment = "one"', "experiment"),
-        (HEAT + '[[data]]\nnoise = { u = "0.1*u" }', "Noise given as a formula"),
-        (HEAT.replace("k*u_xx", "dirac(t - 0.5)"), "dirac"),
-        (HEAT.replace("k*u_xx", "diff(where(x < 0.5, 1, 9)*u_x, x)"), "jump in a material"),
+        (HEAT.replace("k*u_xx", "integral(u, x)"), "integral in an equation"),
+        (HEAT.replace("k*u_xx", "diff(where(x < t, 1, 9)*u_x, x)"), "slanted"),
     ],
 )
 def test_what_is_not_built_is_refused_by_name(tmp_path, text, name):

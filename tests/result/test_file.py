@@ -25,7 +25,7 @@ def test_a_result_opens_whole(decay_fit, saved):
 
 def test_xarray_sees_the_fields(decay_fit, saved):
     with xr.open_dataset(saved) as dataset:
-        assert (dataset.attrs["format_version"], dataset.t.attrs["units"]) == (2, "s")
+        assert (dataset.attrs["format_version"], dataset.t.attrs["units"]) == (3, "s")
         np.testing.assert_allclose(dataset.c, decay_fit.predict({"t": dataset.t.values}).c)
     with xr.open_datatree(saved) as tree:
         assert len(tree["data-0/values"]) == 20

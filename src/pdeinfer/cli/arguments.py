@@ -1,5 +1,6 @@
 """Options that hold several values."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import fields
@@ -24,6 +25,11 @@ def grid(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in pairs.items()}
 
 
+def constants(texts: list[str]) -> dict[str, str]:
+    """A comma parts two settings only if a name and = follow it, so 0,5 is refused and not cut short."""
+    return _pairs([item for text in texts for item in re.split(r",(?=\s*\w+\s*=)", text)], "--set Q=900")
+
+
 def published(texts: Mapping[str, str | None]) -> dict[str, Any]:
     """The options KIND,KEY=VALUE,... of the papers' methods, as keyword arguments of `fit`."""
     found = {}
@@ -45,8 +51,9 @@ def published(texts: Mapping[str, str | None]) -> dict[str, Any]:
 
 
 def tables(problem: "pdeinfer.Problem", given: list[Path]) -> Iterator[Path]:
-    """Every file of measurements that is named, so that no output takes its place."""
-    yield from files([Path(source.path) for source in problem.sources if source.path], problem.directory)
+    """Every file that is named, so that no output takes its place."""
+    sources = (*problem.sources, *problem.table_sources.values())
+    yield from files([Path(source.path) for source in sources if source.path], problem.directory)
     yield from files(given)
 
 

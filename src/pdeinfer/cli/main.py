@@ -14,7 +14,7 @@ import pdeinfer
 from pdeinfer.cli import arguments
 from pdeinfer.cli.progress import progress_bar
 from pdeinfer.errors import InputError, not_built
-from pdeinfer.output import check_target, replacing
+from pdeinfer.output import as_text, check_target, replacing
 
 if TYPE_CHECKING:
     from pdeinfer import Result
@@ -149,18 +149,22 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(metavar="PREDICTIONS.csv", help="Write here, and not to standard output.")
     ] = None,
-    change: Annotated[list[str] | None, typer.Option("--set", hidden=True)] = None,
+    change: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="Q=900", help="What would happen with another constant. May be repeated."
+        ),
+    ] = None,
 ) -> None:
     """Write the fields and their 95% bands at some points."""
-    if change:
-        raise not_built("predict --set", "Change the constant in the problem file, and run it again.")
     if out:
         check_target(out, [result, *([points] if points else [])])
     counts, loaded = None if grid is None else arguments.grid(grid), pdeinfer.load(result)
-    table = loaded.predict(points, grid=counts)
+    with progress_bar() as progress:
+        table = loaded.predict(points, grid=counts, set=arguments.constants(change or []), progress=progress)
     if not loaded.converged:
         print("Warning: this fit did not converge. Do not rely on its predictions.", file=sys.stderr)
-    _write_csv(table, out)
+    _write_csv(table, out, loaded.problem.has_experiments or bool(loaded.problem.holes))
 
 
 @app.command()
@@ -303,14 +307,18 @@ def suggest() -> None:
     raise not_built("The command suggest", "Run pdeinfer --help for those that can.")
 
 
-def _write_csv(table: Any, out: Path | None) -> None:
-    """NumPy does this in a third of pandas' time."""
+def _write_csv(table: Any, out: Path | None, has_text_or_gaps: bool = False) -> None:
+    """NumPy writes numbers in a third of pandas' time."""
     import numpy as np
 
     with replacing(out) if out else nullcontext(sys.stdout) as target:
-        np.savetxt(
-            target, table.to_numpy(), "%.15g", ",", header=",".join(table), comments="", encoding="utf-8"
-        )
+        if has_text_or_gaps:
+            texts = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
+            table.assign(**texts).to_csv(target, index=False, float_format="%.15g")
+        else:
+            np.savetxt(
+                target, table.to_numpy(), "%.15g", ",", header=",".join(table), comments="", encoding="utf-8"
+            )
     if out:
         print(f"Wrote {len(table):,} points to {out}.", file=sys.stderr)
 

@@ -107,6 +107,45 @@ def _fin() -> str:
     return _table({"x": x, "T": fin(x) + np.random.default_rng(0).normal(0, 0.5, 8)})
 
 
+def dosed(t: np.ndarray, dose: float | np.ndarray, volume: float | np.ndarray) -> np.ndarray:
+    since = np.asarray(t)[:, None] - [0, 12, 24, 36]
+    return dose / volume * np.sum((since > 0) * np.exp(-0.12 * since), axis=1)
+
+
+def dosing(seed: int = 0) -> str:
+    subject, t = np.repeat(np.arange(12), 10), np.tile([1.0, 3, 7, 11, 14, 23, 27, 38, 46, 58], 12)
+    levels = dosed(t, np.array([80, 100, 120, 150])[subject % 4], 20.0 + 3 * subject)
+    noise = 0.1 * np.random.default_rng(seed).standard_normal(len(t))
+    return _table({"experiment": subject + 1, "t": t, "C": levels * (1 + noise)})
+
+
+def around_hole(
+    rng: np.random.Generator, box: list[tuple[float, float]], radius: float, count: int
+) -> np.ndarray:
+    x, y = (rng.uniform(*ends, 2 * count) for ends in box)
+    return np.array([x, y])[:, np.hypot(x, y) > 1.001 * radius][:, :count]
+
+
+def cylinder(seed: int = 0) -> str:
+    from pdeinfer.examples import elements
+
+    x, y = around_hole(rng := np.random.default_rng(seed), [(-2, 4), (-2, 2)], 0.5, 200)
+    truth = elements.cylinder()(x, y)
+    return _table({"x": x, "y": y, **{name: truth[name] + rng.normal(0, 0.005, len(x)) for name in "uv"}})
+
+
+def plate(seed: int = 0) -> str:
+    from pdeinfer.examples import elements
+
+    x, y = around_hole(rng := np.random.default_rng(seed), [(-0.05, 0.05), (-0.03, 0.03)], 0.01, 200)
+    moved = {
+        f"{name} [um]": 1e6 * own + rng.normal(0, 0.05, len(x))
+        for name, own in elements.plate()(x, y).items()
+    }
+    columns = {"x [mm]": 1e3 * x, "y [mm]": 1e3 * y, **moved, "load [kN]": np.nan * x}
+    return _table(columns).replace("nan", "") + f"40,,,,{rng.normal(6, 0.01):.4f}\n"
+
+
 MAKERS: dict[str, Callable[[], str]] = {
     "burgers": _burgers,
     "boundary-layer": _boundary_layer,
@@ -115,4 +154,7 @@ MAKERS: dict[str, Callable[[], str]] = {
     "outbreak": _outbreak,
     "wall": _wall,
     "piv": _piv,
+    "dosing": dosing,
+    "plate": plate,
+    "cylinder": cylinder,
 }

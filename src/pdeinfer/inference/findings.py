@@ -8,13 +8,13 @@ import numpy as np
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.sampling import quadrature, uniform
-from pdeinfer.problem import Formula, Problem
+from pdeinfer.problem import Problem, Quantity
 
 AIM = 1e-4  # for training, as a share of the fields' scales
 SOLVED = 3e-3  # the largest scaled residual of a solution
 
 # The values of formulas at points, as [formulas, points].
-Fields = Callable[[Sequence[Formula], np.ndarray], np.ndarray]
+Fields = Callable[[Sequence[Quantity], np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Departure:
     relation: str
     residual: float  # left - right, for the posterior mean
     largest_term: float
+
+    @property
+    def share(self) -> float:
+        return self.residual / self.largest_term if self.largest_term else 0.0
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,10 @@ class Findings:
     set_aside: tuple[WildValue, ...] = ()
     history: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of a published recipe, by column
 
+    @property
+    def estimates(self) -> dict[str, float]:
+        return {name: found.estimate for name, found in self.unknowns.items()}
+
 
 def rms(values: np.ndarray) -> np.ndarray:
     """Along the last axis. Places where a formula has no value count as zero."""
@@ -87,7 +95,7 @@ def departures(
 ) -> tuple[Departure, ...]:
     found = []
     for relation in problem.relations:
-        points, shares = quadrature(frame, 512 if relation.face else 2048, rng, relation.face)
+        points, shares = quadrature(frame, 512 if relation.place else 2048, rng, relation.place)
         sizes = np.abs(fields([relation.formula, *relation.terms], points))
         residual, *terms = (np.nan_to_num(sizes, posinf=0) @ shares).tolist()
         found.append(Departure(relation.text, residual, max(terms)))

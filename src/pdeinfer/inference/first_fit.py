@@ -1,21 +1,26 @@
 """Values of the unknowns, and a network, that fit data and physics roughly."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from pdeinfer.inference.constants.likelihood import data_scales, thinned
 from pdeinfer.inference.constants.misfit import FALSE_ALARMS, structure
+from pdeinfer.inference.pooled import median
 from pdeinfer.inference.solver_method import scanned
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.balance import plausible
 from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.joint import Joint
-from pdeinfer.network.network import Network, Probe
+from pdeinfer.network.modes import Modes
+from pdeinfer.network.network import Network
 from pdeinfer.network.rows import Rows
+from pdeinfer.network.tangent import Tangent
 from pdeinfer.network.training import Effort
 from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Problem
+from pdeinfer.problem.seams import movers
 from pdeinfer.problem.transform import Transform
 
 _ROWS = 1200  # in all, for each coordinate beyond the first
@@ -24,8 +29,28 @@ _FAR = 4 * math.log(10)  # from the balance of the terms, a guess is likely to b
 _PATIENCE = 30  # of effort, after which no other start is tried
 
 
-def first_fit(
-    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
+def first_fits(
+    problem: Problem, data: Measurements, rng: np.random.Generator, efforts: Sequence[Effort], may_scan: bool
+) -> tuple[Problem, list[Network | None]]:
+    """For all the experiments. No network is needed where the solver has found the values."""
+    # Training on one experiment cannot see what the others fix, nor can it move a switch.
+    is_hard = len(efforts) > 1 or bool(movers(problem))
+    if (
+        (may_scan or is_hard)
+        and problem.unknowns
+        and (values := scanned(problem, data, rng, efforts[0].report))
+    ):
+        return problem.at(values), [None] * len(efforts)
+    found, networks = [], list[Network | None]()
+    for own, rows, effort in zip(problem.experiments, data.parts, efforts, strict=True):
+        fitted, network = _first_fit(own.holding(movers(own)), rows, rng, effort, not (may_scan or is_hard))
+        found.append(fitted.values)
+        networks.append(network)
+    return problem.at({**problem.values, **median(found)}), networks
+
+
+def _first_fit(
+    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort, may_scan: bool
 ) -> tuple[Problem, Network]:
     """After a poor fit from the guesses, other starts are tried."""
     (transform, near, centre), scales = plausible(problem, data.values, rng), data_scales(data)
@@ -63,7 +88,7 @@ def first_fit(
     is_flat = np.abs(centre - transform.start).max(initial=0) > _FAR
     if is_flat or not is_good(near, 0.1):
         # A scan needs hundreds of solutions, which only a coarse grid gives in time.
-        if values := scanned(problem, data, rng, effort.report):
+        if may_scan and (values := scanned(problem, data, rng, effort.report)):
             return problem.at(values), joint.train(transform.of(values), 0.3)[0].network
         for start in [(near, 0.1)] * bool(is_flat) + [(centre + shift, 0.01) for shift in (0, 3, -3)]:
             if (found and effort.spent > _PATIENCE) or is_good(*start):
@@ -82,25 +107,20 @@ def _gauged(
     """First fit unknowns such as a sensor's gain, which only definitions have. Else the fields would bend."""
     problem, scales = problem.at(transform.values(z)), data_scales(data)
     own = {name for quantity in data.quantities for name in problem.quantities[quantity].unknowns}
-    own -= {name for relation in problem.relations for name in relation.formula.unknowns}
+    own -= {name for relation in problem.relations for name in relation.unknowns}
     if not own:
         return z
     network = Calibration(problem, _GOOD, rng, effort, data.values).begin().network
-    jets = {
-        name: network.jets(Probe.at(network.frame, rows.points, problem.quantities[name].slots))
-        for name, rows in data.quantities.items()
-    }
+    fields = Tangent.of(network, [Modes.lowest(network.frame, 1)] * len(problem.fields))
+    still = np.zeros((len(fields.shift), len(z)))
 
     def objective(z: np.ndarray) -> Point | None:
-        parts = []
+        parts, steps = [], dict(zip(transform.names, np.diag(transform.slopes(z)), strict=True))
         for name, rows in data.quantities.items():
-            value, _, slopes = (
-                problem.quantities[name].at(transform.values(z)).expand(rows.points, jets[name])
-            )
-            parts.append(
-                np.column_stack([transform.columns(slopes, z, len(value)), value - rows.values])
-                / scales[name]
-            )
+            own = fields.along(still, [problem.quantities[name].at(transform.values(z))], rows.points, steps)[
+                0
+            ]
+            parts.append(np.column_stack([own[:, 1:], own[:, 0] - rows.values]) / scales[name])
         table = 100 * np.vstack(parts)
         return Point(z, float(np.sum(table[:, -1] ** 2)), table) if np.abs(table).max() < 1e140 else None
 

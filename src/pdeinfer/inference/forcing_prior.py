@@ -10,35 +10,35 @@ import numpy as np
 
 from pdeinfer.inference.findings import AIM, Findings, departures, quantity_scales, rms
 from pdeinfer.inference.linearisation import Linearisation, Stance
-from pdeinfer.inference.settling import UNSETTLED, settle
+from pdeinfer.inference.settling import UNSETTLED
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.collocation import field_values
 from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import uniform
+from pdeinfer.network.splitting import recut
 from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
-from pdeinfer.problem.completeness import is_complete, open_axes
+from pdeinfer.problem.completeness import is_complete, open_axes, open_holes
 
 _CONTRADICTED = math.log(30)  # the Bayes factor for doubt, against the physics as written
 _OPEN = 0.2  # a field is undetermined if its standard deviation is this share of its scale
 
 
-def infer(
+def begin(
     problem: Problem,
     data: Measurements,
     rng: np.random.Generator,
     effort: Effort,
-    stance: Stance | None = None,
-    network: Network | None = None,
-) -> tuple[Linearisation, Findings]:
-    """Starting from `network`, or else from one that is calibrated on the physics."""
-    network = network or Calibration(problem, AIM, rng, effort, data.values).run().network
+    stance: Stance,
+    network: Network | None,
+) -> Linearisation:
+    """At `network`, or else at one that is calibrated on the physics."""
+    network = (network and recut(network, problem)) or Calibration(
+        problem, AIM, rng, effort, data.values
+    ).run().network
     scales = quantity_scales(problem, data, network.frame, network.evaluate)
-    first = Linearisation.at(problem, network, data, scales, stance or Stance(), rng)
-    last, gap = settle(first, rng, effort)
-    effort.report("Summing up")
-    return last, describe(first, last, gap, rng)
+    return Linearisation.at(problem, network, data, scales, stance, rng)
 
 
 def revised(findings: Findings, last: Linearisation, rng: np.random.Generator) -> Findings:
@@ -74,10 +74,11 @@ def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.rand
     ]
     undetermined = () if complete else tuple(loose)
     if undetermined:
-        along = " and ".join(problem.coordinates[axis] for axis in open_axes(problem))
+        places = [f"along {problem.coordinates[axis]}" for axis in open_axes(problem)]
+        along = " and ".join(places + [f"at {name}" for name in open_holes(problem)])
         warnings.append(
             f"Left undetermined: {', '.join(undetermined)}. "
-            f"Add {f'conditions along {along}' if along else 'equations'}, or measurements."
+            f"Add {f'conditions {along}' if along else 'equations'}, or measurements."
         )
     # The physics as written is linearised best at its own solution, if it has only one.
     odds = last.evidence(True, rng) - (first if complete else last).evidence(False, rng) if last.data else 0

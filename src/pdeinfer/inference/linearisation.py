@@ -84,6 +84,9 @@ class Linearisation:
         response = NetworkResponse(problem, network, rng, levelled, sites, is_step, stance.belief(problem))
         return cls(response, data, scales, stance, rng)
 
+    def again(self, data: Measurements, rng: np.random.Generator) -> "Linearisation":
+        return Linearisation(self.response, data, self.scales, self.stance, rng)
+
     @property
     def cost(self) -> float:
         """The effort that this took, roughly."""
@@ -105,7 +108,7 @@ class Linearisation:
         own = [
             self.mean[forcing.columns]
             for forcing in self.response.forcings
-            if forcing.kind not in ("free", "unknowns")
+            if forcing.kind not in ("free", "unknowns", "error")
         ]
         return float(np.linalg.norm(np.concatenate(own)))
 

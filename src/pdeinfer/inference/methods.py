@@ -1,27 +1,32 @@
 """The methods, and how `auto` chooses among them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from pdeinfer.inference import forcing_prior, network_methods, solver_method
+from pdeinfer.errors import InputError
+from pdeinfer.inference import network_methods, solver_method
 from pdeinfer.inference.constants.assessment import TOO_NARROW
 from pdeinfer.inference.detail import LEAST_ROWS, fit_detail
 from pdeinfer.inference.findings import Findings
-from pdeinfer.inference.first_fit import first_fit
-from pdeinfer.inference.linearisation import Linearisation, Stance, levelled_fields
+from pdeinfer.inference.first_fit import first_fits
+from pdeinfer.inference.linearisation import levelled_fields
+from pdeinfer.inference.pooled import median, merged
 from pdeinfer.inference.posterior import Posterior, TangentMixture
 from pdeinfer.inference.summarise import summarise
+from pdeinfer.inference.updating import Updated, Updating
 from pdeinfer.measurements.table import Measurements
+from pdeinfer.network import splitting
 from pdeinfer.network.belief import Belief
+from pdeinfer.network.network import Network
 from pdeinfer.network.training import BUDGET, Effort
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.structure import floating_fields
-from pdeinfer.solver.plan import NotApplicable
+from pdeinfer.solver.impulses import NotApplicable
 
 _WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."
 _DETAILED = " The measured fields also follow fine detail that neighbouring rows agree on."
@@ -30,7 +35,7 @@ _MOST_FOR_MODEL_ERROR = 3  # coordinates. With more, a network would take far lo
 
 @dataclass(frozen=True)
 class Outcome:
-    posterior: Posterior
+    posteriors: Sequence[Posterior]  # for each experiment
     findings: Findings
     method: str
     reason: str
@@ -48,123 +53,166 @@ class Run:
     data: Measurements
     method: str
     rng: np.random.Generator
-    effort: Effort
+    efforts: Sequence[Effort]  # for each experiment
 
     def outcome(self) -> Outcome:
         if not self.data:
             return self._choose(self._solve_by_solver, self._solve_by_network)
-        if self.method == "prior" or (self.method == "auto" and not self.problem.unknowns):
+        is_known = not (self.problem.unknowns or self.problem.noise_unknowns)
+        if self.method == "prior" or (self.method == "auto" and is_known and not self._beyond_networks()):
             return self._fit_by_prior()
         return self._choose(self._fit_by_solver, self._fit_by_network)
 
+    def _beyond_networks(self) -> InputError | None:
+        try:
+            for own in self.problem.experiments:
+                splitting.check(own)
+        except InputError as error:
+            return error
+        return None
+
     def _choose(self, by_solver: Callable[[str], Outcome], by_network: Callable[[str], Outcome]) -> Outcome:
-        reason = "A network represents the fields"
+        reason, refusal = "A network represents the fields", self._beyond_networks()
         if self.method == "pinn":
+            if refusal:
+                raise InputError(f"{refusal} Use --method solver.")
             return by_network(f"{reason}.")
         try:
             first = by_solver(
                 f"{_discretisation(self.problem)} represent the fields, as the problem is complete."
             )
         except NotApplicable as error:
+            if refusal:
+                raise InputError(
+                    f"{refusal} Nor does the solver apply: {error.reason}. Mend either."
+                ) from None
             if self.method == "solver":
                 raise
             return by_network(f"{reason}, since the solver does not apply: {error.reason}.")
-        if first.findings.converged or self.method == "solver":
+        if first.findings.converged or self.method == "solver" or refusal:
             return first
         second = by_network(f"{reason}, since the solver did not converge.")
         return second if second.findings.converged else first
 
     def _solve_by_solver(self, reason: str) -> Outcome:
-        return Outcome(*solver_method.solve(self.problem, self.effort.report), "solver", reason)
+        found = [solver_method.solve(own, self.efforts[0].report) for own in self.problem.experiments]
+        return Outcome(
+            [own for own, _ in found], merged(self.problem, [own for _, own in found]), "solver", reason
+        )
 
     def _solve_by_network(self, reason: str) -> Outcome:
-        return Outcome(*network_methods.solve(self.problem, self.rng, self.effort), "pinn", reason)
+        pairs = zip(self.problem.experiments, self.efforts, strict=True)
+        found = [network_methods.solve(own, self.rng, effort) for own, effort in pairs]
+        return Outcome(
+            [own for own, _ in found], merged(self.problem, [own for _, own in found]), "pinn", reason
+        )
 
     def _fit_by_solver(self, reason: str) -> Outcome:
-        posterior, findings, belief = solver_method.fit(
-            self.problem, self.data, self.method == "auto", self.rng, self.effort.report
+        posteriors, findings, belief = solver_method.fit(
+            self.problem, self.data, self.method == "auto", self.rng, self.efforts[0].report
         )
-        return Outcome(posterior, findings, "solver", reason, partial(self._with_model_error, belief))
+        return Outcome(posteriors, findings, "solver", reason, partial(self._with_model_error, belief))
 
     def _fit_by_network(self, reason: str) -> Outcome:
-        data, rng, effort, is_auto = self.data, self.rng, self.effort, self.method == "auto"
-        problem, network = first_fit(self.problem, data, rng, effort)
-        if is_complete(problem) and not levelled_fields(problem, data) & set(floating_fields(problem)):
-            posterior, findings, belief = network_methods.reduced(
-                problem, network, data, is_auto, rng, effort
+        data, rng, efforts, is_auto = self.data, self.rng, self.efforts, self.method == "auto"
+        problem, networks = first_fits(self.problem, data, rng, efforts, False)
+        if all(map(is_complete, problem.experiments)) and not levelled_fields(problem, data) & set(
+            floating_fields(problem)
+        ):
+            posteriors, findings, belief = network_methods.reduced(
+                problem, networks, data, is_auto, rng, efforts
             )
-            return Outcome(posterior, findings, "pinn", reason, partial(self._with_model_error, belief))
-        last, findings = network_methods.updated(problem, network, data, False, rng, effort)
-        if findings.physics_contradicted and is_auto:
-            (last, findings), reason = network_methods.doubted(last, network, rng, effort), reason + _WIDENED
-        elif findings.physics_contradicted:
-            findings = replace(findings, warnings=(*findings.warnings, TOO_NARROW))
-        return Outcome(summarise(last, rng), findings, "pinn", reason)
+            return Outcome(posteriors, findings, "pinn", reason, partial(self._with_model_error, belief))
+        updating = Updating(problem, data, rng, efforts)
+        done = updating.run(networks, False)
+        if done.findings.physics_contradicted and is_auto:
+            done, reason = updating.doubted(done, networks), reason + _WIDENED
+        elif done.findings.physics_contradicted:
+            done = replace(
+                done, findings=replace(done.findings, warnings=(*done.findings.warnings, TOO_NARROW))
+            )
+        return Outcome(*updating.summary(done), "pinn", reason)
 
     def _fit_by_prior(self) -> Outcome:
-        problem, data, rng, effort = self.problem, self.data, self.rng, self.effort
+        if refusal := self._beyond_networks():
+            raise InputError(f"{refusal} Use --method solver.")
+        problem, networks = self.problem, list[Network | None]([None] * len(self.efforts))
         reason = "The equations are a belief that the data may correct"
         reason += ", which suits a problem with no unknowns." if self.method == "auto" else "."
-        if not problem.unknowns:
-            return self._updated(*forcing_prior.infer(problem, data, rng, effort), reason)
-        values = solver_method.scanned(problem, data, rng, effort.report)
-        problem, network = (problem.at(values), None) if values else first_fit(problem, data, rng, effort)
-        start = None if is_complete(problem) else network
-        last, findings = network_methods.updated(problem, start, data, True, rng, effort)
-        return Outcome(summarise(last, rng), findings, "prior", reason, self._with_detail)
+        if problem.unknowns:
+            problem, found = first_fits(problem, self.data, self.rng, self.efforts, True)
+            networks = networks if is_complete(problem) else found
+        updating = Updating(problem, self.data, self.rng, self.efforts)
+        return self._updated(updating, updating.run(networks, True), reason)
 
-    def _updated(self, last: Linearisation, findings: Findings, reason: str) -> Outcome:
+    def _updated(self, updating: Updating, done: Updated, reason: str) -> Outcome:
         def again(data: Measurements) -> Outcome:
-            self.effort.report("Updating with the data")
-            new = Linearisation(last.response, data, last.scales, last.stance, self.rng)
-            return replace(self, data=data)._updated(
-                new, forcing_prior.revised(findings, new, self.rng), reason
-            )
+            self.efforts[0].report("Updating with the data")
+            new = replace(updating, data=data)
+            return replace(self, data=data)._updated(new, new.again(done), reason)
 
-        return Outcome(summarise(last, self.rng), findings, "prior", reason, self._with_detail, again)
+        is_plain = not (self.problem.unknowns or self.data.has_formulas)
+        return Outcome(
+            *updating.summary(done), "prior", reason, self._with_detail, again if is_plain else None
+        )
 
     def _with_detail(self, outcome: Outcome) -> Outcome:
         """Where the data contradicts the equations, dense data may do so on fine scales too."""
-        posterior, findings, problem = outcome.posterior, outcome.findings, self.problem
-        if not (findings.physics_contradicted and isinstance(posterior, TangentMixture)):
+        findings = outcome.findings
+        if not findings.physics_contradicted:
             return outcome
-        details, noise, uncertainty = {}, {}, dict(findings.uncertainty)
+        each = zip(self.problem.experiments, self.data.parts, outcome.posteriors, strict=True)
+        found = [self._detailed(own, rows, fit) for own, rows, fit in each if isinstance(fit, TangentMixture)]
+        posteriors, noises, sizes = zip(*found, strict=True)
+        wider = {name: math.hypot(findings.uncertainty[name], size) for name, size in median(sizes).items()}
+        return replace(
+            outcome,
+            posteriors=posteriors,
+            findings=replace(
+                findings, noise=findings.noise | median(noises), uncertainty=findings.uncertainty | wider
+            ),
+            reason=outcome.reason + _DETAILED * bool(wider),
+        )
+
+    def _detailed(
+        self, problem: Problem, data: Measurements, posterior: TangentMixture
+    ) -> tuple[TangentMixture, dict[str, float], dict[str, float]]:
+        """With the noise that is left of each field that has detail, and the size of that detail."""
+        details, noise, sizes = {}, {}, {}
         for index, name in enumerate(problem.fields):
-            if (rows := self.data.quantities.get(name)) is None or len(rows.values) < LEAST_ROWS:
+            if (rows := data.quantities.get(name)) is None or len(rows.values) < LEAST_ROWS:
                 continue
-            self.effort.report(f"Looking for fine detail in {name}")
+            self.efforts[0].report(f"Looking for fine detail in {name}")
             residuals = rows.values - posterior.centre([problem.quantities[name]], rows.points)[0]
             if found := fit_detail(rows.points, residuals, rows.sd, self.rng):
                 details[index], error = found
-                size = details[index].size((0,) * len(problem.coordinates))
-                uncertainty[name] = math.hypot(uncertainty[name], size)
+                sizes[name] = details[index].size((0,) * len(problem.coordinates))
                 if np.isnan(rows.sd).all():
-                    noise[name] = math.sqrt(max(error**2 - size**2, error**2 / 4))
+                    noise[name] = math.sqrt(max(error**2 - sizes[name] ** 2, error**2 / 4))
         noises = {name: np.full(len(posterior.weights), sd) for name, sd in noise.items()}
-        return replace(
-            outcome,
-            posterior=replace(posterior, details=details, noise={**posterior.noise, **noises}),
-            findings=replace(findings, noise=findings.noise | noise, uncertainty=uncertainty),
-            reason=outcome.reason + _DETAILED * bool(details),
-        )
+        return replace(posterior, details=details, noise={**posterior.noise, **noises}), noise, sizes
 
     def _with_model_error(self, belief: Belief, outcome: Outcome) -> Outcome:
         """Where the data contradicts the equations, the fields follow it by the forcing prior."""
-        findings, problem, effort = outcome.findings, self.problem, self.effort
+        findings, problem = outcome.findings, self.problem
         if not (self.method == "auto" and findings.physics_contradicted and findings.converged):
             return outcome
-        outcome, last = replace(outcome, reason=outcome.reason + _WIDENED), None
-        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR:
-            effort.spent = min(effort.spent, BUDGET / 4)
-            fitted, stance = problem.at(belief.transform.values(belief.mean)), Stance(True, lambda _: belief)
-            last, fields = forcing_prior.infer(fitted, self.data, self.rng, effort, stance)
-        if last is None or not fields.converged:
+        outcome, done = replace(outcome, reason=outcome.reason + _WIDENED), None
+        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not self._beyond_networks():
+            for effort in self.efforts:
+                effort.spent = min(effort.spent, BUDGET / 4)
+            updating = Updating(
+                problem.at(belief.transform.values(belief.mean)), self.data, self.rng, self.efforts
+            )
+            done = updating.run([None] * len(self.efforts), True, belief)
+        if done is None or not done.findings.converged:
             warning = "The fields are those of the equations as written. Their bands may be too narrow."
             return replace(outcome, findings=replace(findings, warnings=(*findings.warnings, warning)))
-        kept = {name: getattr(fields, name) for name in ("noise", "departures", "moved", "uncertainty")}
-        return self._with_detail(
-            replace(outcome, posterior=summarise(last, self.rng), findings=replace(findings, **kept))
-        )
+        kept = {
+            name: getattr(done.findings, name) for name in ("noise", "departures", "moved", "uncertainty")
+        }
+        posteriors = [summarise(last, self.rng) for last in done.lasts]
+        return self._with_detail(replace(outcome, posteriors=posteriors, findings=replace(findings, **kept)))
 
 
 def _discretisation(problem: Problem) -> str:

@@ -13,19 +13,21 @@ def ranks(line: np.ndarray) -> np.ndarray:
 
 
 class Neighbours:
-    def __init__(self, points: np.ndarray) -> None:
-        self.points = points
+    def __init__(self, points: np.ndarray, has_experiments: bool = False) -> None:
+        """Rows of other experiments come after all of a row's own."""
+        self.points, self.coordinates = points, points.shape[1] - has_experiments
 
     def __len__(self) -> int:
         return len(self.points)
 
     @cached_property
     def ranks(self) -> np.ndarray:
-        return np.column_stack([ranks(line) for line in self.points.T])
+        own = map(ranks, self.points.T[: self.coordinates])
+        return np.column_stack([*own, *(10 * self.points.T[self.coordinates :])])
 
     @property
     def dimension(self) -> int:
-        return max(int(np.count_nonzero(np.ptp(self.ranks, axis=0))), 1)
+        return max(int(np.count_nonzero(np.ptp(self.ranks[:, : self.coordinates], axis=0))), 1)
 
     @cached_property
     def _tree(self) -> KDTree:

@@ -47,7 +47,7 @@ class NetworkModel:
         self,
         problem: Problem,
         transform: Transform,
-        network: Network,
+        network: Network | None,
         data: Measurements,
         rng: np.random.Generator,
         effort: Effort,
@@ -94,7 +94,7 @@ class NetworkModel:
                 return False
         return True
 
-    def _solve(self, problem: Problem, near: Network | Tangent) -> Anchor:
+    def _solve(self, problem: Problem, near: Network | Tangent | None) -> Anchor:
         fields, z = self._solving.solve(problem, near), self._transform.of(problem.values)
         self._effort.report("Finding the response to the unknowns")
         belief, levelled = Belief(self._transform, z, np.eye(len(z))), levelled_fields(problem, self._data)

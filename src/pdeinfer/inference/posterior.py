@@ -11,7 +11,7 @@ from pdeinfer.network.axis import Axis
 from pdeinfer.network.network import Network, Probe
 from pdeinfer.network.rows import blocks
 from pdeinfer.network.tangent import Tangent
-from pdeinfer.problem import Formula, Problem
+from pdeinfer.problem import Formula, Problem, Quantity, Slot
 
 BLOCK = 1024  # points to ask for at once. Fewer keep threads waiting for the interpreter.
 
@@ -37,14 +37,10 @@ class Posterior(Protocol):
     def axes(self) -> tuple[Axis, ...]:
         """The coordinates, stretched where the fields have thin layers."""
 
-    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]: ...
+    def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]: ...
 
-    def centre(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         """For the fields and the unknowns at the middle, which is much quicker: [formulas, points]."""
-
-
-def _probe(network: Network, quantities: Mapping[str, Formula], points: np.ndarray) -> Probe:
-    return Probe.at(network.frame, points, (slot for f in quantities.values() for slot in f.slots))
 
 
 @dataclass(frozen=True)
@@ -69,26 +65,35 @@ class TangentMixture:
     def axes(self) -> tuple[Axis, ...]:
         return self.network.frame.axes
 
-    def centre(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         return self.tangent.values([formula.at(self.values) for formula in formulas], points)
 
-    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
-        jets, changes = self.tangent.along(self.basis, _probe(self.network, quantities, points))
-        doubts = {}
-        for slot in (slot for slot in jets if slot.field in self.details):
-            jets[slot] = jets[slot] + self.details[slot.field](points, slot.orders)
-            doubts[slot] = self.details[slot.field].size(slot.orders)
-        for name, formula in quantities.items():
-            value, slopes, by_unknown = formula.at(self.values).expand(points, jets)
-            zero = np.zeros((len(points), self.basis.shape[1]))
-            reduced = sum((slope[:, None] * changes[slot] for slot, slope in slopes.items()), zero)
-            for unknown, slope in by_unknown.items():
-                reduced += np.outer(slope, self.of_unknowns[list(self.values).index(unknown)])
-            spread = reduced @ self.factors.transpose(0, 2, 1)
-            own = sum((slopes[slot][:, None] * doubts[slot]) ** 2 for slot in slopes.keys() & doubts.keys())
-            sds = np.sqrt(np.einsum("knr,knr->nk", spread, spread) + own)
+    def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
+        def detail(slot: Slot, nodes: np.ndarray) -> np.ndarray | float:
+            return self.details[slot.field](nodes, slot.orders) if slot.field in self.details else 0.0
+
+        formulas = [formula.at(self.values) for formula in quantities.values()]
+        unknowns = dict(zip(self.values, self.of_unknowns, strict=True))
+        tables = self.tangent.along(self.basis, formulas, points, unknowns, detail)
+        for name, formula, table in zip(quantities, formulas, tables, strict=True):
+            spread = table[:, 1:] @ self.factors.transpose(0, 2, 1)
+            sds = np.sqrt(np.einsum("knr,knr->nk", spread, spread) + self._doubt(formula, points))
             noise = np.broadcast_to(self.noise[name], sds.shape) if name in self.noise else None
-            yield Components(value[:, None] + reduced @ self.means.T, sds, noise)
+            yield Components(table[:, :1] + table[:, 1:] @ self.means.T, sds, noise)
+
+    def _doubt(self, formula: Quantity, points: np.ndarray) -> np.ndarray | float:
+        """The variance of the detail. In an integral, it averages out."""
+        own = [slot for slot in formula.slots if slot.field in self.details]
+        if not own or not isinstance(formula, Formula):
+            return 0.0
+        is_plain = formula.is_linear and not formula.unknowns
+        jets = (
+            dict.fromkeys(formula.slots, np.zeros(len(points)))
+            if is_plain
+            else self.tangent.jets([formula], points)
+        )
+        slopes = formula.linearise(points, jets)[1]
+        return sum((slopes[s][:, None] * self.details[s.field].size(s.orders)) ** 2 for s in own)
 
 
 @dataclass(frozen=True)
@@ -111,13 +116,15 @@ class WeightDraws:
     def axes(self) -> tuple[Axis, ...]:
         return self.network.frame.axes
 
-    def centre(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         return np.hstack([self.network.evaluate(formulas, points[block]) for block in blocks(len(points))])
 
-    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
-        probe, first = _probe(self.network, quantities, points), len(self.network.frame.scales)
+    def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
+        frame, first = self.network.frame, len(self.network.frame.scales)
+        probe = Probe.at(frame, points, (slot for formula in quantities.values() for slot in formula.slots))
         outputs = np.stack([self.network.with_weights(w).outputs(probe) for w in self.draws], axis=1)
         for name, formula in quantities.items():
+            assert isinstance(formula, Formula)
             means = np.broadcast_to(formula(points, probe.read(outputs)), outputs.shape[1:3]).T
             noise = np.full_like(means, self.known_noise[name]) if name in self.known_noise else None
             if name in self.noise_units:

@@ -1,5 +1,6 @@
 """Tighten the solver's tolerance, and judge each grid by its difference from the next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from pdeinfer.inference.constants.likelihood import Likelihood
 from pdeinfer.inference.findings import rms
 from pdeinfer.inference.solver_model import SolverModel
 from pdeinfer.optimize.trust_region import Point, minimise
-from pdeinfer.problem import Problem
+from pdeinfer.problem import Formula, Problem
 from pdeinfer.solver.solution import Solution
 
 _SHARE_OF_SD = 0.1
@@ -36,9 +37,19 @@ class Accuracy:
         before: float = 0.0,
     ) -> "Accuracy":
         """`coarse` had the tolerance `before`. The two may share a mesh, so its own estimate counts too."""
-        points, formulas = anywhere(problem, 1024), problem.quantities.values()
-        values = fine.evaluate(formulas, points)
-        changes = rms(values - coarse.evaluate(formulas, points)) if coarse else np.zeros(len(values))
+
+        def sampled(solution: Solution) -> np.ndarray:
+            """An integral costs hundreds of points, and varies less. So it is read at fewer."""
+            points, formulas = anywhere(problem, 1024), problem.quantities.values()
+            local = iter(solution.evaluate([own for own in formulas if isinstance(own, Formula)], points))
+            rows = (
+                next(local) if isinstance(f, Formula) else solution.evaluate([f], points[:16])
+                for f in formulas
+            )
+            return np.array([np.resize(row, len(points)) for row in rows])
+
+        values = sampled(fine)
+        changes = rms(values - sampled(coarse)) if coarse else np.zeros(len(values))
         shares = np.delete(changes[: len(problem.fields)] / fine.sizes[-1], fine.space.plan.multipliers)
         spreads = np.hypot(rms(values - np.nanmedian(values, axis=1, keepdims=True)), 1e-5 * rms(values))
         spreads[: len(problem.fields)] += fine.sizes[-1] / 10
@@ -74,35 +85,46 @@ def refine_solution(problem: Problem, model: SolverModel, solution: Solution) ->
 
 
 def refine_fit(
-    problem: Problem, model: SolverModel, likelihood: Likelihood, point: Point
-) -> tuple[Point, dict[str, np.ndarray], Accuracy]:
-    """The optimum on a grid whose error hardly moves it, and each row's change from the grid before."""
-    transform = likelihood.transform
+    problem: Problem, models: Sequence[SolverModel], likelihood: Likelihood, point: Point
+) -> tuple[Point, dict[str, np.ndarray], list[Accuracy]]:
+    """The optimum on grids whose errors hardly move it, and each row's change from the grids before."""
+    transform, error = likelihood.transform, max(model.error for model in models)
     errors = {
-        name: np.full(len(v), model.error * likelihood.scales[name]) for name, v in point.state.values.items()
+        name: np.full(len(v), error * likelihood.scales[name]) for name, v in point.state.values.items()
     }
-    accuracy = Accuracy.of(problem.at(transform.values(point.z)), model, point.state.fields)
-    while tolerance := _tighten(model):
+
+    def judged(fine: Point, coarse: Point | None, before: float) -> list[Accuracy]:
+        own, earlier = (
+            problem.at(transform.values(fine.z)).experiments,
+            coarse.state.fields if coarse else [None] * len(models),
+        )
+        return [
+            Accuracy.of(*each, before) for each in zip(own, models, fine.state.fields, earlier, strict=True)
+        ]
+
+    accuracies = judged(point, None, 0.0)
+    while tolerance := _tighten(*models):
         if (finer := likelihood(point.z)) is None:
-            model.tolerance = tolerance
+            for model in models:
+                model.tolerance = tolerance
             break
         errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
-        fitted = problem.at(transform.values(point.z))
-        accuracy = Accuracy.of(fitted, model, finer.state.fields, point.state.fields, tolerance)
+        accuracies = judged(finer, point, tolerance)
         step, sds = movement(likelihood, finer, errors)
         is_minute = np.abs(step * transform.slopes(point.z)) < _SHARE_OF_VALUE * np.abs(
             transform.array(point.z)
         )
         point = minimise(likelihood, finer, likelihood.box, ENOUGH, 20)
-        if (sds < _SHARE_OF_SD or is_minute.all()) and accuracy.share < _UNRESOLVED / 3:
+        if (sds < _SHARE_OF_SD or is_minute.all()) and max(own.share for own in accuracies) < _UNRESOLVED / 3:
             break
-    return point, errors, accuracy
+    return point, errors, accuracies
 
 
-def _tighten(model: SolverModel) -> float | None:
+def _tighten(*models: SolverModel) -> float | None:
     """The tolerance as it was, or None if it can fall no further."""
-    before = model.tolerance
-    if before <= _FINEST or not model.cost < COSTLY or model.error > 3 * before:
+    before, cost = models[0].tolerance, max(model.cost for model in models)
+    if before <= _FINEST or not cost < COSTLY or max(model.error for model in models) > 3 * before:
         return None
-    model.tolerance = max(before / (30 if model.cost < _CHEAP else 8), _FINEST)
+    for model in models:
+        model.tolerance = max(before / (30 if cost < _CHEAP else 8), _FINEST)
     return before

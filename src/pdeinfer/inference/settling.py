@@ -60,7 +60,7 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
         problem, aim, sites = _step(latest)
         network = follow(problem, aim, sites, enough, rng, effort, allowance, may_grow)
-        if not math.isfinite(_misfit(latest, problem, Tangent.of(network, aim.modes))):
+        if network is None or not math.isfinite(_misfit(latest, problem, Tangent.of(network, aim.modes))):
             break
         before, latest = (
             mean,

@@ -8,12 +8,14 @@ from scipy.special import ndtr
 
 from pdeinfer.inference.constants.assessment import Assessment
 from pdeinfer.inference.constants.curvature import Curvature
+from pdeinfer.inference.pooled import positions
 from pdeinfer.inference.posterior import Components
 from pdeinfer.network.axis import Axis
-from pdeinfer.problem import Formula, Problem
+from pdeinfer.problem import Problem, Quantity
 from pdeinfer.solver.solution import Solution
 
 _THIN = 2e-3  # an element at an end, as a share of the range, that calls for a stretched picture
+_MOST_CUTS = 30  # that a picture resolves
 
 
 @dataclass(frozen=True)
@@ -45,25 +47,30 @@ class SolutionMixture:
         )
 
     @property
+    def _best(self) -> dict[str, float]:
+        return dict(zip(self.problem.unknowns, self.values[np.argmax(self.weights)], strict=True))
+
+    @property
     def axes(self) -> tuple[Axis, ...]:
         solution, problem = self.solutions[int(np.argmax(self.weights))], self.problem
-        plan = solution.space.plan
+        plan, problem = solution.space.plan, problem.at(self._best)
         lines = dict(zip(plan.space, solution.space.mesh, strict=True)) or {0: solution.times}
         axes = []
         for index, (name, (low, high)) in enumerate(problem.domain.items()):
             line = lines.get(index)
             first, last = np.diff(line)[[0, -1]] / (high - low) if isinstance(line, np.ndarray) else (1, 1)
             layers = float(first * (first < _THIN)), float(last * (last < _THIN))
-            axes.append(Axis(low, high, name in problem.periodic, layers))
+            switches = sorted({at for relation in problem.relations for at in relation.switches[index]})
+            cuts = tuple(switches) if len(switches) <= _MOST_CUTS and name not in problem.periodic else ()
+            axes.append(Axis(low, high, name in problem.periodic, layers, cuts=cuts))
         return tuple(axes)
 
-    def centre(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         best = int(np.argmax(self.weights))
-        values = dict(zip(self.problem.unknowns, self.values[best], strict=True))
         with np.errstate(all="ignore"):
-            return self.solutions[best].evaluate([formula.at(values) for formula in formulas], points)
+            return self.solutions[best].evaluate([formula.at(self._best) for formula in formulas], points)
 
-    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
+    def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
         names, parts = list(self.problem.unknowns), []
         for solution, values, factor in zip(self.solutions, self.values, self.factors, strict=True):
             formulas = {n: f.at(dict(zip(names, values, strict=True))) for n, f in quantities.items()}
@@ -75,10 +82,10 @@ class SolutionMixture:
             yield Components(means, np.hypot(sds, self.errors[name]), noise)
 
 
-def mixture_along_profile(
-    problem: Problem, assessment: Assessment, tolerance: float, errors: Mapping[str, float]
-) -> SolutionMixture:
-    """One Gaussian; or one at each point along the profile that is least like a Gaussian's."""
+def mixtures_along_profile(
+    problem: Problem, assessment: Assessment, tolerance: float, errors: Sequence[Mapping[str, float]]
+) -> list[SolutionMixture]:
+    """For each experiment: one Gaussian, or one at each point along the least Gaussian profile."""
     best, transform = assessment.best, assessment.likelihood.transform
     factor = Curvature(best).factor
 
@@ -104,13 +111,18 @@ def mixture_along_profile(
             Curvature(replace(p, rows=np.vstack([p.rows, tie]))).factor
             for p, tie in zip(points, ties, strict=True)
         ]
-    return SolutionMixture(
-        problem,
-        [point.state.fields for point in points],
-        tolerance,
-        np.array([transform.array(point.z) for point in points]),
-        weights / weights.sum(),
-        np.array([own * transform.slopes(point.z) for own, point in zip(factors, points, strict=True)]),
-        errors,
-        assessment.findings.noise,
-    )
+    values = np.array([transform.array(point.z) for point in points])
+    scaled = np.array([own * transform.slopes(point.z) for own, point in zip(factors, points, strict=True)])
+    return [
+        SolutionMixture(
+            experiment,
+            [point.state.fields[k] for point in points],
+            tolerance,
+            values[:, (own := positions(problem, experiment))],
+            weights / weights.sum(),
+            np.linalg.qr(scaled[..., own]).R,
+            errors[k],
+            assessment.findings.noise,
+        )
+        for k, experiment in enumerate(problem.experiments)
+    ]

@@ -11,15 +11,16 @@ from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.inference.constants.search import Search
 from pdeinfer.inference.findings import Estimate, Findings, rms
+from pdeinfer.inference.pooled import Pooled, merged, plausible
 from pdeinfer.inference.posterior import moments
 from pdeinfer.inference.refinement import COSTLY, anywhere, refine_fit, refine_solution
-from pdeinfer.inference.solution_mixture import SolutionMixture, mixture_along_profile
+from pdeinfer.inference.solution_mixture import SolutionMixture, mixtures_along_profile
 from pdeinfer.inference.solver_model import SolverModel
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.network.balance import plausible
 from pdeinfer.network.belief import Belief
 from pdeinfer.problem import Problem
-from pdeinfer.solver.plan import NotApplicable
+from pdeinfer.problem.seams import movers
+from pdeinfer.solver.impulses import NotApplicable
 
 Report = Callable[[str], None]
 
@@ -38,13 +39,23 @@ def solve(problem: Problem, report: Report) -> tuple[SolutionMixture, Findings]:
     return SolutionMixture.certain(problem, solution, model.tolerance, accuracy.errors), findings
 
 
-def search(model: SolverModel, data: Measurements, rng: np.random.Generator, report: Report) -> Search:
-    """On a coarse grid, and for some of the rows."""
-    rows, (transform, *starts) = thinned(data, _SEARCH_ROWS, rng), plausible(model.problem, data.values, rng)
-    found = Search(Likelihood(model, rows, transform, data_scales(data)), model.solver.plan.time, rng, report)
+def _models(problem: Problem, report: Report) -> Pooled[SolverModel]:
+    return Pooled(problem, [SolverModel(own, report) for own in problem.experiments])
+
+
+def _search(
+    pooled: Pooled[SolverModel], data: Measurements, rng: np.random.Generator, report: Report
+) -> Search:
+    """On coarse grids, and for some of the rows."""
+    problem, rows = pooled.problem, thinned(data, _SEARCH_ROWS, rng)
+    transform, *starts = plausible(problem, data, rng)
+    likelihood = Likelihood(pooled, rows, transform, data_scales(data), problem)
+    positions = {name for own in problem.experiments for name in movers(own)}
+    found = Search(likelihood, pooled.models[0].solver.plan.time, rng, report, positions)
     found.run(starts)
-    if found.best is None and model.was_short:
-        model.allowance *= 20
+    if found.best is None and any(model.was_short for model in pooled.models):
+        for model in pooled.models:
+            model.allowance *= 20
         found.run(starts)
     return found
 
@@ -54,7 +65,7 @@ def scanned(
 ) -> dict[str, float] | None:
     """The best values on a coarse grid, as a start for a network. None if the solver finds none."""
     try:
-        found = search(SolverModel(problem, report), data, rng, report)
+        found = _search(_models(problem, report), data, rng, report)
     except NotApplicable:
         return None
     return found.likelihood.transform.values(found.best.z) if found.best else None
@@ -62,50 +73,62 @@ def scanned(
 
 def fit(
     problem: Problem, data: Measurements, may_widen: bool, rng: np.random.Generator, report: Report
-) -> tuple[SolutionMixture, Findings, Belief]:
-    model = SolverModel(problem, report)
-    found = search(model, data, rng, report)
+) -> tuple[list[SolutionMixture], Findings, Belief]:
+    pooled = _models(problem, report)
+    found, models = _search(pooled, data, rng, report), pooled.models
     likelihood, point = replace(found.likelihood, data=data), found.best
     if point is not None:
-        model.solver.mesh, model.allowance = point.state.fields.space.mesh, 4 * COSTLY
+        fitted = problem.at(likelihood.transform.values(point.z)).experiments
+        for model, own, solution in zip(models, fitted, point.state.fields, strict=True):
+            model.resume(own.values, solution)
+            model.allowance = max(model.allowance, 4 * COSTLY)
         point = likelihood(point.z)
     if point is None:
-        return *_nothing(model, data), Belief.none()
+        blanks = [_nothing(model, data) for model in models]
+        return [own for own, _ in blanks], _unsolved(problem), Belief.none()
 
-    point, errors, accuracy = refine_fit(problem, model, likelihood, point)
+    point, errors, accuracies = refine_fit(problem, models, likelihood, point)
     report("Finding the intervals")
-    model.allowance, linear = 10 * model.cost + 1, _NEARLY_GAUSSIAN * (1 if model.cost < 3 else 10)
-    assessment = assess(problem, likelihood, point, errors, model.error / 5, may_widen, linear)
-    posterior = mixture_along_profile(problem, assessment, model.tolerance, accuracy.errors)
-    findings, points = assessment.findings, anywhere(problem, 256)
+    for model in models:
+        model.allowance = 10 * model.cost + 1
+    linear = _NEARLY_GAUSSIAN * (1 if sum(model.cost for model in models) < 3 else 10)
+    roughness = max(model.error for model in models) / 5
+    assessment = assess(problem, likelihood, point, errors, roughness, may_widen, linear)
+    posteriors = mixtures_along_profile(
+        problem, assessment, models[0].tolerance, [a.errors for a in accuracies]
+    )
+    solved = []
+    for own, posterior, accuracy in zip(problem.experiments, posteriors, accuracies, strict=True):
+        sds = {name: float(rms(moments(posterior, own, name, anywhere(own, 256))[1])) for name in own.fields}
+        solved.append(Findings(not accuracy.warnings, uncertainty=sds, warnings=accuracy.warnings))
+    findings, physics = assessment.findings, merged(problem, solved)
     findings = replace(
         findings,
-        converged=findings.converged and not accuracy.warnings,
-        uncertainty={
-            name: float(rms(moments(posterior, problem, name, points)[1])) for name in problem.fields
-        },
-        warnings=(*findings.warnings, *rivals(assessment, found.optima), *accuracy.warnings),
+        converged=findings.converged and physics.converged,
+        uncertainty=physics.uncertainty,
+        warnings=(*findings.warnings, *rivals(assessment, found.optima), *physics.warnings),
     )
-    return (
-        posterior,
-        findings,
-        Belief(likelihood.transform, assessment.best.z, Curvature(assessment.best).factor),
-    )
+    best = assessment.best
+    return posteriors, findings, Belief(likelihood.transform, best.z, Curvature(best).factor)
 
 
 def _nothing(model: SolverModel, data: Measurements) -> tuple[SolutionMixture, Findings]:
     problem = model.problem
+    model.solver.place(problem.values)
+    errors = dict.fromkeys(problem.quantities, 0.0)
+    posterior = SolutionMixture.certain(problem, model.solver.blank(), model.tolerance, errors)
+    return replace(posterior, noise=dict.fromkeys(data.quantities, 0.0)), _unsolved(problem)
+
+
+def _unsolved(problem: Problem) -> Findings:
     warning = (
         f"The solver found no solution{' at any values that it tried' * bool(problem.unknowns)}. "
         "It may blow up, or not exist. Check the signs and the conditions, shorten the domain, "
         "or try --method pinn."
     )
     unknowns = {
-        name: Estimate(problem.values[name], math.inf, unknown.low, unknown.high, False)
-        for name, unknown in problem.unknowns.items()
+        name: Estimate(unknown.start, math.inf, unknown.low, unknown.high, False)
+        for name, unknown in (problem.unknowns | problem.noise_unknowns).items()
     }
     correlations = tuple(map(tuple, np.eye(len(unknowns)).tolist()))
-    errors = dict.fromkeys(problem.quantities, 0.0)
-    posterior = SolutionMixture.certain(problem, model.solver.blank(), model.tolerance, errors)
-    findings = Findings(False, warnings=(warning,), unknowns=unknowns, correlations=correlations)
-    return replace(posterior, noise=dict.fromkeys(data.quantities, 0.0)), findings
+    return Findings(False, warnings=(warning,), unknowns=unknowns, correlations=correlations)

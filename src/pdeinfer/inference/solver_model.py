@@ -1,14 +1,15 @@
 """The solver as a model of the measurements."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pdeinfer.inference.constants.likelihood import Prediction, data_scales
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.problem import Formula, Problem, Slot
+from pdeinfer.problem import Formula, Problem, Quantity, Slot, read
 from pdeinfer.problem.transform import listed
 from pdeinfer.solver.solution import Solution
 from pdeinfer.solver.solver import Solver
@@ -17,6 +18,7 @@ _FIRST_TOLERANCES = (3e-4, 1e-3, 2e-3, 1e-2, 1e-2)  # by the number of axes in s
 _FIRST_ALLOWANCES = (0.3, 0.7, 6.0, 30.0, 30.0)
 _ROUGH = 5  # a solution that was cut short this far from the tolerance would mislead a search
 _LEVEL_DEGREE = 3
+_USUAL_STOPS = 8
 
 
 class SolverModel:
@@ -24,7 +26,12 @@ class SolverModel:
         self.problem, self.solver, self._report = problem, Solver(problem), report
         self.tolerance = _FIRST_TOLERANCES[len(self.solver.mesh)]
         # Far from the answer, a solution may need more work than all the rest of the fit.
-        self.allowance = _FIRST_ALLOWANCES[len(self.solver.mesh)]
+        stops = len(self.solver.schedule.stops(self.tolerance)) if self.solver.schedule else 0
+        self.allowance = (
+            _FIRST_ALLOWANCES[len(self.solver.mesh)]
+            * max(stops / _USUAL_STOPS, 1)
+            * (1 + 2 * bool(self.solver.plan.joining.points))
+        )
         self.cost, self.error = math.inf, math.inf  # of the last solution
         self.was_short = False  # whether any solution failed for lack of work
 
@@ -38,6 +45,7 @@ class SolverModel:
 
     def solve(self, values: Mapping[str, float]) -> Solution | None:
         self._report(f"Solving to {self.tolerance:.0e}{listed(values)}")
+        self.solver.place(values)
         mesh, attempt = self.solver.mesh, self.solver.solve(values, self.tolerance, self.allowance)
         if attempt.solution is None or (
             self.solver.work.is_exhausted and attempt.error > _ROUGH * self.tolerance
@@ -46,6 +54,11 @@ class SolverModel:
             return None
         self.cost, self.error = attempt.cost, attempt.error
         return attempt.solution
+
+    def resume(self, values: Mapping[str, float], solution: Solution) -> None:
+        """From the mesh of an earlier solution."""
+        self.solver.place(values)
+        self.solver.mesh = solution.space.mesh
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
         solution = self.solve(values)
@@ -74,26 +87,31 @@ class SolverModel:
         )
 
 
-def _levelled(solution: Solution, formulas: Mapping[str, Formula], data: Measurements) -> Solution:
+def _levelled(solution: Solution, formulas: Mapping[str, Quantity], data: Measurements) -> Solution:
     """Measurements of a floating field set its level, which may drift with time."""
     plan, scales, levels = solution.space.plan, data_scales(data), {}
+
+    def with_slope(slot: Slot, own: Sequence[Formula], points: np.ndarray) -> Iterator[np.ndarray]:
+        for formula in own:
+            jets = {s: jet[0] for s, jet in solution.jets(set(formula.slots), points, 1).items()}
+            value, slopes = formula.linearise(points, jets)
+            yield np.column_stack([value, slopes.get(slot, 0 * value)])
+
     for field in plan.floating:
         rows = []
         for name, formula in formulas.items():
-            slot, readings = Slot(field, (0,) * formula.dimension), data.quantities[name]
+            readings = data.quantities[name]
+            slot = Slot(field, (0,) * readings.points.shape[1])
             if slot in formula.slots:
                 points = readings.points
-                jets = {s: jet[0] for s, jet in solution.jets(set(formula.slots), points, 1).items()}
-                value, slopes = formula.linearise(points, jets)
+                value, slope = read([formula], points, partial(with_slope, slot), solution.panels)[0].T
                 when = (
                     0 * value
                     if plan.time is None
                     else (points[:, plan.time] - solution.times[0]) / np.ptp(solution.times)
                 )
                 rows.append(
-                    np.column_stack(
-                        [when, slopes[slot] / scales[name], (readings.values - value) / scales[name]]
-                    )
+                    np.column_stack([when, slope / scales[name], (readings.values - value) / scales[name]])
                 )
         if rows:
             when, slope, misfit = np.nan_to_num(np.vstack(rows), posinf=0, neginf=0).T

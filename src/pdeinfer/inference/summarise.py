@@ -6,6 +6,7 @@ from scipy import linalg
 from pdeinfer.inference.linearisation import Linearisation
 from pdeinfer.inference.posterior import TangentMixture
 from pdeinfer.network.sampling import spread
+from pdeinfer.problem import Formula
 
 _ROWS = 1536
 _MOST_RANK = 280
@@ -19,7 +20,12 @@ def summarise(found: Linearisation, rng: np.random.Generator) -> TangentMixture:
     draws = found.deviations.reshape(particles * each, -1)
     names = list(response.problem.quantities)
     points = spread(response.network.frame, None, max(_ROWS // len(names), 256), rng)
-    rows = np.vstack([change for name in names for _, _, change in response.of(name, points)])
+    # An integral costs many points, and mostly follows the fields.
+    own = {
+        name: points if isinstance(response.problem.quantities[name], Formula) else points[:24]
+        for name in names
+    }
+    rows = np.vstack([change for name in names for _, _, change in response.of(name, own[name])])
     values = np.nan_to_num(rows, posinf=0, neginf=0) @ draws.T
     # Each point counts alike, however narrow its band.
     values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-300
@@ -38,7 +44,9 @@ def summarise(found: Linearisation, rng: np.random.Generator) -> TangentMixture:
     ]
     members = [scores[group].reshape(len(group) * each, -1) for group in groups]
     means = np.array([member.mean(axis=0) for member in members])
-    factors = [np.linalg.qr(m - mean, "r") / np.sqrt(len(m)) for m, mean in zip(members, means, strict=True)]
+    factors = [
+        np.linalg.qr(m - mean, mode="r") / np.sqrt(len(m)) for m, mean in zip(members, means, strict=True)
+    ]
     return TangentMixture(
         found.fields,
         response.change(directions),

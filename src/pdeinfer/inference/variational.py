@@ -115,7 +115,7 @@ def _likelihoods(
     description: str, names: tuple[str, ...], frame: Frame, sizes: tuple[int, ...]
 ) -> Likelihoods:
     """The same function for the same problem, so that JAX compiles it once."""
-    formulas = list(map(Problem(**json.loads(description)).quantities.__getitem__, names))
+    formulas = list(map(Problem(**json.loads(description)).local, names))
     probe = Probe.at(frame, np.empty((0, len(frame.axes))), (s for f in formulas for s in f.slots))
 
     def likelihoods(weights: jax.Array, rows: Sequence[jax.Array]) -> jax.Array:

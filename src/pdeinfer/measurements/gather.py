@@ -1,19 +1,23 @@
 """Gather the measurements of a problem from all its tables."""
 
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import sympy
 
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.measurements.points import check_points, inside
+from pdeinfer.measurements.labels import check_named, experiments_of
+from pdeinfer.measurements.points import are_buried, check_points, inside, needs
 from pdeinfer.measurements.reader import Reader
 from pdeinfer.measurements.sheet import Wanted
 from pdeinfer.measurements.sheets import sheets_of
 from pdeinfer.measurements.table import Measurements, Origins, Readings
 from pdeinfer.problem import Problem, Source
+from pdeinfer.problem.experiments import COLUMN
 from pdeinfer.problem.program import evaluate
 
 _OUTSIDE = "Check the units, widen [domain], or leave such rows out with where in [[data]]."
@@ -26,6 +30,9 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
         if not problem.sources or not all(source.path for source in problem.sources):
             raise InputError("no data is given. Name a table, or give each [[data]] a path, or use solve.")
         jobs = [(source, source.path, problem.directory) for source in problem.sources]
+    elif problem.has_experiments:
+        # One table for all, so each experiment keeps the settings of its first [[data]].
+        jobs = [(own.sources[0], given, Path()) for own in problem.experiments]
     else:
         jobs = [(problem.sources[0] if len(problem.sources) == 1 else Source(), given, Path())]
         if len(problem.sources) > 1:
@@ -36,14 +43,23 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
     for source, tables, directory in jobs:
         wanted = {*problem.coordinates, *problem.quantities} - set(source.columns)
         wanted |= {c.header for c in source.columns.values() if isinstance(c.header, str) and c.value is None}
+        wanted |= {COLUMN} if problem.has_experiments else set()
+        k = [own.name for own in problem.experiments].index(source.experiment)
         for sheet in sheets_of(tables, Wanted(wanted, source.sheet, source.axes), directory):
-            reader = Reader(problem, sheet, source.columns)
-            read = _read(reader, source)
+            reader = Reader(problem.experiments[k], sheet, source.columns)
+            read = _read(
+                reader, source, _rows_of(problem, reader, k, given is not None and source.where is sympy.true)
+            )
             for name, (readings, rows) in read.items():
-                found[name].append(readings)
+                column = [np.full(len(rows), k)] * problem.has_experiments
+                found[name].append(
+                    replace(readings, points=np.column_stack([readings.points, *column]))
+                    if column
+                    else readings
+                )
                 numbers[name].append((len(places), rows))
             places.append(f"{sheet.name}, {'entry' if sheet.shapes else sheet.row_word}")
-            notes.append(_note(reader, read))
+            notes.append(f"{source.experiment}, from " * bool(source.experiment) + _note(reader, read))
             _check_units(reader, units)
     quantities = {name: _joined(found[name]) for name in problem.quantities if found[name]}
     if not quantities:
@@ -51,27 +67,52 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
             f"there is no measurement to fit ({'; '.join(notes[:3]) or 'no table'}). "
             "Check the cells, and any where in [[data]]."
         )
-    origins = Origins(places, dict(numbers))
-    return Measurements(quantities, tuple(notes), tuple(warnings), origins)
+    origins, count = Origins(places, dict(numbers)), len(problem.experiments) * problem.has_experiments
+    data = Measurements(quantities, tuple(notes), tuple(warnings), origins, count)
+    for own in (own for own, rows in zip(problem.experiments, data.parts, strict=True) if not rows):
+        raise InputError(
+            f"the experiment {quoted(own.name)} has no measurement. Check its where and any column "
+            f"'{COLUMN}', or remove its [[data]]."
+        )
+    return data
 
 
-def _read(reader: Reader, source: Source) -> dict[str, tuple[Readings, pd.Index]]:
+def _rows_of(problem: Problem, reader: Reader, experiment: int, is_for_all: bool) -> np.ndarray:
+    """Those of one experiment, if the table names any. One that is given for all experiments must."""
+    found = experiments_of(problem, reader)
+    if is_for_all and len(problem.experiments) > 1:
+        if found is None:
+            raise InputError(
+                f"{reader.sheet.name} stands for all the experiments, but has no column '{COLUMN}'. Add one, "
+                "or give each [[data]] its own path."
+            )
+        check_named(problem, reader, found < 0)
+    return np.array(True) if found is None or found.max(initial=-1) < 0 else found == experiment
+
+
+def _read(reader: Reader, source: Source, kept: np.ndarray) -> dict[str, tuple[Readings, pd.Index]]:
     """Each quantity's measurements, and the numbers of their rows."""
     problem, sheet = reader.problem, reader.sheet
-    coordinates = [reader.values(name) for name in problem.coordinates]
     # A definition of coordinates alone is known already, so a column of that name measures nothing.
     measurable = [name for name, formula in problem.quantities.items() if formula.slots or formula.unknowns]
-    if not (names := [name for name in measurable if reader.has(name)]):
+    names = [name for name in measurable if reader.has(name)]
+    places = {name: needs(problem, name) for name in names or measurable}
+    given = {
+        key: reader.values(key) for key in problem.coordinates if any(key in own for own in places.values())
+    }
+    if not names:
         raise InputError(
             f"{sheet.name} has no column for {' or '.join(measurable)}: {reader.listing()}. "
             f'Rename one, or map it in [[data]] with columns = {{ {measurable[0]} = "header" }}.'
         )
-    kept, read = _kept(reader, source), {}
+    kept, read = kept & _kept(reader, source), {}
     # A column of marks that the problem reads is the user's to interpret.
     kept = kept & ~sheet.marked([*reader.used.values(), *filter(None, map(reader.position, names))])
     for name in names:
         sd = reader.values(f"{name}_sd") if reader.has(f"{name}_sd") else np.array(np.nan)
-        sd = np.where(np.isnan(sd), source.noise.get(name, np.nan), sd)
+        noise = source.noise.get(name, np.nan)
+        sd = np.where(np.isnan(sd), noise if isinstance(noise, float) else np.nan, sd)
+        coordinates = [given[k] if k in places[name] else np.mean(ends) for k, ends in problem.domain.items()]
         arrays = [reader.values(name), sd, kept, *coordinates]
         if not reader.used:
             raise InputError(f"columns reads nothing from {sheet.name}. Map at least one name to a header.")
@@ -81,17 +122,30 @@ def _read(reader: Reader, source: Source) -> dict[str, tuple[Readings, pd.Index]
             raise InputError(
                 f"in {sheet.name}, {name} lacks a dimension that its coordinates have. Select along it."
             )
-        values, sd, chosen, *places = (np.broadcast_to(array, shape).reshape(-1) for array in arrays)
+        values, sd, chosen, *lines = (np.broadcast_to(array, shape).reshape(-1) for array in arrays)
         chosen = chosen & ~np.isnan(values)
         own = slice(None) if chosen.all() else chosen
-        rows, points = reader.rows(longest)[own], np.array([x[own] for x in places]).T
-        check_points(problem, sheet, rows, points, _OUTSIDE)
+        rows, points = reader.rows(longest)[own], np.array([x[own] for x in lines]).T
+        check_points(problem, sheet, rows, points, _OUTSIDE, places[name])
+        if (buried := are_buried(problem, name, points)).any():
+            hole = next(hole.name for hole in problem.holes if hole.buries(points[buried][:1])[0])
+            raise sheet.fault(
+                rows,
+                buried,
+                f"{name} is measured inside the hole {hole}, as in {buried.sum():,} rows in all. Check the "
+                "hole and the units, or leave such rows out with where in [[data]].",
+            )
         if (negative := sd[own] < 0).any():
             raise sheet.fault(
                 rows, negative, f"{name}_sd is negative. Give a standard deviation, or leave it empty."
             )
         if chosen.any():
-            read[name] = Readings(inside(problem, points), values[own], sd[own]), rows
+            rule = (
+                None
+                if isinstance(noise, float)
+                else np.where(np.isnan(sd[own]), list(problem.noises).index(noise), -1)
+            )
+            read[name] = Readings(inside(problem, points), values[own], sd[own], rule), rows
     return read
 
 
@@ -148,4 +202,9 @@ def _check_units(reader: Reader, seen: dict[str, tuple[str, str]]) -> None:
 def _joined(parts: list[Readings]) -> Readings:
     if len(parts) == 1:
         return parts[0]
-    return Readings(*map(np.concatenate, zip(*((p.points, p.values, p.sd) for p in parts), strict=True)))
+    joined = Readings(*map(np.concatenate, zip(*((p.points, p.values, p.sd) for p in parts), strict=True)))
+    if all(part.rule is None for part in parts):
+        return joined
+    return replace(
+        joined, rule=np.concatenate([np.full(len(p.sd), -1) if p.rule is None else p.rule for p in parts])
+    )

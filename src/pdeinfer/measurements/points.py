@@ -1,7 +1,7 @@
 """Points of the domain: those of measurements, and those to predict."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,20 +10,26 @@ import pandas as pd
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.measurements.headers import matching
+from pdeinfer.measurements.labels import check_named, experiments_of
 from pdeinfer.measurements.reader import Reader
 from pdeinfer.measurements.sheet import MAX_ROWS, Sheet, Wanted, check_size
 from pdeinfer.measurements.sheets import sheets_of
 from pdeinfer.problem import Column, Problem
+from pdeinfer.problem.composite import varies_along
+from pdeinfer.problem.experiments import COLUMN
+from pdeinfer.problem.symbols import Integral
 
 
-def check_points(problem: Problem, sheet: Sheet, rows: pd.Index, points: np.ndarray, cure: str) -> None:
+def check_points(
+    problem: Problem, sheet: Sheet, rows: pd.Index, points: np.ndarray, cure: str, names: Collection[str]
+) -> None:
     for (name, (low, high)), x in zip(problem.domain.items(), points.T, strict=True):
-        if not len(x) or low <= x.min() <= x.max() <= high:
+        if name not in names or not len(x) or low <= x.min() <= x.max() <= high:
             continue
         if (empty := np.isnan(x)).any():
             raise sheet.fault(rows, empty, f"{name} is empty. Give every coordinate, or delete the row.")
         outside = (x < low) | (x > high)
-        outside[outside] = ~_is_rounded(x[outside], np.clip(x[outside], low, high), high - low)
+        outside[outside] = ~is_rounded(x[outside], np.clip(x[outside], low, high), high - low)
         if outside.any():
             raise sheet.fault(
                 rows,
@@ -33,7 +39,7 @@ def check_points(problem: Problem, sheet: Sheet, rows: pd.Index, points: np.ndar
             )
 
 
-def _is_rounded(x: np.ndarray, end: np.ndarray, span: float) -> np.ndarray:
+def is_rounded(x: np.ndarray, end: np.ndarray, span: float) -> np.ndarray:
     """Whether `x` is an end of the range in single precision, or written with fewer digits."""
     gap = np.abs(x - end)
     near = gap <= 1e-6 * span + 2e-7 * np.abs(end)
@@ -50,26 +56,73 @@ def inside(problem: Problem, points: np.ndarray) -> np.ndarray:
     return points if is_inside else np.clip(points, *ends.T)
 
 
-def read_points(problem: Problem, given: Any) -> np.ndarray:
-    """Points to predict, in their order. Coordinates go by name, or else as the measurements' did."""
+def by_experiment(
+    problem: Problem, points: np.ndarray
+) -> Iterator[tuple[int, np.ndarray | slice, np.ndarray]]:
+    """For each experiment that has any: its position, its rows, and their coordinates."""
+    if not problem.has_experiments:
+        yield 0, slice(None), points
+        return
+    for k in np.unique(points[:, -1]):
+        rows = np.flatnonzero(points[:, -1] == k)
+        yield int(k), rows, points[rows, :-1]
+
+
+def needs(problem: Problem, quantity: str) -> list[str]:
+    """The coordinates that say where a quantity is. An integral has none for what it runs over."""
+    return [
+        name for name in problem.coordinates if varies_along(problem.quantities[quantity].expression, name)
+    ]
+
+
+def are_buried(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarray:
+    """Where a quantity has no value, since its point is in a hole."""
+    holes = problem.holes if not problem.quantities[quantity].expression.has(Integral) else ()
+    return np.any([np.zeros(len(points), bool), *(hole.buries(points) for hole in holes)], axis=0)
+
+
+def read_points(problem: Problem, given: Any) -> tuple[np.ndarray, list[str]]:
+    """Points to predict in their order, and the coordinates that were given: all, unless for integrals.
+
+    Coordinates go by name, or else as the measurements' did.
+    """
     mapped = [
         pair for source in problem.sources for pair in source.columns.items() if pair[0] in problem.domain
     ]
-    wanted = [*problem.coordinates, *(c.header for _, c in mapped if isinstance(c.header, str))]
-    parts = []
+    wanted = [*problem.coordinates, *(c.header for _, c in mapped if isinstance(c.header, str)), COLUMN]
+    parts, names = [], list(problem.coordinates)
     for sheet in sheets_of(given, Wanted(wanted)):
         reader = Reader(problem, sheet, _columns(problem, sheet, mapped))
-        values = [reader.values(name) for name in problem.coordinates]
+        has = [name for name in names if reader.has(name)]
+        if has and any(set(needs(problem, own)) <= set(has) for own in problem.quantities):
+            names = has
+        values = [
+            reader.values(n) if n in names else np.array(low)
+            for n, (low, _) in problem.experiments[0].domain.items()
+        ]
+        values += [_experiments(problem, reader)] if problem.has_experiments else []
         check_size(sheet.name, math.prod(np.broadcast_shapes(*(v.shape for v in values))), 0)
         points = np.column_stack([v.ravel() for v in np.broadcast_arrays(*values)])
-        rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else reader.rows(problem.coordinates[0])
-        check_points(
-            problem, sheet, rows, points, "Check the units. To forecast, widen [domain] and fit again."
-        )
+        rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else reader.rows(names[0])
+        for k, own, places in by_experiment(problem, points):
+            cure = "Check the units. To forecast, widen [domain] and fit again."
+            check_points(problem.experiments[k], sheet, rows[own], places, cure, names)
         parts.append(points)
     if not sum(map(len, parts)):
         raise InputError("there are no points to predict. Give a table with a row for each.")
-    return np.vstack(parts)
+    return np.vstack(parts), names
+
+
+def _experiments(problem: Problem, reader: Reader) -> np.ndarray:
+    if (found := experiments_of(problem, reader)) is not None:
+        check_named(problem, reader, found < 0)
+        return found
+    if len(problem.experiments) > 1:
+        raise InputError(
+            f"{reader.sheet.name} has no column '{COLUMN}': {reader.listing()}. Add one that names each "
+            f"point's, such as {quoted(problem.experiments[0].name)}."
+        )
+    return np.array(0)
 
 
 def _columns(problem: Problem, sheet: Sheet, mapped: list[tuple[str, Column]]) -> dict[str, Column]:
@@ -92,7 +145,11 @@ def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
             )
         if not isinstance(count := counts.get(name), int | np.integer) or count < 1:
             raise InputError(f"the grid needs a whole number of points for {name}. Write it as {example}.")
-    if math.prod(map(int, counts.values())) > MAX_ROWS:
+    if math.prod(map(int, counts.values())) * len(problem.experiments) > MAX_ROWS:
         raise InputError(f"the grid is over the limit of {MAX_ROWS:,} points. Ask for fewer.")
-    lines = np.meshgrid(*(np.linspace(*problem.domain[name], n) for name, n in counts.items()), indexing="ij")
-    return np.column_stack([lines[list(counts).index(name)].ravel() for name in problem.coordinates])
+    parts = []
+    for k, own in enumerate(problem.experiments):
+        lines = np.meshgrid(*(np.linspace(*own.domain[name], n) for name, n in counts.items()), indexing="ij")
+        columns = [lines[list(counts).index(name)].ravel() for name in problem.coordinates]
+        parts.append(np.column_stack(columns + [np.full(lines[0].size, k)] * problem.has_experiments))
+    return np.vstack(parts)

@@ -16,9 +16,11 @@ _LISTED = 12
 
 
 class Reader:
-    def __init__(self, problem: Problem, sheet: Sheet, columns: Mapping[str, Column]) -> None:
-        self.problem, self.sheet, self._columns = problem, sheet, columns
-        self._taken = {*problem.coordinates, *problem.quantities}
+    def __init__(
+        self, problem: Problem, sheet: Sheet, columns: Mapping[str, Column], section: str = "[[data]]"
+    ) -> None:
+        self.problem, self.sheet, self._columns, self._section = problem, sheet, columns, section
+        self._taken = {*problem.coordinates, *problem.quantities, *problem.tables}
         self._mapped = {name: self._locate(name, c.header) for name, c in columns.items() if c.value is None}
         self._values: dict[str, np.ndarray] = {}
         self._scales: dict[str, float] = {}
@@ -58,7 +60,7 @@ class Reader:
         guess = did_you_mean(header, self.sheet.headers)
         return InputError(
             f"{self.sheet.name} has no column {quoted(header)}: {self.listing()}.{guess} "
-            f'Rename one, or map it in [[data]] with columns = {{ {name} = "header" }} or a position.'
+            f'Rename one, or map it in {self._section} with columns = {{ {name} = "header" }} or a position.'
         )
 
     def listing(self) -> str:
@@ -82,7 +84,7 @@ class Reader:
         if len(positions) > 1:
             raise InputError(
                 f"{self.sheet.name}: columns {positions[0] + 1} and {positions[1] + 1} could both be {name}. "
-                f"Rename one, or choose in [[data]] with columns = {{ {name} = {positions[0] + 1} }}."
+                f"Rename one, or choose in {self._section} with columns = {{ {name} = {positions[0] + 1} }}."
             )
         return positions[0] if positions else None
 
@@ -125,6 +127,6 @@ class Reader:
         except InputError as error:
             raise InputError(
                 f"{self.sheet.header_place}: in {self.sheet.label(position)}, {error}. "
-                f"Mend the header or [units], or give the factor in [[data]]: "
+                f"Mend the header or [units], or give the factor in {self._section}: "
                 f"columns = {{ {name} = {{ scale = 1 }} }}."
             ) from None

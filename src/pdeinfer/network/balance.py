@@ -10,7 +10,9 @@ import numpy as np
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.scaling import first_frame, typical_states
+from pdeinfer.network.splitting import constraints
 from pdeinfer.problem import Problem
+from pdeinfer.problem.seams import movers
 from pdeinfer.problem.transform import Transform
 
 _OFFSETS = math.log(10) * np.array(sorted(np.arange(-14, 14.1, 0.5), key=abs))
@@ -52,11 +54,16 @@ def felt(
 ) -> np.ndarray:
     """The nearest coordinates at which each unknown matters a little, or as much as the known terms."""
     z, sites, share = transform.of(problem.values), [], 0.6 if is_balanced else _FELT
-    frame, in_equations = frame.unstretched, {name for e in problem.equations for name in e.formula.unknowns}
-    for relation in (relation for relation in problem.relations if relation.formula.unknowns):
-        points = spread(frame, relation.face, 24, rng)
+    whole, frame = frame, frame.unstretched
+    in_equations = {name for equation in problem.equations for name in equation.formula.unknowns}
+    for relation in (relation for relation in constraints(problem) if relation.formula.unknowns):
+        points = spread(whole if relation.jump else frame, relation.place, 24, rng)
         # An unknown of the equations has to matter there. The conditions judge only the others.
-        judged = set(relation.formula.unknowns) - (in_equations if relation.face else set())
+        judged = (
+            set(relation.formula.unknowns)
+            - (in_equations if relation.place else set())
+            - set(movers(problem))
+        )
         sites.append((judged, relation.terms, points, typical_states(frame, relation.formula, points)))
 
     def say(name: str, trial: np.ndarray) -> float:

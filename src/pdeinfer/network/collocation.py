@@ -9,7 +9,8 @@ from pdeinfer.network.network import Network
 from pdeinfer.network.rows import Rows
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.scaling import residual_scale
-from pdeinfer.problem import Face, Formula, Problem, Slot
+from pdeinfer.network.splitting import constraints
+from pdeinfer.problem import Formula, Place, Problem, Quantity, Seams, Slot
 
 _CONDITION_WEIGHT = 0.5
 _POOL = 4  # fresh points for each one that is kept
@@ -21,16 +22,16 @@ Targets = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class Site:
-    """Formulas that share points, in the domain or on one face. Without targets, they should vanish."""
+    """Formulas that share points, in the domain or at one place. Without targets, they should vanish."""
 
-    face: Face | None
-    formulas: tuple[Formula, ...]
+    place: Place
+    formulas: tuple[Quantity, ...]
     targets: Targets | None = None
     strength: float = 1.0
 
     @property
     def weight(self) -> float:
-        return self.strength * (1.0 if self.face is None else _CONDITION_WEIGHT)
+        return self.strength * (1.0 if self.place is None else _CONDITION_WEIGHT)
 
     def at(self, values: Mapping[str, float]) -> "Site":
         return replace(self, formulas=tuple(formula.at(values) for formula in self.formulas))
@@ -52,9 +53,10 @@ class Draw:
 
 
 def sites_of(problem: Problem) -> list[Site]:
-    """The equations, and then the conditions on each face."""
-    faces = dict.fromkeys(relation.face for relation in problem.relations)
-    return [Site(face, tuple(r.formula for r in problem.relations if r.face == face)) for face in faces]
+    """The equations, and then the conditions at each place."""
+    relations = constraints(problem)
+    places = dict.fromkeys(relation.place for relation in relations)
+    return [Site(place, tuple(r.whole for r in relations if r.place == place)) for place in places]
 
 
 def field_values(problem: Problem) -> tuple[Formula, ...]:
@@ -66,12 +68,15 @@ def field_values(problem: Problem) -> tuple[Formula, ...]:
 def draw(network: Network, site: Site, count: int, rng: np.random.Generator) -> Draw:
     """Choose about `count` points for the whole domain, or a face's share of that."""
     frame = network.frame
-    if site.face is not None:
+    if site.place is not None:
         count = max(min(int(2.5 * count ** (1 - 1 / len(frame.axes))), count // 4), 1)
-    pool = spread(frame, site.face, _POOL * count, rng)
+    if isinstance(site.place, Seams):
+        # On a line, this many keep every one.
+        count *= len(frame.axes[site.place.axis].cuts) * (3 if len(frame.axes) == 1 else 1)
+    pool = spread(frame, site.place, _POOL * count, rng)
     weights = site.weight / np.stack([residual_scale(frame, formula, pool) for formula in site.formulas])
-    if site.face is not None:
-        weights *= frame.fading(site.face, pool)
+    if site.place is not None:
+        weights *= frame.fading(site.place, pool)
     targets = np.zeros_like(weights) if site.targets is None else site.targets(pool)
     residuals = Rows(site.formulas, pool, weights, targets).residual(network)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from pdeinfer.network.collocation import Site, field_values
 from pdeinfer.network.network import Network
+from pdeinfer.network.splitting import recut
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.network.training import Effort, Training
 from pdeinfer.problem import Problem
@@ -20,11 +21,25 @@ def follow(
     effort: Effort,
     budget: float,
     may_grow: bool,
-) -> Network:
-    """A network with the values of `aim`. `sites`, the physics with its forcing, set the derivatives."""
+) -> Network | None:
+    """A network with the values of `aim`. `sites`, the physics with its forcing, set the derivatives.
+
+    None if a switch has left the domain or met another.
+    """
     values = field_values(problem)
-    anchor = Site(None, values, lambda points: aim.values(values, points))
-    training = Training(aim.network, [*sites, anchor], rng, effort, rescale=False)
+    if (network := recut(aim.network, problem)) is None:
+        return None
+
+    def targets(points: np.ndarray) -> np.ndarray:
+        """Where a cut has moved, the piece that has grown continues as it ended."""
+        points = points.copy()
+        for x, old, new in zip(points.T, aim.network.frame.axes, network.frame.axes, strict=True):
+            edges, own = np.array([-np.inf, *old.cuts, np.inf]), new.piece(x)
+            x[:] = np.clip(x, edges[own] + old.hair / 4, edges[own + 1])
+        return aim.values(values, points)
+
+    anchor = Site(None, values, targets)
+    training = Training(network, [*sites, anchor], rng, effort, rescale=False)
     limit = effort.spent + budget
     for _ in range(_MOST_ROUNDS):
         training.round(enough=enough / 2)

@@ -1,12 +1,18 @@
 """The scalings between the user's units and the network's."""
 
+import math
 from dataclasses import dataclass, replace
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
 from pdeinfer.network.axis import Axis
+from pdeinfer.network.pole import Pole
 from pdeinfer.network.taylor import Series
-from pdeinfer.problem import Face, Slot
+from pdeinfer.problem import Face, Place, Slot
+
+_PANELS = (32, 16, 10, 6)  # of an integral, by the number of coordinates
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,22 @@ class Frame:
     # For each field, its size as a share of its scale at even steps of stretched time. An error made while a
     # field is still small grows with it, so it must count for more.
     envelopes: tuple[tuple[float, ...], ...] = ()
+    poles: tuple[Pole, ...] = ()
+    holes: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # the problem's, which a file has as text
 
     @property
     def inputs(self) -> int:
-        return sum(axis.features(np.empty(0), 0).shape[-1] for axis in self.axes)
+        along = sum(axis.features(np.empty(0), 0).shape[-1] for axis in self.axes)
+        return along + sum(pole.inputs for pole in self.poles)
+
+    @property
+    def pieces(self) -> int:
+        return math.prod(len(axis.cuts) + 1 for axis in self.axes)
+
+    def panels(self, index: int) -> np.ndarray:
+        axis = self.axes[index]
+        count = _PANELS[len(self.axes) - 1] * (1 + bool(self.holes)) + 2 * len(axis.cuts)
+        return np.union1d(axis.position(np.linspace(0, 1, count + 1)), axis.cuts)
 
     @property
     def unstretched(self) -> "Frame":
@@ -61,14 +79,16 @@ class Frame:
                 if orders[index] == sum(orders):
                     block[k] = derivatives[orders[index]] / series.factorials[k]
             blocks.append(block)
-        return np.concatenate(blocks, axis=-1)
+        return np.concatenate(
+            [*blocks, *(p.features(points, series, self.axes) for p in self.poles)], axis=-1
+        )
 
     def unit(self, slot: Slot) -> float:
         """The size, in the user's units, of a derivative that is 1 in scaled fields and coordinates."""
         spans = [axis.span**order for axis, order in zip(self.axes, slot.orders, strict=True)]
         return self.scales[slot.field] / float(np.prod(spans))
 
-    def fading(self, face: Face, points: np.ndarray) -> np.ndarray:
+    def fading(self, face: Place, points: np.ndarray) -> np.ndarray:
         """How much a condition counts. It gives way at a corner where no smooth field could meet it."""
         share = np.ones(len(points))
         for corner in self.corners:
@@ -89,5 +109,14 @@ class Frame:
         size = self.scales[slot.field] * self.envelope(slot.field, points)
         for index, order in enumerate(slot.orders):
             if order:
-                size /= self.axes[index].length(points[:, index]) ** order
+                size /= self.length(index, points) ** order
         return size
+
+    def length(self, index: int, points: np.ndarray) -> np.ndarray:
+        """`Axis.length`, but no more than the distance from the middle of a hole."""
+        length = self.axes[index].length(points[:, index])
+        for pole in (pole for pole in self.poles if index in pole.axes):
+            length = np.minimum(
+                length, pole.radii[pole.axes.index(index)] * np.maximum(pole.distance(points), 1)
+            )
+        return length

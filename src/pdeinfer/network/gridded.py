@@ -11,7 +11,7 @@ from pdeinfer.network.modes import axis_modes
 from pdeinfer.network.rows import Rows
 from pdeinfer.network.sampling import line
 from pdeinfer.network.scaling import residual_scale
-from pdeinfer.problem import Slot
+from pdeinfer.problem import Face, Formula, Slot
 from pdeinfer.problem.symbols import MAX_ORDER
 
 _POINTS = 1.7e5
@@ -31,15 +31,16 @@ class Gridded:
 
     def __init__(self, frame: Frame, site: Site) -> None:
         sizes, counts = grid_sizes(frame)
+        face = site.place if isinstance(site.place, Face) else None
+        formulas = [formula for formula in site.formulas if isinstance(formula, Formula)]
         lines = [line(axis, size) for axis, size in zip(frame.axes, sizes, strict=True)]
-        if site.face:
-            lines[site.face.axis] = np.array([frame.axes[site.face.axis].end(site.face.side)])
+        if face:
+            lines[face.axis] = np.array([frame.axes[face.axis].end(face.side)])
         points = np.column_stack([x.ravel() for x in np.meshgrid(*lines, indexing="ij")])
-        weights = site.weight / np.stack(
-            [residual_scale(frame, formula, points) for formula in site.formulas]
-        )
-        weights *= (frame.fading(site.face, points) if site.face else 1) / math.sqrt(len(points))
-        self.rows, self._frame = Rows(site.formulas, points, weights, 0 * weights), frame
+        weights = site.weight / np.stack([residual_scale(frame, formula, points) for formula in formulas])
+        weights *= (frame.fading(face, points) if face else 1) / math.sqrt(len(points))
+        self.rows, self._frame = Rows(formulas, points, weights, 0 * weights), frame
+        self._formulas = formulas
         self._shape, self._counts = tuple(map(len, lines)), counts
         self._tables = [
             axis_modes(a, x, n - 1, MAX_ORDER) for a, x, n in zip(frame.axes, lines, counts, strict=True)
@@ -54,7 +55,7 @@ class Gridded:
             s: jet + (0 if any(s.orders) else offsets[s.field]) for s, jet in self._jets(amplitudes).items()
         }
         self._slopes = []
-        for formula, weights in zip(rows.formulas, rows.weights, strict=True):
+        for formula, weights in zip(self._formulas, rows.weights, strict=True):
             value, slopes = formula.linearise(rows.points, jets)
             residuals.append(np.nan_to_num(weights * value, nan=1, posinf=1, neginf=1))
             self._slopes.append({slot: weights * slope for slot, slope in slopes.items()})

@@ -20,7 +20,9 @@ def starting_shape(frame: Frame) -> tuple[int, ...]:
     On a line, one layer of units spread along it is nearly a linear model, which Gauss-Newton fits in few
     steps. In more dimensions, depth is what keeps the number of weights small.
     """
-    return (32,) if len(frame.axes) == 1 else (8 + len(frame.axes) + len(frame.scales) - 1,) * 4
+    if len(frame.axes) == 1:
+        return (max(32, 12 + 10 * frame.pieces),)
+    return (6 + len(frame.axes) + len(frame.scales) + min(frame.pieces, 8),) * 4
 
 
 def new_network(frame: Frame, hidden: Sequence[int], rng: np.random.Generator) -> Network:
@@ -65,6 +67,7 @@ def _units_on_line(
         directions = axis.features(knots, 1)[1].T / (2 * np.pi**2)
     else:
         directions = np.repeat(axis.stretch_weights[:, None], len(knots), axis=1)
+    directions = np.pad(directions, ((0, frame.inputs - len(directions)), (0, 0)))
     return _through(frame, knots[:, None], directions * slopes * rng.choice([-1, 1], len(knots)))
 
 

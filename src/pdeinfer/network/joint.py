@@ -16,6 +16,7 @@ from pdeinfer.network.collocation import Site
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.network import Network
 from pdeinfer.network.rows import Rows
+from pdeinfer.network.splitting import constraints
 from pdeinfer.network.training import Effort, Steering, Training
 from pdeinfer.problem import Formula, Problem, Relation
 from pdeinfer.problem.symbols import symbol
@@ -71,12 +72,12 @@ class Joint:
 
     def _begin(self, steering: Steering, first_strength: float) -> Training:
         """Start again if the unknowns move so far that the scales and layers read from them do not suit."""
-        relations = [(relation.face, _normalised(relation)) for relation in self.problem.relations]
+        relations = [(own.place, own.jump or _normalised(own)) for own in constraints(self.problem)]
         plain = [Site(face, tuple(f for at, f in relations if at == face)) for face in dict(relations)]
 
         def sites(strength: float) -> list[Site]:
             values = self.transform.values(steering.z)
-            return [replace(site.at(values), strength=1 if site.face else strength) for site in plain]
+            return [replace(site.at(values), strength=1 if site.place else strength) for site in plain]
 
         def start(network: Network) -> Training:
             return Training(network, sites(first_strength), self.rng, self.effort, steering=steering)

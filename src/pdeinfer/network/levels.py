@@ -5,6 +5,7 @@ import numpy as np
 from pdeinfer.network.axis import Axis
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.problem import Problem
+from pdeinfer.problem.holes import are_open
 
 _NODES = (128, 28, 12, 9)  # along each axis, by the number of coordinates in space
 _TIMES = 32
@@ -14,11 +15,14 @@ def centre(tangent: Tangent, problem: Problem, field: int, shift: np.ndarray, ch
     """Centre the field at `shift` and each change of it, in place, with the modes that are flat in space."""
     axes = tangent.network.frame.axes
     space = [index for index, name in enumerate(problem.coordinates) if name != "t"]
-    rules = [_rule(axis, _NODES[len(space) - 1] if i in space else _TIMES) for i, axis in enumerate(axes)]
+    count = _NODES[len(space) - 1] * (3 if problem.holes and len(axes) == 2 else 1)
+    rules = [_rule(axis, count if i in space else _TIMES) for i, axis in enumerate(axes)]
     index = np.indices([len(nodes) for nodes, _ in rules]).reshape(len(axes), -1)
     points = np.column_stack([nodes[i] for (nodes, _), i in zip(rules, index, strict=True)])
     weights = np.prod([rules[axis][1][index[axis]] for axis in space], axis=0)
     when = np.delete(index, space, axis=0).sum(axis=0)
+    is_open = are_open(problem.holes, points)
+    points, weights, when = points[is_open], weights[is_open], when[is_open]
 
     means, slopes = np.zeros(when.max() + 1), np.zeros((when.max() + 1, len(shift)))
     for _, block, value, gradient in tangent.rows([problem.quantities[problem.fields[field]]], points):

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import sympy
 
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
@@ -51,7 +53,7 @@ class Terms:
         # One term keeps its coefficient. At a fit, all of them sum to the fitted forcing, and offering that
         # as a shape would count the data twice.
         sizes = np.nan_to_num(
-            np.abs(network.evaluate(relation.terms, uniform(network.frame, 256, rng, relation.face)))
+            np.abs(network.evaluate(relation.terms, uniform(network.frame, 256, rng, relation.place)))
         )
         time = relation.coordinates.index("t") if "t" in relation.coordinates else None
         ranks = [
@@ -71,9 +73,22 @@ class Terms:
             fixed = {i for i, rank in enumerate(ranks) if rank[0] or rank[1] < highest or i == largest}
         terms = tuple(term for i, term in enumerate(relation.terms) if i not in fixed)
         raw = cls(network, terms, np.ones(len(terms)))
-        points = spread(network.frame, relation.face, 512, rng)
-        shares = raw.shapes(points) / residual_scale(network.frame, relation.formula, points)[:, None]
+        points = spread(network.frame, relation.place, 512, rng)
+        shares = raw.shapes(points) / residual_scale(network.frame, relation.whole, points)[:, None]
         return replace(raw, gains=1 / np.maximum(np.sqrt(np.mean(shares**2, axis=0)), _FAINT_TERM))
+
+    def on(self, relation: Relation, network: Network) -> "Terms":
+        def form(term: Formula) -> tuple[set[Any], set[type]]:
+            return term.expression.free_symbols, set(map(type, term.expression.atoms(sympy.Function)))
+
+        left, nothing = list(relation.terms), Formula(sympy.S.Zero, relation.coordinates)
+        found = []
+        for old in self.terms:
+            alike = sorted(
+                (t for t in left if form(t) == form(old)), key=lambda t: t.expression != old.expression
+            )
+            found.append(left.pop(left.index(alike[0])) if alike else nothing)
+        return replace(self, network=network, terms=tuple(found))
 
     @property
     def frequencies(self) -> np.ndarray:
@@ -94,24 +109,30 @@ class Load:
 
     @classmethod
     def of(cls, relation: Relation, network: Network, count: int, rng: np.random.Generator) -> "Load":
-        frame, face = network.frame, relation.face
+        frame, face = network.frame, relation.place
         count = _FACE_MODES[len(frame.axes) - 1] if face else count
-        local = partial(residual_scale, frame, relation.formula)
+        local = partial(residual_scale, frame, relation.whole)
         usual = np.median(local(uniform(frame, 256, rng, face)))
+        # A field is continuous, whatever else is wrong. But the network may fall short of that.
         even = Waves(
-            "even", Modes.lowest(frame.unstretched, count, face), lambda points: np.full(len(points), usual)
+            "error" if relation.jump else "even",
+            Modes.lowest(frame.unstretched, count, face),
+            lambda points: np.full(len(points), usual),
         )
         parts: list[Waves | Terms] = [even]
         low, high = np.quantile(local(spread(frame, face, 256, rng)), [0.05, 0.95])
-        is_stretched = any(
-            any(a.layers) or a.steps for i, a in enumerate(frame.axes) if not face or i != face.axis
-        )
-        if is_stretched or high > _UNEVEN * low:
+        along = (a for i, a in enumerate(frame.axes) if not relation.face or i != relation.face.axis)
+        is_stretched = any(any(axis.layers) or axis.steps or axis.cuts for axis in along)
+        if (is_stretched or high > _UNEVEN * low) and not relation.jump:
             parts.append(Waves("local", Modes.lowest(frame, count, face), local))
         # On a single point, every term has the shape of the one wave.
-        if len(relation.terms) > 1 and not (face and len(frame.axes) == 1):
+        if len(relation.terms) > 1 and not (relation.face and len(frame.axes) == 1):
             parts.append(Terms.of(relation, network, rng))
         return cls(tuple(part for part in parts if len(part.frequencies)))
+
+    def on(self, relation: Relation, network: Network) -> "Load":
+        """The same errors, in a relation that has other constants and so another solution."""
+        return Load(tuple(p.on(relation, network) if isinstance(p, Terms) else p for p in self.parts))
 
     def __len__(self) -> int:
         return sum(len(part.frequencies) for part in self.parts)

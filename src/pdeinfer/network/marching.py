@@ -16,7 +16,7 @@ from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.scaling import refitted
 from pdeinfer.network.training import Effort, Training
-from pdeinfer.problem import Face, Formula, Problem, Slot
+from pdeinfer.problem import Face, Formula, Problem, Seams, Slot
 
 _FIRST_WINDOW = 0.1
 _SHORTEST_WINDOW = 1e-4
@@ -60,7 +60,8 @@ def _window(
     problem: Problem, frame: Frame, previous: Sequence[Network], rng: np.random.Generator, effort: Effort
 ) -> Training:
     assert frame.time is not None
-    start, sites = Face(frame.time, 0), sites_of(problem)
+    start, seams = Face(frame.time, 0), Seams(frame.time)
+    sites = [site for site in sites_of(problem) if site.place != seams or frame.axes[frame.time].cuts]
     frame = replace(frame, envelopes=())
     for network in previous:
         slots = [
@@ -69,11 +70,11 @@ def _window(
             for order in range(max(e.formula.order(start.axis, field) for e in problem.equations))
         ]
         formulas = tuple(Formula.of_slot(slot, problem.coordinates) for slot in slots)
-        sites = [site for site in sites if site.face != start]
+        sites = [site for site in sites if site.place != start]
         sites += [Site(start, formulas, partial(network.evaluate, formulas))] if slots else []
         offsets = network.values(spread(frame, start, 64, rng)).mean(axis=1)
         frame = replace(frame, offsets=tuple(offsets.tolist()), scales=network.frame.scales)
-    hidden = (12,) if len(frame.axes) == 1 else starting_shape(frame)
+    hidden = (12 * frame.pieces,) if len(frame.axes) == 1 else starting_shape(frame)
     return Training(new_network(frame, hidden, rng), sites, rng, effort)
 
 

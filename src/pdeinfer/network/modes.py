@@ -9,16 +9,25 @@ import numpy as np
 from pdeinfer.network.axis import Axis
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.taylor import Orders
-from pdeinfer.problem import Face
+from pdeinfer.problem import Face, Place, Seams
 
 # The cosines belong to a larger box, so that nothing is special about the faces of the domain.
 _MARGIN = 0.25
-_MOST_PER_AXIS = 160
+_MOST_PER_AXIS, _PER_PIECE = 160, 24
 _LENGTH = 0.15  # modes are kept in order of their share in a random field of this correlation length
 
 
 def _frequencies(axis: Axis, numbers: np.ndarray) -> np.ndarray:
-    return 2 * np.pi * ((numbers + 1) // 2) if axis.periodic else np.pi * numbers / (1 + 2 * _MARGIN)
+    return _lowest(axis) * _multiples(axis, numbers)
+
+
+def _lowest(axis: Axis) -> float:
+    return 2 * np.pi if axis.periodic else np.pi / (1 + 2 * _MARGIN)
+
+
+def _multiples(axis: Axis, numbers: np.ndarray) -> np.ndarray:
+    """A cosine and a sine take turns, or else the pieces do."""
+    return (numbers + 1) // 2 if axis.periodic else numbers // (len(axis.cuts) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +36,12 @@ class Modes:
     numbers: np.ndarray  # [modes, axes]
 
     @classmethod
-    def lowest(cls, frame: Frame, count: int, face: Face | None = None) -> "Modes":
-        """A hyperbolic cross: fine along one axis, or moderate along several. Flat across `face`."""
+    def lowest(cls, frame: Frame, count: int, place: Place = None) -> "Modes":
+        """A hyperbolic cross: fine along one axis, or moderate along several. Flat across `place`."""
         numbers, costs = np.zeros((1, 0), dtype=int), np.zeros(1)
         for index, axis in enumerate(frame.axes):
-            own = np.arange(1 if face and face.axis == index else _MOST_PER_AXIS)
+            is_flat = isinstance(place, Face | Seams) and place.axis == index
+            own = np.arange(1 if is_flat else _MOST_PER_AXIS + _PER_PIECE * len(axis.cuts))
             total = np.add.outer(costs, np.log1p((_LENGTH * _frequencies(axis, own)) ** 2 / 3))
             kept, added = np.unravel_index(np.argsort(total, axis=None, kind="stable")[:count], total.shape)
             numbers, costs = np.column_stack([numbers[kept], added]), total[kept, added]
@@ -86,9 +96,8 @@ class Modes:
 
 def axis_modes(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarray]:
     """One axis's modes and their derivatives, each [numbers, points], by Leibniz's rule on exp(i k s)."""
-    numbers, s = np.arange(highest + 1), axis.stretched(x, order)
-    multiples = (numbers + 1) // 2 if axis.periodic else numbers
-    lowest = float(_frequencies(axis, np.array(1)))
+    numbers, s = np.arange(highest + 1), axis.within_piece(x, order)
+    multiples, lowest = _multiples(axis, numbers), _lowest(axis)
     powers = np.ones((multiples[-1] + 1, len(x)), dtype=complex)
     turn, known = np.exp(1j * lowest * (s[0] + _MARGIN)), 1
     while known < len(powers):
@@ -97,6 +106,9 @@ def axis_modes(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.n
     waves: list[np.ndarray] = [powers[multiples]]
     if axis.periodic:
         waves[0][2::2] *= -1j
+    if axis.cuts:
+        # Each is on one piece alone, but for the constant.
+        waves[0][1:] *= numbers[1:, None] % (len(axis.cuts) + 1) == axis.piece(x)
     for n in range(order):
         terms = sum(math.comb(n, j) * s[j + 1] * waves[n - j] for j in range(n + 1))
         waves.append(1j * lowest * multiples[:, None] * terms)

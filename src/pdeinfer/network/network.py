@@ -9,7 +9,7 @@ import numpy as np
 
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.taylor import Series, series_for
-from pdeinfer.problem import Formula, Slot
+from pdeinfer.problem import Formula, Quantity, Slot, read
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,14 @@ class Network:
         slots = [Slot(field, (0,) * points.shape[1]) for field in range(len(self.frame.scales))]
         return np.array(list(self.jets(Probe.at(self.frame, points, slots)).values()))
 
-    def evaluate(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+    def evaluate(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         """[formulas, points]"""
-        jets = self.jets(Probe.at(self.frame, points, (slot for f in formulas for slot in f.slots)))
-        return np.reshape([formula(points, jets) for formula in formulas], (len(formulas), len(points)))
+
+        def local(own: Sequence[Formula], nodes: np.ndarray) -> list[np.ndarray]:
+            jets = self.jets(Probe.at(self.frame, nodes, (slot for f in own for slot in f.slots)))
+            return [formula(nodes, jets) for formula in own]
+
+        return np.reshape(read(formulas, points, local, self.frame.panels), (len(formulas), len(points)))
 
     def jacobian(
         self, probe: Probe, tape: list[Any], slopes: Mapping[Slot, np.ndarray], out: np.ndarray

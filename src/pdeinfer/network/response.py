@@ -18,16 +18,18 @@ from pdeinfer.network.collocation import Site, draw, field_values, sites_of
 from pdeinfer.network.levels import centre
 from pdeinfer.network.loads import Load
 from pdeinfer.network.modes import Modes
-from pdeinfer.network.network import Network, Probe
-from pdeinfer.network.rows import blocks
+from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import lattice, spread
+from pdeinfer.network.splitting import constraints
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.optimize import add_gram, threads_for
-from pdeinfer.problem import Formula, Problem
+from pdeinfer.problem import Formula, Problem, Quantity, read
 from pdeinfer.problem.completeness import is_complete
+from pdeinfer.problem.seams import movers
 from pdeinfer.response import Forcing, Kind
 
 _MODES = (128, 500, 800, 1000)  # for each field, by the number of coordinates
+_PER_PIECE = (20, 200, 300, 300)
 _MOST_MODES = 2100
 _FAINT_PULL = 2e-5  # on fields that the physics determines
 _PULL = 3e-3  # on the others. The basis follows an open direction only to about this residual.
@@ -54,21 +56,23 @@ class NetworkResponse:
         sites: Sequence[Site] | None = None,
         is_step: bool = False,
         belief: Belief | None = None,
+        loads: Sequence[Load] | None = None,
     ) -> None:
         """The fields were trained on `sites`. Data will set the level of the fields in `levelled`.
 
         `is_step` says that it is on the way to a fit, so that only the linearised physics has to be solved.
         """
-        count = min(_MODES[len(problem.coordinates) - 1], _MOST_MODES // len(problem.fields))
+        frame = fields.frame if isinstance(fields, Network) else fields.network.frame
+        count = max(_MODES[len(frame.axes) - 1], _PER_PIECE[len(frame.axes) - 1] * frame.pieces)
+        count, relations = min(count, _MOST_MODES // len(problem.fields)), constraints(problem)
         if isinstance(fields, Network):
             fields = Tangent.of(fields, [Modes.lowest(fields.frame, count)] * len(problem.fields))
         self.problem, self._tangent, self.belief = problem, fields, belief or Belief.none()
         self.network = network = fields.network
-        frame = network.frame
         self.z = self.belief.transform.of(problem.values)  # where the unknowns were for the training
-        self.loads = [Load.of(relation, network, count, rng) for relation in problem.relations]
+        self.loads = loads or [Load.of(relation, network, count, rng) for relation in relations]
         self.sites = sites or sites_of(problem)
-        self._indices = [[i for i, r in enumerate(problem.relations) if r.face == s.face] for s in self.sites]
+        self._indices = [[i for i, r in enumerate(relations) if r.place == s.place] for s in self.sites]
         size = len(self._tangent.shift)
         self._draws = [
             draw(network, site, int(3.5 * size / np.sqrt(len(problem.equations))), rng) for site in self.sites
@@ -112,22 +116,17 @@ class NetworkResponse:
 
     def by_unknowns(self, quantity: str, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`of`, for the unknowns' amplitudes alone; and an estimate of the numerical error."""
-        formula, parts = self.problem.quantities[quantity], []
         shifts = np.column_stack([self._unforced, self.doubtful, self._matrix[:, self.unknowns]])
-        for block in blocks(len(points)):
-            jets, changes = self._tangent.along(
-                shifts, Probe.at(self.network.frame, points[block], formula.slots)
+        steps = np.column_stack([self.belief.mean - self.z, 0 * self.z, self.belief.factor.T])
+        own = dict(
+            zip(
+                self.belief.transform.names,
+                self.belief.transform.slopes(self.z)[:, None] * steps,
+                strict=True,
             )
-            value, slopes, by_unknown = formula.expand(points[block], jets)
-            direct = self.belief.transform.columns(by_unknown, self.z, len(value))
-            moved = sum(
-                (a[:, None] * changes[slot] for slot, a in slopes.items()),
-                np.zeros((len(value), shifts.shape[1])),
-            )
-            value = value + moved[:, 0] + direct @ (self.belief.mean - self.z)
-            parts.append((value, moved[:, 2:] + direct @ self.belief.factor.T, moved[:, 1]))
-        values, by_amplitude, errors = map(np.concatenate, zip(*parts, strict=True))
-        return values, by_amplitude, errors
+        )
+        table = self._tangent.along(shifts, [self.problem.quantities[quantity]], points, own)[0]
+        return table[:, 0] + table[:, 1], table[:, 3:], table[:, 2]
 
     def believing(self, belief: Belief) -> "NetworkResponse":
         other, own = copy.copy(self), self._matrix[:, self.unknowns] @ np.linalg.inv(self.belief.factor.T)
@@ -168,12 +167,15 @@ class NetworkResponse:
             return np.array([self.forcing(index, amplitudes, points) for index in indices])
 
         pairs = zip(self.sites, self._indices, strict=True)
-        return [Site(site.face, site.formulas, partial(targets, indices)) for site, indices in pairs]
+        return [Site(site.place, site.formulas, partial(targets, indices)) for site, indices in pairs]
 
     def corrected(self, amplitudes: np.ndarray) -> Tangent:
         """`forced`, after one more step that makes up for what linearising the physics left out."""
         forced, load = self.forced(amplitudes), np.zeros(len(self._unforced))
-        values, step = self.moved(amplitudes).values, self.coordinates(amplitudes) - self.z
+        # The pieces stay where they are, so the switches must too.
+        still = {name: self.problem.values[name] for name in movers(self.problem)}
+        values, step = {**self.moved(amplitudes).values, **still}, self.coordinates(amplitudes) - self.z
+        step *= np.isin(self.belief.transform.names, list(still), invert=True)
         for rows in (
             d.rows for d in self._draws if any(f.unknowns or not f.is_linear for f in d.rows.formulas)
         ):
@@ -226,13 +228,15 @@ class NetworkResponse:
                 polishing -= (weight * np.nan_to_num(value - target, posinf=0, neginf=0)) @ gradient
         return pushes, by_unknowns, unforcing, polishing
 
-    def _by_unknowns(self, formula: Formula, points: np.ndarray) -> np.ndarray:
-        slopes = (
-            formula.expand(points, self._tangent.jets([formula], points)).by_unknown
-            if formula.unknowns and len(self.z)
-            else {}
-        )
-        return self.belief.transform.columns(slopes, self.z, len(points))
+    def _by_unknowns(self, formula: Quantity, points: np.ndarray) -> np.ndarray:
+        def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
+            for part in own:
+                value, _, slopes = part.expand(nodes, self._tangent.jets([part], nodes))
+                yield np.column_stack([value, self.belief.transform.columns(slopes, self.z, len(nodes))])
+
+        if not (formula.unknowns and len(self.z)):
+            return np.zeros((len(points), len(self.z)))
+        return read([formula], points, local, self.network.frame.panels)[0][:, 1:]
 
     def _errors(self, shift: np.ndarray, share: float) -> np.ndarray:
         """Each relation's scaled residual on points that the shift has not seen, from a share of the way."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.network import Network, Probe
-from pdeinfer.problem import Formula
+from pdeinfer.problem import Formula, Quantity, read
 from pdeinfer.problem.transform import Transform
 
 # Jets of this many points stay in the processor's cache from layer to layer.
@@ -24,7 +25,7 @@ def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
 class Rows:
     """The residuals `weights * (formula - targets)`. Both arrays are [formulas, points]."""
 
-    formulas: Sequence[Formula]
+    formulas: Sequence[Quantity]
     points: np.ndarray
     weights: np.ndarray
     targets: np.ndarray
@@ -35,7 +36,7 @@ class Rows:
         )
 
     def probes(self, frame: Frame) -> Iterator[tuple[slice, Probe]]:
-        slots = [slot for formula in self.formulas for slot in formula.slots]
+        slots = [slot for own in self.formulas if isinstance(own, Formula) for slot in own.slots]
         return ((block, Probe.at(frame, self.points[block], slots)) for block in blocks(len(self.points)))
 
     def residual(self, network: Network) -> np.ndarray:
@@ -58,6 +59,7 @@ class Objective:
             self._blocks += [(rows, self.size, *pair) for pair in rows.probes(network.frame)]
             self.size += rows.weights.size
         self._jacobian = np.empty((0, 0))
+        self._probes: dict[tuple, Probe] = {}  # of the parts of formulas that look beyond one point
 
     def residual(self, weights: np.ndarray) -> np.ndarray:
         return self._evaluate(weights, None)
@@ -76,22 +78,45 @@ class Objective:
             self._transform,
         )
         values = transform.values(transform.clip(z * STRIDE)) if transform else None
+        probes: dict[tuple, Probe] = {}
+
+        def fill(formula: Formula, probe: Probe, tape: list, jets: Any, weight: Any, out: np.ndarray) -> Any:
+            """The value. The weighted gradient goes into `out`."""
+            value, slopes, by_unknown = formula.expand(probe.points, jets)
+            if transform:
+                columns = transform.columns(by_unknown, transform.clip(z * STRIDE), len(value))
+                out[:, len(weights) :] = STRIDE * weight[:, None] * columns
+            network.jacobian(probe, tape, {slot: slope * weight for slot, slope in slopes.items()}, out)
+            return value
+
+        def local(formulas: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
+            for formula in formulas:
+                key, tape = (nodes.tobytes(), formula.slots), list[tuple]()
+                probe = probes[key] = self._probes.get(key) or Probe.at(network.frame, nodes, formula.slots)
+                if jacobian is None:
+                    yield formula(nodes, network.jets(probe))
+                    continue
+                table = np.empty((len(nodes), 1 + jacobian.shape[1]))
+                table[:, 0] = fill(
+                    formula, probe, tape, network.jets(probe, tape), np.ones(len(nodes)), table[:, 1:]
+                )
+                yield table
+
         with np.errstate(all="ignore"):
             for rows, start, block, probe in self._blocks:
-                tape: list | None = None if jacobian is None else []
-                jets = network.jets(probe, tape)
+                tape = list[tuple]()
+                jets = network.jets(probe, None if jacobian is None else tape) if probe.slots else {}
                 for index, formula in enumerate(f.at(values) if values else f for f in rows.formulas):
                     first = start + index * len(rows.points)
                     here, weight = slice(first + block.start, first + block.stop), rows.weights[index, block]
-                    if jacobian is None or tape is None:
+                    if not (isinstance(formula, Formula) and formula.slots):
+                        value = read([formula], probe.points, local, network.frame.panels)[0]
+                        if jacobian is not None:
+                            value, jacobian[here] = value[:, 0], weight[:, None] * value[:, 1:]
+                    elif jacobian is None:
                         value = formula(probe.points, jets)
                     else:
-                        value, slopes, by_unknown = formula.expand(probe.points, jets)
-                        if transform:
-                            columns = transform.columns(by_unknown, transform.clip(z * STRIDE), len(value))
-                            jacobian[here, len(weights) :] = STRIDE * weight[:, None] * columns
-                        network.jacobian(
-                            probe, tape, {s: a * weight for s, a in slopes.items()}, jacobian[here]
-                        )
+                        value = fill(formula, probe, tape, jets, weight, jacobian[here])
                     residual[here] = _defined(weight * (value - rows.targets[index, block]), rows.points)
+        self._probes = probes
         return residual

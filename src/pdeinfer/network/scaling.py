@@ -1,6 +1,6 @@
 """Sizes read off the equations: of the fields, of the residuals, and of thin layers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,8 +8,10 @@ import numpy as np
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.network.axis import Axis
 from pdeinfer.network.frame import Corner, Frame
+from pdeinfer.network.pole import Pole
 from pdeinfer.network.sampling import spread
-from pdeinfer.problem import Face, Formula, Problem, Relation, Slot
+from pdeinfer.network.splitting import constraints, cut, cuts
+from pdeinfer.problem import Face, Formula, Problem, Quantity, Relation, Slot, read
 from pdeinfer.problem.completeness import is_complete, open_axes
 from pdeinfer.problem.structure import floating_fields, given_value, jumps_in_conditions
 
@@ -21,6 +23,7 @@ THINNEST = 1e-8
 _CORNER_LAYER = 1e-4
 _CORNER_LAYER_IN_TIME = 1e-6
 _ROOM_TO_SHRINK = 0.03
+_MOST_CORNERS = 64  # more are the steps of a logged signal, and too many to stretch each
 
 
 def typical_states(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot, np.ndarray]:
@@ -45,9 +48,14 @@ def _strengths(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot,
     }
 
 
-def residual_scale(frame: Frame, formula: Formula, points: np.ndarray) -> np.ndarray:
+def residual_scale(frame: Frame, formula: Quantity, points: np.ndarray) -> np.ndarray:
     """The size of a residual that goes with an error as large as the fields, at each point."""
-    scale = np.sum([*_strengths(frame, formula, points).values(), np.zeros(len(points))], axis=0)
+
+    def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
+        return (np.sum([*_strengths(frame, f, nodes).values(), np.zeros(len(nodes))], axis=0) for f in own)
+
+    # The sides of a joint add up, and so do their sizes.
+    scale = read([formula], points, local, frame.panels)[0]
     return np.where(scale > 0, scale, scale.max() or 1.0)
 
 
@@ -63,15 +71,17 @@ def first_frame(
     frame = Frame(
         axes, (0.0,) * count, (0.0,) * count, (), floating_fields(problem), time=_leading_axis(problem)
     )
+    poles = (Pole(tuple(h.axes), *(tuple(a.tolist()) for a in h.extent)) for h in problem.holes if h.extent)
+    frame = replace(frame, poles=tuple(poles), holes=tuple(problem.holes))
     for face, thickness in layers.items():
         frame = frame.with_layer(face, thickness)
-    sites = [(relation, spread(frame, relation.face, 128, rng)) for relation in problem.relations]
-    for relation, points in sites:
+    sites = [(relation, spread(frame, relation.place, 128, rng)) for relation in constraints(problem)]
+    for relation, points in sites[: len(problem.relations)]:
         _check_finite(frame, relation, points)
 
     values = [[measured[name]] if name in measured else [] for name in problem.fields]
     for relation, points in sites:
-        if relation.face and (given := given_value(relation)):
+        if relation.place and not relation.jump and (given := given_value(relation)):
             values[given[0]].append(given[1](points, {}))
     known = [(joined := np.concatenate([*parts, []]))[np.isfinite(joined)] for parts in values]
     offsets = tuple(float(v.max() + v.min()) / 2 if len(v) else 0.0 for v in known)
@@ -90,7 +100,8 @@ def first_frame(
     shares = [room if scale and not sure else 1 for scale, sure in zip(scales, seen, strict=True)]
     scales = [scale or abs(offset) or 1.0 for scale, offset in zip(scales, offsets, strict=True)]
     frame = replace(frame, scales=tuple(scales), floors=tuple(np.multiply(scales, shares).tolist()))
-    for face, axis, position in sorted(jumps_in_conditions(problem, frame.scales)):
+    jumps = sorted(jumps_in_conditions(problem, frame.scales))
+    for face, axis, position in jumps if len(jumps) <= _MOST_CORNERS else ():
         frame = _with_corner(frame, face, axis, position)
     return frame
 
@@ -114,13 +125,7 @@ def _with_corner(frame: Frame, face: Face, index: int, position: float) -> Frame
 
 def _axis(problem: Problem, index: int) -> Axis:
     name = problem.coordinates[index]
-    kinks = {
-        (position, equation.formula.order(index))
-        for equation in problem.equations
-        for position in equation.switches[index]
-    }
-    periodic = name in problem.periodic
-    return Axis(*problem.domain[name], periodic, kinks=() if periodic else tuple(sorted(kinks)))
+    return cut(Axis(*problem.domain[name], name in problem.periodic), cuts(problem, index))
 
 
 def _leading_axis(problem: Problem) -> int | None:
@@ -154,6 +159,8 @@ def _balance(frame: Frame, field: int, relation: Relation, points: np.ndarray) -
     formula, points = relation.formula, points[:: max(len(points) // 32, 1)]
     if all(slot.field != field for slot in formula.slots):
         return 0.0
+    # A joint holds differences, in which the offsets cancel.
+    frame = replace(frame, offsets=(0.0,) * len(frame.scales)) if relation.jump else frame
     still = typical_states(frame, formula, points)
     unit = typical_states(
         replace(frame, offsets=(0.0,) * len(frame.scales), scales=(1.0,) * len(frame.scales)), formula, points

@@ -7,6 +7,7 @@ import numpy as np
 from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.enrichment import enriched
 from pdeinfer.network.network import Network
+from pdeinfer.network.splitting import recut
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
@@ -26,10 +27,12 @@ class Solving:
         if isinstance(near, Tangent):
             return enriched(problem, near.network.frame, 5 * self._aim, self._rng, self._effort)[0]
         calibration = Calibration(problem, self._aim, self._rng, self._effort, self._measured)
+        near = near and recut(near, problem)
         training = calibration.on_physics(near) if near else calibration.begin()
         while training.error > (self._reached or _ROUGH) and training.gain(1) > 1.3:
             training.round(enough=self._reached / 2)
-        if training.error > _ROUGH and len(problem.coordinates) >= _MANY_COORDINATES:
+        is_box = training.network.frame.pieces == 1 and not problem.holes
+        if training.error > _ROUGH and len(problem.coordinates) >= _MANY_COORDINATES and is_box:
             tangent, error = enriched(problem, training.network.frame, 5 * self._aim, self._rng, self._effort)
             if error < training.error / 3:
                 return tangent

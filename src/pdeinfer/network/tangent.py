@@ -1,6 +1,6 @@
 """The network linearised in its weights, and enriched: the space in which the posterior lives."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import iadd
@@ -9,8 +9,8 @@ import numpy as np
 
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network, Probe
-from pdeinfer.network.rows import blocks
-from pdeinfer.problem import Formula, Slot
+from pdeinfer.network.rows import BLOCK, blocks
+from pdeinfer.problem import Formula, Quantity, Slot, read
 
 
 class _ComplexStep:
@@ -43,13 +43,17 @@ class Tangent:
     def shifted(self, shift: np.ndarray) -> "Tangent":
         return replace(self, shift=shift)
 
-    def values(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+    def values(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         """[formulas, points]"""
-        values = np.empty((len(formulas), len(points)))
-        for block in blocks(len(points)):
-            probe, jets = self._evaluate(formulas, points[block])
-            values[:, block] = [formula(probe.points, jets) for formula in formulas]
-        return values
+
+        def local(own: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
+            values = np.empty((len(own), len(nodes)))
+            for block in blocks(len(nodes)):
+                probe, jets = self._evaluate(own, nodes[block])
+                values[:, block] = [formula(probe.points, jets) for formula in own]
+            return values
+
+        return np.array(read(formulas, points, local, self.network.frame.panels))
 
     def jets(self, formulas: Sequence[Formula], points: np.ndarray) -> dict[Slot, np.ndarray]:
         """The derivatives of the fields that the formulas need."""
@@ -57,12 +61,29 @@ class Tangent:
         return {slot: np.concatenate([part[slot] for part in parts]) for slot in parts[0]}
 
     def rows(
-        self, formulas: Sequence[Formula], points: np.ndarray
+        self, formulas: Sequence[Quantity], points: np.ndarray
     ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
         """For each block of points and each formula: its value, and its gradient by the coefficients.
 
         The gradient's memory is reused from one to the next.
         """
+        if len(plain := [f for f in formulas if isinstance(f, Formula)]) == len(formulas):
+            yield from self._rows(plain, points)
+            return
+
+        def local(own: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
+            tables = np.empty((len(own), len(nodes), 1 + len(self.shift)))
+            for index, block, value, gradient in self._rows(own, nodes):
+                tables[index, block, 0], tables[index, block, 1:] = value, gradient
+            return tables
+
+        for block in blocks(len(points)):
+            for index, table in enumerate(read(formulas, points[block], local, self.network.frame.panels)):
+                yield index, block, table[:, 0], np.ascontiguousarray(table[:, 1:])
+
+    def _rows(
+        self, formulas: Sequence[Formula], points: np.ndarray
+    ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
         frame, memory = self.network.frame, np.empty((0, 0))
         for block in blocks(len(points)):
             tape = list[tuple]()
@@ -79,7 +100,38 @@ class Tangent:
                     memory[:, self.columns(field)] = reduce(iadd, terms) if terms else 0
                 yield index, block, value, memory
 
-    def along(self, basis: np.ndarray, probe: Probe) -> tuple[dict[Slot, np.ndarray], dict[Slot, np.ndarray]]:
+    def along(
+        self,
+        basis: np.ndarray,
+        formulas: Sequence[Quantity],
+        points: np.ndarray,
+        of_unknowns: Mapping[str, np.ndarray],
+        added: Callable[[Slot, np.ndarray], np.ndarray | float] = lambda slot, points: 0.0,
+    ) -> list[np.ndarray]:
+        """Each formula's values, and then its change along each column of `basis`: [points, 1 + columns].
+
+        `of_unknowns` has their changes along the same columns. `added` is a further part of the fields.
+        """
+
+        def local(own: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
+            tables = np.zeros((len(own), len(nodes), 1 + basis.shape[1]))
+            for block in blocks(len(nodes), 2 * BLOCK):
+                probe = Probe.at(self.network.frame, nodes[block], (slot for f in own for slot in f.slots))
+                jets, changes = self._changes(basis, probe)
+                jets = {slot: jet + added(slot, probe.points) for slot, jet in jets.items()}
+                for table, formula in zip(tables[:, block], own, strict=True):
+                    table[:, 0], slopes, by_unknown = formula.expand(probe.points, jets)
+                    for slot, slope in slopes.items():
+                        table[:, 1:] += slope[:, None] * changes[slot]
+                    for name, slope in by_unknown.items():
+                        table[:, 1:] += np.outer(slope, of_unknowns[name])
+            return tables
+
+        return read(formulas, points, local, self.network.frame.panels)
+
+    def _changes(
+        self, basis: np.ndarray, probe: Probe
+    ) -> tuple[dict[Slot, np.ndarray], dict[Slot, np.ndarray]]:
         """The probe's derivatives of the fields, and their change along each column of `basis`."""
         network, tape, directions = self.network, list[tuple](), np.column_stack([self.shift, basis])
         jets, changes = network.jets(probe, tape), {}

@@ -55,6 +55,19 @@ class Series:
                 slope.append(-2 * _total(halved))
         return h, slope
 
+    def product(self, a: Any, b: Any) -> list[Any]:
+        return [_total(a[i] * b[j] for i, j in pairs) for pairs in self._pairs]
+
+    def power(self, base: Any, exponent: float) -> list[Any]:
+        """From the identity base * d(base^p) = p * base^p * d(base)."""
+        found, degrees = [base[0] ** exponent], [sum(orders) for orders in self.orders]
+        for k in range(1, len(self)):
+            terms = (
+                (exponent * degrees[i] - degrees[j]) * base[i] * found[j] for i, j in self._pairs[k] if i
+            )
+            found.append(_total(terms) / (degrees[k] * base[0]))
+        return found
+
     def transposed_product(self, factor: Sequence[Any], cotangent: Any) -> list[Any]:
         """The adjoint of multiplying a jet by `factor`."""
         return [

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pdeinfer.problem.formula import Formula
+from pdeinfer.problem.holes import open_share
 from pdeinfer.problem.problem import Problem
 from pdeinfer.problem.relations import Face
 from pdeinfer.problem.symbols import Slot, slots_of
@@ -14,7 +15,17 @@ _ABSENT = -1000  # the order of a field in an equation that lacks it
 
 
 def is_complete(problem: Problem) -> bool:
-    return total_order(problem, 0) >= 0 and not open_axes(problem)
+    return total_order(problem, 0) >= 0 and not open_axes(problem) and not open_holes(problem)
+
+
+def open_holes(problem: Problem) -> list[str]:
+    """The holes at which conditions are missing."""
+    return [
+        hole.name
+        for hole in problem.holes
+        if 2 * sum(condition.place is hole for condition in problem.conditions)
+        < max(total_order(problem, axis) for axis in hole.axes)
+    ]
 
 
 def open_axes(problem: Problem) -> list[int]:
@@ -61,6 +72,8 @@ def _on_face(problem: Problem, formula: Formula, face: Face) -> tuple[np.ndarray
 
 def _implied(problem: Problem, face: Face) -> int:
     """How many conditions smoothness stands in for, on a face where equations are singular, as at r = 0."""
+    if open_share(problem.holes, problem.domain, face) < 1e-3:
+        return total_order(problem, face.axis) // 2
     count = 0
     for formula in (equation.formula for equation in problem.equations):
         order = formula.order(face.axis)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ class Expansion(NamedTuple):
 
 
 class _Algebra:
-    """What does not depend on the values of the unknowns. It is costly, so copies of a formula share it."""
+    """What does not depend on the values of the unknowns. It is costly, so equal formulas share it."""
 
     def __init__(self, expression: sympy.Basic, coordinates: Sequence[str]) -> None:
         self.expression = expand(expression, coordinates)
@@ -49,12 +49,15 @@ class _Algebra:
         return Program([self.expression, *self.partials, *by_unknown], self._inputs)
 
 
+_algebra = lru_cache(2048)(_Algebra)
+
+
 class Formula:
     def __init__(
         self, expression: sympy.Basic, coordinates: Sequence[str], values: Mapping[str, float] | None = None
     ) -> None:
         """`values` are those of the unknowns."""
-        self._algebra = algebra = _Algebra(expression, coordinates)
+        self._algebra = algebra = _algebra(expression, tuple(coordinates))
         self.expression, self.slots, self.unknowns = algebra.expression, algebra.slots, algebra.unknowns
         self.values, self.dimension = values or {}, len(coordinates)
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import sympy
 
-from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
+from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.problem.program import evaluate
-from pdeinfer.problem.symbols import Diff, symbol
+from pdeinfer.problem.symbols import Diff, Dirac, Integral, is_slot, partial, symbol
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 40
@@ -43,10 +43,12 @@ _UNARY: dict[str, Callable[..., Any]] = {
     "sech": lambda x: 1 / sympy.cosh(x),
 }
 _BINARY = {"atan2": sympy.atan2, "arctan2": sympy.atan2}
-FUNCTIONS = (*_UNARY, *_BINARY, "min", "max", "where", "diff")
-_NOT_BUILT = {
-    "dirac": "Give the impulse's effect as a condition instead.",
-    "integral": "Use values at points, or add a field whose derivative is the integrand.",
+FUNCTIONS = (*_UNARY, *_BINARY, "min", "max", "where", "diff", "integral", "dirac")
+_USAGE = {
+    "where": "where(x < 1, a, b)",
+    "diff": "diff(expression, x)",
+    "integral": "integral(expression, x)",
+    "dirac": "dirac(t - 21)",
 }
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _COMPARISONS = {
@@ -174,21 +176,21 @@ class _Builder:
         return total
 
     def _call(self, name: str, arguments: list[ast.expr], depth: int) -> sympy.Expr:
-        if name in _NOT_BUILT:
-            raise not_built(f"{name}()", _NOT_BUILT[name])
         if name not in FUNCTIONS:
             raise InputError(
                 f"{quoted(name)} is not a function.{did_you_mean(name, FUNCTIONS)} "
-                "Write a product with *, and a field without arguments."
+                "Write a product with *, and a field or a table without arguments."
             )
         if name == "where" and len(arguments) == 3:
             then, otherwise = (self.number(argument, depth) for argument in arguments[1:])
             return sympy.Piecewise((then, self.test(arguments[0], depth)), (otherwise, True))
-        if name == "diff" and len(arguments) == 2:
-            return self._diff(arguments[0], arguments[1], depth)
-        usage = {"where": "where(x < 1, a, b)", "diff": "diff(expression, x)"}
-        if name in usage:
-            raise InputError(f"{name} has the wrong number of arguments. Write {usage[name]}.")
+        if name in ("diff", "integral") and len(arguments) == 2:
+            by = self._coordinate(name, arguments[1])
+            return (Diff if name == "diff" else Integral)(self.number(arguments[0], depth), by)
+        if name == "dirac" and len(arguments) == 1:
+            return self._dirac(self.number(arguments[0], depth))
+        if name in _USAGE:
+            raise InputError(f"{name} has the wrong number of arguments. Write {_USAGE[name]}.")
         values = [self.number(argument, depth) for argument in arguments]
         if name in ("min", "max") and len(values) >= 2:
             return (sympy.Min if name == "min" else sympy.Max)(*values, evaluate=False)
@@ -198,14 +200,29 @@ class _Builder:
             return _BINARY[name](*values)
         raise InputError(f"{name} takes {'one argument' if name in _UNARY else 'two arguments'}.")
 
-    def _diff(self, inner: ast.expr, by: ast.expr, depth: int) -> sympy.Expr:
+    def _coordinate(self, function: str, by: ast.expr) -> sympy.Expr:
         name = self.names[by.id] if isinstance(by, ast.Name) else "its second argument"
         if name not in self.coordinates:
             raise InputError(
-                f"diff differentiates by {quoted(name)}, which is not a coordinate. "
+                f"{function} is taken along {quoted(name)}, which is not a coordinate. "
                 f"Use one of those in [domain]: {', '.join(self.coordinates) or 'none here'}."
             )
-        return Diff(self.number(inner, depth), self.lookup(name))
+        return self.lookup(name)
+
+    def _dirac(self, level: sympy.Expr) -> sympy.Expr:
+        own = [s for s in level.free_symbols if s.name in self.coordinates or is_slot(s)]
+        if (
+            len(own) != 1
+            or is_slot(x := own[0])
+            or level.has(Diff, Dirac, Integral)
+            or partial(level, x).has(x)
+        ):
+            raise InputError(
+                "dirac takes one coordinate less a position, as in dirac(t - 21). For several impulses, "
+                "add one term for each. For a point, multiply one for each coordinate."
+            )
+        slope = partial(level, x)
+        return Dirac(x, -level.xreplace({x: sympy.S.Zero}) / slope) / abs(slope)
 
     def test(self, node: ast.expr, depth: int) -> sympy.Basic:
         match node:

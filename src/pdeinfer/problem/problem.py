@@ -3,18 +3,25 @@
 import copy
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import sympy
+
 from pdeinfer.errors import InputError, did_you_mean
+from pdeinfer.problem.composite import Quantity, quantity
+from pdeinfer.problem.experiments import declared, experiments, within
 from pdeinfer.problem.formula import Formula
-from pdeinfer.problem.relations import read_condition, read_equation, refuse_jumps
-from pdeinfer.problem.schema import describe
+from pdeinfer.problem.holes import Hole, open_share
+from pdeinfer.problem.parser import NAME
+from pdeinfer.problem.relations import read_condition, read_equation
+from pdeinfer.problem.schema import Description, describe
 from pdeinfer.problem.scope import EntryError, Scope, reading
-from pdeinfer.problem.sources import read_source
-from pdeinfer.problem.symbols import symbol
+from pdeinfer.problem.sources import read_source, table_source
+from pdeinfer.problem.symbols import Dirac, Normal, symbol
+from pdeinfer.problem.tables import Table
 from pdeinfer.problem.unknowns import read_unknown
 
 MAX_FILE_BYTES = 1_000_000
@@ -24,17 +31,53 @@ _SUFFIXES = ("_sd", "_low", "_high", "_obs_low", "_obs_high")
 class Problem:
     """The description that drives every method. Its keyword arguments are the keys of a problem file.
 
+    With several experiments, it has the unknowns, derived numbers and data of all, and else stands for the
+    first. Each of its `experiments` is a problem too.
+
     >>> Problem(fields=["u"], equations=["u_t = -k*u"], conditions=["u = 1 at t = 0"],
     ...         domain={"t": [0, 5]}, constants={"k": 0.4}).coordinates
     ('t',)
     """
 
     def __init__(self, /, **entries: Any) -> None:
-        self.description = description = describe(entries)
-        self.directory = Path()  # what the paths of [[data]] are relative to
-        scope = Scope(description)
-        self.fields = tuple(description.fields)
-        self.coordinates = scope.coordinates
+        description, tables = describe(entries), {}
+        for name, entry in description.tables.items():
+            with reading("table", name):
+                tables[name] = Table(name, entry)
+        parts = []
+        for name, constants in experiments(description).items():
+            parts.append(Problem.__new__(Problem))
+            data = [entry for entry in description.data if entry.experiment == name]
+            own = {"constants": description.constants | constants, "data": data}
+            parts[-1]._read(description.model_copy(update=own), tables, name)
+        if parts:
+            self._join(description, parts)
+        else:
+            self._read(description, tables, "")
+        rules = (size for source in self.sources for size in source.noise.values())
+        self.noises = {
+            size: Formula(size, self.coordinates) for size in rules if isinstance(size, sympy.Expr)
+        }
+        for part in parts:
+            part.noises = self.noises
+
+    @property
+    def experiments(self) -> tuple["Problem", ...]:
+        """It is its own only one, if [[data]] names none."""
+        return self._parts or (self,)
+
+    @property
+    def has_experiments(self) -> bool:
+        """If so, points have a last column with the position of theirs."""
+        return bool(self._parts)
+
+    def _read(self, description: Description, tables: Mapping[str, Table], experiment: str) -> None:
+        self.description, self.tables, self.name = description, tables, experiment
+        self._parts: tuple[Problem, ...] = ()
+        self.directory = Path()  # what paths are relative to
+        names = {k: within(k, experiment) if entry.per else k for k, entry in description.unknowns.items()}
+        self.scope = scope = Scope(description, tables, names)
+        self.fields, self.coordinates = tuple(description.fields), scope.coordinates
         self.constants = {name: float(scope.lookup(name)) for name in description.constants}
         self.domain = {name: _interval(name, ends, scope) for name, ends in description.domain.items()}
         self.periodic = tuple(description.periodic)
@@ -42,37 +85,91 @@ class Problem:
             with reading("periodic", name):
                 if name not in self.domain:
                     raise InputError(f"it is not a coordinate. Use one of {', '.join(self.domain)}.")
+        self.holes: list[Hole] = []
+        for name, text in description.holes.items():
+            with reading("the hole", name):
+                self.holes.append(Hole(name, text, scope, self.domain))
+                if open_share(self.holes, self.domain) < 1e-3:
+                    raise InputError(
+                        "it covers all of the domain. Check its size, and the side of the < sign."
+                    )
 
         self.unknowns = {}
         for name, entry in description.unknowns.items():
             with reading("unknown", name):
-                self.unknowns[name] = read_unknown(entry, scope)
-
-        # Fields and the definitions that vary: what data may measure, and what predictions hold.
-        self.quantities = {name: Formula(scope.lookup(name), self.coordinates) for name in self.fields}
-        self.derived = {}  # the definitions that are made of unknowns alone
-        for name in description.define:
-            expression = scope.lookup(name)
-            with reading("definition", name):
-                refuse_jumps(expression)
-                formula = Formula(expression, self.coordinates)
-            if formula.slots or formula.expression.has(*map(symbol, self.coordinates)):
-                self.quantities[name] = formula
-            elif formula.unknowns:
-                self.derived[name] = formula
-
+                self.unknowns[names[name]] = read_unknown(entry, scope)
+        self._read_definitions()
         self.equations, self.conditions = [], []
         for text in description.equations:
             with reading("the equation", text):
                 self.equations.append(read_equation(text, scope, self.domain))
         for text in description.conditions:
             with reading("the condition", text):
-                self.conditions.append(read_condition(text, scope, self.domain, self.periodic))
-        self._set_values({name: unknown.start for name, unknown in self.unknowns.items()})
+                self.conditions.append(read_condition(text, scope, self.domain, self.periodic, self.holes))
 
         self.units = description.units
         self.sources = tuple(read_source(entry, scope, self.quantities) for entry in description.data)
+        self.table_sources = {k: table_source(k, entry, scope) for k, entry in description.tables.items()}
+        self._set_noise_apart()
+        self._set_values({name: unknown.start for name, unknown in self.unknowns.items()})
         self._check_names(scope)
+
+    def _read_definitions(self) -> None:
+        scope, coordinates = self.scope, self.coordinates
+        # Fields and the definitions that vary: what data may measure, and what predictions hold.
+        self.quantities: dict[str, Quantity] = {k: Formula(scope.lookup(k), coordinates) for k in self.fields}
+        self.derived: dict[str, Formula] = {}  # the definitions that are made of unknowns alone
+        for name in self.tables:
+            scope.lookup(name)
+        for name in self.description.define:
+            # An impulse and a normal have no value at an ordinary point.
+            if (expression := scope.lookup(name)).has(Dirac, Normal):
+                continue
+            with reading("definition", name):
+                formula = quantity(expression, coordinates, self.holes)
+            if formula.slots or formula.expression.has(*map(symbol, coordinates)):
+                self.quantities[name] = formula
+            elif formula.unknowns and isinstance(formula, Formula):
+                self.derived[name] = formula
+
+    def _set_noise_apart(self) -> None:
+        """Unknowns of the noise alone leave the fields as they are, so no method need search for them."""
+        texts = [(name, str(size)) for entry in self.description.data for name, size in entry.noise.items()]
+        helpers = {word for _, text in texts for word in re.findall(NAME, text)} - set(dict(texts))
+        sizes = (sympy.S(size) for source in self.sources for size in source.noise.values())
+        own = {name.name for size in sizes for name in size.free_symbols} & self.unknowns.keys()
+        own.difference_update(*(relation.unknowns for relation in (*self.equations, *self.conditions)))
+        own.difference_update(*(f.unknowns for name, f in self.quantities.items() if name not in helpers))
+        own.difference_update(*(f.unknowns for f in self.derived.values() if not own.issuperset(f.unknowns)))
+        self.noise_unknowns = {name: self.unknowns.pop(name) for name in list(self.unknowns) if name in own}
+        self.quantities = {name: f for name, f in self.quantities.items() if own.isdisjoint(f.unknowns)}
+
+    def _join(self, description: Description, parts: list["Problem"]) -> None:
+        vars(self).update(vars(parts[0]), description=description, name="", _parts=tuple(parts))
+        order = [*description.unknowns, *description.define]
+
+        def joined(own: list[dict[str, Any]]) -> dict[str, Any]:
+            pairs = (pair for entries in own for pair in entries.items())
+            return dict(sorted(pairs, key=lambda pair: order.index(declared(pair[0]))))
+
+        for name in {name for part in parts for name in part.derived}:
+            if len({name in part.derived and part.derived[name].expression for part in parts}) > 1:
+                for part in (part for part in parts if name in part.derived):
+                    part.derived[within(name, part.name)] = part.derived.pop(name)
+        self.derived = joined([part.derived for part in parts])
+        self.unknowns = joined([part.unknowns for part in parts])
+        noisy = joined([part.noise_unknowns for part in parts])
+        self.noise_unknowns = {name: own for name, own in noisy.items() if name not in self.unknowns}
+        self.values: Mapping[str, float] = {name: unknown.start for name, unknown in self.unknowns.items()}
+        self.sources = tuple(source for part in parts for source in part.sources)
+        self.constants = {
+            k: v for k, v in self.constants.items() if all(part.constants[k] == v for part in parts)
+        }
+        self.domain = {
+            k: (min(part.domain[k][0] for part in parts), max(part.domain[k][1] for part in parts))
+            for k in self.coordinates
+        }
+        self._check_unknowns()
 
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> "Problem":
@@ -100,15 +197,38 @@ class Problem:
         problem.directory = path.absolute().parent
         return problem
 
+    def local(self, name: str) -> Formula:
+        """A quantity that is known to have no integral."""
+        formula = self.quantities[name]
+        assert isinstance(formula, Formula)
+        return formula
+
     def to_dict(self) -> dict[str, Any]:
         """Keyword arguments that build this problem again."""
         return self.description.model_dump(by_alias=True, exclude_defaults=True)
 
-    def with_constants(self, values: Mapping[str, float]) -> "Problem":
+    def with_constants(self, values: Mapping[str, float | str]) -> "Problem":
         """The same problem with these constants. An unknown that is given a value becomes a constant."""
         entries = self.to_dict()
         entries["constants"] = {**entries.get("constants", {}), **values}
         entries["unknowns"] = {k: v for k, v in entries.get("unknowns", {}).items() if k not in values}
+        for entry in entries.get("data", ()):
+            entry["constants"] = {k: v for k, v in entry.get("constants", {}).items() if k not in values}
+        return self.with_entries(entries)
+
+    def holding(self, names: Collection[str]) -> "Problem":
+        """One experiment, with some of its unknowns fixed where they are."""
+        if not names:
+            return self
+        known = {declared(name): self.values[name] for name in names}
+        unknowns = {k: entry for k, entry in self.description.unknowns.items() if k not in known}
+        changes = {"constants": self.description.constants | known, "unknowns": unknowns}
+        problem = copy.copy(self)
+        problem._read(self.description.model_copy(update=changes), self.tables, self.name)
+        return problem.at({name: self.values[name] for name in problem.unknowns})
+
+    def with_entries(self, entries: Mapping[str, Any]) -> "Problem":
+        """Another problem, whose paths are relative to the same folder."""
         problem = Problem(**entries)
         problem.directory = self.directory
         return problem
@@ -121,6 +241,7 @@ class Problem:
 
     def _set_values(self, values: Mapping[str, float]) -> None:
         self.values = values
+        self._parts = tuple(part.at({name: values[name] for name in part.unknowns}) for part in self._parts)
         self.quantities = {name: formula.at(values) for name, formula in self.quantities.items()}
         self.derived = {name: formula.at(values) for name, formula in self.derived.items()}
         self.equations = [equation.at(values) for equation in self.equations]
@@ -130,17 +251,27 @@ class Problem:
     def __repr__(self) -> str:
         return f"Problem({', '.join(f'{key}={value!r}' for key, value in self.to_dict().items())})"
 
+    def _check_unknowns(self) -> None:
+        used = set[str]()
+        for part in self.experiments:
+            sizes = (sympy.S(size) for source in part.sources for size in source.noise.values())
+            used |= {declared(name.name) for size in sizes for name in size.free_symbols}
+            used |= {
+                declared(k) for own in (*part.quantities.values(), *part.relations) for k in own.unknowns
+            }
+        for name in self.description.unknowns:
+            with reading("unknown", name):
+                if name not in used:
+                    raise InputError("it appears in no equation or condition. Use it, or remove it.")
+
     def _check_names(self, scope: Scope) -> None:
         used = {slot.field for relation in self.relations for slot in relation.formula.slots}
         for index, name in enumerate(self.fields):
             with reading("field", name):
                 if index not in used:
                     raise InputError("it appears in no equation or condition. Add one, or remove the field.")
-        formulas = [*self.quantities.values(), *(relation.formula for relation in self.relations)]
-        for name in self.unknowns:
-            with reading("unknown", name):
-                if not any(name in formula.unknowns for formula in formulas):
-                    raise InputError("it appears in no equation or condition. Use it, or remove it.")
+        if not self.name:
+            self._check_unknowns()
         columns = [*self.coordinates, *self.quantities]
         for name in self.units:
             with reading("units, at", name):

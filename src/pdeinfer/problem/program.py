@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import sympy
 
-from pdeinfer.problem.symbols import slots_of
+from pdeinfer.problem.symbols import Still, slots_of
+from pdeinfer.problem.tables import Lookup
 
 Operation = Callable[..., Any]  # takes the array library, and then the operands
 
@@ -93,6 +94,10 @@ def _operation(node: sympy.Basic) -> Operation:
     if kind in (sympy.Add, sympy.Mul):
         join = operator.add if kind is sympy.Add else operator.mul
         return lambda xp, *parts: reduce(join, parts)
+    if kind is Still:
+        return lambda xp, _: np.float64(0)
+    if isinstance(node, Lookup):
+        return lambda xp, *parts: node.table.at(xp, node.orders, parts)
     if kind is sympy.Piecewise:
         return _piecewise
     if kind in _REDUCTIONS:

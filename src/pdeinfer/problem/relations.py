@@ -1,20 +1,25 @@
-"""Equations and conditions: each is a residual that should vanish, in the domain or on a face of it."""
+"""Equations and conditions: each is a residual that should vanish, in the domain or at a place in it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import sympy
 
-from pdeinfer.errors import InputError, not_built, quoted
+from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
+from pdeinfer.problem.composite import Composite, Quantity
 from pdeinfer.problem.formula import Formula
+from pdeinfer.problem.holes import Hole, open_share
+from pdeinfer.problem.joints import fluxes, impulses
+from pdeinfer.problem.program import evaluate
 from pdeinfer.problem.scope import Scope
-from pdeinfer.problem.switches import switches
-from pdeinfer.problem.symbols import Diff, symbol
+from pdeinfer.problem.switches import inner, is_along, levels, switches
+from pdeinfer.problem.symbols import Diff, Domain, Integral, Normal, expand, is_slot, partial, symbol
+from pdeinfer.problem.tables import Lookup
 
-Domain = Mapping[str, tuple[float, float]]
 _EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
 
 
@@ -24,27 +29,90 @@ class Face(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Seams:
+    """All the places along one axis at which the fields are split."""
+
+    axis: int
+
+
+Place = Face | Seams | Hole | None
+
+
+@dataclass(frozen=True, eq=False)
 class Relation:
     text: str
     residual: sympy.Expr  # left - right, with `diff` unexpanded
-    coordinates: tuple[str, ...]
-    face: Face | None
-    switches: tuple[tuple[float, ...], ...]  # along each coordinate
-    formula: Formula
+    domain: Domain
+    place: Place
+    formula: Formula  # without the `dirac` terms
+    jump: Composite | None = None  # on seams, all that must vanish. The formula is then one side of it.
+
+    @property
+    def coordinates(self) -> tuple[str, ...]:
+        return tuple(self.domain)
+
+    @property
+    def face(self) -> Face | None:
+        return self.place if isinstance(self.place, Face) else None
+
+    @property
+    def whole(self) -> Quantity:
+        return self.jump or self.formula
 
     @property
     def terms(self) -> tuple[Formula, ...]:
         """The summands of the residual."""
         return tuple(term.at(self.formula.values) for term in _terms(self.residual, self.coordinates))
 
+    @property
+    def unknowns(self) -> set[str]:
+        return {s.name for s in self.residual.free_symbols if not is_slot(s)} - set(self.domain)
+
+    @property
+    def moving(self) -> set[sympy.Expr]:
+        """The levels of the switches and impulses that move with an unknown."""
+        return _moving(self.residual, frozenset(self.unknowns))
+
+    @cached_property
+    def switches(self) -> tuple[tuple[float, ...], ...]:
+        """Strictly inside the range of each coordinate."""
+        names = sorted({s.name for level in self.moving for s in level.free_symbols} & self.unknowns)
+        values = tuple((name, self.formula.values[name]) for name in names)
+        return _switches(self.residual, tuple(self.domain.items()), values)
+
     def at(self, values: Mapping[str, float]) -> "Relation":
-        return replace(self, formula=self.formula.at(values))
+        return replace(self, formula=self.formula.at(values), jump=self.jump and self.jump.at(values))
+
+    def rewritten(self, residual: sympy.Expr) -> "Relation":
+        return replace(
+            self, residual=residual, formula=Formula(residual, self.coordinates, self.formula.values)
+        )
 
 
 @lru_cache(256)
 def _terms(residual: sympy.Expr, coordinates: tuple[str, ...]) -> tuple[Formula, ...]:
     ordered = sorted(sympy.Add.make_args(residual), key=sympy.default_sort_key)
     return tuple(Formula(term, coordinates) for term in ordered)
+
+
+@lru_cache(1024)
+def _moving(residual: sympy.Expr, unknowns: frozenset[str]) -> set[sympy.Expr]:
+    return {level for level in levels(residual) if unknowns & {s.name for s in level.free_symbols}}
+
+
+@lru_cache(1024)
+def _switches(
+    residual: sympy.Expr,
+    ranges: tuple[tuple[str, tuple[float, float]], ...],
+    values: tuple[tuple[str, float], ...],
+) -> tuple[tuple[float, ...], ...]:
+    found, names = [], tuple(dict(ranges))
+    for name, ends in ranges:
+        parts = [
+            switches(own, name, ends, dict(values)) for own in (residual, *fluxes(residual, name, names))
+        ]
+        found.append(tuple(inner(np.concatenate(parts), ends).tolist()))
+    return tuple(found)
 
 
 def sides(text: str) -> list[str]:
@@ -58,60 +126,88 @@ def read_equation(text: str, scope: Scope, domain: Domain) -> Relation:
     return _relation(text, text, scope, domain, None)
 
 
-def read_condition(text: str, scope: Scope, domain: Domain, periodic: tuple[str, ...]) -> Relation:
+def read_condition(
+    text: str, scope: Scope, domain: Domain, periodic: tuple[str, ...], holes: Sequence[Hole]
+) -> Relation:
     equality, *places = re.split(r"\bat\b", text)
     place = _EQUALS.split(places[0]) if len(places) == 1 else []
+    name, by_name = "".join(place[:1]).strip(), {hole.name: hole for hole in holes}
+    if len(place) == 1 and name in by_name:
+        return _relation(text, equality, scope, domain, by_name[name])
     if len(place) != 2:
-        raise InputError('it does not name one face. Write "left = right at COORDINATE = VALUE".')
-    name = place[0].strip()
+        raise InputError(
+            f"it does not name one face or hole.{did_you_mean(name, by_name)} "
+            'Write "left = right at COORDINATE = VALUE", or end it with "at" and a name from [holes].'
+        )
     if name not in domain:
         raise InputError(f"{quoted(name)} is not a coordinate. Use one of {', '.join(domain)}.")
     if name in periodic:
         raise InputError(f"{name} is periodic, so it has no faces. Remove the condition, or the periodicity.")
     value, (low, high) = scope.number(place[1]), domain[name]
-    side = int(abs(value - high) < abs(value - low))
-    if abs(value - domain[name][side]) > 1e-9 * (high - low):
+    face = Face(list(domain).index(name), int(abs(value - high) < abs(value - low)))
+    if abs(value - domain[name][face.side]) > 1e-9 * (high - low):
         raise InputError(
             f"{name} = {value:.12g} is not on the boundary. Use {name} = {low:.12g} or {name} = {high:.12g}, "
             "or give the value as a measurement."
         )
-    return _relation(text, equality, scope, domain, Face(list(domain).index(name), side))
+    if open_share(holes, domain, face) < 1e-3:
+        raise InputError("its face lies inside a hole. Write the condition at that hole.")
+    return _relation(text, equality, scope, domain, face)
 
 
-def _relation(text: str, equality: str, scope: Scope, domain: Domain, face: Face | None) -> Relation:
+def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Place) -> Relation:
     both = sides(equality)
     if len(both) != 2 or not all(side.strip() for side in both):
         raise InputError('it needs exactly one = sign, with something on each side. Write "left = right".')
     left, right = map(scope.expression, both)
-    residual = left - right
-    refuse_jumps(residual)
-    turns = tuple(switches(residual, name, *ends) for name, ends in domain.items())
-    relation = Relation(text, residual, scope.coordinates, face, turns, Formula(residual, scope.coordinates))
+    residual = (left - right).replace(Normal, lambda own: _normal(place, own.name, scope.coordinates))
+    if residual.has(Integral):
+        raise not_built(
+            "An integral in an equation or a condition", "Add a field whose derivative is the integrand."
+        )
+    for factors in impulses(residual):
+        if isinstance(place, Face) and symbol(scope.coordinates[place.axis]) in (f.args[0] for f in factors):
+            raise InputError("its dirac is across its own face. Move that term to an equation.")
+    _refuse_oblique_jumps(residual, scope.coordinates)
+    relation = Relation(text, residual, domain, place, Formula(residual, scope.coordinates))
     if not relation.formula.slots:
         raise InputError("no field is left in it. Write it in terms of the fields, or remove it.")
     return relation
 
 
-def refuse_unknown_switches(relations: Iterable[Relation]) -> None:
-    """The slope by an unknown would miss the movement of a switch."""
-    for relation in relations:
-        tests = relation.residual.atoms(sympy.core.relational.Relational, sympy.sign)
-        for name in relation.formula.unknowns:
-            if any(test.has(symbol(name)) for test in tests):
+def _normal(place: Place, coordinate: str, coordinates: tuple[str, ...]) -> sympy.Expr:
+    if isinstance(place, Hole):
+        return place.normal(coordinate)
+    if not isinstance(place, Face):
+        raise InputError(f"n_{coordinate} is the normal of a boundary. Use it only in conditions.")
+    return sympy.Float((2 * place.side - 1) * (coordinates[place.axis] == coordinate))
+
+
+def _refuse_oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) -> None:
+    """Only a seam keeps a flux continuous, and seams lie across one coordinate. The chain rule would not."""
+    for node in residual.atoms(Diff):
+        flux, name = expand(node.args[0], coordinates), node.args[1].name
+        held = (a for n in flux.atoms(Lookup) if n.table.is_held for a in n.args if a.name not in coordinates)
+        for level in {*levels(flux), *held}:
+            crosses = any(is_slot(s) or s.name == name for s in level.free_symbols)
+            if crosses and not is_along(level, name, coordinates) and _jumps(flux, level):
                 raise not_built(
-                    f"A switch that moves with an unknown ({name} in {quoted(relation.text)})",
-                    "Write it as a smooth step with tanh, or with min and max.",
+                    "A jump inside diff that follows a field, or a slanted or curved line,",
+                    "Write it as a steep step with tanh.",
                 )
 
 
-def refuse_jumps(expression: sympy.Expr) -> None:
-    """The chain rule would lose the interface of a `where` that is differentiated across its switch."""
-    for derivative in expression.atoms(Diff):
-        inner, coordinate = derivative.args
-        tests = [test for where in inner.atoms(sympy.Piecewise) for _, test in where.args]
-        tests += inner.atoms(sympy.sign)
-        if any(test.has(coordinate) for test in tests):
-            raise not_built(
-                "A jump in a material (where or sign inside diff)",
-                "If the change is gradual, write it as a smooth step with tanh.",
-            )
+def _jumps(flux: sympy.Expr, level: sympy.Expr) -> bool:
+    """Whether it differs across the level's zero, in a state with nothing special about it."""
+    if any(level in node.args for node in flux.atoms(Lookup) if node.table.is_held):
+        return True
+    names = sorted(flux.free_symbols, key=str)
+    state = dict(zip(names, np.random.default_rng(0).uniform(0.3, 0.7, len(names)), strict=True))
+    own = next((s for s in names if level.has(s) and not partial(level, s).has(s)), None)
+    if own is None:
+        return not any(map(is_slot, level.free_symbols))
+    with np.errstate(all="ignore"):
+        root = state[own] - evaluate(level / partial(level, own), state)
+        steps = (abs(root) or 1) * np.array([-1e-3, -1e-12, 1e-12, 1e-3])
+        values = np.broadcast_to(evaluate(flux, state | {own: root + steps}), 4)
+        return bool(abs(values[2] - values[1]) > max(0.5 * abs(values[3] - values[0]), 1e-3 * abs(values[1])))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
@@ -19,6 +19,8 @@ from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
 MAX_COORDINATES = 4
 MAX_FIELDS = 24
 MAX_ENTRIES = 500
+MAX_HOLES = 12
+MAX_TABLE_ROWS = 1_000_000
 
 
 def _not_a_truth_value(value: Any) -> Any:
@@ -40,6 +42,7 @@ class UnknownEntry(_Table):
     min: Number | None = None
     max: Number | None = None
     prior: str | None = None
+    per: Literal["experiment"] | None = None
 
 
 def _spelled_out(value: Any) -> Any:
@@ -54,13 +57,40 @@ class ColumnEntry(_Table):
     origin: Annotated[str, BeforeValidator(str)] | None = None
 
 
-class DataEntry(_Table):
+class _FileEntry(_Table):
     path: Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)] | None = None
     columns: dict[str, Annotated[ColumnEntry, BeforeValidator(_spelled_out)]] = {}
-    noise: dict[str, Number] = {}
-    where: str | None = None
     sheet: str | None = None
     axes: Texts = Field([], max_length=MAX_COORDINATES + 1)
+
+
+def _label(value: Any) -> Any:
+    """Subjects and runs are often numbered."""
+    return " ".join(str(value).split()) if type(value) in (int, str) else value
+
+
+class DataEntry(_FileEntry):
+    noise: dict[str, Number] = {}
+    where: str | None = None
+    experiment: Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(_label)] | None = None
+    constants: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
+
+
+def _by_column(value: Any) -> Any:
+    """A DataFrame is not a Mapping, but has items."""
+    return dict(value.items()) if hasattr(value, "items") else value
+
+
+class TableEntry(_FileEntry):
+    of: Texts = Field(min_length=1, max_length=MAX_COORDINATES)
+    between: Literal["linear", "hold"] = "linear"
+    # The rows themselves, by column. Reading the file fills them in, so that a result needs no other file.
+    data: (
+        Annotated[
+            dict[str, Annotated[list[float], Field(max_length=MAX_TABLE_ROWS)]], BeforeValidator(_by_column)
+        ]
+        | None
+    ) = None
 
 
 class Description(_Table):
@@ -72,6 +102,8 @@ class Description(_Table):
     constants: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
     unknowns: dict[str, UnknownEntry] = Field({}, max_length=MAX_ENTRIES)
     define: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
+    tables: dict[str, TableEntry] = Field({}, max_length=MAX_ENTRIES)
+    holes: dict[str, str] = Field({}, max_length=MAX_HOLES)
     units: dict[str, str] = {}
     data: Annotated[
         list[DataEntry], BeforeValidator(lambda value: [value] if isinstance(value, Mapping) else value)
@@ -87,19 +119,16 @@ _EXAMPLES = {
     "constants": "nu = 0.01 under [constants]",
     "unknowns": "nu = { guess = 1, min = 0 } under [unknowns]",
     "define": 'flux = "-k*u_x" under [define]',
+    "tables": 'I = { path = "log.csv", of = ["t"] } under [tables]',
+    "holes": 'cylinder = "x**2 + y**2 < 0.25" under [holes]',
     "units": 'x = "m" under [units]',
     "data": 'path = "file.csv" under [[data]], with columns, noise and where if needed',
 }
-_ONE_AT_A_TIME = "Fit each experiment with a problem file of its own."
-_NOT_BUILT = {
-    ("tables", "tables"): ("[tables]", "Write the function as a formula under [define]."),
-    ("holes", "holes"): ("[holes]", "The domain must be a box."),
-    ("unknowns", "of"): ("An unknown function (of = ...)", "Declare it as one of the fields instead."),
-    ("unknowns", "per"): ("An unknown per experiment (per = ...)", _ONE_AT_A_TIME),
-    ("data", "experiment"): ("experiment in [[data]]", _ONE_AT_A_TIME),
-    ("data", "constants"): ("constants in [[data]]", _ONE_AT_A_TIME),
-}
-_KEYS = [*_EXAMPLES, *UnknownEntry.model_fields, *DataEntry.model_fields, "from", "scale", "offset", "value"]
+_KEYS = [
+    *_EXAMPLES,
+    *(key for entry in (UnknownEntry, DataEntry, TableEntry, ColumnEntry) for key in entry.model_fields),
+    "from",
+]
 
 
 def describe(entries: Mapping[str, Any]) -> Description:
@@ -110,8 +139,8 @@ def describe(entries: Mapping[str, Any]) -> Description:
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     section, key = str(fault["loc"][0]), str(fault["loc"][-1])
     if fault["type"] == "extra_forbidden":
-        if (section, key) in _NOT_BUILT:
-            raise not_built(*_NOT_BUILT[section, key])
+        if (section, key) == ("unknowns", "of"):
+            raise not_built("An unknown function (of = ...)", "Declare it as one of the fields instead.")
         place = f" of [{section}]" if len(fault["loc"]) > 1 else ""
         raise InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")
     for name in ("fields", "equations", "conditions", "periodic"):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import sympy
@@ -10,9 +10,11 @@ import sympy
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.problem.parser import FUNCTIONS, NAME, parse
 from pdeinfer.problem.schema import Description
-from pdeinfer.problem.symbols import MAX_ORDER, Diff, Slot, symbol
+from pdeinfer.problem.symbols import MAX_ORDER, Diff, Normal, Slot, symbol
+from pdeinfer.problem.tables import Table
 
 _RESERVED = ("and", "or", "not", "at")
+_VARYING = ("field", "definition", "table")
 _MAX_CHAIN = 30
 
 
@@ -40,12 +42,16 @@ def reading(entry: str, text: str) -> Iterator[None]:
 class Scope:
     """Resolves names. Constants and definitions may use each other, in any order."""
 
-    def __init__(self, description: Description) -> None:
+    def __init__(
+        self, description: Description, tables: Mapping[str, Table], unknowns: Mapping[str, str]
+    ) -> None:
+        """`unknowns` has the name that each goes by in this experiment."""
         self.coordinates = tuple(description.domain)
         self._texts = {**description.constants, **description.define}
         self._kinds = _declared_names(description)
         self._open: list[str] = []
-        self._values = {name: symbol(name) for name in (*self.coordinates, *description.unknowns)}
+        self._tables = tables
+        self._values = {name: symbol(unknowns.get(name, name)) for name in (*self.coordinates, *unknowns)}
         for index, name in enumerate(description.fields):
             self._values[name] = Slot(index, (0,) * len(self.coordinates)).symbol
 
@@ -67,16 +73,20 @@ class Scope:
         return name in self._kinds or name == "pi"
 
     def lookup(self, name: str) -> sympy.Expr:
-        if name in self._texts and name not in self._values:
+        if name not in self._values and (name in self._texts or name in self._tables):
             self._values[name] = self._resolve(name)
         if name in self._values:
             return self._values[name]
         if name in ("pi", "\u03c0"):
             return sympy.Float(math.pi)
-        return self._derivative(name)
+        return Normal(symbol(name[2:])) if self.is_normal(name) else self._derivative(name)
+
+    def is_normal(self, name: str) -> bool:
+        is_derivative = self._kinds.get("n") in _VARYING
+        return name[:2] == "n_" and name[2:] in set(self.coordinates) - {"t"} and not is_derivative
 
     def _resolve(self, name: str) -> sympy.Expr:
-        text, kind = self._texts[name], self._kinds[name]
+        text, kind = self._texts.get(name), self._kinds[name]
         if name in self._open:
             circle = " -> ".join([*self._open[self._open.index(name) :], name])
             raise InputError(f"'{name}' is defined through itself ({circle}). Break the circle.")
@@ -84,10 +94,20 @@ class Scope:
             raise InputError(f"definitions are chained more than {_MAX_CHAIN} deep. Merge some of them.")
         self._open.append(name)
         with reading(f"{kind} {name} =", str(text)) if isinstance(text, str) else reading(kind, name):
-            is_text = kind == "definition" and isinstance(text, str)
-            value = self.expression(str(text)) if is_text else sympy.Float(self.number(text))
+            if text is None:
+                value = self._tabulated(self._tables[name])
+            elif kind == "definition" and isinstance(text, str):
+                value = self.expression(text)
+            else:
+                value = sympy.Float(self.number(text))
         self._open.pop()
         return value
+
+    def _tabulated(self, table: Table) -> sympy.Expr:
+        for name in table.of:
+            if self._kinds.get(name) not in ("coordinate", "field") or table.of.count(name) > 1:
+                raise InputError(f"of names {quoted(name)}. Name coordinates or fields there, once each.")
+        return table.function((0,) * len(table.of))(*map(self.lookup, table.of))
 
     def _derivative(self, name: str) -> sympy.Expr:
         owner, coordinates = self.spelled(name)
@@ -99,9 +119,7 @@ class Scope:
     def spelled(self, name: str) -> tuple[str, tuple[str, ...]]:
         """What a name that is not declared is the derivative of, and by which coordinates."""
         owners = [
-            owner
-            for owner, kind in self._kinds.items()
-            if kind in ("field", "definition") and name.startswith(owner + "_")
+            owner for owner, kind in self._kinds.items() if kind in _VARYING and name.startswith(owner + "_")
         ]
         for owner in sorted(owners, key=len, reverse=True):
             spellings = self._spell(name[len(owner) + 1 :], MAX_ORDER + 2)
@@ -140,6 +158,7 @@ def _declared_names(description: Description) -> dict[str, str]:
         "constant": description.constants,
         "unknown": description.unknowns,
         "definition": description.define,
+        "table": description.tables,
     }
     kinds: dict[str, str] = {}
     for kind, names in groups.items():

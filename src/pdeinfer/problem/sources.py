@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import sympy
 
-from pdeinfer.errors import InputError, did_you_mean, not_built
-from pdeinfer.problem.parser import parse_test
-from pdeinfer.problem.schema import ColumnEntry, DataEntry
+from pdeinfer.errors import InputError, did_you_mean
+from pdeinfer.problem.parser import parse, parse_test
+from pdeinfer.problem.schema import ColumnEntry, DataEntry, TableEntry
 from pdeinfer.problem.scope import Scope, reading
-from pdeinfer.problem.symbols import symbol
+from pdeinfer.problem.symbols import Diff, Dirac, Integral, Normal, Slot, slots_of, symbol
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,13 @@ class Column:
 class Source:
     path: str | None = None
     columns: Mapping[str, Column] = field(default_factory=dict)
-    noise: Mapping[str, float] = field(default_factory=dict)
+    # A standard deviation, or a formula for it in which the fitted value stands as the first field.
+    noise: Mapping[str, float | sympy.Expr] = field(default_factory=dict)
     # Its symbols name columns: the problem's, or else the file's own.
     where: sympy.Basic = sympy.true
     sheet: str | None = None
     axes: tuple[str, ...] = ()
+    experiment: str = ""
 
 
 def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> Source:
@@ -45,7 +47,8 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
         with reading("noise, at", name):
             _require(name, quantities, "field or definition")
             if isinstance(size, str) and not scope.expression(size).is_number:
-                raise not_built("Noise given as a formula", f"Give a number, or a column {name}_sd.")
+                noise[name] = _noise(name, size, scope)
+                continue
             noise[name] = scope.number(size)
             if noise[name] < 0:
                 raise InputError("it is negative. Give the noise as a standard deviation.")
@@ -57,7 +60,26 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
     if entry.where is not None:
         with reading("where =", entry.where):
             where = parse_test(entry.where, constant_or_column)
-    return Source(entry.path, columns, noise, where, entry.sheet, tuple(entry.axes))
+    return Source(entry.path, columns, noise, where, entry.sheet, tuple(entry.axes), entry.experiment or "")
+
+
+def table_source(name: str, entry: TableEntry, scope: Scope) -> Source:
+    with reading("table", name):
+        for key in entry.columns:
+            _require(key, [*entry.of, name], "table or argument")
+        columns = {key: _column(key, column, scope) for key, column in entry.columns.items()}
+    return Source(entry.path, columns, sheet=entry.sheet, axes=tuple(entry.axes))
+
+
+def _noise(name: str, text: str, scope: Scope) -> sympy.Expr:
+    fitted, own = sympy.Dummy(real=True), scope.lookup(name)
+    size = parse(text, lambda word: scope.lookup(word).subs(own, fitted), scope.coordinates)
+    if slots_of(size) or size.has(Diff, Dirac, Integral, Normal):
+        raise InputError(
+            f"a formula for noise may use {name} itself, coordinates, tables, constants and unknowns. "
+            "Remove the other fields and the derivatives."
+        )
+    return size.xreplace({fitted: Slot(0, (0,) * len(scope.coordinates)).symbol})
 
 
 def _require(name: str, names: Collection[str], kind: str) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.problem.formula import Formula
+from pdeinfer.problem.holes import are_open
 from pdeinfer.problem.problem import Problem
 from pdeinfer.problem.relations import Face, Relation
 from pdeinfer.problem.symbols import Slot, differentiated
@@ -42,7 +43,7 @@ def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tupl
         if condition.face and axis != condition.face.axis
     }
     ends = np.array(list(problem.domain.values()))
-    for first, second in itertools.permutations(problem.conditions, 2):
+    for first, second in itertools.permutations([c for c in problem.conditions if c.face], 2):
         assert first.face and second.face
         if first.face.axis == second.face.axis or not (given := given_value(first)):
             continue
@@ -57,7 +58,7 @@ def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tupl
         size = (
             sum(np.abs(slopes[s]) / np.prod(np.ptp(ends, axis=1) ** s.orders) for s in slots) * scales[field]
         )
-        if np.any(np.abs(residual) > 1e-3 * size):
+        if np.any((np.abs(residual) > 1e-3 * size) & are_open(problem.holes, points)):
             jumps |= {
                 (a, b.axis, float(ends[b])) for a, b in itertools.permutations([first.face, second.face])
             }

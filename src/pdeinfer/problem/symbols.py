@@ -1,6 +1,7 @@
 """Fields and their derivatives as SymPy symbols, and `diff` over them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import sympy
@@ -8,6 +9,8 @@ import sympy
 from pdeinfer.errors import InputError
 
 MAX_ORDER = 4
+
+Domain = Mapping[str, tuple[float, float]]
 
 
 class Slot(NamedTuple):
@@ -18,7 +21,7 @@ class Slot(NamedTuple):
 
     @property
     def symbol(self) -> sympy.Symbol:
-        # No declared name contains a colon.
+        # No declared name starts with a digit.
         return symbol(f"{self.field}:{''.join(map(str, self.orders))}")
 
     def derivative(self, axis: int) -> "Slot":
@@ -37,6 +40,53 @@ class Diff(sympy.Function):
     is_real = True
 
 
+class Dirac(sympy.Function):
+    """An impulse along a coordinate, at a position."""
+
+    nargs = 2
+    is_real = True
+
+
+class Integral(sympy.Function):
+    """Of an expression, over a coordinate's range."""
+
+    nargs = 2
+    is_real = True
+
+
+class Normal(sympy.Function):
+    """The outward normal's component along a coordinate, until a condition says of which boundary."""
+
+    nargs = 1
+    is_real = True
+
+
+class Still(sympy.Function):
+    """Zero with a slope of one: the change of its argument from the value at hand."""
+
+    nargs = 1
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.One
+
+
+def hair(ends: tuple[float, float]) -> float:
+    """A distance that rounding cannot bridge, and over which no field changes."""
+    return 1e-12 * (ends[1] - ends[0]) + 8 * math.ulp(max(map(abs, ends)))
+
+
+def outermost(expression: sympy.Basic, kinds: type | tuple[type, ...]) -> list[sympy.Expr]:
+    """Its parts of these kinds that no other one encloses, in a fixed order."""
+    if isinstance(expression, kinds):
+        return [expression]
+    return list(dict.fromkeys(node for part in expression.args for node in outermost(part, kinds)))
+
+
+def is_slot(name: sympy.Symbol) -> bool:
+    return name.name[0].isdigit()
+
+
 def differentiated(expression: sympy.Expr, orders: Sequence[int], coordinates: Sequence[str]) -> sympy.Expr:
     for name, order in zip(coordinates, orders, strict=True):
         for _ in range(order):
@@ -50,7 +100,7 @@ def symbol(name: str) -> sympy.Symbol:
 
 def slots_of(expression: sympy.Basic) -> tuple[Slot, ...]:
     """The derivatives of fields that stand in an expression, in a fixed order."""
-    parts = (s.name.split(":") for s in expression.free_symbols if ":" in s.name)
+    parts = (s.name.split(":") for s in expression.free_symbols if is_slot(s))
     return tuple(sorted(Slot(int(field), tuple(map(int, orders))) for field, orders in parts))
 
 
@@ -60,11 +110,23 @@ def partial(expression: sympy.Expr, by: sympy.Symbol) -> sympy.Expr:
 
 
 def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
-    """Carry out every `diff` by the chain rule."""
+    """Carry out every `diff` by the chain rule, and leave the impulses out."""
 
     def total_derivative(inner: sympy.Expr, coordinate: sympy.Symbol) -> sympy.Expr:
+        if integrals := inner.has(Integral) and outermost(inner, Integral):
+            held = {node: sympy.Dummy(real=True) for node in integrals}
+            outer = inner.xreplace(held)
+            through = (
+                partial(outer, held[node])
+                * Integral(total_derivative(node.args[0], coordinate), node.args[1])
+                for node in integrals
+                if node.args[1] != coordinate
+            )
+            total = sympy.Add(total_derivative(outer, coordinate), *through)
+            return total.xreplace({dummy: node for node, dummy in held.items()})
         axis = coordinates.index(coordinate.name)
         through_fields = (partial(inner, s.symbol) * s.derivative(axis).symbol for s in slots_of(inner))
         return sympy.Add(partial(inner, coordinate), *through_fields)
 
-    return expression.replace(Diff, total_derivative)
+    regular = expression.xreplace(dict.fromkeys(expression.atoms(Dirac), sympy.S.Zero))
+    return regular.replace(Diff, total_derivative)

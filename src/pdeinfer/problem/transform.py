@@ -1,7 +1,7 @@
 """The unknowns as coordinates in which a step of 1 is a large one, whatever their units."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Transform:
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def only(self, names: Collection[str]) -> "Transform":
+        scales = dict(zip(self.names, self.scales.tolist(), strict=True))
+        return Transform({name: self.unknowns[name] for name in names}, scales)
 
     def of(self, values: Mapping[str, float]) -> np.ndarray:
         return self.clip(self._forward(np.array([values[name] for name in self.names])))

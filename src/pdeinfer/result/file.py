@@ -14,7 +14,7 @@ from pydantic import TypeAdapter
 from pdeinfer.errors import InputError
 from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.posterior import moments
-from pdeinfer.measurements.points import grid_points
+from pdeinfer.measurements.points import are_buried, grid_points
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.output import replacing
 from pdeinfer.problem import Problem
@@ -23,7 +23,7 @@ from pdeinfer.result.record import Record
 from pdeinfer.result.storage import Arrays, restored, stored
 
 FORMAT = "pdeinfer result"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 2**32
 _PREVIEW = (201, 41, 11, 6)  # points along each coordinate, by their number
 
@@ -45,7 +45,9 @@ class _Header:
 
 def write(record: Record, path: str | PathLike[str]) -> None:
     problem, data = record.problem, record.data
-    kind, described, numbers = stored(record.posterior, tuple(data.quantities))
+    kinds, (described, *others), numbers = zip(
+        *(stored(own, tuple(data.quantities)) for own in record.posteriors), strict=True
+    )
     header = _Header(
         record.method, record.reason, record.settings, record.seconds, record.findings,
         tuple(data.quantities), data.notes, data.warnings, record.request,
@@ -60,9 +62,9 @@ def write(record: Record, path: str | PathLike[str]) -> None:
             method=record.method,
             converged=int(record.findings.converged),
             seed=record.seed,
-            header=json.dumps(TypeAdapter(_Header).dump_python(header) | described),
+            header=json.dumps(TypeAdapter(_Header).dump_python(header) | described | {"others": others}),
         )
-        _put(file, _preview(record))
+        _put(file, _preview(record.parts[0]))
         for name in problem.units.keys() & file.variables.keys():
             file[name].attrs["units"] = problem.units[name]
         for index, rows in enumerate(data.quantities.values()):
@@ -71,10 +73,16 @@ def write(record: Record, path: str | PathLike[str]) -> None:
                 "values": ("row", rows.values),
                 "sd": ("row", rows.sd),
             }
+            arrays |= {} if rows.rule is None else {"rule": ("row", rows.rule)}
             _put(file.create_group(f"data-{index}"), arrays)
-        _put(file.create_group(kind), numbers)
+        for k, (kind, own) in enumerate(zip(kinds, numbers, strict=True)):
+            _put(file.create_group(_prefix(k) + kind), own)
     with replacing(path) as draft:
         draft.write_bytes(memory.getbuffer())
+
+
+def _prefix(experiment: int) -> str:
+    return f"experiment-{experiment}-" * bool(experiment)
 
 
 def _preview(record: Record) -> Arrays:
@@ -85,6 +93,7 @@ def _preview(record: Record) -> Arrays:
     points = grid_points(problem, dict.fromkeys(problem.coordinates, shape[0]))
     for name in problem.fields:
         for suffix, values in zip(("", "_sd"), moments(record.posterior, problem, name, points), strict=True):
+            values[are_buried(problem, name, points)] = np.nan
             arrays[name + suffix] = " ".join(problem.coordinates), values.reshape(shape)
     return arrays
 
@@ -128,16 +137,23 @@ def _record(stream: io.BufferedReader) -> Record:
             name: {key: v[...] for key, v in group.variables.items()} for name, group in file.groups.items()
         }
     quantities = {name: Readings(**groups[f"data-{index}"]) for index, name in enumerate(header.measured)}
-    data, posterior = (
-        Measurements(quantities, header.notes, header.warnings),
-        restored(problem, described, groups),
-    )
-    # Parts that do not fit together show now, and not in the middle of a prediction.
-    moments(posterior, problem, problem.fields[-1], np.transpose(list(problem.domain.values())))
+    count, posteriors = len(problem.experiments) * problem.has_experiments, []
+    data = Measurements(quantities, header.notes, header.warnings, experiments=count)
+    for k, (own, texts) in enumerate(
+        zip(problem.experiments, [described, *described.get("others", ())], strict=True)
+    ):
+        arrays = {
+            name.removeprefix(_prefix(k)): group
+            for name, group in groups.items()
+            if name.startswith(_prefix(k))
+        }
+        posteriors.append(restored(own, described | texts, arrays))
+        # Parts that do not fit together show now, and not in the middle of a prediction.
+        moments(posteriors[-1], own, own.fields[-1], np.transpose(list(own.domain.values())))
     return Record(
         problem,
         data,
-        posterior,
+        tuple(posteriors),
         header.findings,
         header.method,
         header.reason,

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 
-from pdeinfer.inference.posterior import BLOCK
-from pdeinfer.measurements.points import inside
+from pdeinfer.inference.posterior import BLOCK, Components
+from pdeinfer.measurements.points import are_buried, by_experiment, inside
 from pdeinfer.network.rows import blocks
 from pdeinfer.optimize import one_thread
+from pdeinfer.problem import Slot
+from pdeinfer.problem.experiments import COLUMN
 from pdeinfer.result.bands import interval
 from pdeinfer.result.record import Record
 
@@ -20,27 +22,54 @@ _MOST_THREADS = 4  # more would wait for the interpreter
 
 def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None = None) -> pd.DataFrame:
     """The coordinates, and the columns of each quantity in `names` or in the problem."""
-    problem, weights, within = record.problem, record.posterior.weights, inside(record.problem, points)
-    quantities = {name: problem.quantities[name] for name in names or problem.quantities}
+    problem = record.problem
     tables = {
-        name: np.empty((6 if name in record.data.quantities else 4, len(points))) for name in quantities
+        name: np.full((6 if name in record.data.quantities else 4, len(points)), np.nan)
+        for name in names or problem.quantities
     }
+    jobs = [
+        (
+            record.parts[k],
+            np.arange(len(points))[rows][block] if problem.has_experiments else block,
+            places[block],
+        )
+        for k, rows, places in by_experiment(problem, points)
+        for block in blocks(len(places), BLOCK)
+    ]
 
-    def fill(block: slice) -> None:
+    def fill(own: Record, rows: np.ndarray | slice, places: np.ndarray) -> None:
+        quantities = {name: own.problem.quantities[name] for name in tables if name in own.problem.quantities}
+        weights, within = own.posterior.weights, inside(own.problem, places)
         # A definition may have no value in places, as 1/r on an axis. Its cells are then NaN.
         with np.errstate(all="ignore"):
-            for name, part in zip(
-                quantities, record.posterior.components(quantities, within[block]), strict=True
-            ):
-                table = tables[name][:, block]
+            for name, part in zip(quantities, own.posterior.components(quantities, within), strict=True):
+                table = np.full((len(tables[name]), len(places)), np.nan)
                 table[:4] = *part.moments(weights), *interval(part.means, part.sds, weights)
-                if part.noise is not None and name in record.data.quantities:
-                    table[4:] = interval(part.means, np.hypot(part.sds, part.noise), weights)
-                table[:, ~np.isfinite(table[0])] = np.nan
+                if name in record.data.quantities:
+                    table[4:] = interval(
+                        part.means, np.hypot(part.sds, _noise(own, name, within, part)), weights
+                    )
+                table[:, ~np.isfinite(table[0]) | are_buried(own.problem, name, within)] = np.nan
+                tables[name][:, rows] = table
 
     with one_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        list(pool.map(fill, blocks(len(points), BLOCK)))
-    columns = dict(zip(problem.coordinates, points.T, strict=True))
+        list(pool.map(fill, *zip(*jobs, strict=True)))
+    columns = dict(zip(problem.coordinates, points.T, strict=False))
+    if problem.has_experiments:
+        labels = np.array([own.name for own in problem.experiments], object)
+        columns = {COLUMN: labels[points[:, -1].astype(int)], **columns}
     for name, table in tables.items():
         columns |= {name + suffix: row for suffix, row in zip(_COLUMNS, table, strict=False)}
     return pd.DataFrame(columns, copy=False)
+
+
+def _noise(record: Record, name: str, points: np.ndarray, part: Components) -> np.ndarray | float:
+    """Of a new measurement, for each component. Of several formulas, it is their root mean square."""
+    rows, problem = record.data.quantities.get(name), record.problem
+    if rows is None or rows.rule is None or rows.rule.max() < 0:
+        return record.findings.noise.get(name, np.nan) if part.noise is None else part.noise
+    jets = {Slot(0, (0,) * points.shape[1]): part.means.T}
+    formulas = (list(problem.noises.values())[k].at(record.findings.estimates) for k in set(rows.rule) - {-1})
+    return np.sqrt(
+        np.mean([np.broadcast_to(f(points, jets), part.means.T.shape) ** 2 for f in formulas], axis=0)
+    ).T

@@ -1,11 +1,14 @@
 """All that a result consists of."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.posterior import Posterior
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Problem
+from pdeinfer.problem.experiments import COLUMN
 from pdeinfer.request import Request
 
 
@@ -13,7 +16,7 @@ from pdeinfer.request import Request
 class Record:
     problem: Problem
     data: Measurements
-    posterior: Posterior
+    posteriors: tuple[Posterior, ...]  # for each experiment
     findings: Findings
     method: str
     reason: str  # what was chosen and why, in a sentence
@@ -21,3 +24,36 @@ class Record:
     seed: int
     seconds: float
     request: Request
+
+    @property
+    def posterior(self) -> Posterior:
+        """Of its only experiment."""
+        (only,) = self.posteriors
+        return only
+
+    @cached_property
+    def parts(self) -> tuple["Record", ...]:
+        """A record of each experiment alone, with the findings of all."""
+        if not self.problem.has_experiments:
+            return (self,)
+        found, each = [], zip(self.problem.experiments, self.data.parts, self.posteriors, strict=True)
+        for k, (problem, data, posterior) in enumerate(each):
+            wild = tuple(replace(w, point=w.point[:-1]) for w in self.findings.set_aside if w.point[-1] == k)
+            findings = replace(self.findings, set_aside=wild)
+            found.append(
+                replace(self, problem=problem, data=data, posteriors=(posterior,), findings=findings)
+            )
+        return tuple(found)
+
+    def place(self, point: Sequence[float]) -> dict[str, float | str]:
+        """A point's coordinates by name, and its experiment."""
+        own = dict[str, float | str](zip(self.problem.coordinates, point, strict=False))
+        return (
+            own | {COLUMN: self.problem.experiments[int(point[-1])].name}
+            if self.problem.has_experiments
+            else own
+        )
+
+    def described(self, point: Sequence[float], digits: int) -> str:
+        pairs = self.place(point).items()
+        return ", ".join(f"{k} {x}" if isinstance(x, str) else f"{k} = {x:.{digits}g}" for k, x in pairs)

@@ -6,6 +6,7 @@ import numpy as np
 
 from pdeinfer.inference.constants.misfit import FALSE_ALARMS, structure
 from pdeinfer.inference.findings import rms
+from pdeinfer.inference.noise import row_noise
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 
@@ -29,9 +30,10 @@ class Residuals:
         rows = rows.where(np.sort(np.random.default_rng(0).permutation(len(rows.values))[:MOST_ROWS]))
         table = predictions(record, rows.points, [name])
         fitted, sd = table[name].to_numpy(), np.nan_to_num(table[f"{name}_sd"])
+        known = row_noise(record.problem, rows, fitted, record.findings.estimates)
         misfit, noise = (
             rows.values - fitted,
-            np.where(np.isnan(rows.sd), record.findings.noise[name], rows.sd),
+            np.where(np.isnan(known), record.findings.noise.get(name, 0), known),
         )
         # Without noise, what is left is the numerical error.
         noise = np.where(noise > 0, noise, np.maximum(sd, 1e-300))

@@ -1,17 +1,23 @@
 """What `fit`, `solve` and `load` return."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import astuple, fields
+from collections.abc import Callable, Mapping
+from dataclasses import astuple, fields, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from pdeinfer.errors import InputError
+from pdeinfer.inference import what_if
 from pdeinfer.inference.findings import Estimate
-from pdeinfer.measurements.points import grid_points, read_points
+from pdeinfer.inference.ranges import check_ranges
+from pdeinfer.measurements.points import grid_points, needs, read_points
+from pdeinfer.measurements.tables import with_tables
+from pdeinfer.optimize import one_thread
 from pdeinfer.output import replacing
+from pdeinfer.problem import Problem
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import summary, wild_rows
@@ -63,21 +69,55 @@ class Result(Record):
     @property
     def set_aside(self) -> pd.DataFrame:
         """A row for each value that was left out as wild, or because another in its row was."""
-        rows = [(w.row, *w.point, w.quantity, w.value, w.fitted) for w in self.findings.set_aside]
-        return pd.DataFrame(rows, columns=["row", *self.problem.coordinates, "quantity", "value", "fitted"])
+        rows = [
+            (w.row, *self.place(w.point).values(), w.quantity, w.value, w.fitted)
+            for w in self.findings.set_aside
+        ]
+        place = self.place([0] * (len(self.problem.coordinates) + 1))
+        return pd.DataFrame(rows, columns=["row", *place, "quantity", "value", "fitted"])
 
     @property
     def history(self) -> pd.DataFrame:
         """The losses and the unknowns along the steps of a published recipe."""
         return pd.DataFrame(self.findings.history)
 
-    def predict(self, points: Any = None, *, grid: Mapping[str, int] | None = None) -> pd.DataFrame:
-        """Each field and definition with its 95% band, at some points or on a grid such as {"x": 200}."""
+    def predict(
+        self,
+        points: Any = None,
+        *,
+        grid: Mapping[str, int] | None = None,
+        set: Mapping[str, float | str] | None = None,
+        progress: Callable[[str], None] | None = None,
+    ) -> pd.DataFrame:
+        """Each field and definition with its 95% band, at some points or on a grid such as {"x": 200}.
+
+        `set` gives constants other values, as in {"Q": 900}. The bands still carry the unknowns' uncertainty.
+        """
         if (points is None) == (grid is None):
             raise InputError("predict takes either a table of points or a grid. Give one of them.")
-        return predictions(
-            self, read_points(self.problem, points) if grid is None else grid_points(self.problem, grid)
+        problem = with_tables(what_if.changed(self.problem, set)) if set else self.problem
+        places, given = (
+            read_points(problem, points) if grid is None else (grid_points(problem, grid), list(grid))
         )
+        record = self._under(problem, progress or (lambda stage: None)) if set else self
+        names = [name for name in problem.quantities if all(key in given for key in needs(problem, name))]
+        return predictions(record, places, names).drop(
+            columns=[k for k in problem.coordinates if k not in given]
+        )
+
+    def _under(self, problem: Problem, report: Callable[[str], None]) -> Record:
+        if self.settings:
+            raise InputError(
+                "a published method's result cannot be carried to other constants. Fit without it."
+            )
+        with one_thread():
+            rng = np.random.default_rng(self.seed)
+            found = what_if.posteriors(
+                self.problem, problem, self.data, self.posteriors, self.findings, rng, report
+            )
+            for own, posterior in zip(problem.experiments, found, strict=True):
+                check_ranges(own, posterior)
+        return replace(self, problem=problem, posteriors=tuple(found))
 
     def plot(self, path: str | PathLike[str] | None = None, *, show: str = "fields") -> "Figure":
         """The report's figures of the "fields", the "unknowns", the "residuals" or the "equations".
@@ -128,8 +168,7 @@ class Result(Record):
             "undetermined": list(self.findings.undetermined),
             "data": list(self.data.notes),
             "set_aside": [
-                _finite(vars(wild)) | {"point": dict(zip(self.problem.coordinates, wild.point, strict=True))}
-                for wild in self.findings.set_aside
+                _finite(vars(wild)) | {"point": self.place(wild.point)} for wild in self.findings.set_aside
             ],
             "seed": self.seed,
             "warnings": self.warnings,

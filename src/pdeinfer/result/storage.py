@@ -51,7 +51,11 @@ def stored(posterior: Posterior, measured: tuple[str, ...]) -> tuple[str, dict[s
         "weights": ("component", posterior.weights),
         "means": ("component rank", posterior.means),
         "factors": ("component factor rank", posterior.factors),
-        **{f"noise-{i}": ("component", posterior.noise[name]) for i, name in enumerate(measured)},
+        **{
+            f"noise-{i}": ("component", posterior.noise[name])
+            for i, name in enumerate(measured)
+            if name in posterior.noise
+        },
     }
     for index, detail in posterior.details.items():
         arrays |= _spline("detail", index, detail.knots, detail.coefficients)
@@ -70,7 +74,7 @@ def restored(problem: Problem, described: Mapping[str, Any], groups: Groups) -> 
         solution = Piecewise(order, knots, tuple(own[f"field-{field}"] for field in fields))
         return FixedSolution.of(problem, solution, described["values"])
     arrays = groups.get("posterior-draws") or groups["posterior-mixture"]
-    frame = TypeAdapter(Frame).validate_python(described["frame"])
+    frame = replace(TypeAdapter(Frame).validate_python(described["frame"]), holes=tuple(problem.holes))
     network = Network(frame, tuple(described["sizes"]), arrays["network"])
     if "posterior-draws" in groups:
         return WeightDraws(network, arrays["draws"], described["noise_units"], described["known_noise"])
@@ -82,7 +86,11 @@ def restored(problem: Problem, described: Mapping[str, Any], groups: Groups) -> 
         arrays["weights"],
         arrays["means"],
         arrays["factors"],
-        {name: arrays[f"noise-{index}"] for index, name in enumerate(described["measured"])},
+        {
+            name: arrays[f"noise-{index}"]
+            for index, name in enumerate(described["measured"])
+            if f"noise-{index}" in arrays
+        },
         dict(zip(problem.unknowns, arrays.get("unknowns", ()), strict=True)),
         arrays.get("unknowns-basis", np.empty((0, 0))),
         {
@@ -137,6 +145,7 @@ def _solution_mixture(
 ) -> SolutionMixture:
     entries, solver, solutions = described["solutions"], Solver(problem), []
     for k, entry in enumerate(entries):
+        solver.place(dict(zip(problem.unknowns, entry["values"], strict=True)))
         solver.mesh = tuple(
             np.array(line, float) if isinstance(line, list) else int(line) for line in entry["mesh"]
         )

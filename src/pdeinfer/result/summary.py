@@ -4,6 +4,7 @@ import numpy as np
 
 from pdeinfer.errors import quoted
 from pdeinfer.inference.findings import Estimate
+from pdeinfer.problem.experiments import declared
 from pdeinfer.result.record import Record
 
 _NOTES = 6
@@ -60,7 +61,7 @@ def _estimates(record: Record) -> list[str]:
     for name, found in {**findings.unknowns, **findings.derived}.items():
         value, low, high = rounded(found)
         notes = ["derived"] * (name in findings.derived) + ["NOT IDENTIFIED"] * (not found.identified)
-        label = f"{name} [{units[name]}]" if name in units else name
+        label = f"{name} [{units[declared(name)]}]" if declared(name) in units else name
         rows.append([label, value, "none" if np.isnan(found.sd) else f"{low} to {high}", ", ".join(notes)])
     return _aligned(rows)
 
@@ -85,7 +86,7 @@ def _quantities(record: Record) -> list[str]:
     for name in dict.fromkeys([*record.problem.fields, *findings.noise]):
         cells = [f"{values[name]:.2g}" if name in values else "" for values in columns.values()]
         if name in findings.noise:
-            cells[-1] += " (estimated)" if record.data.quantities[name].is_estimated else " (given)"
+            cells[-1] += f" ({record.data.quantities[name].noise_is})"
         rows.append([f"{name} [{units[name]}]" if name in units else name, *cells])
     return _aligned(rows)
 

@@ -1,6 +1,5 @@
 """One problem, fitted to each of many files."""
 
-import re
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -14,7 +13,7 @@ import pdeinfer
 from pdeinfer.errors import InputError
 from pdeinfer.measurements.sheets import MAX_FILES, tables_of
 from pdeinfer.measurements.text import check_bytes
-from pdeinfer.output import check_target, replacing
+from pdeinfer.output import as_text, check_target, replacing
 from pdeinfer.runs.pool import Job, digest, prepared, run_all
 
 
@@ -48,7 +47,7 @@ def fit_each(
     table = pd.DataFrame(rows)
     table["error"] = table.pop("error")
     with replacing(out / "results.csv") as draft:
-        table.map(_as_text).to_csv(draft, index=False)
+        table.map(as_text).to_csv(draft, index=False)
     return table
 
 
@@ -88,8 +87,3 @@ def _row(path: Path, job: Job, answer: Mapping[str, Any]) -> dict[str, Any]:
         **{f"{name}.noise": noise for name, noise in answer["noise"].items()},
         "error": "",
     }
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a name that begins like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell

@@ -4,14 +4,16 @@ from abc import ABC, abstractmethod
 from functools import cache, cached_property
 
 import numpy as np
+from numpy.polynomial import legendre
 from scipy import linalg
 from scipy.interpolate import BSpline
 
-gauss = cache(np.polynomial.legendre.leggauss)
+gauss = cache(legendre.leggauss)
 
 
 class Basis(ABC):
     size: int
+    breaks: np.ndarray  # between which a function is nearly a polynomial
     nodes: np.ndarray  # of its quadrature
     weights: np.ndarray  # which sum to 1
     constant: np.ndarray  # the coefficients of the function 1
@@ -23,6 +25,10 @@ class Basis(ABC):
     @abstractmethod
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         """A derivative of each function: [points, functions]."""
+
+    @abstractmethod
+    def dirac(self, x: float, order: int) -> np.ndarray:
+        """Values on the nodes, whose quadrature with any of the functions is its derivative at x."""
 
     @cached_property
     def moments(self) -> np.ndarray:
@@ -52,6 +58,16 @@ class Splines(Basis):
 
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         return self._functions(x, order)
+
+    def dirac(self, x: float, order: int) -> np.ndarray:
+        # On an element, the kernel that reproduces polynomials. One on a break is shared by its two.
+        widths, kernel = np.diff(self.breaks), np.zeros((len(self.breaks) - 1, self._points))
+        own = np.flatnonzero(np.abs(2 * x - self.breaks[1:] - self.breaks[:-1]) < widths * (1 + 1e-5))
+        series = legendre.legder(np.diag(2.0 * np.arange(self._points) + 1), order)
+        for k in own:
+            at = legendre.legval(2 * (x - self.breaks[k]) / widths[k] - 1, series) * (2 / widths[k]) ** order
+            kernel[k] = legendre.legval(gauss(self._points)[0], at) / widths[k] / len(own)
+        return kernel.ravel()
 
     def differentiated(self, order: int) -> "Splines":
         """The space of these functions' derivatives, on the same quadrature."""
@@ -94,11 +110,15 @@ class Fourier(Basis):
             low + (high - low) * (np.arange(count) + 0.5) / count,
             np.full(count, 1 / count),
         )
-        self.constant = 1.0 * (self.numbers == 0)
+        self.constant, self.breaks = 1.0 * (self.numbers == 0), np.linspace(low, high, 2 * waves + 2)
 
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         angles = np.outer(x - self._low, self._rates) + (self._phases + order * np.pi / 2)
         return self._rates**order * np.cos(angles)
+
+    def dirac(self, x: float, order: int) -> np.ndarray:
+        span = 2 * np.pi / self._rates[1]
+        return self.on_nodes(0) @ ((2 - self.constant) * self.values(np.array([x]), order)[0]) / span
 
 
 def along(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:

@@ -4,13 +4,12 @@ In a plane or a volume, elements of one degree for both a field and its flux hav
 """
 
 import copy
-from dataclasses import replace
 
 import sympy
 
 from pdeinfer.errors import InputError
-from pdeinfer.problem import Formula, Problem, Relation
-from pdeinfer.problem.symbols import differentiated, slots_of
+from pdeinfer.problem import Problem, Relation, Slot
+from pdeinfer.problem.symbols import Dirac, slots_of
 
 
 def eliminated(problem: Problem) -> Problem:
@@ -40,21 +39,20 @@ def _given(equation: Relation, done: set[int]) -> tuple[int, sympy.Expr] | None:
         order and is_time for s in formula.slots for order, is_time in zip(s.orders, time, strict=True)
     )
     # Across a switch, the flux is continuous only as a field of its own.
-    if in_time or any(equation.switches) or max(sum(slot.orders) for slot in formula.slots) != 1:
+    is_switched = any(equation.switches) or equation.moving or equation.residual.has(Dirac)
+    if in_time or is_switched or max(sum(slot.orders) for slot in formula.slots) != 1:
         return None
     for slot, slope in zip(formula.slots, formula.partials, strict=True):
         is_alone = [s for s in formula.slots if s.field == slot.field] == [slot]
         if is_alone and not any(slot.orders) and not slots_of(slope) and slot.field not in done:
-            return slot.field, -formula.expression.xreplace({slot.symbol: sympy.S.Zero}) / slope
+            return slot.field, -equation.residual.xreplace({slot.symbol: sympy.S.Zero}) / slope
     return None
 
 
 def _with(relation: Relation, field: int, value: sympy.Expr) -> Relation:
-    slots = [slot for slot in relation.formula.slots if slot.field == field]
-    own = {slot.symbol: differentiated(value, slot.orders, relation.coordinates) for slot in slots}
-    residual = relation.formula.expression.xreplace(own)
+    name = Slot(field, (0,) * len(relation.coordinates)).symbol
     return (
-        replace(relation, residual=residual, formula=Formula(residual, relation.coordinates))
-        if own
+        relation.rewritten(relation.residual.xreplace({name: value}))
+        if relation.residual.has(name)
         else relation
     )

@@ -2,12 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import sympy
 
-from pdeinfer.problem import Problem
+from pdeinfer.problem import Problem, Relation
+from pdeinfer.problem.switches import bends, inner
+from pdeinfer.problem.symbols import hair
 from pdeinfer.solver.basis import gauss
 
 _SAMPLES = 4096
@@ -15,6 +18,8 @@ _DEEPEST = 9  # halvings of the range, so that the smallest part has eight sampl
 _SEEN = 0.02  # a formula is in view if a polynomial or the waves follow it to this share of its range
 _GRADING = 0.7  # how fast the size of the elements may grow with distance
 _SMALLEST = 1e-10  # element, as a share of the range
+_BENT = 3e-3  # a table that bends by this share of its range gets a break there,
+_MOST_BENDS = (0, 60, 16, 4, 2)  # up to a count that falls with the number of axes in space
 
 # Along a bounded axis, the ends of the elements. Along a periodic one, the highest wave number.
 Line = np.ndarray | int
@@ -30,10 +35,10 @@ class Landmarks:
     waves: int
 
     @classmethod
-    def of(cls, problem: Problem, axis: int) -> "Landmarks":
+    def of(cls, problem: Problem, axis: int, dimension: int = 0) -> "Landmarks":
+        """`dimension` is that of space, if this is one of its axes."""
         low, high = problem.domain[problem.coordinates[axis]]
-        relations = [r for r in problem.relations if not r.face or r.face.axis != axis]
-        switches = np.unique([low, high, *(at for relation in relations for at in relation.switches[axis])])
+        switches = np.array([low, *kinks(along(problem, axis), axis, dimension), high])
         x = low + (high - low) * (np.arange(_SAMPLES) + 0.5) / _SAMPLES
         curves = _curves(problem, axis, x)
         tails = np.cumsum(np.abs(np.fft.rfft(curves))[:, :0:-1] ** 2, axis=1)[:, ::-1]
@@ -41,8 +46,8 @@ class Landmarks:
         parts, pending = [high], [(a, b, 0) for a, b in itertools.pairwise(switches)]
         while pending:
             start, end, depth = pending.pop()
-            inside = (start < x) & (x < end)
-            if depth < _DEEPEST and inside.sum() > 8 and _misfit(curves[:, inside]) > _SEEN:
+            inside = slice(np.searchsorted(x, start, "right"), np.searchsorted(x, end))
+            if depth < _DEEPEST and len(x[inside]) > 8 and _misfit(curves[:, inside]) > _SEEN:
                 pending += [(start, (start + end) / 2, depth + 1), ((start + end) / 2, end, depth + 1)]
             else:
                 parts.append(start)
@@ -68,9 +73,33 @@ class Landmarks:
         counts = np.append(0, np.cumsum(np.diff(fine) / np.interp((fine[1:] + fine[:-1]) / 2, x, sizes)))
         stops, breaks = np.interp(self.switches, fine, counts), []
         for at, start, end in zip(self.switches, stops, stops[1:], strict=False):
-            inner = np.linspace(start, end, max(math.ceil(end - start - 0.01), 2) + 1)[1:-1]
-            breaks += [at, *np.interp(inner, counts, fine)]
+            between = np.linspace(start, end, max(math.ceil(end - start - 0.01), 2) + 1)[1:-1]
+            breaks += [at, *np.interp(between, counts, fine)]
         return np.array([*breaks, self.switches[-1]])
+
+
+def along(problem: Problem, axis: int) -> list[Relation]:
+    """The relations that run along an axis."""
+    return [r for r in problem.relations if not r.face or r.face.axis != axis]
+
+
+def turns(relations: Sequence[Relation], axis: int, least: float, most: int) -> np.ndarray:
+    """See `bends`."""
+    name, ends = list(relations[0].domain.items())[axis]
+    return inner(bends(sympy.Tuple(*(r.residual for r in relations)), name, least, most), ends)
+
+
+def kinks(relations: Sequence[Relation], axis: int, dimension: int) -> np.ndarray:
+    """Where they switch, and in space where their tables bend."""
+    switches = [at for relation in relations for at in relation.switches[axis]]
+    bent = turns(relations, axis, _BENT, _MOST_BENDS[dimension])
+    return inner(np.append(switches, bent), list(relations[0].domain.values())[axis])
+
+
+def are_among(breaks: np.ndarray, places: Iterable[float]) -> np.ndarray:
+    """For each inner break, but for rounding."""
+    gaps = np.abs(breaks[1:-1, None] - np.fromiter(places, float))
+    return gaps.min(axis=1, initial=np.inf) <= 4 * hair((breaks[0], breaks[-1]))
 
 
 def _curves(problem: Problem, axis: int, x: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.problem import Problem
 from pdeinfer.solver.basis import Splines
-from pdeinfer.solver.mesh import Landmarks, Line, Mesh, regraded, rewaved
+from pdeinfer.solver.mesh import Landmarks, Line, Mesh, are_among, kinks, regraded, rewaved
 from pdeinfer.solver.plan import Plan
 from pdeinfer.solver.solution import Solution
 
@@ -20,7 +20,7 @@ _MOST_BAND = 1.2e8  # numbers in the factors
 class Meshing:
     def __init__(self, problem: Problem, plan: Plan, stages: int) -> None:
         self._problem, self._plan, self._stages = problem, plan, stages
-        self._landmarks = [Landmarks.of(problem, axis) for axis in plan.space]
+        self._landmarks = [Landmarks.of(problem, axis, len(plan.space)) for axis in plan.space]
 
     def first(self) -> Mesh:
         mesh = list[Line]()
@@ -37,9 +37,8 @@ class Meshing:
             excess = np.nan_to_num(solution.errors(at) / tolerance)
             if isinstance(basis, Splines):
                 # Where an equation switches, the top derivative is meant to jump.
-                kinks = [x for e in self._problem.equations for x in e.switches[self._plan.space[at]]]
-                inner = basis.breaks[1:-1]
-                is_smooth = ~np.isin(inner, kinks)
+                own = kinks(self._problem.equations, self._plan.space[at], len(self._landmarks))
+                inner, is_smooth = basis.breaks[1:-1], ~are_among(basis.breaks, own)
                 excess = np.interp(inner, inner[is_smooth], excess[is_smooth])
                 mesh.append(regraded(basis.breaks, excess, basis.degree, marks))
                 worst = max(worst, excess.max())
@@ -47,6 +46,16 @@ class Meshing:
                 mesh.append(max(rewaved(excess), marks.waves + 2))
                 worst = max(worst, excess[-1])
         return worst, tuple(mesh)
+
+    def moved(self, mesh: Mesh, old: "Meshing") -> Mesh:
+        """A mesh for the switches of `old`, stretched to follow them here."""
+        lines = []
+        for line, before, after in zip(mesh, old._landmarks, self._landmarks, strict=True):
+            if len(before.switches) != len(after.switches):
+                return self.first()
+            is_moved = isinstance(line, np.ndarray) and np.any(before.switches != after.switches)
+            lines.append(np.interp(line, before.switches, after.switches) if is_moved else line)
+        return tuple(lines)
 
     def lengths(self, mesh: Mesh) -> list[int]:
         """About how many coefficients a field has along each axis."""

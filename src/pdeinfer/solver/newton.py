@@ -3,11 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pdeinfer.problem import Problem
 from pdeinfer.solver.jacobian import Assembler, Inverse
+from pdeinfer.solver.joining import speed
 from pdeinfer.solver.krylov import gmres
 from pdeinfer.solver.radau import Step
 from pdeinfer.solver.sizes import Sizes
@@ -45,8 +47,11 @@ class Newton:
         self.sizes = Sizes(problem, space)
         self.watched = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
         self._assembler, self._length, self._is_stale = assembler, math.nan, True
-        self._is_linear = all(relation.formula.is_linear for relation in problem.relations)
-        self._slots = sum(len(relation.formula.slots) for relation in problem.relations)
+        self._is_linear = all(block.formula.is_linear for block in space.blocks)
+        self._slots = sum(len(block.formula.slots) for block in space.blocks)
+        # All that the formulas take beside coordinates and fields.
+        self.values: dict[str, Any] = {**problem.values, **space.diracs}
+        self.values |= {speed(name): 0.0 for name in space.plan.joining.delay.unknowns}
         self._inverse: Inverse
 
     def converge(self, step: Step, rises: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
@@ -92,7 +97,7 @@ class Newton:
 
     def _system(self, step: Step, rises: np.ndarray) -> System:
         self._count(step)
-        return System(self.problem, self.space, step, rises)
+        return System(self.values, self.space, step, rises)
 
     def _count(self, step: Step) -> None:
         self.work.spent += 4e-4 + self._slots * (2e-5 + 3.5e-9 * self.space.nodes * len(step.times))

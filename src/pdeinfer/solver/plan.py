@@ -9,17 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.errors import InputError, quoted
+from pdeinfer.errors import quoted
 from pdeinfer.problem import Face, Formula, Problem, Relation, Slot
 from pdeinfer.problem.completeness import is_complete, open_axes, total_order
 from pdeinfer.problem.structure import floating_fields
 from pdeinfer.problem.symbols import partial
-
-
-class NotApplicable(InputError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"the solver does not apply: {reason}. Use --method pinn.")
-        self.reason = reason
+from pdeinfer.solver.impulses import NotApplicable
+from pdeinfer.solver.joining import Joining
 
 
 @dataclass(frozen=True)
@@ -44,9 +40,12 @@ class Plan:
     owners: dict[int, int]  # for each relation on a face in space, the field whose test function it takes
     testing: dict[tuple[int, int], Testing]  # by field and axis
     formulas: tuple[Formula, ...]  # for each relation, what is to vanish
+    joining: Joining
 
     @classmethod
     def of(cls, problem: Problem) -> "Plan":
+        if problem.holes:
+            raise NotApplicable("the domain has a hole, and its meshes fill a box")
         if len(problem.equations) != len(problem.fields):
             raise NotApplicable(
                 f"it needs one equation per field, not {len(problem.equations)} for {len(problem.fields)}"
@@ -68,12 +67,17 @@ class Plan:
             testing |= {(field, axis): test for field, test in enumerate(tests)}
         memory = _memory(problem, time)
         floating = floating_fields(problem) if space else ()
+        joining = Joining(problem, time, multipliers)
         formulas = tuple(
-            _as_traction(relation, owners[index], own, multipliers) if index in owners else relation.formula
-            for index, relation in enumerate(problem.relations)
+            joining.loaded(
+                _as_traction(r, owners[index], own, multipliers) if index in owners else r.formula, r
+            )
+            for index, r in enumerate(problem.relations)
         )
         starts = _starts(problem, time, memory)
-        return cls(time, space, equations, multipliers, floating, memory, starts, owners, testing, formulas)
+        return cls(
+            time, space, equations, multipliers, floating, memory, starts, owners, testing, formulas, joining
+        )
 
 
 def _as_traction(

@@ -1,13 +1,13 @@
 """A solution with its slopes by the unknowns: its values anywhere, and an estimate of its error in space."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 
 import numpy as np
 
 from pdeinfer.optimize import threads_for
-from pdeinfer.problem import Formula, Slot
+from pdeinfer.problem import Formula, Quantity, Slot, read
 from pdeinfer.solver.basis import Fourier, Splines, across
 from pdeinfer.solver.radau import tableau
 from pdeinfer.solver.space import Space
@@ -35,25 +35,36 @@ class Solution:
         share = max(np.max((self.space.norms(move) / self.sizes[-1])[watched]) for move in moves)
         return replace(self, steps=steps), float(share)
 
-    def evaluate(self, formulas: Iterable[Formula], points: np.ndarray) -> np.ndarray:
+    def evaluate(self, formulas: Iterable[Quantity], points: np.ndarray) -> np.ndarray:
         """[formulas, points]"""
-        formulas = list(formulas)
-        jets = self.jets({slot for formula in formulas for slot in formula.slots}, points, 1)
-        return np.array([formula(points, {s: jet[0] for s, jet in jets.items()}) for formula in formulas])
+
+        def local(own: Sequence[Formula], nodes: np.ndarray) -> list[np.ndarray]:
+            jets = self.jets({slot for formula in own for slot in formula.slots}, nodes, 1)
+            return [formula(nodes, {slot: jet[0] for slot, jet in jets.items()}) for formula in own]
+
+        return np.array(read(list(formulas), points, local, self.panels))
 
     def expand(
-        self, formulas: Mapping[str, Formula], points: np.ndarray, unknowns: list[str]
+        self, formulas: Mapping[str, Quantity], points: np.ndarray, unknowns: list[str]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each formula: its values, and their whole slopes by the unknowns, as [points, unknowns]."""
-        jets = self.jets({slot for formula in formulas.values() for slot in formula.slots}, points)
-        for formula in formulas.values():
-            value, slopes, by_unknown = formula.expand(points, {slot: jet[0] for slot, jet in jets.items()})
-            total = np.zeros((len(unknowns), len(points)))
-            for slot, slope in slopes.items():
-                total[[unknowns.index(name) for name in self.names]] += slope * jets[slot][1:]
-            for name in by_unknown.keys() & unknowns:
-                total[unknowns.index(name)] += by_unknown[name]
-            yield value, total.T
+
+        def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
+            jets = self.jets({slot for formula in own for slot in formula.slots}, nodes)
+            for formula in own:
+                total = np.zeros((1 + len(unknowns), len(nodes)))
+                total[0], slopes, by_unknown = formula.expand(nodes, {s: jet[0] for s, jet in jets.items()})
+                for slot, slope in slopes.items():
+                    total[[1 + unknowns.index(name) for name in self.names]] += slope * jets[slot][1:]
+                for name in by_unknown.keys() & unknowns:
+                    total[1 + unknowns.index(name)] += by_unknown[name]
+                yield total.T
+
+        return ((own[:, 0], own[:, 1:]) for own in read(list(formulas.values()), points, local, self.panels))
+
+    def panels(self, axis: int) -> np.ndarray:
+        plan = self.space.plan
+        return self.times if axis == plan.time else self.space.bases[0][plan.space.index(axis)].breaks
 
     def jets(
         self, slots: set[Slot], points: np.ndarray, columns: int | None = None

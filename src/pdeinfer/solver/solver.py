@@ -8,11 +8,12 @@ import numpy as np
 
 from pdeinfer.problem import Problem
 from pdeinfer.solver.elimination import eliminated
+from pdeinfer.solver.impulses import NotApplicable, flashes_inside
 from pdeinfer.solver.jacobian import Assembler
-from pdeinfer.solver.mesh import Landmarks
 from pdeinfer.solver.meshing import Meshing, doubled
 from pdeinfer.solver.newton import Newton, Work
-from pdeinfer.solver.plan import NotApplicable, Plan
+from pdeinfer.solver.plan import Plan
+from pdeinfer.solver.schedule import Schedule
 from pdeinfer.solver.solution import Solution
 from pdeinfer.solver.space import Space
 from pdeinfer.solver.stepping import STAGES, march, steady
@@ -31,13 +32,12 @@ class Attempt:
 class Solver:
     def __init__(self, problem: Problem) -> None:
         """Raises `NotApplicable`."""
-        self.problem = problem = eliminated(problem)
+        self.problem = problem = eliminated(flashes_inside(problem))
         self.plan, self.work = Plan.of(problem), Work()
-        used = {name for relation in problem.relations for name in relation.formula.unknowns}
+        used = {name for relation in problem.relations for name in relation.unknowns}
         self.names = [name for name in problem.unknowns if name in used]
-        self._time = None if self.plan.time is None else Landmarks.of(problem, self.plan.time)
-        self._stages = STAGES[len(self.plan.space)] if self._time else 1
-        self.meshing = Meshing(problem, self.plan, self._stages)
+        self._stages = 1 if self.plan.time is None else STAGES[len(self.plan.space)]
+        self._lay_out(problem)
         self.mesh = self.meshing.first()
         if not self.meshing.is_allowed(self.mesh):
             raise NotApplicable("even its coarsest mesh is over the limits of size")
@@ -45,9 +45,21 @@ class Solver:
         self._last: Solution | None = None  # a steady search starts from it
         self._anchor: tuple[Attempt, np.ndarray, float] | None = None  # with its unknowns and its tolerance
 
+    def place(self, values: Mapping[str, float]) -> None:
+        """Move the mesh and the steps with any switch whose position is an unknown."""
+        if any(values[name] != self.problem.values[name] for name in self.plan.joining.movers):
+            old = self.meshing
+            self._lay_out(self.problem.at(values))
+            self.mesh, self._anchor, self._built = self.meshing.moved(self.mesh, old), None, None
+
+    def _lay_out(self, problem: Problem) -> None:
+        self.problem, self.meshing = problem, Meshing(problem, self.plan, self._stages)
+        self.schedule = None if self.plan.time is None else Schedule(problem, self.plan, self.plan.time)
+
     def solve(self, values: Mapping[str, float], tolerance: float, allowance: float = math.inf) -> Attempt:
         """`tolerance` is a share of each field's range. The true error is usually a tenth of it, or less."""
         given, self.work.limit = np.array([values[name] for name in self.names]), self.work.spent + allowance
+        self.place(values)
         if self._anchor:
             attempt, there, asked = self._anchor
             assert attempt.solution
@@ -74,8 +86,8 @@ class Solver:
         space, assembler = self._built
         newton = Newton(self.problem.at(values), assembler, space, tolerance, self.work)
         with np.errstate(all="ignore"):
-            if self._time:
-                return march(newton, self.names, self._time)
+            if self.schedule:
+                return march(newton, self.names, self.schedule)
             solution = steady(newton, self.names, self._last)
         self._last = solution or self._last
         return solution
@@ -83,12 +95,12 @@ class Solver:
     def blank(self) -> Solution:
         """What stands for a solution that was not found: it has no value anywhere."""
         space = Space(self.problem, self.plan, self.mesh)
-        times = self._time.switches[[0, -1]] if self._time else np.array([0.0, 1.0])
-        step = np.full((1 + len(self.names), 2 if self._time else 1, space.size), np.nan)
+        times = np.array(self.schedule.ends if self.schedule else [0.0, 1.0])
+        step = np.full((1 + len(self.names), 2 if self.schedule else 1, space.size), np.nan)
         return Solution(space, tuple(self.names), times, [step], [])
 
     def is_whole(self, solution: Solution) -> bool:
-        return self._time is None or solution.times[-1] == self._time.switches[-1]
+        return self.schedule is None or solution.times[-1] == self.schedule.ends[1]
 
     def _adapt(self, values: Mapping[str, float], tolerance: float) -> Attempt:
         meshing, before, best = self.meshing, self.mesh, Attempt(None, math.inf, 0.0)

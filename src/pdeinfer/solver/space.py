@@ -7,25 +7,26 @@ from functools import cache, reduce
 
 import numpy as np
 
-from pdeinfer.problem import Face, Problem, Slot
+from pdeinfer.problem import Face, Formula, Problem, Slot
+from pdeinfer.problem.symbols import hair
 from pdeinfer.solver.basis import Basis, Fourier, Splines, across
-from pdeinfer.solver.mesh import Mesh
+from pdeinfer.solver.mesh import Mesh, are_among, kinks
 from pdeinfer.solver.plan import Plan, Testing
 
 
 @dataclass(frozen=True, eq=False)
 class Patch:
-    """The quadrature of the domain or of one face, shared by the relations that hold there."""
+    """The quadrature of the domain, a face or one side of some seams, shared by the relations there."""
 
     nodes: list[np.ndarray]  # along each axis of space
-    across: int | None  # which of those axes the face lies across
+    across: int | None  # which of those axes the face or the seams lie across
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The rows of one relation."""
+    """The rows of one relation. The two sides of a joint add to the same rows."""
 
-    relation: int
+    formula: Formula
     patch: Patch
     tests: list[np.ndarray]  # along each axis, [rows, nodes]
     rows: slice
@@ -37,8 +38,15 @@ class Space:
     def __init__(self, problem: Problem, plan: Plan, mesh: Mesh) -> None:
         self.plan, self.mesh = plan, mesh
         fields = range(len(problem.fields))
-        lines = [_bases(problem, plan, axis, line) for axis, line in zip(plan.space, mesh, strict=True)]
-        self.bases = [[line[field] for line in lines] for field in fields]
+        self._seams = {
+            axis: plan.joining.breaks(problem, axis) for axis in plan.space if axis in plan.joining.sides
+        }
+        lines = [
+            _bases(problem, plan, axis, line, self._seams.get(axis, np.empty(0)))
+            for axis, line in zip(plan.space, mesh, strict=True)
+        ]
+        self.bases = [[line[field][0] for line in lines] for field in fields]
+        self._joined = [[line[field][1] for line in lines] for field in fields]
         self.shapes = [tuple(basis.size for basis in bases) for bases in self.bases]
         self.starts = np.cumsum([0, *map(math.prod, self.shapes)])
         self.spans = [slice(*ends) for ends in itertools.pairwise(self.starts.tolist())]
@@ -51,27 +59,54 @@ class Space:
         self.trial, self.grams = cache(self._trial), cache(self._grams)
         self._problem = problem
         self.blocks: list[Block] = []
+        self.diracs: dict[str, np.ndarray] = {}  # to broadcast to [stages, *nodes]
 
     def build_rows(self) -> None:
         """Only solving needs them. Where faces meet, the earlier axis's condition holds."""
         plan, problem, tested = self.plan, self._problem, cache(_tests)
         inner = [
             [tested(basis, plan.testing[field, axis]) for axis, basis in zip(plan.space, bases, strict=True)]
-            for field, bases in enumerate(self.bases)
+            for field, bases in enumerate(self._joined)
         ]
-        parts = [(index, self.interior, inner[f]) for f, index in enumerate(plan.equations)]
+
+        def tests(field: int, at: int, count: int) -> list[np.ndarray]:
+            return [*inner[field][:at], np.eye(count), *(b.moments for b in self.bases[field][at + 1 :])]
+
+        def patch(at: int, places: np.ndarray) -> Patch:
+            return Patch([places if k == at else own for k, own in enumerate(self.interior.nodes)], at)
+
+        parts = [
+            ([(plan.formulas[index], self.interior)], inner[f]) for f, index in enumerate(plan.equations)
+        ]
         patches: dict[Face, Patch] = {}
         for index, field in plan.owners.items():
             face = problem.relations[index].face
             assert face
-            at, nodes = plan.space.index(face.axis), list(self.interior.nodes)
-            nodes[at] = np.array([problem.domain[problem.coordinates[face.axis]][face.side]])
-            tests = [*inner[field][:at], np.ones((1, 1)), *(b.moments for b in self.bases[field][at + 1 :])]
-            parts.append((index, patches.setdefault(face, Patch(nodes, at)), tests))
-        ends = itertools.accumulate((math.prod(map(len, tests)) for *_, tests in parts), initial=0)
+            at, end = plan.space.index(face.axis), problem.domain[problem.coordinates[face.axis]][face.side]
+            own = patches.setdefault(face, patch(at, np.array([end])))
+            parts.append(([(plan.formulas[index], own)], tests(field, at, 1)))
+        for axis, seams in ((axis, seams) for axis, seams in self._seams.items() if len(seams)):
+            at, step = plan.space.index(axis), hair(problem.domain[problem.coordinates[axis]])
+            before, after = patch(at, seams - step), patch(at, seams + step)
+            parts += [
+                ([(joint.before, before), (joint.after, after)], tests(joint.owner, at, len(seams)))
+                for joint in plan.joining.sides[axis]
+            ]
+        ends = itertools.accumulate((math.prod(map(len, own)) for _, own in parts), initial=0)
         self.blocks = [
-            Block(*p, slice(*rows)) for p, rows in zip(parts, itertools.pairwise(ends), strict=True)
+            Block(*side, own, slice(*rows))
+            for (sides, own), rows in zip(parts, itertools.pairwise(ends), strict=True)
+            for side in sides
         ]
+        for point in plan.joining.points.values():
+            at, x = (
+                plan.space.index(point.axis),
+                float(point.position.at(problem.values).value_on([0] * len(problem.domain), {})),
+            )
+            for order, name in enumerate(point.names):
+                self.diracs[name] = (
+                    self.bases[0][at].dirac(x, order).reshape(-1, *[1] * (len(plan.space) - at - 1))
+                )
         # A floating field's first coefficient is held at zero, in place of a row that the others imply.
         self.pins = (
             np.array([self.blocks[f].rows.start for f in plan.floating], int),
@@ -122,27 +157,35 @@ def _outer(vectors: list[np.ndarray]) -> np.ndarray:
     return reduce(np.kron, vectors, np.ones(1))
 
 
-def _bases(problem: Problem, plan: Plan, axis: int, line: np.ndarray | int) -> list[Basis]:
-    """Each field's, along one axis."""
+def _bases(
+    problem: Problem, plan: Plan, axis: int, line: np.ndarray | int, seams: np.ndarray
+) -> list[tuple[Basis, Basis]]:
+    """Each field's along one axis: free to jump at the seams, and joined there to test the equations.
+
+    The first has one more function for each joint. Tests that span a seam conserve what crosses it.
+    """
     if not isinstance(line, np.ndarray):
-        return [Fourier(*problem.domain[problem.coordinates[axis]], line)] * len(problem.fields)
+        return [(Fourier(*problem.domain[problem.coordinates[axis]], line),) * 2] * len(problem.fields)
     formulas = [equation.formula for equation in problem.equations]
     top = max(formula.order(axis) for formula in formulas)
     degree = max(5 if len(plan.space) == 1 else 4, top + 2)
-    is_kink = np.isin(line[1:-1], [at for equation in problem.equations for at in equation.switches[axis]])
+    is_kink, is_seam = (
+        are_among(line, kinks(problem.equations, axis, len(plan.space))),
+        are_among(line, seams),
+    )
 
     @cache
-    def splines(is_multiplier: bool, order: int) -> Splines:
+    def splines(is_multiplier: bool, order: int, joints: int) -> Splines:
         # Taylor and Hood's pairing: a pressure must be poorer than its velocity, or it has spurious modes.
         own, repeats = degree - is_multiplier, 2 if plan.multipliers and not is_multiplier else 1
-        return Splines(line, own, np.where(is_kink, max(own + 1 - order, repeats), repeats), degree + 1)
+        counts = np.where(is_kink, max(own + 1 - order, repeats), repeats)
+        return Splines(line, own, np.where(is_seam, own + 1 - joints, counts), degree + 1)
 
-    return [
-        splines(
-            field in plan.multipliers, max(f.order(axis, field) for f in formulas) if is_kink.any() else 0
-        )
-        for field in range(len(problem.fields))
-    ]
+    found = list[tuple[Basis, Basis]]()
+    for field in range(len(problem.fields)):
+        own = field in plan.multipliers, max(f.order(axis, field) for f in formulas) * bool(is_kink.any())
+        found.append((splines(*own, 0), splines(*own, plan.joining.order(field, axis) * bool(len(seams)))))
+    return found
 
 
 def _tests(basis: Basis, testing: Testing) -> np.ndarray:

@@ -1,27 +1,37 @@
-"""The state at the start of time, and a guess at a steady one."""
+"""The state at the start of time or after an impulse, and a guess at a steady one."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from pdeinfer.problem import Problem
+from pdeinfer.problem import Formula, Problem, Slot
 from pdeinfer.problem.structure import given_value
+from pdeinfer.problem.symbols import hair
+from pdeinfer.solver.newton import Newton
 from pdeinfer.solver.space import Space
-from pdeinfer.solver.system import grid
+from pdeinfer.solver.system import Jets, grid
 
 _MOST_ITERATIONS = 60
 
 
-def first_memory(problem: Problem, space: Space, names: Sequence[str], guess: float) -> np.ndarray:
+def first_memory(newton: Newton, names: Sequence[str], guess: float) -> np.ndarray:
     """[orders, columns, coefficients]. A field with no memory is at its conditions' mean, or `guess`."""
-    plan = space.plan
+    problem, space, plan = newton.problem, newton.space, newton.space.plan
     orders = [0 if plan.time is None else slot.orders[plan.time] for slot in plan.memory]
     memory = np.zeros((max(orders, default=-1) + 2, 1 + len(names), space.size))
     memory[0, 0] = _levels(problem, guess)[space.owners] * space.constant
-    if plan.memory:
-        for slot, order, values in zip(plan.memory, orders, _pointwise(problem, space, names), strict=True):
-            memory[order, :, space.spans[slot.field]] = space.projected(values, slot.field)
-    return memory
+    if plan.time is None or not plan.memory:
+        return memory
+    formulas, start = (
+        [plan.formulas[index] for index in plan.starts],
+        list(problem.domain.values())[plan.time][0],
+    )
+    state = np.full((space.nodes, len(formulas)), 0.0 if all(f.is_linear for f in formulas) else 0.9)
+    nothing = np.zeros((len(formulas), 1 + len(names), space.nodes))
+    return _remembered(
+        space, memory, plan.memory, _pointwise(newton, names, start, formulas, plan.memory, state, nothing)
+    )
 
 
 def _levels(problem: Problem, guess: float) -> np.ndarray:
@@ -34,35 +44,78 @@ def _levels(problem: Problem, guess: float) -> np.ndarray:
     return np.array([(np.mean(own) if own else 0.0) or guess for own in values])
 
 
-def _pointwise(problem: Problem, space: Space, names: Sequence[str]) -> np.ndarray:
-    """Solve the starting conditions at each node, by Newton's method: [slots, columns, *nodes]."""
-    plan = space.plan
-    assert plan.time is not None
-    start = problem.domain[problem.coordinates[plan.time]][0]
-    lines = np.broadcast_arrays(*grid(space, space.interior, np.array([start])))
-    points = np.column_stack([line.ravel() for line in lines])
-    formulas = [problem.relations[index].formula for index in plan.starts]
-    is_linear = all(formula.is_linear for formula in formulas)
-    state = np.full((len(points), len(formulas)), 0.0 if is_linear else 0.9)
+def struck(newton: Newton, names: Sequence[str], memory: np.ndarray, time: float) -> np.ndarray:
+    """The memory after an impulse or a jump in time."""
+    space, axis = newton.space, newton.space.plan.time
+    assert axis is not None
+    sides, step = space.plan.joining.sides[axis], hair(list(newton.problem.domain.values())[axis])
+    jets = Jets(space, space.interior, list(memory[:, :, None]))
+    (points, values), loads = _nodes(newton, time - step), []
+    flat = {
+        slot: jets[slot].reshape(1 + len(names), -1)
+        for own in sides
+        for slot in (*own.before.slots, *own.after.slots)
+    }
+    for own in sides:
+        value, slopes, by_unknown = own.before.at(values).expand(
+            points, {s: jet[0] for s, jet in flat.items()}
+        )
+        loads.append(np.array([value, *(by_unknown.get(name, 0 * value) for name in names)]))
+        for slot, slope in slopes.items():
+            loads[-1][1:] += slope * flat[slot][1:]
+    slots = sorted({slot for own in sides for slot in own.after.slots})
+    state = np.column_stack([flat[slot][0] for slot in slots])
+    found = _pointwise(
+        newton, names, time + step, [own.after for own in sides], slots, state, np.array(loads)
+    )
+    return _remembered(space, memory.copy(), slots, found)
+
+
+def _remembered(space: Space, memory: np.ndarray, slots: Sequence[Slot], found: np.ndarray) -> np.ndarray:
+    for slot, values in zip(slots, found, strict=True):
+        on_nodes = values.reshape(len(values), *map(len, space.interior.nodes))
+        memory[sum(slot.orders), :, space.spans[slot.field]] = space.projected(on_nodes, slot.field)
+    return memory
+
+
+def _nodes(newton: Newton, time: float) -> tuple[np.ndarray, dict[str, Any]]:
+    """A row for each node, and the formulas' other inputs to match."""
+    lines = np.broadcast_arrays(*grid(newton.space, newton.space.interior, np.array([time])))
+    diracs = {name: np.broadcast_to(own, lines[0].shape).ravel() for name, own in newton.space.diracs.items()}
+    return np.column_stack([line.ravel() for line in lines]), newton.values | diracs
+
+
+def _pointwise(
+    newton: Newton,
+    names: Sequence[str],
+    time: float,
+    formulas: Sequence[Formula],
+    slots: Sequence[Slot],
+    state: np.ndarray,
+    added: np.ndarray,
+) -> np.ndarray:
+    """Make each formula cancel what is `added` to it, node by node. Both are [formulas, columns, nodes]."""
+    (points, values), is_linear = _nodes(newton, time), all(formula.is_linear for formula in formulas)
     for count in range(_MOST_ITERATIONS):
-        matrix, loads = np.zeros((*state.shape, len(formulas))), np.zeros((*state.shape, 1 + len(names)))
+        matrix, loads = np.zeros((*state.shape, len(formulas))), np.moveaxis(added, -1, 0).copy()
         for row, formula in enumerate(formulas):
-            loads[:, row, 0], slopes, by_unknown = formula.expand(
-                points, dict(zip(plan.memory, state.T, strict=True))
+            value, slopes, by_unknown = formula.at(values).expand(
+                points, dict(zip(slots, state.T, strict=True))
             )
+            loads[:, row, 0] += value
             for slot, slope in slopes.items():
-                matrix[:, row, plan.memory.index(slot)] = slope
+                matrix[:, row, slots.index(slot)] = slope
             for name in by_unknown.keys() & names:
-                loads[:, row, 1 + names.index(name)] = by_unknown[name]
+                loads[:, row, 1 + names.index(name)] += by_unknown[name]
         try:
             changes = -np.linalg.solve(matrix, loads)
         except np.linalg.LinAlgError:
             changes = np.full_like(loads, np.nan)
-        state += changes[:, :, 0]
+        state = state + changes[:, :, 0]
         is_done = (is_linear and count) or not np.any(
             np.abs(changes[:, :, 0]) > 1e-12 * np.abs(state).max(axis=0)
         )
         if is_done:
             break
     changes[:, :, 0] = state if is_done else np.nan
-    return np.moveaxis(changes, 0, -1).reshape(*changes.shape[1:], *lines[0].shape[1:])
+    return np.moveaxis(changes, 0, -1)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdeinfer.solver.mesh import Landmarks
+from pdeinfer.solver.joining import speed
 from pdeinfer.solver.newton import Newton
 from pdeinfer.solver.radau import Step
+from pdeinfer.solver.schedule import Schedule
 from pdeinfer.solver.solution import Solution
-from pdeinfer.solver.start import first_memory
+from pdeinfer.solver.start import first_memory, struck
 
 STAGES = (7, 5, 4, 4)  # by the number of axes in space
 _SHORTEST = (1e-11, 1e-9, 1e-6, 1e-5)  # step, as a share of the range
@@ -21,9 +22,9 @@ _GUESSES = (0.0, 1.0, 1e-3, 1e3)  # at a field whose conditions suggest no level
 
 def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solution | None:
     """The search starts from the solution `near`, if there is one."""
-    problem, space = newton.problem, newton.space
+    space = newton.space
     for guess in (near, *_GUESSES) if near else _GUESSES:
-        memory = first_memory(problem, space, names, 0.0 if isinstance(guess, Solution) else guess)
+        memory = first_memory(newton, names, 0.0 if isinstance(guess, Solution) else guess)
         if isinstance(guess, Solution):
             memory[0, 0] = space.transferred(guess.steps[0][0, 0], guess.space)
         step = Step.after(0.0, 1.0, memory, 1)
@@ -36,22 +37,22 @@ def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solut
     return None
 
 
-def march(newton: Newton, names: Sequence[str], landmarks: Landmarks) -> Solution | None:
+def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution | None:
     """As far as it gets, which is short of the end if the solution blows up or the work runs out."""
-    problem, space, sizes = newton.problem, newton.space, newton.sizes
-    stages, span = STAGES[len(space.mesh)], np.ptp(landmarks.switches)
-    shortest = max(_SHORTEST[len(space.mesh)] * span, 1e-13 * np.abs(landmarks.switches).max())
+    space, sizes, stops = newton.space, newton.sizes, schedule.stops(newton.tolerance)
+    stages, span, speeds = STAGES[len(space.mesh)], np.ptp(stops), np.zeros((len(names), 1))
+    shortest = max(_SHORTEST[len(space.mesh)] * span, 1e-13 * np.abs(stops).max())
     guesses = iter(_GUESSES)
-    memory = first_memory(problem, space, names, next(guesses))
+    memory = first_memory(newton, names, next(guesses))
     has_memory = np.isin(space.owners, [slot.field for slot in space.plan.memory])
-    times, steps, history = [landmarks.switches[0]], list[np.ndarray](), []
+    times, steps, history = [stops[0]], list[np.ndarray](), []
     sizes.add(memory[0, :1])
     wanted, rate, forced, refusals = _FIRST * span, np.zeros(space.size), 0, 0
-    while times[-1] < landmarks.switches[-1] and forced < _MOST_FORCED and not newton.work.is_exhausted:
-        time, is_restart = times[-1], times[-1] in landmarks.switches
-        stop = landmarks.parts[np.searchsorted(landmarks.parts, time, "right")]
+    while times[-1] < stops[-1] and forced < _MOST_FORCED and not newton.work.is_exhausted:
+        time, is_restart = times[-1], times[-1] in schedule.switches
+        stop, asked = stops[np.searchsorted(stops, time, "right")], wanted
         count = math.ceil((stop - time) / max(wanted, shortest) - 0.05) or 1
-        length, is_forced = (stop - time) / count, wanted <= shortest
+        length, is_forced = (stop - time) / count, min(wanted, stop - time) <= shortest
         step = Step.after(time, length, memory, stages)
         guess = np.outer(step.scheme.stages, rate * length * (refusals < 2))
         rises = newton.converge(step, guess, is_damped=is_forced or (is_restart and not has_memory.all()))
@@ -59,7 +60,7 @@ def march(newton: Newton, names: Sequence[str], landmarks: Landmarks) -> Solutio
             if is_forced:
                 if steps or has_memory.all() or (level := next(guesses, None)) is None:
                     break
-                memory = first_memory(problem, space, names, level)
+                memory = first_memory(newton, names, level)
             wanted, refusals = length / 3 ** (1 + refusals), refusals + 1
             continue
 
@@ -75,7 +76,7 @@ def march(newton: Newton, names: Sequence[str], landmarks: Landmarks) -> Solutio
             wanted, refusals = wanted / 5 ** (refusals * is_restart), refusals + 1
             continue
 
-        if stop == landmarks.switches[-1] and count == 1 and not newton.is_consistent(step, rises):
+        if stop == stops[-1] and count == 1 and not newton.is_consistent(step, rises):
             return None
         sizes.add(memory[0, 0] + rises)
         derivatives = step.derivatives(
@@ -83,13 +84,25 @@ def march(newton: Newton, names: Sequence[str], landmarks: Landmarks) -> Solutio
         )
         start = np.where(is_loose, step.scheme.backward @ derivatives[0], memory[0])
         steps.append(np.concatenate([start[:, None], derivatives[0]], axis=1))
+        if speeds.any():
+            rates = step.scheme.values(np.append(0, step.scheme.stages), 1) @ steps[-1][0] / length
+            steps[-1][1:] -= speeds[:, None] * rates
         space.centre(steps[-1])
         history.append(sizes.so_far)
         times.append(stop if count == 1 else time + length)
         memory = np.array([derivative[:, -1] for derivative in derivatives])
         rate = has_memory * (step.scheme.rates[-1] @ rises) / length * (excess <= 1)
-        forced, refusals = (forced + 1) * is_forced, 0
+        forced, refusals = (forced + 1) * (asked <= shortest), 0
         wanted = max(wanted, 2 * length) if is_forced and forced == 1 else wanted
+        # A step that a stop cut short says little of the next.
+        wanted = max(wanted, asked) if length < asked / 10 and (excess < 0.01 or is_forced) else wanted
+        if times[-1] in schedule.switches:
+            before, speeds = speeds, schedule.speeds(times[-1], names)
+            memory[:-1, 1:] += (speeds - before) * memory[1:, :1]
+            newton.values |= zip(map(speed, names), speeds[:, 0], strict=True)
+        if times[-1] in schedule.jumps:
+            memory, rate = struck(newton, names, memory, times[-1]), 0 * rate
+            sizes.add(memory[0, :1])
         if len(steps) * steps[0].size > _MOST_STORED:
             break
     return Solution(space, tuple(names), np.array(times), steps, history) if steps else None

@@ -1,12 +1,12 @@
 """The discrete equations of one step, linearised at a state. Sums over the nodes go axis by axis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from pdeinfer.optimize.threads import in_parallel
-from pdeinfer.problem import Problem, Slot
+from pdeinfer.problem import Slot
 from pdeinfer.problem.formula import Expansion
 from pdeinfer.solver.basis import across, along
 from pdeinfer.solver.radau import Step
@@ -54,14 +54,13 @@ class _Stages:
     """The equations at some of a step's stages."""
 
     def __init__(
-        self, problem: Problem, space: Space, times: np.ndarray, derivatives: list[np.ndarray]
+        self, values: Mapping[str, Any], space: Space, times: np.ndarray, derivatives: list[np.ndarray]
     ) -> None:
         self._space, self._coefficients = space, derivatives[0]
         self.jets = self._jets(derivatives)
         grids = {patch: grid(space, patch, times) for patch in self.jets}
         self.expansions: list[Expansion] = [
-            space.plan.formulas[b.relation].at(problem.values).on_grid(grids[b.patch], self.jets[b.patch])
-            for b in space.blocks
+            b.formula.at(values).on_grid(grids[b.patch], self.jets[b.patch]) for b in space.blocks
         ]
 
     def residual(self) -> np.ndarray:
@@ -93,7 +92,9 @@ class _Stages:
         return {patch: Jets(self._space, patch, derivatives) for patch in patches}
 
     def _joined(self, parts: list[Any], coefficients: np.ndarray) -> np.ndarray:
-        rows = np.concatenate([part.reshape(*coefficients.shape[:-1], -1) for part in parts], axis=-1)
+        rows = np.zeros(coefficients.shape)
+        for block, part in zip(self._space.blocks, parts, strict=True):
+            rows[..., block.rows] += part.reshape(*coefficients.shape[:-1], -1)
         if self._space.plan.floating:
             rows[..., self._space.pins[0]] = coefficients[..., self._space.pins[1]]
         return rows
@@ -102,12 +103,12 @@ class _Stages:
 class System:
     """Its vectors are [..., stages, rows], with as many rows as coefficients."""
 
-    def __init__(self, problem: Problem, space: Space, step: Step, rises: np.ndarray) -> None:
+    def __init__(self, values: Mapping[str, Any], space: Space, step: Step, rises: np.ndarray) -> None:
         self.space, self.step, derivatives = space, step, step.derivatives(rises, 0)
         is_split = space.nodes > _LARGE and len(space.mesh) > 1
         self._spans = [slice(k, k + 1) for k in range(len(rises))] if is_split else [slice(None)]
         self._parts = in_parallel(
-            lambda span: _Stages(problem, space, step.times[span], [own[span] for own in derivatives]),
+            lambda span: _Stages(values, space, step.times[span], [own[span] for own in derivatives]),
             self._spans,
         )
         # Where the stages are split, one serves to build a preconditioner.

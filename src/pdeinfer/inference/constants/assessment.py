@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import block_diag
 
+from pdeinfer.errors import InputError
 from pdeinfer.inference.constants.intervals import Intervals, intervals
 from pdeinfer.inference.constants.likelihood import Likelihood
 from pdeinfer.inference.constants.misfit import examine
 from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.noise import Noise
 from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
 from pdeinfer.problem import Problem
 
@@ -41,6 +44,8 @@ def assess(
 
     See `intervals` for `linear`.
     """
+    if point.state.noise:
+        point.state.noise.check()
     misfit, (fixed, noise, lacking) = examine(likelihood, point), likelihood.with_fitted_noise(point)
     numerical = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
     contradicted = misfit.is_significant and misfit.size > max(2 * numerical, 5 * roughness, _NEGLIGIBLE)
@@ -85,7 +90,30 @@ def assess(
         profiles=found.traces(fixed.transform),
         widening=fixed.widening,
     )
-    return Assessment(best, fixed, found, findings)
+    return Assessment(best, fixed, found, with_noise(problem, findings, best.state.noise))
+
+
+def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Findings:
+    """With the unknowns of the noise's formulas. Their errors are all but independent of the others'."""
+    if not problem.noise_unknowns:
+        return findings
+    if noise is None or noise.best is None:
+        raise InputError(
+            f"no row has the noise whose formula uses {next(iter(problem.noise_unknowns))}. Remove that "
+            "unknown, or the column that states the noise."
+        )
+    with np.errstate(all="ignore"):
+        own = intervals(problem, noise.transform, noise, noise.best, 0.0)
+    count = len(findings.unknowns)
+    correlations = block_diag(np.reshape(findings.correlations, (count, count)), own.correlations)
+    return replace(
+        findings,
+        unknowns=findings.unknowns | own.unknowns,
+        derived=findings.derived | own.derived,
+        correlations=tuple(map(tuple, correlations.tolist())),
+        profiles=findings.profiles | own.traces(noise.transform),
+        warnings=(*own.sentences, *findings.warnings),
+    )
 
 
 def _pressed(likelihood: Likelihood, point: Point) -> list[str]:

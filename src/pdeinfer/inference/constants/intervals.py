@@ -61,7 +61,9 @@ def intervals(
     )
 
     derived = {}
-    for name, formula in problem.derived.items():
+    for name, formula in (
+        pair for pair in problem.derived.items() if unknowns.keys() >= set(pair[1].unknowns)
+    ):
         is_positive = _is_positive(formula, transform)
         profile = Profile(objective, box, best, _function(formula, transform, is_positive))
         value, gradient = profile.function(best.z)

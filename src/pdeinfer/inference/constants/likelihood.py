@@ -9,8 +9,10 @@ import numpy as np
 from scipy import linalg
 from scipy.special import stdtrit
 
+from pdeinfer.inference.noise import Noise, trials
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.optimize.trust_region import Point
+from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import Transform
 
 Z95 = 1.959963984540054
@@ -23,6 +25,7 @@ class Prediction:
     values: Mapping[str, np.ndarray]
     slopes: Mapping[str, np.ndarray]
     fields: Any  # the representation's own solution
+    noise: Noise | None = None  # of the rows that have a formula for it
 
 
 class Model(Protocol):
@@ -49,7 +52,7 @@ def data_scales(data: Measurements) -> dict[str, float]:
 
 def selected(data: Measurements, choose: Callable[[Readings], np.ndarray]) -> Measurements:
     kept = {name: rows.where(choose(rows)) for name, rows in data.quantities.items()}
-    return Measurements({name: rows for name, rows in kept.items() if len(rows.values)})
+    return replace(data, quantities={name: rows for name, rows in kept.items() if len(rows.values)})
 
 
 def thinned(data: Measurements, most: int, rng: np.random.Generator) -> Measurements:
@@ -68,6 +71,7 @@ class Likelihood:
     data: Measurements
     transform: Transform
     scales: Mapping[str, float]
+    ruled_by: Problem | None = None  # without it, a formula for the noise counts as none
     noise: Mapping[str, float] = field(default_factory=dict)
     widening: float = 1.0  # of all the noise
 
@@ -83,19 +87,33 @@ class Likelihood:
         priors = self.transform.priors(z)
         cost, parts = np.sum(priors[:, -1] ** 2), [priors]
         with np.errstate(all="ignore"):
-            for name, readings in self.data.quantities.items():
+            if self.ruled_by and self.data.has_formulas:
+                floors = {name: self.model.resolution * scale for name, scale in self.scales.items()}
+                own, used = trials(self.data, prediction.values, floors), len(z) / len(self.data)
+                noise = prediction.noise or Noise(self.ruled_by, own, self.transform.values(z), used)
+                if noise.best is None:
+                    return None
+                added, rows = noise.share(prediction.slopes, self.transform, z)
+                prediction, cost = replace(prediction, noise=noise), cost + added / self.widening**2
+                parts.append(rows / self.widening)
+            for name in self.data.quantities:
                 table, sds = self.whitened(name, z, prediction)
                 if not np.abs(table).max() < 1e140:
                     return None
-                is_free = np.isnan(readings.sd) & (name not in self.noise)
+                is_free = np.isnan(self.known(name, prediction)) & (name not in self.noise)
                 cost += np.where(is_free, 2 * np.log(sds / self.scales[name]), table[:, -1] ** 2).sum()
                 parts.append(linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)[1])
         return Point(z, float(cost), np.vstack(parts), prediction)
 
+    def known(self, name: str, prediction: Prediction) -> np.ndarray:
+        """Each row's noise, as stated or by its formula, or else NaN."""
+        stated = self.data.quantities[name].sd
+        return prediction.noise.sds(name, stated) if prediction.noise else stated
+
     def whitened(self, name: str, z: np.ndarray, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
         """The slopes beside the residual, in units of the noise; and each row's noise."""
-        readings = self.data.quantities[name]
-        residual, is_free = prediction.values[name] - readings.values, np.isnan(readings.sd)
+        readings, known = self.data.quantities[name], self.known(name, prediction)
+        residual, is_free = prediction.values[name] - readings.values, np.isnan(known)
         if name in self.noise:
             guess = self.noise[name]
         else:
@@ -103,7 +121,7 @@ class Likelihood:
             spare = 0.01 * self.scales[name] ** 2 * (is_free.sum() <= len(z))
             guess = np.sqrt(np.sum(residual[is_free] ** 2) / max(is_free.sum(), 1) + spare)
         floor = self.model.resolution * self.scales[name]
-        sds = self.widening * np.hypot(np.where(is_free, guess, readings.sd), floor)
+        sds = self.widening * np.hypot(np.where(is_free, guess, known), floor)
         slopes = prediction.slopes[name] * self.transform.slopes(z)
         return np.column_stack([slopes, residual]) / sds[:, None], sds
 
@@ -123,10 +141,10 @@ class Likelihood:
         inverse = np.linalg.pinv(point.rows[:, :-1] / _norms(point), 1e-6) / _norms(point)[:, None]
         noise, fixed, lacking, freedoms = {}, {}, [], {}
         for name, readings in self.data.quantities.items():
-            (table, sds), is_free = self.whitened(name, point.z, point.state), np.isnan(readings.sd)
-            noise[name] = float(np.sqrt(np.mean(readings.sd**2)))
+            (table, sds), known = self.whitened(name, point.z, point.state), self.known(name, point.state)
+            noise[name], is_free = float(np.sqrt(np.mean(known**2))), np.isnan(known)
             if is_free.any():
-                root = np.linalg.qr(table[is_free, :-1], "r")
+                root = np.linalg.qr(table[is_free, :-1], mode="r")
                 freedom = is_free.sum() - np.sum((root @ inverse) ** 2)
                 if is_free.sum() > len(point.z) or freedom > 0.9:
                     noise[name] = math.sqrt(np.sum((table[:, -1] * sds)[is_free] ** 2) / freedom)

@@ -41,7 +41,7 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
         chance, own = structure(readings.points[chosen], table[chosen], float(np.isfinite(readings.sd).all()))
         own = excess = own * len(table) / len(chosen)
         chances.append(chance)
-        if (is_known := np.isfinite(readings.sd)).any():
+        if (is_known := np.isfinite(likelihood.known(name, point.state))).any():
             count, total = is_known.sum(), np.sum(table[is_known, -1] ** 2)
             freedom = max(count * (1 - len(point.z) / len(likelihood.data)), 1)
             chances.append(chdtrc(freedom, total))

@@ -1,7 +1,7 @@
 """Find the best values from a guess that may be ten decades off: descend, and scan while the fit is poor."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ _BETTER = 1.0  # a later optimum must gain this much, so that of equals the one 
 _EFFORTS = (0.0, 3.0, 8.0, 40.0)  # by how poor the fit is
 _ARRIVALS = (0, 2, 3, 6)
 _MOST_TRIALS = 150
+_PLACES = 14
 _SPREADS = (1.0, 0.4, 3.0, 10.5, 2.0, 6.0)  # of random trials, in decades
 
 
@@ -27,7 +28,10 @@ class Search:
         time: int | None,
         rng: np.random.Generator,
         report: Callable[[str], None],
+        positions: Collection[str] = (),
     ) -> None:
+        """`positions` are the unknowns that move a switch or an impulse."""
+        self._positions = positions
         self.likelihood, self._time, self._rng, self._report = likelihood, time, rng, report
         self._transform, self._limit = likelihood.transform, math.inf
         self.best: Point | None = None
@@ -42,6 +46,8 @@ class Search:
         """
         self._limit, self._starts = math.inf, [self._transform.start, *plausible]
         firsts = [self._try(np.array(z)) for z in dict.fromkeys(map(tuple, self._starts[:2]))]
+        if self.likelihood.data.has_formulas:
+            firsts.append(self._unweighted())
         self._descend(min(filter(None, firsts), key=lambda point: point.cost, default=None))
         model, rounds = self.likelihood.model, self._rounds()
         started, first = model.spent, max(model.spent / 2, 1)
@@ -52,6 +58,13 @@ class Search:
             if is_confirmed or model.spent > self._limit or not next(rounds, False):
                 break
             self._report("Scanning for a better fit")
+
+    def _unweighted(self) -> Point | None:
+        """The fit with one noise for all rows. Noise that grows with a poor fit would hide the way down."""
+        plain = replace(self.likelihood, ruled_by=None)
+        points = (plain(self._transform.clip(z)) for z in self._starts[:2])
+        best = min(filter(None, points), key=lambda point: point.cost, default=None)
+        return best and self._try(minimise(plain, best, plain.box, _BETTER, 30).z)
 
     def _poorness(self) -> int:
         """0 if the fit leaves only noise, and up to 3 if it misses the data altogether."""
@@ -113,6 +126,15 @@ class Search:
         else:
             size = abs(math.sinh(centre[index])) or 1.0
             lines = [np.arcsinh(sign * size * np.exp(way * offsets)) for sign in (1, -1) for way in (1, -1)]
+        low, high = transform.bounds[:, index]
+        if transform.names[index] in self._positions and high - low < math.inf:
+            # A position has no decades. It may be anywhere, and is noticed only near the truth.
+            for value in np.linspace(low, high, _PLACES + 2)[1:-1]:
+                if point := self._try(
+                    transform.of(transform.values(centre) | {transform.names[index]: value})
+                ):
+                    yield point
+            return
         for line in lines:
             failures, has_worked, flats, costs = 0, self.best is not None, 0, []
             for at in dict.fromkeys(np.clip(line, transform.low[index], transform.high[index])):
@@ -134,7 +156,7 @@ class Search:
         times = np.concatenate([rows.points[:, self._time] for rows in likelihood.data.quantities.values()])
         for end in np.unique(np.quantile(times, [0.04, 0.08, 0.15, 0.25, 0.4, 0.65])):
             data = selected(likelihood.data, lambda rows, end=end: rows.points[:, self._time] <= end)  # type: ignore[misc]
-            early = replace(likelihood, data=data, noise=likelihood.scales, widening=0.03)
+            early = replace(likelihood, data=data, ruled_by=None, noise=likelihood.scales, widening=0.03)
             if len(data) > 2 * len(z) and likelihood.model.spent < self._limit and (point := early(z)):
                 z = minimise(early, point, early.box, 1.0, 6).z
         self._descend(self._try(z), origin)

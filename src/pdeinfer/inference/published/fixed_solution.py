@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pdeinfer.inference.posterior import Components
 from pdeinfer.network.axis import Axis
-from pdeinfer.problem import Formula, Problem
+from pdeinfer.problem import Problem
 from pdeinfer.solver.fixed.grid import Piecewise
 
 
@@ -25,9 +26,9 @@ class FixedSolution:
     def weights(self) -> np.ndarray:
         return np.ones(1)
 
-    def centre(self, formulas: Sequence[Formula], points: np.ndarray) -> np.ndarray:
+    def centre(self, formulas: Sequence[Any], points: np.ndarray) -> np.ndarray:
         return self.solution.evaluate([formula.at(self.values) for formula in formulas], points)
 
-    def components(self, quantities: Mapping[str, Formula], points: np.ndarray) -> Iterator[Components]:
+    def components(self, quantities: Mapping[str, Any], points: np.ndarray) -> Iterator[Components]:
         for means in self.centre(list(quantities.values()), points)[..., None]:
             yield Components(means, *np.full((2, *means.shape), np.nan))

@@ -83,7 +83,7 @@ def fit(
     reasons = ["A network and the unknowns were trained together on a weighted sum of losses."] * bool(pinn)
     reasons += ["SLSQP found the unknowns."] * bool(values and not pinn)
     reasons += ["Finite elements on a fixed grid give the fields."] * bool(fem)
-    return Outcome(posterior, findings, "solver" if fem else "pinn", " ".join(reasons))
+    return Outcome([posterior], findings, "solver" if fem else "pinn", " ".join(reasons))
 
 
 def _estimates(values: Mapping[str, float]) -> dict[str, Estimate]:

@@ -69,7 +69,7 @@ def _random(problem: Problem, count: int, rng: np.random.Generator, face: Face |
 def _measured(problem: Problem, losses: Losses, data: Measurements) -> list[Term]:
     terms = []
     for names in data.together():
-        formulas, values = [problem.quantities[name] for name in names], [data.values[name] for name in names]
+        formulas, values = list(map(problem.local, names)), [data.values[name] for name in names]
         terms += losses.terms(formulas, data.quantities[names[0]].points, values)
     return terms
 
@@ -88,7 +88,7 @@ def _conditions(
     for name in problem.periodic:
         points = np.repeat(_random(problem, each, rng), 2, axis=0)
         points[:, problem.coordinates.index(name)] = np.tile(problem.domain[name], each)
-        terms += losses.terms([problem.quantities[field] for field in fields], points, is_paired=True)
+        terms += losses.terms(list(map(problem.local, fields)), points, is_paired=True)
     return terms
 
 

@@ -76,7 +76,7 @@ def search(
 
 def _misfits(problem: Problem, solution: Piecewise, data: Measurements) -> dict[str, np.ndarray]:
     return {
-        name: solution.evaluate([problem.quantities[name]], rows.points)[0] - rows.values
+        name: solution.evaluate([problem.local(name)], rows.points)[0] - rows.values
         for name, rows in data.quantities.items()
     }
 

@@ -168,7 +168,7 @@ def _at_a_front(
     """Whether the field comes halfway to each row's value close by, and rows at like places are off too."""
 
     def ends(rows: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
-        axes = range(near.points.shape[1])
+        axes = range(near.coordinates)
         moved = np.vstack([near.shifted(rows, axis, way * step) for axis in axes for way in (-1, 1)])
         found = np.vstack([means[rows], field(moved).reshape(-1, len(rows))])
         return np.fmin.reduce(found), np.fmax.reduce(found)

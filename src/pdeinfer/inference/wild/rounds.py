@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from pdeinfer.inference.findings import WildValue
 from pdeinfer.inference.methods import Outcome
 from pdeinfer.inference.neighbours import Neighbours
-from pdeinfer.inference.posterior import moments
+from pdeinfer.inference.noise import row_noise
+from pdeinfer.inference.posterior import Posterior, moments
 from pdeinfer.inference.wild.judge import Fitted, judge
 from pdeinfer.inference.wild.screen import screen
+from pdeinfer.measurements.points import by_experiment
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.problem import Problem
 
@@ -43,7 +46,10 @@ def without_wild_rows(
     report: Callable[[str], None],
 ) -> tuple[Measurements, Outcome]:
     keys = {name: data.origins.keys(name) for name in data.quantities}
-    groups = [(names, Neighbours(data.quantities[names[0]].points)) for names in data.together()]
+    groups = [
+        (names, Neighbours(data.quantities[names[0]].points, problem.has_experiments))
+        for names in data.together()
+    ]
     groups = [(names, neighbours) for names, neighbours in groups if len(neighbours) >= _LEAST_ROWS]
     near = {name: neighbours for names, neighbours in groups for name in names}
     aside = _union([_screened(data, names, neighbours, keys) for names, neighbours in groups])
@@ -57,7 +63,7 @@ def without_wild_rows(
         outcome = (shortcut or fit)(some)
         report("Looking for wild values")
         verdicts = {
-            name: judge(data.quantities[name], near[name], kept[name], _fitted(problem, outcome, name))
+            name: _judged(problem, outcome, name, data.quantities[name], near[name], kept[name])
             for name in near.keys() & quantities.keys()
         }
         wild = _union([keys[name][own] for name, (own, _) in verdicts.items()])
@@ -93,10 +99,14 @@ def _are_mild(last: _Round) -> bool:
 def _screened(
     data: Measurements, names: list[str], near: Neighbours, keys: dict[str, np.ndarray]
 ) -> np.ndarray:
-    own: list[Readings] = [data.quantities[name] for name in names]
-    wild = screen(
-        near, np.column_stack([rows.values for rows in own]), np.column_stack([rows.sd for rows in own])
-    )
+    """Each experiment has values of its own, so it is screened alone."""
+    wild = np.zeros(len(near), bool)
+    for k in range(len(data.parts)):
+        rows = data.rows(names[0], k)
+        own = [data.quantities[name].where(rows) for name in names]
+        if len(own[0].values) >= _LEAST_ROWS:
+            values, sds = np.column_stack([r.values for r in own]), np.column_stack([r.sd for r in own])
+            wild[rows] = screen(Neighbours(own[0].points) if data.experiments else near, values, sds)
     return _union([keys[name][wild] for name in names])
 
 
@@ -104,20 +114,30 @@ def _union(parts: list[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate([np.empty(0, int), *parts]))
 
 
-def _fitted(problem: Problem, outcome: Outcome, name: str) -> Fitted:
-    posterior, findings = outcome.posterior, outcome.findings
+def _judged(
+    problem: Problem, outcome: Outcome, name: str, rows: Readings, near: Neighbours, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    posteriors, findings = outcome.posteriors, outcome.findings
 
-    def sd(points: np.ndarray) -> np.ndarray:
+    def each(own: Callable[[Posterior, Problem, np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
+        values = np.empty(len(points))
         with np.errstate(all="ignore"):
-            return moments(posterior, problem, name, points)[1] / findings.widening
+            for k, chosen, places in by_experiment(problem, points):
+                values[chosen] = own(posteriors[k], problem.experiments[k], places)
+        return values
 
-    return Fitted(
-        lambda points: posterior.centre([problem.quantities[name]], points)[0],
-        sd,
+    fit = Fitted(
+        partial(each, lambda posterior, own, points: posterior.centre([own.quantities[name]], points)[0]),
+        partial(
+            each, lambda posterior, own, points: moments(posterior, own, name, points)[1] / findings.widening
+        ),
         findings.noise.get(name, 0.0),
         len(problem.unknowns),
         findings.physics_contradicted and not findings.departures,
     )
+    if rows.rule is not None:
+        rows = replace(rows, sd=row_noise(problem, rows, fit.mean(rows.points), findings.estimates))
+    return judge(rows, near, kept, fit)
 
 
 def _listed(last: _Round, data: Measurements, keys: dict[str, np.ndarray]) -> Outcome:

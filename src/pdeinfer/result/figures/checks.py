@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.figure import FigureBase
 from scipy.special import ndtri
 
+from pdeinfer.inference.findings import rms
+from pdeinfer.inference.refinement import anywhere
 from pdeinfer.result.figures.view import MOST_QUANTITIES, WIDTH, Panel, View, colour_bar
 from pdeinfer.result.residuals import Residuals
 
@@ -27,10 +29,10 @@ def residual_panels(view: View) -> list[Panel]:
 def _residuals(view: View, own: Residuals, figure: FigureBase) -> None:
     (where, by_value, spread), z = figure.subplots(1, 3), own.scaled
     size = float(np.clip(6000 / len(z), 5, 30))
-    if len(view.names) == 1:
-        where.scatter(own.points[:, 0], z, size, lw=0)
+    if len(axes := view.axes_of(own.name) or [0]) == 1:
+        where.scatter(own.points[:, axes[0]], z, size, lw=0)
         where.axhline(0, color="k", lw=0.8)
-        view.set_axis(where, 0)
+        view.set_axis(where, axes[0])
     else:
         order, limit = np.argsort(np.abs(z)), max(3.0, float(np.quantile(np.abs(z), 0.9)))
         style: dict[str, Any] = {
@@ -57,11 +59,19 @@ def equation_panels(view: View) -> list[Panel]:
     """Only fields that were free to leave the equations have anything to show."""
     count = min(len(view.problem.equations), _MOST_EQUATIONS) * bool(view.record.findings.departures)
     caption = "Left minus right for the fitted fields, in each equation's own units: the term that it lacks."
+    if count and view.problem.has_experiments:
+        view = max(map(View, view.record.parts), key=_departure)
+        caption = f"Experiment {view.problem.name}, which departs most. {caption}"
     rows = [range(start, min(start + _ACROSS, count)) for start in range(0, count, _ACROSS)]
     return [
         Panel(caption, (WIDTH * min(len(own) + 0.5, _ACROSS) / _ACROSS, 3.6), partial(_equations, view, own))
         for own in rows
     ]
+
+
+def _departure(view: View) -> float:
+    points = anywhere(view.problem, 256)
+    return float(rms(view.centre([view.problem.equations[0].formula], points)[0]))
 
 
 def _equations(view: View, indices: range, figure: FigureBase) -> None:
@@ -73,7 +83,7 @@ def _equations(view: View, indices: range, figure: FigureBase) -> None:
         else view.grid(view.plane, view.through, 70)[1:-1, 1:-1]
     )
     formulas = [view.problem.equations[index].formula for index in indices]
-    values = view.record.posterior.centre(formulas, points.reshape(-1, len(view.names)))
+    values = view.centre(formulas, points)
     for axes, index, own in zip(
         figure.subplots(1, len(indices), squeeze=False).flat, indices, values, strict=True
     ):

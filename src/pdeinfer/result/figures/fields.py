@@ -1,6 +1,7 @@
 """Each quantity with its band and the data: profiles, maps and slices."""
 
 import itertools
+import math
 from functools import partial
 from typing import Any
 
@@ -9,31 +10,69 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
 from pdeinfer.result.figures import flow
-from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View
+from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View, plain
 from pdeinfer.result.prediction import predictions
 
 WILD: dict[str, Any] = {"marker": "x", "color": "crimson", "linewidths": 0.8}
 _SHARES = (0.1, 0.5, 0.9)
+_MOST_LINES, _MOST_MAPS = 16, 3  # experiments that are drawn
+_ACROSS = 4
 
 
 def panels(view: View) -> list[Panel]:
-    names = view.shown
-    if len(view.names) == 1:
-        caption = "{} with its 95% band."
-        return [Panel(caption.format(name), (WIDTH, 3.6), partial(_line, view, name)) for name in names]
-    found = flow.panels(view)
-    for name in names:
-        caption = f"{name}: its mean, the half-width of its 95% band, and profiles."
-        found.append(Panel(caption, (WIDTH, 3.7), partial(_plane, view, name)))
-        if len(view.names) > 2 and name in (*view.problem.fields, *view.record.data.quantities)[:6]:
-            found.append(Panel(f"{name} in three more slices.", (WIDTH, 3.4), partial(_slices, view, name)))
+    if not view.problem.has_experiments:
+        return _panels(view, view.shown)
+    views, found = [View(own) for own in view.record.parts[:_MOST_LINES]], []
+    lines = [name for name in view.shown if len(view.axes_of(name)) == 1]
+    some = f"the first {len(views)} experiments" if len(views) < len(view.record.parts) else "each experiment"
+    for name in lines[: max(2 * _MOST_LINES // len(views), 2)]:
+        size = WIDTH, 1 + 2.3 * math.ceil(len(views) / _ACROSS)
+        found.append(
+            Panel(f"{name} with its 95% band, in {some}.", size, partial(_side_by_side, views, name))
+        )
+    for own in views[:_MOST_MAPS]:
+        for panel in _panels(own, [name for name in own.shown if name not in lines][:3]):
+            caption = f"Experiment {own.problem.name}: {panel.caption}"
+            found.append(Panel(caption, panel.size, partial(_titled, own.problem.name, panel)))
     return found
+
+
+def _panels(view: View, names: list[str]) -> list[Panel]:
+    found = flow.panels(view) if len(view.names) > 1 and names else []
+    for name in names:
+        if len(view.axes_of(name)) == 1:
+            found.append(Panel(f"{name} with its 95% band.", (WIDTH, 3.6), partial(_line, view, name)))
+        elif view.axes_of(name):
+            caption = f"{name}: its mean, the half-width of its 95% band, and profiles."
+            found.append(Panel(caption, (WIDTH, 3.7), partial(_plane, view, name)))
+            if len(view.names) > 2 and name in (*view.problem.fields, *view.record.data.quantities)[:6]:
+                found.append(
+                    Panel(f"{name} in three more slices.", (WIDTH, 3.4), partial(_slices, view, name))
+                )
+    return found
+
+
+def _titled(title: str, panel: Panel, figure: FigureBase) -> None:
+    panel.draw(figure)
+    figure.suptitle(plain(title))
+
+
+def _side_by_side(views: list[View], name: str, figure: FigureBase) -> None:
+    shape = math.ceil(len(views) / _ACROSS), min(len(views), _ACROSS)
+    places = figure.subplots(*shape, sharey=True, squeeze=False)
+    for view, axes in zip(views, places.flat, strict=False):
+        if name in view.problem.quantities:
+            _curve(view, name, axes, view.line(view.axes_of(name)[0], view.through, 200))
+        axes.set_title(plain(view.problem.name), fontsize="medium")
+        axes.label_outer()
+    for axes in places.flat[len(views) :]:
+        axes.remove()
 
 
 def _band(view: View, name: str, axes: Axes, points: np.ndarray, along: int, colour: str, label: str) -> None:
     table, x = predictions(view.record, points, [name]), points[:, along]
     axes.plot(x, table[name], color=colour, label=label)
-    is_alone = len(view.names) == 1
+    is_alone = len(view.axes_of(name)) == 1
     bounds = table[f"{name}_low"], table[f"{name}_high"]
     axes.fill_between(x, *bounds, color=colour, alpha=0.3, lw=0, label="95% band" if is_alone else None)
     if is_alone and f"{name}_obs_low" in table:
@@ -42,29 +81,43 @@ def _band(view: View, name: str, axes: Axes, points: np.ndarray, along: int, col
 
 
 def _line(view: View, name: str, figure: FigureBase) -> None:
-    rows, (places, wild) = view.marks(name, [0], view.through), view.wild(name, [0], view.through)
-    x = np.concatenate([own.points[:, 0] for own in view.record.data.quantities.values()] or [np.zeros(1)])
+    (along,) = view.axes_of(name)
+    x = np.concatenate(
+        [own.points[:, along] for own in view.record.data.quantities.values()] or [np.zeros(1)]
+    )
     # Measurements that crowd towards zero, as at a wall, are also shown on a logarithmic axis.
-    is_graded = x.min() > 0 and np.median(x) < 0.35 * x.max() > 5 * x.min() and not view.is_logarithmic(0)
+    is_graded = x.min() > 0 and np.median(x) < 0.35 * x.max() > 5 * x.min() and not view.is_logarithmic(along)
     for index, axes in enumerate(figure.subplots(1, 1 + is_graded, squeeze=False).flat):
-        points = view.line(0, view.through, 500)
-        view.set_axis(axes, 0)
+        points = view.line(along, view.through, 500 if len(view.names) == 1 else 100)
         if index:
-            points[:, 0] = np.geomspace(max(x.min() / 3, points[0, 0]), points[-1, 0], len(points))
-            axes.set_xscale("log")
-        _band(view, name, axes, points, 0, "C0", "mean")
-        if len(rows.values):
-            axes.plot(
-                rows.points[:, 0], rows.values, "k.", ms=6 if len(rows.values) < 300 else 2, label="data"
+            points[:, along] = np.geomspace(
+                max(x.min() / 3, points[0, along]), points[-1, along], len(points)
             )
-        if len(wild):
-            # One beyond the picture is drawn on its edge.
-            axes.set_ylim(axes.get_ylim())
-            axes.scatter(
-                places[:, 0], np.clip(wild, *axes.get_ylim()), label="set aside", clip_on=False, **WILD
-            )
-        axes.set_ylabel(view.label(name))
+        _curve(view, name, axes, points, bool(index))
     axes.legend(frameon=False)
+
+
+def _curve(view: View, name: str, axes: Axes, points: np.ndarray, is_logarithmic: bool = False) -> None:
+    (along,), everywhere = view.axes_of(name), view.order
+    rows, (places, wild) = (
+        view.marks(name, everywhere, view.through),
+        view.wild(name, everywhere, view.through),
+    )
+    view.set_axis(axes, along)
+    if is_logarithmic:
+        axes.set_xscale("log")
+    _band(view, name, axes, points, along, "C0", "mean")
+    if len(rows.values):
+        axes.plot(
+            rows.points[:, along], rows.values, "k.", ms=6 if len(rows.values) < 300 else 2, label="data"
+        )
+    if len(wild):
+        # One beyond the picture is drawn on its edge.
+        axes.set_ylim(axes.get_ylim())
+        axes.scatter(
+            places[:, along], np.clip(wild, *axes.get_ylim()), label="set aside", clip_on=False, **WILD
+        )
+    axes.set_ylabel(view.label(name))
 
 
 def _mean(
@@ -131,7 +184,5 @@ def _slices(view: View, name: str, figure: FigureBase) -> None:
         cuts.append((view.plane, through))
     for axes, (plane, through) in zip(figure.subplots(1, len(cuts), squeeze=False).flat, cuts, strict=True):
         points = view.grid(plane, through, 50)
-        mean = view.record.posterior.centre(
-            [view.problem.quantities[name]], points.reshape(-1, len(view.names))
-        )
+        mean = view.centre([view.problem.quantities[name]], points)
         _mean(view, name, axes, plane, through, points, mean[0])

@@ -39,21 +39,17 @@ def _components(view: View) -> tuple[str, str] | None:
 
 def _draw(view: View, pair: tuple[str, str], figure: FigureBase) -> None:
     plane, through, formulas = view.plane, view.through, [view.problem.quantities[name] for name in pair]
-
-    def vectors(points: np.ndarray) -> np.ndarray:
-        return view.record.posterior.centre(formulas, points.reshape(-1, len(view.names)))
-
     measured = _measured(view, pair)
     axes = figure.subplots(1, 1 + (measured is not None), squeeze=False)[0]
     grid = view.grid(plane, through)
-    speed = np.hypot(*vectors(grid))
+    speed = np.hypot(*view.centre(formulas, grid))
     view.map(axes[0], plane, grid, speed, "YlGnBu")
     evenly = (np.linspace(*view.problem.domain[view.names[i]], 2 * _ARROWS + 1)[1::2] for i in plane)
     points = np.tile(through, (_ARROWS**2, 1))
     points[:, plane] = list(itertools.product(*evenly))
     usual = np.quantile(np.nan_to_num(speed), 0.9) or 1.0
     style = {"scale": usual * _ARROWS * 1.1, "scale_units": "width", "width": 0.003, "pivot": "middle"}
-    axes[0].quiver(*points[:, plane].T, *np.nan_to_num(vectors(points)), **style)
+    axes[0].quiver(*points[:, plane].T, *view.centre(formulas, points), zorder=2, **style)
     axes[0].set_title(f"fitted ({', '.join(map(view.label, pair))}){view.held(plane, through)}")
     if measured is not None:
         view.set_plane(axes[1], plane)

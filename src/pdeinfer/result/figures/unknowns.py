@@ -9,7 +9,8 @@ from matplotlib.figure import FigureBase
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from pdeinfer.inference.constants.likelihood import Z95
-from pdeinfer.result.figures.view import WIDTH, Panel, View
+from pdeinfer.problem.experiments import declared
+from pdeinfer.result.figures.view import WIDTH, Panel, View, plain
 
 MOST_UNKNOWNS = 12
 _ACROSS = 3
@@ -17,7 +18,8 @@ _ACROSS = 3
 
 def panels(view: View) -> list[Panel]:
     names = [name for name, found in view.record.findings.unknowns.items() if not math.isnan(found.sd)]
-    names = names[:MOST_UNKNOWNS]
+    # Those that all experiments share come first.
+    names = sorted(names, key=lambda name: name != declared(name))[:MOST_UNKNOWNS]
     caption = (
         "How much worse the fit is when one unknown is held and the others are fitted again. "
         "The interval ends at the dashed line. Dots are fits that were made, and a curve without them is "
@@ -42,7 +44,7 @@ def _profiles(view: View, names: list[str], figure: FigureBase) -> None:
 
 
 def _profile(view: View, name: str, axes: Axes) -> None:
-    findings, bounds = view.record.findings, view.problem.unknowns[name]
+    findings, bounds = view.record.findings, (view.problem.unknowns | view.problem.noise_unknowns)[name]
     found, traced = findings.unknowns[name], findings.profiles.get(name, ())
     ends = [
         end for end in (found.low, found.high) if bounds.low < end < bounds.high and end != found.estimate
@@ -89,5 +91,5 @@ def _matrix(view: View, names: list[str], figure: FigureBase) -> None:
         axes.text(
             column, row, f"{value:.2f}", ha="center", va="center", color="w" if abs(value) > 0.6 else "k"
         )
-    axes.set_xticks(range(len(names)), names, rotation=30, ha="right")
-    axes.set_yticks(range(len(names)), names)
+    axes.set_xticks(range(len(names)), map(plain, names), rotation=30, ha="right")
+    axes.set_yticks(range(len(names)), map(plain, names))

@@ -10,8 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import FigureBase
+from scipy.ndimage import distance_transform_edt
 
+from pdeinfer.measurements.points import needs
 from pdeinfer.measurements.table import Readings
+from pdeinfer.problem import Quantity
+from pdeinfer.problem.experiments import declared
+from pdeinfer.problem.holes import are_open
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.residuals import Residuals
@@ -37,7 +42,7 @@ class View:
         self.names = names = record.problem.coordinates
         self.order = sorted(range(len(names)), key=lambda axis: names[axis] == "t")  # time comes last
         self.plane: Plane = self.order[0], self.order[1 % len(names)]
-        self.axes = record.posterior.axes
+        self.axes = record.posteriors[0].axes
         self.spans = np.array([axis.span for axis in self.axes])
 
     @cached_property
@@ -52,7 +57,20 @@ class View:
     def mapped(self) -> tuple[np.ndarray, pd.DataFrame]:
         """A `grid` on the plane, and the predictions there. The quantities share most of the work."""
         points = self.grid(self.plane, self.through, 75 if len(self.names) == 2 else 45)
-        return points, predictions(self.record, points.reshape(-1, len(self.names)), self.shown)
+        names = [name for name in self.shown if len(self.axes_of(name)) > 1]
+        return points, predictions(self.record, points.reshape(-1, len(self.names)), names)
+
+    def axes_of(self, name: str) -> list[int]:
+        """Those that a quantity varies along."""
+        return [self.names.index(own) for own in needs(self.problem, name)]
+
+    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+        """With no value in a hole."""
+        points = points.reshape(-1, len(self.names))
+        with np.errstate(all="ignore"):
+            return np.where(
+                are_open(self.problem.holes, points), self.record.posterior.centre(formulas, points), np.nan
+            )
 
     @cached_property
     def through(self) -> np.ndarray:
@@ -68,9 +86,8 @@ class View:
         return self.axes[axis].low + np.array(shares) * self.spans[axis]
 
     def label(self, name: str) -> str:
-        # A dollar sign would start Matplotlib's mathematics.
-        unit = self.problem.units.get(name, "")[:40].replace("$", r"\$")
-        return f"{name} [{unit}]" if unit else name
+        unit = self.problem.units.get(declared(name), "")[:40]
+        return plain(f"{name} [{unit}]" if unit else name)
 
     def held(self, shown: Sequence[int], through: np.ndarray) -> str:
         """For a title: where the other coordinates are."""
@@ -135,6 +152,15 @@ class View:
         ):
             axes.set_aspect("equal")
 
+    def _cover_holes(self, axes: Axes, plane: Plane, through: np.ndarray) -> None:
+        fine = self.grid(plane, through, 300)
+        levels = np.min(
+            [hole.level(fine.reshape(-1, len(self.names)), {}) for hole in self.problem.holes], axis=0
+        )
+        if levels.min() < 0:
+            x, y = fine[..., plane[0]], fine[..., plane[1]]
+            axes.contourf(x, y, levels.reshape(x.shape), [-np.inf, 0], colors="0.85", zorder=1.5)
+
     def map(self, axes: Axes, plane: Plane, points: np.ndarray, values: np.ndarray, colours: str) -> QuadMesh:
         """`points` are a `grid`. Signed colours, "RdBu_r", have white at zero."""
         x, y, values = points[..., plane[0]], points[..., plane[1]], values.reshape(points.shape[:2])
@@ -142,12 +168,21 @@ class View:
         seen = [np.log(own) if self.is_logarithmic(i) else own for own, i in zip((x, y), plane, strict=True)]
         low, high = _limits(values, *seen)
         low, high = (-max(-low, high), max(-low, high)) if colours == "RdBu_r" else (low, high)
+        if self.problem.holes and np.isfinite(values).any():
+            # The colours run on under the hole, so that its rim is sharp.
+            values = values[tuple(distance_transform_edt(np.isnan(values), return_indices=True)[1])]
+            self._cover_holes(axes, plane, points[0, 0])
         mesh = axes.pcolormesh(
             x, y, values, shading="gouraud", cmap=colours, vmin=low, vmax=high, rasterized=True
         )
         beyond = ("neither", "min", "max", "both")[int((values < low).any()) + 2 * int((values > high).any())]
         colour_bar(axes, mesh, beyond)
         return mesh
+
+
+def plain(text: str) -> str:
+    """A dollar sign would start Matplotlib's mathematics."""
+    return text.replace("$", r"\$")
 
 
 def colour_bar(axes: Axes, colours: ScalarMappable, beyond: str = "neither") -> None:

@@ -8,10 +8,11 @@ import jinja2
 import tomli_w
 from markupsafe import Markup
 
+from pdeinfer.problem.experiments import declared
 from pdeinfer.result.figures import PARTS, as_png
 from pdeinfer.result.figures.view import View
 from pdeinfer.result.record import Record
-from pdeinfer.result.report.answer import answer, hot_spots, listed, share
+from pdeinfer.result.report.answer import answer, hot_spots, listed
 from pdeinfer.result.report.typeset import Typesetter, symbol
 from pdeinfer.result.residuals import MOST_ROWS
 from pdeinfer.result.summary import rounded
@@ -27,7 +28,11 @@ _ASSUMES = {
 def page(record: Record, is_whole: bool = True) -> str:
     """A whole document, or the part of it that a notebook shows."""
     problem, findings, view = record.problem, record.findings, View(record)
-    description, typeset = problem.description, Typesetter(problem).relation
+    description, typesetter = problem.description, Typesetter(problem)
+    typeset, entries = typesetter.relation, problem.to_dict()
+    for table in (table for table in entries.get("tables", {}).values() if "path" in table):
+        table.pop("data", None)
+    noises = {(k, v): None for own in description.data for k, v in own.noise.items() if isinstance(v, str)}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."), autoescape=True, undefined=jinja2.StrictUndefined,
         trim_blocks=True, lstrip_blocks=True,
@@ -47,12 +52,15 @@ def page(record: Record, is_whole: bool = True) -> str:
         equations=[(text, typeset(text)) for text in description.equations],
         conditions=[(text, typeset(text)) for text in description.conditions],
         definitions=[(f"{k} = {v}", typeset(f"{k} = {v}")) for k, v in description.define.items()],
+        holes=[(text, typesetter.labelled(f"{name}:", text)) for name, text in description.holes.items()],
+        noises=[(text, typesetter.labelled(f"sd of {name} =", text)) for name, text in noises],
+        declared=declared,
         estimates=[(name, e, *rounded(e)) for name, e in {**findings.unknowns, **findings.derived}.items()],
         residuals=view.residuals,
-        departures=[(typeset(own.relation), own, share(own)) for own in findings.departures],
+        departures=[(typeset(own.relation), own, own.share) for own in findings.departures],
         hot_spots=hot_spots(view) if findings.physics_contradicted and not findings.departures else [],
         figures=figures,
-        source=tomli_w.dumps(problem.to_dict()),
+        source=tomli_w.dumps(entries),
         command=_command(record),
         most_rows=MOST_ROWS,
         most_listed=_MOST_LISTED,
@@ -60,8 +68,8 @@ def page(record: Record, is_whole: bool = True) -> str:
 
 
 def _title(record: Record) -> str:
-    problem = record.problem
-    sought = listed([*problem.unknowns][:6] or [*problem.fields][:6])
+    problem, description = record.problem, record.problem.description
+    sought = listed([*description.unknowns][:6] or [*problem.fields][:6])
     return (
         f"{sought} from measurements of {listed([*record.data.quantities][:6])}"
         if record.data

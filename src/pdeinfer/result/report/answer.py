@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pdeinfer.inference.findings import Departure
 from pdeinfer.inference.neighbours import Neighbours
+from pdeinfer.problem.experiments import declared
 from pdeinfer.result.figures.view import View
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import rounded
@@ -19,20 +19,20 @@ def _two_digits(value: float) -> str:
     return f"{float(f'{value:.2g}'):,g}"
 
 
-def share(departure: Departure) -> float:
-    return departure.residual / departure.largest_term if departure.largest_term else 0.0
-
-
 def answer(record: Record) -> list[str]:
     findings, problem = record.findings, record.problem
 
     def unit(name: str) -> str:
-        return f" {problem.units[name]}" if name in problem.units else ""
+        return f" {problem.units[declared(name)]}" if declared(name) in problem.units else ""
 
     if not findings.converged:
         return ["The fit did not converge. Do not rely on anything on this page."]
     sentences = []
-    for name, found in list({**findings.unknowns, **findings.derived}.items())[:_MOST]:
+    estimates = {**findings.unknowns, **findings.derived}
+    shared = [name for name in estimates if name == declared(name)]
+    for name, found in [
+        (name, estimates[name]) for name in (shared if len(estimates) > _MOST and shared else estimates)
+    ][:_MOST]:
         value, low, high = rounded(found)
         interval = "" if np.isnan(found.sd) else f", with a 95% interval from {low} to {high}"
         sentence = f"{name} is {value}{unit(name)}{interval}."
@@ -67,9 +67,9 @@ def _verdict(record: Record) -> list[str]:
     sentences = ["The data contradicts the equations."]
     if equations := findings.departures[: len(record.problem.equations)]:
         if len(equations) > 1:
-            worst = max(equations, key=share)
+            worst = max(equations, key=lambda own: own.share)
             sentences.append(
-                f"It departs most from {worst.relation}, by {share(worst):.0%} of the largest term."
+                f"It departs most from {worst.relation}, by {worst.share:.0%} of the largest term."
             )
         sentences.append("The fields follow the data, and their bands allow for that.")
     if findings.unknowns and record.request.method == "auto":
@@ -82,10 +82,12 @@ def hot_spots(view: View) -> list[str]:
     sentences = []
     for own in (own for own in view.residuals if len(own.misfit) > 1):
         rows = np.arange(len(own.misfit))
-        around = np.column_stack([rows, Neighbours(own.points).of(rows, len(rows) // 30 + 1)])
+        around = np.column_stack(
+            [rows, Neighbours(own.points, view.problem.has_experiments).of(rows, len(rows) // 30 + 1)]
+        )
         smooth = np.nan_to_num(own.misfit)[around].mean(axis=1)
         row = np.argmax(np.abs(smooth))
-        place = ", ".join(f"{name} = {x:.3g}" for name, x in zip(view.names, own.points[row], strict=True))
+        place = view.record.described(own.points[row], 3)
         side = "above" if smooth[row] > 0 else "below"
         sentences.append(
             f"The measured {own.name} is furthest off around {place}: {abs(smooth[row]):.2g} {side} the fit."

@@ -9,19 +9,23 @@ from markupsafe import Markup
 from pdeinfer.problem import Problem
 from pdeinfer.problem.parser import syntax
 from pdeinfer.problem.relations import sides
-from pdeinfer.problem.scope import Scope
 
 _SIGNS = {
     ast.Add: "+", ast.Sub: "\u2212", ast.UAdd: "+", ast.USub: "\u2212",
     ast.Lt: "<", ast.LtE: "\u2264", ast.Gt: ">", ast.GtE: "\u2265", ast.Eq: "=", ast.NotEq: "\u2260",
 }  # fmt: skip
 _PARTIAL = Markup('<mi mathvariant="normal">\u2202</mi>')
+_D = Markup('<mi mathvariant="normal">d</mi>')
 _SUM, _PRODUCT, _ATOM = range(3)  # how tightly a part holds together
 
 
 def _tag(name: str, *parts: str) -> Markup:
     """Parts that are not markup already are escaped."""
     return Markup("<{0}>{1}</{0}>").format(name, Markup().join(parts))
+
+
+def _displayed(*parts: Markup) -> Markup:
+    return Markup('<math displaystyle="true">{}</math>').format(_tag("mrow", *parts))
 
 
 def _space(width: float) -> Markup:
@@ -71,15 +75,23 @@ def _raised(base: Markup, power: int) -> Markup:
 
 class Typesetter:
     def __init__(self, problem: Problem) -> None:
-        self._scope, self._is_ordinary = Scope(problem.description), len(problem.coordinates) == 1
+        self._scope, self._is_ordinary = problem.scope, len(problem.coordinates) == 1
         self._words: dict[str, str] = {}
 
     def relation(self, text: str) -> Markup:
-        left, right, *place = map(self._expression, sides(text))
-        at = [_space(0.5), _words("at"), place[0], _tag("mo", "="), place[1]] if place else []
-        return Markup('<math displaystyle="true">{}</math>').format(
-            _tag("mrow", left, _tag("mo", "="), right, *at)
+        left, right, *place = sides(text)
+        at = (
+            [_space(0.5), _words("at"), self._equal(*place) if place[1:] else _tag("mtext", place[0].strip())]
+            if place
+            else []
         )
+        return _displayed(self._equal(left, right), *at)
+
+    def labelled(self, label: str, text: str) -> Markup:
+        return _displayed(_tag("mtext", label), _space(0.5), self._expression(text))
+
+    def _equal(self, *texts: str) -> Markup:
+        return _tag("mo", "=").join(map(self._expression, texts))
 
     def _expression(self, text: str) -> Markup:
         tree, self._words = syntax(text)
@@ -134,13 +146,13 @@ class Typesetter:
     def _name(self, word: str) -> tuple[Markup, int]:
         if word[0] in ".0123456789":
             return _number(word), _PRODUCT if "e" in word.lower() else _ATOM
-        if word in self._scope or word == "\u03c0":
+        if word in self._scope or self._scope.is_normal(word) or word == "\u03c0":
             return symbol(word), _ATOM
         owner, coordinates = self._scope.spelled(word)
         return self._slope(coordinates, symbol(owner)), _PRODUCT
 
     def _slope(self, coordinates: tuple[str, ...], of: Markup) -> Markup:
-        d = Markup('<mi mathvariant="normal">d</mi>') if self._is_ordinary else _PARTIAL
+        d = _D if self._is_ordinary else _PARTIAL
         below = (d + _raised(symbol(name), coordinates.count(name)) for name in dict.fromkeys(coordinates))
         return _tag("mfrac", _tag("mrow", _raised(d, len(coordinates)), of), _tag("mrow", *below))
 
@@ -150,10 +162,14 @@ class Typesetter:
             by = arguments[1]
             assert isinstance(by, ast.Name)
             return _tag("mrow", self._slope((self._words[by.id],), Markup()), _fenced(parts[0])), _PRODUCT
+        if name == "integral":
+            integrand = self._part(arguments[0], _PRODUCT)
+            return _tag("mrow", _tag("mo", "\u222b"), integrand, _space(0.2), _D, parts[1]), _PRODUCT
         if name == "where":
             cases = (parts[1], _words("if") + parts[0]), (parts[2], _words("otherwise"))
             rows = (_tag("mtr", *(_tag("mtd", cell) for cell in case)) for case in cases)
             return _fenced(_tag("mtable", *rows), "{"), _SUM
         if name in ("sqrt", "abs"):
             return _tag("msqrt", parts[0]) if name == "sqrt" else _fenced(parts[0], "||"), _ATOM
-        return _tag("mrow", _tag("mi", name), _fenced(_tag("mrow", _tag("mo", ",").join(parts)))), _ATOM
+        label = _tag("mi", "\u03b4" if name == "dirac" else name)
+        return _tag("mrow", label, _fenced(_tag("mrow", _tag("mo", ",").join(parts)))), _ATOM

@@ -12,7 +12,8 @@ from pdeinfer.errors import InputError, quoted
 from pdeinfer.problem import Formula, Problem
 from pdeinfer.problem.structure import given_value
 from pdeinfer.solver.basis import Splines
-from pdeinfer.solver.plan import NotApplicable, Plan
+from pdeinfer.solver.impulses import NotApplicable
+from pdeinfer.solver.plan import Plan
 
 MOST_NUMBERS = 4e8  # in a solution
 

@@ -1,0 +1,236 @@
+"""The forcing prior for a whole problem: its experiments, their unknowns, and any formulas for the noise."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pdeinfer.inference import forcing_prior
+from pdeinfer.inference.constants.assessment import ENOUGH, with_noise
+from pdeinfer.inference.constants.curvature import BROAD
+from pdeinfer.inference.constants.intervals import intervals
+from pdeinfer.inference.constants.likelihood import Z95, data_scales
+from pdeinfer.inference.findings import AIM, Findings
+from pdeinfer.inference.linearisation import Linearisation, Stance
+from pdeinfer.inference.noise import Noise, filled, trials
+from pdeinfer.inference.pooled import merged, plausible, positions
+from pdeinfer.inference.posterior import TangentMixture
+from pdeinfer.inference.settling import settle
+from pdeinfer.inference.summarise import summarise
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.belief import Belief
+from pdeinfer.network.network import Network
+from pdeinfer.network.training import Effort
+from pdeinfer.optimize.trust_region import Point, minimise
+from pdeinfer.problem import Problem
+from pdeinfer.problem.transform import Transform
+
+_UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
+_REWEIGHTINGS = 3
+
+
+class Gaussian(NamedTuple):
+    """Over the coordinates of some unknowns."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+
+
+@dataclass(frozen=True)
+class Updated:
+    lasts: list[Linearisation]  # for each experiment
+    findings: Findings  # of the fields and the noise
+    transform: Transform
+    unknowns: Gaussian
+    noise: Noise | None
+
+
+@dataclass(frozen=True)
+class Updating:
+    problem: Problem
+    data: Measurements
+    rng: np.random.Generator
+    efforts: Sequence[Effort]
+
+    def run(self, networks: Sequence[Network | None], doubt: bool, belief: Belief | None = None) -> Updated:
+        """The posterior of what the physics leaves open and, with `doubt`, gets wrong.
+
+        Without a `belief` of the unknowns, they are estimated too.
+        """
+        problem, data, rng = self.problem, self.data, self.rng
+        is_estimating = belief is None and bool(problem.unknowns)
+        transform = (
+            plausible(problem, data, rng).transform if is_estimating else (belief or Belief.none()).transform
+        )
+        firsts, settled = [], []
+        for own, rows, network, effort in zip(
+            problem.experiments, data.parts, networks, self.efforts, strict=True
+        ):
+            stance = (
+                _broad(transform.only(own.unknowns), doubt)
+                if belief is None
+                else _fixed(belief.of(own.unknowns), doubt)
+            )
+            firsts.append(forcing_prior.begin(own, rows, rng, effort, stance, network))
+            settled.append(settle(firsts[-1], rng, effort))
+
+        noise = None
+        for count in range(_REWEIGHTINGS * data.has_formulas):
+            noise = self._noise([last for last, _ in settled])
+            parts = zip(settled, filled(data, noise).parts, self.efforts, strict=True)
+            again = [(last.again(rows, rng), gap, effort) for (last, gap), rows, effort in parts]
+            settled = [
+                settle(last, rng, effort) if count == 1 else (last, gap) for last, gap, effort in again
+            ]
+        self.efforts[0].report("Summing up")
+        lasts = [last for last, _ in settled]
+        if noise:
+            (noise := self._noise(lasts)).check()
+            firsts = [first.again(last.data, rng) for first, last in zip(firsts, lasts, strict=True)]
+        found = [forcing_prior.describe(first, *own, rng) for first, own in zip(firsts, settled, strict=True)]
+
+        unknowns = _gaussian(lasts[0])
+        if is_estimating and len(lasts) > 1:
+            unknowns, lasts = self._shared(transform, lasts)
+            found = [forcing_prior.revised(own, last, rng) for own, last in zip(found, lasts, strict=True)]
+        return Updated(lasts, merged(problem, found), transform, unknowns, noise)
+
+    def again(self, done: Updated) -> Updated:
+        """A quick update of a fit with no unknowns to nearly the same rows."""
+        lasts = [last.again(rows, self.rng) for last, rows in zip(done.lasts, self.data.parts, strict=True)]
+        found = merged(self.problem, [forcing_prior.revised(done.findings, last, self.rng) for last in lasts])
+        return replace(done, lasts=lasts, findings=replace(found, warnings=done.findings.warnings))
+
+    def doubted(self, held: Updated, networks: Sequence[Network | None]) -> Updated:
+        """The same estimates, with intervals that also span the posterior in which the physics may be wrong.
+
+        What the physics leaves open absorbs most of a misfit, so the residuals would understate it.
+        """
+        values = held.transform.values(held.transform.clip(held.unknowns.mean))
+        other = replace(self, problem=self.problem.at(values)).run(networks, True)
+        gap = held.transform.of(other.transform.values(other.unknowns.mean)) - held.unknowns.mean
+        covariance = held.unknowns.covariance + other.unknowns.covariance + np.outer(gap, gap)
+        findings = replace(other.findings, physics_contradicted=True)
+        return Updated(
+            other.lasts, findings, held.transform, Gaussian(held.unknowns.mean, covariance), other.noise
+        )
+
+    def summary(self, done: Updated) -> tuple[list[TangentMixture], Findings]:
+        findings = _with_unknowns(self.problem, done) if done.transform else done.findings
+        return [summarise(last, self.rng) for last in done.lasts], with_noise(
+            self.problem, findings, done.noise
+        )
+
+    def _noise(self, lasts: Sequence[Linearisation]) -> Noise:
+        """A formula is read where the signal may well be, which is not at zero if its mean happens to be."""
+        data, values = (
+            self.data,
+            {name: value for last in lasts for name, value in last.fitted.values.items()},
+        )
+        means, levels = ({name: np.empty(len(own)) for name, own in data.values.items()} for _ in range(2))
+        used = 0.0
+        for k, last in enumerate(lasts):
+            for name, rows in last.data.quantities.items():
+                mean, sd = (
+                    last.fields.values([last.fitted.quantities[name]], rows.points)[0],
+                    last.sds(name, rows.points),
+                )
+                # The sign of a mean that is lost in its band is that of the signal as a whole.
+                sign = np.where(np.abs(mean) > 3 * sd, np.sign(mean), np.sign(mean.sum()))
+                means[name][data.rows(name, k)], levels[name][data.rows(name, k)] = (
+                    mean,
+                    sign * np.hypot(mean, sd),
+                )
+                noise = np.where(np.isnan(rows.sd), np.median(last.noise[name]), rows.sd)
+                used += np.sum(np.minimum(sd / (noise + 1e-300), 1) ** 2) / len(data)
+        floors = {name: AIM / 3 * scale for name, scale in data_scales(data).items()}
+        return Noise(self.problem, trials(data, means, floors, levels), values, used)
+
+    def _shared(
+        self, transform: Transform, lasts: list[Linearisation]
+    ) -> tuple[Gaussian, list[Linearisation]]:
+        """Multiply what each experiment says of the unknowns, and update each with what the others say.
+
+        It is one sweep of expectation propagation (Minka 2001).
+        """
+        owns, sites = (
+            [positions(self.problem, own) for own in self.problem.experiments],
+            list(map(_site, lasts)),
+        )
+        sums, counts = np.zeros((2, len(transform)))
+        for own, last in zip(owns, lasts, strict=True):
+            sums[own], counts[own] = sums[own] + last.response.coordinates(last.mean), counts[own] + 1
+        prior = Belief.broad(transform, transform.clip(sums / counts), BROAD)
+        precision = np.linalg.inv(prior.factor.T @ prior.factor)
+        pull = precision @ prior.mean
+        for own, (matrix, vector) in zip(owns, sites, strict=True):
+            precision[np.ix_(own, own)] += matrix
+            pull[own] += vector
+        covariance, updated = np.linalg.inv(precision), []
+        whole = Gaussian(covariance @ pull, covariance)
+        for own, (matrix, vector), last, effort in zip(owns, sites, lasts, self.efforts, strict=True):
+            marginal = np.linalg.inv(covariance[np.ix_(own, own)])
+            others = np.linalg.inv(marginal - matrix)
+            mean, factor = others @ (marginal @ whole.mean[own] - vector), np.linalg.cholesky(others).T
+            belief = Belief(last.response.belief.transform, mean, factor)
+            stance = _fixed(belief, last.stance.doubt)
+            told = Linearisation(last.response.believing(belief), last.data, last.scales, stance, self.rng)
+            updated.append(settle(told, self.rng, effort)[0])
+        return whole, updated
+
+
+def _broad(transform: Transform, doubt: bool) -> Stance:
+    return Stance(
+        doubt, lambda at: Belief.broad(transform, transform.of(at.values), BROAD) if transform else None
+    )
+
+
+def _fixed(belief: Belief, doubt: bool) -> Stance:
+    return Stance(doubt, lambda _: belief)
+
+
+def _gaussian(last: Linearisation) -> Gaussian:
+    """With a covariance that has the unknowns' 95% intervals."""
+    response = last.response
+    draws = np.vstack(list(last.deviations[..., response.unknowns])) @ response.belief.factor
+    # Not knowing the noise or the size of the forcing makes the tails heavy.
+    stretch = np.max(np.quantile(np.abs(draws), 0.95, axis=0) / (Z95 * draws.std(axis=0) + 1e-300), initial=1)
+    return Gaussian(response.coordinates(last.mean), stretch**2 * draws.T @ draws / len(draws))
+
+
+def _site(last: Linearisation) -> tuple[np.ndarray, np.ndarray]:
+    """The precision that one experiment's data added to its belief, and that times where it points."""
+    belief, (mean, covariance) = last.response.belief, _gaussian(last)
+    white = np.linalg.inv(belief.factor)
+    variances, axes = np.linalg.eigh(white.T @ covariance @ white)
+    gains = np.where(variances < 0.8, 1 / np.maximum(variances, 1e-24) - 1, 0)
+    matrix = (white @ axes * gains) @ (white @ axes).T
+    return matrix, matrix @ mean + white @ white.T @ (mean - belief.mean)
+
+
+def _with_unknowns(problem: Problem, done: Updated) -> Findings:
+    """The intervals of a Gaussian, without the limit that the broad belief put on its width."""
+    transform, (mean, covariance) = done.transform, done.unknowns
+    variances, axes = np.linalg.eigh(covariance)
+    root = (axes * (variances < _UNMOVED * BROAD**2) / np.sqrt(np.maximum(variances, 1e-24))).T
+    # Sampling leaves a flat direction slightly tilted, which would seem to drag in unknowns that it does not.
+    flat = axes[:, variances >= _UNMOVED * BROAD**2]
+    if flat.size:
+        flat = np.linalg.qr(np.where(np.linalg.norm(flat, axis=1, keepdims=True) > 0.05, flat, 0))[0]
+        root -= root @ flat @ flat.T
+
+    def surrogate(z: np.ndarray) -> Point:
+        residual = root @ (z - mean)
+        return Point(z, float(residual @ residual), np.column_stack([root, residual]))
+
+    box = transform.low, transform.high
+    best = minimise(surrogate, surrogate(transform.clip(mean)), box, ENOUGH)
+    found = intervals(problem, transform, surrogate, best, 0.05)
+    return replace(
+        done.findings,
+        unknowns=found.unknowns,
+        derived=found.derived,
+        correlations=found.correlations,
+        warnings=(*found.sentences, *done.findings.warnings),
+    )

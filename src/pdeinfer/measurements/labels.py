@@ -1,0 +1,55 @@
+"""The column that says which experiment a row belongs to."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from pdeinfer.errors import quoted
+from pdeinfer.measurements.reader import Reader
+from pdeinfer.output import as_text
+from pdeinfer.problem import Problem
+from pdeinfer.problem.experiments import COLUMN
+
+
+def experiments_of(problem: Problem, reader: Reader) -> np.ndarray | None:
+    """For each row, the position of its experiment, or -1. None if the table has no such column."""
+    if not problem.has_experiments or (position := reader.position(COLUMN)) is None:
+        return None
+    names, (codes, cells) = (
+        [own.name for own in problem.experiments],
+        pd.factorize(reader.sheet.columns[position]),
+    )
+    loose = list(map(_loose, names))
+
+    def find(text: str) -> int:
+        # Our own predictions have an apostrophe before a name that a spreadsheet would run.
+        if exact := [k for k, name in enumerate(names) if text in (name, as_text(name))]:
+            return exact[0]
+        return loose.index(_loose(text)) if loose.count(_loose(text)) == 1 else -1
+
+    found = np.array([*(find(" ".join(str(cell).split())) for cell in cells), -1])[codes]
+    reader.used[COLUMN] = position
+    return found.reshape(reader.sheet.shape(position))
+
+
+def check_named(problem: Problem, reader: Reader, is_stray: np.ndarray) -> None:
+    if is_stray.any():
+        cells, names = (
+            reader.sheet.columns[reader.used[COLUMN]],
+            [quoted(own.name) for own in problem.experiments],
+        )
+        cell = cells.iloc[int(np.argmax(is_stray))]
+        raise reader.sheet.fault(
+            cells.index,
+            is_stray.ravel(),
+            f"{'an empty cell' if pd.isna(cell) else quoted(cell)} names no experiment. "
+            f"Use {', '.join(names[:12])}{', ...' * (len(names) > 12)}.",
+        )
+
+
+def _loose(text: str) -> str | float:
+    """A spreadsheet turns 01 into 1, and a reader 1 into 1.0."""
+    with suppress(ValueError):
+        return float(text)
+    return text.casefold()

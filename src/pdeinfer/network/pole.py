@@ -1,0 +1,38 @@
+"""The middle of a hole, about which the fields are simplest in polar coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pdeinfer.network.axis import Axis
+from pdeinfer.network.taylor import Series
+
+
+@dataclass(frozen=True)
+class Pole:
+    axes: tuple[int, ...]
+    centre: tuple[float, ...]
+    radii: tuple[float, ...]
+
+    @property
+    def inputs(self) -> int:
+        return 1 + len(self.axes)
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        """In radii."""
+        return np.linalg.norm((points[:, self.axes] - self.centre) / self.radii, axis=1)
+
+    def features(self, points: np.ndarray, series: Series, axes: Sequence[Axis]) -> np.ndarray:
+        """The jets of 1/distance and of the direction: [coefficients, points, inputs]."""
+        offsets = np.zeros((len(self.axes), len(series), len(points)))
+        for own, axis, centre, radius in zip(offsets, self.axes, self.centre, self.radii, strict=True):
+            own[0] = (points[:, axis] - centre) / radius
+            if (k := series.index.get(tuple(int(i == axis) for i in range(len(axes))))) is not None:
+                own[k] = axes[axis].span / radius
+        square = np.sum([series.product(own, own) for own in offsets], axis=0)
+        square[0] += 1e-12
+        inverse = np.array(series.power(square, -0.5))
+        nearness = 2 * inverse
+        nearness[0] -= 1
+        return np.dstack([nearness, *(series.product(own, inverse) for own in offsets)])
