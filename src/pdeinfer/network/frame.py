@@ -40,6 +40,7 @@ class Frame:
     # For each field, its size as a share of its scale at even steps of stretched time. An error made while a
     # field is still small grows with it, so it must count for more.
     envelopes: tuple[tuple[float, ...], ...] = ()
+    unseeded: tuple[int, ...] = ()  # fields that start at zero, so that all they have at first is error
     poles: tuple[Pole, ...] = ()
     holes: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # the problem's, which a file has as text
 

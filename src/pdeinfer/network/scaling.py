@@ -22,6 +22,8 @@ _THIN = 0.03
 THINNEST = 1e-8
 _CORNER_LAYER = 1e-4
 _CORNER_LAYER_IN_TIME = 1e-6
+# Residuals count for less inside a layer, so a thin one would leak what a given flux brings in.
+_FLUX_LAYER = 1e-2
 _ROOM_TO_SHRINK = 0.03
 _MOST_CORNERS = 64  # more are the steps of a logged signal, and too many to stretch each
 
@@ -83,6 +85,8 @@ def first_frame(
     for relation, points in sites:
         if relation.place and not relation.jump and (given := given_value(relation)):
             values[given[0]].append(given[1](points, {}))
+            if relation.face == (frame.time, 0) and not values[given[0]][-1].any():
+                frame = replace(frame, unseeded=(*frame.unseeded, given[0]))
     known = [(joined := np.concatenate([*parts, []]))[np.isfinite(joined)] for parts in values]
     offsets = tuple(float(v.max() + v.min()) / 2 if len(v) else 0.0 for v in known)
     scales = [float(np.ptp(v)) / 2 if len(v) and np.ptp(v) > 1e-9 * np.abs(v).max() else 0.0 for v in known]
@@ -102,19 +106,27 @@ def first_frame(
     frame = replace(frame, scales=tuple(scales), floors=tuple(np.multiply(scales, shares).tolist()))
     jumps = sorted(jumps_in_conditions(problem, frame.scales))
     for face, axis, position in jumps if len(jumps) <= _MOST_CORNERS else ():
-        frame = _with_corner(frame, face, axis, position)
+        frame = _with_corner(frame, face, axis, position, _flux_faces(problem))
     return frame
 
 
-def _with_corner(frame: Frame, face: Face, index: int, position: float) -> Frame:
+def _flux_faces(problem: Problem) -> set[Face]:
+    """Those whose conditions all have a slope across them."""
+    pairs = [(c.face, c.formula.order(c.face.axis)) for c in problem.conditions if c.face]
+    return {face for face, _ in pairs} - {face for face, order in pairs if not order}
+
+
+def _with_corner(frame: Frame, face: Face, index: int, position: float, fluxes: set[Face]) -> Frame:
     """Stretch both axes at a jump in the conditions, and excuse the condition right beside it."""
     axis = frame.axes[index]
     if axis.periodic:
         return frame
     # Diffusion spreads as the root of time, so time needs the thinner layer.
     across, along = (_CORNER_LAYER_IN_TIME if i == frame.time else _CORNER_LAYER for i in (face.axis, index))
+    across = _FLUX_LAYER if face in fluxes else across
     if position in (axis.low, axis.high):
         side = int(position == axis.high)
+        along = _FLUX_LAYER if (index, side) in fluxes else along
         along = min(axis.layers[side] or 1, along)
         frame = frame.with_layer(Face(index, side), along)
     elif (position, along) not in axis.steps:
@@ -226,6 +238,7 @@ def refitted(frame: Frame, fields: Callable[[np.ndarray], np.ndarray], rng: np.r
     shares = np.minimum(so_far / scales[:, None], 1)
     # Only a small start that is not zero can be a seed.
     start = np.abs(fields(spread(frame, Face(frame.time, 0), 64, rng))).max(axis=1)
+    start[list(frame.unseeded)] = 0
     seed = max(shares[(start > 0.2 * so_far[:, 0]) & (high - low > frame.floors), 0].min(initial=1), 1e-7)
     return (
         replace(frame, envelopes=tuple(map(tuple, np.maximum(shares, seed).tolist())))

@@ -13,12 +13,14 @@ from pdeinfer.problem.composite import Beside, Composite
 from pdeinfer.problem.joints import carried, impulses
 from pdeinfer.problem.seams import breaks, joints_of, moving_alone, shift
 from pdeinfer.problem.switches import bends, inner, merged
-from pdeinfer.problem.symbols import Dirac, hair
+from pdeinfer.problem.symbols import Dirac, hair, is_slot
+from pdeinfer.problem.tables import Lookup
 
 # By the number of coordinates. Beyond them, a switch that leaves the slopes continuous gets no cut.
 _MOST_CUTS = (60, 16, 6, 2)
 _MOST_BENDS = (15, 6, 2, 0)
 _BENT = 3e-3  # as a share of a table's range
+_ROUNDING = 0.015  # the same, for the half-width of the chord that stands for the slope of a curve
 _MOST_STEPS = 4  # with so few cuts, each has an input of its own
 
 
@@ -61,7 +63,7 @@ def recut(network: Network, problem: Problem) -> Network | None:
 
 def constraints(problem: Problem) -> list[Relation]:
     """The problem's relations, and then the joints."""
-    found, names = list(problem.relations), problem.coordinates
+    found, names = list(map(_rounded, problem.relations)), problem.coordinates
     for index, name in enumerate(names):
         step, moved = hair(problem.domain[name]), shift(problem, index, problem.equations)
         for joint in joints_of(problem, index, _is_lone) if cuts(problem, index) else ():
@@ -80,6 +82,23 @@ def constraints(problem: Problem) -> list[Relation]:
             )
             found.append(relation.at(problem.values))
     return found
+
+
+def _rounded(relation: Relation) -> Relation:
+    """A curve's slope jumps at each row. A residual that jumped with it would stall the descent."""
+    formula, chords = relation.formula, {}
+    for node in formula.expression.atoms(Lookup):
+        if sum(node.orders) == 1 and is_slot(field := node.args[axis := node.orders.index(1)]):
+            low, high = node.table.knots[axis][[0, -1]]
+            step, value = _ROUNDING * (high - low), node.table.function((0,) * len(node.orders))(*node.args)
+            middle = sympy.Max(sympy.Min(field, high - step, evaluate=False), low + step, evaluate=False)
+            ahead, behind = (value.xreplace({field: middle + gap}) for gap in (step, -step))
+            chords[node] = (ahead - behind) / (2 * step)
+    if not chords:
+        return relation
+    return replace(
+        relation, formula=Formula(formula.expression.xreplace(chords), relation.coordinates, formula.values)
+    )
 
 
 def check(problem: Problem) -> None:
