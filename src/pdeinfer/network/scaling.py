@@ -54,7 +54,12 @@ def residual_scale(frame: Frame, formula: Quantity, points: np.ndarray) -> np.nd
     """The size of a residual that goes with an error as large as the fields, at each point."""
 
     def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
-        return (np.sum([*_strengths(frame, f, nodes).values(), np.zeros(len(nodes))], axis=0) for f in own)
+        for part in own:
+            rest, floating = sums = np.zeros((2, len(nodes)))
+            for slot, strength in _strengths(frame, part, nodes).items():
+                sums[int(slot.field in frame.floating)] += strength
+            # A pressure balances the other terms. Its peak at a corner says nothing of its size elsewhere.
+            yield rest + np.where(rest > 0, np.minimum(floating, rest), floating)
 
     # The sides of a joint add up, and so do their sizes.
     scale = read([formula], points, local, frame.panels)[0]

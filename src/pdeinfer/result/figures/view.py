@@ -106,9 +106,10 @@ class View:
             axes.ticklabel_format(axis=side, scilimits=(-2, 5))  # type: ignore[arg-type]
 
     def line(self, axis: int, through: np.ndarray, count: int) -> np.ndarray:
-        """Points along one coordinate that resolve thin layers."""
-        points = np.tile(through, (count, 1))
-        points[:, axis] = self.axes[axis].position(np.linspace(0, 1, count))
+        """Points along one coordinate that resolve thin layers, and lie on both sides of each jump."""
+        points, own = np.tile(through, (count, 1)), self.axes[axis]
+        sides = np.add.outer(own.cuts[: count // 4], [0, 1e-9 * own.span]).ravel().clip(max=own.high)
+        points[:, axis] = np.sort(np.append(own.position(np.linspace(0, 1, count - len(sides))), sides))
         return points
 
     def grid(self, plane: Plane, through: np.ndarray, side: int = 75) -> np.ndarray:
