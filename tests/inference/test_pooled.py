@@ -53,6 +53,17 @@ def test_shared_and_separate_unknowns_match_least_squares(problem, method, tmp_p
     np.testing.assert_allclose(table.C, exact(0.5, VOLUMES)[::-1, 3], atol=0.015)
 
 
+def test_one_table_may_hold_all_the_experiments(problem, tmp_path):
+    levels, problem = problem
+    table = pd.DataFrame(
+        {"Experiment": np.repeat(["One", "=two"], len(T)), "t": [*T, *T], "C": levels.ravel()}
+    )
+    table.to_csv(tmp_path / "all.csv", index=False, sep=";")
+    pd.testing.assert_frame_equal(
+        pdeinfer.fit(problem, tmp_path / "all.csv").unknowns, pdeinfer.fit(problem).unknowns
+    )
+
+
 def test_points_must_name_their_experiment(problem):
     result = pdeinfer.fit(problem[1])
     with pytest.raises(pdeinfer.InputError, match="no column 'experiment'"):

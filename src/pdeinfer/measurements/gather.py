@@ -117,8 +117,9 @@ def _read(reader: Reader, source: Source, kept: np.ndarray) -> dict[str, tuple[R
         if not reader.used:
             raise InputError(f"columns reads nothing from {sheet.name}. Map at least one name to a header.")
         shape = np.broadcast_shapes(*(array.shape for array in arrays))
-        longest = max(reader.used, key=lambda other: (reader.values(other).shape == shape, other == name))
-        if reader.values(name if name in reader.used else longest).shape != shape:
+        shapes = {other: sheet.shape(position) for other, position in reader.used.items()}
+        longest = max(shapes, key=lambda other: (shapes[other] == shape, other == name))
+        if shapes.get(name, shapes[longest]) != shape:
             raise InputError(
                 f"in {sheet.name}, {name} lacks a dimension that its coordinates have. Select along it."
             )
