@@ -43,6 +43,10 @@ def test_the_dosing_example(tmp_path):
     assert np.all(np.abs(found.estimate - [0.12, *range(20, 54, 3), 0.1]) < 3.5 * found.sd)
     table = result.predict({"experiment": [2, 2], "t": [5, 40]})
     np.testing.assert_allclose(table.C, dosed(table.t, 100, 23), rtol=0.1)
+    # The shared unknowns are drawn first.
+    matrix = result.plot(show="unknowns").axes[-1]
+    names = [label.get_text() for label in matrix.get_yticklabels()]
+    np.testing.assert_allclose(matrix.images[0].get_array(), result.correlations.loc[names, names])
 
 
 def test_an_edited_example_is_not_overwritten(tmp_path):

@@ -85,7 +85,8 @@ def _profile(view: View, name: str, axes: Axes) -> None:
 
 
 def _matrix(view: View, names: list[str], figure: FigureBase) -> None:
-    axes, matrix = figure.subplots(), np.array(view.record.findings.correlations)[: len(names), : len(names)]
+    own = list(map(list(view.record.findings.unknowns).index, names))
+    axes, matrix = figure.subplots(), np.array(view.record.findings.correlations)[np.ix_(own, own)]
     axes.imshow(matrix, "RdBu_r", vmin=-1, vmax=1)
     for (row, column), value in np.ndenumerate(matrix):
         axes.text(
