@@ -3,6 +3,8 @@
 import io
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -28,11 +30,17 @@ def errors(result, truth):
 
 def dosing(count="100", method="auto"):
     truth = {"k": 0.12, "cv": 0.1} | {f"V[{k + 1}]": 20.0 + 3 * k for k in range(12)}
-    truth, results = pd.Series(truth), [fitted("dosing", seed, method) for seed in range(int(count))]
-    held = pd.DataFrame([(r.unknowns["low"] <= truth) & (truth <= r.unknowns["high"]) for r in results]).sum()
-    print(f"Of {count} intervals, these held:", held.to_dict())
-    print(f"Median seconds: {np.median([r.seconds for r in results]):.1f}.", end=" ")
-    print("False alarms:", sum(r.physics_contradicted for r in results))
+    truth, seeds = pd.Series(truth), range(int(count))
+    print(f"One fit takes {fitted('dosing', 0, method).seconds:.1f} s.", flush=True)
+    with ProcessPoolExecutor() as pool:
+        tables, alarms = zip(*pool.map(partial(_dosed, method), seeds), strict=True)
+    held = pd.DataFrame([truth.between(own.low[truth.index], own.high[truth.index]) for own in tables]).sum()
+    print(f"Of {count} intervals, these held:", held.to_dict(), "False alarms:", sum(alarms))
+
+
+def _dosed(method, seed):
+    result = fitted("dosing", seed, method)
+    return result.unknowns, result.physics_contradicted
 
 
 def plate(count="3", method="auto"):

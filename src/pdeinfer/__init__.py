@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from pdeinfer.errors import InputError
 
 if TYPE_CHECKING:
-    from pdeinfer.api import average, batch, example, fit, load, solve, study
+    from pdeinfer.api import average, batch, example, fit, load, solve, study, suggest
     from pdeinfer.inference.weight_prior import WeightPrior
     from pdeinfer.problem import Problem
     from pdeinfer.recipes import FemRecipe, PinnRecipe
@@ -26,6 +26,7 @@ __all__ = [
     "load",
     "solve",
     "study",
+    "suggest",
 ]
 
 # Imported on first use, so that `pdeinfer --help` waits for no numerical library.

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.output import replacing
 from pdeinfer.problem import Problem
+from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.seams import check_moving, is_plain
 from pdeinfer.recipes import FemRecipe, PinnRecipe, checked
@@ -34,6 +36,7 @@ def fit(
     *,
     method: str = "auto",
     seed: int = 0,
+    posterior: str = "fast",
     prior: "WeightPrior | None" = None,
     pinn: PinnRecipe | None = None,
     fem: FemRecipe | None = None,
@@ -43,7 +46,8 @@ def fit(
     """Infer the fields and the unknown constants from the physics and some measurements.
 
     `data` is a path, a glob, a DataFrame, a Dataset, a dict of arrays or a list of these. Without it, the
-    problem's [[data]] are read. `prior` chooses the paper's prior on the weights in place of the default.
+    problem's [[data]] are read. `posterior="nuts"` checks the fast posterior by sampling.
+    `prior` chooses the paper's prior on the weights in place of the default.
     `pinn` and `fem` choose the published recipes for unknowns; both together put the network's estimate into
     the finite elements. `keep_wild` fits every row, however far off, and
     `progress` is called with a few words at each stage.
@@ -53,12 +57,21 @@ def fit(
     for experiment in problem.experiments:
         check_moving(experiment)
     published = _published(problem, method, prior, pinn, fem)
+    if posterior not in ("fast", "nuts"):
+        raise InputError(f"{quoted(posterior)} is not a posterior. Use fast or nuts.")
+    if posterior == "nuts" and published:
+        raise InputError("NUTS does not sample the papers' methods. Leave one of them out.")
+    if posterior == "nuts" and method in ("solver", "pinn") and not problem.unknowns and is_complete(problem):
+        raise InputError("NUTS needs an unknown to draw, or the method prior. Leave it out.")
 
     from pdeinfer.measurements.gather import gather
 
     given = data if isinstance(data, list | tuple) else [data]
     paths = tuple(fspath(item) for item in given if isinstance(item, str | PathLike))
-    request, rows = Request(method, keep_wild or bool(pinn or fem), paths, versions()), gather(problem, data)
+    request, rows = (
+        Request(method, keep_wild or bool(pinn or fem), paths, versions(), posterior),
+        gather(problem, data),
+    )
 
     from pdeinfer.fitting import run
 
@@ -74,6 +87,10 @@ def solve(
     guesses = {
         declared(name): unknown.guess if unknown.guess is not None else math.nan
         for name, unknown in problem.unknowns.items()
+    } | {
+        name: math.nan if entry.guess is None else problem.scope.number(entry.guess)
+        for name, entry in problem.description.unknowns.items()
+        if entry.of
     }
     if lacking := [name for name, guess in guesses.items() if math.isnan(guess)]:
         raise InputError(f"solve needs a value for {lacking[0]}. Give it a guess, or move it to [constants].")
@@ -146,6 +163,14 @@ def study(
     return conduct(name, Path(out), size, repeats, data, scheduler, progress or (lambda stage: None))
 
 
+def suggest(
+    result: "Result | Where", count: int = 5, *, target: str | None = None, allowed: Any = None
+) -> "pd.DataFrame":
+    """See `Result.suggest`. The result may be the path of one."""
+    own = load(result) if isinstance(result, str | PathLike) else result
+    return own.suggest(count, target=target, allowed=allowed)
+
+
 def load(path: Where) -> "Result":
     """Open a result that `Result.save` or a command wrote."""
     from pdeinfer.result import Result
@@ -161,12 +186,15 @@ def example(
 
     The folder is named after the example by default. Without a name, return each example's description.
     """
-    from pdeinfer.examples import descriptions, write_out
+    from pdeinfer.examples import SAMPLED, SUGGESTING, descriptions, write_out
 
     if name is None:
         return descriptions()
     path = write_out(name, Path(name if out is None else out))
-    result = fit(path, progress=progress)
+    result = fit(path, posterior="nuts" if name in SAMPLED else "fast", progress=progress)
+    if name in SUGGESTING:
+        with replacing(path.with_name("next.csv")) as draft:
+            result.suggest(target=SUGGESTING[name]).to_csv(draft, index=False)
     result.save(path.with_suffix(".nc"))
     result.plot(path.with_suffix(".png"))
     return result
@@ -180,6 +208,9 @@ def _problem(problem: Problem | Where, seed: int) -> Problem:
             f"a {type(problem).__name__} is not a problem. Give a Problem, or the path of its file."
         )
     problem = problem if isinstance(problem, Problem) else Problem.from_file(problem)
+    if any(entry.basis for entry in problem.description.unknowns.values()):
+        # A fit chooses its own, also for the problem of an earlier result.
+        problem = problem.with_bases(dict.fromkeys(problem.functions))
     if problem.tables:
         from pdeinfer.measurements.tables import with_tables
 
@@ -200,8 +231,8 @@ def _published(
     """The settings that were given, checked, by the names of their options."""
     if (prior or pinn or fem) and not is_plain(problem):
         raise InputError(
-            "the papers' methods take one experiment on a box, with no impulse, jump inside diff, integral "
-            "or formula for the noise. Leave their settings out."
+            "the papers' methods take one experiment on a box, with no impulse, jump inside diff, integral, "
+            "unknown function or formula for the noise. Leave their settings out."
         )
     if prior is not None:
         prior = prior.checked()

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from pdeinfer.inference import methods
+from pdeinfer.inference.functions import described
 from pdeinfer.inference.noise import check_before
+from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.ranges import check_ranges
 from pdeinfer.inference.wild.rounds import without_wild_rows
 from pdeinfer.measurements.gather import gather
@@ -32,7 +34,7 @@ def run(
     """`published` has any settings of the papers' methods, as `prior`, `pinn` and `fem`."""
     report, prior = progress or (lambda stage: None), published.get("prior")
 
-    def attempt(rows: Measurements) -> methods.Outcome:
+    def attempt(rows: Measurements) -> Outcome:
         rng, efforts = np.random.default_rng(seed), [Effort(report) for _ in problem.experiments]
         if prior is None:
             return methods.Run(problem, rows, request.method, rng, efforts).outcome()
@@ -40,17 +42,20 @@ def run(
 
         reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
         posterior, findings = variational.infer(problem, rows, prior, rng, efforts[0])
-        return methods.Outcome([posterior], findings, "prior", reason)
+        return Outcome(problem, [posterior], findings, "prior", reason)
 
     check_before(problem, data)
     with one_thread():
         if published.keys() & {"pinn", "fem"}:
-            problem, published, found = _by_recipe(problem, data, published, seed, report)
+            published, found = _by_recipe(problem, data, published, seed, report)
         elif request.keep_wild:
             found = attempt(data)
         else:
             data, found = without_wild_rows(problem, data, attempt, report)
+        if request.posterior == "nuts" and found.sampled and found.findings.converged:
+            found = found.sampled(found)
         found = found.finish(found)
+        problem, found = found.problem, described(found)
         for own, posterior in (
             zip(problem.experiments, found.posteriors, strict=True) if found.findings.converged else ()
         ):
@@ -62,14 +67,14 @@ def run(
     seconds = time.perf_counter() - started
     return Result(
         problem, data, tuple(found.posteriors), found.findings, found.method, found.reason,
-        settings.get("prior", settings), seed, seconds, request,
+        settings.get("prior", settings), seed, seconds, request, found.draws,
     )  # fmt: skip
 
 
 def _by_recipe(
     problem: Problem, data: Measurements, recipes: Mapping[str, Any], seed: int, report: Callable[[str], None]
-) -> tuple[Problem, Mapping[str, Any], methods.Outcome]:
-    """With the problem and the recipes that the outcome belongs to: a stream function is a field too."""
+) -> tuple[Mapping[str, Any], Outcome]:
+    """With the recipes that the outcome belongs to: a stream function is a field too."""
     from pdeinfer.inference.published import outcome, rewriting
 
     pinn, fem = recipes.get("pinn"), recipes.get("fem")
@@ -78,8 +83,4 @@ def _by_recipe(
         problem = rewriting.with_floor(problem, recipe.floor)
     trained = rewriting.with_stream_function(problem) if pinn and pinn.stream else problem
     found = outcome.fit(problem, trained, data, test, (pinn, fem), np.random.default_rng(seed), report)
-    return (
-        (problem, recipes, found)
-        if fem
-        else (trained, {"pinn": replace(recipes["pinn"], stream=False)}, found)
-    )
+    return recipes if fem else {"pinn": replace(recipes["pinn"], stream=False)}, found

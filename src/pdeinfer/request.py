@@ -13,6 +13,7 @@ class Request:
     keep_wild: bool = True
     data: tuple[str, ...] = ()  # the paths that were given in place of the problem's
     versions: str = ""  # of pdeinfer and its main libraries
+    posterior: str = "fast"
 
 
 def versions() -> str:

@@ -48,6 +48,12 @@ def test_fit_then_predict_then_plot(run):
     np.testing.assert_allclose(table.c, np.exp(-table.t), atol=0.01)
     pd.testing.assert_frame_equal(table, pdeinfer.fit("p.toml", "d.csv", seed=3).predict("d.csv"))
     assert len(run("predict r.nc --grid t=7")[1].splitlines()) == 8
+    status, out, err = run("suggest r.nc d.csv --count 2 --for c")
+    assert (status, out.splitlines()[0], len(out.splitlines())) == (
+        0,
+        "t,variance_left",
+        3,
+    ) and "at random" in err
     assert run("plot r.nc --out r.png")[0] == 0
     assert Path("r.png").read_bytes().startswith(b"\x89PNG")
 
@@ -72,12 +78,14 @@ def test_a_problem_without_a_solution_exits_3_and_is_saved(run):
         ("fit p.toml d.csv --out .", "is a folder"),
         ("fit p.toml d.csv --seed -1", "the seed"),
         ("fit p.toml d.csv --method solver --prior fixed", "needs the method prior"),
+        ("fit p.toml d.csv --posterior mcmc", "not a posterior"),
+        ("fit p.toml d.csv --posterior nuts --method solver", "needs an unknown"),
         ("fit p.toml d.csv --method best", "not a method"),
         ("fit p.toml d.csv --prior fixed,width=3", "no setting 'width'"),
         ("fit p.toml d.csv --prior fixed,hidden=axb", "hidden is not valid"),
         ("predict r.nc d.csv", "not a pdeinfer result"),
         ("predict r.nc --grid t=many", "whole numbers"),
-        ("suggest r.nc --out p.csv", "suggest cannot be used"),
+        ("suggest r.nc --out p.csv", "not a pdeinfer result"),
         ("report r.nc --out r.html", "not a pdeinfer result"),
         ("average none*.vec", "no file matches"),
         ("example burger", "Did you mean 'burgers'"),

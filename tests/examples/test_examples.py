@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.io import loadmat
 
 import pdeinfer
 from pdeinfer.examples import write_out
-from pdeinfer.examples.data import cole_hopf, dosed, fin, infected, wall_and_wake
+from pdeinfer.examples.data import cole_hopf, conductivity, dosed, fin, infected, wall_and_wake
 
 TRUTHS = {
     "burgers": ("u", {"x": 40, "t": 20}, lambda p: cole_hopf(p.x, p.t, 0.12), 0.04),
@@ -33,8 +34,9 @@ def test_each_example_finds_its_truth(name, tmp_path):
 
 
 def test_every_example_is_tested():
-    """tests/test_docs.py follows the two tutorials. The plate and the cylinder are benchmarks."""
-    assert set(pdeinfer.example()) == {*TRUTHS, "wall", "piv", "dosing", "plate", "cylinder"}
+    """tests/test_docs.py follows the two tutorials. The slow ones are benchmarks."""
+    slow = "plate", "cylinder", "enzyme", "vortex"
+    assert set(pdeinfer.example()) == {*TRUTHS, "wall", "piv", "dosing", "aquifer", "plume", *slow}
 
 
 def test_the_dosing_example(tmp_path):
@@ -47,6 +49,23 @@ def test_the_dosing_example(tmp_path):
     matrix = result.plot(show="unknowns").axes[-1]
     names = [label.get_text() for label in matrix.get_yticklabels()]
     np.testing.assert_allclose(matrix.images[0].get_array(), result.correlations.loc[names, names])
+
+
+def test_the_aquifer_example(tmp_path):
+    result = pdeinfer.example("aquifer", tmp_path)
+    table = result.predict(grid={"x": 20, "y": 20})
+    truth = conductivity(table.x, table.y)
+    assert (
+        np.median(np.abs(table.K / truth - 1)) < 0.03
+        and np.mean((table.K_low < truth) & (truth < table.K_high)) > 0.88
+    )
+    assert not result.warnings and result.unknowns.empty and "K(x, y)" in repr(result)
+
+
+def test_the_plume_example_suggests_points_on_the_plume(tmp_path):
+    pdeinfer.example("plume", tmp_path)
+    table = pd.read_csv(tmp_path / "next.csv")
+    assert len(table) == 5 and np.all(np.abs(table.x - 2 - 0.5 * table.t) < 1.2)
 
 
 def test_an_edited_example_is_not_overwritten(tmp_path):

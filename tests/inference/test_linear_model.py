@@ -42,3 +42,12 @@ def test_it_agrees_with_the_textbook_formulas(rows):
     np.testing.assert_allclose(
         draws.var(axis=0), variances[0] * (1 - np.diag(gain @ design)), rtol=4 * np.sqrt(2 / 4000)
     )
+
+
+def test_many_rows_for_few_amplitudes_give_their_noise():
+    rng = np.random.default_rng(0)
+    rows = Readings(rng.uniform(0, 3, (200, 1)), rng.normal(0, 0.1, 200), np.full(200, np.nan))
+    model = LinearModel(Cosines(), Measurements({"u": rows}), {"u": 1.0})
+    sds = np.geomspace(1e-3, 1, 100)
+    found = model.log_likelihood(np.ones((100, 6)), np.column_stack([sds**2, np.full(100, 50)]))
+    assert sds[np.argmax(found)] == pytest.approx(0.1, rel=0.15)

@@ -43,3 +43,12 @@ def test_the_prior_carries_what_it_learned_of_a_wrong_rate():
 def test_missing_conditions_cannot_be_carried():
     with pytest.raises(pdeinfer.InputError, match="conditions are missing"):
         filled("pinn", (), constants={"Q": 2, "k": 0.7}).predict({"t": [1]}, set={"Q": 3})
+
+
+def test_an_unknown_near_zero_keeps_its_whole_interval():
+    problem = pdeinfer.Problem(
+        fields="h", equations="h_t = Q", conditions="h = h0 at t = 0", domain={"t": [0, 4]},
+        constants={"Q": 1}, unknowns={"h0": {}},
+    )  # fmt: skip
+    result = pdeinfer.fit(problem, {"t": T, "h": T + 1e-5 + 0.1 * (-1) ** np.arange(12), "h_sd": 0.1 + 0 * T})
+    assert result.predict({"t": [1]}, set={"Q": 2}).h_sd[0] == pytest.approx(0.1 / 12**0.5, rel=0.02)

@@ -47,8 +47,10 @@ def tangent():
 )
 def test_each_derivative_is_the_slope_of_the_one_below(tangent, lower, higher, axis):
     step = 1e-6 * np.eye(2)[axis]
-    ahead, behind = (tangent.values([formula(lower)], POINTS + sign * step) for sign in (1, -1))
-    np.testing.assert_allclose(tangent.values([formula(higher)], POINTS), (ahead - behind) / 2e-6, rtol=1e-5)
+    ahead, behind = (tangent.evaluate([formula(lower)], POINTS + sign * step) for sign in (1, -1))
+    np.testing.assert_allclose(
+        tangent.evaluate([formula(higher)], POINTS), (ahead - behind) / 2e-6, rtol=1e-5
+    )
 
 
 def test_the_jacobian_agrees_with_automatic_differentiation(tangent):
@@ -67,7 +69,7 @@ def test_the_jacobian_agrees_with_automatic_differentiation(tangent):
 def test_periodicity_is_built_in(tangent):
     formulas = [formula("u"), formula("v_yy")]
     np.testing.assert_allclose(
-        tangent.values(formulas, POINTS), tangent.values(formulas, POINTS + np.array([0, 0.5]))
+        tangent.evaluate(formulas, POINTS), tangent.evaluate(formulas, POINTS + np.array([0, 0.5]))
     )
 
 

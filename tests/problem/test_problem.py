@@ -62,7 +62,7 @@ def test_errors_name_the_line_and_the_cure(tmp_path, old, new, message):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        (HEAT + '[unknowns]\nD = { of = ["x"] }', "unknown function"),
+        (HEAT.replace("k*", "where(D > 1, 1, 2)*") + '[unknowns]\nD = { of = ["x"] }', "unknown function"),
         (HEAT.replace("k*u_xx", "integral(u, x)"), "integral in an equation"),
         (HEAT.replace("k*u_xx", "diff(where(x < t, 1, 9)*u_x, x)"), "slanted"),
     ],

@@ -13,7 +13,7 @@ import typer
 import pdeinfer
 from pdeinfer.cli import arguments
 from pdeinfer.cli.progress import progress_bar
-from pdeinfer.errors import InputError, not_built
+from pdeinfer.errors import InputError
 from pdeinfer.output import as_text, check_target, replacing
 
 if TYPE_CHECKING:
@@ -75,6 +75,10 @@ def fit(
     out: Out = None,
     seed: Seed = 0,
     as_json: Json = False,
+    posterior: Annotated[
+        str,
+        typer.Option(metavar="fast|nuts", help="nuts checks the intervals by sampling, which is far slower."),
+    ] = "fast",
     prior: Annotated[
         str | None,
         typer.Option(
@@ -111,6 +115,7 @@ def fit(
             data or None,
             method=method,
             seed=seed,
+            posterior=posterior,
             **published,
             keep_wild=keep_wild,
             progress=progress,
@@ -234,6 +239,7 @@ def example(
         return
     stem = Path(out or str(name)) / str(name)
     print(f"{found}\n\nWrote {stem}.toml, with its data, .nc (result) and .png (picture).")
+    print(f"For the points to measure next, run: pdeinfer suggest {stem}.nc")
     print(f"For a full report, run: pdeinfer report {stem}.nc --out {stem}.html")
     print(f"Edit the problem, and run it again with: pdeinfer fit {stem}.toml")
     raise typer.Exit(0 if found.converged else NOT_CONVERGED)
@@ -302,9 +308,32 @@ def study(
     print(f"{table.attrs['text']}\n\nWrote the tables and figures to {out}.")
 
 
-@app.command(hidden=True, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
-def suggest() -> None:
-    raise not_built("The command suggest", "Run pdeinfer --help for those that can.")
+@app.command()
+def suggest(
+    result: ResultPath,
+    allowed: Annotated[
+        Path | None, typer.Argument(metavar="ALLOWED", help="A table of the positions that can be measured.")
+    ] = None,
+    count: Annotated[int, typer.Option(metavar="N", help="How many points.")] = 5,
+    target: Annotated[
+        str | None,
+        typer.Option("--for", metavar="NAME", help="An unknown or a quantity, in place of all fields."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="POINTS.csv", help="Write here, and not to standard output.")
+    ] = None,
+) -> None:
+    """Say where to measure next, and what that should gain."""
+    if out:
+        check_target(out, [result, *arguments.files([allowed] if allowed else [])])
+    table = pdeinfer.suggest(result, count, target=target, allowed=allowed)
+    found = table.attrs
+    print(
+        f"These should leave {found['variance_left']:.1%} of the variance of {found['of']}. "
+        f"As many points at random would leave {found['at_random']:.1%}.",
+        file=sys.stderr,
+    )
+    _write_csv(table, out, True)
 
 
 def _write_csv(table: Any, out: Path | None, has_text_or_gaps: bool = False) -> None:

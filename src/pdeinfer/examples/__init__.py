@@ -8,6 +8,9 @@ from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.examples.data import MAKERS
 from pdeinfer.output import replacing
 
+SAMPLED = {"enzyme"}  # those that are fitted by NUTS
+SUGGESTING = {"plume": "D"}  # those that also say where to measure next, and for what
+
 
 def _problem_text(name: str) -> str:
     return (files(__name__) / f"{name}.toml").read_text(encoding="utf-8")

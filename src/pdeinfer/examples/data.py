@@ -146,6 +146,40 @@ def plate(seed: int = 0) -> str:
     return _table(columns).replace("nan", "") + f"40,,,,{rng.normal(6, 0.01):.4f}\n"
 
 
+def conductivity(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Its logarithm is a random field with a correlation length of 0.2, and a standard deviation of 0.7."""
+    rng = np.random.default_rng(1)
+    rates, phases = rng.normal(0, 5, (2, 60)), rng.uniform(0, 2 * np.pi, 60)
+    return np.exp(0.7 * np.cos(np.stack([x, y], axis=-1) @ rates + phases).sum(axis=-1) / np.sqrt(30))
+
+
+def _aquifer() -> str:
+    from pdeinfer.examples import elements
+
+    x, y = (rng := np.random.default_rng(0)).random((2, 400))
+    return _table({"x": x, "y": y, "h": elements.aquifer(conductivity)(x, y)["h"] + rng.normal(0, 4e-4, 400)})
+
+
+def _plume() -> str:
+    x, t = (rng := np.random.default_rng(0)).uniform([0, 0], [8, 6], (60, 2)).T
+    c = np.exp(-((x - 2 - 0.5 * t) ** 2) / (0.2 + 0.08 * t)) / np.sqrt(1 + 0.4 * t)
+    return _table({"x": x, "t": t, "c": c + rng.normal(0, 0.01, len(x))})
+
+
+def _enzyme() -> str:
+    from scipy.special import lambertw
+
+    t = np.arange(1.0, 13)
+    substrate = 2 * lambertw(2.5 * np.exp((5 - t) / 2)).real
+    return _table({"t": t, "S": substrate + np.random.default_rng(0).normal(0, 0.15, len(t))})
+
+
+def _vortex() -> str:
+    x, y, t = (rng := np.random.default_rng(0)).uniform(0, [2 * np.pi, 2 * np.pi, 2.5], (200, 3)).T
+    u, v = np.exp(-0.2 * t) * [np.sin(x) * np.cos(y), -np.cos(x) * np.sin(y)] + rng.normal(0, 0.05, (2, 200))
+    return _table({"x": x, "y": y, "t": t, "u": u, "v": v})
+
+
 MAKERS: dict[str, Callable[[], str]] = {
     "burgers": _burgers,
     "boundary-layer": _boundary_layer,
@@ -157,4 +191,8 @@ MAKERS: dict[str, Callable[[], str]] = {
     "dosing": dosing,
     "plate": plate,
     "cylinder": cylinder,
+    "aquifer": _aquifer,
+    "plume": _plume,
+    "enzyme": _enzyme,
+    "vortex": _vortex,
 }

@@ -1,4 +1,4 @@
-"""True fields around a round hole, by scikit-fem. It shares no code with the methods."""
+"""True fields by scikit-fem. It shares no code with the methods."""
 
 from collections.abc import Callable
 from typing import Any
@@ -73,3 +73,13 @@ def plate(modulus: float = 70e9, ratio: float = 0.33, stress: float = 50e6, arou
         skfem.solve(*skfem.condense(skfem.BilinearForm(energy).assemble(basis), load, D=clamped))
     )
     return lambda x, y: {"u": _at(plane, u, x, y), "v": _at(plane, v, x, y)}
+
+
+def aquifer(conductivity: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Fields:
+    """The head under a unit recharge of the unit square, whose edges are held at zero."""
+    basis = skfem.Basis(skfem.MeshTri().refined(6), skfem.ElementTriP2())
+    flow = skfem.BilinearForm(lambda u, v, w: conductivity(*w.x) * dot(grad(u), grad(v))).assemble(basis)
+    head = skfem.solve(
+        *skfem.condense(flow, skfem.LinearForm(lambda v, _: v).assemble(basis), D=basis.get_dofs())
+    )
+    return lambda x, y: {"h": _at(basis, head, x, y)}

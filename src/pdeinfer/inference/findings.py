@@ -42,6 +42,23 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class FunctionSummary:
+    """Over the domain: the range of an unknown function's estimate, and its median standard deviation."""
+
+    least: float
+    most: float
+    sd: float
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Of one variable's draws."""
+
+    r_hat: float
+    effective: float
+
+
+@dataclass(frozen=True)
 class WildValue:
     """A value in a row that was set aside. Another value of that row may be the cause."""
 
@@ -70,6 +87,8 @@ class Findings:
     widening: float = 1.0  # of the unknowns' intervals, beyond those for noise alone
     set_aside: tuple[WildValue, ...] = ()
     history: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of a published recipe, by column
+    functions: dict[str, FunctionSummary] = field(default_factory=dict)
+    sampling: dict[str, Diagnosis] = field(default_factory=dict)
 
     @property
     def estimates(self) -> dict[str, float]:

@@ -90,7 +90,9 @@ def _first_fit(
         # A scan needs hundreds of solutions, which only a coarse grid gives in time.
         if may_scan and (values := scanned(problem, data, rng, effort.report)):
             return problem.at(values), joint.train(transform.of(values), 0.3)[0].network
-        for start in [(near, 0.1)] * bool(is_flat) + [(centre + shift, 0.01) for shift in (0, 3, -3)]:
+        for start in [(near, 0.1)] * bool(is_flat) + [
+            (centre + shift * ~transform.is_wave, 0.01) for shift in (0, 3, -3)
+        ]:
             if (found and effort.spent > _PATIENCE) or is_good(*start):
                 break
     return min(found, key=lambda entry: entry[0])[1:]

@@ -12,10 +12,10 @@ from pdeinfer.inference.findings import AIM, Findings, departures, quantity_scal
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.settling import UNSETTLED
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.collocation import field_values
 from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import uniform
+from pdeinfer.network.solving import calibrated
 from pdeinfer.network.splitting import recut
 from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
@@ -34,11 +34,9 @@ def begin(
     network: Network | None,
 ) -> Linearisation:
     """At `network`, or else at one that is calibrated on the physics."""
-    network = (network and recut(network, problem)) or Calibration(
-        problem, AIM, rng, effort, data.values
-    ).run().network
-    scales = quantity_scales(problem, data, network.frame, network.evaluate)
-    return Linearisation.at(problem, network, data, scales, stance, rng)
+    fields = (network and recut(network, problem)) or calibrated(problem, AIM, data.values, rng, effort)
+    scales = quantity_scales(problem, data, fields.frame, fields.evaluate)
+    return Linearisation.at(problem, fields, data, scales, stance, rng)
 
 
 def revised(findings: Findings, last: Linearisation, rng: np.random.Generator) -> Findings:
@@ -59,8 +57,10 @@ def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.rand
     problem, frame = last.fitted, last.response.network.frame
     values, points, complete = field_values(problem), uniform(frame, 1024, rng), is_complete(problem)
     sds = _uncertainty(last, points)
-    physics = first.response.forced(0 * first.mean).values(values, points)
-    moved = dict(zip(problem.fields, rms(last.fields.values(values, points) - physics).tolist(), strict=True))
+    physics = first.response.forced(0 * first.mean).evaluate(values, points)
+    moved = dict(
+        zip(problem.fields, rms(last.fields.evaluate(values, points) - physics).tolist(), strict=True)
+    )
 
     warnings = last.unsolved
     if gap > UNSETTLED:
@@ -86,7 +86,7 @@ def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.rand
         converged=converged,
         physics_contradicted=bool(odds > _CONTRADICTED),
         noise=_noise(last),
-        departures=departures(problem, frame, last.fields.values, rng),
+        departures=departures(problem, frame, last.fields.evaluate, rng),
         moved=moved if last.data and complete else {},
         uncertainty=sds,
         undetermined=undetermined,

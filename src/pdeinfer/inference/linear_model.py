@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from pdeinfer.errors import InputError
-from pdeinfer.inference.hyperprior import spectrum
+from pdeinfer.inference.hyperprior import usual_spectrum
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.optimize import threads_for
 from pdeinfer.response import Response
@@ -36,10 +36,8 @@ class LinearModel:
             if (chosen := np.isfinite(readings.sd) == known).any()
         ]
         self.estimated = [name for name, known, _ in groups if not known]  # whose noise is unknown
-        forcings = response.forcings
-        reach = np.sqrt(np.concatenate([
-            spectrum(f.frequencies, np.full((1, f.frequencies.shape[1]), 0.1))[0] for f in forcings
-        ]))  # fmt: skip
+        self.forcings = response.forcings
+        reach = np.sqrt(np.concatenate([usual_spectrum(forcing, 0.1) for forcing in response.forcings]))
         parts, owners = [np.empty((0, len(reach) + 1))], []
         self.excesses: list[tuple[str, float]] = []  # the quantity, and the share of its rows that has each
         # What no amplitude can explain, for each unknown noise and then for all known ones.
@@ -157,7 +155,7 @@ def _compressed(
         if len(table) > 2 * table.shape[1]:
             with threads_for(table.size * table.shape[1]):
                 table = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)[1]
-    if len(table) <= min(most, _FEW_ROWS):
+    if count == len(table) <= min(most, _FEW_ROWS):
         return table, 0.0
     with threads_for(table.size * most):
         powers, rotation = _strongest(table[:, :-1] * reach, most)
@@ -169,6 +167,8 @@ def _compressed(
     loud = (squares > 25 * noise) & (powers > 0)
     size = np.max(squares[loud] / powers[loud], initial=_PLAUSIBLE)
     kept = int(np.clip(np.sum(size * powers > _FAINT * noise), min(most, _FEW_ROWS), most))
+    # A row beyond the amplitudes holds the misfit of all those that were rotated away.
+    kept = min(kept, len(reach))
     return rotated[:kept], float(squares[kept:].sum()) + rest
 
 

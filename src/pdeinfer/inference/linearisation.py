@@ -6,21 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdeinfer.inference.averaging import Settings
 from pdeinfer.inference.findings import rms, unsolved
-from pdeinfer.inference.hyperprior import Hyperprior
 from pdeinfer.inference.linear_model import LinearModel
-from pdeinfer.inference.sampler import Sample, sample
+from pdeinfer.inference.sampler import Sample
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
 from pdeinfer.network.collocation import Site
 from pdeinfer.network.network import Network
 from pdeinfer.network.response import NetworkResponse
+from pdeinfer.network.tangent import Tangent
 from pdeinfer.problem import Problem
-
-_PARTICLES = (24, 384)
-_SECONDS_PER_SWEEP = 0.035  # sets the number of particles. Many data need few: they leave little to average.
-_COSTLY = 0.005  # seconds for one likelihood
-_DRAWS = 2304
 
 
 @dataclass(frozen=True)
@@ -45,34 +41,22 @@ class Linearisation:
         scales: Mapping[str, float],
         stance: Stance,
         rng: np.random.Generator,
+        particles: np.ndarray | None = None,
     ) -> None:
+        """`particles` are settings from another sampler."""
         self.problem, self.response, self.data = response.problem, response, data
         self.scales, self.stance = scales, stance
-        self._model = model = LinearModel(response, data, scales)
-        hyperprior = self._hyperprior(stance.doubt and bool(data))
-        settings = self._sample(hyperprior, rng)
-        self.log_evidence = settings.log_evidence
-
-        variances, noises = hyperprior.variances(settings.particles)
-        each = _DRAWS // len(variances)
-        pairs = [model.posterior(*pair, each, rng) for pair in zip(variances, noises, strict=True)]
-        means, deviations = map(np.array, zip(*pairs, strict=True))
-        self.mean = means.mean(axis=0)  # of the amplitudes
-        # Centred draws leave each particle's mean exact.
-        deviations = (deviations - deviations.mean(axis=1, keepdims=True)) * math.sqrt(each / (each - 1))
-        self.deviations = deviations + (means - self.mean)[:, None]  # [particles, draws, amplitudes]
+        self.settings = Settings(LinearModel(response, data, scales), stance.doubt and bool(data))
+        found = self.settings.sample(rng) if particles is None else Sample(particles, math.nan)
+        self.particles, self.log_evidence = found.particles, found.log_evidence
+        self.mean, self.deviations, self.noise = self.settings.amplitudes(self.particles, data, scales, rng)
         self.fields, self.fitted = response.forced(self.mean), response.moved(self.mean)
-        # For each measured quantity and each particle, a new measurement's standard deviation.
-        self.noise = {name: np.full(len(means), rms(rows.sd)) for name, rows in data.quantities.items()}
-        self.noise |= {name: scales[name] * np.sqrt(noises[:, i]) for i, name in enumerate(model.estimated)}
-        for excess, (name, share) in zip(noises.T[len(model.estimated) :], model.excesses, strict=True):
-            self.noise[name] *= np.sqrt(1 + share * (excess - 1)) if name in model.estimated else 1
 
     @classmethod
     def at(
         cls,
         problem: Problem,
-        network: Network,
+        network: Network | Tangent,
         data: Measurements,
         scales: Mapping[str, float],
         stance: Stance,
@@ -91,11 +75,13 @@ class Linearisation:
     def cost(self) -> float:
         """The effort that this took, roughly."""
         size = len(self.fields.shift) / 1000
-        return size**3 + 1e-4 * len(self.data) * size * len(self.mean) / 1000 + 1000 * self._model.cost
+        return (
+            size**3 + 1e-4 * len(self.data) * size * len(self.mean) / 1000 + 1000 * self.settings.model.cost
+        )
 
     @property
     def is_costly(self) -> bool:
-        return self._model.cost > _COSTLY
+        return self.settings.is_costly
 
     @property
     def error(self) -> float:
@@ -108,9 +94,9 @@ class Linearisation:
         own = [
             self.mean[forcing.columns]
             for forcing in self.response.forcings
-            if forcing.kind not in ("free", "unknowns", "error")
+            if forcing.kind not in ("free", "unknowns", "function", "error")
         ]
-        return float(np.linalg.norm(np.concatenate(own)))
+        return float(np.linalg.norm(np.concatenate([[], *own])))
 
     @property
     def unsolved(self) -> list[str]:
@@ -124,24 +110,4 @@ class Linearisation:
     def evidence(self, doubt: bool, rng: np.random.Generator) -> float:
         if doubt == self.stance.doubt:
             return self.log_evidence
-        return self._sample(self._hyperprior(doubt), rng).log_evidence
-
-    def _hyperprior(self, doubt: bool) -> Hyperprior:
-        return Hyperprior(
-            self.response.forcings, len(self._model.estimated), len(self._model.excesses), doubt
-        )
-
-    def _sample(self, hyperprior: Hyperprior, rng: np.random.Generator) -> Sample:
-        def log_likelihood(settings: np.ndarray) -> np.ndarray:
-            return self._model.log_likelihood(*hyperprior.variances(settings))
-
-        def expansion(setting: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-            steps = 1e-6 * np.eye(len(setting) + 1, len(setting), -1)
-            variances, noises = hyperprior.variances(setting + steps)
-            slopes = ((rows[1:] - rows[0]) / 1e-6 for rows in (variances, noises))
-            return self._model.expansion(variances[0], noises[0], *slopes)
-
-        count = 8 * int(np.clip(_SECONDS_PER_SWEEP / self._model.cost, *_PARTICLES) // 8)
-        if not self.data:
-            return Sample(rng.standard_normal((count, len(hyperprior))), 0.0)
-        return sample(log_likelihood, expansion, len(hyperprior), count, rng, self.is_costly)
+        return Settings(self.settings.model, doubt).sample(rng).log_evidence

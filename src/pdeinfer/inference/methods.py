@@ -2,26 +2,28 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.errors import InputError
-from pdeinfer.inference import network_methods, solver_method
+from pdeinfer.errors import InputError, not_built
+from pdeinfer.inference import function_fit, network_methods, solver_method
 from pdeinfer.inference.constants.assessment import TOO_NARROW
 from pdeinfer.inference.detail import LEAST_ROWS, fit_detail
 from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.first_fit import first_fits
+from pdeinfer.inference.functions import FEW_WAVES, first_bases
 from pdeinfer.inference.linearisation import levelled_fields
+from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.pooled import median, merged
 from pdeinfer.inference.posterior import Posterior, TangentMixture
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.inference.updating import Updated, Updating
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network import splitting
-from pdeinfer.network.belief import Belief
 from pdeinfer.network.network import Network
+from pdeinfer.network.scaling import first_frame
 from pdeinfer.network.training import BUDGET, Effort
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
@@ -31,18 +33,6 @@ from pdeinfer.solver.impulses import NotApplicable
 _WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."
 _DETAILED = " The measured fields also follow fine detail that neighbouring rows agree on."
 _MOST_FOR_MODEL_ERROR = 3  # coordinates. With more, a network would take far longer than the fit.
-
-
-@dataclass(frozen=True)
-class Outcome:
-    posteriors: Sequence[Posterior]  # for each experiment
-    findings: Findings
-    method: str
-    reason: str
-    # The costly steps that can wait until it is known which rows count.
-    finish: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
-    # A quicker way than a new fit, for nearly the same rows.
-    again: Callable[[Measurements], "Outcome"] | None = None
 
 
 @dataclass(frozen=True)
@@ -96,33 +86,53 @@ class Run:
 
     def _solve_by_solver(self, reason: str) -> Outcome:
         found = [solver_method.solve(own, self.efforts[0].report) for own in self.problem.experiments]
-        return Outcome(
-            [own for own, _ in found], merged(self.problem, [own for _, own in found]), "solver", reason
-        )
+        return self._solved(found, "solver", reason)
 
     def _solve_by_network(self, reason: str) -> Outcome:
         pairs = zip(self.problem.experiments, self.efforts, strict=True)
-        found = [network_methods.solve(own, self.rng, effort) for own, effort in pairs]
-        return Outcome(
-            [own for own, _ in found], merged(self.problem, [own for _, own in found]), "pinn", reason
+        return self._solved(
+            [network_methods.solve(own, self.rng, effort) for own, effort in pairs], "pinn", reason
         )
 
+    def _solved(self, found: Sequence[tuple[Posterior, Findings]], method: str, reason: str) -> Outcome:
+        posteriors, findings = zip(*found, strict=True)
+        return Outcome(self.problem, posteriors, merged(self.problem, findings), method, reason)
+
     def _fit_by_solver(self, reason: str) -> Outcome:
-        posteriors, findings, belief = solver_method.fit(
-            self.problem, self.data, self.method == "auto", self.rng, self.efforts[0].report
-        )
-        return Outcome(posteriors, findings, "solver", reason, partial(self._with_model_error, belief))
+        fit = function_fit.fit if self.problem.functions else solver_method.fit
+        found = fit(self.problem, self.data, reason, self.method == "auto", self.rng, self.efforts[0].report)
+        return replace(found, finish=self._with_model_error)
+
+    def _started(self, may_scan: bool) -> tuple[Problem, list[Network | None]]:
+        """Values of the unknowns that fit roughly, and any networks that were trained on the way."""
+        problem, data, rng, efforts = self.problem, self.data, self.rng, self.efforts
+        if not problem.functions:
+            return first_fits(problem, data, rng, efforts, may_scan)
+        if len(efforts) > 1:
+            raise not_built(
+                "An unknown function of several experiments, in a network,",
+                "Complete the conditions, and use the solver.",
+            )
+        with suppress(NotApplicable):
+            if (found := self._fit_by_solver("")).findings.converged:
+                return found.problem, [None]
+        # With no prior on them yet, only a few waves can be trained.
+        frame = first_frame(problem, {}, data.values, rng)
+        spans = [
+            (mean - scale, mean + scale) for mean, scale in zip(frame.offsets, frame.scales, strict=True)
+        ]
+        ranges = dict(zip(problem.fields, spans, strict=True)) | problem.domain
+        problem = problem.with_bases(first_bases(problem, ranges, FEW_WAVES))
+        problem, networks = first_fits(problem, data, rng, efforts, False)
+        return problem.with_bases(first_bases(problem, ranges)), networks
 
     def _fit_by_network(self, reason: str) -> Outcome:
         data, rng, efforts, is_auto = self.data, self.rng, self.efforts, self.method == "auto"
-        problem, networks = first_fits(self.problem, data, rng, efforts, False)
-        if all(map(is_complete, problem.experiments)) and not levelled_fields(problem, data) & set(
-            floating_fields(problem)
-        ):
-            posteriors, findings, belief = network_methods.reduced(
-                problem, networks, data, is_auto, rng, efforts
-            )
-            return Outcome(posteriors, findings, "pinn", reason, partial(self._with_model_error, belief))
+        problem, networks = self._started(False)
+        is_levelled = levelled_fields(problem, data) & set(floating_fields(problem))
+        if all(map(is_complete, problem.experiments)) and not (is_levelled or problem.functions):
+            found = network_methods.reduced(problem, networks, data, reason, is_auto, rng, efforts)
+            return replace(found, finish=self._with_model_error)
         updating = Updating(problem, data, rng, efforts)
         done = updating.run(networks, False)
         if done.findings.physics_contradicted and is_auto:
@@ -131,7 +141,7 @@ class Run:
             done = replace(
                 done, findings=replace(done.findings, warnings=(*done.findings.warnings, TOO_NARROW))
             )
-        return Outcome(*updating.summary(done), "pinn", reason)
+        return updating.outcome(done, "pinn", reason)
 
     def _fit_by_prior(self) -> Outcome:
         if refusal := self._beyond_networks():
@@ -140,7 +150,7 @@ class Run:
         reason = "The equations are a belief that the data may correct"
         reason += ", which suits a problem with no unknowns." if self.method == "auto" else "."
         if problem.unknowns:
-            problem, found = first_fits(problem, self.data, self.rng, self.efforts, True)
+            problem, found = self._started(True)
             networks = networks if is_complete(problem) else found
         updating = Updating(problem, self.data, self.rng, self.efforts)
         return self._updated(updating, updating.run(networks, True), reason)
@@ -152,16 +162,15 @@ class Run:
             return replace(self, data=data)._updated(new, new.again(done), reason)
 
         is_plain = not (self.problem.unknowns or self.data.has_formulas)
-        return Outcome(
-            *updating.summary(done), "prior", reason, self._with_detail, again if is_plain else None
-        )
+        found = updating.outcome(done, "prior", reason)
+        return replace(found, finish=self._with_detail, again=again if is_plain else None)
 
     def _with_detail(self, outcome: Outcome) -> Outcome:
         """Where the data contradicts the equations, dense data may do so on fine scales too."""
         findings = outcome.findings
         if not findings.physics_contradicted:
             return outcome
-        each = zip(self.problem.experiments, self.data.parts, outcome.posteriors, strict=True)
+        each = zip(outcome.problem.experiments, self.data.parts, outcome.posteriors, strict=True)
         found = [self._detailed(own, rows, fit) for own, rows, fit in each if isinstance(fit, TangentMixture)]
         posteriors, noises, sizes = zip(*found, strict=True)
         wider = {name: math.hypot(findings.uncertainty[name], size) for name, size in median(sizes).items()}
@@ -192,22 +201,30 @@ class Run:
         noises = {name: np.full(len(posterior.weights), sd) for name, sd in noise.items()}
         return replace(posterior, details=details, noise={**posterior.noise, **noises}), noise, sizes
 
-    def _with_model_error(self, belief: Belief, outcome: Outcome) -> Outcome:
+    def _with_model_error(self, outcome: Outcome) -> Outcome:
         """Where the data contradicts the equations, the fields follow it by the forcing prior."""
-        findings, problem = outcome.findings, self.problem
+        findings, problem, belief = outcome.findings, outcome.problem, outcome.belief
         if not (self.method == "auto" and findings.physics_contradicted and findings.converged):
             return outcome
         outcome, done = replace(outcome, reason=outcome.reason + _WIDENED), None
-        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not self._beyond_networks():
+        is_pooled = problem.functions and len(self.efforts) > 1
+        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not (self._beyond_networks() or is_pooled):
             for effort in self.efforts:
                 effort.spent = min(effort.spent, BUDGET / 4)
             updating = Updating(
                 problem.at(belief.transform.values(belief.mean)), self.data, self.rng, self.efforts
             )
-            done = updating.run([None] * len(self.efforts), True, belief)
+            # A function has taken up what it could of the error, so it is estimated again beside that.
+            done = updating.run([None] * len(self.efforts), True, None if problem.functions else belief)
+            if problem.functions and done.findings.converged:
+                done = replace(done, findings=replace(done.findings, physics_contradicted=True))
+                return updating.outcome(done, "prior", outcome.reason)
         if done is None or not done.findings.converged:
             warning = "The fields are those of the equations as written. Their bands may be too narrow."
-            return replace(outcome, findings=replace(findings, warnings=(*findings.warnings, warning)))
+            reason = outcome.reason.removesuffix(_WIDENED) if problem.functions else outcome.reason
+            return replace(
+                outcome, reason=reason, findings=replace(findings, warnings=(*findings.warnings, warning))
+            )
         kept = {
             name: getattr(done.findings, name) for name in ("noise", "departures", "moved", "uncertainty")
         }

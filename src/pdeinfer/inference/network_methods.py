@@ -6,13 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.errors import InputError
-from pdeinfer.inference import forcing_prior
+from pdeinfer.inference import forcing_prior, nuts
 from pdeinfer.inference.constants.assessment import ENOUGH, assess
 from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales
 from pdeinfer.inference.findings import AIM, Findings
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.network_model import NetworkModel
+from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.pooled import Pooled, merged, plausible
 from pdeinfer.inference.posterior import TangentMixture
 from pdeinfer.inference.settling import settle
@@ -53,10 +54,11 @@ def reduced(
     problem: Problem,
     networks: Sequence[Network | None],
     data: Measurements,
+    reason: str,
     may_widen: bool,
     rng: np.random.Generator,
     efforts: Sequence[Effort],
-) -> tuple[list[TangentMixture], Findings, Belief]:
+) -> Outcome:
     """The network fits the physics alone, and only the unknowns fit the data."""
     transform = plausible(problem, data, rng).transform
     models = [
@@ -73,18 +75,28 @@ def reduced(
     anchors = point.state.fields
     errors, residual = data.joined([own.errors for own in anchors]), max(own.residual for own in anchors)
     assessment = assess(problem, likelihood, point, errors, residual, may_widen, _NEARLY_GAUSSIAN)
-    best, found = assessment.best, assessment.findings
-    belief, posteriors, solved = Belief(transform, best.z, Curvature(best).factor), [], []
-    for own, anchor in zip(problem.experiments, best.state.fields, strict=True):
-        posterior, physics = _without_data(anchor.response.believing(belief.of(own.unknowns)), rng)
-        noise = {name: np.full(len(posterior.weights), sd) for name, sd in found.noise.items()}
-        posteriors.append(replace(posterior, noise=noise))
-        solved.append(physics)
-    physics = merged(problem, solved)
-    findings = replace(
-        found,
-        converged=found.converged and physics.converged,
-        uncertainty=physics.uncertainty,
-        warnings=(*found.warnings, *physics.warnings),
-    )
-    return posteriors, findings, belief
+    best = assessment.best
+
+    def built(belief: Belief, outcome: Outcome) -> Outcome:
+        found, posteriors, solved = outcome.findings, [], []
+        for own, anchor in zip(problem.experiments, best.state.fields, strict=True):
+            posterior, physics = _without_data(anchor.response.believing(belief.of(own.unknowns)), rng)
+            noise = {name: np.full(len(posterior.weights), sd) for name, sd in found.noise.items()}
+            posteriors.append(replace(posterior, noise=noise))
+            solved.append(physics)
+        physics = merged(problem, solved)
+        findings = replace(
+            found,
+            converged=found.converged and physics.converged,
+            uncertainty=physics.uncertainty,
+            warnings=tuple(dict.fromkeys([*found.warnings, *physics.warnings])),
+        )
+        return replace(outcome, posteriors=posteriors, findings=findings, belief=belief)
+
+    def sampled(outcome: Outcome) -> Outcome:
+        found = nuts.Target.of(assessment, likelihood).sample(rng, efforts[0].report)
+        outcome = built(Belief.of_draws(transform, np.vstack(list(found.z))), outcome)
+        return nuts.reported(outcome, transform, found)
+
+    first = Outcome(problem, (), assessment.findings, "pinn", reason, sampled=sampled)
+    return built(Belief(transform, best.z, Curvature(best).factor), first)

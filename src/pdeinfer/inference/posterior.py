@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -66,7 +67,7 @@ class TangentMixture:
         return self.network.frame.axes
 
     def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        return self.tangent.values([formula.at(self.values) for formula in formulas], points)
+        return self.tangent.evaluate([formula.at(self.values) for formula in formulas], points)
 
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
         def detail(slot: Slot, nodes: np.ndarray) -> np.ndarray | float:
@@ -80,6 +81,21 @@ class TangentMixture:
             sds = np.sqrt(np.einsum("knr,knr->nk", spread, spread) + self._doubt(formula, points))
             noise = np.broadcast_to(self.noise[name], sds.shape) if name in self.noise else None
             yield Components(table[:, :1] + table[:, 1:] @ self.means.T, sds, noise)
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        return np.linalg.qr(pooled_factor(self.weights, self.means, self.factors)).R
+
+    @property
+    def unknowns(self) -> tuple[Mapping[str, float], np.ndarray]:
+        """Their values, and a factor of their covariance whose rows are the columns of `linear`."""
+        return self.values, self._root @ self.of_unknowns.reshape(len(self.values), self._root.shape[1]).T
+
+    def linear(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+        """Each value, and then its slopes by one standard normal: [formulas, points, 1 + rank]."""
+        unknowns = dict(zip(self.values, self.unknowns[1].T, strict=True))
+        own = [formula.at(self.values) for formula in formulas]
+        return np.array(self.tangent.along(self.basis @ self._root.T, own, points, unknowns))
 
     def _doubt(self, formula: Quantity, points: np.ndarray) -> np.ndarray | float:
         """The variance of the detail. In an integral, it averages out."""
@@ -131,6 +147,12 @@ class WeightDraws:
                 raw = outputs[0, :, :, first + list(self.noise_units).index(name)].T
                 noise = self.noise_units[name] * np.sqrt(np.logaddexp(0, raw))
             yield Components(means, np.zeros_like(means), noise)
+
+
+def pooled_factor(weights: np.ndarray, means: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Of a mixture's whole covariance."""
+    rows = np.concatenate([factors, (means - weights @ means)[:, None]], axis=1)
+    return np.vstack(list(np.sqrt(weights)[:, None, None] * rows))
 
 
 def moments(posterior: Posterior, problem: Problem, name: str, points: np.ndarray) -> np.ndarray:

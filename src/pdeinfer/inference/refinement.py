@@ -76,7 +76,7 @@ def anywhere(problem: Problem, count: int) -> np.ndarray:
 
 def refine_solution(problem: Problem, model: SolverModel, solution: Solution) -> tuple[Solution, Accuracy]:
     accuracy = Accuracy.of(problem, model, solution)
-    while accuracy.share > _AIM * np.clip(model.cost / 0.05, 1, 10) ** 2 and (tolerance := _tighten(model)):
+    while accuracy.share > _AIM * np.clip(model.cost / 0.05, 1, 10) ** 2 and (tolerance := tighten(model)):
         if (finer := model.solve(problem.values)) is None:
             model.tolerance = tolerance
             break
@@ -103,7 +103,7 @@ def refine_fit(
         ]
 
     accuracies = judged(point, None, 0.0)
-    while tolerance := _tighten(*models):
+    while tolerance := tighten(*models):
         if (finer := likelihood(point.z)) is None:
             for model in models:
                 model.tolerance = tolerance
@@ -120,7 +120,7 @@ def refine_fit(
     return point, errors, accuracies
 
 
-def _tighten(*models: SolverModel) -> float | None:
+def tighten(*models: SolverModel) -> float | None:
     """The tolerance as it was, or None if it can fall no further."""
     before, cost = models[0].tolerance, max(model.cost for model in models)
     if before <= _FINEST or not cost < COSTLY or max(model.error for model in models) > 3 * before:

@@ -69,7 +69,7 @@ def sample(
         return Sample(np.empty((count, 0)), float(log_likelihood(np.empty((1, 0)))[0]))
     prior = _Gaussian(np.zeros(size), np.eye(size), np.ones(size))
     particles = rng.standard_normal((count, size))
-    peak = _peak(expansion, particles[np.argsort(-log_likelihood(particles))[:2]])
+    peak = peak_of(expansion, particles[np.argsort(-log_likelihood(particles))[:2]])
     stages, moves, every = (2, 1, 1) if is_costly else (_MOST_STAGES, _MOVES, 2)
     particles[::every] = peak.colour(particles[::every])
 
@@ -103,7 +103,7 @@ def sample(
     return Sample(particles, float(log_evidence))
 
 
-def _peak(expansion: Expansion, starts: np.ndarray) -> _Gaussian:
+def peak_of(expansion: Expansion, starts: np.ndarray) -> _Gaussian:
     """The Laplace approximation at the best mode that the starts lead to. It is within the prior."""
 
     def objective(z: np.ndarray) -> Point:

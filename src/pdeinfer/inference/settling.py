@@ -10,6 +10,7 @@ from pdeinfer.inference.findings import AIM, SOLVED, rms
 from pdeinfer.inference.linearisation import Linearisation
 from pdeinfer.network.collocation import Site, field_values
 from pdeinfer.network.following import follow
+from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.network.training import Effort
@@ -40,10 +41,10 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
     best_data_gap = math.inf
     for count in range(1, _MOST_PASSES + 1):
         effort.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
-        mean = latest.fields.values(values, points)
+        mean = latest.fields.evaluate(values, points)
         sds = np.array([latest.sds(name, points) for name in problem.fields])
         sds += _RESOLUTION * np.array(frame.scales)[:, None]
-        gap = float(rms((latest.response.corrected(latest.mean).values(values, points) - mean) / sds).max())
+        gap = float(rms((latest.response.corrected(latest.mean).evaluate(values, points) - mean) / sds).max())
         if before is not None:
             gap = min(gap, float(rms((mean - before) / sds).max()))
         data_gap = _data_gap(latest)
@@ -60,7 +61,7 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
         enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
         problem, aim, sites = _step(latest)
         network = follow(problem, aim, sites, enough, rng, effort, allowance, may_grow)
-        if network is None or not math.isfinite(_misfit(latest, problem, Tangent.of(network, aim.modes))):
+        if network is None or not math.isfinite(_misfit(latest, problem, network)):
             break
         before, latest = (
             mean,
@@ -96,17 +97,19 @@ def _data_gap(latest: Linearisation) -> float:
     gaps = [0.0]
     for name, points, _ in _curved(latest):
         linear = [value + change @ latest.mean for _, value, change in latest.response.of(name, points)]
-        left_out = latest.fields.values([latest.fitted.quantities[name]], points)[0] - np.concatenate(linear)
+        left_out = latest.fields.evaluate([latest.fitted.quantities[name]], points)[0] - np.concatenate(
+            linear
+        )
         sds = latest.sds(name, points) + _RESOLUTION * latest.scales[name]
         gaps.append(float(rms(left_out / sds)) if np.isfinite(left_out).all() else math.inf)
     return max(gaps)
 
 
-def _misfit(latest: Linearisation, problem: Problem, fields: Tangent) -> float:
+def _misfit(latest: Linearisation, problem: Problem, fields: Network | Tangent) -> float:
     """Their sum of squares. It is infinite if one has no value."""
     total = 0.0
     for name, points, values in _curved(latest):
-        errors = (fields.values([problem.quantities[name]], points)[0] - values) / latest.scales[name]
+        errors = (fields.evaluate([problem.quantities[name]], points)[0] - values) / latest.scales[name]
         total += (
             float(np.sum(np.minimum(np.abs(errors), 1e30) ** 2)) if np.isfinite(errors).all() else math.inf
         )

@@ -9,13 +9,17 @@ from scipy.special import ndtr
 from pdeinfer.inference.constants.assessment import Assessment
 from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.pooled import positions
-from pdeinfer.inference.posterior import Components
+from pdeinfer.inference.posterior import Components, pooled_factor
 from pdeinfer.network.axis import Axis
+from pdeinfer.optimize.trust_region import Point
 from pdeinfer.problem import Problem, Quantity
+from pdeinfer.problem.transform import Transform
 from pdeinfer.solver.solution import Solution
 
 _THIN = 2e-3  # an element at an end, as a share of the range, that calls for a stretched picture
 _MOST_CUTS = 30  # that a picture resolves
+
+Part = tuple[float, Point, np.ndarray]  # a weight, a mean, and a factor of the covariance in the coordinates
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,18 @@ class SolutionMixture:
         with np.errstate(all="ignore"):
             return self.solutions[best].evaluate([formula.at(self._best) for formula in formulas], points)
 
+    @property
+    def unknowns(self) -> tuple[Mapping[str, float], np.ndarray]:
+        """See `TangentMixture`."""
+        return self._best, pooled_factor(self.weights, self.values, self.factors)
+
+    def linear(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+        (values, factor), solution = self.unknowns, self.solutions[int(np.argmax(self.weights))]
+        found = solution.expand(
+            {str(k): own.at(values) for k, own in enumerate(formulas)}, points, list(values)
+        )
+        return np.array([np.column_stack([value, slopes @ factor.T]) for value, slopes in found])
+
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
         names, parts = list(self.problem.unknowns), []
         for solution, values, factor in zip(self.solutions, self.values, self.factors, strict=True):
@@ -82,10 +98,8 @@ class SolutionMixture:
             yield Components(means, np.hypot(sds, self.errors[name]), noise)
 
 
-def mixtures_along_profile(
-    problem: Problem, assessment: Assessment, tolerance: float, errors: Sequence[Mapping[str, float]]
-) -> list[SolutionMixture]:
-    """For each experiment: one Gaussian, or one at each point along the least Gaussian profile."""
+def along_profile(assessment: Assessment) -> list[Part]:
+    """One Gaussian, or one at each point along the least Gaussian profile."""
     best, transform = assessment.best, assessment.likelihood.transform
     factor = Curvature(best).factor
 
@@ -111,18 +125,31 @@ def mixtures_along_profile(
             Curvature(replace(p, rows=np.vstack([p.rows, tie]))).factor
             for p, tie in zip(points, ties, strict=True)
         ]
+    return list(zip((weights / weights.sum()).tolist(), points, factors, strict=True))
+
+
+def mixtures(
+    problem: Problem,
+    transform: Transform,
+    tolerance: float,
+    errors: Sequence[Mapping[str, float]],
+    noise: Mapping[str, float],
+    parts: Sequence[Part],
+) -> list[SolutionMixture]:
+    """For each experiment. The rows of their factors are the same draws, which keeps them correlated."""
+    weights, points, _ = zip(*parts, strict=True)
     values = np.array([transform.array(point.z) for point in points])
-    scaled = np.array([own * transform.slopes(point.z) for own, point in zip(factors, points, strict=True)])
+    scaled = np.array([factor * transform.slopes(point.z) for _, point, factor in parts])
     return [
         SolutionMixture(
             experiment,
             [point.state.fields[k] for point in points],
             tolerance,
             values[:, (own := positions(problem, experiment))],
-            weights / weights.sum(),
-            np.linalg.qr(scaled[..., own]).R,
+            np.array(weights),
+            scaled[..., own],
             errors[k],
-            assessment.findings.noise,
+            noise,
         )
         for k, experiment in enumerate(problem.experiments)
     ]

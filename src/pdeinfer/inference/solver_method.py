@@ -1,30 +1,35 @@
 """The method `solver`: search on coarse grids, and refine until the discretisation no longer matters."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from pdeinfer.inference import nuts
 from pdeinfer.inference.constants.assessment import assess, rivals
 from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.inference.constants.search import Search
 from pdeinfer.inference.findings import Estimate, Findings, rms
+from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.pooled import Pooled, merged, plausible
 from pdeinfer.inference.posterior import moments
-from pdeinfer.inference.refinement import COSTLY, anywhere, refine_fit, refine_solution
-from pdeinfer.inference.solution_mixture import SolutionMixture, mixtures_along_profile
+from pdeinfer.inference.refinement import COSTLY, Accuracy, anywhere, refine_fit, refine_solution
+from pdeinfer.inference.solution_mixture import Part, SolutionMixture, along_profile, mixtures
 from pdeinfer.inference.solver_model import SolverModel
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
 from pdeinfer.problem import Problem
+from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.seams import movers
 from pdeinfer.solver.impulses import NotApplicable
 
 Report = Callable[[str], None]
 
 _SEARCH_ROWS = 3000  # of each quantity
+_SLICES = (0.04, 0.2, 0.5, 0.8, 0.96)
 _NEARLY_GAUSSIAN = 0.05  # a half-width in the coordinates
 
 
@@ -39,11 +44,11 @@ def solve(problem: Problem, report: Report) -> tuple[SolutionMixture, Findings]:
     return SolutionMixture.certain(problem, solution, model.tolerance, accuracy.errors), findings
 
 
-def _models(problem: Problem, report: Report) -> Pooled[SolverModel]:
+def models(problem: Problem, report: Report) -> Pooled[SolverModel]:
     return Pooled(problem, [SolverModel(own, report) for own in problem.experiments])
 
 
-def _search(
+def search(
     pooled: Pooled[SolverModel], data: Measurements, rng: np.random.Generator, report: Report
 ) -> Search:
     """On coarse grids, and for some of the rows."""
@@ -64,52 +69,100 @@ def scanned(
     problem: Problem, data: Measurements, rng: np.random.Generator, report: Report
 ) -> dict[str, float] | None:
     """The best values on a coarse grid, as a start for a network. None if the solver finds none."""
+    if problem.functions:
+        return None
     try:
-        found = _search(_models(problem, report), data, rng, report)
+        found = search(models(problem, report), data, rng, report)
     except NotApplicable:
         return None
     return found.likelihood.transform.values(found.best.z) if found.best else None
 
 
 def fit(
-    problem: Problem, data: Measurements, may_widen: bool, rng: np.random.Generator, report: Report
-) -> tuple[list[SolutionMixture], Findings, Belief]:
-    pooled = _models(problem, report)
-    found, models = _search(pooled, data, rng, report), pooled.models
+    problem: Problem,
+    data: Measurements,
+    reason: str,
+    may_widen: bool,
+    rng: np.random.Generator,
+    report: Report,
+) -> Outcome:
+    pooled = models(problem, report)
+    found, parts = search(pooled, data, rng, report), pooled.models
     likelihood, point = replace(found.likelihood, data=data), found.best
     if point is not None:
         fitted = problem.at(likelihood.transform.values(point.z)).experiments
-        for model, own, solution in zip(models, fitted, point.state.fields, strict=True):
+        for model, own, solution in zip(parts, fitted, point.state.fields, strict=True):
             model.resume(own.values, solution)
             model.allowance = max(model.allowance, 4 * COSTLY)
         point = likelihood(point.z)
     if point is None:
-        blanks = [_nothing(model, data) for model in models]
-        return [own for own, _ in blanks], _unsolved(problem), Belief.none()
+        return failure(pooled, data, reason)
 
-    point, errors, accuracies = refine_fit(problem, models, likelihood, point)
+    point, errors, accuracies = refine_fit(problem, parts, likelihood, point)
     report("Finding the intervals")
-    for model in models:
+    for model in parts:
         model.allowance = 10 * model.cost + 1
-    linear = _NEARLY_GAUSSIAN * (1 if sum(model.cost for model in models) < 3 else 10)
-    roughness = max(model.error for model in models) / 5
+    linear = _NEARLY_GAUSSIAN * (1 if sum(model.cost for model in parts) < 3 else 10)
+    roughness = max(model.error for model in parts) / 5
     assessment = assess(problem, likelihood, point, errors, roughness, may_widen, linear)
-    posteriors = mixtures_along_profile(
-        problem, assessment, models[0].tolerance, [a.errors for a in accuracies]
+    best, transform, findings = assessment.best, likelihood.transform, assessment.findings
+    built = partial(
+        mixtures, problem, transform, parts[0].tolerance, [a.errors for a in accuracies], findings.noise
     )
+    posteriors = built(along_profile(assessment))
+    findings = replace(findings, warnings=(*findings.warnings, *rivals(assessment, found.optima)))
+    return Outcome(
+        problem,
+        posteriors,
+        with_fields(problem, findings, posteriors, accuracies),
+        "solver",
+        reason,
+        Belief(transform, best.z, Curvature(best).factor),
+        partial(sampled, nuts.Target.of(assessment, likelihood), built, rng, report),
+    )
+
+
+def with_fields(
+    problem: Problem,
+    findings: Findings,
+    posteriors: Sequence[SolutionMixture],
+    accuracies: Sequence[Accuracy],
+) -> Findings:
     solved = []
     for own, posterior, accuracy in zip(problem.experiments, posteriors, accuracies, strict=True):
         sds = {name: float(rms(moments(posterior, own, name, anywhere(own, 256))[1])) for name in own.fields}
         solved.append(Findings(not accuracy.warnings, uncertainty=sds, warnings=accuracy.warnings))
-    findings, physics = assessment.findings, merged(problem, solved)
-    findings = replace(
+    physics = merged(problem, solved)
+    return replace(
         findings,
         converged=findings.converged and physics.converged,
         uncertainty=physics.uncertainty,
-        warnings=(*findings.warnings, *rivals(assessment, found.optima), *physics.warnings),
+        warnings=(*findings.warnings, *physics.warnings),
     )
-    best = assessment.best
-    return posteriors, findings, Belief(likelihood.transform, best.z, Curvature(best).factor)
+
+
+def sampled(
+    target: nuts.Target,
+    built: Callable[[Sequence[Part]], list[SolutionMixture]],
+    rng: np.random.Generator,
+    report: Report,
+    outcome: Outcome,
+) -> Outcome:
+    """The draws are cut into slices along their longest axis, and each slice gets a solution."""
+    found, transform = target.sample(rng, report), target.likelihood.transform
+    z, parts = np.vstack(list(found.z)), list[Part]()
+    longest = np.linalg.svd(z - z.mean(axis=0), False)[2][0]
+    edges = (len(z) * np.array([] if target.functions else _SLICES)).astype(int)
+    for own in np.split(z[np.argsort(z @ longest)], edges):
+        belief = Belief.of_draws(transform, own)
+        parts.append((len(own) / len(z), target.likelihood(belief.mean) or target.best, belief.factor))
+    outcome = replace(outcome, posteriors=built(parts), belief=Belief.of_draws(transform, z))
+    return nuts.reported(outcome, transform, found)
+
+
+def failure(pooled: Pooled[SolverModel], data: Measurements, reason: str) -> Outcome:
+    blanks = [_nothing(model, data)[0] for model in pooled.models]
+    return Outcome(pooled.problem, blanks, _unsolved(pooled.problem), "solver", reason)
 
 
 def _nothing(model: SolverModel, data: Measurements) -> tuple[SolutionMixture, Findings]:
@@ -129,6 +182,7 @@ def _unsolved(problem: Problem) -> Findings:
     unknowns = {
         name: Estimate(unknown.start, math.inf, unknown.low, unknown.high, False)
         for name, unknown in (problem.unknowns | problem.noise_unknowns).items()
+        if declared(name) not in problem.functions
     }
     correlations = tuple(map(tuple, np.eye(len(unknowns)).tolist()))
     return Findings(False, warnings=(warning,), unknowns=unknowns, correlations=correlations)

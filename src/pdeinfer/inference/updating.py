@@ -2,39 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
-from pdeinfer.inference import forcing_prior
-from pdeinfer.inference.constants.assessment import ENOUGH, with_noise
+from pdeinfer.errors import InputError
+from pdeinfer.inference import chains, forcing_prior, nuts
+from pdeinfer.inference.constants.assessment import with_noise
 from pdeinfer.inference.constants.curvature import BROAD
-from pdeinfer.inference.constants.intervals import intervals
-from pdeinfer.inference.constants.likelihood import Z95, data_scales
+from pdeinfer.inference.constants.likelihood import data_scales
 from pdeinfer.inference.findings import AIM, Findings
+from pdeinfer.inference.gaussian import Gaussian, with_unknowns
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.noise import Noise, filled, trials
+from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.pooled import merged, plausible, positions
-from pdeinfer.inference.posterior import TangentMixture
 from pdeinfer.inference.settling import settle
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
 from pdeinfer.network.network import Network
 from pdeinfer.network.training import Effort
-from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Problem
+from pdeinfer.problem.experiments import within
 from pdeinfer.problem.transform import Transform
 
-_UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
 _REWEIGHTINGS = 3
-
-
-class Gaussian(NamedTuple):
-    """Over the coordinates of some unknowns."""
-
-    mean: np.ndarray
-    covariance: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -116,11 +109,34 @@ class Updating:
             other.lasts, findings, held.transform, Gaussian(held.unknowns.mean, covariance), other.noise
         )
 
-    def summary(self, done: Updated) -> tuple[list[TangentMixture], Findings]:
-        findings = _with_unknowns(self.problem, done) if done.transform else done.findings
-        return [summarise(last, self.rng) for last in done.lasts], with_noise(
-            self.problem, findings, done.noise
+    def outcome(self, done: Updated, method: str, reason: str) -> Outcome:
+        findings = with_unknowns(self.problem, done.transform, done.unknowns, done.findings)
+        findings, posteriors = (
+            with_noise(self.problem, findings, done.noise),
+            [summarise(last, self.rng) for last in done.lasts],
         )
+        return Outcome(
+            self.problem, posteriors, findings, method, reason, sampled=partial(self._sampled, done)
+        )
+
+    def _sampled(self, done: Updated, outcome: Outcome) -> Outcome:
+        """The settings of each linearisation by NUTS. Given those, its amplitudes are Gaussian."""
+        posteriors, others, statistics = [], dict[str, np.ndarray](), dict[str, np.ndarray]()
+        z = np.zeros((chains.CHAINS, chains.DRAWS, len(done.transform)))
+        for own, last in zip(self.problem.experiments, done.lasts, strict=True):
+            if not len(last.settings.hyperprior):
+                raise InputError("this fit is exactly Gaussian, and leaves NUTS nothing to do. Leave it out.")
+            draws, steps = nuts.of_settings(last.settings, last.particles, self.rng, self.efforts[0].report)
+            flat, response = draws.reshape(-1, draws.shape[-1]), last.response
+            last = Linearisation(response, last.data, last.scales, last.stance, self.rng, flat)
+            posteriors.append(summarise(last, self.rng))
+            coordinates = response.coordinates(last.mean + last.deviations[:, 0]).reshape(*z.shape[:2], -1)
+            z[..., positions(self.problem, own)] = coordinates
+            named = last.settings.hyperprior.named(draws, last.scales)
+            others |= {within(name, own.name) if own.name else name: row for name, row in named.items()}
+            statistics = {name: np.maximum(row, statistics.get(name, row)) for name, row in steps.items()}
+        found = nuts.Sampled(z, others, statistics)
+        return nuts.reported(replace(outcome, posteriors=posteriors), done.transform, found)
 
     def _noise(self, lasts: Sequence[Linearisation]) -> Noise:
         """A formula is read where the signal may well be, which is not at zero if its mean happens to be."""
@@ -133,7 +149,7 @@ class Updating:
         for k, last in enumerate(lasts):
             for name, rows in last.data.quantities.items():
                 mean, sd = (
-                    last.fields.values([last.fitted.quantities[name]], rows.points)[0],
+                    last.fields.evaluate([last.fitted.quantities[name]], rows.points)[0],
                     last.sds(name, rows.points),
                 )
                 # The sign of a mean that is lost in its band is that of the signal as a whole.
@@ -191,12 +207,9 @@ def _fixed(belief: Belief, doubt: bool) -> Stance:
 
 
 def _gaussian(last: Linearisation) -> Gaussian:
-    """With a covariance that has the unknowns' 95% intervals."""
     response = last.response
     draws = np.vstack(list(last.deviations[..., response.unknowns])) @ response.belief.factor
-    # Not knowing the noise or the size of the forcing makes the tails heavy.
-    stretch = np.max(np.quantile(np.abs(draws), 0.95, axis=0) / (Z95 * draws.std(axis=0) + 1e-300), initial=1)
-    return Gaussian(response.coordinates(last.mean), stretch**2 * draws.T @ draws / len(draws))
+    return Gaussian.spanning(response.coordinates(last.mean), draws, response.belief.transform.is_wave)
 
 
 def _site(last: Linearisation) -> tuple[np.ndarray, np.ndarray]:
@@ -207,30 +220,3 @@ def _site(last: Linearisation) -> tuple[np.ndarray, np.ndarray]:
     gains = np.where(variances < 0.8, 1 / np.maximum(variances, 1e-24) - 1, 0)
     matrix = (white @ axes * gains) @ (white @ axes).T
     return matrix, matrix @ mean + white @ white.T @ (mean - belief.mean)
-
-
-def _with_unknowns(problem: Problem, done: Updated) -> Findings:
-    """The intervals of a Gaussian, without the limit that the broad belief put on its width."""
-    transform, (mean, covariance) = done.transform, done.unknowns
-    variances, axes = np.linalg.eigh(covariance)
-    root = (axes * (variances < _UNMOVED * BROAD**2) / np.sqrt(np.maximum(variances, 1e-24))).T
-    # Sampling leaves a flat direction slightly tilted, which would seem to drag in unknowns that it does not.
-    flat = axes[:, variances >= _UNMOVED * BROAD**2]
-    if flat.size:
-        flat = np.linalg.qr(np.where(np.linalg.norm(flat, axis=1, keepdims=True) > 0.05, flat, 0))[0]
-        root -= root @ flat @ flat.T
-
-    def surrogate(z: np.ndarray) -> Point:
-        residual = root @ (z - mean)
-        return Point(z, float(residual @ residual), np.column_stack([root, residual]))
-
-    box = transform.low, transform.high
-    best = minimise(surrogate, surrogate(transform.clip(mean)), box, ENOUGH)
-    found = intervals(problem, transform, surrogate, best, 0.05)
-    return replace(
-        done.findings,
-        unknowns=found.unknowns,
-        derived=found.derived,
-        correlations=found.correlations,
-        warnings=(*found.sentences, *done.findings.warnings),
-    )

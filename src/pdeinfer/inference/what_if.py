@@ -20,9 +20,9 @@ from pdeinfer.inference.updating import Updating
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network import splitting
 from pdeinfer.network.belief import Belief
-from pdeinfer.network.calibration import Calibration
 from pdeinfer.network.following import follow
 from pdeinfer.network.response import NetworkResponse
+from pdeinfer.network.solving import calibrated
 from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
@@ -85,7 +85,7 @@ def posteriors(
             "domain. Fit with --method solver or pinn, which take the equations as written."
         )
     # A result keeps the fields and not the errors behind them, so those are inferred again.
-    belief, efforts = _belief(old, findings), [Effort(report) for _ in pairs]
+    belief, efforts = _belief(old, findings, fitted[0]), [Effort(report) for _ in pairs]
     old, new = (own.at(belief.transform.values(belief.mean)) for own in (old, new))
     lasts = Updating(old, data, rng, efforts).run([None] * len(pairs), True, belief).lasts
     return [_with_errors(*pair, rng, Effort(report)) for pair in zip(lasts, new.experiments, strict=True)]
@@ -97,13 +97,22 @@ def _physics(problem: Problem) -> str:
     return repr((residuals, problem.domain, [hole.level.expression for hole in problem.holes]))
 
 
-def _belief(problem: Problem, findings: Findings) -> Belief:
-    """From the estimates and their correlations, which may include those of the noise."""
+def _belief(problem: Problem, findings: Findings, fitted: Posterior) -> Belief:
+    """From the estimates and their correlations, which may include those of the noise but not of waves."""
+    if problem.functions:
+        assert isinstance(fitted, SolutionMixture | TangentMixture)
+        means, factor = fitted.unknowns
+        z = (transform := Transform(problem.unknowns, _sizes(means, np.linalg.norm(factor, axis=0)))).of(
+            means
+        )
+        return Belief(
+            transform, z, np.linalg.qr(np.vstack([factor / transform.slopes(z), 1e-9 * np.eye(len(z))])).R
+        )
     own = [list(findings.unknowns).index(name) for name in problem.unknowns]
     values, sds = (
         {n: getattr(findings.unknowns[n], k) for n in problem.unknowns} for k in ("estimate", "sd")
     )
-    transform = Transform(problem.unknowns, values)
+    transform = Transform(problem.unknowns, _sizes(values, np.array(list(sds.values()))))
     z = transform.of(values)
     widths = np.fmin(np.array(list(sds.values())) / transform.slopes(z), BROAD)
     variances, axes = np.linalg.eigh(
@@ -112,10 +121,15 @@ def _belief(problem: Problem, findings: Findings) -> Belief:
     return Belief(transform, z, (axes * np.sqrt(np.maximum(variances, 1e-12))).T * widths)
 
 
+def _sizes(values: Mapping[str, float], sds: np.ndarray) -> dict[str, float]:
+    """Scales at which the coordinate of an unknown of either sign is nearly linear across its interval."""
+    return dict(zip(values, np.hypot(list(values.values()), 10 * np.nan_to_num(sds, posinf=0)), strict=True))
+
+
 def _as_written(
     problem: Problem, fitted: Posterior, findings: Findings, rng: np.random.Generator, report: Report
 ) -> Posterior:
-    belief = _belief(problem, findings)
+    belief = _belief(problem, findings, fitted)
     transform, problem = belief.transform, problem.at(belief.transform.values(belief.mean))
     if isinstance(fitted, SolutionMixture):
         centres = [transform.of(dict(zip(transform.names, own, strict=True))) for own in fitted.values]
@@ -183,7 +197,7 @@ def _with_errors(
     relations, levelled = splitting.constraints(problem), levelled_fields(problem, last.data)
     if len(relations) != len(last.response.loads):
         raise InputError("that value adds or removes a switch. Fit with --method solver or pinn to set it.")
-    network = Calibration(problem, AIM, rng, effort).run().network
+    network = calibrated(problem, AIM, {}, rng, effort)
     for count in range(_PASSES):
         loads = [load.on(own, network) for load, own in zip(last.response.loads, relations, strict=True)]
         response = NetworkResponse(

@@ -78,8 +78,8 @@ def felt(
         return float(np.nanmax(shifts))
 
     with np.errstate(all="ignore"):
-        for index, name in list(enumerate(transform.names)) * (1 + (len(z) > 1)):
-            if say(name, z) > _MOST * share:
+        for index, name in list(enumerate(transform.names)) * (1 + (np.sum(~transform.is_wave) > 1)):
+            if transform.is_wave[index] or say(name, z) > _MOST * share:
                 continue
             trials, size = np.tile(z, (len(_OFFSETS), 1)), (np.sinh(z[index]) or 1) * np.exp(_OFFSETS)
             trials[:, index] = z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(size)

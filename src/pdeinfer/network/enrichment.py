@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
-from pdeinfer.network.collocation import sites_of
+from pdeinfer.network.collocation import Site, sites_of
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.gridded import Gridded, grid_sizes
 from pdeinfer.network.modes import Modes
@@ -31,10 +31,15 @@ _ITERATIONS = 25
 
 
 def enriched(
-    problem: Problem, frame: Frame, aim: float, rng: np.random.Generator, effort: Effort
+    problem: Problem,
+    frame: Frame,
+    aim: float,
+    rng: np.random.Generator,
+    effort: Effort,
+    sites: Sequence[Site] = (),
 ) -> tuple[Tangent, float]:
-    """Fields that solve the physics to `aim`, or as well as the modes allow; and their scaled residual."""
-    grids, errors = [Gridded(frame, site) for site in sites_of(problem)], [math.inf] * 2
+    """Fields that meet the physics or `sites` to `aim`, if the modes allow; and their scaled residual."""
+    grids, errors = [Gridded(frame, site) for site in sites or sites_of(problem)], [math.inf] * 2
     amplitudes = np.zeros((len(frame.scales), *grid_sizes(frame)[1]))
     is_used = np.zeros(amplitudes.shape, bool)
     lowest = Modes.lowest(frame, _LOWEST).numbers.T

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pdeinfer.network.collocation import Site, field_values
+from pdeinfer.network.enrichment import enriched
 from pdeinfer.network.network import Network
 from pdeinfer.network.splitting import recut
 from pdeinfer.network.tangent import Tangent
@@ -21,11 +22,14 @@ def follow(
     effort: Effort,
     budget: float,
     may_grow: bool,
-) -> Network | None:
+) -> Network | Tangent | None:
     """A network with the values of `aim`. `sites`, the physics with its forcing, set the derivatives.
 
     None if a switch has left the domain or met another.
     """
+    if not aim.network.weights.any():
+        # Modes have taken the network's place.
+        return enriched(problem, aim.frame, enough, rng, effort, sites)[0]
     values = field_values(problem)
     if (network := recut(aim.network, problem)) is None:
         return None
@@ -36,7 +40,7 @@ def follow(
         for x, old, new in zip(points.T, aim.network.frame.axes, network.frame.axes, strict=True):
             edges, own = np.array([-np.inf, *old.cuts, np.inf]), new.piece(x)
             x[:] = np.clip(x, edges[own] + old.hair / 4, edges[own + 1])
-        return aim.values(values, points)
+        return aim.evaluate(values, points)
 
     anchor = Site(None, values, targets)
     training = Training(network, [*sites, anchor], rng, effort, rescale=False)

@@ -39,7 +39,10 @@ class Gridded:
         points = np.column_stack([x.ravel() for x in np.meshgrid(*lines, indexing="ij")])
         weights = site.weight / np.stack([residual_scale(frame, formula, points) for formula in formulas])
         weights *= (frame.fading(face, points) if face else 1) / math.sqrt(len(points))
-        self.rows, self._frame = Rows(formulas, points, weights, 0 * weights), frame
+        self.rows, self._frame = (
+            Rows(formulas, points, weights, site.targets(points) if site.targets else 0 * weights),
+            frame,
+        )
         self._formulas = formulas
         self._shape, self._counts = tuple(map(len, lines)), counts
         self._tables = [
@@ -55,9 +58,9 @@ class Gridded:
             s: jet + (0 if any(s.orders) else offsets[s.field]) for s, jet in self._jets(amplitudes).items()
         }
         self._slopes = []
-        for formula, weights in zip(self._formulas, rows.weights, strict=True):
+        for formula, weights, targets in zip(self._formulas, rows.weights, rows.targets, strict=True):
             value, slopes = formula.linearise(rows.points, jets)
-            residuals.append(np.nan_to_num(weights * value, nan=1, posinf=1, neginf=1))
+            residuals.append(np.nan_to_num(weights * (value - targets), nan=1, posinf=1, neginf=1))
             self._slopes.append({slot: weights * slope for slot, slope in slopes.items()})
         return np.array(residuals)
 

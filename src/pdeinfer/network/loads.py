@@ -12,7 +12,9 @@ from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread, uniform
 from pdeinfer.network.scaling import residual_scale
+from pdeinfer.network.tangent import Tangent
 from pdeinfer.problem import Formula, Relation
+from pdeinfer.problem.functions import amplitudes
 from pdeinfer.response import Kind
 
 _FACE_MODES = (1, 32, 120, 200)  # by the number of coordinates
@@ -43,13 +45,13 @@ class Waves:
 class Terms:
     """The relation's own terms, each brought to the size that all could have."""
 
-    network: Network
+    network: Network | Tangent
     terms: tuple[Formula, ...]
     gains: np.ndarray
     kind: Kind = "terms"
 
     @classmethod
-    def of(cls, relation: Relation, network: Network, rng: np.random.Generator) -> "Terms":
+    def of(cls, relation: Relation, network: Network | Tangent, rng: np.random.Generator) -> "Terms":
         # One term keeps its coefficient. At a fit, all of them sum to the fitted forcing, and offering that
         # as a shape would count the data twice.
         sizes = np.nan_to_num(
@@ -77,7 +79,7 @@ class Terms:
         shares = raw.shapes(points) / residual_scale(network.frame, relation.whole, points)[:, None]
         return replace(raw, gains=1 / np.maximum(np.sqrt(np.mean(shares**2, axis=0)), _FAINT_TERM))
 
-    def on(self, relation: Relation, network: Network) -> "Terms":
+    def on(self, relation: Relation, network: Network | Tangent) -> "Terms":
         def form(term: Formula) -> tuple[set[Any], set[type]]:
             return term.expression.free_symbols, set(map(type, term.expression.atoms(sympy.Function)))
 
@@ -101,6 +103,16 @@ class Terms:
         return self.shapes(points) @ amplitudes
 
 
+def _is_free(relation: Relation) -> bool:
+    """Whether it has an unknown function of all the coordinates that it runs along."""
+    along = {
+        name
+        for axis, name in enumerate(relation.coordinates)
+        if not relation.face or axis != relation.face.axis
+    }
+    return bool(along) and any(along <= set(own.of) for own in amplitudes(relation.residual).values())
+
+
 @dataclass(frozen=True)
 class Load:
     """All the shapes for one relation."""
@@ -108,14 +120,18 @@ class Load:
     parts: tuple[Waves | Terms, ...]
 
     @classmethod
-    def of(cls, relation: Relation, network: Network, count: int, rng: np.random.Generator) -> "Load":
+    def of(
+        cls, relation: Relation, network: Network | Tangent, count: int, rng: np.random.Generator
+    ) -> "Load":
         frame, face = network.frame, relation.place
         count = _FACE_MODES[len(frame.axes) - 1] if face else count
         local = partial(residual_scale, frame, relation.whole)
         usual = np.median(local(uniform(frame, 256, rng, face)))
-        # A field is continuous, whatever else is wrong. But the network may fall short of that.
+        # A field is continuous whatever else is wrong, and a forcing would only take a free function's place.
+        # But the network may fall short of either.
+        holds = bool(relation.jump) or _is_free(relation)
         even = Waves(
-            "error" if relation.jump else "even",
+            "error" if holds else "even",
             Modes.lowest(frame.unstretched, count, face),
             lambda points: np.full(len(points), usual),
         )
@@ -123,14 +139,14 @@ class Load:
         low, high = np.quantile(local(spread(frame, face, 256, rng)), [0.05, 0.95])
         along = (a for i, a in enumerate(frame.axes) if not relation.face or i != relation.face.axis)
         is_stretched = any(any(axis.layers) or axis.steps or axis.cuts for axis in along)
-        if (is_stretched or high > _UNEVEN * low) and not relation.jump:
+        if (is_stretched or high > _UNEVEN * low) and not holds:
             parts.append(Waves("local", Modes.lowest(frame, count, face), local))
         # On a single point, every term has the shape of the one wave.
-        if len(relation.terms) > 1 and not (relation.face and len(frame.axes) == 1):
+        if len(relation.terms) > 1 and not (_is_free(relation) or (relation.face and len(frame.axes) == 1)):
             parts.append(Terms.of(relation, network, rng))
         return cls(tuple(part for part in parts if len(part.frequencies)))
 
-    def on(self, relation: Relation, network: Network) -> "Load":
+    def on(self, relation: Relation, network: Network | Tangent) -> "Load":
         """The same errors, in a relation that has other constants and so another solution."""
         return Load(tuple(p.on(relation, network) if isinstance(p, Terms) else p for p in self.parts))
 

@@ -26,7 +26,7 @@ from pdeinfer.optimize import add_gram, threads_for
 from pdeinfer.problem import Formula, Problem, Quantity, read
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.seams import movers
-from pdeinfer.response import Forcing, Kind
+from pdeinfer.response import Forcing, Kind, listed_forcings
 
 _MODES = (128, 500, 800, 1000)  # for each field, by the number of coordinates
 _PER_PIECE = (20, 200, 300, 300)
@@ -62,7 +62,7 @@ class NetworkResponse:
 
         `is_step` says that it is on the way to a fit, so that only the linearised physics has to be solved.
         """
-        frame = fields.frame if isinstance(fields, Network) else fields.network.frame
+        frame, given = fields.frame, fields
         count = max(_MODES[len(frame.axes) - 1], _PER_PIECE[len(frame.axes) - 1] * frame.pieces)
         count, relations = min(count, _MOST_MODES // len(problem.fields)), constraints(problem)
         if isinstance(fields, Network):
@@ -70,7 +70,7 @@ class NetworkResponse:
         self.problem, self._tangent, self.belief = problem, fields, belief or Belief.none()
         self.network = network = fields.network
         self.z = self.belief.transform.of(problem.values)  # where the unknowns were for the training
-        self.loads = loads or [Load.of(relation, network, count, rng) for relation in relations]
+        self.loads = loads or [Load.of(relation, given, count, rng) for relation in relations]
         self.sites = sites or sites_of(problem)
         self._indices = [[i for i, r in enumerate(relations) if r.place == s.place] for s in self.sites]
         size = len(self._tangent.shift)
@@ -179,7 +179,7 @@ class NetworkResponse:
         for rows in (
             d.rows for d in self._draws if any(f.unknowns or not f.is_linear for f in d.rows.formulas)
         ):
-            exact = forced.values([formula.at(values) for formula in rows.formulas], rows.points)
+            exact = forced.evaluate([formula.at(values) for formula in rows.formulas], rows.points)
             for k, block, value, gradient in self._tangent.rows(rows.formulas, rows.points):
                 linear = (
                     value
@@ -243,8 +243,8 @@ class NetworkResponse:
         errors = np.zeros(len(self.loads))
         for site, pool, indices in zip(self.sites, self._draws, self._indices, strict=True):
             rows = pool.unseen
-            start = self._tangent.values(rows.formulas, rows.points)
-            ahead = self._tangent.shifted(self._tangent.shift + share * shift).values(
+            start = self._tangent.evaluate(rows.formulas, rows.points)
+            ahead = self._tangent.shifted(self._tangent.shift + share * shift).evaluate(
                 rows.formulas, rows.points
             )
             with np.errstate(invalid="ignore"):
@@ -260,12 +260,7 @@ class NetworkResponse:
             last = [part for part in load.parts if part.kind != "terms"][-1]
             parts += [(p.kind, index, p.frequencies, float(errors[index]) * (p is last)) for p in load.parts]
         parts += [("free", field, self._tangent.modes[field].frequencies, 0.0) for field in free]
-        parts += [("unknowns", 0, np.zeros((len(self.z), len(self.problem.domain))), 0.0)] * bool(len(self.z))
-        ends = np.cumsum([0, *(len(part[2]) for part in parts)]).tolist()
-        return tuple(
-            Forcing(kind, index, slice(start, stop), frequencies, error)
-            for (kind, index, frequencies, error), start, stop in zip(parts, ends, ends[1:], strict=False)
-        )
+        return listed_forcings(parts + self.belief.parts)
 
     def _solve(self, load: np.ndarray) -> np.ndarray:
         with threads_for(load.size * len(load)):

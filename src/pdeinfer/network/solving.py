@@ -11,6 +11,7 @@ from pdeinfer.network.splitting import recut
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
+from pdeinfer.problem.completeness import is_complete
 
 _ROUGH = 3e-3  # a scaled residual
 _MANY_COORDINATES = 4  # with these, a larger network is too slow to be tried before the modes are
@@ -43,3 +44,12 @@ class Solving:
             training = calibration.finish(training)
         self._reached = self._reached or max(1.5 * training.error, self._aim / 50)
         return training.network
+
+
+def calibrated(
+    problem: Problem, aim: float, measured: Mapping[str, np.ndarray], rng: np.random.Generator, effort: Effort
+) -> Network | Tangent:
+    """On the physics alone, whether or not that has one solution."""
+    if len(problem.coordinates) >= _MANY_COORDINATES and is_complete(problem):
+        return Solving(aim, measured, rng, effort).solve(problem, None)
+    return Calibration(problem, aim, rng, effort, measured).run().network

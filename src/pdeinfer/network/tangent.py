@@ -7,6 +7,7 @@ from operator import iadd
 
 import numpy as np
 
+from pdeinfer.network.frame import Frame
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network, Probe
 from pdeinfer.network.rows import BLOCK, blocks
@@ -40,10 +41,14 @@ class Tangent:
     def of(cls, network: Network, modes: Sequence[Modes]) -> "Tangent":
         return cls(network, tuple(modes), np.zeros(len(network.weights) + sum(map(len, modes))))
 
+    @property
+    def frame(self) -> Frame:
+        return self.network.frame
+
     def shifted(self, shift: np.ndarray) -> "Tangent":
         return replace(self, shift=shift)
 
-    def values(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+    def evaluate(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         """[formulas, points]"""
 
         def local(own: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
@@ -123,8 +128,10 @@ class Tangent:
                     table[:, 0], slopes, by_unknown = formula.expand(probe.points, jets)
                     for slot, slope in slopes.items():
                         table[:, 1:] += slope[:, None] * changes[slot]
-                    for name, slope in by_unknown.items():
-                        table[:, 1:] += np.outer(slope, of_unknowns[name])
+                    if by_unknown:
+                        table[:, 1:] += np.transpose(list(by_unknown.values())) @ [
+                            of_unknowns[k] for k in by_unknown
+                        ]
             return tables
 
         return read(formulas, points, local, self.network.frame.panels)

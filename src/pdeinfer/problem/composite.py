@@ -12,6 +12,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.problem.formula import Formula
+from pdeinfer.problem.functions import Variation
 from pdeinfer.problem.holes import Hole, are_open
 from pdeinfer.problem.symbols import Integral, Slot, expand, outermost, slots_of, symbol
 
@@ -131,6 +132,8 @@ def quantity(expression: sympy.Expr, coordinates: Sequence[str], holes: Sequence
         for node in outermost(expression, Integral)
     }
     rest = expression.xreplace(dict.fromkeys(parts, symbol(coordinates[0])))
+    parts |= {node: (Formula(node, coordinates), Beside()) for node in outermost(rest, Variation)}
+    rest = expression.xreplace(dict.fromkeys(parts, symbol(coordinates[0])))
     names = sorted(rest.free_symbols - set(map(symbol, coordinates)), key=str)
     parts |= {name: (Formula(name, coordinates), Beside()) for name in names}
     fields = {node: Slot(k, (0,) * len(coordinates)).symbol for k, node in enumerate(parts)}
@@ -138,8 +141,8 @@ def quantity(expression: sympy.Expr, coordinates: Sequence[str], holes: Sequence
 
 
 def varies_along(expression: sympy.Basic, coordinate: str) -> bool:
-    """False where every field in it is integrated over that coordinate."""
+    """False where it is integrated over that coordinate, or is made of functions of the others."""
     own = symbol(coordinate)
     over = {node: sympy.Dummy() for node in expression.atoms(Integral) if node.args[1] == own}
     rest = expression.xreplace(over)
-    return bool(not over or slots_of(rest) or rest.has(own))
+    return bool(not (over or rest.has(Variation)) or slots_of(rest) or rest.has(own))

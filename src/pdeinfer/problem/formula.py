@@ -1,13 +1,14 @@
 """An expression of coordinates, fields and unknowns, with its derivatives by the last two."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
+from pdeinfer.problem.functions import Variation, amplitudes
 from pdeinfer.problem.program import Program
 from pdeinfer.problem.symbols import Slot, expand, partial, slots_of, symbol
 
@@ -17,7 +18,27 @@ class Expansion(NamedTuple):
 
     value: Any
     slopes: dict[Slot, Any]
-    by_unknown: dict[str, Any]
+    by_unknown: Mapping[str, Any]
+
+
+class _Later(Mapping[str, Any]):
+    """Computed when first read. A function has many slopes, and most callers want none of them."""
+
+    def __init__(self, names: Sequence[str], compute: Callable[[], Iterable[Any]]) -> None:
+        self._names, self._compute = names, compute
+
+    @cached_property
+    def _slopes(self) -> dict[str, Any]:
+        return dict(zip(self._names, self._compute(), strict=True))
+
+    def __getitem__(self, name: str) -> Any:
+        return self._slopes[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 class _Algebra:
@@ -27,8 +48,12 @@ class _Algebra:
         self.expression = expand(expression, coordinates)
         self.slots = slots_of(self.expression)
         known = [*map(symbol, coordinates), *(slot.symbol for slot in self.slots)]
-        self.unknowns = tuple(sorted(name.name for name in self.expression.free_symbols - set(known)))
-        self._inputs = [*known, *map(symbol, self.unknowns)]
+        self.functions = dict(sorted(amplitudes(self.expression).items()))
+        self.variations = sorted(self.expression.atoms(Variation), key=sympy.default_sort_key)
+        names = {name.name for name in self.expression.free_symbols - set(known)}
+        self.constants = sorted(names - self.functions.keys())
+        self.unknowns = (*self.constants, *(name for own in self.functions.values() for name in own.waves))
+        self._inputs = [*known, *map(symbol, [*self.constants, *self.functions])]
 
     @cached_property
     def partials(self) -> tuple[sympy.Expr, ...]:
@@ -45,8 +70,21 @@ class _Algebra:
 
     @cached_property
     def expansion(self) -> Program:
-        by_unknown = [partial(self.expression, symbol(name)) for name in self.unknowns]
-        return Program([self.expression, *self.partials, *by_unknown], self._inputs)
+        by_constant = [partial(self.expression, symbol(name)) for name in self.constants]
+        held = {node: sympy.Dummy(real=True) for node in self.variations}
+        plain, back = self.expression.xreplace(held), {dummy: node for node, dummy in held.items()}
+        by_variation = [partial(plain, dummy).xreplace(back) for dummy in back]
+        return Program([self.expression, *self.partials, *by_constant, *by_variation], self._inputs)
+
+    def by_waves(self, inputs: Sequence[Any], by_variation: Sequence[Any]) -> Iterator[Any]:
+        known = dict(zip(self._inputs, inputs, strict=True))
+        for function in self.functions.values():
+            parts = [
+                [slope * shape for shape in function.shapes(node.orders, [known[a] for a in node.args[:-1]])]
+                for node, slope in zip(self.variations, by_variation, strict=True)
+                if node.function is function
+            ]
+            yield from map(sum, zip(*parts, strict=True))
 
 
 _algebra = lru_cache(2048)(_Algebra)
@@ -103,7 +141,7 @@ class Formula:
         return Expansion(
             np.broadcast_to(value, shape),
             {slot: np.broadcast_to(slope, shape) for slot, slope in slopes.items()},
-            {name: np.broadcast_to(slope, shape) for name, slope in by_unknown.items()},
+            _Later(self.unknowns, lambda: (np.broadcast_to(slope, shape) for slope in by_unknown.values())),
         )
 
     def value_on(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> Any:
@@ -112,15 +150,21 @@ class Formula:
 
     def on_grid(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> Expansion:
         """Where the coordinates and the jets broadcast against each other."""
-        value, *slopes = self._algebra.expansion(self._inputs(coordinates, jets))
+        algebra, inputs = self._algebra, self._inputs(coordinates, jets)
+        value, *slopes = algebra.expansion(inputs)
         # A slope is infinite at isolated states, such as sqrt(u) at u = 0.
         slopes = [a if np.isfinite(a.sum()) else np.where(np.isfinite(a), a, 0.0) for a in slopes]
-        by_unknown = dict(zip(self.unknowns, slopes[len(self.slots) :], strict=True))
-        return Expansion(value, dict(zip(self.slots, slopes, strict=False)), by_unknown)
+        by_slot, rest = dict(zip(self.slots, slopes, strict=False)), slopes[len(self.slots) :]
+        if not algebra.functions:
+            return Expansion(value, by_slot, dict(zip(self.unknowns, rest, strict=True)))
+        count = len(algebra.constants)
+        later = _Later(self.unknowns, lambda: [*rest[:count], *algebra.by_waves(inputs, rest[count:])])
+        return Expansion(value, by_slot, later)
 
     def _inputs(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> list[Any]:
-        unknowns = (np.float64(self.values[name]) for name in self.unknowns)
-        return [*coordinates, *(jets[slot] for slot in self.slots), *unknowns]
+        constants = (np.float64(self.values[name]) for name in self._algebra.constants)
+        waves = ([self.values[name] for name in own.waves] for own in self._algebra.functions.values())
+        return [*coordinates, *(jets[slot] for slot in self.slots), *constants, *waves]
 
     def _shape(self, points: Any, jets: Mapping[Slot, Any]) -> tuple[int, ...]:
         return np.broadcast_shapes((len(points),), *(jets[slot].shape for slot in self.slots))

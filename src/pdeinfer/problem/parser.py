@@ -179,7 +179,7 @@ class _Builder:
         if name not in FUNCTIONS:
             raise InputError(
                 f"{quoted(name)} is not a function.{did_you_mean(name, FUNCTIONS)} "
-                "Write a product with *, and a field or a table without arguments."
+                "Write a product with *, and a field, a table or an unknown function without arguments."
             )
         if name == "where" and len(arguments) == 3:
             then, otherwise = (self.number(argument, depth) for argument in arguments[1:])

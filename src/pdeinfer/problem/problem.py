@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean
@@ -94,10 +95,13 @@ class Problem:
                         "it covers all of the domain. Check its size, and the side of the < sign."
                     )
 
-        self.unknowns = {}
+        self.unknowns, self.functions = {}, scope.functions
         for name, entry in description.unknowns.items():
             with reading("unknown", name):
-                self.unknowns[names[name]] = read_unknown(entry, scope)
+                own = self.functions.get(name)
+                self.unknowns[names[name]] = own.level if own else read_unknown(entry, scope.number)
+        for function in self.functions.values():
+            self.unknowns |= function.waves
         self._read_definitions()
         self.equations, self.conditions = [], []
         for text in description.equations:
@@ -117,7 +121,9 @@ class Problem:
     def _read_definitions(self) -> None:
         scope, coordinates = self.scope, self.coordinates
         # Fields and the definitions that vary: what data may measure, and what predictions hold.
-        self.quantities: dict[str, Quantity] = {k: Formula(scope.lookup(k), coordinates) for k in self.fields}
+        self.quantities: dict[str, Quantity] = {
+            k: Formula(scope.lookup(k), coordinates) for k in (*self.fields, *self.functions)
+        }
         self.derived: dict[str, Formula] = {}  # the definitions that are made of unknowns alone
         for name in self.tables:
             scope.lookup(name)
@@ -157,7 +163,8 @@ class Problem:
                 for part in (part for part in parts if name in part.derived):
                     part.derived[within(name, part.name)] = part.derived.pop(name)
         self.derived = joined([part.derived for part in parts])
-        self.unknowns = joined([part.unknowns for part in parts])
+        unknowns = joined([part.unknowns for part in parts])
+        self.unknowns = dict(sorted(unknowns.items(), key=lambda pair: bool(pair[1].function)))
         noisy = joined([part.noise_unknowns for part in parts])
         self.noise_unknowns = {name: own for name, own in noisy.items() if name not in self.unknowns}
         self.values: Mapping[str, float] = {name: unknown.start for name, unknown in self.unknowns.items()}
@@ -210,11 +217,37 @@ class Problem:
     def with_constants(self, values: Mapping[str, float | str]) -> "Problem":
         """The same problem with these constants. An unknown that is given a value becomes a constant."""
         entries = self.to_dict()
-        entries["constants"] = {**entries.get("constants", {}), **values}
+        flat = {name: value for name, value in values.items() if name in self.functions}
+        entries["define"] = {**entries.get("define", {}), **flat}
+        entries["constants"] = {
+            **entries.get("constants", {}),
+            **{k: values[k] for k in values if k not in flat},
+        }
         entries["unknowns"] = {k: v for k, v in entries.get("unknowns", {}).items() if k not in values}
         for entry in entries.get("data", ()):
             entry["constants"] = {k: v for k, v in entry.get("constants", {}).items() if k not in values}
+            for key in entry.keys() & {"noise", "columns"}:
+                entry[key] = {k: v for k, v in entry[key].items() if k.removesuffix("_sd") not in flat}
         return self.with_entries(entries)
+
+    def with_bases(self, bases: Mapping[str, Mapping[str, Any] | None]) -> "Problem":
+        """With these `ranges` and `waves` for its functions. Waves that stay keep their amplitudes."""
+        entries, values = self.to_dict(), dict(self.values)
+        for name, basis in bases.items():
+            entries["unknowns"][name]["basis"] = basis
+            if basis and not np.array_equal(self.functions[name].ranges, basis["ranges"]):
+                values = {k: v for k, v in values.items() if declared(self.unknowns[k].function) != name}
+        problem = self.with_entries(entries)
+        return problem.at({name: values.get(name, 0.0) for name in problem.unknowns})
+
+    @property
+    def reported(self) -> list[str]:
+        """The unknowns that are constants, and no part of a function."""
+        return [name for name in self.unknowns if declared(name) not in self.functions]
+
+    def latent(self, name: str) -> Formula:
+        function = self.functions[name]
+        return Formula(function.latent(self.scope.arguments(function.of)), self.coordinates, self.values)
 
     def holding(self, names: Collection[str]) -> "Problem":
         """One experiment, with some of its unknowns fixed where they are."""
@@ -256,9 +289,8 @@ class Problem:
         for part in self.experiments:
             sizes = (sympy.S(size) for source in part.sources for size in source.noise.values())
             used |= {declared(name.name) for size in sizes for name in size.free_symbols}
-            used |= {
-                declared(k) for own in (*part.quantities.values(), *part.relations) for k in own.unknowns
-            }
+            others = (own for name, own in part.quantities.items() if name not in part.functions)
+            used |= {declared(k) for own in (*others, *part.relations) for k in own.unknowns}
         for name in self.description.unknowns:
             with reading("unknown", name):
                 if name not in used:

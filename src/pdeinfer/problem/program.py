@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import sympy
 
+from pdeinfer.problem.functions import Variation
 from pdeinfer.problem.symbols import Still, slots_of
 from pdeinfer.problem.tables import Lookup
 
@@ -98,6 +99,8 @@ def _operation(node: sympy.Basic) -> Operation:
         return lambda xp, _: np.float64(0)
     if isinstance(node, Lookup):
         return lambda xp, *parts: node.table.at(xp, node.orders, parts)
+    if isinstance(node, Variation):
+        return lambda xp, *parts: node.function.total(node.orders, parts[:-1], parts[-1])
     if kind is sympy.Piecewise:
         return _piecewise
     if kind in _REDUCTIONS:

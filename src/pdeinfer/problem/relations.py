@@ -12,6 +12,7 @@ import sympy
 from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
 from pdeinfer.problem.composite import Composite, Quantity
 from pdeinfer.problem.formula import Formula
+from pdeinfer.problem.functions import Variation, spelled_out
 from pdeinfer.problem.holes import Hole, open_share
 from pdeinfer.problem.joints import fluxes, impulses
 from pdeinfer.problem.program import evaluate
@@ -66,7 +67,8 @@ class Relation:
 
     @property
     def unknowns(self) -> set[str]:
-        return {s.name for s in self.residual.free_symbols if not is_slot(s)} - set(self.domain)
+        names = {s.name for s in self.residual.free_symbols if not is_slot(s)} - set(self.domain)
+        return spelled_out(names, self.residual)
 
     @property
     def moving(self) -> set[sympy.Expr]:
@@ -164,6 +166,10 @@ def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Pla
     if residual.has(Integral):
         raise not_built(
             "An integral in an equation or a condition", "Add a field whose derivative is the integrand."
+        )
+    if any(level.has(Variation) for level in levels(residual)):
+        raise not_built(
+            "An unknown function in a comparison or a dirac", "Write it as a steep step with tanh."
         )
     for factors in impulses(residual):
         if isinstance(place, Face) and symbol(scope.coordinates[place.axis]) in (f.args[0] for f in factors):

@@ -14,12 +14,13 @@ from pydantic import (
     ValidationError,
 )
 
-from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
+from pdeinfer.errors import InputError, did_you_mean, quoted
 
 MAX_COORDINATES = 4
 MAX_FIELDS = 24
 MAX_ENTRIES = 500
 MAX_HOLES = 12
+MAX_WAVES = 1000
 MAX_TABLE_ROWS = 1_000_000
 
 
@@ -37,12 +38,19 @@ class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, ser_json_inf_nan="strings")
 
 
+class BasisEntry(_Table):
+    ranges: list[tuple[float, float]]
+    waves: int = Field(ge=0, le=MAX_WAVES)
+
+
 class UnknownEntry(_Table):
     guess: Number | None = None
     min: Number | None = None
     max: Number | None = None
     prior: str | None = None
     per: Literal["experiment"] | None = None
+    of: Texts = Field([], max_length=2)
+    basis: BasisEntry | None = None  # of a function. The fit chooses it, and a result keeps it.
 
 
 def _spelled_out(value: Any) -> Any:
@@ -139,8 +147,6 @@ def describe(entries: Mapping[str, Any]) -> Description:
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     section, key = str(fault["loc"][0]), str(fault["loc"][-1])
     if fault["type"] == "extra_forbidden":
-        if (section, key) == ("unknowns", "of"):
-            raise not_built("An unknown function (of = ...)", "Declare it as one of the fields instead.")
         place = f" of [{section}]" if len(fault["loc"]) > 1 else ""
         raise InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")
     for name in ("fields", "equations", "conditions", "periodic"):

@@ -2,19 +2,21 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.problem.functions import Function
 from pdeinfer.problem.parser import FUNCTIONS, NAME, parse
 from pdeinfer.problem.schema import Description
 from pdeinfer.problem.symbols import MAX_ORDER, Diff, Normal, Slot, symbol
 from pdeinfer.problem.tables import Table
+from pdeinfer.problem.unknowns import read_unknown
 
 _RESERVED = ("and", "or", "not", "at")
-_VARYING = ("field", "definition", "table")
+_VARYING = ("field", "definition", "table", "function")
 _MAX_CHAIN = 30
 
 
@@ -52,8 +54,16 @@ class Scope:
         self._open: list[str] = []
         self._tables = tables
         self._values = {name: symbol(unknowns.get(name, name)) for name in (*self.coordinates, *unknowns)}
+        self.functions: dict[str, Function] = {}
         for index, name in enumerate(description.fields):
             self._values[name] = Slot(index, (0,) * len(self.coordinates)).symbol
+        for name, entry in description.unknowns.items():
+            with reading("unknown", name):
+                if entry.of:
+                    own = Function(
+                        unknowns[name], entry, read_unknown(entry, self.number), description.periodic
+                    )
+                    self.functions[name], self._values[name] = own, own.value(self.arguments(own.of))
 
     def expression(self, text: str) -> sympy.Expr:
         return parse(text, self.lookup, self.coordinates)
@@ -104,10 +114,13 @@ class Scope:
         return value
 
     def _tabulated(self, table: Table) -> sympy.Expr:
-        for name in table.of:
-            if self._kinds.get(name) not in ("coordinate", "field") or table.of.count(name) > 1:
+        return table.function((0,) * len(table.of))(*self.arguments(table.of))
+
+    def arguments(self, names: Sequence[str]) -> list[sympy.Expr]:
+        for name in names:
+            if self._kinds.get(name) not in ("coordinate", "field") or names.count(name) > 1:
                 raise InputError(f"of names {quoted(name)}. Name coordinates or fields there, once each.")
-        return table.function((0,) * len(table.of))(*map(self.lookup, table.of))
+        return list(map(self.lookup, names))
 
     def _derivative(self, name: str) -> sympy.Expr:
         owner, coordinates = self.spelled(name)
@@ -156,7 +169,8 @@ def _declared_names(description: Description) -> dict[str, str]:
         "coordinate": description.domain,
         "field": description.fields,
         "constant": description.constants,
-        "unknown": description.unknowns,
+        "unknown": [name for name, entry in description.unknowns.items() if not entry.of],
+        "function": [name for name, entry in description.unknowns.items() if entry.of],
         "definition": description.define,
         "table": description.tables,
     }

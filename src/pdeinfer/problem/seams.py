@@ -94,6 +94,15 @@ def is_plain(problem: Problem) -> bool:
     is_local = all(isinstance(own, Formula) for own in problem.quantities.values())
     is_split = any(len(breaks(problem, axis, bool)) for axis in range(len(problem.coordinates)))
     is_struck = any(own.residual.has(Dirac) for own in problem.relations)
-    return is_local and not (
-        is_split or is_struck or movers(problem) or problem.holes or problem.noises or problem.has_experiments
+    return (
+        is_local
+        and not problem.functions
+        and not (
+            is_split
+            or is_struck
+            or movers(problem)
+            or problem.holes
+            or problem.noises
+            or problem.has_experiments
+        )
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean
+from pdeinfer.problem.functions import Variation
 from pdeinfer.problem.parser import parse, parse_test
 from pdeinfer.problem.schema import ColumnEntry, DataEntry, TableEntry
 from pdeinfer.problem.scope import Scope, reading
@@ -74,10 +75,10 @@ def table_source(name: str, entry: TableEntry, scope: Scope) -> Source:
 def _noise(name: str, text: str, scope: Scope) -> sympy.Expr:
     fitted, own = sympy.Dummy(real=True), scope.lookup(name)
     size = parse(text, lambda word: scope.lookup(word).subs(own, fitted), scope.coordinates)
-    if slots_of(size) or size.has(Diff, Dirac, Integral, Normal):
+    if slots_of(size) or size.has(Diff, Dirac, Integral, Normal, Variation):
         raise InputError(
             f"a formula for noise may use {name} itself, coordinates, tables, constants and unknowns. "
-            "Remove the other fields and the derivatives."
+            "Remove the other fields, the unknown functions and the derivatives."
         )
     return size.xreplace({fitted: Slot(0, (0,) * len(scope.coordinates)).symbol})
 

@@ -12,11 +12,12 @@ REACH = 33.0  # of a search from its start, where there is no bound: over fourte
 
 def listed(values: Mapping[str, float], most: int = 3) -> str:
     """For a line of progress, with a comma in front."""
-    return "".join(f", {name} = {value:.4g}" for name, value in list(values.items())[:most])
+    plain = [pair for pair in values.items() if not pair[0].endswith("]")]
+    return "".join(f", {name} = {value:.4g}" for name, value in plain[:most])
 
 
 class Transform:
-    """An unknown of one sign becomes its logarithm. Any other becomes asinh(value / scale)."""
+    """An unknown of one sign becomes its logarithm, and any other but a wave asinh(value / scale)."""
 
     def __init__(self, unknowns: Mapping[str, Unknown], scales: Mapping[str, float] | None = None) -> None:
         self.unknowns, self.names = unknowns, list(unknowns)
@@ -32,18 +33,25 @@ class Transform:
         self.scales = np.array(
             [abs((scales or {}).get(n, start)) or 1.0 for n, start in zip(self.names, starts, strict=True)]
         )
+        self._positions = {name: index for index, name in enumerate(self.names)}
+        self.is_wave = np.array([bool(u.function) for u in entries], bool)
+        for index in np.flatnonzero(self.is_wave):
+            level = self._positions[entries[index].function]
+            self.scales[index] = 1 if self.signs[level] else self.scales[level]
         self.start = self._forward(starts)
         ends = self._forward(self.bounds)
-        self.low, self.high = np.where(
-            np.isfinite(ends), ends, self.start * self.signs**2 + [[-REACH], [REACH]]
-        )
+        reach = np.outer([-1, 1], np.where(self.is_wave, 20 * REACH, REACH))
+        self.low, self.high = np.where(np.isfinite(ends), ends, self.start * self.signs**2 + reach)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def only(self, names: Collection[str]) -> "Transform":
-        scales = dict(zip(self.names, self.scales.tolist(), strict=True))
-        return Transform({name: self.unknowns[name] for name in names}, scales)
+        return Transform({name: self.unknowns[name] for name in names}, self.scale_of)
+
+    @property
+    def scale_of(self) -> dict[str, float]:
+        return dict(zip(self.names, self.scales.tolist(), strict=True))
 
     def of(self, values: Mapping[str, float]) -> np.ndarray:
         return self.clip(self._forward(np.array([values[name] for name in self.names])))
@@ -51,7 +59,8 @@ class Transform:
     def array(self, z: np.ndarray) -> np.ndarray:
         """The values. An infinite coordinate gives the bound."""
         with np.errstate(over="ignore", invalid="ignore"):
-            values = np.where(self.signs, self.signs * np.exp(self.signs * z), self.scales * np.sinh(z))
+            signed = self.scales * np.where(self.is_wave, z, np.sinh(z))
+            values = np.where(self.signs, self.signs * np.exp(self.signs * z), signed)
         return np.clip(values, *self.bounds)
 
     def values(self, z: np.ndarray) -> dict[str, float]:
@@ -59,13 +68,13 @@ class Transform:
 
     def slopes(self, z: np.ndarray) -> np.ndarray:
         """Of the values."""
-        return np.where(self.signs, np.exp(self.signs * z), self.scales * np.cosh(z))
+        return np.where(self.signs, np.exp(self.signs * z), self.scales * np.cosh(z * ~self.is_wave))
 
     def columns(self, by_unknown: Mapping[str, np.ndarray], z: np.ndarray, rows: int) -> np.ndarray:
         """Slopes by some of the values, as slopes by all the coordinates: [rows, unknowns]."""
         table = np.zeros((rows, len(z)))
         for name, slope in by_unknown.items():
-            table[:, self.names.index(name)] = slope
+            table[:, self._positions[name]] = slope
         return table * self.slopes(z)
 
     def clip(self, z: np.ndarray) -> np.ndarray:
@@ -85,4 +94,5 @@ class Transform:
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.where(self.signs, self.signs * np.log(np.abs(values)), np.arcsinh(values / self.scales))
+            signed = np.where(self.is_wave, values / self.scales, np.arcsinh(values / self.scales))
+            return np.where(self.signs, self.signs * np.log(np.abs(values)), signed)

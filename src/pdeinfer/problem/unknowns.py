@@ -2,11 +2,13 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pdeinfer.errors import InputError
 from pdeinfer.problem.schema import UnknownEntry
-from pdeinfer.problem.scope import Scope
+
+Number = Callable[[float | str], float]  # evaluates a string of constants
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,9 @@ class Unknown:
     high: float
     # ("normal", mean, sd) or ("lognormal", median, factor)
     prior: tuple[str, float, float] | None
+    # For the amplitude of a wave: its function, and its frequencies in radians over the ranges.
+    function: str = ""
+    frequencies: tuple[float, ...] = ()
 
     @property
     def start(self) -> float:
@@ -32,15 +37,15 @@ class Unknown:
         return self.low + (abs(self.low) or 1) if self.low >= 1 else 1.0
 
 
-def read_unknown(entry: UnknownEntry, scope: Scope) -> Unknown:
-    low = -math.inf if entry.min in (None, -math.inf) else scope.number(entry.min or 0)
-    high = math.inf if entry.max in (None, math.inf) else scope.number(entry.max or 0)
-    guess = None if entry.guess is None else scope.number(entry.guess)
+def read_unknown(entry: UnknownEntry, number: Number) -> Unknown:
+    low = -math.inf if entry.min in (None, -math.inf) else number(entry.min or 0)
+    high = math.inf if entry.max in (None, math.inf) else number(entry.max or 0)
+    guess = None if entry.guess is None else number(entry.guess)
     if low >= high:
         raise InputError("min is not below max. Swap them, or move the name to [constants].")
     if guess is not None and not low <= guess <= high:
         raise InputError(f"the guess {guess:g} is outside [{low:g}, {high:g}]. Change it or the bounds.")
-    prior = None if entry.prior is None else _prior(entry.prior, scope)
+    prior = None if entry.prior is None else _prior(entry.prior, number)
     if prior and prior[0] == "lognormal":
         if high <= 0 or (guess is not None and guess < 0):
             raise InputError("a lognormal prior allows only positive values. Use normal, or change the sign.")
@@ -48,9 +53,9 @@ def read_unknown(entry: UnknownEntry, scope: Scope) -> Unknown:
     return Unknown(guess, low, high, prior)
 
 
-def _prior(text: str, scope: Scope) -> tuple[str, float, float]:
+def _prior(text: str, number: Number) -> tuple[str, float, float]:
     if match := re.fullmatch(r"\s*(normal|lognormal)\s*\(([^,]+),([^,]+)\)\s*", text):
-        family, centre, spread = match[1], scope.number(match[2]), scope.number(match[3])
+        family, centre, spread = match[1], number(match[2]), number(match[3])
         if spread > 0 if family == "normal" else (centre > 0 and spread > 1):
             return family, centre, spread
     raise InputError(

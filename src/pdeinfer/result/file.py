@@ -25,6 +25,7 @@ from pdeinfer.result.storage import Arrays, restored, stored
 FORMAT = "pdeinfer result"
 FORMAT_VERSION = 3
 MAX_BYTES = 2**32
+_CHAINS = ("posterior", "sample_stats")  # the groups that ArviZ reads
 _PREVIEW = (201, 41, 11, 6)  # points along each coordinate, by their number
 
 
@@ -77,6 +78,8 @@ def write(record: Record, path: str | PathLike[str]) -> None:
             _put(file.create_group(f"data-{index}"), arrays)
         for k, (kind, own) in enumerate(zip(kinds, numbers, strict=True)):
             _put(file.create_group(_prefix(k) + kind), own)
+        for name, variables in record.chains.items():
+            _put(file.create_group(name), variables)
     with replacing(path) as draft:
         draft.write_bytes(memory.getbuffer())
 
@@ -91,7 +94,7 @@ def _preview(record: Record) -> Arrays:
     shape = (_PREVIEW[len(problem.coordinates) - 1],) * len(problem.coordinates)
     arrays = {name: (name, np.linspace(*ends, shape[0])) for name, ends in problem.domain.items()}
     points = grid_points(problem, dict.fromkeys(problem.coordinates, shape[0]))
-    for name in problem.fields:
+    for name in (*problem.fields, *problem.functions):
         for suffix, values in zip(("", "_sd"), moments(record.posterior, problem, name, points), strict=True):
             values[are_buried(problem, name, points)] = np.nan
             arrays[name + suffix] = " ".join(problem.coordinates), values.reshape(shape)
@@ -136,6 +139,13 @@ def _record(stream: io.BufferedReader) -> Record:
         groups = {
             name: {key: v[...] for key, v in group.variables.items()} for name, group in file.groups.items()
         }
+        chains = {
+            name: {
+                key: (" ".join(v.dimensions), groups[name][key]) for key, v in file[name].variables.items()
+            }
+            for name in _CHAINS
+            if name in groups
+        }
     quantities = {name: Readings(**groups[f"data-{index}"]) for index, name in enumerate(header.measured)}
     count, posteriors = len(problem.experiments) * problem.has_experiments, []
     data = Measurements(quantities, header.notes, header.warnings, experiments=count)
@@ -161,4 +171,5 @@ def _record(stream: io.BufferedReader) -> Record:
         seed,
         header.seconds,
         header.request,
+        chains,
     )

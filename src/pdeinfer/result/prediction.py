@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 
+from pdeinfer.inference.functions import banded
 from pdeinfer.inference.posterior import BLOCK, Components
 from pdeinfer.measurements.points import are_buried, by_experiment, inside
 from pdeinfer.network.rows import blocks
@@ -45,9 +46,11 @@ def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None 
             for name, part in zip(quantities, own.posterior.components(quantities, within), strict=True):
                 table = np.full((len(tables[name]), len(places)), np.nan)
                 table[:4] = *part.moments(weights), *interval(part.means, part.sds, weights)
+                if name in own.problem.functions:
+                    table[:4] = banded(own.posterior, own.problem, name, within)
                 if name in record.data.quantities:
                     table[4:] = interval(
-                        part.means, np.hypot(part.sds, _noise(own, name, within, part)), weights
+                        part.means, np.hypot(part.sds, new_noise(own, name, within, part)), weights
                     )
                 table[:, ~np.isfinite(table[0]) | are_buried(own.problem, name, within)] = np.nan
                 tables[name][:, rows] = table
@@ -63,7 +66,7 @@ def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None 
     return pd.DataFrame(columns, copy=False)
 
 
-def _noise(record: Record, name: str, points: np.ndarray, part: Components) -> np.ndarray | float:
+def new_noise(record: Record, name: str, points: np.ndarray, part: Components) -> np.ndarray | float:
     """Of a new measurement, for each component. Of several formulas, it is their root mean square."""
     rows, problem = record.data.quantities.get(name), record.problem
     if rows is None or rows.rule is None or rows.rule.max() < 0:

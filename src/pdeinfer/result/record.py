@@ -1,10 +1,11 @@
 """All that a result consists of."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.outcome import Draws
 from pdeinfer.inference.posterior import Posterior
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Problem
@@ -24,6 +25,7 @@ class Record:
     seed: int
     seconds: float
     request: Request
+    chains: Draws = field(default_factory=dict)
 
     @property
     def posterior(self) -> Posterior:

@@ -23,6 +23,7 @@ from pdeinfer.result.record import Record
 from pdeinfer.result.summary import summary, wild_rows
 
 if TYPE_CHECKING:
+    import xarray as xr
     from matplotlib.figure import Figure
 
 
@@ -80,6 +81,35 @@ class Result(Record):
     def history(self) -> pd.DataFrame:
         """The losses and the unknowns along the steps of a published recipe."""
         return pd.DataFrame(self.findings.history)
+
+    @property
+    def sampling(self) -> pd.DataFrame:
+        """For each variable that NUTS drew: its split R-hat, and its effective sample size."""
+        found = self.findings.sampling
+        return pd.DataFrame(list(map(astuple, found.values())), list(found), ["r_hat", "effective"])
+
+    @property
+    def draws(self) -> "xr.DataTree":
+        """Those of NUTS, in ArviZ's groups."""
+        import xarray as xr
+
+        if not self.chains:
+            raise InputError('this result has no draws. Fit with posterior="nuts".')
+        groups = {
+            name: {k: (dims.split(), v) for k, (dims, v) in own.items()} for name, own in self.chains.items()
+        }
+        return xr.DataTree.from_dict({name: xr.Dataset(own) for name, own in groups.items()})
+
+    def suggest(self, count: int = 5, *, target: str | None = None, allowed: Any = None) -> pd.DataFrame:
+        """The next points to measure, chosen together to shrink the variance of the fields or of `target`.
+
+        `allowed` is a table of positions to choose from. `variance_left` is the share of the variance that
+        each point and those before it are expected to leave.
+        """
+        from pdeinfer.result.suggestion import suggestions
+
+        with one_thread():
+            return suggestions(self, count, target, allowed)
 
     def predict(
         self,
@@ -160,6 +190,8 @@ class Result(Record):
             "unknowns": _plain(self.findings.unknowns),
             "derived": _plain(self.findings.derived),
             "correlations": {name: _finite(own) for name, own in self.correlations.to_dict().items()},
+            "functions": _plain(self.findings.functions),
+            "sampling": _plain(self.findings.sampling),
             "noise": self.noise,
             "physics_contradicted": self.physics_contradicted,
             "departures": [vars(departure).copy() for departure in self.findings.departures],
@@ -183,7 +215,7 @@ def _table(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
     return pd.DataFrame(list(map(astuple, estimates.values())), list(estimates), list(kinds)).astype(kinds)
 
 
-def _plain(estimates: Mapping[str, Estimate]) -> dict[str, dict[str, Any]]:
+def _plain(estimates: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return {name: _finite(vars(estimate)) for name, estimate in estimates.items()}
 
 

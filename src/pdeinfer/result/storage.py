@@ -124,13 +124,13 @@ def _solutions(posterior: SolutionMixture) -> tuple[dict[str, Any], Arrays]:
     for k, solution in enumerate(posterior.solutions):
         solutions.append({
             "values": posterior.values[k].tolist(),
-            "factor": posterior.factors[k].tolist(),
             "mesh": [np.asarray(line).tolist() for line in solution.space.mesh],
             "levels": [[field, level.tolist()] for field, level in solution.levels.items()],
         })  # fmt: skip
         if len(solution.steps) == 1 or len(solution.steps) * solution.steps[0].size <= MOST_STORED:
             arrays[f"times-{k}"] = f"time-{k}", solution.times
             arrays[f"steps-{k}"] = f"step-{k} column node coefficient-{k}", np.array(solution.steps)
+    arrays["factors"] = "component factor unknown", posterior.factors
     errors, noise = dict(posterior.errors), dict(posterior.noise)
     return {
         "solutions": solutions,
@@ -174,7 +174,10 @@ def _solution_mixture(
         described["tolerance"],
         np.reshape([entry["values"] for entry in entries], shape),
         arrays["weights"],
-        np.reshape([entry["factor"] for entry in entries], (*shape, shape[1])),
+        # Before format version 3, they were in the header.
+        arrays["factors"]
+        if "factors" in arrays
+        else np.reshape([e["factor"] for e in entries], (*shape, shape[1])),
         described["errors"],
         described["noise"],
     )

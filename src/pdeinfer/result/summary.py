@@ -26,7 +26,14 @@ def summary(record: Record) -> str:
     lines += [f"Data: {note}." for note in data.notes[:_NOTES]]
     if len(data.notes) > _NOTES:
         lines.append(f"Data: and {len(data.notes) - _NOTES:,} more tables.")
-    tables = _estimates(record), _correlations(record), _quantities(record), _departures(record)
+    tables = (
+        _estimates(record),
+        _correlations(record),
+        _functions(record),
+        _sampling(record),
+        _quantities(record),
+        _departures(record),
+    )
     return "\n\n".join("\n".join(part) for part in (lines, *tables) if part)
 
 
@@ -72,6 +79,22 @@ def _correlations(record: Record) -> list[str]:
     strong = sorted((pair for pair in pairs if abs(pair[0]) > _CORRELATED), key=lambda pair: -abs(pair[0]))
     listed = ", ".join(f"{a} with {b} {value:+.2f}" for value, a, b in strong[:_NOTES])
     return [f"  Correlated: {listed}"] if strong else []
+
+
+def _functions(record: Record) -> list[str]:
+    rows, units = [["function", "ranges over", "typical sd"]], record.problem.units
+    for name, found in record.findings.functions.items():
+        label = f"{name}({', '.join(record.problem.functions[declared(name)].of)})"
+        label += f" [{units[declared(name)]}]" if declared(name) in units else ""
+        rows.append([label, f"{found.least:.4g} to {found.most:.4g}", f"{found.sd:.2g}"])
+    return _aligned(rows)
+
+
+def _sampling(record: Record) -> list[str]:
+    rows = [
+        [name, f"{own.r_hat:.3f}", f"{own.effective:.0f}"] for name, own in record.findings.sampling.items()
+    ]
+    return _aligned([["drawn by NUTS", "R-hat", "effective draws"], *rows])
 
 
 def _quantities(record: Record) -> list[str]:

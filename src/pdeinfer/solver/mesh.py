@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.problem import Problem, Relation
+from pdeinfer.problem.functions import shortest_wave
 from pdeinfer.problem.switches import bends, inner
 from pdeinfer.problem.symbols import hair
 from pdeinfer.solver.basis import gauss
@@ -43,11 +44,16 @@ class Landmarks:
         curves = _curves(problem, axis, x)
         tails = np.cumsum(np.abs(np.fft.rfft(curves))[:, :0:-1] ** 2, axis=1)[:, ::-1]
         waves = int(np.sum(tails > (2 * _SEEN) ** 2 * tails[:, :1], axis=1).max(initial=0))
+        # The waves of an unknown function may be at rest, but the slopes by them must be resolved.
+        residuals = sympy.Tuple(*(relation.residual for relation in along(problem, axis)))
+        shortest = shortest_wave(residuals, problem.coordinates[axis])
+        waves = max(waves, round((high - low) / shortest))
         parts, pending = [high], [(a, b, 0) for a, b in itertools.pairwise(switches)]
         while pending:
             start, end, depth = pending.pop()
             inside = slice(np.searchsorted(x, start, "right"), np.searchsorted(x, end))
-            if depth < _DEEPEST and len(x[inside]) > 8 and _misfit(curves[:, inside]) > _SEEN:
+            may_split = depth < _DEEPEST and len(x[inside]) > 8
+            if may_split and (end - start > 1.1 * shortest or _misfit(curves[:, inside]) > _SEEN):
                 pending += [(start, (start + end) / 2, depth + 1), ((start + end) / 2, end, depth + 1)]
             else:
                 parts.append(start)

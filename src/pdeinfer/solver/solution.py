@@ -48,6 +48,7 @@ class Solution:
         self, formulas: Mapping[str, Quantity], points: np.ndarray, unknowns: list[str]
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """For each formula: its values, and their whole slopes by the unknowns, as [points, unknowns]."""
+        rows = {name: row for row, name in enumerate(unknowns, 1)}
 
         def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
             jets = self.jets({slot for formula in own for slot in formula.slots}, nodes)
@@ -55,9 +56,9 @@ class Solution:
                 total = np.zeros((1 + len(unknowns), len(nodes)))
                 total[0], slopes, by_unknown = formula.expand(nodes, {s: jet[0] for s, jet in jets.items()})
                 for slot, slope in slopes.items():
-                    total[[1 + unknowns.index(name) for name in self.names]] += slope * jets[slot][1:]
-                for name in by_unknown.keys() & unknowns:
-                    total[1 + unknowns.index(name)] += by_unknown[name]
+                    total[[rows[name] for name in self.names]] += slope * jets[slot][1:]
+                for name in rows.keys() & by_unknown:
+                    total[rows[name]] += by_unknown[name]
                 yield total.T
 
         return ((own[:, 0], own[:, 1:]) for own in read(list(formulas.values()), points, local, self.panels))

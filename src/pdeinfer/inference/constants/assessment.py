@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 from pdeinfer.errors import InputError
 from pdeinfer.inference.constants.intervals import Intervals, intervals
 from pdeinfer.inference.constants.likelihood import Likelihood
-from pdeinfer.inference.constants.misfit import examine
+from pdeinfer.inference.constants.misfit import Misfit, examine
 from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.noise import Noise
 from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
@@ -48,7 +48,7 @@ def assess(
         point.state.noise.check()
     misfit, (fixed, noise, lacking) = examine(likelihood, point), likelihood.with_fitted_noise(point)
     numerical = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    contradicted = misfit.is_significant and misfit.size > max(2 * numerical, 5 * roughness, _NEGLIGIBLE)
+    contradicted = is_contradiction(misfit, max(2 * numerical, 5 * roughness))
     variance = 1 + movement(fixed, point, errors)[1] ** 2
     if misfit.is_significant and (may_widen or not contradicted):
         unseen = _unseen(misfit.size) if contradicted else 1
@@ -91,6 +91,10 @@ def assess(
         widening=fixed.widening,
     )
     return Assessment(best, fixed, found, with_noise(problem, findings, best.state.noise))
+
+
+def is_contradiction(misfit: Misfit, numerical: float) -> bool:
+    return bool(misfit.is_significant and misfit.size > max(numerical, _NEGLIGIBLE))
 
 
 def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Findings:

@@ -52,7 +52,9 @@ class Search:
         model, rounds = self.likelihood.model, self._rounds()
         started, first = model.spent, max(model.spent / 2, 1)
         while len(self._transform) and (poorness := self._poorness()):
-            self._limit = started + _EFFORTS[poorness] * first**0.5
+            # No level of a function that is still flat can be expected to fit.
+            is_start = self.best and self.likelihood.ruled_by and self.likelihood.ruled_by.functions
+            self._limit = started + _EFFORTS[poorness] * first**0.5 * (0.02 if is_start else 1)
             # Descents from several places that end in one place leave little to find.
             is_confirmed = self._arrivals() >= _ARRIVALS[poorness]
             if is_confirmed or model.spent > self._limit or not next(rounds, False):

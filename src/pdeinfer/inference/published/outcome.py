@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.errors import InputError
 from pdeinfer.inference.findings import Estimate, Findings, departures, rms
-from pdeinfer.inference.methods import Outcome
+from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.posterior import Posterior, TangentMixture
 from pdeinfer.inference.published import slsqp
 from pdeinfer.inference.published.fixed_solution import FixedSolution
@@ -83,7 +83,9 @@ def fit(
     reasons = ["A network and the unknowns were trained together on a weighted sum of losses."] * bool(pinn)
     reasons += ["SLSQP found the unknowns."] * bool(values and not pinn)
     reasons += ["Finite elements on a fixed grid give the fields."] * bool(fem)
-    return Outcome([posterior], findings, "solver" if fem else "pinn", " ".join(reasons))
+    return Outcome(
+        problem if scheme else trained, [posterior], findings, "solver" if fem else "pinn", " ".join(reasons)
+    )
 
 
 def _estimates(values: Mapping[str, float]) -> dict[str, Estimate]:

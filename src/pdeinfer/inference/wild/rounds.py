@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from pdeinfer.inference.findings import WildValue
-from pdeinfer.inference.methods import Outcome
 from pdeinfer.inference.neighbours import Neighbours
 from pdeinfer.inference.noise import row_noise
+from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.posterior import Posterior, moments
 from pdeinfer.inference.wild.judge import Fitted, judge
 from pdeinfer.inference.wild.screen import screen
@@ -63,7 +63,7 @@ def without_wild_rows(
         outcome = (shortcut or fit)(some)
         report("Looking for wild values")
         verdicts = {
-            name: _judged(problem, outcome, name, data.quantities[name], near[name], kept[name])
+            name: _judged(outcome, name, data.quantities[name], near[name], kept[name])
             for name in near.keys() & quantities.keys()
         }
         wild = _union([keys[name][own] for name, (own, _) in verdicts.items()])
@@ -115,9 +115,9 @@ def _union(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def _judged(
-    problem: Problem, outcome: Outcome, name: str, rows: Readings, near: Neighbours, kept: np.ndarray
+    outcome: Outcome, name: str, rows: Readings, near: Neighbours, kept: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    posteriors, findings = outcome.posteriors, outcome.findings
+    problem, posteriors, findings = outcome.problem, outcome.posteriors, outcome.findings
 
     def each(own: Callable[[Posterior, Problem, np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
         values = np.empty(len(points))
@@ -132,7 +132,7 @@ def _judged(
             each, lambda posterior, own, points: moments(posterior, own, name, points)[1] / findings.widening
         ),
         findings.noise.get(name, 0.0),
-        len(problem.unknowns),
+        sum(not own.function for own in problem.unknowns.values()),
         findings.physics_contradicted and not findings.departures,
     )
     if rows.rule is not None:

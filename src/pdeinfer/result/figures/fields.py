@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
+from pdeinfer.inference.functions import open_points
 from pdeinfer.result.figures import flow
 from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View, plain
 from pdeinfer.result.prediction import predictions
@@ -40,7 +41,11 @@ def panels(view: View) -> list[Panel]:
 def _panels(view: View, names: list[str]) -> list[Panel]:
     found = flow.panels(view) if len(view.names) > 1 and names else []
     for name in names:
-        if len(view.axes_of(name)) == 1:
+        of = view.problem.functions[name].of if name in view.problem.functions else ()
+        if len(of) == 1 and of[0] in view.problem.fields:
+            caption = f"{name} with its 95% band, over the values that {of[0]} takes."
+            found.append(Panel(caption, (WIDTH, 3.6), partial(_against, view, name, of[0])))
+        elif len(view.axes_of(name)) == 1:
             found.append(Panel(f"{name} with its 95% band.", (WIDTH, 3.6), partial(_line, view, name)))
         elif view.axes_of(name):
             caption = f"{name}: its mean, the half-width of its 95% band, and profiles."
@@ -94,6 +99,17 @@ def _line(view: View, name: str, figure: FigureBase) -> None:
                 max(x.min() / 3, points[0, along]), points[-1, along], len(points)
             )
         _curve(view, name, axes, points, bool(index))
+    axes.legend(frameon=False)
+
+
+def _against(view: View, name: str, field: str, figure: FigureBase) -> None:
+    axes = figure.subplots()
+    table = predictions(view.record, open_points(view.problem), [name, field]).sort_values(field)
+    axes.plot(table[field], table[name], label="estimate")
+    axes.fill_between(
+        table[field], table[f"{name}_low"], table[f"{name}_high"], alpha=0.3, lw=0, label="95% band"
+    )
+    axes.set(xlabel=view.label(field), ylabel=view.label(name))
     axes.legend(frameon=False)
 
 

@@ -51,7 +51,9 @@ class View:
 
     @cached_property
     def shown(self) -> list[str]:
-        return list(dict.fromkeys([*self.record.data.quantities, *self.problem.quantities]))[:MOST_QUANTITIES]
+        return list(
+            dict.fromkeys([*self.problem.functions, *self.record.data.quantities, *self.problem.quantities])
+        )[:MOST_QUANTITIES]
 
     @cached_property
     def mapped(self) -> tuple[np.ndarray, pd.DataFrame]:

@@ -32,6 +32,8 @@ def page(record: Record, is_whole: bool = True) -> str:
     typeset, entries = typesetter.relation, problem.to_dict()
     for table in (table for table in entries.get("tables", {}).values() if "path" in table):
         table.pop("data", None)
+    for unknown in entries.get("unknowns", {}).values():
+        unknown.pop("basis", None)
     noises = {(k, v): None for own in description.data for k, v in own.noise.items() if isinstance(v, str)}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__name__, "."), autoescape=True, undefined=jinja2.StrictUndefined,
@@ -86,5 +88,6 @@ def _command(record: Record) -> str:
             key: "x".join(map(str, v)) if isinstance(v, list) else str(v).lower() for key, v in own.items()
         }
         words += [f"--{option}", ",".join([texts.pop("kind"), *map("=".join, texts.items())])]
+    words += ["--posterior", request.posterior] * (request.posterior != "fast")
     words += ["--keep-wild"] * (request.keep_wild and bool(record.data))
     return shlex.join([*words, "--out", "result.nc"])

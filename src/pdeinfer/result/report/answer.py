@@ -37,6 +37,11 @@ def answer(record: Record) -> list[str]:
         interval = "" if np.isnan(found.sd) else f", with a 95% interval from {low} to {high}"
         sentence = f"{name} is {value}{unit(name)}{interval}."
         sentences.append(sentence if found.identified else f"The data does not determine {name}.")
+    for name, own in list(findings.functions.items())[:_MOST]:
+        sentences.append(
+            f"{name} ranges from {own.least:.3g} to {own.most:.3g}{unit(name)}, and is typically known to "
+            f"±{_two_digits(2 * own.sd)}{unit(name)}."
+        )
     known = [
         name for name in problem.fields if name not in findings.undetermined and name in findings.uncertainty
     ]

@@ -1,0 +1,56 @@
+"""Ten suggested points against ten random ones: python -m benchmarks.suggest [TRIALS] [NAMES...]"""
+
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+
+import pdeinfer
+from benchmarks import inverse_problems
+from benchmarks.timing import PROBLEMS
+from pdeinfer.examples.data import cole_hopf
+
+TARGETS = {"burgers": "nu", "steel-quench": "h", "tracer": "D", "reaction-chain": "k2"}
+
+
+def setting(name):
+    """The problem, and its measured quantities as a function of the coordinates."""
+    if name == "burgers":
+        problem = pdeinfer.Problem.from_file(PROBLEMS / "burgers-inverse.toml")
+        return problem, lambda x, t: {"u": cole_hopf(x, t, 0.01 / np.pi)}
+    return inverse_problems.draw(name)[0], inverse_problems.CASES[name].exact
+
+
+def trial(name, seed):
+    """After new fits: the variance with suggested points, over that with random ones and the forecast."""
+    (problem, exact), rng, target = setting(name), np.random.default_rng(seed), TARGETS[name]
+
+    def anywhere(count):
+        return pd.DataFrame({key: rng.uniform(*ends, count) for key, ends in problem.domain.items()})
+
+    spans = {key: np.ptp(own) for key, own in exact(*anywhere(500).to_numpy().T).items()}
+
+    def measured(points):
+        values = exact(*points.to_numpy().T).items()
+        return points.assign(**{key: rng.normal(own, 0.01 * spans[key]) for key, own in values})
+
+    def variance(result):
+        return (result.unknowns.sd[target] / result.unknowns.estimate[target]) ** 2
+
+    first = pdeinfer.fit(
+        problem, data := measured(anywhere(200 if name == "burgers" else inverse_problems.CASES[name].rows))
+    )
+    started = time.perf_counter()
+    points = first.suggest(10, target=target)
+    seconds, more = time.perf_counter() - started, (points[list(problem.domain)], anywhere(10))
+    ours, random = (variance(pdeinfer.fit(problem, pd.concat([data, measured(own)]))) for own in more)
+    return ours / random, ours / variance(first) / points.attrs["variance_left"], seconds
+
+
+if __name__ == "__main__":
+    count, *names = sys.argv[1:] or ["20"]
+    print("| Case | Variance, over random points' | Over the forecast | Seconds |")
+    for name in names or TARGETS:
+        ratio, forecast, seconds = np.median([trial(name, seed) for seed in range(int(count))], axis=0)
+        print(f"| {name}, `{TARGETS[name]}` | {ratio:.2f} | {forecast:.2f} | {seconds:.2f} |", flush=True)

@@ -1,0 +1,60 @@
+"""The unknowns' intervals, from a posterior that is nearly Gaussian."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pdeinfer.inference.constants.assessment import ENOUGH
+from pdeinfer.inference.constants.curvature import BROAD
+from pdeinfer.inference.constants.intervals import intervals
+from pdeinfer.inference.constants.likelihood import Z95
+from pdeinfer.inference.findings import Findings
+from pdeinfer.optimize.trust_region import Point, minimise
+from pdeinfer.problem import Problem
+from pdeinfer.problem.transform import Transform
+
+_UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
+
+
+class Gaussian(NamedTuple):
+    """Over the coordinates of some unknowns."""
+
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def spanning(cls, mean: np.ndarray, deviations: np.ndarray, is_wave: np.ndarray) -> "Gaussian":
+        """With the 95% intervals of some draws. An unknown noise or forcing makes their tails heavy."""
+        ratios = np.quantile(np.abs(deviations), 0.95, axis=0) / (Z95 * deviations.std(axis=0) + 1e-300)
+        stretch = np.max(ratios[~is_wave], initial=1)
+        return cls(mean, stretch**2 * deviations.T @ deviations / len(deviations))
+
+
+def with_unknowns(problem: Problem, transform: Transform, whole: Gaussian, findings: Findings) -> Findings:
+    """The constants' intervals, without the limit that the broad belief put on their width."""
+    if not (own := [transform.names.index(name) for name in problem.reported if name in transform.names]):
+        return findings
+    transform, mean = transform.only(problem.reported), whole.mean[own]
+    variances, axes = np.linalg.eigh(whole.covariance[np.ix_(own, own)])
+    root = (axes * (variances < _UNMOVED * BROAD**2) / np.sqrt(np.maximum(variances, 1e-24))).T
+    # Sampling leaves a flat direction slightly tilted, which would seem to drag in unknowns that it does not.
+    flat = axes[:, variances >= _UNMOVED * BROAD**2]
+    if flat.size:
+        flat = np.linalg.qr(np.where(np.linalg.norm(flat, axis=1, keepdims=True) > 0.05, flat, 0))[0]
+        root -= root @ flat @ flat.T
+
+    def surrogate(z: np.ndarray) -> Point:
+        residual = root @ (z - mean)
+        return Point(z, float(residual @ residual), np.column_stack([root, residual]))
+
+    box = transform.low, transform.high
+    best = minimise(surrogate, surrogate(transform.clip(mean)), box, ENOUGH)
+    found = intervals(problem, transform, surrogate, best, 0.05)
+    return replace(
+        findings,
+        unknowns=found.unknowns,
+        derived=found.derived,
+        correlations=found.correlations,
+        warnings=(*found.sentences, *findings.warnings),
+    )

@@ -1,0 +1,31 @@
+"""What each method returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.posterior import Posterior
+from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.belief import Belief
+from pdeinfer.problem import Problem
+
+# For each of ArviZ's groups and each variable in it: its dimensions, and its values.
+Draws = Mapping[str, Mapping[str, tuple[str, np.ndarray]]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problem: Problem  # with the bases that its functions were given
+    posteriors: Sequence[Posterior]  # for each experiment
+    findings: Findings
+    method: str
+    reason: str
+    belief: Belief = field(default_factory=Belief.none)  # of the unknowns, where the equations hold
+    # The costly steps that can wait until it is known which rows count: NUTS, if it is wanted, and the rest.
+    sampled: Callable[["Outcome"], "Outcome"] | None = None
+    finish: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
+    # A quicker way than a new fit, for nearly the same rows.
+    again: Callable[[Measurements], "Outcome"] | None = None
+    draws: Draws = field(default_factory=dict)
