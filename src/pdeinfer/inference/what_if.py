@@ -139,8 +139,10 @@ def _as_written(
         ]
     else:
         parts = [(1.0, belief.mean, belief.factor)]
+    # A function's longest axis only trades its level against its waves.
+    parts = parts if len(parts) > 1 or problem.functions else _split(*parts[0][1:])
     try:
-        if found := _solved(problem, transform, parts if len(parts) > 1 else _split(*parts[0][1:]), report):
+        if found := _solved(problem, transform, parts, report):
             return replace(found, noise=findings.noise)
     except NotApplicable:
         pass

@@ -27,14 +27,15 @@ class Plausible(NamedTuple):
 
 
 def plausible(problem: Problem, measured: Mapping[str, np.ndarray], rng: np.random.Generator) -> Plausible:
-    transform = Transform(problem.unknowns)
+    transform = Transform({name: own for name, own in problem.unknowns.items() if not own.function})
+    flat = dict.fromkeys(problem.unknowns, 0.0)
     found, z = [], transform.start
     for is_balanced in (False, True):
         # The sizes of unmeasured fields follow from the unknowns, so each round improves the other.
         for _ in range(2 * bool(transform)):
-            moved = problem.at(transform.values(z))
+            moved = problem.at(flat | transform.values(z))
             z = felt(moved, transform, _as_measured(moved, measured, rng), rng, is_balanced)
-        found.append(transform.values(z))
+        found.append(flat | transform.values(z))
     transform = Transform(problem.unknowns, found[1])
     return Plausible(transform, *map(transform.of, found))
 
@@ -68,7 +69,7 @@ def felt(
 
     def say(name: str, trial: np.ndarray) -> float:
         """How much a tenth more of one unknown shifts the shares of the terms, where it does so most."""
-        values, shifts = transform.values(trial), [0.0]
+        values, shifts = {**problem.values, **transform.values(trial)}, [0.0]
         for _, terms, points, states in (site for site in sites if name in site[0]):
             if is_balanced and not all(term.unknowns for term in terms):
                 terms = tuple(term for term in terms if name in term.unknowns or not term.unknowns)
@@ -79,7 +80,7 @@ def felt(
 
     with np.errstate(all="ignore"):
         for index, name in list(enumerate(transform.names)) * (1 + (np.sum(~transform.is_wave) > 1)):
-            if transform.is_wave[index] or say(name, z) > _MOST * share:
+            if transform.is_linear[index] or say(name, z) > _MOST * share:
                 continue
             trials, size = np.tile(z, (len(_OFFSETS), 1)), (np.sinh(z[index]) or 1) * np.exp(_OFFSETS)
             trials[:, index] = z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(size)

@@ -17,7 +17,10 @@ def listed(values: Mapping[str, float], most: int = 3) -> str:
 
 
 class Transform:
-    """An unknown of one sign becomes its logarithm, and any other but a wave asinh(value / scale)."""
+    """An unknown of one sign becomes its logarithm, and any other asinh(value / scale).
+
+    A function's waves stay linear, and so does a level that they add to.
+    """
 
     def __init__(self, unknowns: Mapping[str, Unknown], scales: Mapping[str, float] | None = None) -> None:
         self.unknowns, self.names = unknowns, list(unknowns)
@@ -35,12 +38,14 @@ class Transform:
         )
         self._positions = {name: index for index, name in enumerate(self.names)}
         self.is_wave = np.array([bool(u.function) for u in entries], bool)
+        self.is_linear = self.is_wave.copy()
         for index in np.flatnonzero(self.is_wave):
             level = self._positions[entries[index].function]
+            self.is_linear[level] = not self.signs[level]
             self.scales[index] = 1 if self.signs[level] else self.scales[level]
         self.start = self._forward(starts)
         ends = self._forward(self.bounds)
-        reach = np.outer([-1, 1], np.where(self.is_wave, 20 * REACH, REACH))
+        reach = np.outer([-1, 1], np.where(self.is_linear, 20 * REACH, REACH))
         self.low, self.high = np.where(np.isfinite(ends), ends, self.start * self.signs**2 + reach)
 
     def __len__(self) -> int:
@@ -59,7 +64,7 @@ class Transform:
     def array(self, z: np.ndarray) -> np.ndarray:
         """The values. An infinite coordinate gives the bound."""
         with np.errstate(over="ignore", invalid="ignore"):
-            signed = self.scales * np.where(self.is_wave, z, np.sinh(z))
+            signed = self.scales * np.where(self.is_linear, z, np.sinh(z))
             values = np.where(self.signs, self.signs * np.exp(self.signs * z), signed)
         return np.clip(values, *self.bounds)
 
@@ -68,7 +73,7 @@ class Transform:
 
     def slopes(self, z: np.ndarray) -> np.ndarray:
         """Of the values."""
-        return np.where(self.signs, np.exp(self.signs * z), self.scales * np.cosh(z * ~self.is_wave))
+        return np.where(self.signs, np.exp(self.signs * z), self.scales * np.cosh(z * ~self.is_linear))
 
     def columns(self, by_unknown: Mapping[str, np.ndarray], z: np.ndarray, rows: int) -> np.ndarray:
         """Slopes by some of the values, as slopes by all the coordinates: [rows, unknowns]."""
@@ -94,5 +99,5 @@ class Transform:
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            signed = np.where(self.is_wave, values / self.scales, np.arcsinh(values / self.scales))
+            signed = np.where(self.is_linear, values / self.scales, np.arcsinh(values / self.scales))
             return np.where(self.signs, self.signs * np.log(np.abs(values)), signed)
