@@ -14,6 +14,11 @@ class Cosines:
         yield slice(None), points[:, 0], np.cos(points * np.arange(6))
 
 
+class Repeated(Cosines):
+    def of(self, name, points):
+        yield slice(None), 0 * points[:, 0], np.cos(points * [0, 0, 0, 1, 1, 2])
+
+
 @pytest.mark.parametrize("rows", [4, 900])
 def test_it_agrees_with_the_textbook_formulas(rows):
     rng = np.random.default_rng(0)
@@ -47,7 +52,7 @@ def test_it_agrees_with_the_textbook_formulas(rows):
 def test_many_rows_for_few_amplitudes_give_their_noise():
     rng = np.random.default_rng(0)
     rows = Readings(rng.uniform(0, 3, (200, 1)), rng.normal(0, 0.1, 200), np.full(200, np.nan))
-    model = LinearModel(Cosines(), Measurements({"u": rows}), {"u": 1.0})
+    model = LinearModel(Repeated(), Measurements({"u": rows}), {"u": 1.0})
     sds = np.geomspace(1e-3, 1, 100)
     found = model.log_likelihood(np.ones((100, 6)), np.column_stack([sds**2, np.full(100, 50)]))
     assert sds[np.argmax(found)] == pytest.approx(0.1, rel=0.15)

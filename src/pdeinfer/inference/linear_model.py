@@ -149,26 +149,26 @@ def _compressed(
 
     The others are those in which a forcing could hardly be told from the noise, which is 1 if `is_white`.
     """
-    table, count = np.empty((0, len(reach) + 1)), 0
+    table, count, rest = np.empty((0, len(reach) + 1)), 0, 0.0
     for stack in stacks:
         table, count = np.vstack([table, stack]), count + len(stack)
         if len(table) > 2 * table.shape[1]:
             with threads_for(table.size * table.shape[1]):
                 table = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)[1]
-    if count == len(table) <= min(most, _FEW_ROWS):
-        return table, 0.0
+            # The last row is no measurement, but the misfit of all those that were rotated away.
+            table, rest = table[:-1], rest + float(table[-1, -1] ** 2)
+    if len(table) <= min(most, _FEW_ROWS):
+        return table, rest
     with threads_for(table.size * most):
         powers, rotation = _strongest(table[:, :-1] * reach, most)
         rotated = rotation.T @ table
     squares, half = rotated[:, -1] ** 2, min(len(table) // 2, most)
-    rest = float(np.sum((table[:, -1] - rotation @ rotated[:, -1]) ** 2))
+    rest += float(np.sum((table[:, -1] - rotation @ rotated[:, -1]) ** 2))
     noise = 1.0 if is_white else (squares[half:].sum() + rest) / (count - half)
     # The size of forcing that the strongest signal calls for, or that is plausible without one.
     loud = (squares > 25 * noise) & (powers > 0)
     size = np.max(squares[loud] / powers[loud], initial=_PLAUSIBLE)
     kept = int(np.clip(np.sum(size * powers > _FAINT * noise), min(most, _FEW_ROWS), most))
-    # A row beyond the amplitudes holds the misfit of all those that were rotated away.
-    kept = min(kept, len(reach))
     return rotated[:kept], float(squares[kept:].sum()) + rest
 
 
