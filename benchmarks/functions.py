@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -98,6 +98,9 @@ CASES = {
     "two layers": case(
         "diff(f*u_x, x) = 0", _ROD, _LINE, _POSITIVE, _conducting(lambda x: np.where(x < 0.4, 1, 2))
     ),
+    "a small conductivity with no bounds": case(
+        "diff(f*u_x, x) = 0", _ROD, _LINE, {"of": "x"}, _conducting(lambda x: 1e-3 * (2 + 1.7 * sin(7 * x)))
+    ),
     "a diffusivity": case(
         "u_t = diff(f*u_x, x)",
         ["u = sin(pi*x) + sin(2*pi*x)/2 at t = 0", *_COLD],
@@ -150,6 +153,7 @@ CASES = {
         noise=0.01,
     ),
 }
+CASES["the diffusivity from 40 points with 10% noise"] = replace(CASES["a diffusivity"], rows=40, noise=0.1)
 
 if __name__ == "__main__":
     method, draws, *words = sys.argv[1:] or ["auto", "3"]

@@ -18,7 +18,9 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/problems.md", "docs/experiments.md", "docs/unknowns.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/problems.md", "docs/experiments.md", "docs/functions.md", "docs/unknowns.md"]
+)
 def test_the_problems_in_the_docs_are_solved(page):
     assert pdeinfer.solve(pdeinfer.Problem(**tomllib.loads(blocks(page, "toml")[0]))).converged
 

@@ -10,6 +10,7 @@ from benchmarks.functions import CASES
     ("name", "method"),
     [
         ("a narrow defect", "auto"),
+        ("a small conductivity with no bounds", "auto"),
         ("a diffusivity", "auto"),
         ("a source", "prior"),
         ("a material curve", "auto"),

@@ -14,7 +14,7 @@ from pdeinfer.inference.constants.curvature import BROAD
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.inference.constants.misfit import examine
 from pdeinfer.inference.findings import Findings, rms
-from pdeinfer.inference.functions import enlarged, first_bases, ranges_of
+from pdeinfer.inference.functions import FEW_WAVES, Bases, enlarged, first_bases, ranges_of
 from pdeinfer.inference.gaussian import Gaussian, with_unknowns
 from pdeinfer.inference.linear_model import LinearModel
 from pdeinfer.inference.outcome import Outcome
@@ -26,6 +26,7 @@ from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.network.belief import Belief
 from pdeinfer.optimize.trust_region import Point
 from pdeinfer.problem import Problem
+from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.transform import Transform
 from pdeinfer.response import listed_forcings
 
@@ -178,10 +179,14 @@ def fit(
         return solver_method.failure(pooled, data, reason)
     scales, found = search.likelihood.transform.scale_of, search.best
     problem = problem.at(search.likelihood.transform.values(found.z))
-    bases: dict | None = first_bases(problem, ranges_of(problem, data, _evaluators(found)))
+    ranges = ranges_of(problem, data, _evaluators(found))
+    if not all(own.is_bounded for own in problem.functions.values()):
+        problem = problem.with_bases(first_bases(problem, ranges, FEW_WAVES))
+        problem = problem.with_bases(_scales(problem, search.likelihood, report))
+    bases = first_bases(problem, ranges)
     rows, tolerance, done = thinned(data, _FIRST_ROWS, rng), pooled.models[0].tolerance, None
     for _ in range(_MOST_BASES):
-        trial = problem.with_bases(bases or {})
+        trial = problem.with_bases(bases)
         pooled, transform = solver_method.models(trial, report), Transform(trial.unknowns, scales)
         for model in (models := list(pooled.models)):
             model.tolerance, model.allowance = tolerance, COSTLY * (4 + len(transform) / 4)
@@ -203,6 +208,24 @@ def fit(
         last, is_settled = _descend(likelihood, list(pooled.models), point, rng)
     report("Averaging over the smoothness")
     return _outcome(problem, pooled, likelihood, last, is_settled, reason, may_widen, rng, report)
+
+
+def _scales(problem: Problem, flat: Likelihood, report: Report) -> Bases:
+    """For each function with no bounds: a change as large as the data, or as its terms if that is less."""
+    found, bases = solver_method.models(problem, report).predict(problem.values, flat.data), {}
+    owners = np.array([declared(name) for name in problem.unknowns])
+    for name in (name for name, own in problem.functions.items() if found and not own.is_bounded):
+        assert found
+        effect = max(
+            rms(own[:, owners == name].T).max() / flat.scales[key] for key, own in found.slopes.items()
+        )
+        sizes = (
+            max(size, abs(problem.values[key]))
+            for key, size in flat.transform.scale_of.items()
+            if declared(key) == name
+        )
+        bases[name] = {"scale": 1 / max(float(effect), 1 / max(sizes))}
+    return bases
 
 
 def _evaluators(point: Point) -> list[Callable[..., np.ndarray]]:

@@ -49,12 +49,12 @@ def enlarged(problem: Problem, ranges: Ranges, informed: Mapping[str, np.ndarray
         wanted, count = np.array([ranges[key] for key in own.of]), len(own.waves)
         shares = [informed.get(part.functions[name].name, np.zeros(count)) for part in problem.experiments]
         if np.any(np.abs(wanted - own.ranges) > _STRAYED * np.diff(wanted)):
-            bases[name] = {"ranges": wanted.tolist(), "waves": count}
+            bases[name] = {"ranges": wanted.tolist()}
         elif (
             count < _MOST_WAVES[len(own.of) - 1]
             and np.max(np.mean(np.array(shares)[:, -int(_FINEST * count) :], axis=1)) > 0.08
         ):
-            bases[name] = {"ranges": own.ranges.tolist(), "waves": 2 * count}
+            bases[name] = {"waves": 2 * count}
     return bases
 
 

@@ -25,8 +25,10 @@ _SHARES = {"even": _Range(0.03, 1.0, 3), "local": _Range(1e-4, 0.1, 7), "terms":
 _LENGTH = _Range(0.05, 4.0, 1, 1000)  # as a share of a coordinate's range, along which it may well be flat
 _FREE_SIZE = _Range(0.1, 10.0, 3)  # of what the physics leaves open, as a share of the field's scale
 _FREE_LENGTH = _Range(0.02, 3.0, 3)
-_VARIATION = _Range(0.05, 3.0, 30, 30)  # of an unknown function: in its logarithm, or as a share of its level
-_FUNCTION_LENGTH = _Range(0.05, 2.0, 5, 3)
+# Of an unknown function: in its logarithm, or as a share of its scale. One that is declared is expected to
+# vary, so it takes evidence to make it nearly flat.
+_VARIATION = _Range(0.25, 3.0, 200, 30)
+_FUNCTION_LENGTH = _Range(0.06, 1.0, 6, 6)
 _ORDER = _Range(1.5, 8.0, 3, 2)  # Matérn's: about the number of derivatives that it has
 _NOISE = _Range(1e-6, 2.0)  # as a share of the quantity's scale
 _EXCESS = _Range(1.0, 100.0)  # of the noise's smooth part, over that of independent errors

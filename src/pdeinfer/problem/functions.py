@@ -41,7 +41,7 @@ class Function:
         self.ranges = np.array(entry.basis.ranges if entry.basis else [(0, 1)] * len(self.of), float)
         if len(self.ranges) != len(self.of) or not np.all(np.diff(self.ranges) > 0):
             raise InputError("its basis does not suit its arguments. Remove it: fit makes one.")
-        count = entry.basis.waves if entry.basis else 0
+        count, scale = (entry.basis.waves, entry.basis.scale) if entry.basis else (0, None)
         own = np.arange(math.ceil(2 * count ** (1 / len(self.of))) + 1)
         self._lines = [
             (2 * np.pi * ((own + 1) // 2), np.pi / 2 * (own % 2))
@@ -55,7 +55,7 @@ class Function:
         order = np.argsort(np.round(np.linalg.norm(rates, axis=1), 9), kind="stable")[:count]
         self._numbers, self.frequencies = numbers[order], rates[order]
         self.waves = {
-            f"{name}[{k}]": Unknown(0.0, -math.inf, math.inf, None, name, tuple(rate))
+            f"{name}[{k}]": Unknown(0.0, -math.inf, math.inf, None, name, tuple(rate), scale)
             for k, rate in enumerate(self.frequencies.tolist())
         }
         self.level, self._variations = self._level(stated), dict[tuple[int, ...], type[Variation]]()

@@ -231,11 +231,16 @@ class Problem:
         return self.with_entries(entries)
 
     def with_bases(self, bases: Mapping[str, Mapping[str, Any] | None]) -> "Problem":
-        """With these `ranges` and `waves` for its functions. Waves that stay keep their amplitudes."""
+        """With these changes to its functions' bases, or none. Waves that stay keep their amplitudes."""
         entries, values = self.to_dict(), dict(self.values)
         for name, basis in bases.items():
-            entries["unknowns"][name]["basis"] = basis
-            if basis and not np.array_equal(self.functions[name].ranges, basis["ranges"]):
+            entry = entries["unknowns"][name]
+            entry["basis"] = basis and {**entry.get("basis", {}), **basis}
+            if (
+                basis
+                and "ranges" in basis
+                and not np.array_equal(self.functions[name].ranges, basis["ranges"])
+            ):
                 values = {k: v for k, v in values.items() if declared(self.unknowns[k].function) != name}
         problem = self.with_entries(entries)
         return problem.at({name: values.get(name, 0.0) for name in problem.unknowns})

@@ -41,6 +41,7 @@ class _Table(BaseModel):
 class BasisEntry(_Table):
     ranges: list[tuple[float, float]]
     waves: int = Field(ge=0, le=MAX_WAVES)
+    scale: float | None = Field(None, gt=0)  # of a function with no bounds
 
 
 class UnknownEntry(_Table):

@@ -42,6 +42,7 @@ class Transform:
         for index in np.flatnonzero(self.is_wave):
             level = self._positions[entries[index].function]
             self.is_linear[level] = not self.signs[level]
+            self.scales[level] = entries[index].scale or self.scales[level]
             self.scales[index] = 1 if self.signs[level] else self.scales[level]
         self.start = self._forward(starts)
         ends = self._forward(self.bounds)

@@ -18,9 +18,10 @@ class Unknown:
     high: float
     # ("normal", mean, sd) or ("lognormal", median, factor)
     prior: tuple[str, float, float] | None
-    # For the amplitude of a wave: its function, and its frequencies in radians over the ranges.
+    # For the amplitude of a wave: its function, its frequencies in radians over the ranges, and any scale.
     function: str = ""
     frequencies: tuple[float, ...] = ()
+    scale: float | None = None
 
     @property
     def start(self) -> float:
