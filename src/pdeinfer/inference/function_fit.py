@@ -213,18 +213,16 @@ def fit(
 def _scales(problem: Problem, flat: Likelihood, report: Report) -> Bases:
     """For each function with no bounds: a change as large as the data, or as its terms if that is less."""
     found, bases = solver_method.models(problem, report).predict(problem.values, flat.data), {}
-    owners = np.array([declared(name) for name in problem.unknowns])
+    owners, measured = np.array([declared(name) for name in problem.unknowns]), flat.data.values
+    # A few rows may happen to agree, and then say nothing of how much their quantity varies.
+    sizes = {key: flat.scales[key] + np.abs(own).max() / len(own) for key, own in measured.items()}
     for name in (name for name, own in problem.functions.items() if found and not own.is_bounded):
         assert found
-        effect = max(
-            rms(own[:, owners == name].T).max() / flat.scales[key] for key, own in found.slopes.items()
-        )
-        sizes = (
-            max(size, abs(problem.values[key]))
-            for key, size in flat.transform.scale_of.items()
-            if declared(key) == name
-        )
-        bases[name] = {"scale": 1 / max(float(effect), 1 / max(sizes))}
+        effect = max(rms(own[:, owners == name].T).max() / sizes[key] for key, own in found.slopes.items())
+        levels = [key for key in flat.transform.names if declared(key) == name]
+        balanced = max(flat.transform.scale_of[key] for key in levels)
+        level = max(abs(problem.values[key]) for key in levels)
+        bases[name] = {"scale": max(1 / max(float(effect), 1 / balanced), level / 2)}
     return bases
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.errors import InputError, not_built
+from pdeinfer.errors import InputError
 from pdeinfer.inference import function_fit, network_methods, solver_method
 from pdeinfer.inference.constants.assessment import TOO_NARROW
 from pdeinfer.inference.detail import LEAST_ROWS, fit_detail
@@ -54,6 +54,8 @@ class Run:
         return self._choose(self._fit_by_solver, self._fit_by_network)
 
     def _beyond_networks(self) -> InputError | None:
+        if self.problem.functions and len(self.efforts) > 1:
+            return InputError("a network cannot learn an unknown function from several experiments.")
         try:
             for own in self.problem.experiments:
                 splitting.check(own)
@@ -108,11 +110,6 @@ class Run:
         problem, data, rng, efforts = self.problem, self.data, self.rng, self.efforts
         if not problem.functions:
             return first_fits(problem, data, rng, efforts, may_scan)
-        if len(efforts) > 1:
-            raise not_built(
-                "An unknown function of several experiments, in a network,",
-                "Complete the conditions, and use the solver.",
-            )
         with suppress(NotApplicable):
             if (found := self._fit_by_solver("")).findings.converged:
                 return found.problem, [None]
@@ -207,8 +204,7 @@ class Run:
         if not (self.method == "auto" and findings.physics_contradicted and findings.converged):
             return outcome
         outcome, done = replace(outcome, reason=outcome.reason + _WIDENED), None
-        is_pooled = problem.functions and len(self.efforts) > 1
-        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not (self._beyond_networks() or is_pooled):
+        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not self._beyond_networks():
             for effort in self.efforts:
                 effort.spent = min(effort.spent, BUDGET / 4)
             updating = Updating(
