@@ -183,6 +183,10 @@ CASES = {
         {"u": _well}, has_network=False,
         unknowns={"Q": {"guess": 3, "min": 0}, "a": {"min": 0, "max": 1}, "b": {"min": 0, "max": 1}},
     ),
+    "a well": case(
+        "u", ["diff(k*u_x, x) + diff(k*u_y, y) + 3*dirac(x - 0.37)*dirac(y - 0.58) = 0"], _COLD, _SQUARE,
+        {"k": 3}, {"u": _well},
+    ),
     "a spill": case(
         "c", ["c_t + 0.8*c_x = D*c_xx"],
         ["c = M*dirac(x - x0) at t = 0", "c = 0 at x = 0", "c = 0 at x = 10"],

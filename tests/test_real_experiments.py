@@ -14,6 +14,7 @@ BY_NETWORK = [
     ("a load on a beam", "pinn"),
     ("a held schedule", "prior"),
     ("two layers", "pinn"),
+    ("a well", "prior"),
     ("a hole", "auto"),
 ]
 

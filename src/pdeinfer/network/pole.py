@@ -8,12 +8,16 @@ import numpy as np
 from pdeinfer.network.axis import Axis
 from pdeinfer.network.taylor import Series
 
+_SLIGHT = 1e-6
+_REACH = 3.0  # half of the logarithm of the box, in the radii of a well
+
 
 @dataclass(frozen=True)
 class Pole:
     axes: tuple[int, ...]
     centre: tuple[float, ...]
     radii: tuple[float, ...]
+    is_well: bool = False
 
     @property
     def inputs(self) -> int:
@@ -31,8 +35,13 @@ class Pole:
             if (k := series.index.get(tuple(int(i == axis) for i in range(len(axes))))) is not None:
                 own[k] = axes[axis].span / radius
         square = np.sum([series.product(own, own) for own in offsets], axis=0)
-        square[0] += 1e-12
+        # A well has no hole in the problem, so a point within it takes about the value of its rim.
+        square[0] = np.maximum(square[0], 0.99 if self.is_well else 1e-12)
         inverse = np.array(series.power(square, -0.5))
-        nearness = 2 * inverse
-        nearness[0] -= 1
+        # A field spreads from a well in a plane as the logarithm, which a slight power stands in for.
+        is_plane = self.is_well and len(self.axes) == 2
+        nearness = (
+            np.array(series.power(square, -_SLIGHT / 2)) / (_SLIGHT * _REACH) if is_plane else 2 * inverse
+        )
+        nearness[0] -= 1 / (_SLIGHT * _REACH) - 1 if is_plane else 1
         return np.dstack([nearness, *(series.product(own, inverse) for own in offsets)])

@@ -11,6 +11,7 @@ from pdeinfer.network.frame import Corner, Frame
 from pdeinfer.network.pole import Pole
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.splitting import constraints, cut, cuts
+from pdeinfer.network.wells import all_holes
 from pdeinfer.problem import Face, Formula, Problem, Quantity, Relation, Slot, read
 from pdeinfer.problem.completeness import is_complete, open_axes
 from pdeinfer.problem.structure import floating_fields, given_value, jumps_in_conditions
@@ -78,8 +79,11 @@ def first_frame(
     frame = Frame(
         axes, (0.0,) * count, (0.0,) * count, (), floating_fields(problem), time=_leading_axis(problem)
     )
-    poles = (Pole(tuple(h.axes), *(tuple(a.tolist()) for a in h.extent)) for h in problem.holes if h.extent)
-    frame = replace(frame, poles=tuple(poles), holes=tuple(problem.holes))
+    holes, poles = all_holes(problem), []
+    for hole in (hole for hole in holes if hole.extent):
+        centre, radii = (tuple(own.tolist()) for own in hole.extent or ())
+        poles.append(Pole(tuple(hole.axes), centre, radii, hole not in problem.holes))
+    frame = replace(frame, poles=tuple(poles), holes=holes)
     for face, thickness in layers.items():
         frame = frame.with_layer(face, thickness)
     sites = [(relation, spread(frame, relation.place, 128, rng)) for relation in constraints(problem)]

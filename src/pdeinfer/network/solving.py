@@ -32,7 +32,7 @@ class Solving:
         training = calibration.on_physics(near) if near else calibration.begin()
         while training.error > (self._reached or _ROUGH) and training.gain(1) > 1.3:
             training.round(enough=self._reached / 2)
-        is_box = training.network.frame.pieces == 1 and not problem.holes
+        is_box = training.network.frame.pieces == 1 and not training.network.frame.holes
         if training.error > _ROUGH and len(problem.coordinates) >= _MANY_COORDINATES and is_box:
             tangent, error = enriched(problem, training.network.frame, 5 * self._aim, self._rng, self._effort)
             if error < training.error / 3:

@@ -8,6 +8,7 @@ import sympy
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.network.axis import Axis
 from pdeinfer.network.network import Network
+from pdeinfer.network.wells import is_well, rims
 from pdeinfer.problem import Formula, Problem, Relation, Seams
 from pdeinfer.problem.composite import Beside, Composite
 from pdeinfer.problem.joints import carried, impulses
@@ -62,8 +63,8 @@ def recut(network: Network, problem: Problem) -> Network | None:
 
 
 def constraints(problem: Problem) -> list[Relation]:
-    """The problem's relations, and then the joints."""
-    found, names = list(map(_rounded, problem.relations)), problem.coordinates
+    """The problem's relations, and then those around its wells and across its seams."""
+    found, names = [*map(_rounded, problem.relations), *rims(problem)], problem.coordinates
     for index, name in enumerate(names):
         step, moved = hair(problem.domain[name]), shift(problem, index, problem.equations)
         for joint in joints_of(problem, index, _is_lone) if cuts(problem, index) else ():
@@ -104,7 +105,12 @@ def _rounded(relation: Relation) -> Relation:
 def check(problem: Problem) -> None:
     """Refuse what a network could only smear."""
     for relation in problem.relations:
-        if any(relation.place or not _is_lone(factors) for factors in impulses(relation.residual)):
+        peaks = (
+            own
+            for own in impulses(relation.residual)
+            if relation.place or not (_is_lone(own) or is_well(problem, own))
+        )
+        if any(peaks):
             raise InputError(f"a network cannot hold the infinite peak in {quoted(relation.text)}.")
         if relation.place and moving_alone(problem, relation):
             raise InputError(f"a network cannot follow the switch that moves in {quoted(relation.text)}.")

@@ -8,8 +8,6 @@ import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.problem.formula import Formula
-from pdeinfer.problem.parser import parse_test
-from pdeinfer.problem.scope import Scope
 from pdeinfer.problem.symbols import Domain, Integral, partial, symbol
 
 _TRIALS = 20_000
@@ -20,8 +18,8 @@ _ROUNDING = 1e-4  # of the ranges: a point that is no deeper than this lies on t
 class Hole:
     """Where `level` is negative."""
 
-    def __init__(self, name: str, text: str, scope: Scope, domain: Domain) -> None:
-        level, names = _level(parse_test(text, scope.lookup)), tuple(domain)
+    def __init__(self, name: str, test: sympy.Basic, domain: Domain) -> None:
+        level, names = _level(test), tuple(domain)
         if level.has(Integral) or not level.free_symbols <= set(map(symbol, names)):
             raise InputError("a hole may depend only on coordinates and constants. Remove the other names.")
         self.name, self.level = name, Formula(level, names)

@@ -16,7 +16,7 @@ from pdeinfer.problem.composite import Quantity, quantity
 from pdeinfer.problem.experiments import declared, experiments, within
 from pdeinfer.problem.formula import Formula
 from pdeinfer.problem.holes import Hole, open_share
-from pdeinfer.problem.parser import NAME
+from pdeinfer.problem.parser import NAME, parse_test
 from pdeinfer.problem.relations import read_condition, read_equation
 from pdeinfer.problem.schema import Description, describe
 from pdeinfer.problem.scope import EntryError, Scope, reading
@@ -89,7 +89,7 @@ class Problem:
         self.holes: list[Hole] = []
         for name, text in description.holes.items():
             with reading("the hole", name):
-                self.holes.append(Hole(name, text, scope, self.domain))
+                self.holes.append(Hole(name, parse_test(text, scope.lookup), self.domain))
                 if open_share(self.holes, self.domain) < 1e-3:
                     raise InputError(
                         "it covers all of the domain. Check its size, and the side of the < sign."

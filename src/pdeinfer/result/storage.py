@@ -16,6 +16,7 @@ from pdeinfer.network.frame import Frame
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
 from pdeinfer.network.tangent import Tangent
+from pdeinfer.network.wells import all_holes
 from pdeinfer.optimize import one_thread
 from pdeinfer.problem import Problem
 from pdeinfer.solver.fixed.grid import Piecewise
@@ -74,7 +75,7 @@ def restored(problem: Problem, described: Mapping[str, Any], groups: Groups) -> 
         solution = Piecewise(order, knots, tuple(own[f"field-{field}"] for field in fields))
         return FixedSolution.of(problem, solution, described["values"])
     arrays = groups.get("posterior-draws") or groups["posterior-mixture"]
-    frame = replace(TypeAdapter(Frame).validate_python(described["frame"]), holes=tuple(problem.holes))
+    frame = replace(TypeAdapter(Frame).validate_python(described["frame"]), holes=all_holes(problem))
     network = Network(frame, tuple(described["sizes"]), arrays["network"])
     if "posterior-draws" in groups:
         return WeightDraws(network, arrays["draws"], described["noise_units"], described["known_noise"])
