@@ -49,6 +49,12 @@ def test_the_settings_of_the_prior_are_drawn_too(monkeypatch):
     pd.testing.assert_series_equal(*(own.predict({"x": X}).u_sd for own in (fast, drawn)), rtol=0.2)
 
 
+def test_many_coordinates_keep_their_64_bits(monkeypatch):
+    monkeypatch.setattr(chains, "CHAINS", 1)
+    draws, _ = chains.run(lambda z: (1e9 + z @ z / 2, z), 60, np.random.default_rng(0), lambda stage: None)
+    assert draws.var() == pytest.approx(1, abs=0.1)
+
+
 def test_an_interruption_passes_through_the_sampler():
     calls = itertools.count()
 

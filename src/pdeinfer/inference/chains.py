@@ -24,19 +24,24 @@ def run(
 
     raised: list[BaseException] = []
 
-    def guarded(position: Any) -> tuple[np.ndarray, np.ndarray]:
-        """An error cannot pass through compiled code, so it waits for the end of the step."""
+    def guarded(position: np.ndarray) -> np.ndarray:
+        """The value, and then the gradient. An error cannot pass through compiled code, so it waits."""
         try:
             with np.errstate(all="ignore"):
-                value, gradient = (np.inf, np.zeros(size)) if raised else potential(np.array(position))
+                return np.append(*((np.inf, 0 * position) if raised else potential(position)))
         except BaseException as error:
             raised.append(error)
-            value, gradient = np.inf, np.zeros(size)
-        return np.array(value, float), np.array(gradient, float)
+            return guarded(position)
+
+    def on_bits(bits: Any) -> np.ndarray:
+        """JAX may call back on a thread where 64 bits are off, and would round numbers that passed as such."""
+        return guarded(np.array(bits).view(float).ravel()).view(np.uint32).reshape(-1, 2)
 
     def both(position: jax.Array) -> Any:
-        shapes = jax.ShapeDtypeStruct((), position.dtype), jax.ShapeDtypeStruct((size,), position.dtype)
-        return jax.pure_callback(guarded, shapes, position)
+        shape = jax.ShapeDtypeStruct((1 + size, 2), np.uint32)
+        bits = jax.pure_callback(on_bits, shape, jax.lax.bitcast_convert_type(position, np.uint32))
+        found = jax.lax.bitcast_convert_type(bits, position.dtype)
+        return found[0], found[1:]
 
     energy = jax.custom_vjp(lambda position: both(position)[0])
     energy.defvjp(both, lambda gradient, factor: (factor * gradient,))

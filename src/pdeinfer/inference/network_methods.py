@@ -94,6 +94,8 @@ def reduced(
         return replace(outcome, posteriors=posteriors, findings=findings, belief=belief)
 
     def sampled(outcome: Outcome) -> Outcome:
+        for model in models:
+            model.is_sampled = True
         found = nuts.Target.of(assessment, likelihood).sample(rng, efforts[0].report)
         outcome = built(Belief.of_draws(transform, np.vstack(list(found.z))), outcome)
         return nuts.reported(outcome, transform, found)

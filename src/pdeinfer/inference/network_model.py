@@ -55,6 +55,7 @@ class NetworkModel:
         self._problem, self._transform, self._network, self._data = problem, transform, network, data
         self._rng, self._effort, self._anchors = rng, effort, list[Anchor]()
         self._solving = Solving(AIM, data.values, rng, effort)
+        self.is_sampled = False  # A sampler needs less precision than an optimum, but a value everywhere.
 
     @property
     def spent(self) -> float:
@@ -64,8 +65,11 @@ class NetworkModel:
         assert data is self._data
         z = self._transform.of(values)
         anchor = min(self._anchors, key=lambda a: np.abs(z - a.response.z).max(initial=0), default=None)
-        if anchor is None or not self._is_near(anchor, z - anchor.response.z):
-            if self._effort.is_exhausted and len(self._anchors) >= _MOST_COSTLY:
+        is_spent = self._effort.is_exhausted and len(self._anchors) >= _MOST_COSTLY
+        if anchor is None or not (
+            self._is_near(anchor, z - anchor.response.z) or (is_spent and self.is_sampled)
+        ):
+            if is_spent:
                 return None
             fresh = self._solve(self._problem.at(values), anchor.fields if anchor else self._network)
             if anchor and fresh.residual > _FAILED:
@@ -87,7 +91,7 @@ class NetworkModel:
                 rms(anchor.values[name] + slopes @ step - measured),
             )
             left_out = size * max(np.abs(step).max(initial=0), size / scale) / 2
-            unseen = 0.1 * noise / math.sqrt(len(measured))
+            unseen = (0.4 if self.is_sampled else 0.1) * noise / math.sqrt(len(measured))
             if left_out > max(
                 unseen, rms(anchor.errors[name]) / 3, self.resolution * scale, anchor.residual * scale / 100
             ):

@@ -46,7 +46,9 @@ class Belief:
 
     @classmethod
     def of_draws(cls, transform: Transform, z: np.ndarray) -> "Belief":
-        return cls(transform, z.mean(axis=0), np.linalg.qr(z - z.mean(axis=0)).R / math.sqrt(len(z)))
+        # The factor is square, however few the draws.
+        rows = np.vstack([(z - z.mean(axis=0)) / math.sqrt(len(z)), 1e-12 * np.eye(z.shape[1])])
+        return cls(transform, z.mean(axis=0), np.linalg.qr(rows).R)
 
     @classmethod
     def none(cls) -> "Belief":

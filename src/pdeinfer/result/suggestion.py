@@ -121,18 +121,17 @@ def suggestions(record: Record, count: int, name: str | None, allowed: Any) -> p
     problem, spreads, rng = record.problem, _Spreads(record), np.random.default_rng(record.seed)
     groups, target = record.data.together(), spreads.target(name)
     most = int(_MOST_NUMBERS / (spreads.rank * len(record.data.quantities)))
+    # An integral costs hundreds of points and varies slowly, so it gets few candidates.
+    is_local = np.array([all(isinstance(problem.quantities[key], Formula) for key in own) for own in groups])
     if allowed is None:
-        is_local = all(isinstance(problem.quantities[key], Formula) for key in record.data.quantities)
-        number = max(min(_CANDIDATES // (1 if is_local else 8), most) // len(record.parts), 2 * count)
-        points = np.vstack(
-            [_anywhere(own, k, number, rng, problem.has_experiments) for k, own in enumerate(record.parts)]
-        )
+        numbers = np.maximum(np.where(is_local, min(_CANDIDATES, most), 24) // len(record.parts), 2 * count)
+        lists = [_anywhere(record, int(number), rng) for number in numbers]
     else:
         points, given = read_points(problem, allowed)
-        groups = [names for names in groups if set(needs(problem, names[0])) <= set(given)]
-        if not groups or len(points := np.unique(points, axis=0)) > MAX_ALLOWED:
-            raise InputError(f"give every coordinate of at most {MAX_ALLOWED:,} allowed positions.")
-    places = np.vstack([np.column_stack([points, np.full(len(points), k)]) for k in range(len(groups))])
+        if len(points) > MAX_ALLOWED:
+            raise InputError(f"the allowed positions are over the limit of {MAX_ALLOWED:,}. Thin them.")
+        lists = [points[: len(points) * set(given).issuperset(needs(problem, own[0]))] for own in groups]
+    places = np.vstack([np.column_stack([own, np.full(len(own), k)]) for k, own in enumerate(lists)])
     places = _distinct(record, groups, rng.permutation(places))
     if len(places) < count:
         raise InputError(f"only {len(places)} distinct positions are allowed. Add some, or lower the count.")
@@ -140,9 +139,10 @@ def suggestions(record: Record, count: int, name: str | None, allowed: Any) -> p
     # The places chosen so far meet each further batch of candidates.
     batches = np.array_split(places, math.ceil(len(places) / max(most, count)))
     best, kept = places[:0], np.empty((0, max(map(len, groups)), spreads.rank))
-    spacing = len(points) ** (-1 / len(problem.coordinates))
+    spacing = len(places) ** (-1 / len(problem.coordinates))
     for batch in [*batches, *(_ZOOMS if allowed is None else ())]:
-        new = _near(record, best, batch * spacing, rng) if isinstance(batch, float) else batch
+        local = best[is_local[best[:, -1].astype(int)]]
+        new = _near(record, local, batch * spacing, rng) if isinstance(batch, float) else batch
         pool = _distinct(record, groups, np.vstack([best, new]))
         rows = np.vstack([kept, spreads.measured(groups, pool[len(best) :])])
         if not len(best):
@@ -188,15 +188,18 @@ def _distinct(record: Record, groups: Sequence[Sequence[str]], places: np.ndarra
     return places[is_open][np.sort(np.unique(keys[is_open], axis=0, return_index=True)[1])]
 
 
-def _anywhere(part: Record, k: int, count: int, rng: np.random.Generator, is_named: bool) -> np.ndarray:
-    axes = part.posterior.axes
-    shares = np.clip(kronecker(count, len(axes), rng) * (1 + 2 * _ON_FACES) - _ON_FACES, 0, 1)
-    lines = [axis.position(own) for axis, own in zip(axes, shares.T, strict=True)]
-    return np.column_stack(lines + [np.full(count, k)] * is_named)
+def _anywhere(record: Record, count: int, rng: np.random.Generator) -> np.ndarray:
+    """That many points in each experiment."""
+    parts = []
+    for k, axes in enumerate(own.axes for own in record.posteriors):
+        shares = np.clip(kronecker(count, len(axes), rng) * (1 + 2 * _ON_FACES) - _ON_FACES, 0, 1)
+        lines = [axis.position(own) for axis, own in zip(axes, shares.T, strict=True)]
+        parts.append(np.column_stack(lines + [np.full(count, k)] * record.problem.has_experiments))
+    return np.vstack(parts)
 
 
 def _near(record: Record, places: np.ndarray, reach: float, rng: np.random.Generator) -> np.ndarray:
-    near = np.repeat(places, max(600 // len(places), 8), axis=0)
+    near = np.repeat(places, 600 // (len(places) + 1) + 8, axis=0)
     for k, rows, points in by_experiment(record.problem, near[:, :-1]):
         for index, axis in enumerate(record.posteriors[k].axes):
             shares = axis.stretched(points[:, index])[0] + reach * rng.standard_normal(len(points))
