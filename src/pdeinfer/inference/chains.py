@@ -34,7 +34,7 @@ def run(
             return guarded(position)
 
     def on_bits(bits: Any) -> np.ndarray:
-        """JAX may call back on a thread where 64 bits are off, and would round numbers that passed as such."""
+        """JAX may call back on a thread where 64 bits are off, and would round any floats there."""
         return guarded(np.array(bits).view(float).ravel()).view(np.uint32).reshape(-1, 2)
 
     def both(position: jax.Array) -> Any:

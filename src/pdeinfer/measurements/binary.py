@@ -5,7 +5,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -92,9 +92,20 @@ def _parquet(path: Path, wanted: Wanted, name: str) -> Sheet:
     return from_frame(pd.read_parquet(path), name)
 
 
+def check_root(source: Path | BinaryIO) -> None:
+    """Where an HDF5 file's attributes are damaged, h5netcdf would print a traceback after its error."""
+    import h5py
+
+    with h5py.File(source) as file:
+        file.attrs.get("_nc3_strict")
+
+
 def _netcdf(path: Path, wanted: Wanted, name: str) -> Sheet:
+    import h5py
     import xarray
 
+    if h5py.is_hdf5(path):
+        check_root(path)
     with xarray.open_dataset(path, decode_timedelta=False) as dataset:
         _check_unpacked(name, dataset.nbytes)
         return from_dataset(dataset, name)

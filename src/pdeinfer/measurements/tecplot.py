@@ -71,7 +71,7 @@ def _zones(text: str, variables: list[str]) -> Iterator[_Zone]:
     heads, line, done = list(_WORDS.finditer(text, 0, _end_of_words(text))), 0, 0
     for head, end in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=True):
         tokens, record, settings = _TOKEN.findall(head[0]), "", dict[str, str]()
-        names = list[str]()
+        names, key = list[str](), ""
         for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
             if token.upper() in _RECORDS and (before != "=" or record == "TITLE"):
                 record = token.upper()

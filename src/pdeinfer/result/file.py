@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from pdeinfer.errors import InputError
 from pdeinfer.inference.findings import Findings
 from pdeinfer.inference.posterior import moments
+from pdeinfer.measurements.binary import check_root
 from pdeinfer.measurements.points import are_buried, grid_points
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.output import replacing
@@ -125,6 +126,7 @@ def read(path: str | PathLike[str]) -> Record:
 
 
 def _record(stream: io.BufferedReader) -> Record:
+    check_root(stream)
     with h5netcdf.File(stream, "r") as file:
         if file.attrs.get("format") != FORMAT:
             raise InputError("it is not a pdeinfer result. Give a file that fit or solve wrote with --out.")

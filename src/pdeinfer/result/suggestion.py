@@ -26,6 +26,7 @@ MAX_ALLOWED = 100_000
 _CANDIDATES = 3000
 _ZOOMS = (1.0, 0.25, 0.06)  # around the places chosen so far, as shares of the candidates' spacing
 _ON_FACES = 0.06  # how far the candidates reach beyond the box, before they are moved onto it
+_FIRST_INSTANT = 1e-3
 _TARGET_RANK = 64
 _LEAST_NOISE = 1e-3  # as a share of the largest doubt, for data that had none
 _MOST_NUMBERS = 4e7
@@ -195,7 +196,15 @@ def _anywhere(record: Record, count: int, rng: np.random.Generator) -> np.ndarra
         shares = np.clip(kronecker(count, len(axes), rng) * (1 + 2 * _ON_FACES) - _ON_FACES, 0, 1)
         lines = [axis.position(own) for axis, own in zip(axes, shares.T, strict=True)]
         parts.append(np.column_stack(lines + [np.full(count, k)] * record.problem.has_experiments))
-    return np.vstack(parts)
+    return _after_start(record, np.vstack(parts))
+
+
+def _after_start(record: Record, points: np.ndarray) -> np.ndarray:
+    """Nobody can measure in the first instant, where a sudden start would seem to tell the most."""
+    if "t" in record.problem.domain:
+        (low, high), axis = record.problem.domain["t"], record.problem.coordinates.index("t")
+        points[:, axis] = np.maximum(points[:, axis], low + _FIRST_INSTANT * (high - low))
+    return points
 
 
 def _near(record: Record, places: np.ndarray, reach: float, rng: np.random.Generator) -> np.ndarray:
@@ -204,4 +213,4 @@ def _near(record: Record, places: np.ndarray, reach: float, rng: np.random.Gener
         for index, axis in enumerate(record.posteriors[k].axes):
             shares = axis.stretched(points[:, index])[0] + reach * rng.standard_normal(len(points))
             near[rows, index] = axis.position(np.clip(shares, 0, 1))
-    return near
+    return _after_start(record, near)
