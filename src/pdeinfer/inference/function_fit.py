@@ -36,6 +36,7 @@ _MOST_WORK = 900.0
 _FIRST_ROWS = 10_000  # of each quantity
 _BOLDNESS = 0.1  # a step aims to leave no less than this share of the misfit, since it is only linear
 _LONGEST = 2.0  # step in the coordinates
+_KEPT = 0.7  # of its promise, by an early step
 _STILL = 0.2  # a promised fall in cost
 _FINE = 0.15  # the solver's tolerance, as a share of the noise
 _FINEST = 3e-7
@@ -133,13 +134,16 @@ def _descend(
         if (promise < _STILL and heat == 1) or likelihood.model.spent > _MOST_WORK:
             break
         longest = max(np.abs(step).max(), np.linalg.norm(step[transform.is_wave]))
-        for share in 0.4 ** np.arange(5) * _LONGEST / max(longest, _LONGEST):
+        for share in 0.5 ** np.arange(7) * _LONGEST / max(longest, _LONGEST):
             trial = likelihood(point.z + share * step)
-            if trial and last.misfit(trial.state.values) / heat + last.penalty(trial.z) < cost:
+            # A step that falls far short of its promise may have crossed to another branch of solutions.
+            enough = cost - _KEPT * promise * share * (2 - share) * (heat > 1)
+            if trial and last.misfit(trial.state.values) / heat + last.penalty(trial.z) < enough:
                 point = trial
                 break
         else:
-            break
+            if heat == 1:
+                break
     assert last
     # A step of a tenth of a standard deviation along each direction does no harm.
     return last, heat == 1 and promise < 3 + 0.01 * len(transform)
