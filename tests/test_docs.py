@@ -27,16 +27,18 @@ def test_the_problems_in_the_docs_are_solved(page):
 
 def test_the_commands_in_the_readme_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    write_out("burgers", Path("burgers"))
+    write_out("viscosity", Path("viscosity"))
     for line in blocks("README.md", "sh")[-1].splitlines():
         with pytest.raises(SystemExit, match="0"):
             main(shlex.split(line)[1:])
     assert {path.name for path in tmp_path.iterdir()} == {
-        "burgers",
+        "viscosity",
+        "next.csv",
         "result.nc",
         "predicted.csv",
         "report.html",
     }
+    assert blocks("README.md", "text")[0] in repr(pdeinfer.load("result.nc"))
 
 
 def followed(name):
