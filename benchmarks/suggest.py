@@ -1,4 +1,4 @@
-"""Ten suggested points against ten random ones: python -m benchmarks.suggest [TRIALS] [NAMES...]"""
+"""Ten suggested points against ten random ones: python -m benchmarks.suggest [TRIALS]"""
 
 import sys
 import time
@@ -11,7 +11,16 @@ from benchmarks import inverse_problems
 from benchmarks.timing import PROBLEMS
 from pdeinfer.examples.data import cole_hopf
 
-TARGETS = {"burgers": "nu", "steel-quench": "h", "tracer": "D", "reaction-chain": "k2"}
+# The problem, the unknown, and the points that are there already.
+CASES = [
+    ("burgers", "nu", 200),
+    ("tracer", "D", 80),
+    ("steel-quench", "h", 80),
+    ("steel-quench", "h", 30),
+    ("string", "b", 150),
+    ("string", "b", 30),
+    ("reaction-chain", "k2", 25),
+]
 
 
 def setting(name):
@@ -22,9 +31,9 @@ def setting(name):
     return inverse_problems.draw(name)[0], inverse_problems.CASES[name].exact
 
 
-def trial(name, seed):
+def trial(name, target, rows, seed):
     """After new fits: the variance with suggested points, over that with random ones and the forecast."""
-    (problem, exact), rng, target = setting(name), np.random.default_rng(seed), TARGETS[name]
+    (problem, exact), rng = setting(name), np.random.default_rng(seed)
 
     def anywhere(count):
         return pd.DataFrame({key: rng.uniform(*ends, count) for key, ends in problem.domain.items()})
@@ -38,9 +47,7 @@ def trial(name, seed):
     def variance(result):
         return (result.unknowns.sd[target] / result.unknowns.estimate[target]) ** 2
 
-    first = pdeinfer.fit(
-        problem, data := measured(anywhere(200 if name == "burgers" else inverse_problems.CASES[name].rows))
-    )
+    first = pdeinfer.fit(problem, data := measured(anywhere(rows)))
     started = time.perf_counter()
     points = first.suggest(10, target=target)
     seconds, more = time.perf_counter() - started, (points[list(problem.domain)], anywhere(10))
@@ -49,8 +56,11 @@ def trial(name, seed):
 
 
 if __name__ == "__main__":
-    count, *names = sys.argv[1:] or ["20"]
-    print("| Case | Variance, over random points' | Over the forecast | Seconds |")
-    for name in names or TARGETS:
-        ratio, forecast, seconds = np.median([trial(name, seed) for seed in range(int(count))], axis=0)
-        print(f"| {name}, `{TARGETS[name]}` | {ratio:.2f} | {forecast:.2f} | {seconds:.2f} |", flush=True)
+    print("| Case | Points | Variance, over random points' | Over the forecast | Seconds |")
+    for name, target, rows in CASES:
+        found = [trial(name, target, rows, seed) for seed in range(int([*sys.argv, 20][1]))]
+        print(
+            f"| {name}, `{target}` | {rows} |",
+            *(f"{own:.2f} |" for own in np.median(found, axis=0)),
+            flush=True,
+        )
