@@ -156,7 +156,7 @@ CASES = {
 CASES["the diffusivity from 40 points with 10% noise"] = replace(CASES["a diffusivity"], rows=40, noise=0.1)
 
 if __name__ == "__main__":
-    method, draws, *words = sys.argv[1:] or ["auto", "3"]
+    method, draws, *words = sys.argv[1:] or ["auto", "5"]
     print("| Case | Method | Error | Coverage | Seconds |")
     for name, own in CASES.items():
         if any(word in name for word in words or [""]) and (own.problem.conditions or method != "solver"):

@@ -33,7 +33,7 @@ def compared(problem, data):
 
 if __name__ == "__main__":
     print("| Case | Ratios | Seconds | By NUTS | R-hat | Effective draws |")
-    for name in sys.argv[1:] or ["reaction-chain", "steel-quench", "function", "prior"]:
+    for name in sys.argv[1:] or ["reaction-chain", "function", "prior"]:
         ratios, fast, drawn = compared(
             *(PROBLEMS[name]() if name in PROBLEMS else inverse_problems.draw(name))
         )

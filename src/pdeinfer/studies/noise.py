@@ -73,7 +73,6 @@ _SETUPS = {
     },
 }
 _VORTEX_NOISES = (0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1)
-_FEWER_NOISES = (0, 0.1, 0.5, 1)  # All would take over an hour in three dimensions.
 # Noise levels for random points, and those for which whole slices of time are tried too.
 _NOISES = {
     "burgers": ((0, 0.5, 1, 2, 3, 5, 7, 10, 25), (0, 1)),
@@ -141,8 +140,7 @@ def simulate(case: str, method: str, repeat: int, noise: float, slices: bool, se
 
 
 def _jobs(name: str, size: str, repeats: int, data: Path | None) -> list[Job]:
-    levels = (_FEWER_NOISES, ()) if (name, size) == ("volume", "standard") else _NOISES[name]
-    cases = [(noise, bool(slices)) for slices, noises in enumerate(levels) for noise in noises]
+    cases = [(noise, bool(slices)) for slices, noises in enumerate(_NOISES[name]) for noise in noises]
     return [
         Job(simulate, {
             "case": f"noise {noise:g}{', whole slices' * slices}", "method": method, "repeat": repeat,
