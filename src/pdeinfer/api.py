@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,9 +12,9 @@ import numpy as np
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.output import replacing
 from pdeinfer.problem import Problem
-from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.seams import check_moving, is_plain
+from pdeinfer.progress import Report, silent
 from pdeinfer.recipes import FemRecipe, PinnRecipe, checked
 from pdeinfer.request import Request, versions
 
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 # The numerical libraries are imported once the input is known to be good, so that errors come quickly.
 
 Where = str | PathLike[str]
-Progress = Callable[[str], None]
 
 
 def fit(
@@ -41,7 +40,7 @@ def fit(
     pinn: PinnRecipe | None = None,
     fem: FemRecipe | None = None,
     keep_wild: bool = False,
-    progress: Progress | None = None,
+    progress: Report | None = None,
 ) -> "Result":
     """Infer the fields and the unknown constants from the physics and some measurements.
 
@@ -79,7 +78,7 @@ def fit(
 
 
 def solve(
-    problem: Problem | Where, *, method: str = "auto", seed: int = 0, progress: Progress | None = None
+    problem: Problem | Where, *, method: str = "auto", seed: int = 0, progress: Report | None = None
 ) -> "Result":
     """Solve the physics alone, with any unknowns at their guesses. The bands show the numerical error."""
     started, problem = time.perf_counter(), _problem(problem, seed)
@@ -109,7 +108,7 @@ def solve(
     return run(problem, nothing, Request(method, versions=versions()), {}, int(seed), progress, started)
 
 
-def average(frames: Any, *, progress: Progress | None = None) -> "pd.DataFrame":
+def average(frames: Any, *, progress: Report | None = None) -> "pd.DataFrame":
     """The means, Reynolds stresses, counts and standard errors of frames of vectors on one grid.
 
     `frames` is a path, a glob, a table or a list of these. The result's `attrs` count the frames, the
@@ -117,7 +116,7 @@ def average(frames: Any, *, progress: Progress | None = None) -> "pd.DataFrame":
     """
     from pdeinfer.measurements.average import average
 
-    return average(frames, progress or (lambda stage: None))
+    return average(frames, progress or silent)
 
 
 def batch(
@@ -129,7 +128,7 @@ def batch(
     seed: int = 0,
     keep_wild: bool = False,
     scheduler: str | None = None,
-    progress: Progress | None = None,
+    progress: Report | None = None,
 ) -> "pd.DataFrame":
     """Fit one problem to each of many files, in parallel, and return a table with a row for each.
 
@@ -139,9 +138,7 @@ def batch(
 
     _check_method(method, ("auto", "prior", "pinn", "solver"))
     options = {"method": method, "seed": seed, "keep_wild": keep_wild}
-    return fit_each(
-        _problem(problem, seed), data, Path(out), options, scheduler, progress or (lambda stage: None)
-    )
+    return fit_each(_problem(problem, seed), data, Path(out), options, scheduler, progress or silent)
 
 
 def study(
@@ -152,7 +149,7 @@ def study(
     repeats: int | None = None,
     data: Where | None = None,
     scheduler: str | None = None,
-    progress: Progress | None = None,
+    progress: Report | None = None,
 ) -> "pd.DataFrame":
     """Run one of the papers' studies at the size "quick", "standard" or "full", and return its summary.
 
@@ -160,7 +157,7 @@ def study(
     """
     from pdeinfer.studies import conduct
 
-    return conduct(name, Path(out), size, repeats, data, scheduler, progress or (lambda stage: None))
+    return conduct(name, Path(out), size, repeats, data, scheduler, progress or silent)
 
 
 def suggest(
@@ -180,7 +177,7 @@ def load(path: Where) -> "Result":
 
 
 def example(
-    name: str | None = None, out: Where | None = None, *, progress: Progress | None = None
+    name: str | None = None, out: Where | None = None, *, progress: Report | None = None
 ) -> "Result | dict[str, str]":
     """Write an example's problem and data into the folder `out`, fit it, and save the result and a picture.
 

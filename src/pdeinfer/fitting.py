@@ -1,7 +1,7 @@
 """From input that is known to be good to a result."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.training import Effort
 from pdeinfer.optimize import one_thread
 from pdeinfer.problem import Problem
+from pdeinfer.progress import Report, silent
 from pdeinfer.request import Request
 from pdeinfer.result import Result
 
@@ -28,11 +29,11 @@ def run(
     request: Request,
     published: Mapping[str, Any],
     seed: int,
-    progress: Callable[[str], None] | None,
+    progress: Report | None,
     started: float,
 ) -> Result:
     """`published` has any settings of the papers' methods, as `prior`, `pinn` and `fem`."""
-    report, prior = progress or (lambda stage: None), published.get("prior")
+    report, prior = progress or silent, published.get("prior")
 
     def attempt(rows: Measurements) -> Outcome:
         rng, efforts = np.random.default_rng(seed), [Effort(report) for _ in problem.experiments]
@@ -72,7 +73,7 @@ def run(
 
 
 def _by_recipe(
-    problem: Problem, data: Measurements, recipes: Mapping[str, Any], seed: int, report: Callable[[str], None]
+    problem: Problem, data: Measurements, recipes: Mapping[str, Any], seed: int, report: Report
 ) -> tuple[Mapping[str, Any], Outcome]:
     """With the recipes that the outcome belongs to: a stream function is a field too."""
     from pdeinfer.inference.published import outcome, rewriting

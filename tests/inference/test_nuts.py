@@ -71,3 +71,11 @@ def test_chains_that_disagree_have_a_large_r_hat():
     draws = np.random.default_rng(0).standard_normal((4, 300))
     (agreeing, effective), (apart, _) = chains.diagnosed(draws), chains.diagnosed(draws + np.c_[[0, 0, 0, 2]])
     assert agreeing < 1.01 < 1.1 < apart and 900 < effective < 1600
+
+
+def test_unknowns_of_the_noise_alone_leave_nothing_to_draw(decay):
+    more = {"unknowns": {"a": {"min": 0}}, "data": {"noise": {"c": "a*c"}}}
+    t = np.linspace(0, 5, 20)
+    data = {"t": t, "c": 2 * np.exp(-0.4 * t) * np.random.default_rng(0).normal(1, 0.02, 20)}
+    with pytest.raises(pdeinfer.InputError, match="needs an unknown"):
+        pdeinfer.fit(pdeinfer.Problem(**decay.to_dict() | more), data, posterior="nuts")

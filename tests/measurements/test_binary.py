@@ -116,3 +116,11 @@ def test_real_files(shared_data, path, name, rows):
     start = table[table[:, 1] == table[:, 1].min()]
     assert len(table) == rows
     np.testing.assert_allclose(start[:, 2], -np.sin(np.pi * start[:, 0]), atol=0.05)
+
+
+def test_a_matlab_file_that_crashes_its_reader_is_refused(tmp_path):
+    savemat(tmp_path / "d.mat", {"u": X})
+    tag = np.array([9, X.nbytes], "<u4").tobytes()  # the type and length of the numbers
+    (tmp_path / "d.mat").write_bytes((tmp_path / "d.mat").read_bytes().replace(tag, b"\0" + tag[1:]))
+    with pytest.raises(InputError, match="damaged"):
+        read(tmp_path / "d.mat")

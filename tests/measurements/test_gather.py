@@ -144,3 +144,20 @@ def test_paths_are_relative_to_the_problem_and_count_once(tmp_path):
     problem.directory = tmp_path
     assert rows_of(gather(problem)) == [[1, 3, 5], [2, 3, 5]]
     assert rows_of(gather(problem, [tmp_path / "run2.csv", tmp_path / "*2.csv"])) == [[2, 3, 5]]
+
+
+def test_one_table_stands_for_an_experiment_only_if_its_settings_agree():
+    table = {"x": [1, 2], "t": [5, 6], "T": [10, 11], "experiment": ["a", "b"]}
+    data = [{"experiment": name, "path": f"{k}.csv", "noise": {"T": 0.5}} for k, name in enumerate("aab")]
+    assert gather(heat(data=data), table).quantities["T"].sd.tolist() == [0.5, 0.5]
+    data[1]["noise"] = {"T": 2}
+    with pytest.raises(InputError, match="'a' has several"):
+        gather(heat(data=data), table)
+
+
+def test_the_limit_counts_the_values_of_all_tables(monkeypatch):
+    monkeypatch.setattr("pdeinfer.measurements.gather.MAX_OBSERVATIONS", 5)
+    table = {"x": [1, 2], "t": [5, 6], "T": [10, 11]}
+    assert len(gather(heat(), [table] * 2)) == 4
+    with pytest.raises(InputError, match="limit of 5"):
+        gather(heat(), [table] * 3)

@@ -2,14 +2,16 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+
+from pdeinfer.progress import Report
 
 _QUIET_SECONDS = 2.0  # between the lines of a log
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str], None]]:
+def progress_bar() -> Iterator[Report]:
     """A bar on a terminal, and an occasional line elsewhere. The bar pulses, since the end is not known."""
     if not sys.stderr.isatty():
         yield _log()
@@ -23,7 +25,7 @@ def progress_bar() -> Iterator[Callable[[str], None]]:
         yield lambda stage: bar.update(task, description=stage)
 
 
-def _log() -> Callable[[str], None]:
+def _log() -> Report:
     last = -float("inf")
 
     def report(stage: str) -> None:

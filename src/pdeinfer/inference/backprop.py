@@ -10,6 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from pdeinfer.progress import Report
+
 _CHUNKS = 20  # the times that progress is reported
 _MOST_DRAWS = 4096  # of the weights in one epoch. A longer one uses them again.
 
@@ -42,7 +44,7 @@ def bayes_by_backprop(
     start: Diagonal,
     schedule: Schedule,
     seed: int,
-    report: Callable[[str], None],
+    report: Report,
 ) -> Diagonal:
     """Call it with 64-bit JAX enabled."""
     parameters = jnp.asarray(start.mean), jnp.asarray(start.sd + np.log(-np.expm1(-start.sd)))

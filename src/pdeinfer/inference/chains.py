@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer.errors import InputError
+from pdeinfer.progress import Report
+
 CHAINS, WARM_UP, DRAWS = 4, 60, 300
 _DEPTH = 6  # of a trajectory's tree. A posterior that is nearly standard normal needs three or four.
 
@@ -13,12 +16,14 @@ Potential = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
 def run(
-    potential: Potential, size: int, rng: np.random.Generator, report: Callable[[str], None], stride: int = 1
+    potential: Potential, size: int, rng: np.random.Generator, report: Report, stride: int = 1
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Draws as [chains, draws, size], and the sampler's statistics. The density is near a standard normal.
 
     A draw is kept after each `stride` steps.
     """
+    if not size:
+        raise InputError("NUTS needs an unknown of the equations to draw, or the method prior. Leave it out.")
     import jax
     from numpyro.infer.hmc import hmc
 

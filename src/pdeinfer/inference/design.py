@@ -2,8 +2,6 @@
 
 import numpy as np
 
-_SWEEPS = 4
-
 
 def _covariance(rows: np.ndarray) -> np.ndarray:
     """Of a standard normal, once these measurements of it are made: [places, quantities, rank]."""
@@ -17,8 +15,8 @@ def share_left(rows: np.ndarray, target: np.ndarray) -> float:
     return float(np.sum((target @ _covariance(rows)) * target) / np.sum(target**2))
 
 
-def choose(rows: np.ndarray, target: np.ndarray, count: int, start: list[int]) -> list[int]:
-    """Distinct places. Each is the best beside the others (Fedorov's exchange), unlike in one greedy pass."""
+def choose(rows: np.ndarray, target: np.ndarray, count: int, start: list[int], sweeps: int = 4) -> list[int]:
+    """Distinct places, added greedily. Each sweep then makes each the best beside the others (Fedorov)."""
     flat, identity, chosen = rows.reshape(-1, rows.shape[-1]), np.eye(rows.shape[1]), list(start)
     # Of each place: the covariance of its measurements, and theirs with the target.
     covariance = _covariance(rows[chosen])
@@ -43,7 +41,7 @@ def choose(rows: np.ndarray, target: np.ndarray, count: int, start: list[int]) -
 
     while len(chosen) < count:
         chosen.append(add_best(chosen))
-    for _ in range(_SWEEPS if count <= 20 else 1):
+    for _ in range(sweeps if count <= 20 else min(sweeps, 1)):
         before = set(chosen)
         for _ in range(count):
             update(chosen.pop(0), -1)
@@ -55,14 +53,5 @@ def choose(rows: np.ndarray, target: np.ndarray, count: int, start: list[int]) -
 
 def in_order(rows: np.ndarray, target: np.ndarray) -> tuple[list[int], list[float]]:
     """The places from the most useful on, and the share of the variance that is left after each."""
-    order, shares, covariance = list[int](), [], np.eye(rows.shape[-1])
-    for _ in rows:
-        pulled = rows @ covariance
-        inverse = np.linalg.inv(np.eye(rows.shape[1]) + pulled @ rows.swapaxes(1, 2))
-        linked = pulled @ target.T
-        gains = np.sum(linked * (inverse @ linked), axis=(1, 2))
-        gains[order] = -np.inf
-        order.append(best := int(np.argmax(gains)))
-        covariance = covariance - pulled[best].T @ inverse[best] @ pulled[best]
-        shares.append(share_left(rows[order], target))
-    return order, shares
+    order = choose(rows, target, len(rows), [], 0)
+    return order, [share_left(rows[order[: count + 1]], target) for count in range(len(rows))]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from pdeinfer.optimize.trust_region import Point
 from pdeinfer.problem import Problem
 from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.transform import Transform
+from pdeinfer.progress import Report
 from pdeinfer.response import listed_forcings
 
 _MOST_STEPS = 40
@@ -41,8 +42,6 @@ _STILL = 0.2  # a promised fall in cost
 _FINE = 0.15  # the solver's tolerance, as a share of the noise
 _FINEST = 3e-7
 _CHEAP = 3.0  # work for one solution, above which neither the mesh nor the basis grows
-
-Report = Callable[[str], None]
 
 
 class _Slopes:
@@ -67,6 +66,7 @@ class _Slopes:
 class _Pass:
     """The linear problem at one point, under its best settings."""
 
+    likelihood: Likelihood
     point: Point
     slopes: _Slopes
     settings: Settings
@@ -85,7 +85,7 @@ class _Pass:
         (variances,), (noises,) = settings.hyperprior.variances(best[None])
         estimated = zip(settings.model.estimated, noises, strict=False)
         noise = {name: likelihood.scales[name] * math.sqrt(own) for name, own in estimated}
-        return cls(point, slopes, settings, best, variances, noises, noise)
+        return cls(likelihood, point, slopes, settings, best, variances, noises, noise)
 
     def sds(self, name: str) -> np.ndarray:
         return np.nan_to_num(self.slopes.data.quantities[name].sd, nan=self.noise.get(name, 0))
@@ -94,9 +94,10 @@ class _Pass:
         pairs = self.slopes.data.values.items()
         return sum(float(np.sum(((values[name] - own) / self.sds(name)) ** 2)) for name, own in pairs)
 
-    def is_contradicted(self, likelihood: Likelihood) -> bool:
+    @cached_property
+    def is_contradicted(self) -> bool:
         """The residuals of a fit are rougher than noise, so ignoring its slopes errs on the safe side."""
-        state = self.point.state
+        likelihood, state = self.likelihood, self.point.state
         blind = replace(state, slopes={name: own[:, :0] for name, own in state.slopes.items()})
         misfit = examine(
             replace(likelihood, transform=Transform({})), Point(np.empty(0), 0, np.empty(0), blind)
@@ -149,20 +150,15 @@ def _descend(
     return last, heat == 1 and promise < 3 + 0.01 * len(transform)
 
 
-def _informed(last: _Pass, is_short: bool) -> dict[str, np.ndarray]:
-    """For each wave of each function, roughly the share of its prior variance that the data removes.
+def _informed(last: _Pass) -> dict[str, np.ndarray]:
+    """For each wave of each function, the share of its prior variance that the data removes.
 
-    If the fit `is_short` of the data, that counts as all.
+    If the fit falls short of the data, that counts as all.
     """
-    draws = last.settings.model.posterior(last.variances, last.noises, 400, np.random.default_rng(0))[1]
-    prior = np.sqrt(last.variances) * np.random.default_rng(0).standard_normal(draws.shape)
-    shares, names = (
-        np.mean((prior - draws) ** 2, axis=0) / last.variances,
-        last.slopes.belief.transform.unknowns,
-    )
-    owners = np.array([unknown.function for unknown in names.values()])
+    shares = last.settings.model.informed(last.variances, last.noises)
+    owners = np.array([unknown.function for unknown in last.slopes.belief.transform.unknowns.values()])
     return {
-        owner: np.maximum(shares[owners == owner], is_short)
+        owner: np.maximum(shares[owners == owner], last.is_contradicted)
         for owner in dict.fromkeys(owners.tolist())
         if owner
     }
@@ -201,7 +197,7 @@ def fit(
         problem, tolerance = trial.at(transform.values(last.point.z)), models[0].tolerance
         done = problem, pooled, likelihood, last, is_settled
         ranges = ranges_of(problem, data, _evaluators(last.point))
-        informed = _informed(last, last.is_contradicted(likelihood))
+        informed = _informed(last)
         bases = enlarged(problem, ranges, informed if max(model.cost for model in models) < _CHEAP else {})
         if not bases:
             break
@@ -211,7 +207,7 @@ def fit(
     if rows is not data and (point := (likelihood := replace(likelihood, data=data))(last.point.z)):
         last, is_settled = _descend(likelihood, list(pooled.models), point, rng)
     report("Averaging over the smoothness")
-    return _outcome(problem, pooled, likelihood, last, is_settled, reason, may_widen, rng, report)
+    return _outcome(problem, pooled, last, is_settled, reason, may_widen, rng, report)
 
 
 def _scales(problem: Problem, flat: Likelihood, report: Report) -> Bases:
@@ -237,7 +233,6 @@ def _evaluators(point: Point) -> list[Callable[..., np.ndarray]]:
 def _outcome(
     problem: Problem,
     pooled: Pooled[SolverModel],
-    likelihood: Likelihood,
     last: _Pass,
     is_settled: bool,
     reason: str,
@@ -245,13 +240,14 @@ def _outcome(
     rng: np.random.Generator,
     report: Report,
 ) -> Outcome:
-    belief, transform, models = last.slopes.belief, likelihood.transform, pooled.models
+    likelihood, belief = last.likelihood, last.slopes.belief
+    transform, models = likelihood.transform, pooled.models
     particles = last.settings.sample(rng).particles
     mean, deviations, noises = last.settings.amplitudes(particles, last.slopes.data, likelihood.scales, rng)
     point = likelihood(transform.clip(belief.mean + mean @ belief.factor)) or last.point
-    whole = Gaussian.spanning(point.z, np.vstack(list(deviations)) @ belief.factor, transform.is_wave)
-    factor = np.linalg.qr(np.vstack(list(deviations)) @ belief.factor).R / math.sqrt(deviations[..., 0].size)
-    contradicted = last.is_contradicted(likelihood)
+    draws, contradicted = np.vstack(list(deviations)) @ belief.factor, last.is_contradicted
+    whole = Gaussian.spanning(point.z, draws, transform.is_wave)
+    factor = np.linalg.qr(draws).R / math.sqrt(len(draws))
     noise = {name: float(rms(own)) for name, own in noises.items()}
     warnings = ["The fit of the unknown functions did not settle. Give closer guesses, or bounds."] * (
         not is_settled

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer.inference.constants.likelihood import Z95
 from pdeinfer.inference.findings import FunctionSummary, rms
 from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.posterior import Posterior
@@ -62,7 +63,7 @@ def banded(posterior: Posterior, problem: Problem, name: str, points: np.ndarray
     """A function's median, standard deviation and 95% band: [4, points]. The band keeps to its bounds."""
     mean, sd = next(posterior.components({name: problem.latent(name)}, points)).moments(posterior.weights)
     low, below, middle, above, high = problem.functions[name].from_latent(
-        mean + np.outer([-1.96, -1, 0, 1, 1.96], sd)
+        mean + np.outer([-Z95, -1, 0, 1, Z95], sd)
     )
     return np.array([middle, np.abs(above - below) / 2, np.minimum(low, high), np.maximum(low, high)])
 

@@ -117,6 +117,11 @@ class LinearModel:
         explained = solved.T @ self.design * variance
         return explained[0], draws - explained[1:]
 
+    def informed(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """The share of each amplitude's variance that the data removes."""
+        white = linalg.solve_triangular(self._factor(variance, noise), self.design, lower=True)
+        return variance * np.sum(white**2, axis=0)
+
     def _row_noise(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return np.append(noise, 1.0)[self._owners].prod(axis=1) + _ROUNDING * (self._powers @ variance)
 

@@ -110,8 +110,9 @@ class Run:
         problem, data, rng, efforts = self.problem, self.data, self.rng, self.efforts
         if not problem.functions:
             return first_fits(problem, data, rng, efforts, may_scan)
+        # Under `auto`, a network's turn comes only after the solver has failed.
         with suppress(NotApplicable):
-            if (found := self._fit_by_solver("")).findings.converged:
+            if self.method != "auto" and (found := self._fit_by_solver("")).findings.converged:
                 return found.problem, [None]
         # With no prior on them yet, only a few waves can be trained.
         frame = first_frame(problem, {}, data.values, rng)

@@ -1,6 +1,6 @@
 """The posterior by NUTS, in coordinates that the fast posterior makes nearly standard normal."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from pdeinfer.inference.outcome import Outcome
 from pdeinfer.optimize.trust_region import Point
 from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.transform import Transform
+from pdeinfer.progress import Report
 
 _NUDGE = 1e-5
 _STEP_SECONDS, _MOST_STRIDE = 2e-3, 4
@@ -27,8 +28,6 @@ _DOUBTFUL, _FAILED = 1.03, 1.1  # R-hat
 _LEAST_EFFECTIVE = 100
 _DIVERGENT = 0.02
 _GRID = (33, 9)  # points along each argument of a function, by their number
-
-Report = Callable[[str], None]
 
 
 class Sampled(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 
 from pdeinfer.errors import InputError
 from pdeinfer.inference.posterior import Posterior
+from pdeinfer.inference.refinement import anywhere
 from pdeinfer.problem import Problem
 from pdeinfer.problem.holes import are_open
 from pdeinfer.problem.tables import Lookup
@@ -20,10 +21,7 @@ def check_ranges(problem: Problem, posterior: Posterior) -> None:
         for name, knots in (
             pair for pair in zip(table.of, table.knots, strict=True) if pair[0] in problem.fields
         ):
-            shares = np.random.default_rng(0).random((len(problem.coordinates), _POINTS))
-            points = np.column_stack(
-                [a.low + a.span * own for a, own in zip(posterior.axes, shares, strict=True)]
-            )
+            points = anywhere(problem, _POINTS)
             if face:
                 points[:, face.axis] = posterior.axes[face.axis].end(face.side)
             values = posterior.centre([problem.quantities[name]], points[are_open(problem.holes, points)])[0]

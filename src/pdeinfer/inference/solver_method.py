@@ -24,9 +24,8 @@ from pdeinfer.network.belief import Belief
 from pdeinfer.problem import Problem
 from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.seams import movers
+from pdeinfer.progress import Report
 from pdeinfer.solver.impulses import NotApplicable
-
-Report = Callable[[str], None]
 
 _SEARCH_ROWS = 3000  # of each quantity
 _SLICES = (0.04, 0.2, 0.5, 0.8, 0.96)
@@ -56,7 +55,9 @@ def search(
     transform, *starts = plausible(problem, data, rng)
     likelihood = Likelihood(pooled, rows, transform, data_scales(data), problem)
     positions = {name for own in problem.experiments for name in movers(own)}
-    found = Search(likelihood, pooled.models[0].solver.plan.time, rng, report, positions)
+    # No level of a function that is still flat can be expected to fit, so a long scan would be wasted.
+    patience = 0.02 if problem.functions else 1
+    found = Search(likelihood, pooled.models[0].solver.plan.time, rng, report, positions, patience)
     found.run(starts)
     if found.best is None and any(model.was_short for model in pooled.models):
         for model in pooled.models:
@@ -118,7 +119,7 @@ def fit(
         "solver",
         reason,
         Belief(transform, best.z, Curvature(best).factor),
-        partial(sampled, nuts.Target.of(assessment, likelihood), built, rng, report),
+        lambda outcome: sampled(nuts.Target.of(assessment, likelihood), built, rng, report, outcome),
     )
 
 

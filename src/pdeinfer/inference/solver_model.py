@@ -1,7 +1,7 @@
 """The solver as a model of the measurements."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -11,6 +11,7 @@ from pdeinfer.inference.constants.likelihood import Prediction, data_scales
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Formula, Problem, Quantity, Slot, read
 from pdeinfer.problem.transform import listed
+from pdeinfer.progress import Report
 from pdeinfer.solver.solution import Solution
 from pdeinfer.solver.solver import Solver
 
@@ -22,7 +23,7 @@ _USUAL_STOPS = 8
 
 
 class SolverModel:
-    def __init__(self, problem: Problem, report: Callable[[str], None]) -> None:
+    def __init__(self, problem: Problem, report: Report) -> None:
         self.problem, self.solver, self._report = problem, Solver(problem), report
         self.tolerance = _FIRST_TOLERANCES[len(self.solver.mesh)]
         # Far from the answer, a solution may need more work than all the rest of the fit.

@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.errors import InputError
 from pdeinfer.inference import chains, forcing_prior, nuts
 from pdeinfer.inference.constants.assessment import with_noise
 from pdeinfer.inference.constants.curvature import BROAD
@@ -124,8 +123,6 @@ class Updating:
         posteriors, others, statistics = [], dict[str, np.ndarray](), dict[str, np.ndarray]()
         z = np.zeros((chains.CHAINS, chains.DRAWS, len(done.transform)))
         for own, last in zip(self.problem.experiments, done.lasts, strict=True):
-            if not len(last.settings.hyperprior):
-                raise InputError("this fit is exactly Gaussian, and leaves NUTS nothing to do. Leave it out.")
             draws, steps = nuts.of_settings(last.settings, last.particles, self.rng, self.efforts[0].report)
             flat, response = draws.reshape(-1, draws.shape[-1]), last.response
             last = Linearisation(response, last.data, last.scales, last.stance, self.rng, flat)

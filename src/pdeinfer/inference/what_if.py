@@ -1,7 +1,7 @@
 """The fields under other constants, with what the fit learned of the unknowns and the physics."""
 
 import copy
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,14 +28,13 @@ from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.transform import Transform
+from pdeinfer.progress import Report
 from pdeinfer.solver.impulses import NotApplicable
 
 _CURVED = 0.05  # a standard deviation in the coordinates, beyond which one linearisation is too few
 _SPLIT = np.polynomial.hermite_e.hermegauss(5)
 _WITHIN = 0.25  # the share of the variance that each of those components keeps
 _PASSES = 3
-
-Report = Callable[[str], None]
 
 
 def changed(problem: Problem, constants: Mapping[str, float | str]) -> Problem:

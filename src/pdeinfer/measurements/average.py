@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,13 @@ import pandas as pd
 from pdeinfer.errors import InputError
 from pdeinfer.measurements.frames import Frame, Grid
 from pdeinfer.measurements.sheets import tables_of
+from pdeinfer.progress import Report
 
 MAX_FRAMES = 1_000_000
 _MOST_THREADS = 4
 
 
-def average(frames: Any, progress: Callable[[str], None]) -> pd.DataFrame:
+def average(frames: Any, progress: Report) -> pd.DataFrame:
     tables = tables_of(frames, Path(), MAX_FRAMES)
     if not tables:
         raise InputError("there are no frames to average. Name one or more.")

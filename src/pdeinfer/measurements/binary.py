@@ -1,8 +1,11 @@
 """Files that are not text, each through its own library. None of them unpickles anything."""
 
+import io
+import subprocess
+import sys
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.measurements import numeric
 from pdeinfer.measurements.arrays import from_arrays
 from pdeinfer.measurements.delimited import read_delimited
 from pdeinfer.measurements.headers import matching
@@ -114,18 +118,22 @@ def _netcdf(path: Path, wanted: Wanted, name: str) -> Sheet:
 def _numpy(path: Path, wanted: Wanted, name: str) -> Sheet:
     loaded = np.load(path, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
-        return from_arrays(dict(_numeric({path.stem: loaded})), wanted, name)
+        return from_arrays(dict(numeric.arrays_in({path.stem: loaded})), wanted, name)
     with loaded:
-        return from_arrays(dict(_numeric(loaded)), wanted, name)
+        return from_arrays(dict(numeric.arrays_in(loaded)), wanted, name)
 
 
 def _matlab(path: Path, wanted: Wanted, name: str) -> Sheet:
     import h5py
-    from scipy.io import loadmat, whosmat
+    from scipy.io import whosmat
 
     if not h5py.is_hdf5(path):
         _check_unpacked(name, sum(8 * np.prod(shape, dtype=float) for _, shape, _ in whosmat(path)))
-        return from_arrays(dict(_numeric(loadmat(path, simplify_cells=True))), wanted, name)
+        done = subprocess.run([sys.executable, "-P", numeric.__file__, path], capture_output=True)
+        if done.returncode:
+            raise ValueError("SciPy cannot read it")
+        names, *arrays = np.load(io.BytesIO(done.stdout), allow_pickle=False).values()
+        return from_arrays(dict(zip(names.tolist(), arrays, strict=True)), wanted, name)
     # Version 7.3 is HDF5, with the axes in reverse and text as numbers.
     sets: dict[str, Any] = {}
     with h5py.File(path) as file:
@@ -136,27 +144,9 @@ def _matlab(path: Path, wanted: Wanted, name: str) -> Sheet:
             if isinstance(item, h5py.Dataset) and key[0] != "#" and item.attrs.get("MATLAB_class") != b"char"
         }
         _check_unpacked(name, sum(item.nbytes for item in sets.values()))
-        return from_arrays(dict(_numeric({key: item[...].T for key, item in sets.items()})), wanted, name)
-
-
-def _numeric(entries: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    """The arrays of numbers, also those in a struct, a record array or a cell array of equal parts."""
-    for key in entries:
-        try:
-            value = entries[key]
-            if isinstance(value, np.ndarray) and value.dtype.names:
-                value = {field: value[field] for field in value.dtype.names}
-            if isinstance(value, Mapping):
-                yield from _numeric(value, f"{prefix}{key}.")
-                continue
-            array = np.asarray(value)
-            array = np.array(array.tolist()) if array.dtype == object else array
-        except ValueError:  # a pickle, or cells of unequal sizes
-            continue
-        # Fourier solvers often save a real field as complex.
-        array = np.real_if_close(array, 1e-9) if array.dtype.kind == "c" else array
-        if array.size and array.dtype.kind in "fiubmM" and not key.startswith("__"):
-            yield prefix + key, array.astype(int) if array.dtype == bool else array
+        return from_arrays(
+            dict(numeric.arrays_in({key: item[...].T for key, item in sets.items()})), wanted, name
+        )
 
 
 _READERS: dict[str, Callable[[Path, Wanted, str], Sheet]] = {

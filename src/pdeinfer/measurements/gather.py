@@ -1,8 +1,9 @@
 """Gather the measurements of a problem from all its tables."""
 
+import itertools
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,54 +14,44 @@ from pdeinfer.errors import InputError, quoted
 from pdeinfer.measurements.labels import check_named, experiments_of
 from pdeinfer.measurements.points import are_buried, check_points, inside, needs
 from pdeinfer.measurements.reader import Reader
-from pdeinfer.measurements.sheet import Wanted
+from pdeinfer.measurements.sheet import Sheet, Wanted
 from pdeinfer.measurements.sheets import sheets_of
 from pdeinfer.measurements.table import Measurements, Origins, Readings
 from pdeinfer.problem import Problem, Source
 from pdeinfer.problem.experiments import COLUMN
 from pdeinfer.problem.program import evaluate
 
+MAX_OBSERVATIONS = 30_000_000
 _OUTSIDE = "Check the units, widen [domain], or leave such rows out with where in [[data]]."
 
 
 def gather(problem: Problem, given: Any = None) -> Measurements:
     """`given` replaces the path of the problem's one [[data]], or else all of them."""
     warnings, found, notes = [], defaultdict(list), []
-    if given is None:
-        if not problem.sources or not all(source.path for source in problem.sources):
-            raise InputError("no data is given. Name a table, or give each [[data]] a path, or use solve.")
-        jobs = [(source, source.path, problem.directory) for source in problem.sources]
-    elif problem.has_experiments:
-        # One table for all, so each experiment keeps the settings of its first [[data]].
-        jobs = [(own.sources[0], given, Path()) for own in problem.experiments]
-    else:
-        jobs = [(problem.sources[0] if len(problem.sources) == 1 else Source(), given, Path())]
-        if len(problem.sources) > 1:
-            warnings.append("The data given replaced all of the problem's [[data]], with their settings.")
-
+    if given is not None and len(problem.sources) > 1 and not problem.has_experiments:
+        warnings.append("The data given replaced all of the problem's [[data]], with their settings.")
     units: dict[str, tuple[str, str]] = {}
-    places, numbers = list[str](), defaultdict(list)
-    for source, tables, directory in jobs:
-        wanted = {*problem.coordinates, *problem.quantities} - set(source.columns)
-        wanted |= {c.header for c in source.columns.values() if isinstance(c.header, str) and c.value is None}
-        wanted |= {COLUMN} if problem.has_experiments else set()
+    places, numbers, total = list[str](), defaultdict(list), 0
+    for source, sheet in _sheets(problem, given):
         k = [own.name for own in problem.experiments].index(source.experiment)
-        for sheet in sheets_of(tables, Wanted(wanted, source.sheet, source.axes), directory):
-            reader = Reader(problem.experiments[k], sheet, source.columns)
-            read = _read(
-                reader, source, _rows_of(problem, reader, k, given is not None and source.where is sympy.true)
+        reader = Reader(problem.experiments[k], sheet, source.columns)
+        read = _read(
+            reader, source, _rows_of(problem, reader, k, given is not None and source.where is sympy.true)
+        )
+        for name, (readings, rows) in read.items():
+            if problem.has_experiments:
+                readings = replace(readings, points=np.column_stack([readings.points, np.full(len(rows), k)]))
+            found[name].append(readings)
+            numbers[name].append((len(places), rows))
+            total += len(rows)
+        if total > MAX_OBSERVATIONS:
+            raise InputError(
+                f"the data is over the limit of {MAX_OBSERVATIONS:,} measured values. Average its frames, or "
+                "keep fewer rows with where in [[data]]."
             )
-            for name, (readings, rows) in read.items():
-                column = [np.full(len(rows), k)] * problem.has_experiments
-                found[name].append(
-                    replace(readings, points=np.column_stack([readings.points, *column]))
-                    if column
-                    else readings
-                )
-                numbers[name].append((len(places), rows))
-            places.append(f"{sheet.name}, {'entry' if sheet.shapes else sheet.row_word}")
-            notes.append(f"{source.experiment}, from " * bool(source.experiment) + _note(reader, read))
-            _check_units(reader, units)
+        places.append(f"{sheet.name}, {'entry' if sheet.shapes else sheet.row_word}")
+        notes.append(f"{source.experiment}, from " * bool(source.experiment) + _note(reader, read))
+        _check_units(reader, units)
     quantities = {name: _joined(found[name]) for name in problem.quantities if found[name]}
     if not quantities:
         raise InputError(
@@ -75,6 +66,40 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
             f"'{COLUMN}', or remove its [[data]]."
         )
     return data
+
+
+def _sheets(problem: Problem, given: Any) -> Iterator[tuple[Source, Sheet]]:
+    """A table that several [[data]] in a row share is read once."""
+
+    def asked(source: Source) -> tuple[str | None, Wanted]:
+        wanted = {*problem.coordinates, *problem.quantities} - set(source.columns)
+        wanted |= {c.header for c in source.columns.values() if isinstance(c.header, str) and c.value is None}
+        wanted |= {COLUMN} if problem.has_experiments else set()
+        return source.path, Wanted(wanted, source.sheet, source.axes)
+
+    for (path, wanted), group in itertools.groupby(_sources(problem, given is not None), asked):
+        sources = list(group)
+        for sheet in (
+            sheets_of(path, wanted, problem.directory) if given is None else sheets_of(given, wanted)
+        ):
+            yield from ((source, sheet) for source in sources)
+
+
+def _sources(problem: Problem, is_given: bool) -> Sequence[Source]:
+    if not is_given:
+        if not problem.sources or not all(source.path for source in problem.sources):
+            raise InputError("no data is given. Name a table, or give each [[data]] a path, or use solve.")
+        return problem.sources
+    if not problem.has_experiments:
+        return problem.sources if len(problem.sources) == 1 else [Source()]
+    firsts = [replace(own.sources[0], path=None) for own in problem.experiments]
+    for own, first in zip(problem.experiments, firsts, strict=True):
+        if any(replace(source, path=None) != first for source in own.sources):
+            raise InputError(
+                f"the experiment {quoted(own.name)} has several [[data]] with different settings, so one "
+                "table cannot stand for them. Give each its own path, and name no table beside the problem."
+            )
+    return firsts
 
 
 def _rows_of(problem: Problem, reader: Reader, experiment: int, is_for_all: bool) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Training in rounds: draw points, descend, and judge the result on fresh points."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pdeinfer.network.sampling import uniform
 from pdeinfer.network.scaling import refitted
 from pdeinfer.optimize import State, descend
 from pdeinfer.problem.transform import Transform, listed
+from pdeinfer.progress import Report, silent
 
 BUDGET = 100.0
 MAX_WEIGHTS = 3000
@@ -28,7 +29,7 @@ class Effort:
     One unit is about a second on two cores.
     """
 
-    report: Callable[[str], None] = field(default=lambda stage: None)
+    report: Report = silent
     spent: float = 0.0
 
     @property

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.special import ndtr
 
+from pdeinfer.inference.constants.likelihood import Z95
+
 _TAIL = 0.025
-_Z = 1.959963984540054
 _STEPS = 30
 
 
@@ -18,7 +19,7 @@ def interval(means: np.ndarray, sds: np.ndarray, weights: np.ndarray) -> tuple[n
 
 def _lower(means: np.ndarray, sds: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Newton's method, kept between the components' own lower points by bisection."""
-    ends, sds = means - _Z * sds, np.maximum(sds, 1e-150)
+    ends, sds = means - Z95 * sds, np.maximum(sds, 1e-150)
     low, high, point = ends.min(axis=1), ends.max(axis=1), ends @ weights
     for _ in range(_STEPS):
         z = np.clip((point[:, None] - means) / sds, -30, 30)

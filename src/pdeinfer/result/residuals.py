@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdeinfer.inference.constants.likelihood import Z95
 from pdeinfer.inference.constants.misfit import FALSE_ALARMS, structure
 from pdeinfer.inference.findings import rms
 from pdeinfer.inference.noise import row_noise
@@ -37,7 +38,7 @@ class Residuals:
         )
         # Without noise, what is left is the numerical error.
         noise = np.where(noise > 0, noise, np.maximum(sd, 1e-300))
-        inside = float(np.mean(np.abs(misfit) <= 1.96 * np.hypot(noise, sd)))
+        inside = float(np.mean(np.abs(misfit) <= Z95 * np.hypot(noise, sd)))
         return cls(name, rows.points, fitted, misfit, noise, inside)
 
     @property

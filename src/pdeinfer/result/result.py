@@ -1,7 +1,7 @@
 """What `fit`, `solve` and `load` return."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import astuple, fields, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -18,6 +18,7 @@ from pdeinfer.measurements.tables import with_tables
 from pdeinfer.optimize import one_thread
 from pdeinfer.output import replacing
 from pdeinfer.problem import Problem
+from pdeinfer.progress import Report, silent
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import summary, wild_rows
@@ -117,7 +118,7 @@ class Result(Record):
         *,
         grid: Mapping[str, int] | None = None,
         set: Mapping[str, float | str] | None = None,
-        progress: Callable[[str], None] | None = None,
+        progress: Report | None = None,
     ) -> pd.DataFrame:
         """Each field and definition with its 95% band, at some points or on a grid such as {"x": 200}.
 
@@ -129,13 +130,13 @@ class Result(Record):
         places, given = (
             read_points(problem, points) if grid is None else (grid_points(problem, grid), list(grid))
         )
-        record = self._under(problem, progress or (lambda stage: None)) if set else self
+        record = self._under(problem, progress or silent) if set else self
         names = [name for name in problem.quantities if all(key in given for key in needs(problem, name))]
         return predictions(record, places, names).drop(
             columns=[k for k in problem.coordinates if k not in given]
         )
 
-    def _under(self, problem: Problem, report: Callable[[str], None]) -> Record:
+    def _under(self, problem: Problem, report: Report) -> Record:
         if self.settings:
             raise InputError(
                 "a published method's result cannot be carried to other constants. Fit without it."

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.measurements.sheets import MAX_FILES, tables_of
 from pdeinfer.measurements.text import check_bytes
 from pdeinfer.output import as_text, check_target, replacing
+from pdeinfer.progress import Report
 from pdeinfer.runs.pool import Job, digest, prepared, run_all
 
 
@@ -23,7 +24,7 @@ def fit_each(
     out: Path,
     options: Mapping[str, Any],
     scheduler: str | None,
-    report: Callable[[str], None],
+    report: Report,
 ) -> pd.DataFrame:
     paths = tables_of(data, Path(), MAX_FILES)
     if not paths or not all(isinstance(path, Path) for path in paths):

@@ -12,6 +12,7 @@ from typing import Any
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.output import replacing
+from pdeinfer.progress import Report
 from pdeinfer.request import versions
 
 MAX_JOBS = 100_000
@@ -51,9 +52,7 @@ def prepared(folder: Path) -> Path:
     return folder / "finished"
 
 
-def run_all(
-    jobs: Sequence[Job], folder: Path, scheduler: str | None, report: Callable[[str], None]
-) -> list[dict[str, Any]]:
+def run_all(jobs: Sequence[Job], folder: Path, scheduler: str | None, report: Report) -> list[dict[str, Any]]:
     """Each job's answer, in order. One that fails has only an "error", and is tried again the next time."""
     if len(jobs) > MAX_JOBS:
         raise InputError(f"{len(jobs):,} runs are over the limit of {MAX_JOBS:,}. Ask for fewer.")

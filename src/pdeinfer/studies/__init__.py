@@ -1,7 +1,6 @@
 """The two papers' experiments. Each is a table of settings that runs through the public functions."""
 
 import json
-from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pandas as pd
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.output import replacing
+from pdeinfer.progress import Report
 from pdeinfer.request import versions
 from pdeinfer.runs.pool import run_all
 from pdeinfer.studies import noise, priors, tunnel
@@ -33,7 +33,7 @@ def conduct(
     repeats: int | None,
     data: str | PathLike[str] | None,
     scheduler: str | None,
-    report: Callable[[str], None],
+    report: Report,
 ) -> pd.DataFrame:
     if name not in STUDIES:
         raise InputError(

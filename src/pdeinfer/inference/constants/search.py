@@ -1,7 +1,7 @@
 """Find the best values from a guess that may be ten decades off: descend, and scan while the fit is poor."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from pdeinfer.inference.constants.likelihood import Likelihood, selected
 from pdeinfer.inference.constants.misfit import examine
 from pdeinfer.network.sampling import kronecker
 from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
+from pdeinfer.progress import Report
 
 _DECADE = math.log(10)
 _ENOUGH = 0.01
@@ -27,11 +28,15 @@ class Search:
         likelihood: Likelihood,
         time: int | None,
         rng: np.random.Generator,
-        report: Callable[[str], None],
-        positions: Collection[str] = (),
+        report: Report,
+        positions: Collection[str],
+        patience: float,
     ) -> None:
-        """`positions` are the unknowns that move a switch or an impulse."""
-        self._positions = positions
+        """`positions` are the unknowns that move a switch or an impulse.
+
+        `patience` is the share of the usual effort that goes into improving on a fit.
+        """
+        self._positions, self._patience = positions, patience
         self.likelihood, self._time, self._rng, self._report = likelihood, time, rng, report
         self._transform, self._limit = likelihood.transform, math.inf
         self.best: Point | None = None
@@ -52,9 +57,7 @@ class Search:
         model, rounds = self.likelihood.model, self._rounds()
         started, first = model.spent, max(model.spent / 2, 1)
         while len(self._transform) and (poorness := self._poorness()):
-            # No level of a function that is still flat can be expected to fit.
-            is_start = self.best and self.likelihood.ruled_by and self.likelihood.ruled_by.functions
-            self._limit = started + _EFFORTS[poorness] * first**0.5 * (0.02 if is_start else 1)
+            self._limit = started + _EFFORTS[poorness] * first**0.5 * (self._patience if self.best else 1)
             # Descents from several places that end in one place leave little to find.
             is_confirmed = self._arrivals() >= _ARRIVALS[poorness]
             if is_confirmed or model.spent > self._limit or not next(rounds, False):

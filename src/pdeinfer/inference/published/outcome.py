@@ -1,7 +1,7 @@
 """A recipe, or the two in turn, as a fit. They give one estimate and no intervals."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
 from pdeinfer.network.tangent import Tangent
 from pdeinfer.problem import Problem
+from pdeinfer.progress import Report
 from pdeinfer.recipes import FemRecipe, PinnRecipe
 
 _NO_INTERVALS = "A published recipe gives no intervals or bands, and does not test the equations."
@@ -36,7 +37,7 @@ def fit(
     test: Measurements,
     recipes: tuple[PinnRecipe | None, FemRecipe | None],
     rng: np.random.Generator,
-    report: Callable[[str], None],
+    report: Report,
 ) -> Outcome:
     """`trained` is the problem as the network sees it."""
     (pinn, fem), values, warnings, history = (

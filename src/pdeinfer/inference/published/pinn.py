@@ -1,7 +1,7 @@
 """The weighted-loss PINN of Raissi et al., as Jekic et al. train it: Adam, and then L-BFGS."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
@@ -12,6 +12,7 @@ from pdeinfer.inference.published.losses import Losses, Term
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.network import Network
 from pdeinfer.problem import Face, Problem
+from pdeinfer.progress import Report
 from pdeinfer.recipes import PinnRecipe
 
 _RECORDS = 200
@@ -28,7 +29,7 @@ def train(
     test: Measurements,
     recipe: PinnRecipe,
     rng: np.random.Generator,
-    report: Callable[[str], None],
+    report: Report,
 ) -> tuple[Network, dict[str, float], History]:
     """`fields` are the quantities that repeat along a periodic coordinate."""
     seed = rng.integers(2**32)
@@ -94,7 +95,7 @@ def _conditions(
 
 class _Training:
     def __init__(
-        self, losses: Losses, recipe: PinnRecipe, terms: dict[str, list[Term]], report: Callable[[str], None]
+        self, losses: Losses, recipe: PinnRecipe, terms: dict[str, list[Term]], report: Report
     ) -> None:
         self._losses, self._recipe, self._terms, self._report = losses, recipe, terms, report
         self._every = math.ceil((recipe.adam + recipe.lbfgs + 1) / _RECORDS)

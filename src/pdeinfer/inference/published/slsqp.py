@@ -1,6 +1,6 @@
 """The baseline of Jekic et al.: SciPy's SLSQP around a fixed finite element solver."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import sparse
@@ -11,6 +11,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import listed
+from pdeinfer.progress import Report
 from pdeinfer.recipes import FemRecipe
 from pdeinfer.solver.fixed.grid import Piecewise
 from pdeinfer.solver.fixed.implicit import Implicit
@@ -26,7 +27,7 @@ def scheme_of(problem: Problem, recipe: FemRecipe) -> Implicit | Projection:
 
 
 def search(
-    scheme: Implicit | Projection, data: Measurements, recipe: FemRecipe, report: Callable[[str], None]
+    scheme: Implicit | Projection, data: Measurements, recipe: FemRecipe, report: Report
 ) -> tuple[dict[str, float], bool, dict[str, tuple[float, ...]]]:
     """The best values that it met, whether SLSQP converged, and every evaluation."""
     problem, rows = scheme.problem, list[dict[str, float]]()

@@ -16,6 +16,7 @@ from pdeinfer.inference.wild.screen import screen
 from pdeinfer.measurements.points import by_experiment
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.problem import Problem
+from pdeinfer.progress import Report
 
 _LEAST_ROWS = 5
 _MOST_FITS = 4
@@ -43,7 +44,7 @@ def without_wild_rows(
     problem: Problem,
     data: Measurements,
     fit: Callable[[Measurements], Outcome],
-    report: Callable[[str], None],
+    report: Report,
 ) -> tuple[Measurements, Outcome]:
     keys = {name: data.origins.keys(name) for name in data.quantities}
     groups = [

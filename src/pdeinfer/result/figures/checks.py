@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import FigureBase
 from scipy.special import ndtri
 
+from pdeinfer.inference.constants.likelihood import Z95
 from pdeinfer.inference.findings import rms
 from pdeinfer.inference.refinement import anywhere
 from pdeinfer.result.figures.view import MOST_QUANTITIES, WIDTH, Panel, View, colour_bar
@@ -47,7 +48,7 @@ def _residuals(view: View, own: Residuals, figure: FigureBase) -> None:
         colour_bar(where, dots)
     where.set_title(f"residual of {own.name}, by place")
     by_value.scatter(own.fitted, z, size, lw=0, alpha=0.7)
-    by_value.axhspan(-1.96, 1.96, color="k", alpha=0.07, lw=0)
+    by_value.axhspan(-Z95, Z95, color="k", alpha=0.07, lw=0)
     by_value.set(title="by fitted value", xlabel=view.label(own.name))
     by_value.locator_params(axis="x", nbins=5)
     spread.scatter(ndtri((np.arange(len(z)) + 0.5) / len(z)), np.sort(z), size, lw=0)
