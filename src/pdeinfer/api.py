@@ -12,6 +12,7 @@ import numpy as np
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.output import replacing
 from pdeinfer.problem import Problem
+from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.experiments import declared
 from pdeinfer.problem.seams import check_moving, is_plain
 from pdeinfer.progress import Report, silent
