@@ -11,10 +11,11 @@ from pdeinfer.inference import nuts
 from pdeinfer.inference.constants.assessment import assess, rivals
 from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales, thinned
+from pdeinfer.inference.constants.matching import matched
 from pdeinfer.inference.constants.search import Search
 from pdeinfer.inference.findings import Estimate, Findings, rms
 from pdeinfer.inference.outcome import Outcome
-from pdeinfer.inference.pooled import Pooled, merged, plausible
+from pdeinfer.inference.pooled import Pooled, median, merged, plausible
 from pdeinfer.inference.posterior import moments
 from pdeinfer.inference.refinement import COSTLY, Accuracy, anywhere, refine_fit, refine_solution
 from pdeinfer.inference.solution_mixture import Part, SolutionMixture, along_profile, mixtures
@@ -58,11 +59,17 @@ def search(
     # No level of a function that is still flat can be expected to fit, so a long scan would be wasted.
     patience = 0.02 if problem.functions else 1
     found = Search(likelihood, pooled.models[0].solver.plan.time, rng, report, positions, patience)
-    found.run(starts)
+
+    def by_matching() -> np.ndarray:
+        each = zip(problem.experiments, data.parts, strict=True)
+        values = median([matched(own, part, transform, starts[0], rng) for own, part in each])
+        return transform.of(transform.values(starts[0]) | values)
+
+    found.run(starts, by_matching)
     if found.best is None and any(model.was_short for model in pooled.models):
         for model in pooled.models:
             model.allowance *= 20
-        found.run(starts)
+        found.run(starts, by_matching)
     return found
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import sympy
 
 from pdeinfer.network.balance import felt
 from pdeinfer.network.calibration import Calibration, is_outgrown
@@ -18,8 +17,7 @@ from pdeinfer.network.network import Network
 from pdeinfer.network.rows import Rows
 from pdeinfer.network.splitting import constraints
 from pdeinfer.network.training import Effort, Steering, Training
-from pdeinfer.problem import Formula, Problem, Relation
-from pdeinfer.problem.symbols import symbol
+from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import Transform
 
 # The physics counts for little at first, so that the data shapes the fields and the unknowns follow them.
@@ -72,7 +70,7 @@ class Joint:
 
     def _begin(self, steering: Steering, first_strength: float) -> Training:
         """Start again if the unknowns move so far that the scales and layers read from them do not suit."""
-        relations = [(own.place, own.jump or _normalised(own)) for own in constraints(self.problem)]
+        relations = [(own.place, own.jump or own.normalised) for own in constraints(self.problem)]
         plain = [Site(face, tuple(f for at, f in relations if at == face)) for face in dict(relations)]
 
         def sites(strength: float) -> list[Site]:
@@ -110,14 +108,3 @@ def _is_oversized(used: Frame, suited: Frame) -> bool:
     return bool(
         np.any(np.less_equal(used.scales, used.floors) & (np.divide(used.floors, suited.floors) > 10))
     )
-
-
-def _normalised(relation: Relation) -> Formula:
-    """If every term has an unknown, all could shrink together. Dividing by one term's prevents that."""
-    terms = relation.terms
-    if not all(term.unknowns for term in terms):
-        return relation.formula
-    leading = max(terms, key=lambda term: len(term.slots) > 0)
-    others = leading.expression.free_symbols - set(map(symbol, leading.unknowns))
-    factor = sympy.factor_terms(leading.expression).as_independent(*others, as_Add=False)[0]
-    return Formula(relation.residual / factor, relation.coordinates, relation.formula.values)

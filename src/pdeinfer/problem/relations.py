@@ -66,6 +66,17 @@ class Relation:
         return tuple(term.at(self.formula.values) for term in _terms(self.residual, self.coordinates))
 
     @property
+    def normalised(self) -> Formula:
+        """If every term has an unknown, all could shrink together. Dividing by one term's prevents that."""
+        terms = self.terms
+        if not all(term.unknowns for term in terms):
+            return self.formula
+        leading = max(terms, key=lambda term: len(term.slots) > 0)
+        others = leading.expression.free_symbols - set(map(symbol, leading.unknowns))
+        factor = sympy.factor_terms(leading.expression).as_independent(*others, as_Add=False)[0]
+        return Formula(self.residual / factor, self.coordinates, self.formula.values)
+
+    @property
     def unknowns(self) -> set[str]:
         names = {s.name for s in self.residual.free_symbols if not is_slot(s)} - set(self.domain)
         return spelled_out(names, self.residual)

@@ -7,7 +7,8 @@ import numpy as np
 
 from pdeinfer.problem.unknowns import Unknown
 
-REACH = 33.0  # of a search from its start, where there is no bound: over fourteen decades
+REACH = 92.0  # of a search from its start, where there is no bound: forty decades, as SI units can need
+_LINEAR_REACH = 660.0
 
 
 def listed(values: Mapping[str, float], most: int = 3) -> str:
@@ -46,7 +47,7 @@ class Transform:
             self.scales[index] = 1 if self.signs[level] else self.scales[level]
         self.start = self._forward(starts)
         ends = self._forward(self.bounds)
-        reach = np.outer([-1, 1], np.where(self.is_linear, 20 * REACH, REACH))
+        reach = np.outer([-1, 1], np.where(self.is_linear, _LINEAR_REACH, REACH))
         self.low, self.high = np.where(np.isfinite(ends), ends, self.start * self.signs**2 + reach)
 
     def __len__(self) -> int:

@@ -63,3 +63,14 @@ def test_an_unknown_is_made_to_matter_in_its_equation_and_not_only_in_a_conditio
     )
     found = plausible(problem, {"T": np.array([400, 900])}, np.random.default_rng(0))
     assert 1 < found.transform.values(found.near)["k"] < 1e3
+
+
+@pytest.mark.parametrize(("method", "rate"), [("solver", 7e25), ("solver", 7e-26), ("pinn", 7e-26)])
+def test_an_unknown_with_no_guess_may_be_of_any_size(method, rate):
+    problem = Problem(
+        fields="c", equations="c_t = -k*c", conditions="c = 2 at t = 0", domain={"t": [0, 3 / rate]},
+        unknowns={"k": {"min": 0}},
+    )  # fmt: skip
+    t = np.linspace(0.1, 3, 20)
+    result = pdeinfer.fit(problem, {"t": t / rate, "c": 2 * np.exp(-t)}, method=method)
+    assert result.unknowns.estimate.k / rate == pytest.approx(1, rel=1e-4)

@@ -1,7 +1,7 @@
 """Find the best values from a guess that may be ten decades off: descend, and scan while the fit is poor."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ _ENOUGH = 0.01
 _BETTER = 1.0  # a later optimum must gain this much, so that of equals the one near the guess stays
 _EFFORTS = (0.0, 3.0, 8.0, 40.0)  # by how poor the fit is
 _ARRIVALS = (0, 2, 3, 6)
+_POOR_START = 0.1  # the share of the variance that it leaves
 _MOST_TRIALS = 150
 _PLACES = 14
 _SPREADS = (1.0, 0.4, 3.0, 10.5, 2.0, 6.0)  # of random trials, in decades
@@ -44,13 +45,17 @@ class Search:
         self._starts: list[np.ndarray] = []
         self._routes: list[tuple[np.ndarray, np.ndarray]] = []  # where each descent started and ended
 
-    def run(self, plausible: Sequence[np.ndarray]) -> None:
+    def run(self, plausible: Sequence[np.ndarray], matched: Callable[[], np.ndarray]) -> None:
         """`plausible` are starts besides the guess, of which the first is the nearest to it.
 
+        `matched` gives another, which is asked for if those two fit poorly.
         `best` stays None if no values that were tried have a solution.
         """
         self._limit, self._starts = math.inf, [self._transform.start, *plausible]
         firsts = [self._try(np.array(z)) for z in dict.fromkeys(map(tuple, self._starts[:2]))]
+        if all(self.likelihood.unexplained(point) > _POOR_START for point in firsts if point):
+            z = matched()
+            firsts.append(None if np.allclose(z, self._starts[1]) else self._try(z))
         if self.likelihood.data.has_formulas:
             firsts.append(self._unweighted())
         self._descend(min(filter(None, firsts), key=lambda point: point.cost, default=None))
