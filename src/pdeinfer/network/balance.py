@@ -1,5 +1,6 @@
 """Values at which the unknowns matter. No descent can move one whose term is lost, or swamps all others."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,9 +13,9 @@ from pdeinfer.network.scaling import first_frame, typical_states
 from pdeinfer.network.splitting import constraints
 from pdeinfer.problem import Problem
 from pdeinfer.problem.seams import movers
-from pdeinfer.problem.transform import REACH, Transform
+from pdeinfer.problem.transform import Transform
 
-_OFFSETS = sorted(np.linspace(-REACH, REACH, 161), key=abs)  # half a decade apart
+_OFFSETS = sorted(math.log(10) * np.arange(-40, 40.1, 0.5), key=abs)
 _FELT = 0.03  # of the most that an unknown can matter
 _MOST = 0.05  # what `say` is at best, for a factor of a term
 
@@ -84,11 +85,12 @@ def felt(
             trials, size = np.tile(z, (len(_OFFSETS), 1)), (np.sinh(z[index]) or 1) * np.exp(_OFFSETS)
             trials[:, index] = z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(size)
             trials, says = transform.clip(trials), []
-            for trial in trials:
-                says.append(say(name, trial))
+            for chosen in trials:
+                says.append(say(name, chosen))
                 if says[-1] >= share * _MOST:
                     break
-            chosen = trials[np.argmax(np.array(says) >= share * min(max(says), _MOST))] if any(says) else z
+            else:
+                chosen = trials[np.argmax(np.array(says) >= share * max(says))] if any(says) else z
             # An unknown of either sign finds its own way up from zero, but must not start far too large.
             z = chosen if is_balanced or transform.signs[index] or abs(chosen[index]) < abs(z[index]) else z
     return z
