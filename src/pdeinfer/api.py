@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from numbers import Real
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -79,11 +80,21 @@ def fit(
 
 
 def solve(
-    problem: Problem | Where, *, method: str = "auto", seed: int = 0, progress: Report | None = None
+    problem: Problem | Where,
+    *,
+    method: str = "auto",
+    seed: int = 0,
+    accuracy: float | None = None,
+    progress: Report | None = None,
 ) -> "Result":
-    """Solve the physics alone, with any unknowns at their guesses. The bands show the numerical error."""
+    """Solve the physics alone, with any unknowns at their guesses. The bands show the numerical error.
+
+    `accuracy` is the most that this error may be, as a root mean square over each field's range.
+    """
     started, problem = time.perf_counter(), _problem(problem, seed)
     _check_method(method, ("auto", "pinn", "solver"))
+    if accuracy is not None:
+        _check_accuracy(problem, accuracy)
     guesses = {
         declared(name): unknown.guess if unknown.guess is not None else math.nan
         for name, unknown in problem.unknowns.items()
@@ -106,7 +117,15 @@ def solve(
 
     from pdeinfer.fitting import run
 
-    return run(problem, nothing, Request(method, versions=versions()), {}, int(seed), progress, started)
+    return run(
+        problem,
+        nothing,
+        Request(method, versions=versions(), accuracy=accuracy and float(accuracy)),
+        {},
+        int(seed),
+        progress,
+        started,
+    )
 
 
 def average(frames: Any, *, progress: Report | None = None) -> "pd.DataFrame":
@@ -220,6 +239,15 @@ def _check_method(method: str, methods: tuple[str, ...]) -> None:
     if method not in methods:
         raise InputError(
             f"{quoted(method)} is not a method here. Use {', '.join(methods[:-1])} or {methods[-1]}."
+        )
+
+
+def _check_accuracy(problem: Problem, accuracy: float) -> None:
+    if not isinstance(accuracy, Real) or not 1e-10 <= accuracy <= 0.01:
+        raise InputError(f"the accuracy is {quoted(accuracy)}. Give a number from 1e-10 to 0.01.")
+    if not all(map(is_complete, problem.experiments)):
+        raise InputError(
+            "an accuracy needs one solution, and this problem has many. Add its missing conditions."
         )
 
 

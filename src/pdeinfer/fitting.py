@@ -38,7 +38,7 @@ def run(
     def attempt(rows: Measurements) -> Outcome:
         rng, efforts = np.random.default_rng(seed), [Effort(report) for _ in problem.experiments]
         if prior is None:
-            return methods.Run(problem, rows, request.method, rng, efforts).outcome()
+            return methods.Run(problem, rows, request.method, rng, efforts, request.accuracy).outcome()
         from pdeinfer.inference import variational
 
         reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."

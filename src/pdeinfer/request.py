@@ -14,6 +14,7 @@ class Request:
     data: tuple[str, ...] = ()  # the paths that were given in place of the problem's
     versions: str = ""  # of pdeinfer and its main libraries
     posterior: str = "fast"
+    accuracy: float | None = None
 
 
 def versions() -> str:

@@ -132,13 +132,17 @@ def solve(
     out: Out = None,
     seed: Seed = 0,
     as_json: Json = False,
+    accuracy: Annotated[
+        float | None,
+        typer.Option(metavar="1e-7", help="Work until the error is this share of each field's range."),
+    ] = None,
 ) -> None:
     """Solve the equations alone, with no data."""
     described = pdeinfer.Problem.from_file(problem)
     if out:
         check_target(out, [problem, *arguments.tables(described, [])])
     with progress_bar() as progress:
-        result = pdeinfer.solve(described, method=method, seed=seed, progress=progress)
+        result = pdeinfer.solve(described, method=method, seed=seed, accuracy=accuracy, progress=progress)
     _finish(result, out, as_json)
 
 
@@ -366,6 +370,8 @@ def _finish(result: "Result", out: Path | None, as_json: bool) -> None:
 def main(words: list[str] | None = None) -> None:
     # Collecting the objects of SymPy and pandas would add half a second to the exit.
     atexit.register(gc.freeze)
+    # And a tenth to the start, in collections of everything while they are imported.
+    gc.set_threshold(2000, 10, 100)
     try:
         app(words, prog_name="pdeinfer")
     except InputError as error:

@@ -9,11 +9,10 @@ import numpy as np
 from pdeinfer.inference.constants.likelihood import Z95
 from pdeinfer.inference.findings import FunctionSummary, rms
 from pdeinfer.inference.outcome import Outcome
+from pdeinfer.inference.places import open_points
 from pdeinfer.inference.posterior import Posterior
-from pdeinfer.inference.refinement import anywhere
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Problem
-from pdeinfer.problem.holes import are_open
 
 # By the number of arguments.
 FEW_WAVES, _FIRST_WAVES, _MOST_WAVES = (6, 15), (36, 160), (144, 640)
@@ -86,12 +85,3 @@ def described(outcome: Outcome) -> Outcome:
     return replace(
         outcome, findings=replace(findings, functions=summaries, warnings=(*findings.warnings, *warnings))
     )
-
-
-def open_points(problem: Problem) -> np.ndarray:
-    points = anywhere(problem, 512)
-    # The extremes of a field are often on the boundary.
-    ends = np.array(list(problem.domain.values()))
-    for axis, side in np.ndindex(ends.shape):
-        points[2 * axis + side :: 8 * len(ends), axis] = ends[axis, side]
-    return points[are_open(problem.holes, points)]

@@ -4,11 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from pdeinfer.errors import InputError
 from pdeinfer.inference import function_fit, network_methods, solver_method
+from pdeinfer.inference.accuracy import held_to
 from pdeinfer.inference.constants.assessment import TOO_NARROW
 from pdeinfer.inference.detail import LEAST_ROWS, fit_detail
 from pdeinfer.inference.findings import Findings
@@ -44,10 +46,12 @@ class Run:
     method: str
     rng: np.random.Generator
     efforts: Sequence[Effort]  # for each experiment
+    accuracy: float | None = None  # that was asked for
 
     def outcome(self) -> Outcome:
         if not self.data:
-            return self._choose(self._solve_by_solver, self._solve_by_network)
+            found = self._choose(self._solve_by_solver, self._solve_by_network)
+            return held_to(self.accuracy, found) if self.accuracy else found
         is_known = not (self.problem.unknowns or self.problem.noise_unknowns)
         if self.method == "prior" or (self.method == "auto" and is_known and not self._beyond_networks()):
             return self._fit_by_prior()
@@ -87,14 +91,16 @@ class Run:
         return second if second.findings.converged else first
 
     def _solve_by_solver(self, reason: str) -> Outcome:
-        found = [solver_method.solve(own, self.efforts[0].report) for own in self.problem.experiments]
+        found = [
+            solver_method.solve(own, self.accuracy, self.efforts[0].report)
+            for own in self.problem.experiments
+        ]
         return self._solved(found, "solver", reason)
 
     def _solve_by_network(self, reason: str) -> Outcome:
         pairs = zip(self.problem.experiments, self.efforts, strict=True)
-        return self._solved(
-            [network_methods.solve(own, self.rng, effort) for own, effort in pairs], "pinn", reason
-        )
+        solve = partial(network_methods.solve_to, self.accuracy) if self.accuracy else network_methods.solve
+        return self._solved([solve(own, self.rng, effort) for own, effort in pairs], "pinn", reason)
 
     def _solved(self, found: Sequence[tuple[Posterior, Findings]], method: str, reason: str) -> Outcome:
         posteriors, findings = zip(*found, strict=True)

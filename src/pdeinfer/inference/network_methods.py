@@ -7,6 +7,7 @@ import numpy as np
 
 from pdeinfer.errors import InputError
 from pdeinfer.inference import forcing_prior, nuts
+from pdeinfer.inference.accuracy import reached
 from pdeinfer.inference.constants.assessment import ENOUGH, assess
 from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales
@@ -20,15 +21,18 @@ from pdeinfer.inference.settling import settle
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
+from pdeinfer.network.collocation import sites_of
 from pdeinfer.network.network import Network
 from pdeinfer.network.response import NetworkResponse
+from pdeinfer.network.sharpening import sharpened
 from pdeinfer.network.solving import Solving
 from pdeinfer.network.tangent import Tangent
-from pdeinfer.network.training import Effort
+from pdeinfer.network.training import Effort, Training
 from pdeinfer.optimize.trust_region import minimise
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
 
+_ROUNDS_OF_GROWTH = 4
 _NEARLY_GAUSSIAN = 0.3  # a half-width in the coordinates. A profile costs seconds for each point.
 
 
@@ -43,6 +47,29 @@ def solve(
     last, gap = settle(first, rng, effort)
     findings = forcing_prior.describe(first, last, gap, rng)
     return summarise(last, rng), findings
+
+
+def solve_to(
+    accuracy: float, problem: Problem, rng: np.random.Generator, effort: Effort
+) -> tuple[TangentMixture, Findings]:
+    """The usual solution, and then sharper ones from ever larger networks."""
+    fields = Solving(max(AIM, accuracy), {}, rng, effort).solve(problem, None)
+    best = _without_data(NetworkResponse(problem, fields, rng), rng)
+    if isinstance(fields, Tangent) or not best[1].converged:
+        return best
+
+    def error(found: tuple[TangentMixture, Findings]) -> float:
+        return reached(problem, found[0].centre, found[1].uncertainty)
+
+    training = Training(fields, sites_of(problem), rng, effort)
+    while error(best) > accuracy:
+        sharp = sharpened(problem, training.network, rng, effort)
+        best = min(best, _without_data(NetworkResponse(problem, sharp, rng), rng), key=error)
+        if error(best) <= accuracy or effort.is_exhausted or not training.grow():
+            break
+        for _ in range(_ROUNDS_OF_GROWTH):
+            training.round()
+    return best
 
 
 def _without_data(response: NetworkResponse, rng: np.random.Generator) -> tuple[TangentMixture, Findings]:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pdeinfer.errors import InputError
+from pdeinfer.inference.places import anywhere
 from pdeinfer.inference.posterior import Posterior
-from pdeinfer.inference.refinement import anywhere
 from pdeinfer.problem import Problem
 from pdeinfer.problem.holes import are_open
 from pdeinfer.problem.tables import Lookup

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdeinfer.inference.accuracy import reached
 from pdeinfer.inference.constants.assessment import ENOUGH, movement
 from pdeinfer.inference.constants.likelihood import Likelihood
 from pdeinfer.inference.findings import rms
+from pdeinfer.inference.places import anywhere
 from pdeinfer.inference.solver_model import SolverModel
 from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Formula, Problem
@@ -69,14 +71,18 @@ class Accuracy:
         return (warning,) if self.share > _UNRESOLVED else ()
 
 
-def anywhere(problem: Problem, count: int) -> np.ndarray:
-    low, high = np.transpose(list(problem.domain.values()))
-    return np.random.default_rng(0).uniform(low, high, (count, len(low)))
+def refine_solution(
+    problem: Problem, model: SolverModel, solution: Solution, asked: float | None = None
+) -> tuple[Solution, Accuracy]:
+    def is_rough() -> bool:
+        if asked:
+            return (
+                accuracy.share > _UNRESOLVED or reached(problem, solution.evaluate, accuracy.errors) > asked
+            )
+        return bool(accuracy.share > _AIM * np.clip(model.cost / 0.05, 1, 10) ** 2)
 
-
-def refine_solution(problem: Problem, model: SolverModel, solution: Solution) -> tuple[Solution, Accuracy]:
     accuracy = Accuracy.of(problem, model, solution)
-    while accuracy.share > _AIM * np.clip(model.cost / 0.05, 1, 10) ** 2 and (tolerance := tighten(model)):
+    while is_rough() and (tolerance := tighten(model, finest=min(asked or 1, 10 * _FINEST) / 10)):
         if (finer := model.solve(problem.values)) is None:
             model.tolerance = tolerance
             break
@@ -120,11 +126,11 @@ def refine_fit(
     return point, errors, accuracies
 
 
-def tighten(*models: SolverModel) -> float | None:
+def tighten(*models: SolverModel, finest: float = _FINEST) -> float | None:
     """The tolerance as it was, or None if it can fall no further."""
     before, cost = models[0].tolerance, max(model.cost for model in models)
-    if before <= _FINEST or not cost < COSTLY or max(model.error for model in models) > 3 * before:
+    if before <= finest or not cost < COSTLY or max(model.error for model in models) > 3 * before:
         return None
     for model in models:
-        model.tolerance = max(before / (30 if cost < _CHEAP else 8), _FINEST)
+        model.tolerance = max(before / (30 if cost < _CHEAP else 8), finest)
     return before

@@ -15,9 +15,10 @@ from pdeinfer.inference.constants.matching import matched
 from pdeinfer.inference.constants.search import Search
 from pdeinfer.inference.findings import Estimate, Findings, rms
 from pdeinfer.inference.outcome import Outcome
+from pdeinfer.inference.places import anywhere
 from pdeinfer.inference.pooled import Pooled, median, merged, plausible
 from pdeinfer.inference.posterior import moments
-from pdeinfer.inference.refinement import COSTLY, Accuracy, anywhere, refine_fit, refine_solution
+from pdeinfer.inference.refinement import COSTLY, Accuracy, refine_fit, refine_solution
 from pdeinfer.inference.solution_mixture import Part, SolutionMixture, along_profile, mixtures
 from pdeinfer.inference.solver_model import SolverModel
 from pdeinfer.measurements.table import Measurements
@@ -33,12 +34,12 @@ _SLICES = (0.04, 0.2, 0.5, 0.8, 0.96)
 _NEARLY_GAUSSIAN = 0.05  # a half-width in the coordinates
 
 
-def solve(problem: Problem, report: Report) -> tuple[SolutionMixture, Findings]:
+def solve(problem: Problem, asked: float | None, report: Report) -> tuple[SolutionMixture, Findings]:
     model = SolverModel(problem, report)
     model.allowance = 4 * COSTLY
     if (first := model.solve(problem.values)) is None:
         return _nothing(model, Measurements())
-    solution, accuracy = refine_solution(problem, model, first)
+    solution, accuracy = refine_solution(problem, model, first, asked)
     uncertainty = {name: accuracy.errors[name] for name in problem.fields}
     findings = Findings(not accuracy.warnings, uncertainty=uncertainty, warnings=accuracy.warnings)
     return SolutionMixture.certain(problem, solution, model.tolerance, accuracy.errors), findings

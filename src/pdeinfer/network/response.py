@@ -15,6 +15,7 @@ from scipy.linalg import cho_factor, cho_solve
 
 from pdeinfer.network.belief import Belief
 from pdeinfer.network.collocation import Site, draw, field_values, sites_of
+from pdeinfer.network.frame import Frame
 from pdeinfer.network.levels import centre
 from pdeinfer.network.loads import Load
 from pdeinfer.network.modes import Modes
@@ -34,6 +35,12 @@ _MOST_MODES = 2100
 _FAINT_PULL = 2e-5  # on fields that the physics determines
 _PULL = 3e-3  # on the others. The basis follows an open direction only to about this residual.
 _RIDGE = 1e-12  # the basis is redundant, so rounding needs one
+
+
+def mode_count(frame: Frame) -> int:
+    """For each field."""
+    count = max(_MODES[len(frame.axes) - 1], _PER_PIECE[len(frame.axes) - 1] * frame.pieces)
+    return min(count, _MOST_MODES // len(frame.scales))
 
 
 def _free_fields(problem: Problem, floating: set[int], levelled: set[int]) -> list[int]:
@@ -63,8 +70,7 @@ class NetworkResponse:
         `is_step` says that it is on the way to a fit, so that only the linearised physics has to be solved.
         """
         frame, given = fields.frame, fields
-        count = max(_MODES[len(frame.axes) - 1], _PER_PIECE[len(frame.axes) - 1] * frame.pieces)
-        count, relations = min(count, _MOST_MODES // len(problem.fields)), constraints(problem)
+        count, relations = mode_count(frame), constraints(problem)
         if isinstance(fields, Network):
             fields = Tangent.of(fields, [Modes.lowest(fields.frame, count)] * len(problem.fields))
         self.problem, self._tangent, self.belief = problem, fields, belief or Belief.none()

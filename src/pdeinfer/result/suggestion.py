@@ -10,7 +10,7 @@ from scipy.linalg import block_diag
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.inference import design
-from pdeinfer.inference.functions import open_points
+from pdeinfer.inference.places import open_points
 from pdeinfer.inference.posterior import BLOCK, Components, TangentMixture
 from pdeinfer.inference.solution_mixture import SolutionMixture
 from pdeinfer.measurements.points import are_buried, by_experiment, inside, needs, read_points

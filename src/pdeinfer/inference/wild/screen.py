@@ -4,7 +4,6 @@ They would spoil the scales and the search. The fit of the others then confirms 
 """
 
 import numpy as np
-from scipy.ndimage import median_filter
 
 from pdeinfer.inference.neighbours import Neighbours
 
@@ -51,6 +50,8 @@ def screen(near: Neighbours, values: np.ndarray, sds: np.ndarray) -> np.ndarray:
 def _promising(near: Neighbours, values: np.ndarray) -> np.ndarray:
     if len(near) <= _MANY:
         return np.arange(len(near))
+    from scipy.ndimage import median_filter
+
     along = values[near.order]
     gaps = np.abs(along - median_filter(along, (7, 1), mode="mirror"))
     return near.order[(gaps > 3 * np.quantile(gaps, 0.7, axis=0)).any(axis=1)]

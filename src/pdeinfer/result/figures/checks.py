@@ -9,7 +9,7 @@ from scipy.special import ndtri
 
 from pdeinfer.inference.constants.likelihood import Z95
 from pdeinfer.inference.findings import rms
-from pdeinfer.inference.refinement import anywhere
+from pdeinfer.inference.places import anywhere
 from pdeinfer.result.figures.view import MOST_QUANTITIES, WIDTH, Panel, View, colour_bar
 from pdeinfer.result.residuals import Residuals
 

@@ -89,5 +89,6 @@ def _command(record: Record) -> str:
         }
         words += [f"--{option}", ",".join([texts.pop("kind"), *map("=".join, texts.items())])]
     words += ["--posterior", request.posterior] * (request.posterior != "fast")
+    words += ["--accuracy", str(request.accuracy)] * bool(request.accuracy)
     words += ["--keep-wild"] * (request.keep_wild and bool(record.data))
     return shlex.join([*words, "--out", "result.nc"])
