@@ -51,9 +51,9 @@ def measured(problem, width):
 
 
 def main():
-    print(
-        f"A large product runs at {(rate := peak()) / 1e9:.0f} GFLOP/s.\nProblem | Network | Rows | Weights | ms | Share"
-    )
+    rate = peak()
+    print(f"A large product runs at {rate / 1e9:.0f} GFLOP/s.")
+    print("Problem | Network | Rows | Weights | ms | Share")
     for name, nu in {"burgers-inverse": 0.003, "taylor-green-2d": 0.1}.items():
         problem = pdeinfer.Problem.from_file(PROBLEMS / f"{name}.toml").with_constants({"nu": nu})
         for width in (10, 14, 20, 28):

@@ -4,6 +4,7 @@ from pathlib import Path
 # The tests run in parallel processes, which would fight over BLAS threads.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ["MPLBACKEND"] = "agg"
+os.environ["JAX_COMPILATION_CACHE_DIR"] = ""
 
 import numpy as np
 import pytest

@@ -34,7 +34,9 @@ def test_it_agrees_with_the_textbook_formulas(rows):
         for v, n in zip(variances, noises, strict=True)
     ]
     expected = [stats.multivariate_normal.logpdf(values, unforced, covariance) for covariance in covariances]
-    np.testing.assert_allclose(np.diff(model.log_likelihood(variances, noises)), np.diff(expected), rtol=1e-6)
+    for products in (None, model.products()):
+        found = model.log_likelihood(variances, noises, products)
+        np.testing.assert_allclose(np.diff(found), np.diff(expected), rtol=1e-6)
 
     step = 1e-6 * rng.normal(size=6 + noises.shape[1])
     moved = [model.log_likelihood(variances[:1] + h[:6], noises[:1] + h[6:])[0] for h in (step, -step)]

@@ -1,6 +1,7 @@
 import numpy as np
 
 from pdeinfer.optimize import State, descend
+from pdeinfer.optimize.normal import ByJax
 
 
 class Rosenbrock:
@@ -33,3 +34,11 @@ def test_it_stops_at_the_least_squares_solution():
     state = descend(linear, State(np.zeros(8)), 1000)
     np.testing.assert_allclose(state.weights, np.linalg.lstsq(linear.matrix, linear.target)[0], atol=1e-7)
     assert state.steps < 30
+
+
+def test_steps_through_jax_reach_the_same_point_in_double_precision(monkeypatch):
+    monkeypatch.setattr("pdeinfer.optimize.normal._WORTH_A_CARD", 0)
+    monkeypatch.setattr("pdeinfer.optimize.normal.has_card", lambda: True)
+    state = descend(Rosenbrock(), State(np.array([-1.2, 1.0])), 30, enough=1e-13)
+    np.testing.assert_allclose(state.weights, 1, atol=1e-12)
+    assert ByJax(np.ones((3, 2))).inverse(-1) is None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ class Settings:
     def is_costly(self) -> bool:
         return self.model.cost > _COSTLY
 
-    def log_likelihood(self, settings: np.ndarray) -> np.ndarray:
-        return self.model.log_likelihood(*self.hyperprior.variances(settings))
+    def log_likelihood(self, settings: np.ndarray, products: np.ndarray | None = None) -> np.ndarray:
+        return self.model.log_likelihood(*self.hyperprior.variances(settings), products)
 
     def expansion(self, setting: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         steps = 1e-6 * np.eye(len(setting) + 1, len(setting), -1)
@@ -56,7 +57,8 @@ class Settings:
         )
         if not len(self.model.data):
             return Sample(rng.standard_normal((count, size)), 0.0)
-        return sample(self.log_likelihood, self.expansion, size, count, rng, self.is_costly)
+        likelihood = partial(self.log_likelihood, products=self.model.products())
+        return sample(likelihood, self.expansion, size, count, rng, self.is_costly)
 
     def amplitudes(
         self, particles: np.ndarray, data: Measurements, scales: Mapping[str, float], rng: np.random.Generator

@@ -18,6 +18,7 @@ _FAINT = 0.02  # a ratio of variances, signal to noise
 _LEAST_NOISE = 1e-6  # as a share of the quantity's scale
 _ROUNDING = 1e-13
 _STACK = 4096
+_MOST_PRODUCTS = 12e6
 
 
 class LinearModel:
@@ -65,11 +66,25 @@ class LinearModel:
         rows, columns = self.design.shape
         return 2e-5 + 1e-8 * columns + 1.2e-9 * rows * columns + 1.2e-11 * rows**2 * (columns + 2 * rows)
 
-    def log_likelihood(self, variances: np.ndarray, noises: np.ndarray) -> np.ndarray:
+    def log_likelihood(
+        self, variances: np.ndarray, noises: np.ndarray, products: np.ndarray | None = None
+    ) -> np.ndarray:
         """With the amplitudes integrated out, for each row of variances. Constant terms are left out."""
+        if products is None:
+            signals: Iterable[np.ndarray | None] = [None] * len(variances)
+        else:
+            signals = squares = np.zeros((len(variances), len(self.data), len(self.data)))
+            with threads_for(len(variances) * products.size):
+                squares[:, *np.triu_indices(len(self.data))] = variances @ products.T
         with threads_for(self.design.size * len(self.data) * 10):
-            pairs = zip(variances, noises, strict=True)
-            return np.array([self._value(self._factor(variance, noise), noise) for variance, noise in pairs])
+            each = zip(variances, noises, signals, strict=True)
+            return np.array([self._value(self._factor(*own), own[1]) for own in each])
+
+    def products(self) -> np.ndarray | None:
+        """Of each pair of rows, if they are few. One large product then gives many covariances at once."""
+        if len(self.data) * self.design.size > 2 * _MOST_PRODUCTS:
+            return None
+        return np.vstack([row * self.design[k:] for k, row in enumerate(self.design)])
 
     def expansion(
         self, variance: np.ndarray, noise: np.ndarray, by_variance: np.ndarray, by_noise: np.ndarray
@@ -125,8 +140,13 @@ class LinearModel:
     def _row_noise(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
         return np.append(noise, 1.0)[self._owners].prod(axis=1) + _ROUNDING * (self._powers @ variance)
 
-    def _factor(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        covariance = linalg.blas.dsyrk(1.0, (self.design * np.sqrt(variance)).T, trans=True, lower=True)
+    def _factor(
+        self, variance: np.ndarray, noise: np.ndarray, signal: np.ndarray | None = None
+    ) -> np.ndarray:
+        """`signal` is the upper triangle of the covariance without the noise, if that is at hand."""
+        if signal is None:
+            signal = linalg.blas.dsyrk(1.0, (self.design * np.sqrt(variance)).T, trans=True, lower=True).T
+        covariance = signal.T
         covariance.flat[:: len(covariance) + 1] += self._row_noise(variance, noise)
         return linalg.lapack.dpotrf(covariance, lower=True, overwrite_a=True, clean=False)[0]
 

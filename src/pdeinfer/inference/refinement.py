@@ -117,6 +117,8 @@ def refine_fit(
         errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
         accuracies = judged(finer, point, tolerance)
         step, sds = movement(likelihood, finer, errors)
+        # The step is the error of the coarser grids, and that of the finer ones falls with the tolerance.
+        step *= min(5 * max(model.error for model in models) / tolerance, 1)
         is_minute = np.abs(step * transform.slopes(point.z)) < _SHARE_OF_VALUE * np.abs(
             transform.array(point.z)
         )

@@ -7,9 +7,9 @@ one Cholesky factor and two residuals.
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
-from pdeinfer.optimize.threads import threads_for
+from pdeinfer.optimize.normal import normal_equations
 
 _PROBE = 0.1  # share of the step at which the residual's curvature is measured
 _MAX_BEND = 1.5  # largest accepted ratio of acceleration to velocity
@@ -30,30 +30,18 @@ class State(NamedTuple):
     steps: int = 0
 
 
-def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
-    """Add rowsᵀ rows to the lower triangle of a matrix in Fortran's order."""
-    with threads_for(rows.size * len(total)):
-        blas.dsyrk(1.0, rows.T, beta=1.0, c=total, lower=True, overwrite_c=True)
-
-
 def step(objective: LeastSquares, state: State) -> State:
     """One step downhill. If there is none, the weights and the count of steps stay as they are."""
     residual, jacobian = objective.linearise(state.weights)
     norm = float(np.linalg.norm(residual))
-    with threads_for(jacobian.size * len(state.weights)):
-        curvature = blas.dsyrk(1.0, jacobian.T, lower=True)
-    gradient = blas.dgemv(1.0, jacobian.T, residual)
-    damping = max(state.damping, 1e-17 * float(curvature.diagonal().max()), 1e-30)
+    normal, gradient = normal_equations(jacobian), blas.dgemv(1.0, jacobian.T, residual)
+    damping = max(state.damping, 1e-17 * normal.largest, 1e-30)
     for _ in range(_MAX_TRIALS):
-        damped = curvature.copy(order="F")
-        damped[np.diag_indices_from(damped)] += damping
-        with threads_for(len(damped) ** 3 / 3):
-            factor, failed = lapack.dpotrf(damped, lower=True, overwrite_a=True, clean=False)
-        if not failed:
-            velocity = -lapack.dpotrs(factor, gradient, lower=True)[0]
+        if solve := normal.inverse(damping):
+            velocity = -solve(gradient)
             slope = (objective.residual(state.weights + _PROBE * velocity) - residual) / _PROBE
             bend = 2 / _PROBE * (slope - blas.dgemv(1.0, jacobian.T, velocity, trans=True))
-            acceleration = -lapack.dpotrs(factor, blas.dgemv(1.0, jacobian.T, bend), lower=True)[0]
+            acceleration = -solve(blas.dgemv(1.0, jacobian.T, bend))
             # A jump in the residual spoils the acceleration at any damping, so fall back on the plain step.
             trusted = np.linalg.norm(acceleration) <= _MAX_BEND * np.linalg.norm(velocity)
             weights = state.weights + velocity + (acceleration / 2 if trusted else 0)
