@@ -1,10 +1,12 @@
 """Whole commands, from start to end, with their peak memory: python -m benchmarks.timing"""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,14 +19,19 @@ REPEATS = 3
 PROBLEMS = trials.ROOT / "problems"
 
 
-def timed(words, folder):
-    """Seconds, gigabytes and the exit status. The memory is never less than this process's own."""
+def process(words, folder, cap=resource.RLIM_INFINITY):
+    """Python's seconds, gigabytes and exit status. The memory is never less than this process's own."""
     started, quiet = time.perf_counter(), subprocess.DEVNULL
-    process = subprocess.Popen(
-        [sys.executable, "-m", "pdeinfer", *map(str, words)], cwd=folder, stdout=quiet, stderr=quiet
+    limit = partial(resource.setrlimit, resource.RLIMIT_AS, (cap, cap))
+    child = subprocess.Popen(
+        [sys.executable, *map(str, words)], cwd=folder, stdout=quiet, stderr=quiet, preexec_fn=limit
     )
-    _, status, usage = os.wait4(process.pid, 0)
+    _, status, usage = os.wait4(child.pid, 0)
     return time.perf_counter() - started, usage.ru_maxrss / 1e6, os.waitstatus_to_exitcode(status)
+
+
+def timed(words, folder):
+    return process(["-m", "pdeinfer", *words], folder)
 
 
 def commands(folder):

@@ -113,3 +113,12 @@ def test_without_unknowns_the_physics_is_tested(method):
 def test_a_switch_that_follows_a_field_cannot_also_move():
     with pytest.raises(InputError, match=r"moves with k .*smooth step"):
         pdeinfer.fit(Problem(**DECAY | {"equations": "c_t = where(c < k, 1, 0)"}), NOISY)
+
+
+def test_a_minute_misfit_does_not_contradict_the_prior(decay):
+    t = np.linspace(0.2, 4.8, 40)
+    verdicts = [
+        pdeinfer.fit(decay, {"t": t, "c": 2 * np.exp(-rate * t)}).physics_contradicted
+        for rate in (0.40002, 0.404)
+    ]
+    assert verdicts == [False, True]

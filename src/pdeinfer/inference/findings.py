@@ -12,6 +12,7 @@ from pdeinfer.problem import Problem, Quantity
 
 AIM = 1e-4  # for training, as a share of the fields' scales
 SOLVED = 3e-3  # the largest scaled residual of a solution
+NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is no contradiction: other solvers err as much
 
 # The values of formulas at points, as [formulas, points].
 Fields = Callable[[Sequence[Quantity], np.ndarray], np.ndarray]

@@ -1,7 +1,7 @@
 """Values of the unknowns, and a network, that fit data and physics roughly."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -49,11 +49,19 @@ def first_fits(
     return problem.at({**problem.values, **median(found)}), networks
 
 
-def _first_fit(
-    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort, may_scan: bool
-) -> tuple[Problem, Network]:
-    """After a poor fit from the guesses, other starts are tried."""
-    (transform, near, centre), scales = plausible(problem, data.values, rng), data_scales(data)
+def second_opinion(
+    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
+) -> Mapping[str, float]:
+    """Values from one training. A network follows the data from its first step, and so meets other optima."""
+    transform, near, _ = plausible(problem, data.values, rng)
+    return _joint(problem, data, transform, rng, effort)[0].train(near, 0.1)[1].values
+
+
+def _joint(
+    problem: Problem, data: Measurements, transform: Transform, rng: np.random.Generator, effort: Effort
+) -> tuple[Joint, Measurements]:
+    """With the rows that it trains on."""
+    scales = data_scales(data)
     some = thinned(data, _ROWS * max(len(problem.coordinates) - 1, 1) // math.isqrt(len(scales) + 1), rng)
     groups = []
     for name, readings in some.quantities.items():
@@ -72,8 +80,15 @@ def _first_fit(
             smooth, total = smooth + visible * (chance < FALSE_ALARMS), total + np.sum(residual**2)
         return math.sqrt(smooth), math.sqrt(max(total - smooth, 0))
 
-    joint = Joint(problem, transform, groups, data.values, misfit, rng, effort)
-    found = []
+    return Joint(problem, transform, groups, data.values, misfit, rng, effort), some
+
+
+def _first_fit(
+    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort, may_scan: bool
+) -> tuple[Problem, Network]:
+    """After a poor fit from the guesses, other starts are tried."""
+    transform, near, centre = plausible(problem, data.values, rng)
+    (joint, some), found = _joint(problem, data, transform, rng, effort), []
 
     def is_good(z: np.ndarray, first_strength: float) -> bool:
         z = _gauged(problem, transform, transform.clip(z), some, rng, effort)
@@ -81,7 +96,7 @@ def _first_fit(
         # A term that swamps the others also makes their scaled residual vanish.
         has_fled = np.abs(transform.of(fitted.values) - z).max(initial=0) > 2 * _FAR
         found.append(
-            (training.error + misfit(training.network, fitted)[0] + has_fled, fitted, training.network)
+            (training.error + joint.misfit(training.network, fitted)[0] + has_fled, fitted, training.network)
         )
         return found[-1][0] < _GOOD or not transform
 

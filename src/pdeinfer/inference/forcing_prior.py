@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.inference.findings import AIM, Findings, departures, quantity_scales, rms
+from pdeinfer.inference.findings import AIM, NEGLIGIBLE, Findings, departures, quantity_scales, rms
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.settling import UNSETTLED
 from pdeinfer.measurements.table import Measurements
@@ -53,6 +53,20 @@ def _uncertainty(last: Linearisation, points: np.ndarray) -> dict[str, float]:
     return {name: float(rms(last.sds(name, points))) for name in last.problem.fields}
 
 
+def _is_material(first: Linearisation, last: Linearisation) -> bool:
+    """Data with no noise would contradict the network's own error, too."""
+    physics = first.response.forced(0 * first.mean)
+    for name, rows in last.data.quantities.items():
+        points = rows.points[:: len(rows.points) // 512 + 1]
+        before = physics.evaluate([first.problem.quantities[name]], points)
+        if (
+            rms(last.fields.evaluate([last.fitted.quantities[name]], points) - before)
+            > NEGLIGIBLE * last.scales[name]
+        ):
+            return True
+    return False
+
+
 def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.random.Generator) -> Findings:
     problem, frame = last.fitted, last.response.network.frame
     values, points, complete = field_values(problem), uniform(frame, 1024, rng), is_complete(problem)
@@ -84,7 +98,7 @@ def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.rand
     odds = last.evidence(True, rng) - (first if complete else last).evidence(False, rng) if last.data else 0
     return Findings(
         converged=converged,
-        physics_contradicted=bool(odds > _CONTRADICTED),
+        physics_contradicted=bool(odds > _CONTRADICTED) and _is_material(first, last),
         noise=_noise(last),
         departures=departures(problem, frame, last.fields.evaluate, rng),
         moved=moved if last.data and complete else {},

@@ -1,7 +1,7 @@
 """The methods, and how `auto` chooses among them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -14,7 +14,7 @@ from pdeinfer.inference.accuracy import held_to
 from pdeinfer.inference.constants.assessment import TOO_NARROW
 from pdeinfer.inference.detail import LEAST_ROWS, fit_detail
 from pdeinfer.inference.findings import Findings
-from pdeinfer.inference.first_fit import first_fits
+from pdeinfer.inference.first_fit import first_fits, second_opinion
 from pdeinfer.inference.functions import FEW_WAVES, first_bases
 from pdeinfer.inference.linearisation import levelled_fields
 from pdeinfer.inference.outcome import Outcome
@@ -29,6 +29,7 @@ from pdeinfer.network.scaling import first_frame
 from pdeinfer.network.training import BUDGET, Effort
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
+from pdeinfer.problem.seams import is_plain
 from pdeinfer.problem.structure import floating_fields
 from pdeinfer.solver.impulses import NotApplicable
 
@@ -107,9 +108,21 @@ class Run:
         return Outcome(self.problem, posteriors, merged(self.problem, findings), method, reason)
 
     def _fit_by_solver(self, reason: str) -> Outcome:
-        fit = function_fit.fit if self.problem.functions else solver_method.fit
+        by_constants = partial(solver_method.fit, second_opinion=self._second_opinion())
+        fit = function_fit.fit if self.problem.functions else by_constants
         found = fit(self.problem, self.data, reason, self.method == "auto", self.rng, self.efforts[0].report)
         return replace(found, finish=self._with_model_error)
+
+    def _second_opinion(self) -> Callable[[], Mapping[str, float]] | None:
+        """The search has no smoothed data of an unmeasured field to start from, so a small network may help."""
+        problem, floating = self.problem, floating_fields(self.problem)
+        is_blind = any(
+            name not in self.data.values and k not in floating for k, name in enumerate(problem.fields)
+        )
+        is_small = len(problem.coordinates) <= 2 and not problem.has_experiments and is_plain(problem)
+        if not (is_blind and is_small and problem.unknowns):
+            return None
+        return partial(second_opinion, problem, self.data, self.rng, Effort(self.efforts[0].report))
 
     def _started(self, may_scan: bool) -> tuple[Problem, list[Network | None]]:
         """Values of the unknowns that fit roughly, and any networks that were trained on the way."""
@@ -165,9 +178,9 @@ class Run:
             new = replace(updating, data=data)
             return replace(self, data=data)._updated(new, new.again(done), reason)
 
-        is_plain = not (self.problem.unknowns or self.data.has_formulas)
+        is_quick = not (self.problem.unknowns or self.data.has_formulas)
         found = updating.outcome(done, "prior", reason)
-        return replace(found, finish=self._with_detail, again=again if is_plain else None)
+        return replace(found, finish=self._with_detail, again=again if is_quick else None)
 
     def _with_detail(self, outcome: Outcome) -> Outcome:
         """Where the data contradicts the equations, dense data may do so on fine scales too."""

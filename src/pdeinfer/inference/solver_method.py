@@ -1,7 +1,7 @@
 """The method `solver`: search on coarse grids, and refine until the discretisation no longer matters."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -94,9 +94,12 @@ def fit(
     may_widen: bool,
     rng: np.random.Generator,
     report: Report,
+    second_opinion: Callable[[], Mapping[str, float]] | None = None,
 ) -> Outcome:
     pooled = models(problem, report)
     found, parts = search(pooled, data, rng, report), pooled.models
+    if second_opinion:
+        found.consult(second_opinion)
     likelihood, point = replace(found.likelihood, data=data), found.best
     if point is not None:
         fitted = problem.at(likelihood.transform.values(point.z)).experiments

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from pdeinfer.network.frame import Frame
 from pdeinfer.network.sampling import spread
 from pdeinfer.network.scaling import first_frame, typical_states
 from pdeinfer.network.splitting import constraints
-from pdeinfer.problem import Problem
+from pdeinfer.problem import Formula, Problem
 from pdeinfer.problem.seams import movers
 from pdeinfer.problem.transform import Transform
 
@@ -67,14 +68,22 @@ def felt(
         )
         sites.append((judged, relation.terms, points, typical_states(frame, relation.formula, points)))
 
+    @cache
+    def size(site: int, term: Formula, *values: float) -> float:
+        """Most terms stay as they are while one unknown moves."""
+        points, states = sites[site][2:]
+        return float(np.mean(np.abs(term.at(dict(zip(term.unknowns, values, strict=True)))(points, states))))
+
     def say(name: str, trial: np.ndarray) -> float:
         """How much a tenth more of one unknown shifts the shares of the terms, where it does so most."""
         values, shifts = {**problem.values, **transform.values(trial)}, [0.0]
-        for _, terms, points, states in (site for site in sites if name in site[0]):
+        for site, (judged, terms, _, _) in enumerate(sites):
+            if name not in judged:
+                continue
             if is_balanced and not all(term.unknowns for term in terms):
                 terms = tuple(term for term in terms if name in term.unknowns or not term.unknowns)
             pair = (values, values | {name: values[name] * 1.1})
-            sizes = np.array([[np.mean(np.abs(t.at(own)(points, states))) for t in terms] for own in pair])
+            sizes = np.array([[size(site, t, *map(own.get, t.unknowns)) for t in terms] for own in pair])
             shifts.append(np.abs(np.diff(sizes / sizes.sum(axis=1, keepdims=True), axis=0)).sum())
         return float(np.nanmax(shifts))
 
@@ -82,8 +91,8 @@ def felt(
         for index, name in list(enumerate(transform.names)) * (1 + (np.sum(~transform.is_wave) > 1)):
             if transform.is_linear[index] or say(name, z) > _MOST * share:
                 continue
-            trials, size = np.tile(z, (len(_OFFSETS), 1)), (np.sinh(z[index]) or 1) * np.exp(_OFFSETS)
-            trials[:, index] = z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(size)
+            trials, sizes = np.tile(z, (len(_OFFSETS), 1)), (np.sinh(z[index]) or 1) * np.exp(_OFFSETS)
+            trials[:, index] = z[index] + _OFFSETS if transform.signs[index] else np.arcsinh(sizes)
             trials, says = transform.clip(trials), []
             for chosen in trials:
                 says.append(say(name, chosen))

@@ -153,3 +153,21 @@ def test_an_unknown_of_either_sign_may_be_zero_in_any_units(method, start):
     )
     q = pdeinfer.fit(problem, measured(0.7, 0.02, seed=1), method=method).unknowns.loc["q"]
     assert q.identified and -1e8 < q.low < 0 < q.high < 1e8
+
+
+def test_many_linear_unknowns_get_exact_intervals_from_few_profiles():
+    rng, names = np.random.default_rng(0), [f"a{k}" for k in range(1, 9)]
+    problem = pdeinfer.Problem(
+        fields="u",
+        equations="u_t = " + " + ".join(f"{name}*cos({k}*t)" for k, name in enumerate(names, 1)),
+        conditions="u = 0 at t = 0",
+        domain={"t": [0, 3]},
+        unknowns={name: {} for name in names},
+    )
+    t = np.linspace(0.1, 3, 60)
+    design = np.sin(np.outer(t, range(1, 9))) / range(1, 9)
+    u = design.sum(axis=1) + rng.normal(0, 0.1, 60)
+    result = pdeinfer.fit(problem, {"t": t, "u": u, "u_sd": 0.1 + 0 * t}, method="solver")
+    widths = 2 * 1.96 * 0.1 * np.sqrt(np.linalg.inv(design.T @ design).diagonal())
+    np.testing.assert_allclose(result.unknowns.high - result.unknowns.low, widths, rtol=0.03)
+    assert len(result.findings.profiles) == 3

@@ -20,3 +20,17 @@ def test_the_constants_of_a_wave_are_read_off_its_noisy_points(seed):
     transform = Transform(problem.unknowns)
     found = matched(problem, gather(problem, {"x": x, "t": t, "u": u}), transform, transform.start, rng)
     assert found == pytest.approx({"c": 3e4, "D": 4e5}, rel=0.1)
+
+
+def test_an_unknown_of_a_condition_is_read_off_the_face():
+    rng = np.random.default_rng(0)
+    x, t = rng.random((2, 200))
+    problem = Problem(
+        fields="u", equations="u_t = u_xx", conditions="u = a*cos(x) at t = 0",
+        domain={"x": [0, 1], "t": [0, 1]}, unknowns={"a": {"min": 0}},
+    )  # fmt: skip
+    data, transform = (
+        gather(problem, {"x": x, "t": t, "u": 300 * np.cos(x) * np.exp(-t)}),
+        Transform(problem.unknowns),
+    )
+    assert matched(problem, data, transform, transform.start, rng)["a"] == pytest.approx(300, rel=0.01)

@@ -3,6 +3,7 @@ import pytest
 
 import pdeinfer
 from benchmarks.inverse_problems import CASES, draw
+from benchmarks.manufactured.problems import case
 from pdeinfer import Problem
 from pdeinfer.network.balance import plausible
 
@@ -74,3 +75,11 @@ def test_an_unknown_with_no_guess_may_be_of_any_size(method, rate):
     t = np.linspace(0.1, 3, 20)
     result = pdeinfer.fit(problem, {"t": t / rate, "c": 2 * np.exp(-t)}, method=method)
     assert result.unknowns.estimate.k / rate == pytest.approx(1, rel=1e-4)
+
+
+def test_a_network_leads_to_the_optimum_that_a_short_search_misses(monkeypatch):
+    monkeypatch.setattr("pdeinfer.inference.constants.search._EFFORTS", (0, 0, 0, 0))
+    made = case(273)
+    assert "v" not in made.data
+    result = pdeinfer.fit(Problem(**made.entries), made.data, method="solver")
+    assert result.unknowns.estimate.to_dict() == pytest.approx(made.unknowns, rel=0.03)

@@ -11,7 +11,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.inference.constants.intervals import Intervals, intervals
 from pdeinfer.inference.constants.likelihood import Likelihood
 from pdeinfer.inference.constants.misfit import Misfit, examine
-from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.findings import NEGLIGIBLE, Findings
 from pdeinfer.inference.noise import Noise
 from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
 from pdeinfer.problem import Problem
@@ -19,7 +19,7 @@ from pdeinfer.problem import Problem
 ENOUGH = 1e-3  # a promised fall in cost: a step of a thirtieth of a standard deviation
 _UNSEEN, _LARGE = 2.5, 0.2  # calibrated on benchmarks/wrong_models.py
 TOO_NARROW = "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
-_NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is no contradiction: other solvers err as much
+_PROFILING = 5.0  # work for profiles, beyond as much as the fit took
 _RIVAL = 3.84  # another optimum within this of the cost is inside the 95% region
 
 
@@ -58,9 +58,10 @@ def assess(
     fixed = replace(fixed, widening=math.sqrt(variance))
 
     best = fixed.point(point.z, point.state) or point
+    limit = 2 * fixed.model.spent + _PROFILING
     for _ in range(3):
         best = minimise(fixed, best, fixed.box, 10 * ENOUGH, 10)
-        found = intervals(problem, fixed.transform, fixed, best, linear)
+        found = intervals(problem, fixed.transform, fixed, best, linear, lambda: fixed.model.spent > limit)
         # Walking along a profile can lead over a ridge, to a better optimum.
         lowest = min(
             (p for profile in found.profiles for _, p in profile.trace), key=lambda p: p.cost, default=best
@@ -94,7 +95,7 @@ def assess(
 
 
 def is_contradiction(misfit: Misfit, numerical: float) -> bool:
-    return bool(misfit.is_significant and misfit.size > max(numerical, _NEGLIGIBLE))
+    return bool(misfit.is_significant and misfit.size > max(numerical, NEGLIGIBLE))
 
 
 def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Findings:

@@ -1,6 +1,7 @@
 """Estimates with 95% intervals, for the unknowns and for numbers derived from them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,6 +18,7 @@ from pdeinfer.problem import Formula, Problem
 from pdeinfer.problem.symbols import symbol
 from pdeinfer.problem.transform import Transform
 
+_AGREEMENTS, _CLOSE = 3, 0.05  # profiles in a row, each with its ends within this share of a Gaussian's
 _WIDEST = math.log(100)  # an interval that spans more does not pin its unknown down
 _UNMOVED = 0.7  # nor does one that keeps this share of its prior's width
 
@@ -39,9 +41,17 @@ class Intervals:
 
 
 def intervals(
-    problem: Problem, transform: Transform, objective: Objective, best: Point, linear: float
+    problem: Problem,
+    transform: Transform,
+    objective: Objective,
+    best: Point,
+    linear: float,
+    is_spent: Callable[[], bool] = lambda: False,
 ) -> Intervals:
-    """While no unknown's half-width is over `linear` in its coordinate, the likelihood is a Gaussian."""
+    """While no unknown's half-width is over `linear` in its coordinate, the likelihood is a Gaussian.
+
+    `is_spent` says when profiles have had enough work.
+    """
     curvature, box, units = Curvature(best), (transform.low, transform.high), np.eye(len(transform))
     sds = np.array([curvature.sd(unit) for unit in units])
     # An unknown that leans on a bound changes the intervals of the others.
@@ -54,7 +64,13 @@ def intervals(
         return np.array([profile.end(sign, sd, farthest) for sign in (-1, 1)])
 
     profiles = [Profile(objective, box, best, partial(_coordinate, unit)) for unit in units]
-    spans = np.reshape([ends(*pair, FARTHEST) for pair in zip(profiles, sds, strict=True)], (-1, 2)).T
+    if is_linear:
+        spans = best.z + Z95 * np.outer([-1, 1], sds)
+    else:
+        expected = _gaussian_spans(transform, best.z, sds)
+        spans = _profiled(
+            transform, best.z, expected, lambda k: ends(profiles[k], sds[k], FARTHEST), leans, is_spent
+        )
     columns = transform.array(best.z), transform.slopes(best.z) * sds, *transform.array(spans)
     unknowns = dict(
         zip(transform.names, map(_estimate, *columns, _are_pinned(transform, best.z, spans)), strict=True)
@@ -83,6 +99,43 @@ def intervals(
     correlations = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
     sentences = unidentified_sentences(transform, best.z, unknowns, correlations, covariance)
     return Intervals(unknowns, derived, tuple(map(tuple, correlations.tolist())), sentences, tuple(profiles))
+
+
+def _gaussian_spans(transform: Transform, z: np.ndarray, sds: np.ndarray) -> np.ndarray:
+    """In the logarithm of an unknown of one sign, and in the value of any other: [2, unknowns]."""
+    reach, is_plain = Z95 * np.outer([-1, 1], sds), transform.is_linear | (transform.signs != 0)
+    own = np.where(is_plain, 0, z)
+    return np.where(is_plain, z + reach, np.arcsinh(np.sinh(own) + np.cosh(own) * reach))
+
+
+def _profiled(
+    transform: Transform,
+    z: np.ndarray,
+    expected: np.ndarray,
+    profile: Callable[[int], np.ndarray],
+    leans: np.ndarray,
+    is_spent: Callable[[], bool],
+) -> np.ndarray:
+    """Each profile costs solutions with all their slopes, so many unknowns cannot all have one.
+
+    The widest of each kind go first. Once they agree with a Gaussian, or the work is spent, the others get
+    the Gaussian's ends, stretched as much as those last profiles were.
+    """
+    spans, reach = expected.copy(), expected - z
+    order = [
+        k for k in np.argsort(reach[0] - reach[1]) if np.isfinite(reach[:, k]).all() and reach[:, k].all()
+    ]
+    for is_logarithm in (True, False):
+        ratios: list[np.ndarray] = []
+        for k in (k for k in order if bool(transform.signs[k]) == is_logarithm):
+            last = np.ravel(ratios[-_AGREEMENTS:])
+            is_known = len(ratios) >= _AGREEMENTS and np.isfinite(last).all()
+            if is_known and (is_spent() or (np.abs(last - 1).max() < _CLOSE and not leans[k])):
+                spans[:, k] = z[k] + max(last.max(), 1) * reach[:, k]
+            else:
+                spans[:, k] = profile(k)
+                ratios.append((spans[:, k] - z[k]) / reach[:, k])
+    return spans
 
 
 def _coordinate(unit: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:

@@ -4,7 +4,8 @@ Smoothing biases the values, but this fit has few false optima, even where the s
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -13,54 +14,64 @@ from scipy.special import eval_hermitenorm
 from pdeinfer.inference.constants.likelihood import thinned
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.optimize.trust_region import Point, minimise
-from pdeinfer.problem import Problem
+from pdeinfer.problem import Formula, Problem, Slot
 from pdeinfer.problem.transform import Transform
 
 _LEAST_ROWS, _MOST_ROWS = 8, 300
 _LENGTHS = 0.025 * 2.0 ** np.arange(6)  # as shares of the range of the data
 _NOISES = np.logspace(-9, 0, 10)  # variances, as shares of the signal's
 
+Site = tuple[Formula, np.ndarray, dict[Slot, np.ndarray]]  # with its points, and the derivatives there
 Smooth = Callable[[np.ndarray, tuple[int, ...]], np.ndarray]  # a derivative, from points and its orders
 
 
 def matched(
     problem: Problem, data: Measurements, transform: Transform, z: np.ndarray, rng: np.random.Generator
 ) -> dict[str, float]:
-    """Values for the unknowns of those equations whose fields are all measured. The descent starts at `z`."""
+    """Values for the unknowns of those relations whose fields are all measured. The descent starts at `z`."""
     rows = thinned(data, _MOST_ROWS, rng).quantities
     known = {
         k: rows[name] for k, name in enumerate(problem.fields) if name in rows and _is_spread(rows[name])
     }
-    formulas = [
-        formula
-        for formula in (equation.normalised for equation in problem.equations)
-        if formula.unknowns and formula.slots and {slot.field for slot in formula.slots} <= known.keys()
-    ]
-    slots = {slot for formula in formulas for slot in formula.slots}
-    smooth = {field: _smoothed(known[field]) for field in {slot.field for slot in slots}}
-    if not smooth:
-        return {}
-    points = known[min(smooth)].points
-    # Derivatives are worst at the rim of the data.
+    smoothed, values = cache(lambda field: _smoothed(known[field])), dict[str, float]()
+    # The smoothing is worst on the faces, so the conditions set only what the equations have not.
+    for relations in (problem.equations, [own for own in problem.conditions if own.face]):
+        sites = []
+        for relation in (own for own in relations if own.unknowns - values.keys()):
+            formula = relation.normalised
+            if formula.slots and {slot.field for slot in formula.slots} <= known.keys():
+                points = _inner(known[formula.slots[0].field].points)
+                if face := relation.face:
+                    points[:, face.axis] = list(problem.domain.values())[face.axis][face.side]
+                sites.append(
+                    (formula, points, {s: smoothed(s.field)(points, s.orders) for s in formula.slots})
+                )
+        free = {name for formula, _, _ in sites for name in formula.unknowns} - values.keys()
+        is_free, objective = np.isin(transform.names, list(free)), partial(_misfit, sites, transform)
+        box = np.where(is_free, transform.low, z), np.where(is_free, transform.high, z)
+        with np.errstate(all="ignore"):
+            if free and (first := objective(z)):
+                z = minimise(objective, first, box, 0.3).z
+                values |= {name: value for name, value in transform.values(z).items() if name in free}
+    return values
+
+
+def _misfit(sites: Sequence[Site], transform: Transform, z: np.ndarray) -> Point | None:
+    """Each relation's residual counts as noise of an unknown size, so its units do not matter."""
+    cost, parts = 0.0, []
+    for formula, points, jets in sites:
+        value, _, slopes = formula.at(transform.values(z)).expand(points, jets)
+        if not 0 < (size := np.linalg.norm(value) / math.sqrt(len(points))) < math.inf:
+            return None
+        parts.append(np.column_stack([transform.columns(slopes, z, len(points)), value]) / size)
+        cost += 2 * len(points) * math.log(size)
+    return Point(z, cost, np.vstack(parts))
+
+
+def _inner(points: np.ndarray) -> np.ndarray:
+    """Derivatives are worst at the rim of the data."""
     rim = np.abs(2 * (points - points.min(axis=0)) / np.ptp(points, axis=0) - 1).max(axis=1)
-    points = points[rim <= np.quantile(rim, 0.8)]
-    jets = {slot: smooth[slot.field](points, slot.orders) for slot in slots}
-
-    def objective(z: np.ndarray) -> Point | None:
-        cost, parts = 0.0, []
-        for formula in formulas:
-            value, _, slopes = formula.at(transform.values(z)).expand(points, jets)
-            if not 0 < (size := np.linalg.norm(value) / math.sqrt(len(points))) < math.inf:
-                return None
-            parts.append(np.column_stack([transform.columns(slopes, z, len(points)), value]) / size)
-            cost += 2 * len(points) * math.log(size)
-        return Point(z, cost, np.vstack(parts))
-
-    with np.errstate(all="ignore"):
-        if (first := objective(z)) is None:
-            return {}
-        values = transform.values(minimise(objective, first, (transform.low, transform.high), 0.3).z)
-    return {name: values[name] for formula in formulas for name in formula.unknowns}
+    return points[rim <= np.quantile(rim, 0.8)]
 
 
 def _is_spread(rows: Readings) -> bool:

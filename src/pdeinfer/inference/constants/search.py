@@ -1,7 +1,7 @@
 """Find the best values from a guess that may be ten decades off: descend, and scan while the fit is poor."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +18,7 @@ _BETTER = 1.0  # a later optimum must gain this much, so that of equals the one 
 _EFFORTS = (0.0, 3.0, 8.0, 40.0)  # by how poor the fit is
 _ARRIVALS = (0, 2, 3, 6)
 _POOR_START = 0.1  # the share of the variance that it leaves
+_SLIGHT = 0.01  # a misfit, as a share of the scale, that calls for no other start
 _MOST_TRIALS = 150
 _PLACES = 14
 _SPREADS = (1.0, 0.4, 3.0, 10.5, 2.0, 6.0)  # of random trials, in decades
@@ -48,14 +49,16 @@ class Search:
     def run(self, plausible: Sequence[np.ndarray], matched: Callable[[], np.ndarray]) -> None:
         """`plausible` are starts besides the guess, of which the first is the nearest to it.
 
-        `matched` gives another, which is asked for if those two fit poorly.
+        `matched` gives another when asked.
+
         `best` stays None if no values that were tried have a solution.
         """
         self._limit, self._starts = math.inf, [self._transform.start, *plausible]
-        firsts = [self._try(np.array(z)) for z in dict.fromkeys(map(tuple, self._starts[:2]))]
-        if all(self.likelihood.unexplained(point) > _POOR_START for point in firsts if point):
-            z = matched()
-            firsts.append(None if np.allclose(z, self._starts[1]) else self._try(z))
+        firsts = list[Point | None]()
+        for z in self._first_trials(matched):
+            firsts.append(point := self._try(z))
+            if point and self.likelihood.unexplained(point) < _POOR_START:
+                break
         if self.likelihood.data.has_formulas:
             firsts.append(self._unweighted())
         self._descend(min(filter(None, firsts), key=lambda point: point.cost, default=None))
@@ -68,6 +71,26 @@ class Search:
             if is_confirmed or model.spent > self._limit or not next(rounds, False):
                 break
             self._report("Scanning for a better fit")
+
+    def consult(self, other: Callable[[], Mapping[str, float]]) -> None:
+        """Before the equations are blamed for a misfit, descend from the values that `other` finds."""
+        if (
+            self.best
+            and (misfit := examine(self.likelihood, self.best)).is_significant
+            and misfit.size > _SLIGHT
+        ):
+            self._limit = math.inf
+            self._descend(self._try(self._transform.of(other())))
+
+    def _first_trials(self, matched: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+        """A guess at which some term is lost comes last, as it may take long to solve."""
+        guess, near = self._starts[:2]
+        if is_plausible := np.allclose(guess, near):
+            yield guess
+        if not np.allclose(z := matched(), near):
+            yield z
+        if not is_plausible:
+            yield from (near, guess)
 
     def _unweighted(self) -> Point | None:
         """The fit with one noise for all rows. Noise that grows with a poor fit would hide the way down."""
@@ -84,7 +107,7 @@ class Search:
         unexplained, misfit = likelihood.unexplained(best), examine(likelihood, best)
         is_flat = _is_flat(best)
         is_many = len(likelihood.data) > 100 * len(best.z)
-        if misfit.is_significant and misfit.size > 0.01:
+        if misfit.is_significant and misfit.size > _SLIGHT:
             return 3 if misfit.size > 0.15 else 2 if misfit.size > 0.04 or is_flat else 1
         if unexplained > 0.02 and not is_many:
             return 3 if unexplained > 0.5 else 1
