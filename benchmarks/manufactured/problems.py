@@ -108,7 +108,7 @@ def case(seed):
         del conditions[rng.integers(len(conditions))]
     chosen = rng.permutation(free)[: rng.integers(1, 4) * (variant != "no unknown")].tolist()
     unknowns = {key: constants.pop(key) for key in chosen}
-    if unknowns and rng.random() < 0.2:
+    if unknowns and rng.random() < 0.2 and conditions:
         left, rest = conditions[0].split(" = ", 1)
         unknowns["gain"] = _size(rng, 1e-6, 1e6)
         conditions[0] = f"{left} = gain/{unknowns['gain']}*({rest.replace(' at ', ') at ')}"

@@ -121,10 +121,10 @@ def _gauged(
     rng: np.random.Generator,
     effort: Effort,
 ) -> np.ndarray:
-    """First fit unknowns such as a sensor's gain, which only definitions have. Else the fields would bend."""
+    """First fit the gauges, or the fields would bend to make up for them."""
     problem, scales = problem.at(transform.values(z)), data_scales(data)
     own = {name for quantity in data.quantities for name in problem.quantities[quantity].unknowns}
-    own -= {name for relation in problem.relations for name in relation.unknowns}
+    own &= problem.gauges
     if not own:
         return z
     network = Calibration(problem, _GOOD, rng, effort, data.values).begin().network
@@ -141,6 +141,5 @@ def _gauged(
         table = 100 * np.vstack(parts)
         return Point(z, float(np.sum(table[:, -1] ** 2)), table) if np.abs(table).max() < 1e140 else None
 
-    is_free, start = np.isin(transform.names, list(own)), objective(z)
-    box = np.where(is_free, transform.low, z), np.where(is_free, transform.high, z)
-    return minimise(objective, start, box, 1e-3).z if start else z
+    start = objective(z)
+    return minimise(objective, start, transform.box_for(own, z), 1e-3).z if start else z

@@ -114,12 +114,12 @@ class Run:
         return replace(found, finish=self._with_model_error)
 
     def _second_opinion(self) -> Callable[[], Mapping[str, float]] | None:
-        """The search has no smoothed data of an unmeasured field to start from, so a small network may help."""
+        """An unmeasured field gives the search no smoothed data to start from. A network may help."""
         problem, floating = self.problem, floating_fields(self.problem)
         is_blind = any(
             name not in self.data.values and k not in floating for k, name in enumerate(problem.fields)
         )
-        is_small = len(problem.coordinates) <= 2 and not problem.has_experiments and is_plain(problem)
+        is_small = len(problem.coordinates) <= 2 and is_plain(problem)
         if not (is_blind and is_small and problem.unknowns):
             return None
         return partial(second_opinion, problem, self.data, self.rng, Effort(self.efforts[0].report))

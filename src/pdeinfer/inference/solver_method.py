@@ -25,7 +25,6 @@ from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
 from pdeinfer.problem import Problem
 from pdeinfer.problem.experiments import declared
-from pdeinfer.problem.seams import movers
 from pdeinfer.progress import Report
 from pdeinfer.solver.impulses import NotApplicable
 
@@ -56,10 +55,7 @@ def search(
     problem, rows = pooled.problem, thinned(data, _SEARCH_ROWS, rng)
     transform, *starts = plausible(problem, data, rng)
     likelihood = Likelihood(pooled, rows, transform, data_scales(data), problem)
-    positions = {name for own in problem.experiments for name in movers(own)}
-    # No level of a function that is still flat can be expected to fit, so a long scan would be wasted.
-    patience = 0.02 if problem.functions else 1
-    found = Search(likelihood, pooled.models[0].solver.plan.time, rng, report, positions, patience)
+    found = Search(problem, likelihood, pooled.models[0].solver.plan.time, rng, report)
 
     def by_matching() -> np.ndarray:
         each = zip(problem.experiments, data.parts, strict=True)

@@ -210,6 +210,11 @@ class Problem:
         assert isinstance(formula, Formula)
         return formula
 
+    @property
+    def gauges(self) -> set[str]:
+        """The unknowns that only definitions have, such as a sensor's gain. They change no field."""
+        return set(self.unknowns).difference(*(r.unknowns for own in self.experiments for r in own.relations))
+
     def to_dict(self) -> dict[str, Any]:
         """Keyword arguments that build this problem again."""
         return self.description.model_dump(by_alias=True, exclude_defaults=True)

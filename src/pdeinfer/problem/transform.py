@@ -87,6 +87,11 @@ class Transform:
     def clip(self, z: np.ndarray) -> np.ndarray:
         return np.clip(z, self.low, self.high)
 
+    def box_for(self, names: Collection[str], z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Bounds that leave these unknowns free, and hold the others at `z`."""
+        is_free = np.isin(self.names, list(names))
+        return np.where(is_free, self.low, z), np.where(is_free, self.high, z)
+
     def priors(self, z: np.ndarray) -> np.ndarray:
         """A row for each stated belief, as if it were a measurement: its slopes, and then its residual."""
         rows, values, slopes = np.zeros((len(z), len(z) + 1)), self.array(z), self.slopes(z)

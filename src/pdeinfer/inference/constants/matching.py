@@ -47,8 +47,7 @@ def matched(
                     (formula, points, {s: smoothed(s.field)(points, s.orders) for s in formula.slots})
                 )
         free = {name for formula, _, _ in sites for name in formula.unknowns} - values.keys()
-        is_free, objective = np.isin(transform.names, list(free)), partial(_misfit, sites, transform)
-        box = np.where(is_free, transform.low, z), np.where(is_free, transform.high, z)
+        objective, box = partial(_misfit, sites, transform), transform.box_for(free, z)
         with np.errstate(all="ignore"):
             if free and (first := objective(z)):
                 z = minimise(objective, first, box, 0.3).z

@@ -1,7 +1,7 @@
 """Find the best values from a guess that may be ten decades off: descend, and scan while the fit is poor."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,8 @@ from pdeinfer.inference.constants.likelihood import Likelihood, selected
 from pdeinfer.inference.constants.misfit import examine
 from pdeinfer.network.sampling import kronecker
 from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
+from pdeinfer.problem import Problem
+from pdeinfer.problem.seams import movers
 from pdeinfer.progress import Report
 
 _DECADE = math.log(10)
@@ -27,18 +29,16 @@ _SPREADS = (1.0, 0.4, 3.0, 10.5, 2.0, 6.0)  # of random trials, in decades
 class Search:
     def __init__(
         self,
+        problem: Problem,
         likelihood: Likelihood,
         time: int | None,
         rng: np.random.Generator,
         report: Report,
-        positions: Collection[str],
-        patience: float,
     ) -> None:
-        """`positions` are the unknowns that move a switch or an impulse.
-
-        `patience` is the share of the usual effort that goes into improving on a fit.
-        """
-        self._positions, self._patience = positions, patience
+        self._positions = {name for own in problem.experiments for name in movers(own)}
+        self._gauges = problem.gauges
+        # No level of a function that is still flat can be expected to fit, so a long scan would be wasted.
+        self._patience = 0.02 if problem.functions else 1
         self.likelihood, self._time, self._rng, self._report = likelihood, time, rng, report
         self._transform, self._limit = likelihood.transform, math.inf
         self.best: Point | None = None
@@ -220,6 +220,9 @@ class Search:
         if point is None:
             return
         origin = point.z if origin is None else origin
+        if self._gauges:
+            # They need no new solution, and the fields would otherwise bend to make up for them.
+            point = minimise(self._try, point, self._transform.box_for(self._gauges, point.z), 1e-9, 30)
         # Precision is wasted on an optimum that will not be the best.
         point = minimise(self._try, point, self.likelihood.box, _BETTER, 30)
         if self.best is None or point.cost < self.best.cost + 10 * _BETTER:
