@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pdeinfer.inference.constants.likelihood import data_scales, thinned
+from pdeinfer.inference.constants.matching import matched
 from pdeinfer.inference.constants.misfit import FALSE_ALARMS, structure
 from pdeinfer.inference.pooled import median
 from pdeinfer.inference.solver_method import scanned
@@ -26,6 +27,7 @@ from pdeinfer.problem.transform import Transform
 _ROWS = 1200  # in all, for each coordinate beyond the first
 _GOOD = 0.05  # a sum of the scaled residuals of physics and data
 _FAR = 4 * math.log(10)  # from the balance of the terms, a guess is likely to be on a plateau
+_LOST = 1e-3  # of the value that the smoothed data suggests
 _PATIENCE = 30  # of effort, after which no other start is tried
 
 
@@ -100,7 +102,12 @@ def _first_fit(
         )
         return found[-1][0] < _GOOD or not transform
 
-    is_flat = np.abs(centre - transform.start).max(initial=0) > _FAR
+    smoothed = matched(problem, data, transform, near, rng)
+    near, is_blind = (
+        transform.of(transform.values(near) | smoothed),
+        np.isin(transform.names, list(smoothed), invert=True),
+    )
+    is_flat = np.abs(centre - transform.start).max(initial=0, where=is_blind) > _FAR
     if is_flat or not is_good(near, 0.1):
         # A scan needs hundreds of solutions, which only a coarse grid gives in time.
         if may_scan and (values := scanned(problem, data, rng, effort.report)):
@@ -110,7 +117,13 @@ def _first_fit(
         ]:
             if (found and effort.spent > _PATIENCE) or is_good(*start):
                 break
-    return min(found, key=lambda entry: entry[0])[1:]
+    _, fitted, network = min(found, key=lambda entry: entry[0])
+    # Where an axis is stretched, training can silence its own ripples by taking their coefficient to zero.
+    if lost := {name: own for name, own in smoothed.items() if abs(fitted.values[name]) < _LOST * abs(own)}:
+        fitted, network = _first_fit(
+            problem.at({**fitted.values, **lost}).holding(lost), data, rng, effort, False
+        )
+    return problem.at({**fitted.values, **lost}), network
 
 
 def _gauged(

@@ -1,5 +1,6 @@
 """Tighten the solver's tolerance, and judge each grid by its difference from the next."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ _SHARE_OF_VALUE = 1e-5
 _AIM = 1e-5  # for a solution without data, as a share of the fields' ranges. It loosens as the work grows.
 _FINEST = 1e-8
 _UNRESOLVED = 1e-2
+_CHECK = 30  # times the work of a solution
 _CHEAP = 0.5  # work for one solution, below which the tolerance falls in long strides
 COSTLY = 15.0  # and above which it falls no further
 
@@ -110,6 +112,14 @@ def refine_fit(
 
     accuracies = judged(point, None, 0.0)
     while tolerance := tighten(*models):
+        sizes = (
+            np.linalg.norm(own / likelihood.whitened(name, point.z, point.state)[1])
+            for name, own in errors.items()
+        )
+        if math.hypot(*sizes) < 1:
+            # The error is lost in the noise already, so a check on it is not worth a long wait.
+            for model in models:
+                model.allowance = min(model.allowance, 1 + _CHECK * model.cost)
         if (finer := likelihood(point.z)) is None:
             for model in models:
                 model.tolerance = tolerance
