@@ -1,17 +1,25 @@
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pdeinfer
 from pdeinfer.cli.main import main
 from pdeinfer.examples import write_out
-from pdeinfer.examples.data import kovasznay
+from pdeinfer.examples.data import MAKERS, kovasznay
+from pdeinfer.measurements.gather import gather
 
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 def blocks(page, language):
@@ -25,20 +33,115 @@ def test_the_problems_in_the_docs_are_solved(page):
     assert pdeinfer.solve(pdeinfer.Problem(**tomllib.loads(blocks(page, "toml")[0]))).converged
 
 
-def test_the_commands_in_the_readme_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_out("viscosity", Path("viscosity"))
-    for line in blocks("README.md", "sh")[-1].splitlines():
+def run(lines):
+    for line in lines.splitlines():
         with pytest.raises(SystemExit, match="0"):
             main(shlex.split(line)[1:])
-    assert {path.name for path in tmp_path.iterdir()} == {
-        "viscosity",
-        "next.csv",
-        "result.nc",
-        "predicted.csv",
-        "report.html",
+
+
+def test_the_readme(capsys):
+    write_out("viscosity", Path("viscosity"))
+    run(blocks("README.md", "sh")[-1])
+    names = {path.name for path in Path().iterdir()}
+    assert names == {"viscosity", "next.csv", "result.nc", "predicted.csv", "report.html"}
+    assert blocks("README.md", "text")[0] in capsys.readouterr().out
+    run_python("README.md")
+    assert "u_obs_high" in capsys.readouterr().out
+
+
+def run_python(page):
+    Path("example.py").write_text(blocks(page, "python")[0])
+    runpy.run_path("example.py")
+
+
+def entries(page, index):
+    return tomllib.loads(blocks(page, "toml")[index])
+
+
+def test_the_experiments_page():
+    problem = pdeinfer.Problem(**entries("docs/experiments.md", 0))
+    pdeinfer.solve(problem).save("result.nc")
+    Path("points.csv").write_text("x,t\n1,1.01\n")
+    run(blocks("docs/experiments.md", "sh")[0])
+    decay = {
+        "fields": "c",
+        "equations": "c_t = -k*c",
+        "conditions": "c = dose/V at t = 0",
+        "domain": {"t": [0, 2]},
     }
-    assert blocks("README.md", "text")[0] in repr(pdeinfer.load("result.nc"))
+    Path("one.csv").write_text("t,c\n0,16\n1,8\n2,4\n")
+    found = pdeinfer.fit(pdeinfer.Problem(**decay, **entries("docs/experiments.md", 1))).unknowns.estimate
+    assert found.to_dict() == pytest.approx({"k": np.log(2), "V[one]": 20}, rel=1e-3)
+    plane = {"fields": "T", "equations": "T_xx + T_yy = 0", "domain": {"x": [-1, 1], "y": [-1, 1]}}
+    (hole,) = pdeinfer.Problem(**plane, **entries("docs/experiments.md", 2)).holes
+    assert hole.buries(np.array([[0.3, 0.3], [0.4, 0.4]])).tolist() == [True, False]
+
+
+def test_the_measurements_page():
+    def rows(field, axes, given=None, **more):
+        domain = dict.fromkeys(axes, (0, 50))
+        problem = pdeinfer.Problem(fields=field, equations=f"{field}_t = 0", domain=domain, **more)
+        own = gather(problem, given).quantities[field]
+        return np.column_stack([own.points, own.values, np.nan_to_num(own.sd)]).tolist()
+
+    Path("d.csv").write_text(blocks("docs/measurements.md", "text")[0])
+    assert rows("u", "xt", "d.csv") == [[0.25, 0.5, -0.61, 0.05], [0.75, 1, -0.17, 0]]
+    Path("well-1.txt").write_text("time (min),level,quality\n1,0.1,1\n720,0.2,1\n1440,0.3,0\n")
+    assert rows("h", "rt", **entries("docs/measurements.md", 0)) == [[30, 0.5, 0.2, 0.01]]
+    dated = {"when": ["2026-03-03"], "h": [1]}
+    assert rows("h", "t", dated, data=entries("docs/measurements.md", 1), units={"t": "day"}) == [[2, 1, 0]]
+
+
+def test_averaging_frames():
+    Path("run").mkdir()
+    for name in "ab":
+        Path(f"run/{name}.vec").write_text(MAKERS["piv"]())
+    run(blocks("docs/piv.md", "sh")[0])
+    assert pd.read_csv("mean.csv")["count"].max() == 2
+
+
+def test_suggesting_points():
+    run(blocks("docs/suggest.md", "sh")[0])
+    table = pd.read_csv("next.csv")
+    assert len(table) == 10 and np.all(np.abs(table.x - 2 - 0.5 * table.t) < 1.2)
+
+
+def test_asking_for_an_accuracy():
+    write_out("fin", Path())
+    run(blocks("docs/solver.md", "sh")[0])
+    assert pdeinfer.load("result.nc").findings.uncertainty["T"] < 60e-8
+
+
+def test_a_batch():
+    Path("problem.toml").write_text(blocks("docs/unknowns.md", "toml")[0])
+    Path("runs").mkdir()
+    Path("runs/a.csv").write_text("t,c\n0,2\n1,1\n2,0.5\n3,0.25\n")
+    run(blocks("docs/runs.md", "sh")[0])
+    assert pd.read_csv("fits/results.csv")["k.estimate"][0] == pytest.approx(np.log(2), rel=1e-3)
+
+
+@pytest.mark.slow
+def test_a_study():
+    run(blocks("docs/runs.md", "sh")[1])
+    assert list(Path("priors").glob("*.png"))
+
+
+@pytest.mark.slow
+def test_sampling():
+    run(blocks("docs/sampling.md", "sh")[0])
+    run_python("docs/sampling.md")
+    assert pdeinfer.load("result.nc").sampling.r_hat.max() < 1.05
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "path"), [("piv", "piv/PIVchallengeCaseAvelField.txt"), ("wall", "wall-profiles/TBLData.txt")]
+)
+def test_the_tutorials_on_real_data(name, path, shared_data):
+    Path("problems").symlink_to(ROOT / "problems")
+    Path(Path(path).name).symlink_to(shared_data / path)
+    run(blocks(f"docs/tutorial-{name}.md", "sh")[1])
+    assert "contradicts" in next(Path().glob("*.html")).read_text(encoding="utf-8")
 
 
 def followed(name):
@@ -47,22 +150,18 @@ def followed(name):
     assert blocks(page, "toml")[0] in write_out(name, Path(name)).read_text(encoding="utf-8")
     first, *others = blocks(page, "sh")[0].splitlines()
     assert first == f"pdeinfer example {name}" and len(others) == 2
-    for line in others:
-        with pytest.raises(SystemExit, match="0"):
-            main(shlex.split(line)[1:])
+    run("\n".join(others))
     assert "wild row" in Path(f"{name}.html").read_text(encoding="utf-8")
     return pdeinfer.load(f"{name}.nc")
 
 
-def test_the_wall_tutorial(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_wall_tutorial():
     result = followed("wall")
     assert result.unknowns.loc["u_tau", ["low", "high"]].tolist() == pytest.approx([0.0248, 0.0274], abs=2e-4)
     assert result.physics_contradicted and result.set_aside.row.tolist() == ["wall/wall.csv, line 15"]
 
 
-def test_the_piv_tutorial(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_piv_tutorial():
     result = followed("piv")
     assert (result.set_aside.row.nunique(), result.physics_contradicted) == (12, False)
     table = result.predict(grid={"x": 40, "y": 40})

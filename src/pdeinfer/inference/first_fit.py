@@ -102,7 +102,7 @@ def _first_fit(
         )
         return found[-1][0] < _GOOD or not transform
 
-    smoothed = matched(problem, data, transform, near, rng)
+    smoothed = {} if problem.functions else matched(problem, data, transform, near, rng)
     near, is_blind = (
         transform.of(transform.values(near) | smoothed),
         np.isin(transform.names, list(smoothed), invert=True),

@@ -110,7 +110,9 @@ class Search:
         if misfit.is_significant and misfit.size > _SLIGHT:
             return 3 if misfit.size > 0.15 else 2 if misfit.size > 0.04 or is_flat else 1
         if unexplained > 0.02 and not is_many:
-            return 3 if unexplained > 0.5 else 1
+            # Where the noise is stated and explains the residuals, the data may well be mostly noise.
+            is_stated = not any(rows.is_estimated for rows in likelihood.data.quantities.values())
+            return 3 if unexplained > 0.5 and (misfit.is_significant or not is_stated) else 1
         return int(is_flat)
 
     def _arrivals(self) -> int:
