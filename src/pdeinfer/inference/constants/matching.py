@@ -18,6 +18,7 @@ from pdeinfer.problem import Formula, Problem, Slot
 from pdeinfer.problem.transform import Transform
 
 _LEAST_ROWS, _MOST_ROWS = 8, 300
+_LEAST_LINES = 4  # distinct values of each coordinate
 _LENGTHS = 0.025 * 2.0 ** np.arange(6)  # as shares of the range of the data
 _NOISES = np.logspace(-9, 0, 10)  # variances, as shares of the signal's
 
@@ -74,11 +75,9 @@ def _inner(points: np.ndarray) -> np.ndarray:
 
 
 def _is_spread(rows: Readings) -> bool:
-    return (
-        len(rows.values) >= _LEAST_ROWS
-        and np.ptp(rows.values) > 0
-        and bool(np.ptp(rows.points, axis=0).all())
-    )
+    """A few sensors say nothing of the derivatives between them."""
+    lines = min(len(np.unique(line)) for line in rows.points.T)
+    return len(rows.values) >= _LEAST_ROWS and lines >= _LEAST_LINES and np.ptp(rows.values) > 0
 
 
 def _smoothed(rows: Readings) -> Smooth:
