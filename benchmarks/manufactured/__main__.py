@@ -1,5 +1,6 @@
 """Default fits of manufactured problems: python -m benchmarks.manufactured [FIRST_SEED [COUNT]]"""
 
+import signal
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +12,7 @@ from threadpoolctl import threadpool_limits
 import pdeinfer
 from benchmarks.manufactured.problems import case
 
+_PATIENCE = 60  # seconds on one core, after which a fit counts as failed
 _FAR = 5  # standard deviations
 _MINUTE = 1e-4  # a relative error that is not called wrong, however narrow the interval
 
@@ -51,18 +53,25 @@ def judged(made, result):
     }
 
 
+def _give_up(*_):
+    raise TimeoutError
+
+
 def trial(seed):
-    made, started = case(seed), time.perf_counter()
+    made, started = case(seed), time.process_time()
+    signal.signal(signal.SIGPROF, _give_up)
+    signal.setitimer(signal.ITIMER_PROF, _PATIENCE)
     try:
         with threadpool_limits(1):
             found = judged(made, pdeinfer.fit(pdeinfer.Problem(**made.entries), made.data))
-    except Exception as error:  # A crash is counted like any other failure.
+    except Exception as error:  # A crash or a long wait is counted like any other failure.
         found = {"fault": repr(error), "confidently wrong": False}
+    signal.setitimer(signal.ITIMER_PROF, 0)
     labels = {"seed": seed, "family": made.family, "variant": made.variant, "noise": made.noise}
-    return labels | found | {"seconds": time.perf_counter() - started}
+    return labels | found | {"seconds": time.process_time() - started}
 
 
-def main(first=0, count=200):
+def main(first=1000, count=200):
     rows = []
     with ProcessPoolExecutor() as pool:
         for row in pool.map(trial, range(first, first + count)):
