@@ -17,7 +17,15 @@ def main(*accuracies):
         for method in ("solver", "pinn"):
             result = pdeinfer.solve(pdeinfer.Problem(**entries), method=method, accuracy=accuracy)
             error = np.linalg.norm(result.predict({"x": x, "t": t}).u - truth) / np.linalg.norm(truth)
-            print(method, accuracy, f"{error:.1e}", f"{result.seconds:.1f}", result.converged, sep=" | ", flush=True)
+            print(
+                method,
+                accuracy,
+                f"{error:.1e}",
+                f"{result.seconds:.1f}",
+                result.converged,
+                sep=" | ",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import null_space
 
 from pdeinfer.inference.constants.assessment import ENOUGH
 from pdeinfer.inference.constants.curvature import BROAD
 from pdeinfer.inference.constants.intervals import intervals
 from pdeinfer.inference.constants.likelihood import Z95
-from pdeinfer.inference.findings import Findings
+from pdeinfer.inference.findings import AIM, Findings
 from pdeinfer.optimize.trust_region import Point, minimise
 from pdeinfer.problem import Problem
 from pdeinfer.problem.transform import Transform
@@ -36,13 +37,15 @@ def with_unknowns(problem: Problem, transform: Transform, whole: Gaussian, findi
     if not (own := [transform.names.index(name) for name in problem.reported if name in transform.names]):
         return findings
     transform, mean = transform.only(problem.reported), whole.mean[own]
-    variances, axes = np.linalg.eigh(whole.covariance[np.ix_(own, own)])
-    root = (axes * (variances < _UNMOVED * BROAD**2) / np.sqrt(np.maximum(variances, 1e-24))).T
-    # Sampling leaves a flat direction slightly tilted, which would seem to drag in unknowns that it does not.
-    flat = axes[:, variances >= _UNMOVED * BROAD**2]
-    if flat.size:
-        flat = np.linalg.qr(np.where(np.linalg.norm(flat, axis=1, keepdims=True) > 0.05, flat, 0))[0]
-        root -= root @ flat @ flat.T
+    # Data with no noise still leaves the numerical error.
+    covariance = whole.covariance[np.ix_(own, own)] + (AIM / Z95) ** 2 * np.eye(len(own))
+    variances, axes = np.linalg.eigh(covariance)
+    if (flat := axes[:, variances >= _UNMOVED * BROAD**2]).size:
+        # An unknown that a flat direction hardly moves stays identified, and keeps the spread that it gives.
+        rest = null_space(np.where(np.linalg.norm(flat, axis=1, keepdims=True) > 0.05, flat, 0).T)
+        variances, axes = np.linalg.eigh(rest.T @ covariance @ rest)
+        axes = rest @ axes
+    root = (axes / np.sqrt(variances)).T
 
     def surrogate(z: np.ndarray) -> Point:
         residual = root @ (z - mean)
