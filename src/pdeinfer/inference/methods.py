@@ -1,4 +1,4 @@
-"""The methods, and how `auto` chooses among them."""
+"""The methods: the solver, a network, and the equations as a prior."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.errors import InputError
 from pdeinfer.inference import function_fit, network_methods, solver_method
 from pdeinfer.inference.accuracy import held_to
+from pdeinfer.inference.choice import BY_NETWORK, Choice, choose, network_refusal
 from pdeinfer.inference.constants.assessment import TOO_NARROW
 from pdeinfer.inference.detail import LEAST_ROWS, fit_detail
 from pdeinfer.inference.findings import Findings
@@ -23,7 +23,6 @@ from pdeinfer.inference.posterior import Posterior, TangentMixture
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.inference.updating import Updated, Updating
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.network import splitting
 from pdeinfer.network.network import Network
 from pdeinfer.network.scaling import first_frame
 from pdeinfer.network.training import BUDGET, Effort
@@ -50,45 +49,23 @@ class Run:
     accuracy: float | None = None  # that was asked for
 
     def outcome(self) -> Outcome:
+        choice = choose(self.problem, self.method, bool(self.data))
         if not self.data:
-            found = self._choose(self._solve_by_solver, self._solve_by_network)
+            found = self._follow(choice, self._solve_by_solver, self._solve_by_network)
             return held_to(self.accuracy, found) if self.accuracy else found
-        is_known = not (self.problem.unknowns or self.problem.noise_unknowns)
-        if self.method == "prior" or (self.method == "auto" and is_known and not self._beyond_networks()):
-            return self._fit_by_prior()
-        return self._choose(self._fit_by_solver, self._fit_by_network)
+        if choice.method == "prior":
+            return self._fit_by_prior(choice.reason)
+        return self._follow(choice, self._fit_by_solver, self._fit_by_network)
 
-    def _beyond_networks(self) -> InputError | None:
-        if self.problem.functions and len(self.efforts) > 1:
-            return InputError("a network cannot learn an unknown function from several experiments.")
-        try:
-            for own in self.problem.experiments:
-                splitting.check(own)
-        except InputError as error:
-            return error
-        return None
-
-    def _choose(self, by_solver: Callable[[str], Outcome], by_network: Callable[[str], Outcome]) -> Outcome:
-        reason, refusal = "A network represents the fields", self._beyond_networks()
-        if self.method == "pinn":
-            if refusal:
-                raise InputError(f"{refusal} Use --method solver.")
-            return by_network(f"{reason}.")
-        try:
-            first = by_solver(
-                f"{_discretisation(self.problem)} represent the fields, as the problem is complete."
-            )
-        except NotApplicable as error:
-            if refusal:
-                raise InputError(
-                    f"{refusal} Nor does the solver apply: {error.reason}. Mend either."
-                ) from None
-            if self.method == "solver":
-                raise
-            return by_network(f"{reason}, since the solver does not apply: {error.reason}.")
-        if first.findings.converged or self.method == "solver" or refusal:
+    def _follow(
+        self, choice: Choice, by_solver: Callable[[str], Outcome], by_network: Callable[[str], Outcome]
+    ) -> Outcome:
+        if choice.method == "pinn":
+            return by_network(choice.reason)
+        first = by_solver(choice.reason)
+        if first.findings.converged or not choice.may_fall_back:
             return first
-        second = by_network(f"{reason}, since the solver did not converge.")
+        second = by_network(f"{BY_NETWORK}, since the solver did not converge.")
         return second if second.findings.converged else first
 
     def _solve_by_solver(self, reason: str) -> Outcome:
@@ -160,12 +137,8 @@ class Run:
             )
         return updating.outcome(done, "pinn", reason)
 
-    def _fit_by_prior(self) -> Outcome:
-        if refusal := self._beyond_networks():
-            raise InputError(f"{refusal} Use --method solver.")
+    def _fit_by_prior(self, reason: str) -> Outcome:
         problem, networks = self.problem, list[Network | None]([None] * len(self.efforts))
-        reason = "The equations are a belief that the data may correct"
-        reason += ", which suits a problem with no unknowns." if self.method == "auto" else "."
         if problem.unknowns:
             problem, found = self._started(True)
             networks = networks if is_complete(problem) else found
@@ -224,7 +197,7 @@ class Run:
         if not (self.method == "auto" and findings.physics_contradicted and findings.converged):
             return outcome
         outcome, done = replace(outcome, reason=outcome.reason + _WIDENED), None
-        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not self._beyond_networks():
+        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not network_refusal(self.problem):
             for effort in self.efforts:
                 effort.spent = min(effort.spent, BUDGET / 4)
             updating = Updating(
@@ -246,9 +219,3 @@ class Run:
         }
         posteriors = [summarise(last, self.rng) for last in done.lasts]
         return self._with_detail(replace(outcome, posteriors=posteriors, findings=replace(findings, **kept)))
-
-
-def _discretisation(problem: Problem) -> str:
-    is_bounded = any(name != "t" and name not in problem.periodic for name in problem.coordinates)
-    kinds = ["Finite elements"] * is_bounded + ["Fourier modes"] * bool(problem.periodic)
-    return " and ".join(kinds) or "Implicit steps in time"

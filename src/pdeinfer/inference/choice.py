@@ -1,0 +1,62 @@
+"""Which method a fit starts with, and why. It follows from the form of the problem, so nothing is solved."""
+
+from dataclasses import dataclass
+
+from pdeinfer.errors import InputError
+from pdeinfer.network import splitting
+from pdeinfer.problem import Problem
+from pdeinfer.solver.impulses import NotApplicable
+from pdeinfer.solver.solver import Solver
+
+BY_NETWORK = "A network represents the fields"
+_BY_PRIOR = "The equations are a belief that the data may correct"
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: str  # prior, pinn or solver
+    reason: str
+    may_fall_back: bool = False  # whether a network takes over if the solver does not converge
+
+
+def choose(problem: Problem, asked: str, has_data: bool) -> Choice:
+    """`asked` is a method or auto. Raises `InputError` if nothing that it allows applies."""
+    refusal = network_refusal(problem)
+    if refusal and asked in ("prior", "pinn"):
+        raise InputError(f"{refusal} Use --method solver.")
+    if asked == "prior":
+        return Choice("prior", f"{_BY_PRIOR}.")
+    if asked == "pinn":
+        return Choice("pinn", f"{BY_NETWORK}.")
+    has_unknowns = bool(problem.unknowns or problem.noise_unknowns)
+    if asked == "auto" and has_data and not has_unknowns and not refusal:
+        return Choice("prior", f"{_BY_PRIOR}, which suits a problem with no unknowns.")
+    try:
+        for experiment in problem.experiments:
+            Solver(experiment)
+    except NotApplicable as error:
+        if refusal:
+            raise InputError(f"{refusal} Nor does the solver apply: {error.reason}. Mend either.") from None
+        if asked == "solver":
+            raise
+        return Choice("pinn", f"{BY_NETWORK}, since the solver does not apply: {error.reason}.")
+    reason = f"{_discretisation(problem)} represent the fields, as the problem is complete."
+    return Choice("solver", reason, may_fall_back=asked == "auto" and not refusal)
+
+
+def network_refusal(problem: Problem) -> InputError | None:
+    """Why no network can represent this problem, or None if one can."""
+    if problem.functions and len(problem.experiments) > 1:
+        return InputError("a network cannot learn an unknown function from several experiments.")
+    try:
+        for experiment in problem.experiments:
+            splitting.check(experiment)
+    except InputError as error:
+        return error
+    return None
+
+
+def _discretisation(problem: Problem) -> str:
+    is_bounded = any(name != "t" and name not in problem.periodic for name in problem.coordinates)
+    kinds = ["Finite elements"] * is_bounded + ["Fourier modes"] * bool(problem.periodic)
+    return " and ".join(kinds) or "Implicit steps in time"
