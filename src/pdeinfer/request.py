@@ -7,9 +7,9 @@ from importlib.metadata import version
 
 @dataclass(frozen=True)
 class Request:
-    """What it takes to repeat one, beside the problem and the seed. Format version 1 has none of it."""
+    """What it takes to repeat one, beside the problem and the seed."""
 
-    method: str = ""  # as asked for, which may be auto
+    method: str  # as asked for, which may be auto
     keep_wild: bool = True
     data: tuple[str, ...] = ()  # the paths that were given in place of the problem's
     versions: str = ""  # of pdeinfer and its main libraries

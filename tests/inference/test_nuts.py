@@ -38,7 +38,9 @@ def test_the_draws_follow_a_posterior_that_a_bound_cuts_and_open_in_arviz(tmp_pa
     assert again.draws.identical(result.draws) and again.to_dict() == result.to_dict()
     import arviz
 
-    assert float(arviz.rhat(arviz.from_netcdf(tmp_path / "r.nc"))["a"]) < 1.05
+    opened = arviz.from_netcdf(tmp_path / "r.nc")
+    assert float(arviz.rhat(opened)["a"]) < 1.05
+    assert opened.sample_stats.diverging.dtype == result.draws["sample_stats/diverging"].dtype == bool
 
 
 def test_the_settings_of_the_prior_are_drawn_too(monkeypatch):

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import h5netcdf
 import numpy as np
 import pandas as pd
@@ -31,24 +29,11 @@ def test_xarray_sees_the_fields(decay_fit, saved):
         assert len(tree["data-0/values"]) == 20
 
 
-@pytest.mark.parametrize("name", ["mixture", "draws", "unknowns", "solutions"])
-def test_files_of_version_1_predict_what_they_did_when_saved(name):
-    path = Path(__file__).with_name("version-1") / f"{name}.nc"
-    result = pdeinfer.load(path)
-    with xr.open_dataset(path) as dataset:
-        saved = dataset.to_dataframe().reset_index()
-    np.testing.assert_allclose(
-        result.predict(saved)[["u", "u_sd"]], saved[["u", "u_sd"]], rtol=1e-6, atol=1e-8
-    )
-    assert (result.observations, list(result.noise), len(result.set_aside)) == (12, ["u"], 0)
-    assert result.method == {"unknowns": "pinn", "solutions": "solver"}.get(name, "prior")
-    assert ("k" in result.unknowns.index) == (result.method != "prior")
-
-
-def test_a_newer_format_is_refused(saved):
+@pytest.mark.parametrize(("version", "cure"), [(1, "Fit again"), (2, "Fit again"), (99, "Upgrade")])
+def test_another_format_is_refused(saved, version, cure):
     with h5netcdf.File(saved, "a") as file:
-        file.attrs["format_version"] = 99
-    with pytest.raises(InputError, match=r"version 99.*Upgrade"):
+        file.attrs["format_version"] = version
+    with pytest.raises(InputError, match=rf"version {version},.*{cure}"):
         pdeinfer.load(saved)
 
 

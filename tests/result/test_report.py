@@ -94,12 +94,6 @@ def test_a_notebook_shows_the_same_figures(decay_fit, tmp_path):
     assert len(pictures) == 4 and all(base64.b64decode(text).startswith(b"\x89PNG") for text in pictures)
 
 
-@pytest.mark.parametrize("name", ["mixture", "draws", "unknowns", "solutions"])
-def test_results_of_version_1_have_reports(name):
-    shown = pdeinfer.load(Path(__file__).with_name("version-1") / f"{name}.nc")._repr_html_()
-    assert "pdeinfer fit problem.toml --method" in shown and "residuals" in shown
-
-
 def test_a_fit_that_failed_says_so_first():
     problem = pdeinfer.Problem(
         fields="u", equations="u_t = u^2 + u_xx/100", conditions="u = 2 at t = 0", periodic="x",

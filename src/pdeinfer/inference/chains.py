@@ -10,6 +10,7 @@ from pdeinfer.progress import Report
 
 CHAINS, WARM_UP, DRAWS = 4, 60, 300
 _DEPTH = 6  # of a trajectory's tree. A posterior that is nearly standard normal needs three or four.
+_STATISTICS: dict[str, type] = {"diverging": bool, "energy": float, "n_steps": int, "acceptance_rate": float}
 
 # Minus the log-density, which may be infinite, and its gradient.
 Potential = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -75,10 +76,11 @@ def run(
                 if count >= WARM_UP:
                     positions.append(np.array(state.z))
                     statistics.append([state.diverging, state.energy, state.num_steps, state.accept_prob])
-        names, kinds = ("diverging", "energy", "n_steps", "acceptance_rate"), (np.int8, float, int, float)
         columns = np.array(jax.device_get(statistics), float).T.reshape(-1, CHAINS, DRAWS)
-    found = {name: own.astype(kind) for name, own, kind in zip(names, columns, kinds, strict=True)}
-    return np.reshape(positions, (CHAINS, DRAWS, size)), found
+    by_name: dict[str, np.ndarray] = {
+        name: column.astype(kind) for (name, kind), column in zip(_STATISTICS.items(), columns, strict=True)
+    }
+    return np.reshape(positions, (CHAINS, DRAWS, size)), by_name
 
 
 def diagnosed(draws: np.ndarray) -> tuple[float, float]:

@@ -42,7 +42,7 @@ class _Header:
     measured: tuple[str, ...]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
-    request: Request = Request()  # noqa: RUF009
+    request: Request
 
 
 def write(record: Record, path: str | PathLike[str]) -> None:
@@ -107,7 +107,18 @@ def _put(group: h5netcdf.Group, arrays: Arrays) -> None:
         for dimension, size in zip(dimensions.split(), values.shape, strict=True):
             if dimension not in group.dimensions:
                 group.dimensions[dimension] = size
-        group.create_variable(name, dimensions.split(), data=values, fletcher32=bool(values.size))
+        # NetCDF has no booleans. xarray, and so ArviZ, restores them from bytes with this attribute.
+        is_boolean = values.dtype == bool
+        data = values.astype(np.int8) if is_boolean else values
+        variable = group.create_variable(name, dimensions.split(), data=data, fletcher32=bool(values.size))
+        if is_boolean:
+            variable.attrs["dtype"] = "bool"
+
+
+def _get(variable: h5netcdf.Variable) -> np.ndarray:
+    """Version 0.4.0 did not mark `diverging` as boolean."""
+    is_boolean = variable.attrs.get("dtype") == "bool" or variable.name == "/sample_stats/diverging"
+    return variable[...].astype(bool) if is_boolean else variable[...]
 
 
 def read(path: str | PathLike[str]) -> Record:
@@ -125,13 +136,19 @@ def read(path: str | PathLike[str]) -> Record:
         raise InputError(f"cannot read the result {path}: {error.strerror}. Check the path.") from None
 
 
+def _check_version(version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise InputError(f"it has format version {version}, beyond {FORMAT_VERSION}. Upgrade pdeinfer.")
+    if version < FORMAT_VERSION:
+        raise InputError(f"it has format version {version}, from before the first release. Fit again.")
+
+
 def _record(stream: io.BufferedReader) -> Record:
     check_root(stream)
     with h5netcdf.File(stream, "r") as file:
         if file.attrs.get("format") != FORMAT:
             raise InputError("it is not a pdeinfer result. Give a file that fit or solve wrote with --out.")
-        if (version := int(file.attrs["format_version"])) > FORMAT_VERSION:
-            raise InputError(f"it has format version {version}, beyond {FORMAT_VERSION}. Upgrade pdeinfer.")
+        _check_version(int(file.attrs["format_version"]))
         problem, seed = Problem(**json.loads(file.attrs["problem"])), int(file.attrs["seed"])
         described = json.loads(file.attrs["header"])
         header = TypeAdapter(_Header).validate_python(described)
@@ -139,7 +156,7 @@ def _record(stream: io.BufferedReader) -> Record:
         if sum(8 * np.prod(variable.shape, dtype=float) for variable in variables) > MAX_BYTES:
             raise InputError("its arrays are over the limit of 4 GiB. Fit again with fewer rows.")
         groups = {
-            name: {key: v[...] for key, v in group.variables.items()} for name, group in file.groups.items()
+            name: {key: _get(v) for key, v in group.variables.items()} for name, group in file.groups.items()
         }
         chains = {
             name: {
@@ -152,7 +169,7 @@ def _record(stream: io.BufferedReader) -> Record:
     count, posteriors = len(problem.experiments) * problem.has_experiments, []
     data = Measurements(quantities, header.notes, header.warnings, experiments=count)
     for k, (own, texts) in enumerate(
-        zip(problem.experiments, [described, *described.get("others", ())], strict=True)
+        zip(problem.experiments, [described, *described["others"]], strict=True)
     ):
         arrays = {
             name.removeprefix(_prefix(k)): group

@@ -175,10 +175,7 @@ def _solution_mixture(
         described["tolerance"],
         np.reshape([entry["values"] for entry in entries], shape),
         arrays["weights"],
-        # Before format version 3, they were in the header.
-        arrays["factors"]
-        if "factors" in arrays
-        else np.reshape([e["factor"] for e in entries], (*shape, shape[1])),
+        arrays["factors"],
         described["errors"],
         described["noise"],
     )

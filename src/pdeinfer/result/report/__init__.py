@@ -82,7 +82,7 @@ def _title(record: Record) -> str:
 def _command(record: Record) -> str:
     request, settings = record.request, dict[str, Any](record.settings)
     words = ["pdeinfer", "fit" if record.data else "solve", "problem.toml", *request.data]
-    words += ["--method", request.method or record.method, "--seed", str(record.seed)]
+    words += ["--method", request.method, "--seed", str(record.seed)]
     for option, own in ({"prior": settings} if "kind" in settings else settings).items():
         texts = {
             key: "x".join(map(str, v)) if isinstance(v, list) else str(v).lower() for key, v in own.items()
