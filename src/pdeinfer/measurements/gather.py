@@ -1,6 +1,5 @@
 """Gather the measurements of a problem from all its tables."""
 
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,21 +7,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import sympy
 
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.measurements.labels import check_named, experiments_of
 from pdeinfer.measurements.points import are_buried, check_points, inside, needs
 from pdeinfer.measurements.reader import Reader
-from pdeinfer.measurements.sheet import Sheet, Wanted
-from pdeinfer.measurements.sheets import sheets_of
+from pdeinfer.measurements.sharing import Cells, Selection, claimed, selections_of
 from pdeinfer.measurements.table import Measurements, Origins, Readings
 from pdeinfer.problem import Problem, Source
 from pdeinfer.problem.experiments import COLUMN
-from pdeinfer.problem.program import evaluate
 
 MAX_OBSERVATIONS = 30_000_000
 _OUTSIDE = "Check the units, widen [domain], or leave such rows out with where in [[data]]."
+
+Read = dict[str, tuple[Readings, pd.Index]]  # each quantity's measurements, and the numbers of their rows
 
 
 def gather(problem: Problem, given: Any = None) -> Measurements:
@@ -32,12 +29,9 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
         warnings.append("The data given replaced all of the problem's [[data]], with their settings.")
     units: dict[str, tuple[str, str]] = {}
     places, numbers, total = list[str](), defaultdict(list), 0
-    for source, sheet in _sheets(problem, given):
-        k = [own.name for own in problem.experiments].index(source.experiment)
-        reader = Reader(problem.experiments[k], sheet, source.columns)
-        read = _read(
-            reader, source, _rows_of(problem, reader, k, given is not None and source.where is sympy.true)
-        )
+    for selection, read in _read_all(problem, given):
+        source, reader, k = selection.source, selection.reader, selection.experiment
+        sheet = reader.sheet
         for name, (readings, rows) in read.items():
             if problem.has_experiments:
                 readings = replace(readings, points=np.column_stack([readings.points, np.full(len(rows), k)]))
@@ -68,21 +62,14 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
     return data
 
 
-def _sheets(problem: Problem, given: Any) -> Iterator[tuple[Source, Sheet]]:
-    """A table that several [[data]] in a row share is read once."""
-
-    def asked(source: Source) -> tuple[str | None, Wanted]:
-        wanted = {*problem.coordinates, *problem.quantities} - set(source.columns)
-        wanted |= {c.header for c in source.columns.values() if isinstance(c.header, str) and c.value is None}
-        wanted |= {COLUMN} if problem.has_experiments else set()
-        return source.path, Wanted(wanted, source.sheet, source.axes)
-
-    for (path, wanted), group in itertools.groupby(_sources(problem, given is not None), asked):
-        sources = list(group)
-        for sheet in (
-            sheets_of(path, wanted, problem.directory) if given is None else sheets_of(given, wanted)
-        ):
-            yield from ((source, sheet) for source in sources)
+def _read_all(problem: Problem, given: Any) -> Iterator[tuple[Selection, Read]]:
+    for selections in selections_of(problem, _sources(problem, given is not None), given):
+        cells = Cells()
+        for selection in selections:
+            read = _read(problem, selection, claimed(selection, selections))
+            if len(selections) > 1:
+                read = {name: cells.unread(selection, name, *values) for name, values in read.items()}
+            yield selection, {name: (readings, rows) for name, (readings, rows) in read.items() if len(rows)}
 
 
 def _sources(problem: Problem, is_given: bool) -> Sequence[Source]:
@@ -102,37 +89,31 @@ def _sources(problem: Problem, is_given: bool) -> Sequence[Source]:
     return firsts
 
 
-def _rows_of(problem: Problem, reader: Reader, experiment: int, is_for_all: bool) -> np.ndarray:
-    """Those of one experiment, if the table names any. One that is given for all experiments must."""
-    found = experiments_of(problem, reader)
-    if is_for_all and len(problem.experiments) > 1:
-        if found is None:
-            raise InputError(
-                f"{reader.sheet.name} stands for all the experiments, but has no column '{COLUMN}'. Add one, "
-                "or give each [[data]] its own path."
-            )
-        check_named(problem, reader, found < 0)
-    return np.array(True) if found is None or found.max(initial=-1) < 0 else found == experiment
-
-
-def _read(reader: Reader, source: Source, kept: np.ndarray) -> dict[str, tuple[Readings, pd.Index]]:
-    """Each quantity's measurements, and the numbers of their rows."""
+def _read(whole: Problem, selection: Selection, taken: set[int]) -> Read:
+    """`taken` are the columns that other [[data]] map."""
+    reader, source = selection.reader, selection.source
     problem, sheet = reader.problem, reader.sheet
     # A definition of coordinates alone is known already, so a column of that name measures nothing.
-    measurable = [name for name, formula in problem.quantities.items() if formula.slots or formula.unknowns]
+    measurable = [name for name, formula in whole.quantities.items() if formula.slots or formula.unknowns]
     names = [name for name in measurable if reader.has(name)]
-    places = {name: needs(problem, name) for name in names or measurable}
+    names = [name for name in names if name in source.columns or reader.position(name) not in taken]
+    places = {name: needs(whole, name) for name in names or measurable}
     given = {
         key: reader.values(key) for key in problem.coordinates if any(key in own for own in places.values())
     }
+    if not names and taken:
+        raise InputError(
+            f"other [[data]] map all the measured columns of {sheet.name}, and one has none left. "
+            f'Give it columns = {{ {measurable[0]} = "header" }}, or remove it.'
+        )
     if not names:
         raise InputError(
             f"{sheet.name} has no column for {' or '.join(measurable)}: {reader.listing()}. "
             f'Rename one, or map it in [[data]] with columns = {{ {measurable[0]} = "header" }}.'
         )
-    kept, read = kept & _kept(reader, source), {}
+    read = {}
     # A column of marks that the problem reads is the user's to interpret.
-    kept = kept & ~sheet.marked([*reader.used.values(), *filter(None, map(reader.position, names))])
+    kept = selection.rows & ~sheet.marked([*reader.used.values(), *filter(None, map(reader.position, names))])
     for name in names:
         sd = reader.values(f"{name}_sd") if reader.has(f"{name}_sd") else np.array(np.nan)
         noise = source.noise.get(name, np.nan)
@@ -175,26 +156,7 @@ def _read(reader: Reader, source: Source, kept: np.ndarray) -> dict[str, tuple[R
     return read
 
 
-def _kept(reader: Reader, source: Source) -> np.ndarray:
-    """The rows that pass `where`."""
-    problem, known = reader.problem, {}
-    test = source.where.subs({
-        symbol: formula.expression
-        for symbol in source.where.free_symbols
-        if (formula := problem.quantities.get(symbol.name)) and not (formula.slots or formula.unknowns)
-    })  # fmt: skip
-    for symbol in sorted(test.free_symbols, key=str):
-        if not reader.has(symbol.name):
-            raise InputError(
-                f"where uses {quoted(symbol.name)}, which {reader.sheet.name} lacks: {reader.listing()}. "
-                "Mend the test."
-            )
-        known[symbol] = reader.values(symbol.name)
-    with np.errstate(all="ignore"):
-        return np.asarray(evaluate(test, known), dtype=bool)
-
-
-def _note(reader: Reader, read: dict[str, tuple[Readings, pd.Index]]) -> str:
+def _note(reader: Reader, read: Read) -> str:
     sheet = reader.sheet
     counts = " and ".join(f"{len(rows):,} of {name}" for name, (_, rows) in read.items()) or "nothing"
     used = [

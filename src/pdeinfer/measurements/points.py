@@ -70,9 +70,9 @@ def by_experiment(
 
 def needs(problem: Problem, quantity: str) -> list[str]:
     """The coordinates that say where a quantity is. An integral has none for what it runs over."""
-    return [
-        name for name in problem.coordinates if varies_along(problem.quantities[quantity].expression, name)
-    ]
+    # Each experiment has its own constants, and so its own formula.
+    formulas = {part.quantities[quantity].expression for part in problem.experiments}
+    return [name for name in problem.coordinates if any(varies_along(f, name) for f in formulas)]
 
 
 def are_buried(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarray:

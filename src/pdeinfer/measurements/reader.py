@@ -21,7 +21,7 @@ class Reader:
     ) -> None:
         self.problem, self.sheet, self._columns, self._section = problem, sheet, columns, section
         self._taken = {*problem.coordinates, *problem.quantities, *problem.tables}
-        self._mapped = {name: self._locate(name, c.header) for name, c in columns.items() if c.value is None}
+        self.mapped = {name: self._locate(name, c.header) for name, c in columns.items() if c.value is None}
         self._values: dict[str, np.ndarray] = {}
         self._scales: dict[str, float] = {}
         self.used: dict[str, int] = {}  # the position of each column that was read
@@ -29,14 +29,14 @@ class Reader:
 
     def position(self, name: str) -> int | None:
         if name in self._columns:
-            return self._mapped.get(name)
+            return self.mapped.get(name)
         headers = [name]
-        if (owner := self._owner(name)) in self._mapped:
-            headers.append(split_unit(self.sheet.headers[self._mapped[owner]])[0] + "_sd")
+        if (owner := self._owner(name)) in self.mapped:
+            headers.append(split_unit(self.sheet.headers[self.mapped[owner]])[0] + "_sd")
         taken = self._taken | {f"{other}_sd" for other in self._taken}
         found = [k for header in headers for k in matching(header, self.sheet.headers, taken)]
         found = found or [k for alias, k in self.sheet.aliases.items() if alias == name.lower()]
-        return self._only(name, sorted(set(found) - set(self._mapped.values())))
+        return self._only(name, sorted(set(found) - set(self.mapped.values())))
 
     def has(self, name: str) -> bool:
         return name in self._columns or self.position(name) is not None

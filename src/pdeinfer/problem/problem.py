@@ -20,7 +20,7 @@ from pdeinfer.problem.parser import NAME, parse_test
 from pdeinfer.problem.relations import read_condition, read_equation
 from pdeinfer.problem.schema import Description, describe
 from pdeinfer.problem.scope import EntryError, Scope, reading
-from pdeinfer.problem.sources import read_source, table_source
+from pdeinfer.problem.sources import Source, read_source, table_source
 from pdeinfer.problem.symbols import Dirac, Normal, symbol
 from pdeinfer.problem.tables import Table
 from pdeinfer.problem.unknowns import read_unknown
@@ -32,8 +32,8 @@ _SUFFIXES = ("_sd", "_low", "_high", "_obs_low", "_obs_high")
 class Problem:
     """The description that drives every method. Its keyword arguments are the keys of a problem file.
 
-    With several experiments, it has the unknowns, derived numbers and data of all, and else stands for the
-    first. Each of its `experiments` is a problem too.
+    With several experiments, it has the unknowns, quantities, derived numbers and data of all, and else
+    stands for the first. Each of its `experiments` is a problem too.
 
     >>> Problem(fields=["u"], equations=["u_t = -k*u"], conditions=["u = 1 at t = 0"],
     ...         domain={"t": [0, 5]}, constants={"k": 0.4}).coordinates
@@ -50,11 +50,16 @@ class Problem:
             parts.append(Problem.__new__(Problem))
             data = [entry for entry in description.data if entry.experiment == name]
             own = {"constants": description.constants | constants, "data": data}
-            parts[-1]._read(description.model_copy(update=own), tables, name)
+            parts[-1]._read_model(description.model_copy(update=own), tables, name)
         if parts:
+            # A constant of 0 can leave a definition with no field in one experiment, as in a control.
+            quantities = {name for part in parts for name in part.quantities}
+            for part in parts:
+                part._read_data(quantities)
             self._join(description, parts)
         else:
-            self._read(description, tables, "")
+            self._read_model(description, tables, "")
+            self._read_data(self.quantities)
         rules = (size for source in self.sources for size in source.noise.values())
         self.noises = {
             size: Formula(size, self.coordinates) for size in rules if isinstance(size, sympy.Expr)
@@ -72,7 +77,7 @@ class Problem:
         """If so, points have a last column with the position of theirs."""
         return bool(self._parts)
 
-    def _read(self, description: Description, tables: Mapping[str, Table], experiment: str) -> None:
+    def _read_model(self, description: Description, tables: Mapping[str, Table], experiment: str) -> None:
         self.description, self.tables, self.name = description, tables, experiment
         self._parts: tuple[Problem, ...] = ()
         self.directory = Path()  # what paths are relative to
@@ -111,13 +116,6 @@ class Problem:
             with reading("the condition", text):
                 self.conditions.append(read_condition(text, scope, self.domain, self.periodic, self.holes))
 
-        self.units = description.units
-        self.sources = tuple(read_source(entry, scope, self.quantities) for entry in description.data)
-        self.table_sources = {k: table_source(k, entry, scope) for k, entry in description.tables.items()}
-        self._set_noise_apart()
-        self._set_values({name: unknown.start for name, unknown in self.unknowns.items()})
-        self._check_names(scope)
-
     def _read_definitions(self) -> None:
         scope, coordinates = self.scope, self.coordinates
         # Fields and the definitions that vary: what data may measure, and what predictions hold.
@@ -137,6 +135,22 @@ class Problem:
                 self.quantities[name] = formula
             elif formula.unknowns and isinstance(formula, Formula):
                 self.derived[name] = formula
+
+    def _read_data(self, quantities: Collection[str]) -> None:
+        """`quantities` are those of all the experiments. Each has them all, in the same order."""
+        description, scope = self.description, self.scope
+        for name in set(quantities) - self.quantities.keys():
+            self.quantities[name] = Formula(scope.lookup(name), self.coordinates)
+        order = [*self.fields, *self.functions, *description.define]
+        self.quantities = {name: self.quantities[name] for name in order if name in self.quantities}
+        self.units = description.units
+        self.sources: tuple[Source, ...] = tuple(
+            read_source(entry, scope, self.quantities) for entry in description.data
+        )
+        self.table_sources = {k: table_source(k, entry, scope) for k, entry in description.tables.items()}
+        self._set_noise_apart()
+        self._set_values({name: unknown.start for name, unknown in self.unknowns.items()})
+        self._check_names(scope)
 
     def _set_noise_apart(self) -> None:
         """Unknowns of the noise alone leave the fields as they are, so no method need search for them."""
@@ -163,6 +177,7 @@ class Problem:
                 for part in (part for part in parts if name in part.derived):
                     part.derived[within(name, part.name)] = part.derived.pop(name)
         self.derived = joined([part.derived for part in parts])
+        self.quantities = _fullest_quantities(parts)
         unknowns = joined([part.unknowns for part in parts])
         self.unknowns = dict(sorted(unknowns.items(), key=lambda pair: bool(pair[1].function)))
         noisy = joined([part.noise_unknowns for part in parts])
@@ -267,7 +282,8 @@ class Problem:
         unknowns = {k: entry for k, entry in self.description.unknowns.items() if k not in known}
         changes = {"constants": self.description.constants | known, "unknowns": unknowns}
         problem = copy.copy(self)
-        problem._read(self.description.model_copy(update=changes), self.tables, self.name)
+        problem._read_model(self.description.model_copy(update=changes), self.tables, self.name)
+        problem._read_data(self.quantities)
         return problem.at({name: self.values[name] for name in problem.unknowns})
 
     def with_entries(self, entries: Mapping[str, Any]) -> "Problem":
@@ -323,6 +339,19 @@ class Problem:
         for name in bands.keys() & columns:
             with reading("the name", name):
                 raise InputError(f"predictions use it for the uncertainty of {bands[name]}. Rename it.")
+
+
+def _fullest_quantities(parts: list[Problem]) -> dict[str, Quantity]:
+    """For each name, the formula of the experiment in which the fewest of its terms vanish."""
+    formulas: dict[str, list[Quantity]] = {}
+    for part in sorted(parts, key=lambda part: part.name):
+        for name, formula in part.quantities.items():
+            formulas.setdefault(name, []).append(formula)
+
+    def fullness(formula: Quantity) -> tuple[int, int]:
+        return len(formula.slots), len(formula.expression.free_symbols)
+
+    return {name: max(versions, key=fullness) for name, versions in formulas.items()}
 
 
 def _interval(name: str, ends: tuple[float | str, float | str], scope: Scope) -> tuple[float, float]:
