@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.output import replacing
+from pdeinfer.output.tables import write_table
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.experiments import declared
@@ -210,8 +210,7 @@ def example(
     path = write_out(name, Path(name if out is None else out))
     result = fit(path, posterior="nuts" if name in SAMPLED else "fast", progress=progress)
     if name in SUGGESTING:
-        with replacing(path.with_name("next.csv")) as draft:
-            result.suggest(target=SUGGESTING[name]).to_csv(draft, index=False)
+        write_table(result.suggest(target=SUGGESTING[name]), path.with_name("next.csv"))
     result.save(path.with_suffix(".nc"))
     result.plot(path.with_suffix(".png"))
     return result

@@ -18,7 +18,7 @@ from pdeinfer.cli.options import (
     Seed,
 )
 from pdeinfer.cli.progress import progress_bar
-from pdeinfer.output import check_target
+from pdeinfer.output import check_target, formats
 
 
 def fit(
@@ -64,6 +64,7 @@ def fit(
     described = pdeinfer.Problem.from_file(problem)
     if out:
         check_target(out, [problem, *arguments.tables(described, data or [])])
+        formats.check_result(out)
     published = arguments.published({"prior": prior, "pinn": pinn, "fem": fem})
     with progress_bar() as progress:
         result = pdeinfer.fit(
@@ -96,6 +97,7 @@ def solve(
     described = pdeinfer.Problem.from_file(problem)
     if out:
         check_target(out, [problem, *arguments.tables(described, [])])
+        formats.check_result(out)
     with progress_bar() as progress:
         result = pdeinfer.solve(described, method=method, seed=seed, accuracy=accuracy, progress=progress)
     _finish(result, out, as_json)

@@ -10,6 +10,12 @@ BAD_INPUT, NOT_CONVERGED = 2, 3
 ProblemPath = Annotated[Path, typer.Argument(metavar="PROBLEM", help="The problem file (TOML).")]
 ResultPath = Annotated[Path, typer.Argument(metavar="RESULT", help="A file that fit or solve wrote.")]
 Out = Annotated[Path | None, typer.Option(metavar="RESULT.nc", help="Save the result here.")]
+TableOut = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="TABLE.csv", help="Write a .csv, .tsv, .xlsx, .parquet or .nc, and not to standard output."
+    ),
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same answer.")]
 Method = Annotated[
     str, typer.Option(metavar="auto|prior|pinn|solver", help="What to assume of the equations.")

@@ -1,17 +1,16 @@
 """The commands that write a table, a picture or a page."""
 
 import sys
-from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import pdeinfer
-from pdeinfer.cli import arguments
-from pdeinfer.cli.options import ResultPath
+from pdeinfer.cli import arguments, tables
+from pdeinfer.cli.options import ResultPath, TableOut
 from pdeinfer.cli.progress import progress_bar
-from pdeinfer.output import as_text, check_target, replacing
+from pdeinfer.output import check_target, formats
 
 
 def predict(
@@ -22,9 +21,7 @@ def predict(
     grid: Annotated[
         str | None, typer.Option(metavar="x=200,t=100", help="Evenly spaced points, in place of a table.")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="PREDICTIONS.csv", help="Write here, and not to standard output.")
-    ] = None,
+    out: TableOut = None,
     change: Annotated[
         list[str] | None,
         typer.Option(
@@ -34,13 +31,18 @@ def predict(
 ) -> None:
     """Write the fields and their 95% bands at some points."""
     if out:
-        check_target(out, [result, *([points] if points else [])])
-    counts, loaded = None if grid is None else arguments.grid(grid), pdeinfer.load(result)
+        tables.check_out(out, [result, *arguments.files([points] if points else [])])
+    counts = None if grid is None else arguments.grid(grid)
+    constants = arguments.constants(change or [])
+    loaded = pdeinfer.load(result)
+    dimensions = tables.dimensions(loaded.problem, counts) if counts else None
+    if out:
+        tables.check_predictions(out, loaded.problem, points, dimensions)
     with progress_bar() as progress:
-        table = loaded.predict(points, grid=counts, set=arguments.constants(change or []), progress=progress)
+        table = loaded.predict(points, grid=counts, set=constants, progress=progress)
     if not loaded.converged:
         print("Warning: this fit did not converge. Do not rely on its predictions.", file=sys.stderr)
-    _write_csv(table, out, loaded.problem.has_experiments or bool(loaded.problem.holes))
+    tables.write(table, out, loaded.problem.units, dimensions)
 
 
 def suggest(
@@ -53,21 +55,20 @@ def suggest(
         str | None,
         typer.Option("--for", metavar="NAME", help="An unknown or a quantity, in place of all fields."),
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="POINTS.csv", help="Write here, and not to standard output.")
-    ] = None,
+    out: TableOut = None,
 ) -> None:
     """Say where to measure next, and what that should gain."""
     if out:
-        check_target(out, [result, *arguments.files([allowed] if allowed else [])])
-    table = pdeinfer.suggest(result, count, target=target, allowed=allowed)
+        tables.check_out(out, [result, *arguments.files([allowed] if allowed else [])])
+    loaded = pdeinfer.load(result)
+    table = loaded.suggest(count, target=target, allowed=allowed)
     found = table.attrs
     print(
         f"These should leave {found['variance_left']:.1%} of the variance of {found['of']}. "
         f"As many points at random would leave {found['at_random']:.1%}.",
         file=sys.stderr,
     )
-    _write_csv(table, out, True)
+    tables.write(table, out, loaded.problem.units)
 
 
 def plot(
@@ -80,6 +81,7 @@ def plot(
 ) -> None:
     """Draw the fields, their bands and the data."""
     check_target(out, [result])
+    formats.check_picture(out)
     pdeinfer.load(result).plot(out, show=show)
     print(f"Wrote {out}.", file=sys.stderr)
 
@@ -89,6 +91,7 @@ def report(
 ) -> None:
     """Write one page that gives the answer, the pictures and the checks, and works offline."""
     check_target(out, [result])
+    formats.check_page(out)
     pdeinfer.load(result).report(out)
     print(f"Wrote {out}.", file=sys.stderr)
 
@@ -98,13 +101,12 @@ def average(
         list[Path],
         typer.Argument(metavar="FRAMES", help="Files of vectors on one grid, or a quoted pattern."),
     ],
-    out: Annotated[
-        Path | None, typer.Option(metavar="MEAN.csv", help="Write here, and not to standard output.")
-    ] = None,
+    out: TableOut = None,
 ) -> None:
     """Reduce PIV frames to means, Reynolds stresses, counts and standard errors."""
     if out:
-        check_target(out, arguments.files(frames))
+        tables.check_out(out, arguments.files(frames))
+        tables.check_average(out, frames)
     with progress_bar() as progress:
         table = pdeinfer.average(frames, progress=progress)
     found = table.attrs
@@ -114,20 +116,4 @@ def average(
         f"of {found['vectors']:,} vectors as bad, masked or empty.{f' Units: {units}.' * bool(units)}",
         file=sys.stderr,
     )
-    _write_csv(table, out)
-
-
-def _write_csv(table: Any, out: Path | None, has_text_or_gaps: bool = False) -> None:
-    """NumPy writes numbers in a third of pandas' time."""
-    import numpy as np
-
-    with replacing(out) if out else nullcontext(sys.stdout) as target:
-        if has_text_or_gaps:
-            texts = {name: table[name].map(as_text) for name in table.select_dtypes(exclude="number")}
-            table.assign(**texts).to_csv(target, index=False, float_format="%.15g")
-        else:
-            np.savetxt(
-                target, table.to_numpy(), "%.15g", ",", header=",".join(table), comments="", encoding="utf-8"
-            )
-    if out:
-        print(f"Wrote {len(table):,} points to {out}.", file=sys.stderr)
+    tables.write(table, out, tables.with_stresses(found["units"]))

@@ -13,7 +13,9 @@ import pdeinfer
 from pdeinfer.errors import InputError
 from pdeinfer.measurements.sheets import MAX_FILES, tables_of
 from pdeinfer.measurements.text import check_bytes
-from pdeinfer.output import as_text, check_target, replacing
+from pdeinfer.output import check_target
+from pdeinfer.output.tables import write_table
+from pdeinfer.output.text import EXACT
 from pdeinfer.progress import Report
 from pdeinfer.runs.pool import Job, digest, prepared, run_all
 
@@ -47,8 +49,7 @@ def fit_each(
     rows = [_row(path, job, answer) for path, job, answer in zip(paths, jobs, answers, strict=True)]
     table = pd.DataFrame(rows)
     table["error"] = table.pop("error")
-    with replacing(out / "results.csv") as draft:
-        table.map(as_text).to_csv(draft, index=False)
+    write_table(table, out / "results.csv", numbers=EXACT)
     return table
 
 

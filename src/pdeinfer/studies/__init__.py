@@ -8,6 +8,8 @@ import pandas as pd
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.output import replacing
+from pdeinfer.output.tables import write_table
+from pdeinfer.output.text import EXACT
 from pdeinfer.progress import Report
 from pdeinfer.request import versions
 from pdeinfer.runs.pool import run_all
@@ -67,8 +69,7 @@ def conduct(
     )
     summary = summarised(runs, study)
     for stem, table in {"runs": runs, "summary": summary, "curves": curves}.items():
-        with replacing(out / f"{stem}.csv") as draft:
-            table.to_csv(draft, index=False)
+        write_table(table, out / f"{stem}.csv", numbers=EXACT)
     settings = [job.settings for job in jobs if job.settings["repeat"] == 0]
     with replacing(out / "settings.json") as draft:
         ran = {"study": name, "size": size, "repeats": repeats, "versions": versions(), "runs": settings}
