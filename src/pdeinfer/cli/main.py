@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import io
 import os
 import sys
 import warnings
@@ -63,12 +64,20 @@ def _set_up_jax() -> None:
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 
+def _escape_missing_characters() -> None:
+    """A console that lacks a character, such as µ, then shows its code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
 def main(words: list[str] | None = None) -> None:
     # Collecting the objects of SymPy and pandas would add half a second to the exit.
     atexit.register(gc.freeze)
     # And a tenth to the start, in collections of everything while they are imported.
     gc.set_threshold(2000, 10, 100)
     _set_up_jax()
+    _escape_missing_characters()
     try:
         try:
             app(words, prog_name="pdeinfer")
