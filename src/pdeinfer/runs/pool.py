@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.output import replacing
+from pdeinfer.output import clear_drafts, replacing
 from pdeinfer.progress import Report
 from pdeinfer.request import versions
+from pdeinfer.runs.workers import Workers
 
 MAX_JOBS = 100_000
 _AHEAD = 3  # jobs for each worker's thread. Their inputs are read only then.
@@ -57,6 +58,8 @@ def run_all(jobs: Sequence[Job], folder: Path, scheduler: str | None, report: Re
     if len(jobs) > MAX_JOBS:
         raise InputError(f"{len(jobs):,} runs are over the limit of {MAX_JOBS:,}. Ask for fewer.")
     records = prepared(folder)
+    clear_drafts(folder)
+    clear_drafts(records)
     paths = [records / f"{job.key}.json" for job in jobs]
     answers = [_saved(job, path) for job, path in zip(jobs, paths, strict=True)]
     waiting = [index for index, answer in enumerate(answers) if not answer][::-1]
@@ -67,9 +70,11 @@ def run_all(jobs: Sequence[Job], folder: Path, scheduler: str | None, report: Re
 
     with _client(scheduler, len(waiting)) as client:
         running, owners = as_completed(loop=client.loop), dict[str, int]()
+        workers = Workers(client)
+        threads = workers.checked_threads()
         while waiting or owners:
             report(f"Finished {len(jobs) - len(waiting) - len(owners):,} of {len(jobs):,} runs")
-            room = _AHEAD * max(sum(client.nthreads().values()), 1)
+            room = _AHEAD * max(threads, 1)
             while waiting and len(owners) < room:
                 job = jobs[index := waiting.pop()]
                 future = client.submit(
@@ -78,6 +83,9 @@ def run_all(jobs: Sequence[Job], folder: Path, scheduler: str | None, report: Re
                 owners[future.key] = index
                 running.add(future)
             future = next(running)
+            # Before the answer is kept, since a worker may have joined meanwhile.
+            if future.status != "cancelled":
+                threads = workers.checked_threads()
             index = owners.pop(future.key)
             answers[index] = _kept(jobs[index], paths[index], future)
     return answers
@@ -119,11 +127,11 @@ def _kept(job: Job, path: Path, future: Any) -> dict[str, Any]:
     if "error" in answer:
         return answer
     if job.file:
-        with replacing(job.file) as draft:
+        with replacing(job.file, clear=False) as draft:
             draft.write_bytes(answer["file"])
         answer["file"] = digest(job.file)
     # What is used is what was saved, so that a resumed study has the same digits.
-    with replacing(path) as draft:
+    with replacing(path, clear=False) as draft:
         draft.write_text(text := json.dumps(answer), encoding="utf-8")
     return json.loads(text)
 
