@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from pdeinfer.inference import linear_model
 from pdeinfer.inference.linear_model import LinearModel
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.response import Forcing
@@ -58,3 +59,21 @@ def test_many_rows_for_few_amplitudes_give_their_noise():
     sds = np.geomspace(1e-3, 1, 100)
     found = model.log_likelihood(np.ones((100, 6)), np.column_stack([sds**2, np.full(100, 50)]))
     assert sds[np.argmax(found)] == pytest.approx(0.1, rel=0.15)
+
+
+def test_a_covariance_that_rounding_leaves_indefinite_has_the_right_likelihood(monkeypatch):
+    monkeypatch.setattr(linear_model, "_ROUNDING", 0)
+    rng, sd, variance = np.random.default_rng(0), 1e-4, 1e12
+    points = rng.uniform(0, 3, (12, 1))
+    _, _, design = next(Repeated().of("u", points))
+    values = design @ rng.normal(size=6) + rng.normal(0, sd, 12)
+    model = LinearModel(
+        Repeated(), Measurements({"u": Readings(points, values, np.full(12, sd))}), {"u": 1e-9}
+    )
+
+    axes, singular_values, _ = np.linalg.svd(design / sd)
+    variances = 1 + variance * np.pad(singular_values[:3], (0, 9)) ** 2
+    expected = -np.sum((values @ axes / sd) ** 2 / variances + np.log(variances)) / 2
+    amplitudes, noises = np.full((1, 6), variance), np.ones((1, 0))
+    for products in (None, model.products()):
+        assert model.log_likelihood(amplitudes, noises, products) == pytest.approx([expected], abs=1e-3)

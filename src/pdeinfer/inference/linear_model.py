@@ -1,5 +1,6 @@
 """The data as a linear function of the forcing's amplitudes, plus Gaussian noise."""
 
+import copy
 from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
@@ -96,7 +97,9 @@ class LinearModel:
         """
         with threads_for(self.design.size * len(self.data) * 10):
             factor = np.tril(self._factor(variance, noise))
-            inverse = linalg.lapack.dtrtri(factor, lower=True)[0]
+            inverse, failed = linalg.lapack.dtrtri(factor, lower=True)
+            if failed:
+                raise linalg.LinAlgError("the covariance of the rows is singular")
             white = linalg.blas.dtrmm(1.0, inverse, self.design.T, side=1, lower=True, trans_a=True)
         pulled = inverse.T @ (inverse @ self.data)
         pushed, by_log = pulled @ self.design, by_noise / noise
@@ -115,9 +118,37 @@ class LinearModel:
         return self._value(factor, noise), gradient / 2, information / 2
 
     def _value(self, factor: np.ndarray, noise: np.ndarray) -> float:
-        solved, white = linalg.blas.dtrsv(factor, self.data, lower=True), noise[: len(self.estimated)]
+        solved = linalg.blas.dtrsv(factor, self.data, lower=True)
+        return self._normalisation(factor, noise) - float(solved @ solved) / 2
+
+    def _normalisation(self, factor: np.ndarray, noise: np.ndarray) -> float:
+        """The part of the log-likelihood that does not depend on the misfit of the rows that were kept."""
+        white = noise[: len(self.estimated)]
         spare = np.log(white) @ self._spare_rows[:-1] + (1 / white) @ self._spare_squares[:-1]
-        return float(-(solved @ solved + spare) / 2 - np.log(factor.diagonal()).sum())
+        return float(-spare / 2 - np.log(factor.diagonal()).sum())
+
+    def least_squares(
+        self, variance: np.ndarray, noise: np.ndarray, columns: slice
+    ) -> tuple[np.ndarray, float]:
+        """The likelihood of some amplitudes `a`, with the others integrated out, as a table and a constant.
+
+        Its logarithm is `constant - |table[:, :-1] @ a - table[:, -1]|² / 2`.
+        """
+        others = variance.copy()
+        others[columns] = 0
+        factor = self._factor(others, noise)
+        rows = np.column_stack([self.design[:, columns], self.data])
+        whitened = linalg.solve_triangular(factor, rows, lower=True, check_finite=False)
+        return np.linalg.qr(whitened).R, self._normalisation(factor, noise)
+
+    def substituted(self, columns: slice, mean: np.ndarray, factor: np.ndarray) -> "LinearModel":
+        """The same model in new amplitudes `b`, where those of `columns` are `mean + b @ factor`."""
+        model = copy.copy(self)
+        model.data = self.data - self.design[:, columns] @ mean
+        model.design = self.design.copy()
+        model.design[:, columns] = self.design[:, columns] @ factor.T
+        model._powers = np.sum(model.design**2, axis=0)
+        return model
 
     def posterior(
         self, variance: np.ndarray, noise: np.ndarray, count: int, rng: np.random.Generator
@@ -143,12 +174,21 @@ class LinearModel:
     def _factor(
         self, variance: np.ndarray, noise: np.ndarray, signal: np.ndarray | None = None
     ) -> np.ndarray:
-        """`signal` is the upper triangle of the covariance without the noise, if that is at hand."""
+        """The lower Cholesky factor of the rows' covariance. Its upper triangle is not cleared.
+
+        `signal` is the upper triangle of the covariance without the noise, if that is at hand.
+        """
         if signal is None:
             signal = linalg.blas.dsyrk(1.0, (self.design * np.sqrt(variance)).T, trans=True, lower=True).T
-        covariance = signal.T
-        covariance.flat[:: len(covariance) + 1] += self._row_noise(variance, noise)
-        return linalg.lapack.dpotrf(covariance, lower=True, overwrite_a=True, clean=False)[0]
+        covariance, row_noise = signal.T, self._row_noise(variance, noise)
+        covariance.flat[:: len(covariance) + 1] += row_noise
+        factor, failed = linalg.lapack.dpotrf(covariance, lower=True, overwrite_a=True, clean=False)
+        if not failed:
+            return factor
+        # Rounding left the covariance indefinite. QR of its square root gives the same factor without it.
+        root = np.vstack([(self.design * np.sqrt(variance)).T, np.diag(np.sqrt(row_noise))])
+        triangle = np.linalg.qr(root).R
+        return triangle.T * np.sign(triangle.diagonal())
 
 
 def _rows(
