@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from pdeinfer.network.training import Effort
 from pdeinfer.problem import Problem
 from pdeinfer.problem.completeness import is_complete
 from pdeinfer.problem.experiments import declared
+from pdeinfer.problem.structure import floating_fields
 from pdeinfer.problem.transform import Transform
 from pdeinfer.progress import Report
 from pdeinfer.solver.impulses import NotApplicable
@@ -52,48 +53,65 @@ def changed(problem: Problem, constants: Mapping[str, float | str]) -> Problem:
     return problem.with_constants(constants)
 
 
-def posteriors(
-    old: Problem,
-    new: Problem,
-    data: Measurements,
-    fitted: Sequence[Posterior],
-    findings: Findings,
-    rng: np.random.Generator,
-    report: Report,
-) -> list[Posterior]:
-    pairs = list(zip(old.experiments, new.experiments, strict=True))
-    if all(_physics(before) == _physics(after) for before, after in pairs):
-        pairs_with = zip(fitted, new.experiments, strict=True)
-        return [
-            replace(own, problem=after) if isinstance(own, SolutionMixture) else own
-            for own, after in pairs_with
-        ]
+@dataclass(frozen=True)
+class Fit:
+    """What a result holds of the fit."""
+
+    problem: Problem
+    data: Measurements
+    posteriors: Sequence[Posterior]
+    findings: Findings
+    method: str
+    has_model_error: bool
+
+
+def posteriors(fit: Fit, new: Problem, rng: np.random.Generator, report: Report) -> list[Posterior]:
+    """For each experiment of `new`, which is the fitted problem with other constants."""
+    each = list(zip(fit.problem.experiments, new.experiments, fit.posteriors, strict=True))
+    if all(_still_holds(posterior, before, after) for before, after, posterior in each):
+        return list(fit.posteriors)
     if not all(map(is_complete, new.experiments)):
         raise InputError(
             "conditions are missing, and the data stood in for them, so there is no telling what they would "
             "be with other constants. Add the conditions, with unknowns where needed, and fit again."
         )
-    if not (findings.departures and data):
-        return [
-            _as_written(after, own, findings, rng, report)
-            for (_, after), own in zip(pairs, fitted, strict=True)
-        ]
-    if any(before.domain != after.domain for before, after in pairs):
+    has_fitted_level = bool(levelled_fields(fit.problem, fit.data) & set(floating_fields(fit.problem)))
+    is_network_with_level = fit.method == "pinn" and has_fitted_level
+    if not (fit.has_model_error or is_network_with_level):
+        return [_as_written(after, posterior, fit.findings, rng, report) for _, after, posterior in each]
+    if any(before.domain != after.domain for before, after, _ in each):
+        learned = "the error of its equations" if fit.has_model_error else "the level of a field"
         raise InputError(
-            "this fit learned the error of its equations on its own domain, and that constant changes the "
-            "domain. Fit with --method solver or pinn, which take the equations as written."
+            f"this fit learned {learned} on its own domain, and that constant changes the domain. "
+            "Fit with --method solver, which takes the equations as written."
         )
-    # A result keeps the fields and not the errors behind them, so those are inferred again.
-    belief, efforts = _belief(old, findings, fitted[0]), [Effort(report) for _ in pairs]
-    old, new = (own.at(belief.transform.values(belief.mean)) for own in (old, new))
-    lasts = Updating(old, data, rng, efforts).run([None] * len(pairs), True, belief).lasts
-    return [_with_errors(*pair, rng, Effort(report)) for pair in zip(lasts, new.experiments, strict=True)]
+    # A result keeps the fields and not the errors or levels behind them, so those are inferred again.
+    belief = _belief(fit.problem, fit.findings, fit.posteriors[0])
+    estimates = belief.transform.values(belief.mean)
+    updating = Updating(fit.problem.at(estimates), fit.data, rng, [Effort(report) for _ in each])
+    # Unknowns that were estimated with those are estimated again, or the data would count twice.
+    was_joint = fit.method == "prior" or is_network_with_level or bool(fit.problem.functions)
+    lasts = updating.run([None] * len(each), fit.has_model_error, None if was_joint else belief).lasts
+    pairs = zip(lasts, new.at(estimates).experiments, strict=True)
+    return [_with_errors(last, after, rng, Effort(report)) for last, after in pairs]
+
+
+def _still_holds(posterior: Posterior, before: Problem, after: Problem) -> bool:
+    """A network's numerical error is that of its fields. The solver's was estimated for each definition."""
+    is_by_solver = isinstance(posterior, SolutionMixture)
+    if is_by_solver and _definitions(before) != _definitions(after):
+        return False
+    return _physics(before) == _physics(after)
 
 
 def _physics(problem: Problem) -> str:
     """As text, since two readings of a table are different objects."""
-    residuals = [own.residual for own in problem.relations]
+    residuals = [(relation.residual, relation.face) for relation in problem.relations]
     return repr((residuals, problem.domain, [hole.level.expression for hole in problem.holes]))
+
+
+def _definitions(problem: Problem) -> str:
+    return repr([quantity.expression for quantity in problem.quantities.values()])
 
 
 def _belief(problem: Problem, findings: Findings, fitted: Posterior) -> Belief:
@@ -141,8 +159,8 @@ def _as_written(
     # A function's longest axis only trades its level against its waves.
     parts = parts if len(parts) > 1 or problem.functions else _split(*parts[0][1:])
     try:
-        if found := _solved(problem, transform, parts, report):
-            return replace(found, noise=findings.noise)
+        if mixture := _solved(problem, transform, parts, report):
+            return _with_levels(replace(mixture, noise=findings.noise), fitted)
     except NotApplicable:
         pass
     splitting.check(problem)
@@ -151,6 +169,14 @@ def _as_written(
     return replace(
         posterior, noise={k: np.full(len(posterior.weights), sd) for k, sd in findings.noise.items()}
     )
+
+
+def _with_levels(mixture: SolutionMixture, fitted: Posterior) -> SolutionMixture:
+    """A field that the equations define only up to a constant keeps the level that the data gave it."""
+    if not isinstance(fitted, SolutionMixture):
+        return mixture
+    levels = fitted.solutions[int(np.argmax(fitted.weights))].levels
+    return replace(mixture, solutions=[replace(solution, levels=levels) for solution in mixture.solutions])
 
 
 def _split(z: np.ndarray, factor: np.ndarray) -> list[tuple[float, np.ndarray, np.ndarray]]:
@@ -198,7 +224,10 @@ def _with_errors(
     relations, levelled = splitting.constraints(problem), levelled_fields(problem, last.data)
     if len(relations) != len(last.response.loads):
         raise InputError("that value adds or removes a switch. Fit with --method solver or pinn to set it.")
-    network = calibrated(problem, AIM, {}, rng, effort)
+    # A fitted level is an amplitude around the network's offset, which the same data must set.
+    floating = [problem.fields[index] for index in floating_fields(problem)]
+    measured = {name: values for name, values in last.data.values.items() if name in floating}
+    network = calibrated(problem, AIM, measured, rng, effort)
     for count in range(_PASSES):
         loads = [load.on(own, network) for load, own in zip(last.response.loads, relations, strict=True)]
         response = NetworkResponse(
@@ -222,4 +251,4 @@ def _with_errors(
 
 def _require(warnings: Sequence[str]) -> None:
     if warnings:
-        raise InputError(f"with those constants there is no solution to be had. {warnings[0]}")
+        raise InputError(f"no solution was found with those constants. {warnings[0]}")

@@ -33,6 +33,15 @@ class Record:
         (only,) = self.posteriors
         return only
 
+    @property
+    def has_model_error(self) -> bool:
+        """Whether the fields were free to leave the equations, and their bands allow for that.
+
+        `auto` frees them once the data contradicts the equations. It left no departures if that failed.
+        """
+        was_freed = self.request.method == "auto" and self.findings.physics_contradicted
+        return bool(self.data and self.findings.departures) and (self.method == "prior" or was_freed)
+
     @cached_property
     def parts(self) -> tuple["Record", ...]:
         """A record of each experiment alone, with the findings of all."""

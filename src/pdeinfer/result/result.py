@@ -143,9 +143,10 @@ class Result(Record):
             )
         with one_thread():
             rng = np.random.default_rng(self.seed)
-            found = what_if.posteriors(
-                self.problem, problem, self.data, self.posteriors, self.findings, rng, report
+            fit = what_if.Fit(
+                self.problem, self.data, self.posteriors, self.findings, self.method, self.has_model_error
             )
+            found = what_if.posteriors(fit, problem, rng, report)
             for own, posterior in zip(problem.experiments, found, strict=True):
                 check_ranges(own, posterior)
         return replace(self, problem=problem, posteriors=tuple(found))
