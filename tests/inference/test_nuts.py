@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pdeinfer
-from pdeinfer.inference import chains
+from pdeinfer.inference import chains, nuts
 
 X = np.linspace(0.1, 1, 8)
 
@@ -81,3 +81,32 @@ def test_unknowns_of_the_noise_alone_leave_nothing_to_draw(decay):
     data = {"t": t, "c": 2 * np.exp(-0.4 * t) * np.random.default_rng(0).normal(1, 0.02, 20)}
     with pytest.raises(pdeinfer.InputError, match="needs an unknown"):
         pdeinfer.fit(pdeinfer.Problem(**decay.to_dict() | more), data, posterior="nuts")
+
+
+def test_the_draws_of_two_experiments_are_joint(tmp_path, monkeypatch):
+    """With no condition for v, each experiment is linearised alone. The posterior is that of a regression."""
+    monkeypatch.setattr(nuts, "_MOST_STRIDE", 1)
+    monkeypatch.setattr(chains, "DRAWS", 120)
+    x, sd, rng = np.linspace(1, 2, 10), 0.02, np.random.default_rng(0)
+    tables = {name: level + 1.5 * x + rng.normal(0, sd, len(x)) for name, level in {"A": 1, "B": 3}.items()}
+    for name, u in tables.items():
+        pd.DataFrame({"x": x, "u": u, "u_sd": sd}).to_csv(tmp_path / f"{name}.csv", index=False)
+    problem = pdeinfer.Problem(
+        fields=["u", "v"], equations=["u_x = a", "v_x = 0"], conditions="u = b at x = 0", domain={"x": [0, 2]},
+        unknowns={"a": {"guess": 1}, "b": {"guess": 1, "per": "experiment"}},
+        data=[{"path": tmp_path / f"{name}.csv", "experiment": name} for name in tables],
+    )  # fmt: skip
+    result = pdeinfer.fit(problem, method="pinn", posterior="nuts")
+
+    design = np.column_stack([np.tile(x, 2), np.kron(np.eye(2), np.ones((len(x), 1)))])
+    covariance = sd**2 * np.linalg.inv(design.T @ design)
+    mean, sds = np.linalg.lstsq(design, np.concatenate([*tables.values()]))[0], np.sqrt(covariance.diagonal())
+    draws = np.array([result.draws["posterior"][name].values.ravel() for name in ("a", "b[A]", "b[B]")])
+    chance = 4 / np.sqrt(draws.shape[1])
+    assert np.all(np.abs(draws.mean(axis=1) - mean) < chance * sds)
+    np.testing.assert_allclose(draws.std(axis=1), sds, rtol=chance)
+    for correlations in (np.corrcoef(draws), result.correlations):
+        np.testing.assert_allclose(correlations, covariance / np.outer(sds, sds), atol=0.03)
+    assert np.std(draws[1] - draws[2]) == pytest.approx(sd * np.sqrt(2 / len(x)), rel=chance)
+    table = result.predict({"experiment": ["A", "B"], "x": [0, 0]})
+    np.testing.assert_allclose(table.u_sd, sds[1:], rtol=chance)

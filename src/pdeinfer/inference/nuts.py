@@ -1,6 +1,6 @@
 """The posterior by NUTS, in coordinates that the fast posterior makes nearly standard normal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,12 +9,12 @@ import numpy as np
 from scipy import linalg
 
 from pdeinfer.inference import chains
-from pdeinfer.inference.averaging import Settings
 from pdeinfer.inference.constants.assessment import Assessment
 from pdeinfer.inference.constants.curvature import BROAD
 from pdeinfer.inference.constants.likelihood import Likelihood
 from pdeinfer.inference.findings import Diagnosis
 from pdeinfer.inference.hyperprior import Hyperprior
+from pdeinfer.inference.joint_model import JointModel
 from pdeinfer.inference.outcome import Outcome
 from pdeinfer.optimize.trust_region import Point
 from pdeinfer.problem.experiments import declared
@@ -112,18 +112,20 @@ def _folded(z: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray
     return np.where(is_inside, z, transform.high - np.abs(along - width)), np.where(along <= width, 1, -1)
 
 
-def of_settings(
-    settings: Settings, particles: np.ndarray, rng: np.random.Generator, report: Report
+def of_hyperparameters(
+    model: JointModel, particles: Sequence[np.ndarray], rng: np.random.Generator, report: Report
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """For a linear model, whose amplitudes are integrated out."""
-    centre, root = _whitening(particles)
+    """For linear models, whose amplitudes are integrated out. `particles` are each experiment's."""
+    centres, roots = zip(*map(_whitening, particles), strict=True)
+    centre, root = np.concatenate(centres), linalg.block_diag(*roots)
 
     def potential(position: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient, _ = settings.expansion(setting := centre + position @ root)
+        setting = centre + position @ root
+        value, gradient = model.log_likelihood(setting)
         return setting @ setting / 2 - value, root @ (setting - gradient)
 
     # Few rows leave a posterior far from a Gaussian, which mixes slowly. But then each step is cheap.
-    stride = int(np.clip(_STEP_SECONDS / settings.model.cost, 1, _MOST_STRIDE))
+    stride = int(np.clip(_STEP_SECONDS / model.cost, 1, _MOST_STRIDE))
     positions, statistics = chains.run(potential, len(centre), rng, report, stride)
     return centre + positions @ root, statistics
 

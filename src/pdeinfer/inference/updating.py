@@ -6,16 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.inference import chains, forcing_prior, nuts
+from pdeinfer.inference import forcing_prior, nuts
+from pdeinfer.inference.averaging import Settings
 from pdeinfer.inference.constants.assessment import with_noise
 from pdeinfer.inference.constants.curvature import BROAD
 from pdeinfer.inference.constants.likelihood import data_scales
 from pdeinfer.inference.findings import AIM, Findings
 from pdeinfer.inference.gaussian import Gaussian, with_unknowns
+from pdeinfer.inference.joint_model import Experiment, JointModel
+from pdeinfer.inference.linear_model import LinearModel
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.noise import Noise, filled, trials
 from pdeinfer.inference.outcome import Outcome
-from pdeinfer.inference.pooled import merged, plausible, positions
+from pdeinfer.inference.pooled import median, merged, plausible, positions
 from pdeinfer.inference.settling import settle
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.measurements.table import Measurements
@@ -50,11 +53,17 @@ class Updating:
 
         Without a `belief` of the unknowns, they are estimated too.
         """
+        if belief is None and self.problem.unknowns:
+            transform = plausible(self.problem, self.data, self.rng).transform
+        else:
+            transform = (belief or Belief.none()).transform
+        return self._run(networks, doubt, belief, transform)
+
+    def _run(
+        self, networks: Sequence[Network | None], doubt: bool, belief: Belief | None, transform: Transform
+    ) -> Updated:
         problem, data, rng = self.problem, self.data, self.rng
         is_estimating = belief is None and bool(problem.unknowns)
-        transform = (
-            plausible(problem, data, rng).transform if is_estimating else (belief or Belief.none()).transform
-        )
         firsts, settled = [], []
         for own, rows, network, effort in zip(
             problem.experiments, data.parts, networks, self.efforts, strict=True
@@ -100,8 +109,9 @@ class Updating:
         What the physics leaves open absorbs most of a misfit, so the residuals would understate it.
         """
         values = held.transform.values(held.transform.clip(held.unknowns.mean))
-        other = replace(self, problem=self.problem.at(values)).run(networks, True)
-        gap = held.transform.of(other.transform.values(other.unknowns.mean)) - held.unknowns.mean
+        # Both posteriors are in the same coordinates, so that their covariances can be added.
+        other = replace(self, problem=self.problem.at(values))._run(networks, True, None, held.transform)
+        gap = held.transform.clip(other.unknowns.mean) - held.unknowns.mean
         covariance = held.unknowns.covariance + other.unknowns.covariance + np.outer(gap, gap)
         findings = replace(other.findings, physics_contradicted=True)
         return Updated(
@@ -119,28 +129,49 @@ class Updating:
         )
 
     def _sampled(self, done: Updated, outcome: Outcome) -> Outcome:
-        """The settings of each linearisation by NUTS. Given those, its amplitudes are Gaussian."""
-        posteriors, others, statistics = [], dict[str, np.ndarray](), dict[str, np.ndarray]()
-        z = np.zeros((chains.CHAINS, chains.DRAWS, len(done.transform)))
-        for own, last in zip(self.problem.experiments, done.lasts, strict=True):
-            draws, steps = nuts.of_settings(last.settings, last.particles, self.rng, self.efforts[0].report)
-            flat, response = draws.reshape(-1, draws.shape[-1]), last.response
-            last = Linearisation(response, last.data, last.scales, last.stance, self.rng, flat)
-            posteriors.append(summarise(last, self.rng))
-            coordinates = response.coordinates(last.mean + last.deviations[:, 0]).reshape(*z.shape[:2], -1)
-            z[..., positions(self.problem, own)] = coordinates
-            named = last.settings.hyperprior.named(draws, last.scales)
-            others |= {within(name, own.name) if own.name else name: row for name, row in named.items()}
-            statistics = {name: np.maximum(row, statistics.get(name, row)) for name, row in steps.items()}
-        found = nuts.Sampled(z, others, statistics)
+        """The hyperparameters of all experiments by NUTS. Given those, the amplitudes are Gaussian."""
+        prior = Belief.broad(done.transform, done.transform.clip(done.unknowns.mean), BROAD)
+        model = self._joint_model(done.lasts, prior)
+        particles = [last.particles for last in done.lasts]
+        draws, statistics = nuts.of_hyperparameters(model, particles, self.rng, self.efforts[0].report)
+        flat = draws.reshape(-1, draws.shape[-1])
+
+        lasts, hyperparameters = [], {}
+        for experiment, last, part in zip(self.problem.experiments, done.lasts, model.parts, strict=True):
+            lasts.append(
+                Linearisation(last.response, last.data, last.scales, last.stance, self.rng, flat[:, part])
+            )
+            for name, row in last.settings.hyperprior.named(draws[..., part], last.scales).items():
+                hyperparameters[within(name, experiment.name) if experiment.name else name] = row
+        if model.size:
+            z = prior.mean + np.array([model.draw(setting, self.rng) for setting in flat]) @ prior.factor
+        else:
+            z = lasts[0].response.coordinates(lasts[0].mean + lasts[0].deviations[:, 0])
+        found = nuts.Sampled(z.reshape(*draws.shape[:2], z.shape[1]), hyperparameters, statistics)
+        posteriors = [summarise(last, self.rng) for last in lasts]
         return nuts.reported(replace(outcome, posteriors=posteriors), done.transform, found)
+
+    def _joint_model(self, lasts: Sequence[Linearisation], prior: Belief) -> JointModel:
+        """Each linearisation believes what the others say of the unknowns. Jointly, they need the prior."""
+        if len(lasts) == 1 or not len(prior.transform):
+            return JointModel([Experiment(last.settings, slice(0), []) for last in lasts], 0)
+        experiments = []
+        for problem, last in zip(self.problem.experiments, lasts, strict=True):
+            indices = positions(self.problem, problem)
+            # Under the prior the unknowns are independent, so its factor is diagonal.
+            factor = prior.factor[np.ix_(indices, indices)]
+            response = last.response.believing(
+                Belief(last.response.belief.transform, prior.mean[indices], factor)
+            )
+            settings = Settings(
+                LinearModel(response, last.data, last.scales), last.stance.doubt and bool(last.data)
+            )
+            experiments.append(Experiment(settings, response.unknowns, indices))
+        return JointModel(experiments, len(prior.transform))
 
     def _noise(self, lasts: Sequence[Linearisation]) -> Noise:
         """A formula is read where the signal may well be, which is not at zero if its mean happens to be."""
-        data, values = (
-            self.data,
-            {name: value for last in lasts for name, value in last.fitted.values.items()},
-        )
+        data, values = self.data, median([last.fitted.values for last in lasts])
         means, levels = ({name: np.empty(len(own)) for name, own in data.values.items()} for _ in range(2))
         used = 0.0
         for k, last in enumerate(lasts):
