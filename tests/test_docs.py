@@ -58,6 +58,16 @@ def entries(page, index):
     return tomllib.loads(blocks(page, "toml")[index])
 
 
+def test_checking_a_problem(capsys):
+    Path("rod.toml").write_text(blocks("docs/interface.md", "toml")[0])
+    Path("rod.csv").write_text(blocks("docs/interface.md", "csv")[0])
+    run(blocks("docs/interface.md", "sh")[0])
+    # The sentence that describes the table has its own tests.
+    printed = capsys.readouterr().out.splitlines()
+    shown = blocks("docs/interface.md", "text")[0].splitlines()
+    assert [line for line in shown if line not in printed and not line.startswith("Data: rod.csv")] == []
+
+
 def test_the_experiments_page():
     problem = pdeinfer.Problem(**entries("docs/experiments.md", 0))
     pdeinfer.solve(problem).save("result.nc")

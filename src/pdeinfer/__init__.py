@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 from pdeinfer.errors import InputError
 
 if TYPE_CHECKING:
-    from pdeinfer.api import average, batch, example, fit, load, solve, study, suggest
+    from pdeinfer.api import average, batch, check, example, fit, load, solve, study, suggest
     from pdeinfer.inference.weight_prior import WeightPrior
+    from pdeinfer.inspection.check import Check
     from pdeinfer.problem import Problem
     from pdeinfer.recipes import FemRecipe, PinnRecipe
     from pdeinfer.result import Result
 
 __all__ = [
+    "Check",
     "FemRecipe",
     "InputError",
     "PinnRecipe",
@@ -21,6 +23,7 @@ __all__ = [
     "WeightPrior",
     "average",
     "batch",
+    "check",
     "example",
     "fit",
     "load",
@@ -30,9 +33,14 @@ __all__ = [
 ]
 
 # Imported on first use, so that `pdeinfer --help` waits for no numerical library.
-_HOMES = {"Problem": "problem", "Result": "result", "WeightPrior": "inference.weight_prior"} | dict.fromkeys(
-    ("FemRecipe", "PinnRecipe"), "recipes"
-)
+_HOMES = {
+    "Check": "inspection.check",
+    "FemRecipe": "recipes",
+    "PinnRecipe": "recipes",
+    "Problem": "problem",
+    "Result": "result",
+    "WeightPrior": "inference.weight_prior",
+}
 
 
 def __getattr__(name: str) -> Any:

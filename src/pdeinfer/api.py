@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
 from os import PathLike, fspath
 from pathlib import Path
@@ -24,11 +24,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from pdeinfer.inference.weight_prior import WeightPrior
+    from pdeinfer.inspection.check import Check
     from pdeinfer.result import Result
 
 # The numerical libraries are imported once the input is known to be good, so that errors come quickly.
 
 Where = str | PathLike[str]
+
+_METHODS = ("auto", "prior", "pinn", "solver")
 
 
 def fit(
@@ -43,6 +46,7 @@ def fit(
     fem: FemRecipe | None = None,
     keep_wild: bool = False,
     progress: Report | None = None,
+    show: Callable[[str], None] | None = None,
 ) -> "Result":
     """Infer the fields and the unknown constants from the physics and some measurements.
 
@@ -50,11 +54,11 @@ def fit(
     problem's [[data]] are read. `posterior="nuts"` checks the fast posterior by sampling.
     `prior` chooses the paper's prior on the weights in place of the default.
     `pinn` and `fem` choose the published recipes for unknowns; both together put the network's estimate into
-    the finite elements. `keep_wild` fits every row, however far off, and
-    `progress` is called with a few words at each stage.
+    the finite elements. `keep_wild` fits every row, however far off.
+    `progress` is called with a few words at each stage, and `show` with what was read, before the fit starts.
     """
     started, problem = time.perf_counter(), _problem(problem, seed)
-    _check_method(method, ("auto", "prior", "pinn", "solver"))
+    _check_method(method, _METHODS)
     for experiment in problem.experiments:
         check_moving(experiment)
     published = _published(problem, method, prior, pinn, fem)
@@ -69,14 +73,38 @@ def fit(
 
     given = data if isinstance(data, list | tuple) else [data]
     paths = tuple(fspath(item) for item in given if isinstance(item, str | PathLike))
-    request, rows = (
-        Request(method, keep_wild or bool(pinn or fem), paths, versions(), posterior),
-        gather(problem, data),
-    )
+    request = Request(method, keep_wild or bool(pinn or fem), paths, versions(), posterior)
+    rows = gather(problem, data)
+
+    from pdeinfer.inspection.check import Check
+
+    inspected = Check.of(problem, rows, None if published else method)
+    if show:
+        show(inspected.before_fit())
 
     from pdeinfer.fitting import run
 
     return run(problem, rows, request, published, int(seed), progress, started)
+
+
+def check(problem: Problem | Where, data: Any = None, *, method: str = "auto") -> "Check":
+    """Read a problem and its data as `fit` would, and say what was read, with no fit.
+
+    Print the result, or call its `to_dict`. Input that `fit` would refuse raises the same `InputError`.
+    """
+    problem = _problem(problem, 0)
+    _check_method(method, _METHODS)
+    for experiment in problem.experiments:
+        check_moving(experiment)
+
+    from pdeinfer.inspection.check import Check
+    from pdeinfer.measurements.gather import gather
+    from pdeinfer.measurements.table import Measurements
+
+    has_data = data is not None or any(source.path for source in problem.sources)
+    inspected = Check.of(problem, gather(problem, data) if has_data else Measurements(), method)
+    inspected.try_formulas()
+    return inspected
 
 
 def solve(
@@ -156,7 +184,7 @@ def batch(
     """
     from pdeinfer.runs.batch import fit_each
 
-    _check_method(method, ("auto", "prior", "pinn", "solver"))
+    _check_method(method, _METHODS)
     options = {"method": method, "seed": seed, "keep_wild": keep_wild}
     return fit_each(_problem(problem, seed), data, Path(out), options, scheduler, progress or silent)
 

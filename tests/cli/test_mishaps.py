@@ -35,7 +35,8 @@ def test_an_interruption_ends_quietly():
         "fit p.toml d.csv --posterior nuts --out r.nc",
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    run.stderr.readline()
+    next(line for line in run.stderr if line.startswith("Method"))
+    run.stderr.readline()  # the first stage of the fit
     run.send_signal(signal.SIGINT)
     assert "Traceback" not in run.communicate()[1] and run.returncode == 130 and is_untouched()
 

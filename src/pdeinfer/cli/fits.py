@@ -1,4 +1,4 @@
-"""The commands that make one result."""
+"""The commands that make one result, and the check before them."""
 
 import json
 from pathlib import Path
@@ -10,6 +10,7 @@ import pdeinfer
 from pdeinfer.cli import arguments
 from pdeinfer.cli.options import (
     NOT_CONVERGED,
+    DataPaths,
     Json,
     KeepWild,
     Method,
@@ -17,16 +18,21 @@ from pdeinfer.cli.options import (
     ProblemPath,
     Seed,
 )
-from pdeinfer.cli.progress import progress_bar
+from pdeinfer.cli.progress import progress_bar, show
 from pdeinfer.output import check_target, formats
+
+
+def check(
+    problem: ProblemPath, data: DataPaths = None, method: Method = "auto", as_json: Json = False
+) -> None:
+    """Show how the problem and its data are read, and which method would fit them."""
+    checked = pdeinfer.check(problem, data or None, method=method)
+    print(json.dumps(checked.to_dict()) if as_json else checked)
 
 
 def fit(
     problem: ProblemPath,
-    data: Annotated[
-        list[Path] | None,
-        typer.Argument(metavar="DATA", help="Tables of measurements, in place of the path in [[data]]."),
-    ] = None,
+    data: DataPaths = None,
     method: Method = "auto",
     out: Out = None,
     seed: Seed = 0,
@@ -76,6 +82,7 @@ def fit(
             **published,
             keep_wild=keep_wild,
             progress=progress,
+            show=show,
         )
     _finish(result, out, as_json)
 

@@ -27,8 +27,8 @@ app = typer.Typer(
 )
 
 for command in (
-    fits.fit, fits.solve, outputs.predict, outputs.suggest, outputs.plot, outputs.report, outputs.average,
-    fits.example, runs.batch, runs.study,
+    fits.check, fits.fit, fits.solve, outputs.predict, outputs.suggest, outputs.plot, outputs.report,
+    outputs.average, fits.example, runs.batch, runs.study,
 ):  # fmt: skip
     app.command()(command)
 

@@ -8,6 +8,10 @@ import typer
 BAD_INPUT, NOT_CONVERGED = 2, 3
 
 ProblemPath = Annotated[Path, typer.Argument(metavar="PROBLEM", help="The problem file (TOML).")]
+DataPaths = Annotated[
+    list[Path] | None,
+    typer.Argument(metavar="DATA", help="Tables of measurements, in place of the path in [[data]]."),
+]
 ResultPath = Annotated[Path, typer.Argument(metavar="RESULT", help="A file that fit or solve wrote.")]
 Out = Annotated[Path | None, typer.Option(metavar="RESULT.nc", help="Save the result here.")]
 TableOut = Annotated[

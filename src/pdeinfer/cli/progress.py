@@ -25,6 +25,11 @@ def progress_bar() -> Iterator[Report]:
         yield lambda stage: bar.update(task, description=stage)
 
 
+def show(text: str) -> None:
+    """Lines that stay, above any bar."""
+    print(text, file=sys.stderr, flush=True)
+
+
 def _log() -> Report:
     last = -float("inf")
 

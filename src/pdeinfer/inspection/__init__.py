@@ -1,0 +1,1 @@
+"""What can be said of a problem and its data before any fit."""
