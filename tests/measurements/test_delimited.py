@@ -41,6 +41,12 @@ SAME = {
     "a number in the header": "x,u,100\n0.5,-0.25,1\n1.125,2,1\n1234.5,0.003,1\n",
     "labels": "x,u,label\n1,,a\n0.5,-0.25,b\n1.125,2,c\n1234.5,0.003,d\n",
     "a hash in a label": "label,x,u\nrun # 1,0.5,-0.25\nrun # 2,1.125,2\nrun # 3,1234.5,0.003\n",
+    "a summary": "x,u\n0.5,-0.25\n1.125,2\n1234.5,0.003\nMean,0.58\nMax,2\n",
+    "a summary beside an index": "n,x,u\n1,0.5,-0.25\n2,1.125,2\n3,1234.5,0.003\nTotal,1236.1,1.75\n",
+    "a summary beside labels": "n,x,u\na,0.5,-0.25\nb,1.125,2\nc,1234.5,0.003\nMin,0.5,-0.25\nMean,412,0.6\n",
+    "labels like a summary": "n,x,u\nmin,0.5,-0.25\nmid,1.125,2\nmax,1234.5,0.003\n",
+    "a label that recurs": "n,x,u\ntotal,0.5,-0.25\nfree,1.125,2\ntotal,1234.5,0.003\n",
+    "a footer": "x,u\n0.5,-0.25\n1.125,2\n1234.5,0.003\n\nSamples,3\nStopped by,user,at,step,4,of,9\n",
     "first row unmeasured": "x,u\n3,\n4,NA\n0.5,-0.25\n1.125,2\n1234.5,0.003\n",
 }
 
@@ -64,7 +70,11 @@ def test_columns_by_position_lose_no_row(tmp_path, top):
         ("x,u\n1,2\n\n3,4..5\n", "line 4: 'u' holds '4..5'"),
         ("x,u\n1,2\n3,inf\n", "line 3.*no measurement"),
         ("x,u\n1,2\n,4\n", "line 3: x is empty"),
-        ("x,u\n1,2\nMean,4\n", "line 3.*'Mean'"),
+        ("x,u\n1,2\nfinal,4\n", "line 3.*'final'"),
+        ("x,u\n1,2\n\n,4\n", "line 4: x is empty"),
+        ("x u\n1 2\n\nu x\n3 4\n", "line 4: a new header has 'u' where the first has 'x'"),
+        ("# x u\n1 2\n# x v\n3 4\n", "line 3: a new header has 'v'"),
+        ("x,u\nm,V\n1,2\nx,u\nm,mV\n3,4\n", r"line 4: a new header has 'u \[mV\]'"),
         ("x,u\n0,5,1,5\n", "line 2.*Decimal commas"),
         ("x,u\n" + "1,2\n" * 700 + "1,2,3,4,5,6,7\n", "line 702.*more cells"),
         ('x,u\n"1,234",2\n', "line 2.*thousands"),
@@ -74,7 +84,7 @@ def test_columns_by_position_lose_no_row(tmp_path, top):
         ("1,2\n3,4\n", "no header"),
         ("x,speed\n1,2\n", "no column for u.*'speed'"),
         ('x,u\n1,"2\n3,4\n', "quotation mark"),
-        ("x,u\n1,2\n".encode("utf-16"), "not UTF-8"),
+        ("x,u\n1,2\n".encode("utf-16-le"), "byte-order mark"),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -164,3 +174,58 @@ def test_a_file_that_ends_within_a_row_is_refused(tmp_path, cut):
 @pytest.mark.parametrize("header", ["x/mm", "x / mm", "X mm", "x in mm", "X [MM]"])
 def test_units_without_brackets(tmp_path, header):
     assert read(tmp_path, f"{header},u\n500,1\n", units={"x": "m"}).tolist() == [[0.5, 1]]
+
+
+IN_MILLIMETRES = {
+    "a row": "x,u\nmm,mV\n",
+    "a row in brackets": "x,u,\n(mm),[mV]\n\n",
+    "a row above": "[mm],[mV]\nx,u\n",
+    "a row before another": "x,u\nmm,mV\nSmp,Avg\n",
+    "a row after another": "x,u\nStage,Probe\nmm,mV\n",
+    "a row in a comment": "# x u\n# mm mV\n",
+    "a labelled row": "Units,mm,mV\nx,u\n",
+    "a list": "# units: mm, mV\nx,u\n",
+    "pairs": "# Units: x = mm, u = mV\nx,u\n",
+    "a comment": "# x [mm], u (mV)\nx,u\n",
+    "descriptions": "# x: depth in mm\n# Column 2: signal (mV)\nx,u\n",
+    "a line each": "Length unit: mm\nu unit = mV\nx,u\n",
+    "axes": "Horizontal Units,mm\nVertical Units,mV\nx,u\n",
+    "below each name": "x\nUNIT: mm\nu\nUNIT: mV\nx,u\n",
+}
+
+
+@pytest.mark.parametrize("name", IN_MILLIMETRES)
+@pytest.mark.parametrize("columns", [{}, {"x": 1, "u": 2}])
+def test_units_are_used_wherever_they_stand(tmp_path, name, columns):
+    text = IN_MILLIMETRES[name] + "500,20\n750,30\n"
+    table = read(tmp_path, text, units={"x": "m", "u": "V"}, data={"columns": columns})
+    np.testing.assert_allclose(table, [[0.5, 0.02], [0.75, 0.03]])
+
+
+@pytest.mark.parametrize(
+    "title", ["Plot of u(s)", "u in water", "x (mm): 100", "Unit 7", "Unit: boiler", "# x (raw)", "Rate,100"]
+)
+def test_titles_that_state_no_unit(tmp_path, title):
+    assert read(tmp_path, f"{title}\nx,u\n5,2\n", units={"x": "m", "u": "V"}).tolist() == [[5, 2]]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_blocks_lose_no_row_and_can_be_chosen(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    separator = rng.choice([",", ";", "\t", " "])
+    settings = ["Specimen,3", "", "Rate,10,Hz,1,2,3,4", "# note 4", "Channels,2"]
+    blocks, lines = [rng.integers(1, 999, (rng.integers(3, 9), 2)) for _ in range(rng.integers(2, 5))], []
+    for block in blocks:
+        lines += [*rng.choice(settings, rng.integers(4)), "x,u", "(mm),(V)", *(f"{x},{u}" for x, u in block)]
+    text = "\n".join([*lines, ""]).replace(",", separator)
+    np.testing.assert_allclose(read(tmp_path, text, units={"x": "m"}), np.vstack(blocks) * [1e-3, 1])
+    np.testing.assert_equal(read(tmp_path, text, data={"where": "block == 2"}), blocks[1])
+
+
+def test_a_row_of_units_with_gaps_between_spaces(tmp_path):
+    text = "step      x       u\n         mm      mV\n   1    500      20\n"
+    assert read(tmp_path, text, units={"x": "m", "u": "V"}).tolist() == [[0.5, pytest.approx(0.02)]]
+
+
+def test_a_long_file_with_labels_loses_only_its_summary(tmp_path):
+    assert len(read(tmp_path, "\n".join([*(f"a,{row}" for row in LONG), "Mean,1,1\n"]))) == 40_000

@@ -9,8 +9,8 @@ import pandas as pd
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.measurements.cells import numbers
+from pdeinfer.measurements.exports.piv import SPELLINGS
 from pdeinfer.measurements.headers import bare, split_unit
-from pdeinfer.measurements.piv import SPELLINGS
 from pdeinfer.measurements.sheet import Sheet, Wanted, check_size
 from pdeinfer.measurements.sheets import sheet_of
 from pdeinfer.measurements.units import conversion

@@ -1,6 +1,8 @@
 """Whatever the user points at, as sheets: paths, globs, DataFrames, Datasets and dicts of arrays."""
 
 import glob
+import os
+import re
 from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
@@ -8,14 +10,17 @@ from typing import Any
 
 from pdeinfer.errors import InputError
 from pdeinfer.measurements import binary
-from pdeinfer.measurements.delimited import read_delimited
+from pdeinfer.measurements.exports import read_text
+from pdeinfer.measurements.exports.piv import as_vectors
 from pdeinfer.measurements.memory import in_memory
-from pdeinfer.measurements.piv import as_vectors
 from pdeinfer.measurements.sheet import Sheet, Wanted
-from pdeinfer.measurements.tecplot import is_tecplot, read_tecplot
 from pdeinfer.measurements.text import Text, check_bytes
 
 MAX_FILES = 10_000
+# What programs leave beside a table: locks, editors' backups, and the system's notes on files and folders.
+_LEFTOVER = re.compile(
+    r"(?i)~\$.*|~.*\.tmp|\.~lock\..*|\.[_#].*|#.*#|.*~|\..*\.sw[a-p]|\.DS_Store|Thumbs\.db|desktop\.ini"
+)
 
 
 def sheets_of(given: Any, wanted: Wanted, directory: Path = Path()) -> Iterator[Sheet]:
@@ -26,18 +31,26 @@ def tables_of(given: Any, directory: Path, most: int) -> list[Any]:
     """The paths, and then the tables in memory. A file that is named twice counts once."""
     items = list(given) if isinstance(given, list | tuple) else [given]
     named = [item for item in items if isinstance(item, str | PathLike)]
-    files = {path.resolve(): path for item in named for path in expand(item, directory)}
+    paths = [path for item in named for path in expand(item, directory)]
+    # The shell may have expanded a pattern, so a list is sifted as its matches would be.
+    files = {path.resolve(): path for path in paths if not _LEFTOVER.fullmatch(path.name)}
+    if paths and not files:
+        raise InputError(f"{paths[0]} is a program's lock, backup or hidden file. Name the table itself.")
     if len(files) > most:
         raise InputError(f"{len(files):,} files are over the limit of {most:,}. Join them, or choose fewer.")
     return [*files.values(), *(item for item in items if not isinstance(item, str | PathLike))]
 
 
 def expand(pattern: str | PathLike[str], directory: Path) -> list[Path]:
-    path = Path(pattern).expanduser()
+    path = Path(pattern)
+    # '~$run.xlsx' is a file's name, and not a user's folder. Path.expanduser would raise an error for it.
+    if len(path.parts) > 1:
+        path = Path(os.path.expanduser(path))  # noqa: PTH111
     if not glob.has_magic(str(path)) or (directory / path).exists():
         return [directory / path]
-    if found := sorted(glob.glob(str(path), root_dir=directory, recursive=True)):  # noqa: PTH207
-        return [directory / name for name in found]
+    names = sorted(glob.glob(str(path), root_dir=directory, recursive=True))  # noqa: PTH207
+    if files := [directory / name for name in names if not (directory / name).is_dir()]:
+        return files
     raise InputError(f"no file matches {directory / path}. Check the pattern.")
 
 
@@ -48,11 +61,7 @@ def sheet_of(table: Any, wanted: Wanted, directory: Path = Path()) -> Sheet:
     try:
         check_bytes(table.stat().st_size, name)
         if binary.is_binary(table):
-            return as_vectors(binary.read(table, wanted, name))
-        text = Text.open(table, name)
-        top = text.top[:20_000]
-        return as_vectors(
-            read_tecplot(text) if is_tecplot(top) else read_delimited(text, wanted.headers), top
-        )
+            return as_vectors(binary.read(table, wanted, name), wanted.headers)
+        return read_text(Text.open(table, name), wanted.headers)
     except OSError as error:
         raise InputError(f"cannot read the table {table}: {error.strerror}. Check the path.") from None

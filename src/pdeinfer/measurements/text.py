@@ -1,5 +1,6 @@
 """A text file, of which only the ends are decoded unless the whole is asked for."""
 
+import io
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.measurements.sheet import MAX_ROWS, check_size
 
 MAX_BYTES = 2**30
-_END = 100_000  # characters
+_END = 100_000  # bytes. An even number, so that it splits no unit of UTF-16.
 
 
 @dataclass
@@ -17,6 +18,7 @@ class Text:
     top: str  # the first whole lines
     tail: str
     path: Path | None  # None if `top` is all of it
+    encoding: str = "utf-8"  # that of `top`
 
     @classmethod
     def of(cls, whole: str, name: str) -> "Text":
@@ -24,16 +26,34 @@ class Text:
 
     @classmethod
     def open(cls, path: Path, name: str) -> "Text":
-        if (size := path.stat().st_size) < 4 * _END:
-            return cls.of(_read(path, size + 1 if size else MAX_BYTES + 1), name)  # a pipe has no size
+        size = path.stat().st_size
         with path.open("rb") as file:
-            file.seek(-_END, 2)
-            tail = file.read().decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
-        return cls(name, _checked(_read(path, _END), name).rpartition("\n")[0], tail, path)
+            if size < 4 * _END:
+                whole, _ = decode(file.read(size or MAX_BYTES + 1))  # a pipe has no size
+                return cls.of(whole, name)
+            head = file.read(_END)
+            file.seek(-_END, io.SEEK_END)
+            tail = file.read()
+        # Half a character at the end would make valid UTF-8 invalid.
+        while not head[-2:].isascii():
+            head = head[:-2]
+        top, encoding = decode(head)
+        whole_lines = _checked(top, name).rpartition("\n")[0]
+        return cls(name, whole_lines, _with_newlines(tail.decode(encoding, "replace")), path, encoding)
 
     @cached_property
     def whole(self) -> str:
-        return _checked(_read(self.path, -1), self.name) if self.path else self.top
+        return _checked(decode(self.path.read_bytes())[0], self.name) if self.path else self.top
+
+
+def decode(raw: bytes) -> tuple[str, str]:
+    """The text and its encoding: that of a byte-order mark, else UTF-8 if it is valid, else Windows-1252."""
+    from bs4.dammit import UnicodeDammit
+
+    if not raw:
+        return "", "utf-8"
+    decoded = UnicodeDammit(raw, user_encodings=["utf-8", "cp1252"])
+    return _with_newlines(decoded.unicode_markup or ""), decoded.original_encoding or "utf-8"
 
 
 def check_bytes(size: int, name: str) -> None:
@@ -41,15 +61,17 @@ def check_bytes(size: int, name: str) -> None:
         raise InputError(f"{name} is over the limit of 1 GiB. Average or thin it, or drop unused columns.")
 
 
-def _read(path: Path, most: int) -> str:
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        return file.read(most)
+def _with_newlines(text: str) -> str:
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
 
 def _checked(text: str, name: str) -> str:
     check_bytes(len(text), name)
     if "\0" in text:
-        raise InputError(f"{name} is not UTF-8 text. Save it as 'CSV UTF-8', or export it as text.")
+        raise InputError(
+            f"{name} is not text in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
+            "Save it as 'CSV UTF-8', or export it as text."
+        )
     if len(text) > 2 * MAX_ROWS:
         check_size(name, text.count("\n"), 0)
     return text

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pdeinfer import InputError
-from pdeinfer.measurements.tecplot import is_tecplot, read_tecplot
+from pdeinfer.measurements.exports.tecplot import is_tecplot, read_tecplot
 from pdeinfer.measurements.text import Text
 
 TABLE = [[0, 0, 0.5], [1, 0, 0.5], [0, 2, 0.5], [1, 2, -3]]
@@ -18,6 +18,9 @@ SAME = {
     f" DATAPACKING=POINT\n DT=(SINGLE SINGLE SINGLE )\n{POINTS}",
     "blocks": f"{NAMES}ZONE I=2, J=2, F=BLOCK\n0 1 0\n1 0 0\n2 2 .5\n.5 5D-1 -3",
     "blocks by default": f"{NAMES}ZONE I=4, ZONETYPE=Ordered\n0 1 0 1\n0 0 2 2\n.5 .5 .5 -3\n",
+    "blocks by their lines": f"{NAMES}ZONE I=4\n0 1 0\n1\n0 0 2\n2\n.5 .5 .5\n-3\n",
+    "points by their lines": f"{NAMES}ZONE I=4\n0 0 .5 1 0 .5\n0 2 .5 1 2 -3\n",
+    "notes": f'{NAMES}VARAUXDATA 1 I="9"\nZONE I=4\nAUXDATA N="2" AUXDATA F="BLOCK"\nAUXDATA J=7\n{POINTS}',
     "repeats": f"{NAMES}ZONE I=4, DATAPACKING=BLOCK\n0, 1, 0, 1, 2*0, 2*2\n3*0.5, -3\n",
     "wrapped": f"{NAMES}ZONE I=4 F=POINT\n0 0\n0.5\n1 0\n0.5\n\n# half\n0 2\n0.5\n1 2\n-3\n",
     "a mesh": f"{NAMES}ZONE N=4, E=2, F=FEPOINT, ET=TRIANGLE\n{POINTS}1 2 3\n2 3 4\n",
@@ -46,6 +49,19 @@ def test_zones_have_their_times_and_lines():
 
 
 @pytest.mark.parametrize(
+    "notes",
+    [
+        "# x: X [mm] Y [mm] T [K]\n",
+        'DATASETAUXDATA LengthUnit="mm"\nVARAUXDATA 3 Units="K"\n',
+        "# Length unit: mm\n# Temperature unit: K\n",
+    ],
+)
+def test_units_in_comments_and_notes(notes):
+    sheet = read_tecplot(Text.of(f"{NAMES}{notes}ZONE I=4\n{POINTS}", "d.dat"))
+    assert sheet.headers == ["X [mm]", "Y [mm]", "T [K]"]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
         (f"ZONE I=5\n{POINTS}", "line 6: the zone ends after 12 numbers.*15"),
@@ -55,6 +71,8 @@ def test_zones_have_their_times_and_lines():
         ("ZONE I=2 J=2 F=BLOCK VARLOCATION=([3]=CELLCENTERED)\n0 1 0 1 0 0 2 2 1\n", "cell centres"),
         ("ZONE I=999999999999 F=BLOCK\n999999999999*1\n", "limit"),
         ("ZONE I=2\n", "ends after 0"),
+        ("ZONE I=2\n0\n1\n2\n3\n4\n5\n", "DATAPACKING=BLOCK"),
+        ("ZONE I=9\n1 2 3\n4 5 6\n7 8 9\n" + "0 0 0\n" * 6, "DATAPACKING=BLOCK"),
         ("", "no rows"),
     ],
 )

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.measurements.delimited.preamble import stated_units, with_unit
 from pdeinfer.measurements.sheet import MAX_ROWS, Sheet, check_size
 from pdeinfer.measurements.text import Text
 
@@ -20,7 +21,11 @@ _OPENING = re.compile(r"(?im)^[ \t]*(?:TITLE\b.*)?\bVARIABLES\s*=|^[ \t]*ZONE\b.
 _NO_NUMBER = r"[ \t]*(?!(?i:nan|inf)\b)[^-+.\d\s][^\n]*"
 _WORDS = re.compile(rf"\n{_NO_NUMBER}(?:\s*\n{_NO_NUMBER})*")
 _TOKEN = re.compile(r'"(?:[^"\n]|(?<=\\)")*"|\'[^\'\n]*\'|\([^)]*\)|\[[^]]*\]|=|[^\s,;=]+')
-_RECORDS = ("TITLE", "FILETYPE", "VARIABLES", "ZONE", "TEXT", "GEOMETRY", "CUSTOMLABELS", "DATASETAUXDATA")
+_RECORDS = ("TITLE", "FILETYPE", "VARIABLES", "ZONE", "TEXT", "GEOMETRY", "CUSTOMLABELS")
+# A note of any name, on the file, a zone or a variable. It sets nothing.
+_AUXDATA = re.compile(
+    r'(?i)(?<![^\s,])(?:DATASET|VAR)?AUXDATA\s+(?:(\d+)\s+)?([\w.]+)\s*=\s*("(?:\\"|[^"\n])*"|[^\s,]+)'
+)
 _TOP = 10_000  # characters
 _ONE_A_LINE = bytes.maketrans(b" \t,;dD", b"\n\n\n\nee")
 
@@ -62,7 +67,19 @@ def read_tecplot(text: Text) -> Sheet:
     rows = pd.Index(np.concatenate(known)) if len(known) == len(lines) else pd.RangeIndex(1, sum(sizes) + 1)
     series = [pd.Series(column, rows, copy=False) for column in columns]
     word = "line" if len(known) == len(lines) else "point"
-    return Sheet(name, headers, series, word, kind="Tecplot", aliases=aliases)
+    return Sheet(name, _with_units(headers, text.top), series, word, kind="Tecplot", aliases=aliases)
+
+
+def _with_units(headers: list[str], top: str) -> list[str]:
+    """Tecplot has no place for units, so programs state them in comments and notes."""
+    top, headers = top[: 2 * _TOP], list(headers)
+    lines = re.findall(r"(?m)^[ \t]*#.*", top)
+    for variable, key, value in _AUXDATA.findall(top):
+        if not variable:
+            lines.append(f"{key}={value}")
+        elif "unit" in key.lower() and 0 < int(variable) <= len(headers):
+            headers[int(variable) - 1] = with_unit(headers[int(variable) - 1], value.strip('"'))
+    return stated_units(headers, lines)
 
 
 def _zones(text: str, variables: list[str]) -> Iterator[_Zone]:
@@ -70,7 +87,7 @@ def _zones(text: str, variables: list[str]) -> Iterator[_Zone]:
     text = "\n" + (re.sub(r"\n[ \t]*#[^\n]*", "\n", "\n" + text)[1:] if "#" in text else text)
     heads, line, done = list(_WORDS.finditer(text, 0, _end_of_words(text))), 0, 0
     for head, end in zip(heads, [*(head.start() for head in heads[1:]), len(text)], strict=True):
-        tokens, record, settings = _TOKEN.findall(head[0]), "", dict[str, str]()
+        tokens, record, settings = _TOKEN.findall(_AUXDATA.sub(" ", head[0])), "", dict[str, str]()
         names, key = list[str](), ""
         for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
             if token.upper() in _RECORDS and (before != "=" or record == "TITLE"):
@@ -119,11 +136,14 @@ def _table(
     if not own or not all(re.fullmatch(r"0*[1-9]\d{0,11}", size) for size in sizes):
         raise InputError(f"{place}: the zone has no size or no variables of its own. Mend it, or remove it.")
     count, breaks = math.prod(map(int, sizes)) if sizes else len(values) // len(own), text.count("\n")
-    packing = (
-        settings.get("DATAPACKING")
-        or settings.get("F")
-        or ("POINT", "BLOCK")[bool(sizes) and across != len(own) and "ZONETYPE" in settings]
-    )
+    packing = settings.get("DATAPACKING") or settings.get("F")
+    if not packing:
+        packing = _packing(text, values, count, len(own), settings) if sizes else "POINT"
+    if not packing:
+        raise InputError(
+            f"{place}: the zone does not say how its numbers are packed. Add DATAPACKING=POINT to it if they "
+            "go point by point, or DATAPACKING=BLOCK if they go variable by variable."
+        )
     is_block, is_lined = "BLOCK" in packing, "BLOCK" not in packing and across == len(own)
     # After the nodes of a mesh come its elements.
     if is_lined and not nodes and len(values) != breaks * len(own):
@@ -147,6 +167,39 @@ def _table(
             )
         table[:, k] = column
     return table, zone.line + 1 + np.arange(count) if is_lined and breaks == count else None
+
+
+def _packing(text: str, values: np.ndarray, count: int, width: int, settings: dict[str, str]) -> str | None:
+    """That of a zone which names none, from where its lines end, or None if they leave it open.
+
+    The default was POINT in old versions of Tecplot, and is BLOCK in those that write ZONETYPE.
+    """
+    if count == 1 or width == 1 or len(values) < count * width:
+        return "POINT"  # it makes no difference
+    lines = filter(None, map(_cells, text.split("\n", _TOP)[:_TOP]))
+    lengths = np.array([sum(int(cell.rpartition("*")[0] or 1) for cell in line) for line in lines])
+    lengths = lengths[np.cumsum(lengths) <= count * width]  # elements follow the nodes of a mesh
+    ends = np.cumsum(lengths)
+    if len(lengths) and (lengths == width).all():
+        # A point on each line, unless only blocks would put the first variable in order.
+        if (
+            count <= 2 * width
+            or _is_sorted(values[: count * width : width])
+            or not _is_sorted(values[:count])
+        ):
+            return "POINT"
+    elif len(lengths):
+        is_wrapped = np.isin(np.arange(width, ends[-1] + 1, width), ends).all()
+        fits_points = is_wrapped or not (ends % width).any()
+        fits_blocks = np.isin(np.arange(count, ends[-1] + 1, count), ends).all()
+        if fits_points != fits_blocks:
+            return "POINT" if fits_points else "BLOCK"
+    return "BLOCK" if "ZONETYPE" in settings else None
+
+
+def _is_sorted(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() or (steps <= 0).all())
 
 
 def _copied(

@@ -54,6 +54,23 @@ EXPORTS = {
 }
 
 
+FACTORS = (
+    "PIVlab, ASCII chart output - 14-Mar-2026\nFRAME: 1, filenames: A: a.tif & B: b.tif, "
+    "conversion factor xy (px -> m): {}, conversion factor uv (px/frame -> m/s): {}\n"
+)
+DERIVED = rows(COMMAS + ",0,1,0,1,0,0,0", 1, 2, sorted(BY_ROWS), 7.0)
+DANTEC = ["x", "y", "x (pix)[pix]", "y (pix)[pix]", "x (mm)[mm]", "y (mm)[mm]", "U[m/s]", "V[m/s]", "Status"]
+OTHERS = {
+    "dantec": ">>*HEADER*<<\nFileID:DSExport.TAB\nGridSize:{Width=4, Height=3}\n>>*DATA*<<\n"
+    + "X (mm)[mm]\tY (mm)[mm]\tU[m/s]\tV[m/s]\tStatus[-]\n"
+    + rows(TABS, 0, 16, lost=7.0),
+    "dantec with indices": ",".join(DANTEC) + "\n" + rows("0,0,32,32," + COMMAS, 0, 1, lost=7.0),
+    "dantec tecplot": 'VARIABLES = "{}"\nZONE I=4, J=3, F=POINT\n'.format('" "'.join(DANTEC))
+    + rows("0 0 32 32 " + SPACES, 0, 17, lost=7.0),
+    "pivlab tecplot": "# x [mm] y [mm] u [m/s] v [m/s] isNaN?\n" + EXPORTS["pivlab tecplot"],
+}
+
+
 def flow(**entries):
     domain = {"x": [-1e4, 1e4], "y": [-1e4, 1e4]}
     return Problem(fields=["u", "v"], equations="u_x + v_y = 0", domain=domain, **entries)
@@ -89,6 +106,43 @@ def test_an_export_that_is_cut_short_is_refused(tmp_path, name, kept):
             read(tmp_path, text[: text.rindex("\n", 0, -1) + 1 + kept])
 
 
+@pytest.mark.parametrize("name", OTHERS)
+def test_marks_and_units_wherever_they_are_stated(tmp_path, name):
+    table, _ = read(tmp_path, OTHERS[name], units={"x": "m", "u": "cm/s"})
+    np.testing.assert_allclose(table, np.multiply(GOOD, [1e-3, 1, 100, 1]))
+
+
+def test_pivlabs_title_gives_the_units_of_its_unnamed_columns(tmp_path):
+    entries = {"units": {"x": "mm"}, "data": {"columns": {"x": 1, "y": 2, "u": 3, "v": 4}}}
+    table, _ = read(tmp_path, FACTORS.format(0.001, 0.02) + DERIVED, **entries)
+    np.testing.assert_allclose(table, np.multiply(GOOD, [1e3, 1, 1, 1]))
+    with pytest.raises(InputError, match="'px' cannot be converted"):
+        read(tmp_path, FACTORS.format(1, 1) + DERIVED, **entries)
+
+
+def test_pivlabs_derived_columns_with_no_title(tmp_path):
+    vectors = [(x, y, x + 10 * y, -x, 2 if (x, y) == (2, 1) else 1) for x, y in sorted(BY_ROWS)]
+    text = "".join(f"{x},{y},{u},{v},{kind},0,{np.hypot(u, v)},0,0,0\n" for x, y, u, v, kind in vectors)
+    assert read(tmp_path, text)[0] == GOOD
+
+
+@pytest.mark.parametrize(
+    ("steps", "layout", "count"),
+    [((1, 1), "%g", 12), ((10, 0.5), "%g", 12), ((16, 16), "%g", 11), ((16, 8), "%8.4f", 11)],
+)
+def test_a_grid_read_by_position_needs_more_to_pass_for_piv(tmp_path, steps, layout, count):
+    table = [[x * steps[0], y * steps[1], 0.5, 21, (x, y) == (2, 1)] for x, y in BY_ROWS]
+    np.savetxt(tmp_path / "d.txt", table, layout, "\t")
+    assert len(read(tmp_path, None, data={"columns": {"x": 1, "y": 2, "u": 3, "v": 4}})[0]) == count
+
+
+@pytest.mark.parametrize("header", ["status", "type", "mask", "flags"])
+def test_scattered_points_keep_their_rows_whatever_a_column_is_called(tmp_path, header):
+    table = np.column_stack([np.random.default_rng(0).random((12, 4)), np.arange(12) % 2])
+    np.savetxt(tmp_path / "d.txt", table, "%g", ",", header=f"x,y,u,v,{header}", comments="")
+    assert len(read(tmp_path, None)[0]) == 12
+
+
 def test_pivlabs_matlab_file(tmp_path):
     x, y = np.meshgrid([1.0, 2, 3, 4], [1.0, 2, 3])
     kinds = np.where((x == 2) & (y == 1), 0, 1)
@@ -99,6 +153,8 @@ def test_pivlabs_matlab_file(tmp_path):
 
 def test_columns_that_are_not_a_programs_marks_drop_nothing(tmp_path):
     assert len(read(tmp_path, "x,y,u,v,mask,T\n" + rows(COMMAS + ",20", 0, 1, lost=7.0))[0]) == 12
+    assert len(read(tmp_path, "x,y,u,v,status\n" + rows(COMMAS, 0, 1, lost=7.0))[0]) == 12
+    assert len(read(tmp_path, "x,y,u,v,mask\n" + rows(COMMAS, 1, 2, lost=7.0))[0]) == 12
     assert len(read(tmp_path, rows(TABS, 51.2, 1.0))[0]) == 12
     assert len(read(tmp_path, "x,y,u,v\n" + rows("{},{},{},{}"))[0]) == 12
     assert read(tmp_path, EXPORTS["openpiv flags"], data={"where": "flags == 2"})[0] == [[2, 1, 7, 7]]

@@ -1,8 +1,9 @@
-"""Read a text table: commas, semicolons, tabs or spaces, with whatever stands above and among its rows."""
+"""Parse the rows of a text table, and refuse those that leave a doubt."""
 
 import io
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,16 @@ import pandas as pd
 
 from pdeinfer.errors import InputError
 from pdeinfer.measurements.cells import is_value
-from pdeinfer.measurements.layout import NUMBERS, SPACES, Layout, find_layout, without_comments
+from pdeinfer.measurements.delimited.blocks import clean_body, ends_in_rows
+from pdeinfer.measurements.delimited.layout import Layout, find_layout
+from pdeinfer.measurements.delimited.lines import NUMBERS, SPACES, without_comments
 from pdeinfer.measurements.sheet import Sheet, check_size
 from pdeinfer.measurements.text import Text
 
+BLOCK = "block"  # the column that counts the blocks of a table whose header repeats
 _SAMPLE = 600  # lines. The header must be among them.
 _SPARE = 2  # columns beyond the widest row of the sample, for stray separators
-_EMPTY = ["", "NaN", "nan", "NA"]
+_EMPTY = ["", "NaN", "nan", "NAN", "NA"]
 _ALIKE = 40  # rows that show how the last should look
 
 
@@ -33,8 +37,10 @@ def read_delimited(text: Text, wanted: Collection[str], separator: str = "") -> 
         )
     check_size(name, 0, layout.widest)
 
-    table = _plain(text.path, layout) if text.path else None
-    table, width = _careful(text, layout) if table is None else table, len(layout.headers)
+    width, repeats, skipped = len(layout.headers), list[int](), 0
+    if (table := _plain(text, layout)) is None:
+        body = clean_body("".join(text.whole.split("\n", layout.start)[layout.start :]), layout, name)
+        table, repeats, skipped = _careful(body.text, layout, name), body.repeats, body.skipped
     table.index += layout.start + 1
     check_size(name, len(table), 0)
     if table[0].hasnans:
@@ -43,7 +49,8 @@ def read_delimited(text: Text, wanted: Collection[str], separator: str = "") -> 
     table = table[~notes] if notes.any() else table
     header_row = lines.index(layout.header_line) + 1 if layout.header_line in filter(None, lines) else None
     columns = [table[k] for k in range(width)]
-    sheet = Sheet(name, layout.headers, columns, "line", None, layout.decimal, int(notes.sum()), header_row)
+    skipped += int(notes.sum())
+    sheet = Sheet(name, layout.headers, columns, "line", None, layout.decimal, skipped, header_row)
     for spare in table.columns[width:]:
         if (wide := table[spare].notna().to_numpy()).any():
             raise sheet.fault(table.index, wide, _too_wide(layout))
@@ -55,6 +62,9 @@ def read_delimited(text: Text, wanted: Collection[str], separator: str = "") -> 
         raise sheet.fault(
             table.index, short, f"{problem} Write NaN there, or separate the cells with commas."
         )
+    if repeats and BLOCK not in map(str.lower, layout.headers):
+        blocks = pd.Series(np.searchsorted(repeats, table.index) + 1, table.index)
+        return replace(sheet, headers=[*layout.headers, BLOCK], columns=[*columns, blocks])
     return sheet
 
 
@@ -72,11 +82,21 @@ def _parse(source: Path | io.BytesIO, layout: Layout, **options: Any) -> pd.Data
     )
 
 
-def _plain(path: Path, layout: Layout) -> pd.DataFrame | None:
+def _plain(text: Text, layout: Layout) -> pd.DataFrame | None:
     """Straight from the file, several times faster. None if the rows hold anything out of the ordinary."""
+    if not text.path or not ends_in_rows(text.tail, layout):
+        return None
     kinds = {k: "str" if k in layout.worded else float for k in range(layout.widest)}
     try:
-        table = _parse(path, layout, skiprows=layout.start, names=list(kinds), dtype=kinds, na_values=_EMPTY)
+        table = _parse(
+            text.path,
+            layout,
+            encoding=text.encoding,
+            skiprows=layout.start,
+            names=list(kinds),
+            dtype=kinds,
+            na_values=_EMPTY,
+        )
     except (ValueError, IndexError):
         return None
     # Between spaces, NaN and a missing cell would now look alike.
@@ -86,20 +106,16 @@ def _plain(path: Path, layout: Layout) -> pd.DataFrame | None:
     return None if is_short or has_comments else table
 
 
-def _careful(text: Text, layout: Layout) -> pd.DataFrame:
-    body = without_comments(text.whole.split("\n", layout.start)[-1])
-    if layout.header_line and layout.header_line in body:
-        body = re.sub(rf"(?m)^{re.escape(layout.header_line)}$", "", body)
+def _careful(body: str, layout: Layout, name: str) -> pd.DataFrame:
+    body = without_comments(body)
     try:
         source, names = io.BytesIO(f"{body}\n".encode()), range(layout.widest + _SPARE)
         return _parse(source, layout, names=names, na_values=[""], skipinitialspace=True, low_memory=False)
     except pd.errors.ParserError as error:
         if found := re.search(r"in line (\d+)", str(error)):
-            place = f"{text.name}, line {layout.start + int(found[1])}"
+            place = f"{name}, line {layout.start + int(found[1])}"
             raise InputError(f"{place}: {_too_wide(layout)}") from None
-        raise InputError(
-            f"{text.name} has a quotation mark that is never closed. Close or remove it."
-        ) from None
+        raise InputError(f"{name} has a quotation mark that is never closed. Close or remove it.") from None
 
 
 def _is_cut(tail: str, separator: str) -> bool:
@@ -141,7 +157,8 @@ def _notes(table: pd.DataFrame, separator: str) -> np.ndarray:
     if 2 * wordy.sum() > len(wordy):
         return np.zeros(len(table), dtype=bool)
     for index in np.flatnonzero(wordy):
-        wordy[index] = not all(is_value(str(cell)) for cell in table.iloc[index, 1:].dropna())
+        others = [str(cell) for cell in table.iloc[index, 1:].dropna()]
+        wordy[index] = not others or not all(map(is_value, others))
     return wordy
 
 

@@ -1,0 +1,62 @@
+"""The habits of loggers and oscilloscopes that the reader of text tables cannot infer."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import pandas as pd
+
+from pdeinfer.measurements.cells import numbers
+from pdeinfer.measurements.delimited import read_delimited
+from pdeinfer.measurements.delimited.preamble import with_unit
+from pdeinfer.measurements.sheet import Sheet
+from pdeinfer.measurements.text import Text
+
+_NUMBER = r"[-+]?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?"
+GRAPHTEC = re.compile(r'(?i)\A"?Vendor\W+GRAPHTEC')
+HOBO = re.compile(r"\(LGR S/N: ")
+RIGOL = re.compile(rf"(?m)^(X,.*),Start,Increment,*\nSequence(,.*),({_NUMBER}),({_NUMBER}),*$")
+TEKTRONIX = re.compile(r'\A"?Record Length"?,[^,\n]*,[^,\n]*, *[-+]?\d')
+_HOBO_HEADER = re.compile(r"((.+?), ([^(]+)) \(LGR S/N: .*\)")
+
+
+def read_graphtec(text: Text, wanted: Collection[str]) -> Sheet:
+    """It pads a number between its sign and its digits."""
+    unpadded = re.sub(r"(?<=[,;\t][-+]) +(?=\d)", "", text.whole)
+    return replace(read_delimited(Text.of(unpadded, text.name), [*wanted, "Number"]), kind="Graphtec")
+
+
+def read_hobo(text: Text, wanted: Collection[str]) -> Sheet:
+    """A header such as 'Temp, °C (LGR S/N: 1, SEN S/N: 2)' becomes 'Temp [°C]', and answers to both."""
+    sheet = read_delimited(text, wanted)
+    headers, aliases = list(sheet.headers), dict[str, int]()
+    for position, header in enumerate(sheet.headers):
+        if match := _HOBO_HEADER.fullmatch(header):
+            without_serial, name, unit = match.groups()
+            headers[position] = with_unit(name, unit)
+            aliases |= {header: position, without_serial: position}
+    # Two sensors of one kind differ only in their serial numbers.
+    aliases = {alias: k for alias, k in aliases.items() if "S/N" in alias or headers.count(headers[k]) == 1}
+    return replace(sheet, headers=headers, aliases=aliases, kind="HOBO")
+
+
+def read_rigol(text: Text, wanted: Collection[str]) -> Sheet:
+    """X counts the samples. The row of units ends with their start and step, in seconds."""
+    start, step = map(float, RIGOL.findall(text.top)[0][2:])
+    table = RIGOL.sub(r"\1\ns\2", text.whole, count=1)
+    sheet = read_delimited(Text.of(table, text.name), ["X"], ",")
+    times = pd.Series(start + step * numbers(sheet, 0), sheet.columns[0].index)
+    return replace(sheet, columns=[times, *sheet.columns[1:]], aliases={"t": 0}, kind="Rigol")
+
+
+def read_tektronix(text: Text, wanted: Collection[str]) -> Sheet:
+    """Older models write each channel as names of settings, their values, a gap, the times and the signal."""
+    sheet = read_delimited(text, (), ",")
+    headers = [""] * len(sheet.columns)
+    for k in range(len(headers) - 4):
+        keys, values = (sheet.columns[k + offset].head(40).dropna() for offset in (0, 1))
+        settings = {key: str(values.get(line, "")) for line, key in keys.items()}
+        if "Record Length" in settings:
+            headers[k + 3] = with_unit("TIME", settings.get("Horizontal Units", "s"))
+            headers[k + 4] = with_unit(settings.get("Source") or "signal", settings.get("Vertical Units", ""))
+    return replace(sheet, headers=headers, aliases={"t": 3}, kind="Tektronix")
