@@ -28,7 +28,7 @@ def version_7_3(path):
 
 
 def with_notes(path):
-    with pd.ExcelWriter(path) as book:
+    with pd.ExcelWriter(path, engine="openpyxl") as book:
         pd.DataFrame([["Operator", "room 4"], ["Rate", 100]]).to_excel(book, sheet_name="notes", index=False)
         FRAME.to_excel(book, sheet_name="data", startrow=2, startcol=1, index=False)
         book.sheets["data"]["A1"] = "Run 12"

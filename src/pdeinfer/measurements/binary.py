@@ -110,7 +110,8 @@ def _netcdf(path: Path, wanted: Wanted, name: str) -> Sheet:
 
     if h5py.is_hdf5(path):
         check_root(path)
-    with xarray.open_dataset(path, decode_timedelta=False) as dataset:
+    engine = "h5netcdf" if h5py.is_hdf5(path) else "scipy"
+    with xarray.open_dataset(path, engine=engine, decode_timedelta=False) as dataset:
         _check_unpacked(name, dataset.nbytes)
         return from_dataset(dataset, name)
 

@@ -1,15 +1,16 @@
-"""Cells as people and spreadsheets write them, read as numbers or timestamps."""
+"""Cells as people and spreadsheets write them, read as numbers."""
 
 import re
-import warnings
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
-from pandas.tseries.api import guess_datetime_format
 
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.measurements.headers import is_usual, split_unit
 from pdeinfer.measurements.sheet import Sheet
+from pdeinfer.measurements.times.written import is_time
+from pdeinfer.measurements.units import are_same
 
 MISSING = frozenset(
     [
@@ -38,7 +39,7 @@ _WRITTEN = {
     for mark, groups in (".,", ",.")
 }
 _NUMBER = {mark: re.compile(pattern) for mark, pattern in _WRITTEN.items()}
-_DATE = re.compile(r"\d{1,4}([-/.])(?:\d\d?|[a-z]{3})\1\d{1,4}(?:[t ].*)?|\d\d?:\d\d[\d:.,]*", re.IGNORECASE)
+_WITH_UNIT = r"^(\W?[\d.,' ]*\d(?:[eE][-+]?\d+)?)\s?([^\s\d.,].{0,20})$"
 
 
 def marks(cell: str) -> set[str]:
@@ -48,7 +49,7 @@ def marks(cell: str) -> set[str]:
 
 
 def is_value(cell: str) -> bool:
-    return bool(marks(cell) or _DATE.fullmatch(cell))
+    return bool(marks(cell.removesuffix("%").rstrip()) or is_time(cell))
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
@@ -57,39 +58,64 @@ def decimal_mark(cells: Iterable[str]) -> str:
     return proven.pop() if len(proven) == 1 else ""
 
 
-def holds_times(cells: pd.Series) -> bool:
-    if cells.dtype.kind in "mM":
-        return True
-    given = cells.dropna() if cells.dtype.kind not in "fiu" else cells[:0]
-    return bool(len(given) and _DATE.fullmatch(str(given.iloc[0]).strip()) and not marks(str(given.iloc[0])))
-
-
 def numbers(sheet: Sheet, position: int) -> np.ndarray:
     """A column as floats, with NaN where a cell is empty or says that nothing was measured."""
-    cells = sheet.columns[position]
+    return _numbers(sheet, position, sheet.columns[position])
+
+
+def numbers_and_unit(sheet: Sheet, position: int) -> tuple[np.ndarray, str]:
+    """Also of cells such as '12 mm', with the unit that they share, or ''.
+
+    The cell 40% is 40 under a header in percent, and otherwise 0.4 in the unit 1.
+    """
+    try:
+        return numbers(sheet, position), ""
+    except InputError:
+        text = as_text(sheet.columns[position])
+        parts = text.str.extract(_WITH_UNIT)
+        unit = next(iter(parts[1].dropna()), "")
+        if not is_usual(unit):
+            raise
+    has_unit, label = (parts[1] == unit).to_numpy(bool, na_value=False), sheet.label(position)
+    values = _numbers(sheet, position, text.mask(has_unit, parts[0]))
+    header = sheet.headers[position]
+    is_fraction = unit == "%" and not re.search(r"(?i)%|percent|(?<![a-z])pct(?![a-z])", header)
+    if (lacking := ~has_unit & (np.abs(values) > (1 if is_fraction else 0))).any():
+        odd = has_unit if has_unit.sum() < lacking.sum() else lacking
+        problem = f"{label} holds {quoted(text[odd].iloc[0])}, and only some of its cells are in {unit}."
+        raise sheet.fault(text.index, odd, f"{problem} Write or format them all alike.")
+    in_header = split_unit(header)[1]
+    if is_fraction:
+        return np.where(has_unit, values / 100, values), "1"
+    if in_header and unit != "%" and not are_same(unit, in_header):
+        raise sheet.fault(text.index, has_unit, f"{label} has cells in {unit}. State one unit.")
+    return values, "" if "%" in in_header else unit
+
+
+def _numbers(sheet: Sheet, position: int, cells: pd.Series) -> np.ndarray:
     if cells.dtype.kind in "fiu":
         values = cells.to_numpy(float, na_value=np.nan)
     else:
-        values = _from_text(sheet, position)
+        values = _from_text(sheet, position, cells)
     if (huge := (values > 1e30) | (values < -1e30)).any():
         problem = f"{sheet.label(position)} is {values[huge][0]:g}, which is no measurement."
         raise sheet.fault(cells.index, huge, f"{problem} Leave the cell empty.")
     return values
 
 
-def _text(cells: pd.Series) -> pd.Series:
+def as_text(cells: pd.Series) -> pd.Series:
+    """Empty where nothing was measured."""
     text = cells.astype("string").fillna("").str.strip()
     return text.mask(text.str.lower().isin(MISSING), "")
 
 
-def _from_text(sheet: Sheet, position: int) -> np.ndarray:
-    cells = sheet.columns[position]
+def _from_text(sheet: Sheet, position: int, cells: pd.Series) -> np.ndarray:
     if sheet.decimal != ",":
         # Most often, a few cells such as NA are all that stand between the column and plain numbers.
         values = pd.to_numeric(cells.astype("string"), errors="coerce").to_numpy(float, na_value=np.nan)
-        if (_text(cells[np.isnan(values)]) == "").all():
+        if (as_text(cells[np.isnan(values)]) == "").all():
             return values
-    raw, label = _text(cells), sheet.label(position)
+    raw, label = as_text(cells), sheet.label(position)
     text = raw.str.lower().str.translate(_PLAIN)
     point, comma = (text.str.fullmatch(_WRITTEN[mark]).to_numpy(bool) for mark in ".,")
     if (wrong := ~(point | comma) & (text != "").to_numpy(bool)).any():
@@ -113,49 +139,3 @@ def _from_text(sheet: Sheet, position: int) -> np.ndarray:
     with_comma = text.str.replace(r"[. ']", "", regex=True).str.replace(",", ".")
     plain = text.str.replace(r"[, ']", "", regex=True).mask(comma, with_comma)
     return np.asarray(plain.mask(plain == "", "nan"), dtype=float)
-
-
-def seconds(sheet: Sheet, position: int, origin: str | None) -> np.ndarray:
-    """A column of timestamps or durations, in seconds from the origin."""
-    cells, label = sheet.columns[position], sheet.label(position)
-    if cells.dtype.kind == "m":
-        return cells.dt.total_seconds().to_numpy(float)
-    if origin is None:
-        raise InputError(
-            f"{sheet.name}: {label} holds timestamps. Say when time starts, in [[data]]: "
-            f'columns = {{ t = {{ from = "{sheet.headers[position]}", origin = "2026-03-01" }} }}.'
-        )
-    start = pd.to_datetime(origin, format="ISO8601", errors="coerce")
-    if pd.isna(start):
-        raise InputError(f'the origin {quoted(origin)} is not a date. Write it as "2026-03-01 12:00".')
-    text = _text(cells)
-    stamps = _stamps(sheet, text, label)
-    # A stamp and an origin without a time zone share that of the other.
-    first = pd.to_datetime(text[text != ""].iloc[:1], format="ISO8601", errors="coerce").dt.tz
-    start = start.tz_localize(first or "UTC") if start.tz is None else start
-    return (
-        (stamps - (start if first else start.replace(tzinfo=stamps.dt.tz))).dt.total_seconds().to_numpy(float)
-    )
-
-
-def _stamps(sheet: Sheet, text: pd.Series, label: str) -> pd.Series:
-    given = (text != "").to_numpy(bool)
-    first = next(iter(text[given]), "2000-01-01")
-    layouts = {"ISO8601"}
-    if not re.match(r"\d{4}", first):
-        with warnings.catch_warnings(action="ignore"):
-            layouts = {guess_datetime_format(first, dayfirst=order) or "ISO8601" for order in (True, False)}
-    tried = [pd.to_datetime(text, format=layout, errors="coerce", utc=True) for layout in sorted(layouts)]
-    faults = [given & stamps.isna().to_numpy() for stamps in tried]
-    whole = [stamps for stamps, wrong in zip(tried, faults, strict=True) if not wrong.any()]
-    cure = "Write timestamps as 2026-03-01 12:00."
-    if not whole:
-        wrong = min(faults, key=np.sum)
-        raise sheet.fault(
-            text.index, wrong, f"{label} holds {quoted(text[wrong].iloc[0])}, which is no date. {cure}"
-        )
-    if not whole[0].equals(whole[-1]):
-        raise sheet.fault(
-            text.index, given, f"in {quoted(first)}, the day or the month may come first. {cure}"
-        )
-    return whole[0]

@@ -13,6 +13,7 @@ from pdeinfer.measurements.points import are_buried, check_points, inside, needs
 from pdeinfer.measurements.reader import Reader
 from pdeinfer.measurements.sharing import Cells, Selection, claimed, selections_of
 from pdeinfer.measurements.table import Measurements, Origins, Readings
+from pdeinfer.measurements.units import are_same
 from pdeinfer.problem import Problem, Source
 from pdeinfer.problem.experiments import COLUMN
 
@@ -162,16 +163,19 @@ def _note(reader: Reader, read: Read) -> str:
     used = [
         name if sheet.headers[k] == name else f"{sheet.label(k)} as {name}" for name, k in reader.used.items()
     ]
+    used += [f"{sheet.label(k)} with {name}" for name, k in reader.beside.items()]
     others = [
         sheet.label(k)
         for k, header in enumerate(sheet.headers)
-        if header and k not in (*reader.used.values(), *sheet.marks)
+        if header and k not in (*reader.used.values(), *reader.beside.values(), *sheet.marks)
     ]
     total = max(len(sheet.columns[k]) for k in reader.used.values())
     note = f"{sheet.name}{f' ({sheet.kind})' * bool(sheet.kind)}: {counts} from {total:,} rows"
     if marked := int(sheet.marked(reader.used.values()).sum()):
         note += f"; dropped {marked:,} vectors that are marked as bad or masked"
     note += f"; used columns {', '.join(used)}"
+    if reader.converted:
+        note += f"; converted {', '.join(f'{name} {how}' for name, how in reader.converted.items())}"
     if others:
         note += f"; ignored {', '.join(others[:8])}{', ...' * (len(others) > 8)}"
     return note + (f"; skipped {sheet.skipped} lines of text" if sheet.skipped else "")
@@ -180,7 +184,7 @@ def _note(reader: Reader, read: Read) -> str:
 def _check_units(reader: Reader, seen: dict[str, tuple[str, str]]) -> None:
     for name, unit in reader.unconverted.items():
         first, table = seen.setdefault(name, (unit, reader.sheet.name))
-        if unit != first:
+        if not are_same(unit, first):
             raise InputError(
                 f"{name} is in {quoted(first)} in {table}, but in {quoted(unit)} in {reader.sheet.name}. "
                 f"Give the problem's unit for {name} under [units]."

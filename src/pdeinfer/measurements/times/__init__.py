@@ -1,0 +1,1 @@
+"""Dates, clock times and durations, as seconds from an origin."""
