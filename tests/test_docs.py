@@ -62,10 +62,7 @@ def test_checking_a_problem(capsys):
     Path("rod.toml").write_text(blocks("docs/interface.md", "toml")[0])
     Path("rod.csv").write_text(blocks("docs/interface.md", "csv")[0])
     run(blocks("docs/interface.md", "sh")[0])
-    # The sentence that describes the table has its own tests.
-    printed = capsys.readouterr().out.splitlines()
-    shown = blocks("docs/interface.md", "text")[0].splitlines()
-    assert [line for line in shown if line not in printed and not line.startswith("Data: rod.csv")] == []
+    assert capsys.readouterr().out == blocks("docs/interface.md", "text")[0]
 
 
 def test_the_experiments_page():
