@@ -1,5 +1,6 @@
 """One sheet, read in a problem's names and units."""
 
+import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -78,7 +79,8 @@ class Reader:
         if not any(headers):
             return f"it has {len(headers)} columns and no header"
         more = ", ..." if len(headers) > _LISTED else ""
-        return f"its columns are {', '.join(quoted(header, 30) for header in headers[:_LISTED])}{more}"
+        listing = f"its columns are {', '.join(quoted(header, 30) for header in headers[:_LISTED])}{more}"
+        return f"{listing}. {self.sheet.unread}" if self.sheet.unread else listing
 
     def _locate(self, name: str, header: str | int) -> int:
         if isinstance(header, int):
@@ -111,6 +113,8 @@ class Reader:
             if times.holds_times(sheet, position, column.origin) and (wanted or name in self.problem.domain):
                 return self._times(name, position, column)
             raw, cell_unit = cells.numbers_and_unit(sheet, position)
+            if sheet.hides_percent and not (column.conversion or cell_unit):
+                _check_percent(sheet.headers[position] + wanted, raw)
             if column.conversion:
                 stated = Stated(
                     cell_unit or self._header_unit(name, position), Conversion(*column.conversion)
@@ -197,3 +201,8 @@ class Reader:
         self.converted[name] += f" since {column.origin}" if column.origin else ""
         self._stated[name] = Stated("s", change)
         return change.apply(seconds)
+
+
+def _check_percent(units: str, values: np.ndarray) -> None:
+    if re.search(r"(?i)%|percent", units) and not (np.abs(values) > 1).any():
+        raise UnitError("a cell of 0.4 may be 0.4% or 40%, and only .xlsx and .ods files show which")

@@ -12,6 +12,7 @@ from pdeinfer.errors import InputError, quoted
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 2000
+MAX_UNPACKED = 2**32  # bytes
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Sheet:
     aliases: Mapping[str, int] = field(default_factory=dict)  # positions of names that no header has
     # Rows that the format marks as bad, by the position of the column that says so, or else None.
     marks: Mapping[int | None, np.ndarray] = field(default_factory=dict)
+    hides_percent: bool = False  # whether a cell of 0.4 may be one that a spreadsheet shows as 40%
+    unread: str = ""  # a sentence on what else the file holds, for when a column is missing
 
     @classmethod
     def of(
@@ -80,3 +83,8 @@ def check_size(name: str, rows: int, columns: int) -> None:
             f"{name} is over the limit of {MAX_ROWS:,} rows and {MAX_COLUMNS:,} columns. "
             "Average or thin it, and give each quantity one column."
         )
+
+
+def check_unpacked(name: str, size: float) -> None:
+    if size > MAX_UNPACKED:
+        raise InputError(f"{name} unpacks to over the limit of 4 GiB. Save only what is to be fitted.")

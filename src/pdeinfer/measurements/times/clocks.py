@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from pdeinfer.measurements.times.stamps import DAY, Fault, Span, is_inside
+from pdeinfer.measurements.times.stamps import DAY, Fault, Origin, Span, is_inside
 from pdeinfer.measurements.times.written import DURATION
 
 ELAPSED = re.compile(r"(?i)elapsed|duration|\brel(?:ative)?(?![a-z])|(?:run|test|step|total) ?time|stopwatch")
@@ -14,7 +14,7 @@ _IN_HOURS = re.compile(r"(?i)\bh[hr]?:m|[\[(/_ ](?:h|hr|hours)[\])]?$")
 _LONGEST_NIGHT = 2  # a step across midnight, over the longest of the other steps
 
 
-def elapsed(text: pd.Series, header: str, has_origin: bool, fault: Fault) -> np.ndarray | None:
+def elapsed(text: pd.Series, header: str, origin: Origin | None, fault: Fault) -> np.ndarray | None:
     """Seconds on a stopwatch. None if they are, or may be, times of day."""
     parts, is_given = text.str.extract(DURATION), (text != "").to_numpy(bool)
     is_read = parts["first"].notna().to_numpy()
@@ -28,8 +28,10 @@ def elapsed(text: pd.Series, header: str, has_origin: bool, fault: Fault) -> np.
     in_minutes = bool(_IN_MINUTES.search(header) or (is_pair & ~np.isnan(fraction)).any())
     is_no_clock = (first > 24).any() or is_negative.any() or not np.isnan(days).all()
     is_stopwatch = bool(ELAPSED.search(header) or is_no_clock or (in_minutes and is_pair.any()))
-    if has_origin and not is_stopwatch:
+    if origin and not is_stopwatch:
         return None
+    if origin and origin.local != origin.local.normalize() and not ELAPSED.search(header):
+        raise fault(is_read, "in a column of durations, which have no origin. Remove it, or give an offset.")
     if (is_given & ~is_read).any():
         if is_stopwatch:
             raise fault(is_given & ~is_read, "which is no duration. Write it as h:mm:ss.")

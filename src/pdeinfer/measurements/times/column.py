@@ -54,7 +54,7 @@ def seconds(sheet: Sheet, position: int, origin: str | None, span: Span) -> tupl
             text.index, wrong, f"{sheet.label(position)} holds {quoted(text[wrong].iloc[0])}, {problem}"
         )
 
-    if partner is None and (durations := clocks.elapsed(text, header, start is not None, fault)) is not None:
+    if partner is None and (durations := clocks.elapsed(text, header, start, fault)) is not None:
         return durations, None
     parts = stamps.split(text, fault)
     parts["zone"] = parts["zone"].replace("", stamps.zone_in(header))

@@ -31,7 +31,7 @@ _RESPELLINGS = [
     (r"(?i)\b(?:cu\.?|cubic)[ _]([^\W\d_]+)", r"\1^3"),
     (r"(?i)(?:^|[ _])per[ _]", "/"),
     (r"(?i) (?:since|after) .*", ""),
-    (r"\*\*", "^"),
+    (r" ?\*\* ?", "^"),
     (r"^(?:-+|dimensionless|unitless|none|fraction|ratio)$", "1"),
 ]
 _REFERENCE = re.compile(rf"({PRESSURE})[ _,-]?\(?(g|gauge|a|abs|absolute|d|diff)\.?\)?", re.IGNORECASE)
