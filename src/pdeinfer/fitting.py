@@ -12,7 +12,7 @@ from pdeinfer.inference.functions import described
 from pdeinfer.inference.noise import check_before
 from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.ranges import check_ranges
-from pdeinfer.inference.wild.rounds import without_wild_rows
+from pdeinfer.inference.wild.rounds import listed, without_wild_rows
 from pdeinfer.measurements.gather import gather
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.training import Effort
@@ -46,16 +46,18 @@ def run(
         return Outcome(problem, [posterior], findings, "prior", reason)
 
     check_before(problem, data)
+    measured, excluded = data, np.empty(0, int)
     with one_thread():
         if published.keys() & {"pinn", "fem"}:
             published, found = _by_recipe(problem, data, published, seed, report)
         elif request.keep_wild:
             found = attempt(data)
         else:
-            data, found = without_wild_rows(problem, data, attempt, report)
+            data, found, excluded = without_wild_rows(problem, data, attempt, report)
+        found = found.refit(found)
         if request.posterior == "nuts" and found.sampled and found.findings.converged:
             found = found.sampled(found)
-        found = found.finish(found)
+        found = listed(found.finish(found), measured, excluded)
         problem, found = found.problem, described(found)
         for own, posterior in (
             zip(problem.experiments, found.posteriors, strict=True) if found.findings.converged else ()

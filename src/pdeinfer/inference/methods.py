@@ -23,6 +23,7 @@ from pdeinfer.inference.posterior import Posterior, TangentMixture
 from pdeinfer.inference.summarise import summarise
 from pdeinfer.inference.updating import Updated, Updating
 from pdeinfer.measurements.table import Measurements
+from pdeinfer.network.belief import Belief
 from pdeinfer.network.network import Network
 from pdeinfer.network.scaling import first_frame
 from pdeinfer.network.training import BUDGET, Effort
@@ -88,6 +89,8 @@ class Run:
         by_constants = partial(solver_method.fit, second_opinion=self._second_opinion())
         fit = function_fit.fit if self.problem.functions else by_constants
         found = fit(self.problem, self.data, reason, self.method == "auto", self.rng, self.efforts[0].report)
+        if self.problem.functions:
+            return replace(found, refit=self._functions_with_model_error)
         return replace(found, finish=self._with_model_error)
 
     def _second_opinion(self) -> Callable[[], Mapping[str, float]] | None:
@@ -193,29 +196,47 @@ class Run:
 
     def _with_model_error(self, outcome: Outcome) -> Outcome:
         """Where the data contradicts the equations, the fields follow it by the forcing prior."""
-        findings, problem, belief = outcome.findings, outcome.problem, outcome.belief
-        if not (self.method == "auto" and findings.physics_contradicted and findings.converged):
+        if not self._needs_model_error(outcome):
             return outcome
-        outcome, done = replace(outcome, reason=outcome.reason + _WIDENED), None
-        if len(problem.coordinates) <= _MOST_FOR_MODEL_ERROR and not network_refusal(self.problem):
-            for effort in self.efforts:
-                effort.spent = min(effort.spent, BUDGET / 4)
-            updating = Updating(
-                problem.at(belief.transform.values(belief.mean)), self.data, self.rng, self.efforts
-            )
-            # A function has taken up what it could of the error, so it is estimated again beside that.
-            done = updating.run([None] * len(self.efforts), True, None if problem.functions else belief)
-            if problem.functions and done.findings.converged:
-                done = replace(done, findings=replace(done.findings, physics_contradicted=True))
-                return updating.outcome(done, "prior", outcome.reason)
-        if done is None or not done.findings.converged:
-            warning = "The fields are those of the equations as written. Their bands may be too narrow."
-            reason = outcome.reason.removesuffix(_WIDENED) if problem.functions else outcome.reason
-            return replace(
-                outcome, reason=reason, findings=replace(findings, warnings=(*findings.warnings, warning))
-            )
+        outcome = replace(outcome, reason=outcome.reason + _WIDENED)
+        if not (done := self._model_error(self._updating_from(outcome), outcome.belief)):
+            return _as_written(outcome)
         kept = {
             name: getattr(done.findings, name) for name in ("noise", "departures", "moved", "uncertainty")
         }
+        findings = replace(outcome.findings, **kept)
         posteriors = [summarise(last, self.rng) for last in done.lasts]
-        return self._with_detail(replace(outcome, posteriors=posteriors, findings=replace(findings, **kept)))
+        outcome = replace(outcome, posteriors=posteriors, findings=findings, has_model_error=True)
+        return self._with_detail(outcome)
+
+    def _functions_with_model_error(self, outcome: Outcome) -> Outcome:
+        """A function has taken up what it could of the model error, so it is estimated again beside that."""
+        if not self._needs_model_error(outcome):
+            return outcome
+        updating = self._updating_from(outcome)
+        if not (done := self._model_error(updating, None)):
+            return _as_written(outcome)
+        done = replace(done, findings=replace(done.findings, physics_contradicted=True))
+        return updating.outcome(done, "prior", outcome.reason + _WIDENED)
+
+    def _needs_model_error(self, outcome: Outcome) -> bool:
+        return self.method == "auto" and outcome.findings.physics_contradicted and outcome.findings.converged
+
+    def _updating_from(self, outcome: Outcome) -> Updating:
+        estimates = outcome.belief.transform.values(outcome.belief.mean)
+        return Updating(outcome.problem.at(estimates), self.data, self.rng, self.efforts)
+
+    def _model_error(self, updating: Updating, belief: Belief | None) -> Updated | None:
+        """None if a network cannot represent the fields, or does not converge."""
+        if len(self.problem.coordinates) > _MOST_FOR_MODEL_ERROR or network_refusal(self.problem):
+            return None
+        for effort in self.efforts:
+            effort.spent = min(effort.spent, BUDGET / 4)
+        done = updating.run([None] * len(self.efforts), True, belief)
+        return done if done.findings.converged else None
+
+
+def _as_written(outcome: Outcome) -> Outcome:
+    warning = "The fields are those of the equations as written. Their bands may be too narrow."
+    findings = replace(outcome.findings, warnings=(*outcome.findings.warnings, warning))
+    return replace(outcome, findings=findings)

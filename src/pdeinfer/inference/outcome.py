@@ -23,9 +23,12 @@ class Outcome:
     method: str
     reason: str
     belief: Belief = field(default_factory=Belief.none)  # of the unknowns, where the equations hold
-    # The costly steps that can wait until it is known which rows count: NUTS, if it is wanted, and the rest.
+    # The costly steps that can wait until it is known which rows count. First `refit` may replace the
+    # estimates, then `sampled` draws them by NUTS if that is wanted, and last `finish` revises the fields.
     sampled: Callable[["Outcome"], "Outcome"] | None = None
+    refit: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
     finish: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
     # A quicker way than a new fit, for nearly the same rows.
     again: Callable[[Measurements], "Outcome"] | None = None
     draws: Draws = field(default_factory=dict)
+    has_model_error: bool = False  # whether the fields were free to leave the equations

@@ -125,7 +125,13 @@ class Updating:
             [summarise(last, self.rng) for last in done.lasts],
         )
         return Outcome(
-            self.problem, posteriors, findings, method, reason, sampled=partial(self._sampled, done)
+            self.problem,
+            posteriors,
+            findings,
+            method,
+            reason,
+            sampled=partial(self._sampled, done),
+            has_model_error=done.lasts[0].stance.doubt,
         )
 
     def _sampled(self, done: Updated, outcome: Outcome) -> Outcome:

@@ -7,6 +7,7 @@ from benchmarks.constants import draw
 from benchmarks.timing import PROBLEMS
 from benchmarks.wild import pumping_test, spoiled
 from pdeinfer.examples.data import cole_hopf
+from pdeinfer.inference import chains
 
 BURGERS = PROBLEMS / "burgers-inverse.toml"
 DECAY = pdeinfer.Problem(
@@ -97,3 +98,47 @@ def test_the_pumping_test_keeps_its_rows_and_its_constants(shared_data):
     extra = pd.DataFrame({"r": [30, 90], "t": [0.01, 0.1], "h": [-6.0, -0.25]})
     result = pdeinfer.fit(problem, pd.concat([table, extra]), method="solver")
     np.testing.assert_allclose(result.unknowns.estimate, clean.unknowns.estimate)
+
+
+def pulse(rng):
+    """It decays within three rows, and the second of those fixes the rate."""
+    problem = pdeinfer.Problem(
+        fields="y", equations="y_t = -k*(y - b) + Q*dirac(t - 5)", conditions="y = b at t = 0",
+        domain={"t": [0, 10]},
+        unknowns={"Q": {"guess": 1, "min": 0}, "b": {"guess": 1}, "k": {"guess": 3, "min": 0}},
+    )  # fmt: skip
+    t = 0.02 + 0.2 * np.arange(50)
+    return problem, t, 1 + 10 * (t > 5) * np.exp(-8 * np.abs(t - 5)) + rng.normal(0, 0.1, len(t))
+
+
+@pytest.mark.parametrize("errors", [{}, {10: 1.5, 40: -20}])
+def test_true_rows_on_a_pulse_are_kept_and_outliers_elsewhere_are_not(errors):
+    problem, t, y = pulse(np.random.default_rng(0))
+    y[list(errors)] += list(errors.values())
+    assert pdeinfer.fit(problem, {"t": t, "y": y}).set_aside.t.tolist() == t[list(errors)].tolist()
+
+
+def test_an_outlier_of_high_leverage_that_no_fit_explains_is_set_aside():
+    t = np.append(np.linspace(0.1, 0.6, 20), 4)
+    c = np.exp(-0.6 * t) + np.random.default_rng(0).normal(0, 0.01, len(t)) + 0.6 * (t == 4)
+    assert pdeinfer.fit(DECAY, {"t": t, "c": c}, method="solver").set_aside.t.tolist() == [4]
+
+
+def test_a_refit_with_model_error_keeps_the_outliers_and_is_what_nuts_samples(monkeypatch):
+    def standard_normal(potential, size, rng, report, stride=1):
+        shape = chains.CHAINS, chains.DRAWS
+        return rng.standard_normal((*shape, size)), {"diverging": np.zeros(shape, bool)}
+
+    monkeypatch.setattr(chains, "run", standard_normal)
+    monkeypatch.setattr(chains, "DRAWS", 20)
+    problem = pdeinfer.Problem(
+        fields="u", equations="u_x = 0", conditions="u = 2 at x = 0", define={"y": "k*u"},
+        domain={"x": [0, 1]}, unknowns={"k": {"min": 0, "of": ["x"]}},
+    )  # fmt: skip
+    x, noise = np.linspace(0.05, 1, 30), np.random.default_rng(0).normal(0, 0.01, (2, 30))
+    data = {"x": x, "u": 2 + 0.3 * x + noise[0], "y": 2 * (1 + x) + noise[1] + 30 * (x == x[12])}
+    result = pdeinfer.fit(problem, data, posterior="nuts")
+    assert (result.method, result.observations) == ("prior", 58)
+    assert result.set_aside.x.tolist() == [x[12]] * 2 and "1 wild row" in str(result)
+    np.testing.assert_allclose(result.set_aside.fitted, [2 + 0.3 * x[12], 2 * (1 + x[12])], atol=0.02)
+    assert result.reason.count("NUTS") == 1 and "error_size" in result.draws["posterior"]

@@ -13,6 +13,7 @@ from pdeinfer.inference.wild.screen import FLOOR, MAD
 from pdeinfer.measurements.table import Readings
 
 WILD = 5.0  # standard deviations
+LEAST_ROWS = 5  # of a quantity, for them to be judged
 _FALSE_ALARMS = 0.002  # the chance that Gaussian noise has a wild row
 _SUSPICIONS = 0.005  # and that it costs a second fit
 _FEW = 300  # with fewer rows, one can pull the fit to itself
@@ -32,10 +33,18 @@ class Fitted:
     is_wrong: bool  # whether the data contradicts the equations, and `sd` does not allow for that
 
 
-def judge(
-    readings: Readings, near: Neighbours, kept: np.ndarray, fit: Fitted
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where rows are wild, and the fitted values.
+@dataclass(frozen=True)
+class Verdict:
+    """For each row of one quantity."""
+
+    wild: np.ndarray
+    means: np.ndarray  # the fitted values
+    noise: np.ndarray  # a robust standard deviation
+    threshold: float  # for an outlier, in those standard deviations
+
+
+def judge(readings: Readings, near: Neighbours, kept: np.ndarray, fit: Fitted) -> Verdict:
+    """Which rows are outliers.
 
     Among few rows, one that was fitted is only suspected. The fit without it gives the verdict.
     """
@@ -43,13 +52,13 @@ def judge(
     misfit = np.nan_to_num(readings.values - means, posinf=0, neginf=0)
     is_few, is_known, own = len(near) <= _FEW, np.isfinite(readings.sd), readings.values[kept]
     floor = FLOOR * (max(np.ptp(own) / 2, 1e-3 * np.abs(own).max()) or np.abs(misfit).max() or 1)
+    noise = np.hypot(np.where(is_known, readings.sd, fit.noise), floor)
     if is_few:
-        noise = np.hypot(np.where(is_known, readings.sd, fit.noise), floor)
         leverage = kept * np.fmin(fit.sd(readings.points) / noise, 0.95) ** 2
         misfit /= np.sqrt(1 - leverage)
     freedom = int(kept.sum()) - fit.unknowns
-    if freedom < 3:
-        return np.zeros(len(near), bool), means
+    if freedom < 3 or len(near) < LEAST_ROWS:
+        return Verdict(np.zeros(len(near), bool), means, noise, WILD)
 
     bar = max(WILD, -stdtrit(freedom, _FALSE_ALARMS / 2 / len(near)))
     lower = min(bar, -stdtrit(freedom - 1, _SUSPICIONS / 2 / len(near))) if is_few else bar
@@ -70,7 +79,7 @@ def judge(
         # The worst of few rows spreads its misfit over the others, or bends the fit until it has none.
         wild |= _stands_out(np.abs(misfit / evenly) * kept, lower)
         wild |= _stands_out(_off_trend(near, readings.values, kept), 2.5 * bar) & (leverage > _BENT)
-    return wild, means
+    return Verdict(wild, means, units, bar)
 
 
 def _beyond(

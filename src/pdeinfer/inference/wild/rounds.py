@@ -10,19 +10,20 @@ from pdeinfer.inference.findings import WildValue
 from pdeinfer.inference.neighbours import Neighbours
 from pdeinfer.inference.noise import row_noise
 from pdeinfer.inference.outcome import Outcome
-from pdeinfer.inference.posterior import Posterior, moments
-from pdeinfer.inference.wild.judge import Fitted, judge
+from pdeinfer.inference.posterior import moments
+from pdeinfer.inference.wild.judge import LEAST_ROWS, Fitted, Verdict, judge
 from pdeinfer.inference.wild.screen import screen
 from pdeinfer.measurements.points import by_experiment
 from pdeinfer.measurements.table import Measurements, Readings
 from pdeinfer.problem import Problem
 from pdeinfer.progress import Report
 
-_LEAST_ROWS = 5
 _MOST_FITS = 4
 _MANY, _SLIGHT = 1000, 0.03  # among so many values, a change of this share needs no new start
+_HIGH_LEVERAGE = 0.2  # as in Huber's rule of thumb
+_MOST_REJECTIONS = 3  # by the likelihood ratio, since each costs a fit
 
-Verdicts = dict[str, tuple[np.ndarray, np.ndarray]]  # for each quantity: where it is wild, and the fit
+Fit = Callable[[Measurements], Outcome]
 
 
 @dataclass(frozen=True)
@@ -31,66 +32,150 @@ class _Round:
     kept: dict[str, np.ndarray]
     data: Measurements
     outcome: Outcome
-    verdicts: Verdicts
+    verdicts: dict[str, Verdict]
     wild: np.ndarray  # the keys of the rows that it finds so
-
-    @property
-    def is_upheld(self) -> bool:
-        """Whether it confirms nearly all of the rows that it left out."""
-        return 4 * len(np.setdiff1d(self.aside, self.wild)) <= len(self.aside)
 
 
 def without_wild_rows(
-    problem: Problem,
-    data: Measurements,
-    fit: Callable[[Measurements], Outcome],
-    report: Report,
-) -> tuple[Measurements, Outcome]:
-    keys = {name: data.origins.keys(name) for name in data.quantities}
-    groups = [
-        (names, Neighbours(data.quantities[names[0]].points, problem.has_experiments))
-        for names in data.together()
-    ]
-    groups = [(names, neighbours) for names, neighbours in groups if len(neighbours) >= _LEAST_ROWS]
-    near = {name: neighbours for names, neighbours in groups for name in names}
-    aside = _union([_screened(data, names, neighbours, keys) for names, neighbours in groups])
-    rounds, shortcut = list[_Round](), None
-    while True:
-        kept = {name: ~np.isin(keys[name], aside) for name in data.quantities}
+    problem: Problem, data: Measurements, fit: Fit, report: Report
+) -> tuple[Measurements, Outcome, np.ndarray]:
+    """The rows that are kept, their fit, and the keys of the others."""
+    rounds = _Rounds(problem, data, fit, report)
+    last, rejected = rounds.settled(rounds.screened()), list[int]()
+    while len(rejected) < _MOST_REJECTIONS:
+        candidates = [key for key in rounds.influential(last) if key not in rejected]
+        if not candidates:
+            break
+        trial = rounds.without(np.setdiff1d(last.aside, candidates[:1]))
+        if _explains(trial, last, data):
+            rounds.explained.append(candidates[0])
+            last = rounds.settled(trial.aside)
+        else:
+            rejected.append(candidates[0])
+    return last.data, last.outcome, last.aside
+
+
+class _Rounds:
+    """Fits of the data without some of its rows."""
+
+    def __init__(self, problem: Problem, data: Measurements, fit: Fit, report: Report) -> None:
+        self.data, self.fit, self.report = data, fit, report
+        self.keys = {name: data.origins.keys(name) for name in data.quantities}
+        self.groups = [
+            (names, Neighbours(data.quantities[names[0]].points, problem.has_experiments))
+            for names in data.together()
+        ]
+        self.explained: list[int] = []  # the keys of rows that passed the likelihood ratio test
+        self._made: list[_Round] = []
+
+    def screened(self) -> np.ndarray:
+        return _union([_screened(self.data, names, near, self.keys) for names, near in self.groups])
+
+    def without(self, aside: np.ndarray, shortcut: Fit | None = None) -> _Round:
+        for made in self._made:
+            if np.array_equal(made.aside, aside):
+                return made
+        if self._made:
+            self.report(f"Fitting again, without {len(aside):,} wild rows")
+        kept = {name: ~np.isin(keys, aside) for name, keys in self.keys.items()}
         quantities = {
-            name: rows.where(kept[name]) for name, rows in data.quantities.items() if kept[name].any()
+            name: rows.where(kept[name]) for name, rows in self.data.quantities.items() if kept[name].any()
         }
-        some = replace(data, quantities=quantities)
-        outcome = (shortcut or fit)(some)
-        report("Looking for wild values")
+        some = replace(self.data, quantities=quantities)
+        outcome = (shortcut or self.fit)(some)
+        self.report("Looking for wild values")
         verdicts = {
-            name: _judged(outcome, name, data.quantities[name], near[name], kept[name])
-            for name in near.keys() & quantities.keys()
+            name: _judged(outcome, name, self.data.quantities[name], near, kept[name])
+            for names, near in self.groups
+            for name in names
+            if name in quantities
         }
-        wild = _union([keys[name][own] for name, (own, _) in verdicts.items()])
+        wild = _union([self.keys[name][verdict.wild] for name, verdict in verdicts.items()])
         # A fit that failed acquits nothing.
         wild = wild if outcome.findings.converged else np.union1d(aside, wild)
-        rounds.append(last := _Round(aside, kept, some, outcome, verdicts, wild))
-        if any(np.array_equal(own.aside, wild) for own in rounds):
-            break
-        aside = wild
-        changed = len(np.setxor1d(aside, last.aside))
-        # Real errors have tails, which another round would only trim a little further.
-        if len(rounds) == _MOST_FITS or (shortcut and changed < len(aside) / 4):
-            break
-        is_slight = len(data) >= _MANY and changed < _SLIGHT * len(data) and _are_mild(last)
-        shortcut = outcome.again if is_slight else None
-        report(f"Fitting again, without {len(aside):,} wild rows")
-    # A row that is suspected when in and acquitted when out stays in.
-    last = next((own for own in reversed(rounds) if own.is_upheld), last)
-    return last.data, _listed(last, data, keys)
+        self._made.append(_Round(aside, kept, some, outcome, verdicts, wild))
+        return self._made[-1]
+
+    def settled(self, aside: np.ndarray) -> _Round:
+        """Leave out what each fit finds wild, until that repeats."""
+        visited, shortcut = list[_Round](), None
+        while True:
+            last = self.without(aside, shortcut)
+            visited.append(last)
+            aside = np.setdiff1d(last.wild, np.array(self.explained, int))
+            if any(np.array_equal(earlier.aside, aside) for earlier in visited):
+                break
+            changed = len(np.setxor1d(aside, last.aside))
+            # Real errors have tails, which another round would only trim a little further.
+            if len(visited) == _MOST_FITS or (shortcut and changed < len(aside) / 4):
+                break
+            is_slight = len(self.data) >= _MANY and changed < _SLIGHT * len(self.data) and _are_mild(last)
+            shortcut = last.outcome.again if is_slight else None
+        # A row that is suspected when in and acquitted when out stays in.
+        return next((each for each in reversed(visited) if _is_upheld(each)), last)
+
+    def influential(self, last: _Round) -> list[int]:
+        """The excluded rows that could move the constants far, from the highest leverage down.
+
+        The fit without such a row is too uncertain there for its linearisation to judge the row. If it did
+        not find all the constants, any row may be the one that fixes them.
+        """
+        outcome, findings = last.outcome, last.outcome.findings
+        if not (len(last.aside) and _is_parametric(outcome)):
+            return []
+        is_open = not (findings.converged and all(found.identified for found in findings.unknowns.values()))
+        ranked: list[tuple[float, int]] = []
+        for name, verdict in last.verdicts.items():
+            rows = np.flatnonzero(~last.kept[name])
+            if not len(rows):
+                continue
+            sds = _sds(outcome, name, self.data.quantities[name].points[rows])
+            leverages = 1 - (verdict.noise[rows] / np.hypot(verdict.noise[rows], np.nan_to_num(sds))) ** 2
+            ranked += zip(leverages.tolist(), self.keys[name][rows].tolist(), strict=True)
+        return [key for leverage, key in sorted(ranked, reverse=True) if is_open or leverage > _HIGH_LEVERAGE]
+
+
+def _is_upheld(last: _Round) -> bool:
+    """Whether it confirms nearly all of the rows that it left out."""
+    return 4 * len(np.setdiff1d(last.aside, last.wild)) <= len(last.aside)
+
+
+def _is_parametric(outcome: Outcome) -> bool:
+    """Whether only constants were fitted. A function or a free field could bend to any one row."""
+    problem = outcome.problem
+    return bool(problem.unknowns) and not (problem.functions or outcome.findings.departures)
+
+
+def _explains(trial: _Round, last: _Round, data: Measurements) -> bool:
+    """The likelihood ratio test of the one row that `trial` adds, with the noise of the fit without it.
+
+    For a linear model, the rise in deviance is the square of the externally studentised residual.
+    """
+    if not (trial.outcome.findings.converged and _is_parametric(trial.outcome)):
+        return False
+    if not last.outcome.findings.converged:
+        # There is no deviance to compare with, so the fit with the row judges it.
+        return not np.isin(np.setdiff1d(last.aside, trial.aside), trial.wild).any()
+
+    def deviance(fitted: _Round) -> float:
+        belief = fitted.outcome.belief
+        total = np.sum(belief.transform.priors(belief.mean)[:, -1] ** 2)
+        for name in fitted.verdicts.keys() & last.verdicts.keys():
+            misfit = data.quantities[name].values - fitted.verdicts[name].means
+            total += np.nansum((misfit / last.verdicts[name].noise)[fitted.kept[name]] ** 2)
+        return float(total)
+
+    threshold = max(verdict.threshold for verdict in last.verdicts.values())
+    return deviance(trial) - deviance(last) < threshold**2
 
 
 def _are_mild(last: _Round) -> bool:
     """Whether no row that was fitted is so far off that it could have misled the fit altogether."""
-    for name, (_, means) in last.verdicts.items():
+    for name, verdict in last.verdicts.items():
         rows = last.data.quantities[name]
-        if np.abs(rows.values - means[last.kept[name]]).max() > np.ptp(
+        if len(verdict.means) < LEAST_ROWS:
+            continue
+        if np.abs(rows.values - verdict.means[last.kept[name]]).max() > np.ptp(
             np.quantile(rows.values, [0.01, 0.99])
         ):
             return False
@@ -105,7 +190,7 @@ def _screened(
     for k in range(len(data.parts)):
         rows = data.rows(names[0], k)
         own = [data.quantities[name].where(rows) for name in names]
-        if len(own[0].values) >= _LEAST_ROWS:
+        if len(own[0].values) >= LEAST_ROWS:
             values, sds = np.column_stack([r.values for r in own]), np.column_stack([r.sd for r in own])
             wild[rows] = screen(Neighbours(own[0].points) if data.experiments else near, values, sds)
     return _union([keys[name][wild] for name in names])
@@ -115,39 +200,49 @@ def _union(parts: list[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate([np.empty(0, int), *parts]))
 
 
-def _judged(
-    outcome: Outcome, name: str, rows: Readings, near: Neighbours, kept: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    problem, posteriors, findings = outcome.problem, outcome.posteriors, outcome.findings
+def _means(outcome: Outcome, name: str, points: np.ndarray) -> np.ndarray:
+    values = np.empty(len(points))
+    with np.errstate(all="ignore"):
+        for k, chosen, places in by_experiment(outcome.problem, points):
+            quantity = outcome.problem.experiments[k].quantities[name]
+            values[chosen] = outcome.posteriors[k].centre([quantity], places)[0]
+    return values
 
-    def each(own: Callable[[Posterior, Problem, np.ndarray], np.ndarray], points: np.ndarray) -> np.ndarray:
-        values = np.empty(len(points))
-        with np.errstate(all="ignore"):
-            for k, chosen, places in by_experiment(problem, points):
-                values[chosen] = own(posteriors[k], problem.experiments[k], places)
-        return values
 
+def _sds(outcome: Outcome, name: str, points: np.ndarray) -> np.ndarray:
+    """Of the fitted values, for noise alone."""
+    values = np.empty(len(points))
+    with np.errstate(all="ignore"):
+        for k, chosen, places in by_experiment(outcome.problem, points):
+            values[chosen] = moments(outcome.posteriors[k], outcome.problem.experiments[k], name, places)[1]
+    return values / outcome.findings.widening
+
+
+def _judged(outcome: Outcome, name: str, rows: Readings, near: Neighbours, kept: np.ndarray) -> Verdict:
+    problem, findings = outcome.problem, outcome.findings
     fit = Fitted(
-        partial(each, lambda posterior, own, points: posterior.centre([own.quantities[name]], points)[0]),
-        partial(
-            each, lambda posterior, own, points: moments(posterior, own, name, points)[1] / findings.widening
-        ),
+        partial(_means, outcome, name),
+        partial(_sds, outcome, name),
         findings.noise.get(name, 0.0),
-        sum(not own.function for own in problem.unknowns.values()),
-        findings.physics_contradicted and not findings.departures,
+        sum(not unknown.function for unknown in problem.unknowns.values()),
+        findings.physics_contradicted and not outcome.has_model_error,
     )
     if rows.rule is not None:
         rows = replace(rows, sd=row_noise(problem, rows, fit.mean(rows.points), findings.estimates))
     return judge(rows, near, kept, fit)
 
 
-def _listed(last: _Round, data: Measurements, keys: dict[str, np.ndarray]) -> Outcome:
-    listed = []
-    for name, rows in data.quantities.items():
-        means = last.verdicts[name][1] if name in last.verdicts else np.full(len(rows.values), np.nan)
-        for row in np.flatnonzero(np.isin(keys[name], last.aside)):
-            place, point = data.origins.label(keys[name][row]), tuple(rows.points[row].tolist())
-            found = WildValue(name, place, point, float(rows.values[row]), float(means[row]))
-            listed.append((keys[name][row], found))
-    wild = tuple(found for _, found in sorted(listed, key=lambda pair: pair[0]))
-    return replace(last.outcome, findings=replace(last.outcome.findings, set_aside=wild))
+def listed(outcome: Outcome, data: Measurements, excluded: np.ndarray) -> Outcome:
+    """With each value in the `excluded` rows of `data`, beside the final fit."""
+    if not len(excluded):
+        return outcome
+    pairs = []
+    for name, readings in data.quantities.items():
+        keys = data.origins.keys(name)
+        rows = np.flatnonzero(np.isin(keys, excluded))
+        means = _means(outcome, name, readings.points[rows]) if len(rows) else np.empty(0)
+        for row, mean in zip(rows, means.tolist(), strict=True):
+            label, point = data.origins.label(keys[row]), tuple(readings.points[row].tolist())
+            pairs.append((keys[row], WildValue(name, label, point, float(readings.values[row]), mean)))
+    wild = tuple(value for _, value in sorted(pairs, key=lambda pair: pair[0]))
+    return replace(outcome, findings=replace(outcome.findings, set_aside=wild))
