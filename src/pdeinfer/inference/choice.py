@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from pdeinfer.errors import InputError
+from pdeinfer.errors import InputError, quoted
 from pdeinfer.network import splitting
 from pdeinfer.problem import Problem
+from pdeinfer.problem.structure import jumps_with_a_field, starts_apart
 from pdeinfer.solver.impulses import NotApplicable
 from pdeinfer.solver.solver import Solver
 
@@ -53,6 +54,17 @@ def network_refusal(problem: Problem) -> InputError | None:
             splitting.check(experiment)
     except InputError as error:
         return error
+    for experiment in problem.experiments:
+        for start in starts_apart(experiment):
+            return InputError(
+                f"a network cannot hold a start value on a face alone, as in {quoted(start.text)}."
+            )
+        # Its sensitivities would not change across the switch.
+        for relation in filter(jumps_with_a_field, experiment.relations if problem.unknowns else ()):
+            return InputError(
+                f"a network cannot estimate unknowns across the jump in {quoted(relation.text)}, "
+                "unless that is written as a steep step with tanh."
+            )
     return None
 
 

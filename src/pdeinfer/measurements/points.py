@@ -15,8 +15,8 @@ from pdeinfer.measurements.reader import Reader
 from pdeinfer.measurements.sheet import MAX_ROWS, Sheet, Wanted, check_size
 from pdeinfer.measurements.sheets import sheets_of
 from pdeinfer.problem import Column, Problem
-from pdeinfer.problem.composite import varies_along
 from pdeinfer.problem.experiments import COLUMN
+from pdeinfer.problem.integrals import varies_along
 from pdeinfer.problem.symbols import Integral
 
 

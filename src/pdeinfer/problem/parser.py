@@ -13,6 +13,7 @@ import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.problem.program import evaluate
+from pdeinfer.problem.real_functions import Abs, Sign
 from pdeinfer.problem.symbols import Diff, Dirac, Integral, is_slot, partial, symbol
 
 MAX_LENGTH = 4000
@@ -30,13 +31,14 @@ _LOGIC = ("and", "or", "not")
 
 _UNARY: dict[str, Callable[..., Any]] = {
     **{name: getattr(sympy, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log")},
-    **{name: getattr(sympy, name) for name in ("sqrt", "erf", "erfc", "sign")},
+    **{name: getattr(sympy, name) for name in ("sqrt", "erf", "erfc")},
     **{
         prefix + name: getattr(sympy, "a" + name)
         for prefix in ("a", "arc")
         for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
     },
-    "abs": sympy.Abs,
+    "abs": Abs,
+    "sign": Sign,
     "ln": sympy.log,
     "log10": lambda x: sympy.log(x) / math.log(10),
     "log2": lambda x: sympy.log(x) / math.log(2),

@@ -12,16 +12,17 @@ import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean
-from pdeinfer.problem.composite import Quantity, quantity
+from pdeinfer.problem.composite import Quantity
 from pdeinfer.problem.experiments import declared, experiments, within
 from pdeinfer.problem.formula import Formula
 from pdeinfer.problem.holes import Hole, open_share
+from pdeinfer.problem.integrals import Quantities, without_impulses
 from pdeinfer.problem.parser import NAME, parse_test
 from pdeinfer.problem.relations import read_condition, read_equation
 from pdeinfer.problem.schema import Description, describe
 from pdeinfer.problem.scope import EntryError, Scope, reading
 from pdeinfer.problem.sources import Source, read_source, table_source
-from pdeinfer.problem.symbols import Dirac, Normal, symbol
+from pdeinfer.problem.symbols import Dirac, Normal, slots_of, symbol
 from pdeinfer.problem.tables import Table
 from pdeinfer.problem.unknowns import read_unknown
 
@@ -107,7 +108,8 @@ class Problem:
                 self.unknowns[names[name]] = own.level if own else read_unknown(entry, scope.number)
         for function in self.functions.values():
             self.unknowns |= function.waves
-        self._read_definitions()
+        for name in (*tables, *description.define):
+            scope.lookup(name)
         self.equations, self.conditions = [], []
         for text in description.equations:
             with reading("the equation", text):
@@ -115,6 +117,7 @@ class Problem:
         for text in description.conditions:
             with reading("the condition", text):
                 self.conditions.append(read_condition(text, scope, self.domain, self.periodic, self.holes))
+        self._read_definitions()
 
     def _read_definitions(self) -> None:
         scope, coordinates = self.scope, self.coordinates
@@ -123,14 +126,16 @@ class Problem:
             k: Formula(scope.lookup(k), coordinates) for k in (*self.fields, *self.functions)
         }
         self.derived: dict[str, Formula] = {}  # the definitions that are made of unknowns alone
-        for name in self.tables:
-            scope.lookup(name)
+        relations = (*self.equations, *self.conditions)
+        moving = {level for relation in relations for level in relation.moving if not slots_of(level)}
+        builder = Quantities(self.domain, self.holes, moving)
         for name in self.description.define:
-            # An impulse and a normal have no value at an ordinary point.
-            if (expression := scope.lookup(name)).has(Dirac, Normal):
-                continue
             with reading("definition", name):
-                formula = quantity(expression, coordinates, self.holes)
+                expression = without_impulses(scope.lookup(name))
+                # An impulse and a normal have no value at an ordinary point.
+                if expression.has(Dirac, Normal):
+                    continue
+                formula = builder.of(expression)
             if formula.slots or formula.expression.has(*map(symbol, coordinates)):
                 self.quantities[name] = formula
             elif formula.unknowns and isinstance(formula, Formula):

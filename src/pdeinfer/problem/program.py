@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.problem.functions import Variation
+from pdeinfer.problem.real_functions import Abs, Gated, Power, Sign, SmoothStep, is_fractional_power
 from pdeinfer.problem.symbols import Still, slots_of
 from pdeinfer.problem.tables import Lookup
 
@@ -22,6 +23,8 @@ _ARRAY_FUNCTIONS = {
     sympy.ITE: "where",
     sympy.sign: "sign",
     sympy.Abs: "abs",
+    Sign: "sign",
+    Abs: "abs",
     sympy.Not: "logical_not",
     sympy.Lt: "less",
     sympy.Le: "less_equal",
@@ -30,6 +33,7 @@ _ARRAY_FUNCTIONS = {
     sympy.Eq: "equal",
     sympy.Ne: "not_equal",
 }
+_QUINTIC_STEP = np.array([3, 0, -10, 0, 15, 8]) / 16
 _REDUCTIONS = {sympy.Min: "minimum", sympy.Max: "maximum", sympy.And: "logical_and", sympy.Or: "logical_or"}
 
 
@@ -76,6 +80,12 @@ def _piecewise(xp: Any, *parts: Any) -> Any:
     return result
 
 
+def _power(xp: Any, base: Any, exponent: Any) -> Any:
+    """See `Power`."""
+    is_zero = base == 0
+    return xp.where(is_zero, exponent == 0, xp.power(xp.where(is_zero, 1.0, base), exponent))[()]
+
+
 def _special(name: str, xp: Any) -> Callable[..., Any]:
     if xp is np:
         from scipy import special
@@ -89,12 +99,19 @@ def _operation(node: sympy.Basic) -> Operation:
     if kind is sympy.Pow and node.exp.is_Integer:
         whole = int(node.exp)
         return lambda xp, base, _: base**whole
-    if kind is sympy.Pow and node.exp.is_positive and slots_of(node.base):
+    if kind is Power or is_fractional_power(node):
         # A field that touches zero is approximated by one that dips just below it.
-        return lambda xp, base, power: xp.power(xp.maximum(base, 0), power)
+        if slots_of(node.args[0]):
+            return lambda xp, base, exponent: _power(xp, xp.maximum(base, 0), exponent)
+        return _power
     if kind in (sympy.Add, sympy.Mul):
         join = operator.add if kind is sympy.Add else operator.mul
         return lambda xp, *parts: reduce(join, parts)
+    if kind is SmoothStep:
+        coefficients = np.polyder(_QUINTIC_STEP, int(node.args[1]))
+        return lambda xp, argument, _: xp.polyval(coefficients, xp.clip(argument, -1, 1))
+    if kind is Gated:
+        return lambda xp, weight, value: xp.where(weight == 0, 0.0, weight * value)
     if kind is Still:
         return lambda xp, _: np.float64(0)
     if isinstance(node, Lookup):

@@ -15,10 +15,9 @@ from pdeinfer.problem.formula import Formula
 from pdeinfer.problem.functions import Variation, spelled_out
 from pdeinfer.problem.holes import Hole, open_share
 from pdeinfer.problem.joints import fluxes, impulses
-from pdeinfer.problem.program import evaluate
 from pdeinfer.problem.scope import Scope
-from pdeinfer.problem.switches import inner, is_along, levels, switches
-from pdeinfer.problem.symbols import Diff, Domain, Integral, Normal, expand, is_slot, partial, symbol
+from pdeinfer.problem.switches import inner, is_along, jumps_across, levels, switches
+from pdeinfer.problem.symbols import Diff, Domain, Integral, Normal, expand, is_slot, symbol
 from pdeinfer.problem.tables import Lookup
 
 _EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
@@ -204,27 +203,12 @@ def _refuse_oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) ->
     """Only a seam keeps a flux continuous, and seams lie across one coordinate. The chain rule would not."""
     for node in residual.atoms(Diff):
         flux, name = expand(node.args[0], coordinates), node.args[1].name
-        held = (a for n in flux.atoms(Lookup) if n.table.is_held for a in n.args if a.name not in coordinates)
-        for level in {*levels(flux), *held}:
+        held = {a for n in flux.atoms(Lookup) if n.table.is_held for a in n.args if a.name not in coordinates}
+        for level in levels(flux) | held:
             crosses = any(is_slot(s) or s.name == name for s in level.free_symbols)
-            if crosses and not is_along(level, name, coordinates) and _jumps(flux, level):
+            is_oblique = crosses and not is_along(level, name, coordinates)
+            if is_oblique and (level in held or jumps_across(flux, level)):
                 raise not_built(
                     "A jump inside diff that follows a field, or a slanted or curved line,",
                     "Write it as a steep step with tanh.",
                 )
-
-
-def _jumps(flux: sympy.Expr, level: sympy.Expr) -> bool:
-    """Whether it differs across the level's zero, in a state with nothing special about it."""
-    if any(level in node.args for node in flux.atoms(Lookup) if node.table.is_held):
-        return True
-    names = sorted(flux.free_symbols, key=str)
-    state = dict(zip(names, np.random.default_rng(0).uniform(0.3, 0.7, len(names)), strict=True))
-    own = next((s for s in names if level.has(s) and not partial(level, s).has(s)), None)
-    if own is None:
-        return not any(map(is_slot, level.free_symbols))
-    with np.errstate(all="ignore"):
-        root = state[own] - evaluate(level / partial(level, own), state)
-        steps = (abs(root) or 1) * np.array([-1e-3, -1e-12, 1e-12, 1e-3])
-        values = np.broadcast_to(evaluate(flux, state | {own: root + steps}), 4)
-        return bool(abs(values[2] - values[1]) > max(0.5 * abs(values[3] - values[0]), 1e-3 * abs(values[1])))

@@ -9,9 +9,10 @@ from pdeinfer.errors import not_built, quoted
 from pdeinfer.problem.formula import Formula
 from pdeinfer.problem.joints import Joint, drift, fluxes, impulses, joints
 from pdeinfer.problem.problem import Problem
+from pdeinfer.problem.real_functions import Sign
 from pdeinfer.problem.relations import Relation
 from pdeinfer.problem.switches import is_along, merged, switches
-from pdeinfer.problem.symbols import Dirac
+from pdeinfer.problem.symbols import Dirac, slots_of
 
 # Whether a product of `dirac` terms counts as a jump across the seams at hand.
 Takes = Callable[[frozenset[Dirac]], bool]
@@ -39,9 +40,7 @@ def breaks(problem: Problem, axis: int, takes: Takes) -> np.ndarray:
         own = [atom for atom in sources(equation, name, takes).atoms(Dirac) if atom.args[0].name == name]
         struck += [switches(atom, name, ends, problem.values) for atom in own]
         regular = equation.residual.replace(Dirac, lambda *_: sympy.S.Zero)
-        moving = (
-            (sympy.sign(level) for level in equation.rewritten(regular).moving) if equation.moving else ()
-        )
+        moving = (Sign(level) for level in equation.rewritten(regular).moving) if equation.moving else ()
         parts = (*fluxes(regular, name, problem.coordinates), *moving)
         switched += [switches(part, name, ends, problem.values) for part in parts]
     others = np.concatenate(switched)
@@ -71,12 +70,14 @@ def _refuse_moving(problem: Problem, relation: Relation, level: sympy.Expr) -> N
 
 
 def check_moving(problem: Problem) -> None:
-    """A switch may move along one coordinate: any in an equation, and time in a condition."""
+    """A switch may follow a field, or move along one coordinate: in a condition, that must be time."""
     for relation in problem.relations:
         allowed = [name for name in problem.coordinates if relation.place is None or name == "t"]
         struck = {atom.args[0] - atom.args[1] for atom in relation.residual.atoms(Dirac)}
         for level in moving_alone(problem, relation) - struck:
-            if not any(is_along(level, name, problem.coordinates) for name in allowed):
+            if not slots_of(level) and not any(
+                is_along(level, name, problem.coordinates) for name in allowed
+            ):
                 _refuse_moving(problem, relation, level)
 
 

@@ -9,7 +9,9 @@ from pdeinfer.problem.formula import Formula
 from pdeinfer.problem.holes import are_open
 from pdeinfer.problem.problem import Problem
 from pdeinfer.problem.relations import Face, Relation
-from pdeinfer.problem.symbols import Slot, differentiated
+from pdeinfer.problem.switches import field_jumps, levels, switches
+from pdeinfer.problem.symbols import Slot, differentiated, expand
+from pdeinfer.problem.tables import Lookup
 
 
 def given_value(condition: Relation) -> tuple[int, Formula] | None:
@@ -28,6 +30,47 @@ def floating_fields(problem: Problem) -> tuple[int, ...]:
     slots = [slot for relation in problem.relations for slot in relation.formula.slots]
     tied = {slot.field for slot in slots if not any(slot.orders[axis] for axis in space)}
     return tuple(field for field in range(len(problem.fields)) if field not in tied)
+
+
+def stored_on_faces(problem: Problem) -> list[tuple[Face, Slot]]:
+    """What a face remembers apart from the interior, as a tank remembers its level.
+
+    That is each field, or rate of one, whose derivative in time stands in a condition there.
+    """
+    if "t" not in problem.coordinates:
+        return []
+    time, stored = problem.coordinates.index("t"), set()
+    for condition in problem.conditions:
+        if not condition.face or condition.face.axis == time:
+            continue
+        for field, orders in condition.formula.slots:
+            if sum(orders) == orders[time]:
+                lower = (
+                    tuple(k * (axis == time) for axis in range(len(orders))) for k in range(orders[time])
+                )
+                stored |= {(condition.face, Slot(field, each)) for each in lower}
+    return sorted(stored)
+
+
+def starts_apart(problem: Problem) -> list[Relation]:
+    """The conditions at the start that give a face with storage another value than the interior beside it."""
+    starts = [c for c in problem.conditions if c.face and problem.coordinates[c.face.axis] == "t"]
+    apart = []
+    for (face, slot), start in itertools.product(stored_on_faces(problem), starts):
+        name, ends = list(problem.domain.items())[face.axis]
+        distances = np.abs(switches(start.residual, name, ends, problem.values) - ends[face.side])
+        if slot in start.formula.slots and np.any(distances < 1e-3 * (ends[1] - ends[0])):
+            apart.append(start)
+    return apart
+
+
+def jumps_with_a_field(relation: Relation) -> bool:
+    """Whether it has a switch, or a table of held values, that follows a field."""
+    tables = relation.residual.atoms(Lookup)
+    if any(node.table.is_held and node.axes_with_field_jumps for node in tables):
+        return True
+    written = {expand(level, relation.coordinates) for level in levels(relation.residual)}
+    return not written.isdisjoint(field_jumps(relation.formula.expression))
 
 
 def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tuple[Face, int, float]]:

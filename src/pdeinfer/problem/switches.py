@@ -1,24 +1,98 @@
 """Where along a coordinate a formula jumps or bends."""
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import sympy
+from sympy.core.relational import Relational
 
 from pdeinfer.errors import InputError
 from pdeinfer.problem.program import Program, evaluate
-from pdeinfer.problem.symbols import Dirac, hair, is_slot, partial, symbol
+from pdeinfer.problem.real_functions import Power
+from pdeinfer.problem.symbols import Dirac, hair, is_slot, partial, slots_of, symbol
 from pdeinfer.problem.tables import Lookup
 
 MAX_SWITCHES = 5000
 _GRID = 8192
+_STATES = 32
+# Each does all its changing near a zero of its argument.
+_LOCALISED = (
+    Power,
+    sympy.Abs,
+    sympy.exp,
+    sympy.log,
+    sympy.cosh,
+    sympy.tanh,
+    sympy.erf,
+    sympy.erfc,
+    sympy.atan,
+    sympy.atan2,
+)
 
 
 def levels(expression: sympy.Basic) -> set[sympy.Expr]:
     """The functions at whose zeros it jumps, or has an impulse."""
-    tests = {test.lhs - test.rhs for test in expression.atoms(sympy.core.relational.Relational)}
+    tests = {test.lhs - test.rhs for test in expression.atoms(Relational)}
     signs = {node.args[0] for node in expression.atoms(sympy.sign, sympy.Heaviside)}
     return tests | signs | {node.args[0] - node.args[1] for node in expression.atoms(Dirac)}
+
+
+def features(expression: sympy.Basic) -> set[sympy.Expr]:
+    """The functions at whose zeros or extremes it may jump, bend or change fast."""
+    functions = levels(expression)
+    for node in sympy.preorder_traversal(expression):
+        if isinstance(node, sympy.Min | sympy.Max):
+            functions |= {a - b for a, b in itertools.combinations(node.args, 2)}
+        elif isinstance(node, _LOCALISED) or (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)):
+            functions |= {part for part in node.args if not part.is_number}
+        elif isinstance(node, Lookup):
+            functions |= {node.args[k] - node.nearest_knot(k) for k in node.axes_with_field_jumps}
+    return functions
+
+
+def field_jumps(expression: sympy.Basic) -> list[sympy.Expr]:
+    """The levels that follow a field, and across which it jumps."""
+    ordered = sorted(levels(expression), key=sympy.default_sort_key)
+    return [level for level in ordered if slots_of(level) and jumps_across(expression, level)]
+
+
+def jumps_across(expression: sympy.Basic, level: sympy.Expr) -> bool:
+    """Whether it differs across the level's zero, in any of a few random states.
+
+    Its other comparisons come out at random too, lest one of them hide the jump.
+    """
+    rng, names = np.random.default_rng(0), sorted(expression.free_symbols, key=str)
+    tests = sorted(expression.atoms(Relational), key=sympy.default_sort_key)
+    state = {name: rng.uniform(0.3, 0.7, _STATES) for name in names}
+    state |= {test: rng.random(_STATES) < 0.5 for test in tests if test.lhs - test.rhs not in (level, -level)}
+    varied = min(level.free_symbols, key=lambda name: (not is_slot(name), name.name))
+    with np.errstate(all="ignore"):
+        sizes = np.geomspace(1e-30, 1e30, 241)
+        grid = np.concatenate([-sizes[::-1], sizes])
+        signs = np.sign(evaluate(level, state | {varied: grid[:, None] + np.zeros(_STATES)}))
+        changes = signs[1:] * signs[:-1] <= 0
+        if not changes.any():
+            return True
+        cells = changes.argmax(axis=0)
+        root = _bisected(lambda x: evaluate(level, state | {varied: x}), grid[cells], grid[cells + 1])
+        offsets = np.where(np.abs(root) > sizes[0], np.abs(root), 1) * np.c_[[-1e-3, -1e-12, 1e-12, 1e-3]]
+        values = np.broadcast_to(evaluate(expression, state | {varied: root + offsets}), offsets.shape)
+        jump = np.abs(values[2] - values[1])
+        expected = 0.01 * np.abs(np.diff(values, axis=0)[::2]).sum(axis=0) + 1e-10 * np.abs(values[1])
+        return bool(np.any((jump > expected) & changes.any(axis=0)))
+
+
+def _bisected(
+    function: Callable[[np.ndarray], np.ndarray], left: np.ndarray, right: np.ndarray
+) -> np.ndarray:
+    """The first point past the change of sign in each bracket."""
+    is_positive = function(left) > 0
+    for _ in range(50 * bool(len(left))):
+        middle = (left + right) / 2
+        is_before = (function(middle) > 0) == is_positive
+        left, right = np.where(is_before, middle, left), np.where(is_before, right, middle)
+    return right
 
 
 def is_along(level: sympy.Expr, coordinate: str, coordinates: tuple[str, ...]) -> bool:
@@ -40,7 +114,7 @@ def switches(
     positions = merged(np.concatenate([[], *found]), ends)
     if len(positions) > MAX_SWITCHES:
         raise InputError(
-            f"it switches {len(positions):,} times along {coordinate}, over the limit of {MAX_SWITCHES:,}. "
+            f"it switches more often along {coordinate} than the limit of {MAX_SWITCHES:,} times. "
             "Shorten the domain, or use a table that is interpolated linearly."
         )
     return positions
@@ -73,18 +147,25 @@ def _roots(
 ) -> np.ndarray:
     def crossings(function: sympy.Expr, grid: np.ndarray) -> np.ndarray:
         program = Program([function], [name, *known])
-        signs = np.broadcast_to(program([grid, *known.values()])[0] > 0, grid.shape)
-        cells = np.flatnonzero(signs[1:] != signs[:-1])
-        left, right = grid[cells], grid[cells + 1]
-        for _ in range(45 * bool(len(cells))):
-            middle = (left + right) / 2
-            before = (program([middle, *known.values()])[0] > 0) == signs[cells]
-            left, right = np.where(before, middle, left), np.where(before, right, middle)
-        return right
+
+        def values(x: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(program([x, *known.values()])[0], x.shape)
+
+        cells = np.flatnonzero(np.diff(values(grid) > 0))
+        return _bisected(values, grid[cells], grid[cells + 1])
 
     with np.errstate(all="ignore"):
-        slope, grid = partial(level, name), np.linspace(*ends, _GRID)
+        slope = partial(level, name)
         if not slope.has(name):
             return np.array([-evaluate(level / slope, {name: np.float64(0), **known})])
-        # abs(t - 5) < 1e-6 holds between any two grid points, but where its level turns.
-        return crossings(level, np.union1d(grid, crossings(slope, grid)))
+        # An even grid could step over a whole number of periods. A random one sees a fast wave as noise,
+        # so it is refined until the crossings are far apart on it, or too many.
+        rng, grid, roots = np.random.default_rng(0), np.array(ends), np.empty(0)
+        for count in _GRID * 4 ** np.arange(5):
+            grid = np.union1d(grid, ends[0] + (np.arange(count) + rng.random(count)) * np.ptp(ends) / count)
+            # abs(t - 5) < 1e-6 holds between any two grid points, but where its level turns.
+            turns = crossings(slope, grid)
+            roots = crossings(level, np.union1d(grid, turns))
+            if len(roots) > MAX_SWITCHES or len(turns) + len(roots) < count / 16:
+                break
+        return roots

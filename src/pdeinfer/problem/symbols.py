@@ -7,6 +7,7 @@ from typing import NamedTuple
 import sympy
 
 from pdeinfer.errors import InputError
+from pdeinfer.problem.real_functions import Power, is_fractional_power
 
 MAX_ORDER = 4
 
@@ -52,6 +53,12 @@ class Integral(sympy.Function):
 
     nargs = 2
     is_real = True
+
+
+class ValueAt(Integral):
+    """Of an expression, where a coordinate has a position: its integral with an impulse there."""
+
+    nargs = 3
 
 
 class Normal(sympy.Function):
@@ -106,6 +113,7 @@ def slots_of(expression: sympy.Basic) -> tuple[Slot, ...]:
 
 def partial(expression: sympy.Expr, by: sympy.Symbol) -> sympy.Expr:
     """The derivative almost everywhere: a kink adds no impulse."""
+    expression = expression.replace(is_fractional_power, lambda power: Power(*power.args))
     return expression.diff(by).replace(sympy.DiracDelta, lambda *_: sympy.S.Zero)
 
 
@@ -118,7 +126,7 @@ def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
             outer = inner.xreplace(held)
             through = (
                 partial(outer, held[node])
-                * Integral(total_derivative(node.args[0], coordinate), node.args[1])
+                * node.func(total_derivative(node.args[0], coordinate), *node.args[1:])
                 for node in integrals
                 if node.args[1] != coordinate
             )

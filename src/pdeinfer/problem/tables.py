@@ -3,13 +3,15 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from functools import cache
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.problem.schema import TableEntry
+from pdeinfer.problem.symbols import slots_of
 
 
 class Lookup(sympy.Function):
@@ -29,6 +31,27 @@ class Lookup(sympy.Function):
         """Whether it is constant between the rows along one of its arguments."""
         return self.table.is_held or bool(self.orders[axis])
 
+    @property
+    def axes_with_field_jumps(self) -> list[int]:
+        """The arguments that are fields, and along which it jumps at inner rows."""
+        return [
+            axis
+            for axis, argument in enumerate(self.args)
+            if self.jumps(axis) and slots_of(argument) and len(self.table.knots[axis]) > 2
+        ]
+
+    def nearest_knot(self, axis: int) -> sympy.Expr:
+        """The inner row that is nearest to one of its arguments."""
+        return self.table.around_knots(axis).nearest(self.args[axis])
+
+
+class AroundKnots(NamedTuple):
+    """Functions of an argument that describe the inner knot nearest to it."""
+
+    nearest: type[Lookup]
+    previous: type[Lookup]  # the knot before that
+    spacing: type[Lookup]  # its distance from its closer neighbour
+
 
 class Table:
     """Values on a grid. Beyond it they stay as at its edge, which only a trial solution may rely on."""
@@ -42,12 +65,27 @@ class Table:
         elif entry.path is None:
             raise InputError('it has no rows. Give it a path, as in { path = "log.csv", of = ["t"] }.')
         self._functions: dict[tuple[int, ...], type[Lookup]] = {}
+        self.around_knots = cache(self._around_knots)
 
     def function(self, orders: tuple[int, ...]) -> type[Lookup]:
         if orders not in self._functions:
             parts = {"table": self, "orders": orders}
             self._functions[orders] = type(f"Lookup_{self.name}_{orders}", (Lookup,), parts)
         return self._functions[orders]
+
+    def _around_knots(self, axis: int) -> AroundKnots:
+        knots = self.knots[axis]
+        midpoints, gaps = (knots[:-1] + knots[1:]) / 2, np.diff(knots)
+
+        def held(name: str, values: np.ndarray) -> type[Lookup]:
+            data = {"x": midpoints.tolist(), name: [*values.tolist(), values[-1]]}
+            return Table(name, TableEntry(of=["x"], between="hold", axes=[], data=data)).function((0,))
+
+        return AroundKnots(
+            held(f"{self.name} nearest {axis}", knots[1:-1]),
+            held(f"{self.name} previous {axis}", knots[:-2]),
+            held(f"{self.name} spacing {axis}", np.minimum(gaps[:-1], gaps[1:])),
+        )
 
     def at(self, xp: Any, orders: Sequence[int], arguments: Sequence[Any]) -> Any:
         """A derivative, in the array library `xp`."""

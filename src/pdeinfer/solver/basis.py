@@ -31,6 +31,12 @@ class Basis(ABC):
         """Values on the nodes, whose quadrature with any of the functions is its derivative at x."""
 
     @cached_property
+    def spacing(self) -> np.ndarray:
+        """The mean distance between the nodes, near each of them."""
+        widths = np.diff(self.breaks)
+        return np.interp(self.nodes, self.breaks[1:] - widths / 2, widths) * len(widths) / len(self.nodes)
+
+    @cached_property
     def moments(self) -> np.ndarray:
         """Maps values on the nodes to their mean products with each function."""
         return self.on_nodes(0).T * self.weights

@@ -13,6 +13,7 @@ from pdeinfer.problem.seams import breaks, joints_of, movers, shift
 from pdeinfer.problem.switches import inner
 from pdeinfer.problem.symbols import Dirac, Still, symbol
 from pdeinfer.solver.impulses import NotApplicable, on_nodes, points_of
+from pdeinfer.solver.ramps import Ramp, with_ramps
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,18 @@ class Joining:
         orders = (equation.formula.order(axis, field) for equation in self._problem.equations)
         return 0 if field in self._multipliers else max(orders)
 
-    def loaded(self, formula: Formula, relation: Relation) -> Formula:
-        """With the impulses that no seam takes."""
+    def loaded(self, formula: Formula, relation: Relation, label: str) -> tuple[Formula, tuple[Ramp, ...]]:
+        """With the impulses that no seam takes, and a ramp for each switch that follows a field."""
         axes = range(len(relation.coordinates) * (relation.place is None))
         loads = (
             strength * sympy.Mul(*factors)
             for factors, strength in impulses(relation.residual).items()
             if not any(self._takes(axis, factors) for axis in axes)
         )
-        return self._formula(formula.expression + sympy.Add(*loads))
+        expression, ramps = formula.expression, tuple[Ramp, ...]()
+        if not relation.face or relation.face.axis != self._time:
+            expression, ramps = with_ramps(expression, relation.coordinates, label)
+        return self._formula(expression + sympy.Add(*loads)), ramps
 
     def _takes(self, axis: int, factors: frozenset[Dirac]) -> bool:
         name, (first, *others) = self._problem.coordinates[axis], factors

@@ -12,6 +12,7 @@ from pdeinfer.solver.jacobian import Assembler, Inverse
 from pdeinfer.solver.joining import speed
 from pdeinfer.solver.krylov import gmres
 from pdeinfer.solver.radau import Step
+from pdeinfer.solver.ramp_control import Ramps
 from pdeinfer.solver.sizes import Sizes
 from pdeinfer.solver.space import Space
 from pdeinfer.solver.system import System
@@ -52,13 +53,19 @@ class Newton:
         # All that the formulas take beside coordinates and fields.
         self.values: dict[str, Any] = {**problem.values, **space.diracs}
         self.values |= {speed(name): 0.0 for name in space.plan.joining.delay.unknowns}
+        self.ramps = Ramps(problem, space, self.values)
         self._inverse: Inverse
 
     def converge(self, step: Step, rises: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
         """The rises that solve the step, or None. Damping serves where no shorter step can be tried."""
+        if self.ramps:
+            # The steep slope of a ramp says nothing of how strongly the fields are coupled.
+            self.sizes.couple(System(self.ramps.flattened, self.space, step, rises))
+            sizes = self.sizes.including(step.histories[0][0] + rises)
+            self.ramps.set_widths(step, rises, self.tolerance * sizes)
         system, last, share = self._system(step, rises), math.inf, 1.0
         for count in range(_MOST_DAMPED if is_damped else _MOST_ITERATIONS):
-            if is_damped or not count:
+            if (is_damped or not count) and not self.ramps:
                 self.sizes.couple(system)
             self._refresh(system)
             start = step.histories[0][0] + rises
@@ -66,7 +73,9 @@ class Newton:
             sizes = self.sizes.including(np.vstack([start, start + first]))
             update = self._improved(system, first, sizes, 0.3 * self.tolerance if self._is_linear else 0.02)
             size = self._norm(update, sizes)
-            if size < self.tolerance or (self._is_linear and self._assembler.is_exact and size < math.inf):
+            if self._is_linear and self._assembler.is_exact and size < math.inf:
+                return rises + update
+            if size < self.tolerance and self.ramps.have_converged(step, rises, update):
                 return rises + update
             if not size < (math.inf if is_damped else 2 * last) or self.work.is_exhausted:
                 return None

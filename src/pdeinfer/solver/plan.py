@@ -12,10 +12,11 @@ from scipy.optimize import linear_sum_assignment
 from pdeinfer.errors import quoted
 from pdeinfer.problem import Face, Formula, Problem, Relation, Slot
 from pdeinfer.problem.completeness import is_complete, open_axes, total_order
-from pdeinfer.problem.structure import floating_fields
+from pdeinfer.problem.structure import floating_fields, stored_on_faces
 from pdeinfer.problem.symbols import partial
 from pdeinfer.solver.impulses import NotApplicable
 from pdeinfer.solver.joining import Joining
+from pdeinfer.solver.ramps import Ramp
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,11 @@ class Plan:
     floating: tuple[int, ...]
     memory: tuple[Slot, ...]  # the derivatives in time that a step hands to the next
     starts: tuple[int, ...]  # the relations that set those
+    stored: list[tuple[Face, Slot]]  # those of them that a face remembers apart from the interior
     owners: dict[int, int]  # for each relation on a face in space, the field whose test function it takes
     testing: dict[tuple[int, int], Testing]  # by field and axis
     formulas: tuple[Formula, ...]  # for each relation, what is to vanish
+    ramps: tuple[tuple[Ramp, ...], ...]  # in each of those
     joining: Joining
 
     @classmethod
@@ -68,15 +71,27 @@ class Plan:
         memory = _memory(problem, time)
         floating = floating_fields(problem) if space else ()
         joining = Joining(problem, time, multipliers)
-        formulas = tuple(
-            joining.loaded(
-                _as_traction(r, owners[index], own, multipliers) if index in owners else r.formula, r
-            )
-            for index, r in enumerate(problem.relations)
-        )
-        starts = _starts(problem, time, memory)
+        loaded = []
+        for index, relation in enumerate(problem.relations):
+            formula = relation.formula
+            if index in owners:
+                formula = _as_traction(relation, owners[index], own, multipliers)
+            loaded.append(joining.loaded(formula, relation, f"relation {index}"))
+        formulas, ramps = zip(*loaded, strict=True)
         return cls(
-            time, space, equations, multipliers, floating, memory, starts, owners, testing, formulas, joining
+            time,
+            space,
+            equations,
+            multipliers,
+            floating,
+            memory,
+            _starts(problem, time, memory),
+            [] if time is None else stored_on_faces(problem),
+            owners,
+            testing,
+            formulas,
+            ramps,
+            joining,
         )
 
 

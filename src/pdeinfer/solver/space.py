@@ -9,7 +9,7 @@ import numpy as np
 
 from pdeinfer.problem import Face, Formula, Problem, Slot
 from pdeinfer.problem.symbols import hair
-from pdeinfer.solver.basis import Basis, Fourier, Splines, across
+from pdeinfer.solver.basis import Basis, Fourier, Splines, across, along
 from pdeinfer.solver.mesh import Mesh, are_among, kinks
 from pdeinfer.solver.plan import Plan, Testing
 
@@ -59,6 +59,7 @@ class Space:
         self.trial, self.grams = cache(self._trial), cache(self._grams)
         self._problem = problem
         self.blocks: list[Block] = []
+        self.faces: dict[Face, Patch] = {}  # those that have a condition
         self.diracs: dict[str, np.ndarray] = {}  # to broadcast to [stages, *nodes]
 
     def build_rows(self) -> None:
@@ -78,12 +79,11 @@ class Space:
         parts = [
             ([(plan.formulas[index], self.interior)], inner[f]) for f, index in enumerate(plan.equations)
         ]
-        patches: dict[Face, Patch] = {}
         for index, field in plan.owners.items():
             face = problem.relations[index].face
             assert face
             at, end = plan.space.index(face.axis), problem.domain[problem.coordinates[face.axis]][face.side]
-            own = patches.setdefault(face, patch(at, np.array([end])))
+            own = self.faces.setdefault(face, patch(at, np.array([end])))
             parts.append(([(plan.formulas[index], own)], tests(field, at, 1)))
         for axis, seams in ((axis, seams) for axis, seams in self._seams.items() if len(seams)):
             at, step = plan.space.index(axis), hair(problem.domain[problem.coordinates[axis]])
@@ -121,6 +121,22 @@ class Space:
         """The coefficients of values on the interior's nodes."""
         fitted = across([basis.projector for basis in self.bases[field]], values)
         return fitted.reshape(*fitted.shape[: fitted.ndim - len(self.shapes[field])], -1)
+
+    def with_face_values(self, vectors: np.ndarray, field: int, face: Face, values: np.ndarray) -> np.ndarray:
+        """One field's coefficients, changed to take `values` on a face's nodes.
+
+        The change is orthogonal to the test functions of its equation, so it adds nothing to the interior.
+        """
+        at, bases = self.plan.space.index(face.axis), self.bases[field]
+        on_face = bases[at].values(self.faces[face].nodes[at])
+        moments = self.blocks[field].tests[at] @ bases[at].on_nodes(0)
+        rows = np.vstack([moments / np.abs(moments).sum(axis=1, keepdims=True), on_face])
+        lift = np.linalg.lstsq(rows, np.eye(len(rows))[:, -1:])[0]
+
+        coefficients, axis = self.field(vectors, field), at - len(bases)
+        projectors = [np.eye(1) if k == at else basis.projector for k, basis in enumerate(bases)]
+        lacking = across(projectors, values) - along(on_face, coefficients, axis)
+        return (coefficients + along(lift, lacking, axis)).reshape(len(vectors), -1)
 
     def transferred(self, vector: np.ndarray, old: "Space") -> np.ndarray:
         """Coefficients on another mesh, as coefficients on this one."""

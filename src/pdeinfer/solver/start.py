@@ -1,15 +1,16 @@
 """The state at the start of time or after an impulse, and a guess at a steady one."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pdeinfer.problem import Formula, Problem, Slot
+from pdeinfer.problem import Face, Formula, Problem, Slot
 from pdeinfer.problem.structure import given_value
 from pdeinfer.problem.symbols import hair
 from pdeinfer.solver.newton import Newton
-from pdeinfer.solver.space import Space
+from pdeinfer.solver.space import Patch, Space
 from pdeinfer.solver.system import Jets, grid
 
 _MOST_ITERATIONS = 60
@@ -23,15 +24,17 @@ def first_memory(newton: Newton, names: Sequence[str], guess: float) -> np.ndarr
     memory[0, 0] = _levels(problem, guess)[space.owners] * space.constant
     if plan.time is None or not plan.memory:
         return memory
-    formulas, start = (
-        [plan.formulas[index] for index in plan.starts],
-        list(problem.domain.values())[plan.time][0],
-    )
-    state = np.full((space.nodes, len(formulas)), 0.0 if all(f.is_linear for f in formulas) else 0.9)
-    nothing = np.zeros((len(formulas), 1 + len(names), space.nodes))
-    return _remembered(
-        space, memory, plan.memory, _pointwise(newton, names, start, formulas, plan.memory, state, nothing)
-    )
+    formulas = [plan.formulas[index] for index in plan.starts]
+    start = list(problem.domain.values())[plan.time][0]
+
+    def on(patch: Patch) -> np.ndarray:
+        count = math.prod(map(len, patch.nodes))
+        state = np.full((count, len(formulas)), 0.0 if all(f.is_linear for f in formulas) else 0.9)
+        nothing = np.zeros((len(formulas), 1 + len(names), count))
+        return _pointwise(newton, names, _nodes(newton, start, patch), formulas, plan.memory, state, nothing)
+
+    on_faces = {(face, slot): on(space.faces[face])[plan.memory.index(slot)] for face, slot in plan.stored}
+    return _remembered(space, memory, dict(zip(plan.memory, on(space.interior), strict=True)), on_faces)
 
 
 def _levels(problem: Problem, guess: float) -> np.ndarray:
@@ -50,7 +53,7 @@ def struck(newton: Newton, names: Sequence[str], memory: np.ndarray, time: float
     assert axis is not None
     sides, step = space.plan.joining.sides[axis], hair(list(newton.problem.domain.values())[axis])
     jets = Jets(space, space.interior, list(memory[:, :, None]))
-    (points, values), loads = _nodes(newton, time - step), []
+    (points, values), loads = _nodes(newton, time - step, space.interior), []
     flat = {
         slot: jets[slot].reshape(1 + len(names), -1)
         for own in sides
@@ -65,37 +68,54 @@ def struck(newton: Newton, names: Sequence[str], memory: np.ndarray, time: float
             loads[-1][1:] += slope * flat[slot][1:]
     slots = sorted({slot for own in sides for slot in own.after.slots})
     state = np.column_stack([flat[slot][0] for slot in slots])
-    found = _pointwise(
-        newton, names, time + step, [own.after for own in sides], slots, state, np.array(loads)
-    )
-    return _remembered(space, memory.copy(), slots, found)
+    nodes = _nodes(newton, time + step, space.interior)
+    after = _pointwise(newton, names, nodes, [own.after for own in sides], slots, state, np.array(loads))
+    # An impulse in an equation does not reach what a face stores.
+    on_faces = {
+        (face, slot): Jets(space, space.faces[face], list(memory))[slot] for face, slot in space.plan.stored
+    }
+    return _remembered(space, memory.copy(), dict(zip(slots, after, strict=True)), on_faces)
 
 
-def _remembered(space: Space, memory: np.ndarray, slots: Sequence[Slot], found: np.ndarray) -> np.ndarray:
-    for slot, values in zip(slots, found, strict=True):
+def _remembered(
+    space: Space,
+    memory: np.ndarray,
+    inside: Mapping[Slot, np.ndarray],
+    on_faces: Mapping[tuple[Face, Slot], np.ndarray],
+) -> np.ndarray:
+    """With these values on the nodes of the interior and of faces. Each is [columns, nodes]."""
+    for slot, values in inside.items():
         on_nodes = values.reshape(len(values), *map(len, space.interior.nodes))
         memory[sum(slot.orders), :, space.spans[slot.field]] = space.projected(on_nodes, slot.field)
+    for (face, slot), values in on_faces.items():
+        vectors = memory[sum(slot.orders)]
+        on_nodes = values.reshape(len(values), *map(len, space.faces[face].nodes))
+        vectors[:, space.spans[slot.field]] = space.with_face_values(vectors, slot.field, face, on_nodes)
     return memory
 
 
-def _nodes(newton: Newton, time: float) -> tuple[np.ndarray, dict[str, Any]]:
-    """A row for each node, and the formulas' other inputs to match."""
-    lines = np.broadcast_arrays(*grid(newton.space, newton.space.interior, np.array([time])))
-    diracs = {name: np.broadcast_to(own, lines[0].shape).ravel() for name, own in newton.space.diracs.items()}
+def _nodes(newton: Newton, time: float, patch: Patch) -> tuple[np.ndarray, dict[str, Any]]:
+    """A row for each node, and the formulas' other inputs to match. Impulses load the interior alone."""
+    space = newton.space
+    lines = np.broadcast_arrays(*grid(space, patch, np.array([time])))
+    diracs = {
+        name: np.broadcast_to(values if patch is space.interior else 0.0, lines[0].shape).ravel()
+        for name, values in space.diracs.items()
+    }
     return np.column_stack([line.ravel() for line in lines]), newton.values | diracs
 
 
 def _pointwise(
     newton: Newton,
     names: Sequence[str],
-    time: float,
+    nodes: tuple[np.ndarray, dict[str, Any]],
     formulas: Sequence[Formula],
     slots: Sequence[Slot],
     state: np.ndarray,
     added: np.ndarray,
 ) -> np.ndarray:
     """Make each formula cancel what is `added` to it, node by node. Both are [formulas, columns, nodes]."""
-    (points, values), is_linear = _nodes(newton, time), all(formula.is_linear for formula in formulas)
+    (points, values), is_linear = nodes, all(formula.is_linear for formula in formulas)
     for count in range(_MOST_ITERATIONS):
         matrix, loads = np.zeros((*state.shape, len(formulas))), np.moveaxis(added, -1, 0).copy()
         for row, formula in enumerate(formulas):

@@ -8,6 +8,7 @@ import numpy as np
 from pdeinfer.solver.joining import speed
 from pdeinfer.solver.newton import Newton
 from pdeinfer.solver.radau import Step
+from pdeinfer.solver.ramp_control import StepLimit
 from pdeinfer.solver.schedule import Schedule
 from pdeinfer.solver.solution import Solution
 from pdeinfer.solver.start import first_memory, struck
@@ -18,6 +19,7 @@ _FIRST = 0.03
 _MOST_FORCED = 12  # steps of the shortest length in a row. More mean that the solution blows up.
 _MOST_STORED = 3e8  # numbers
 _GUESSES = (0.0, 1.0, 1e-3, 1e3)  # at a field whose conditions suggest no level
+_BLURS = (1.0, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 0.0, 0.0)  # the last sets the widths anew
 
 
 def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solution | None:
@@ -28,7 +30,7 @@ def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solut
         if isinstance(guess, Solution):
             memory[0, 0] = space.transferred(guess.steps[0][0, 0], guess.space)
         step = Step.after(0.0, 1.0, memory, 1)
-        rises = newton.converge(step, np.zeros((1, space.size)), is_damped=True)
+        rises = _continued(newton, step, _BLURS[-2:] if isinstance(guess, Solution) else _BLURS)
         if rises is not None and newton.is_consistent(step, rises):
             newton.sizes.add(memory[0, 0] + rises)
             values = np.concatenate([[memory[0, 0] + rises], newton.slopes(step, rises, names)])
@@ -37,11 +39,23 @@ def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solut
     return None
 
 
+def _continued(newton: Newton, step: Step, blurs: Sequence[float]) -> np.ndarray | None:
+    """The steady state, by continuation from wide ramps to narrow ones if there are any."""
+    rises = np.zeros((1, newton.space.size))
+    for blur in blurs if newton.ramps else (0.0,):
+        newton.ramps.blur = blur
+        if (converged := newton.converge(step, rises, is_damped=True)) is None:
+            return None
+        rises = converged
+    return rises
+
+
 def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution | None:
     """As far as it gets, which is short of the end if the solution blows up or the work runs out."""
     space, sizes, stops = newton.space, newton.sizes, schedule.stops(newton.tolerance)
     stages, span, speeds = STAGES[len(space.mesh)], np.ptp(stops), np.zeros((len(names), 1))
-    shortest = max(_SHORTEST[len(space.mesh)] * span, 1e-13 * np.abs(stops).max())
+    rounding, limit = 1e-13 * np.abs(stops).max(), StepLimit(newton.ramps)
+    shortest = max(_SHORTEST[len(space.mesh)] * span, rounding)
     guesses = iter(_GUESSES)
     memory = first_memory(newton, names, next(guesses))
     has_memory = np.isin(space.owners, [slot.field for slot in space.plan.memory])
@@ -53,6 +67,9 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
         stop, asked = stops[np.searchsorted(stops, time, "right")], wanted
         count = math.ceil((stop - time) / max(wanted, shortest) - 0.05) or 1
         length, is_forced = (stop - time) / count, min(wanted, stop - time) <= shortest
+        reaches_stop = count == 1
+        if (longest := max(limit.longest(length), rounding)) < length - rounding:
+            length, reaches_stop = longest, False
         step = Step.after(time, length, memory, stages)
         guess = np.outer(step.scheme.stages, rate * length * (refusals < 2))
         rises = newton.converge(step, guess, is_damped=is_forced or (is_restart and not has_memory.all()))
@@ -76,7 +93,11 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
             wanted, refusals = wanted / 5 ** (refusals * is_restart), refusals + 1
             continue
 
-        if stop == stops[-1] and count == 1 and not newton.is_consistent(step, rises):
+        if not limit.accepts(step, rises, memory, length <= 2 * rounding):
+            wanted = asked
+            continue
+
+        if stop == stops[-1] and reaches_stop and not newton.is_consistent(step, rises):
             return None
         sizes.add(memory[0, 0] + rises)
         derivatives = step.derivatives(
@@ -89,7 +110,7 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
             steps[-1][1:] -= speeds[:, None] * rates
         space.centre(steps[-1])
         history.append(sizes.so_far)
-        times.append(stop if count == 1 else time + length)
+        times.append(stop if reaches_stop else time + length)
         memory = np.array([derivative[:, -1] for derivative in derivatives])
         rate = has_memory * (step.scheme.rates[-1] @ rises) / length * (excess <= 1)
         forced, refusals = (forced + 1) * (asked <= shortest), 0
@@ -97,6 +118,7 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
         # A step that a stop cut short says little of the next.
         wanted = max(wanted, asked) if length < asked / 10 and (excess < 0.01 or is_forced) else wanted
         if times[-1] in schedule.switches:
+            limit.restart()
             before, speeds = speeds, schedule.speeds(times[-1], names)
             memory[:-1, 1:] += (speeds - before) * memory[1:, :1]
             newton.values |= zip(map(speed, names), speeds[:, 0], strict=True)
