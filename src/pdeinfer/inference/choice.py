@@ -1,15 +1,18 @@
 """Which method a fit starts with, and why. It follows from the form of the problem, so nothing is solved."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.network import splitting
 from pdeinfer.problem import Problem
+from pdeinfer.problem.peaks import peaks
 from pdeinfer.problem.structure import jumps_with_a_field, starts_apart
 from pdeinfer.solver.impulses import NotApplicable
 from pdeinfer.solver.solver import Solver
 
 BY_NETWORK = "A network represents the fields"
+_NARROWEST_PEAK = 2e-4  # as a share of the range
 _BY_PRIOR = "The equations are a belief that the data may correct"
 
 
@@ -59,6 +62,8 @@ def network_refusal(problem: Problem) -> InputError | None:
             return InputError(
                 f"a network cannot hold a start value on a face alone, as in {quoted(start.text)}."
             )
+        for name, width in _unseen_peaks(experiment):
+            return InputError(f"a network cannot resolve a peak that is {2 * width:.1g} wide along {name}.")
         # Its sensitivities would not change across the switch.
         for relation in filter(jumps_with_a_field, experiment.relations if problem.unknowns else ()):
             return InputError(
@@ -66,6 +71,14 @@ def network_refusal(problem: Problem) -> InputError | None:
                 "unless that is written as a steep step with tanh."
             )
     return None
+
+
+def _unseen_peaks(problem: Problem) -> Iterator[tuple[str, float]]:
+    """The coordinate and the width of each inner peak that could fall between the collocation points."""
+    for axis, (name, (low, high)) in enumerate(problem.domain.items()):
+        for position, width in peaks(problem.relations, axis, problem.values):
+            if low < position < high and width < _NARROWEST_PEAK * (high - low):
+                yield name, width
 
 
 def _discretisation(problem: Problem) -> str:

@@ -16,9 +16,9 @@ from pdeinfer.problem.tables import Lookup
 MAX_SWITCHES = 5000
 _GRID = 8192
 _STATES = 32
-# Each does all its changing near a zero of its argument.
 _LOCALISED = (
     Power,
+    sympy.Pow,
     sympy.Abs,
     sympy.exp,
     sympy.log,
@@ -44,11 +44,17 @@ def features(expression: sympy.Basic) -> set[sympy.Expr]:
     for node in sympy.preorder_traversal(expression):
         if isinstance(node, sympy.Min | sympy.Max):
             functions |= {a - b for a, b in itertools.combinations(node.args, 2)}
-        elif isinstance(node, _LOCALISED) or (node.is_Pow and not (node.exp.is_Integer and node.exp > 0)):
+        elif is_localised(node):
             functions |= {part for part in node.args if not part.is_number}
         elif isinstance(node, Lookup):
             functions |= {node.args[k] - node.nearest_knot(k) for k in node.axes_with_field_jumps}
     return functions
+
+
+def is_localised(node: sympy.Basic) -> bool:
+    """Whether it is a function that does most of its changing near a zero of its argument."""
+    is_polynomial = node.is_Pow and node.exp.is_Integer and node.exp > 0
+    return isinstance(node, _LOCALISED) and not is_polynomial
 
 
 def field_jumps(expression: sympy.Basic) -> list[sympy.Expr]:
@@ -106,7 +112,7 @@ def switches(
     """In the range and at its ends, with the unknowns at `values`."""
     name, known = symbol(coordinate), {symbol(key): np.float64(value) for key, value in values.items()}
     own = (level for level in levels(expression) if level.free_symbols - known.keys() == {name})
-    found = [_roots(level, name, ends, known) for level in own]
+    found = [roots(level, name, ends, known) for level in own]
     for node in expression.atoms(Lookup):
         if name in node.args and node.jumps(axis := node.args.index(name)):
             knots, sizes = node.table.turns(axis)
@@ -142,9 +148,11 @@ def inner(positions: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
     return positions[(ends[0] < positions) & (positions < ends[1])]
 
 
-def _roots(
+def roots(
     level: sympy.Expr, name: sympy.Symbol, ends: tuple[float, float], known: Mapping[sympy.Symbol, float]
 ) -> np.ndarray:
+    """Of a function of one coordinate. Those of a linear one may lie outside the range."""
+
     def crossings(function: sympy.Expr, grid: np.ndarray) -> np.ndarray:
         program = Program([function], [name, *known])
 
@@ -160,12 +168,12 @@ def _roots(
             return np.array([-evaluate(level / slope, {name: np.float64(0), **known})])
         # An even grid could step over a whole number of periods. A random one sees a fast wave as noise,
         # so it is refined until the crossings are far apart on it, or too many.
-        rng, grid, roots = np.random.default_rng(0), np.array(ends), np.empty(0)
+        rng, grid, zeros = np.random.default_rng(0), np.array(ends), np.empty(0)
         for count in _GRID * 4 ** np.arange(5):
             grid = np.union1d(grid, ends[0] + (np.arange(count) + rng.random(count)) * np.ptp(ends) / count)
             # abs(t - 5) < 1e-6 holds between any two grid points, but where its level turns.
             turns = crossings(slope, grid)
-            roots = crossings(level, np.union1d(grid, turns))
-            if len(roots) > MAX_SWITCHES or len(turns) + len(roots) < count / 16:
+            zeros = crossings(level, np.union1d(grid, turns))
+            if len(zeros) > MAX_SWITCHES or len(turns) + len(zeros) < count / 16:
                 break
-        return roots
+        return zeros

@@ -10,6 +10,7 @@ import sympy
 
 from pdeinfer.problem import Problem, Relation
 from pdeinfer.problem.functions import shortest_wave
+from pdeinfer.problem.peaks import peaks
 from pdeinfer.problem.switches import bends, inner
 from pdeinfer.problem.symbols import hair
 from pdeinfer.solver.basis import gauss
@@ -57,7 +58,13 @@ class Landmarks:
                 pending += [(start, (start + end) / 2, depth + 1), ((start + end) / 2, end, depth + 1)]
             else:
                 parts.append(start)
-        return cls(switches, np.sort(parts), waves)
+        # Peaks that are too narrow for the samples get parts that double in length away from them.
+        graded = []
+        for position, width in peaks(along(problem, axis), axis, problem.values):
+            if width < (shortest_part := (high - low) / 2**_DEEPEST):
+                offsets = width * 2.0 ** np.arange(1, math.log2(2 * shortest_part / width))
+                graded += [position, *(position - offsets), *(position + offsets)]
+        return cls(switches, with_edges(np.sort(parts), inner(np.array(graded), (low, high))), waves)
 
     def first(self, count: int) -> np.ndarray:
         """Breaks for at least `count` elements."""
@@ -82,6 +89,13 @@ class Landmarks:
             between = np.linspace(start, end, max(math.ceil(end - start - 0.01), 2) + 1)[1:-1]
             breaks += [at, *np.interp(between, counts, fine)]
         return np.array([*breaks, self.switches[-1]])
+
+
+def with_edges(edges: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """In order, with those of the inner ones in `more` that are not too close to one."""
+    after = np.searchsorted(edges, more)
+    gaps = np.minimum(edges[after] - more, more - edges[after - 1])
+    return np.union1d(edges, more[gaps > 1e3 * hair((edges[0], edges[-1]))])
 
 
 def along(problem: Problem, axis: int) -> list[Relation]:

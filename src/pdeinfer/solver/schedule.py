@@ -7,7 +7,7 @@ import numpy as np
 from pdeinfer.problem import Problem
 from pdeinfer.problem.schema import MAX_TABLE_ROWS
 from pdeinfer.problem.symbols import hair
-from pdeinfer.solver.mesh import Landmarks, along, turns
+from pdeinfer.solver.mesh import Landmarks, along, turns, with_edges
 from pdeinfer.solver.plan import Plan
 
 # A table's bend matters far less than its size, as it passes in one row's time. The steps' own estimates of
@@ -28,9 +28,7 @@ class Schedule:
 
     def stops(self, tolerance: float) -> np.ndarray:
         bent = turns(along(self._problem, self._axis), self._axis, _SLIGHT * tolerance, MAX_TABLE_ROWS)
-        after = np.searchsorted(self._parts, bent)
-        gaps = np.minimum(self._parts[after] - bent, bent - self._parts[after - 1])
-        return np.union1d(self._parts, bent[gaps > 1e3 * hair(self.ends)])
+        return with_edges(self._parts, bent)
 
     def speeds(self, time: float, names: Sequence[str]) -> np.ndarray:
         """The slopes of a switch's time by the unknowns, as a column."""

@@ -7,9 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pdeinfer.problem import Problem
+from pdeinfer.problem.peaks import have_moved, peaks
 from pdeinfer.solver.elimination import eliminated
 from pdeinfer.solver.impulses import NotApplicable, flashes_inside
 from pdeinfer.solver.jacobian import Assembler
+from pdeinfer.solver.mesh import along
 from pdeinfer.solver.meshing import Meshing, doubled
 from pdeinfer.solver.newton import Newton, Work
 from pdeinfer.solver.plan import Plan
@@ -46,8 +48,13 @@ class Solver:
         self._anchor: tuple[Attempt, np.ndarray, float] | None = None  # with its unknowns and its tolerance
 
     def place(self, values: Mapping[str, float]) -> None:
-        """Move the mesh and the steps with any switch whose position is an unknown."""
-        if any(values[name] != self.problem.values[name] for name in self.plan.joining.movers):
+        """Move the mesh and the steps with any switch or narrow peak whose position is an unknown."""
+        axes = range(len(self.problem.coordinates))
+        moved = {k for k in axes if have_moved(self._peaks[k], peaks(along(self.problem, k), k, values))}
+        if moved.intersection(self.plan.space):
+            self._lay_out(self.problem.at(values))
+            self.mesh, self._anchor, self._built = self.meshing.first(), None, None
+        elif moved or any(values[name] != self.problem.values[name] for name in self.plan.joining.movers):
             old = self.meshing
             self._lay_out(self.problem.at(values))
             self.mesh, self._anchor, self._built = self.meshing.moved(self.mesh, old), None, None
@@ -55,6 +62,7 @@ class Solver:
     def _lay_out(self, problem: Problem) -> None:
         self.problem, self.meshing = problem, Meshing(problem, self.plan, self._stages)
         self.schedule = None if self.plan.time is None else Schedule(problem, self.plan, self.plan.time)
+        self._peaks = [peaks(along(problem, k), k, problem.values) for k in range(len(problem.coordinates))]
 
     def solve(self, values: Mapping[str, float], tolerance: float, allowance: float = math.inf) -> Attempt:
         """`tolerance` is a share of each field's range. The true error is usually a tenth of it, or less."""
