@@ -8,7 +8,7 @@ from scipy.optimize import least_squares
 import pdeinfer
 from pdeinfer import InputError, Problem
 from pdeinfer.measurements.gather import gather
-from pdeinfer.measurements.points import needs
+from pdeinfer.measurements.points import needs, read_points
 
 DEFINITIONS = {"y": "g*c", "z": "h*c + b", "w": "g*h*integral(c, x)", "total": "g*integral(c, x) + h*c"}
 
@@ -115,3 +115,25 @@ def test_a_cell_is_not_read_at_two_places_or_for_two_experiments(log):
         gather(rod(data))
     with pytest.raises(InputError, match="both the experiments 'a' and 'b'"):
         gather(rod([{"path": log, "columns": {"x": {"value": 0}}, "experiment": name} for name in "ba"]))
+
+
+def test_a_measurement_that_names_no_experiment_is_not_lost(tmp_path):
+    (tmp_path / "d.csv").write_text("experiment,x,t,c\na,0,1,5\n,0,2,6\nb,0,1,7\n")
+    with pytest.raises(InputError, match="line 3: 'experiment' is empty"):
+        gather(rod([{"path": tmp_path / "d.csv", "experiment": name} for name in "ab"]))
+
+
+def test_points_to_predict_are_read_as_their_own_experiment_was():
+    data = [
+        {
+            "experiment": name,
+            "columns": {"t": {"from": "when", "origin": origin}, "x": {"from": "z", "scale": scale}},
+        }
+        for name, origin, scale in (("a", "2026-03-01", 0.1), ("b", "2026-03-05", 0.2))
+    ]
+    table = {"experiment": ["b", "a"], "when": ["2026-03-07", "2026-03-07"], "z": [1, 1]}
+    for order in (data, data[::-1]):
+        problem = rod(order, units={"t": "day"})
+        np.testing.assert_allclose(read_points(problem, table)[0][:, :2], [[0.2, 2], [0.1, 6]])
+    with pytest.raises(InputError, match="read x in different ways"):
+        read_points(rod([{"columns": entry["columns"]} for entry in data], units={"t": "day"}), table)

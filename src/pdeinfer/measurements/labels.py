@@ -48,6 +48,18 @@ def check_named(problem: Problem, reader: Reader, is_stray: np.ndarray) -> None:
         )
 
 
+def check_filled(reader: Reader, is_stray: np.ndarray) -> None:
+    """A file may hold experiments that are not fitted, but a row that names none would be lost unseen."""
+    sheet = reader.sheet
+    if sheet.shapes or not is_stray.any():
+        return
+    cells = sheet.columns[reader.used[COLUMN]]
+    is_blank = is_stray & (cells.astype("string").fillna("").str.strip() == "").to_numpy(bool)
+    positions = [k for k in map(reader.position, reader.problem.quantities) if k is not None]
+    if (lost := is_blank & np.any([sheet.columns[k].notna() for k in positions], axis=0)).any():
+        raise sheet.fault(cells.index, lost, f"'{COLUMN}' is empty. Name the experiment in every row.")
+
+
 def _loose(text: str) -> str | float:
     """A spreadsheet turns 01 into 1, and a reader 1 into 1.0."""
     with suppress(ValueError):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -86,31 +85,51 @@ def read_points(problem: Problem, given: Any) -> tuple[np.ndarray, list[str]]:
 
     Coordinates go by name, or else as the measurements' did.
     """
-    mapped = [
-        pair for source in problem.sources for pair in source.columns.items() if pair[0] in problem.domain
-    ]
-    wanted = [*problem.coordinates, *(c.header for _, c in mapped if isinstance(c.header, str)), COLUMN]
+    mapped = (column.header for name in problem.coordinates for column in _mappings(problem, name))
+    wanted = [*problem.coordinates, *(header for header in mapped if isinstance(header, str)), COLUMN]
     parts, names = [], list(problem.coordinates)
     for sheet in sheets_of(given, Wanted(wanted)):
-        reader = Reader(problem, sheet, _columns(problem, sheet, mapped))
-        has = [name for name in names if reader.has(name)]
-        if has and any(set(needs(problem, own)) <= set(has) for own in problem.quantities):
+        reader = Reader(problem, sheet, {})
+        has = [name for name in names if reader.has(name) or _columns(problem, sheet, name)]
+        if has and any(set(needs(problem, quantity)) <= set(has) for quantity in problem.quantities):
             names = has
-        values = [
-            reader.values(n) if n in names else np.array(low)
-            for n, (low, _) in problem.experiments[0].domain.items()
-        ]
-        values += [_experiments(problem, reader)] if problem.has_experiments else []
+        labels = _experiments(problem, reader) if problem.has_experiments else np.array(0)
+        values = [_coordinate(problem, sheet, name, labels, name in names) for name in problem.coordinates]
+        values += [labels] * problem.has_experiments
         check_size(sheet.name, math.prod(np.broadcast_shapes(*(v.shape for v in values))), 0)
         points = np.column_stack([v.ravel() for v in np.broadcast_arrays(*values)])
-        rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else reader.rows(names[0])
-        for k, own, places in by_experiment(problem, points):
+        rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else sheet.columns[0].index
+        for k, its_rows, places in by_experiment(problem, points):
             cure = "Check the units. To forecast, widen [domain] and fit again."
-            check_points(problem.experiments[k], sheet, rows[own], places, cure, names)
+            check_points(problem.experiments[k], sheet, rows[its_rows], places, cure, names)
         parts.append(points)
     if not sum(map(len, parts)):
         raise InputError("there are no points to predict. Give a table with a row for each.")
     return np.vstack(parts), names
+
+
+def _coordinate(problem: Problem, sheet: Sheet, name: str, labels: np.ndarray, is_given: bool) -> np.ndarray:
+    """Each experiment's rows are read as its own measurements were, with their scale or their origin."""
+    values = np.array(np.nan)
+    readings: dict[object, np.ndarray] = {}
+    for k in np.unique(labels) if labels.size else [0]:
+        experiment, is_its = problem.experiments[k], labels == k
+        if not is_given:
+            values = np.where(is_its, experiment.domain[name][0], values)
+            continue
+        versions = []
+        columns = _columns(experiment, sheet, name) or _columns(problem, sheet, name)
+        for mapping in [{name: column} for column in columns] or [{}]:
+            if (key := (mapping.get(name), experiment.domain[name])) not in readings:
+                readings[key] = Reader(experiment, sheet, mapping).values(name)
+            versions.append(np.where(is_its, readings[key], values))
+        if not all(np.array_equal(versions[0], other, equal_nan=True) for other in versions[1:]):
+            raise InputError(
+                f"{sheet.name}: the [[data]] read {name} in different ways, and so could these points. "
+                f"Give them a column '{name}' of numbers in the problem's units."
+            )
+        values = versions[0]
+    return values
 
 
 def _experiments(problem: Problem, reader: Reader) -> np.ndarray:
@@ -125,14 +144,17 @@ def _experiments(problem: Problem, reader: Reader) -> np.ndarray:
     return np.array(0)
 
 
-def _columns(problem: Problem, sheet: Sheet, mapped: list[tuple[str, Column]]) -> dict[str, Column]:
-    columns: dict[str, Column] = {}
-    for name, column in mapped:
-        if matching(name, sheet.headers, problem.quantities):
-            columns[name] = replace(columns.get(name, Column(name)), origin=column.origin)
-        elif isinstance(column.header, str) and matching(column.header, sheet.headers):
-            columns[name] = column
-    return columns
+def _mappings(problem: Problem, name: str) -> list[Column]:
+    columns = (source.columns.get(name) for source in problem.sources)
+    return [column for column in dict.fromkeys(columns) if column and column.value is None]
+
+
+def _columns(problem: Problem, sheet: Sheet, name: str) -> list[Column]:
+    """The ways in which the [[data]] would read a coordinate from this sheet."""
+    columns = _mappings(problem, name)
+    if matching(name, sheet.headers, problem.quantities):
+        return [Column(name, origin=origin) for origin in dict.fromkeys(c.origin for c in columns) if origin]
+    return [c for c in columns if isinstance(c.header, str) and matching(c.header, sheet.headers)]
 
 
 def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:

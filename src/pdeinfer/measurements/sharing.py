@@ -10,7 +10,7 @@ import pandas as pd
 import sympy
 
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.measurements.labels import check_named, experiments_of
+from pdeinfer.measurements.labels import check_filled, check_named, experiments_of
 from pdeinfer.measurements.reader import Reader
 from pdeinfer.measurements.sheet import Sheet, Wanted
 from pdeinfer.measurements.sheets import MAX_FILES, sheet_of, tables_of
@@ -92,7 +92,10 @@ def _rows_of(problem: Problem, reader: Reader, experiment: int, is_for_all: bool
                 "or give each [[data]] its own path."
             )
         check_named(problem, reader, found < 0)
-    return np.array(True) if found is None or found.max(initial=-1) < 0 else found == experiment
+    if found is None or found.max(initial=-1) < 0:
+        return np.array(True)
+    check_filled(reader, found < 0)
+    return found == experiment
 
 
 def _kept(reader: Reader, source: Source) -> np.ndarray:

@@ -38,7 +38,8 @@ def _rows(problem: Problem, name: str) -> dict[str, list[float]]:
     for sheet in sheets_of(source.path, Wanted(headers, source.sheet, source.axes), problem.directory):
         reader = Reader(problem, sheet, source.columns, "[tables]")
         arguments = [reader.values(key) for key in of]
-        others = [k for k in range(len(sheet.headers)) if k not in reader.used.values()]
+        taken = {*reader.used.values(), *reader.beside.values()}
+        others = [k for k in range(len(sheet.headers)) if k not in taken]
         if not reader.has(name) and len(others) == 1:
             reader = Reader(problem, sheet, {**source.columns, name: Column(others[0] + 1)}, "[tables]")
         *places, values = (own.ravel() for own in np.broadcast_arrays(*arguments, reader.values(name)))

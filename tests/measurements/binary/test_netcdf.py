@@ -79,3 +79,11 @@ def test_groups_and_text_are_read_beside_a_file_that_h5py_has_open(tmp_path):
         other.attrs["title"] = "written meanwhile"
     with netCDF4.Dataset(tmp_path / "other.nc") as other:
         assert other.title == "written meanwhile"
+
+
+def test_a_wrong_count_in_a_classic_header_is_refused(tmp_path):
+    content = bytearray(write(tmp_path / "d.nc", [5], variant=FORMATS[0]).read_bytes())
+    content[12] = 0x80  # the first byte of the number of dimensions
+    (tmp_path / "d.nc").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        read(tmp_path / "d.nc")

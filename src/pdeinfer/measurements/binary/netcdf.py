@@ -15,9 +15,13 @@ _PADDING = 2**16  # bytes. The library reads a classic header in blocks, and so 
 
 def read_netcdf(path: Path, wanted: Wanted, name: str) -> Sheet:
     import netCDF4
+    from scipy.io import netcdf_file
 
     content = bytearray(path.read_bytes())
     is_classic = content.startswith(b"CDF")
+    if content[:4] in (b"CDF\1", b"CDF\2"):
+        # A wrong count in a classic header can crash the library. SciPy's reader raises an error for it.
+        netcdf_file(path).close()
     content += bytes(_PADDING * is_classic)
     with netCDF4.Dataset("table", memory=content) as dataset:
         variables = dict(_variables(dataset))
