@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pdeinfer
@@ -135,15 +136,24 @@ def test_the_departure_is_in_the_equations_units(decay_fit):
 
 
 def test_bands_hold_and_true_physics_is_not_contradicted(decay):
-    rng, grid, held, alarms = np.random.default_rng(0), np.linspace(0, 5, 40), [], []
+    rng, grid, noise, runs = np.random.default_rng(0), np.linspace(0, 5, 40), 0.05, []
     for rate in [0.4] * 10 + list(rng.uniform(0.15, 1.2, 20)):
         t = rng.uniform(0, 5, 15)
-        result = pdeinfer.fit(decay, {"t": t, "c": 2 * np.exp(-rate * t) + rng.normal(0, 0.05, 15)})
+        result = pdeinfer.fit(decay, {"t": t, "c": 2 * np.exp(-rate * t) + rng.normal(0, noise, 15)})
         table, truth = result.predict({"t": grid}), 2 * np.exp(-rate * grid)
-        held.append(np.mean((table.c_low <= truth) & (truth <= table.c_high)))
-        alarms.append(result.physics_contradicted)
-    assert np.mean(held[10:]) > 0.95 - 2 * np.std(held[10:]) / np.sqrt(20)
-    assert not any(alarms[:10])
+        runs.append({
+            "rate": rate,
+            "contradicted": result.physics_contradicted,
+            "held": np.mean((table.c_low <= truth) & (truth <= table.c_high)),
+            "squared_z": np.mean(((table.c - truth) / table.c_sd) ** 2),
+            "sd": table.c_sd.median(),
+        })  # fmt: skip
+    runs = pd.DataFrame(runs)
+    right, wrong = runs[:10], runs[10:]
+    assert wrong.held.mean() > 0.92 and runs.held.min() > 0.5
+    # Bands that hold only by being wide would fail these.
+    assert 0.4 < wrong.squared_z.mean() < 1.5 and runs.sd.max() < 1.2 * noise
+    assert not right.contradicted.any() and wrong.contradicted[(wrong.rate - 0.4).abs() > 0.1].all()
 
 
 def test_the_water_tunnel(shared_data):

@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import stats
 
 import pdeinfer
 from pdeinfer import InputError, studies
+from pdeinfer.recipes import checked
 from pdeinfer.studies import noise, priors, tunnel
 from pdeinfer.studies.flows import vortex_3d
 from pdeinfer.studies.summary import summarised
@@ -53,20 +55,67 @@ def test_a_study_of_noise_runs_every_method_on_the_same_data(in_this_process, tm
     assert {path.stem for path in tmp_path.glob("*.png")} == {"against-noise", "histories"}
 
 
+VORTEX_NOISES = [0, 0.001, 0.01, 0.05, 0.1, 0.25, 0.5, 1]
+# Each case's noise, and whether its rows are whole slices of time.
+CASES = {
+    "burgers-noise": [(sd, False) for sd in (0, 0.5, 1, 2, 3, 5, 7, 10, 25)] + [(0, True), (1, True)],
+    "taylor-green-2d": [(sd, False) for sd in VORTEX_NOISES],
+    "taylor-green-3d": [(sd, False) for sd in VORTEX_NOISES],
+}
+# From docs/papers.md: the rows, the hidden layers, the steps of Adam and of L-BFGS, and the elements.
+SETUPS = {
+    ("burgers-noise", "quick"): (3072, 4, 1400, 900, 255),
+    ("burgers-noise", "standard"): (3072, 4, 4000, 4000, 255),
+    ("burgers-noise", "full"): (3072, 4, 4000, 4000, 255),
+    ("taylor-green-2d", "quick"): (1500, 4, 2000, 700, 16),
+    ("taylor-green-2d", "standard"): (6000, 4, 8000, 3000, 64),
+    ("taylor-green-2d", "full"): (6000, 9, 200_000, 50_000, 64),
+    ("taylor-green-3d", "quick"): (3000, 4, 2000, 700, 12),
+    ("taylor-green-3d", "standard"): (20_000, 4, 4000, 2000, 32),
+    ("taylor-green-3d", "full"): (400_000, 9, 200_000, 50_000, 32),
+}
+
+
+@pytest.mark.parametrize(("name", "size"), SETUPS)
+def test_a_study_of_noise_has_the_documented_runs(name, size):
+    jobs = studies.STUDIES[name].jobs(size, 2, None)
+    runs = [tuple(job.settings[key] for key in ("noise", "slices", "method", "repeat")) for job in jobs]
+    expected = itertools.product(CASES[name], ["PINN", "FEM/SLSQP", "default"], range(2))
+    assert sorted(runs) == sorted((*case, method, repeat) for case, method, repeat in expected)
+    assert len({job.key for job in jobs}) == len(jobs)
+    for setup in (job.settings["setup"] for job in jobs):
+        pinn = checked(pdeinfer.PinnRecipe, pdeinfer.PinnRecipe(**setup["pinn"]), "recipe")
+        fem = checked(pdeinfer.FemRecipe, pdeinfer.FemRecipe(**setup["fem"]), "recipe")
+        assert (setup["rows"], len(pinn.hidden), pinn.adam, pinn.lbfgs, fem.elements) == SETUPS[name, size]
+
+
+def test_a_study_of_noise_draws_the_exact_vortex_with_that_noise():
+    jobs = studies.STUDIES["taylor-green-2d"].jobs("quick", 1, None)
+    data, unseen, _ = noise._drawn(jobs[0].settings["setup"], 0.25, False, 0)
+    errors = data.u - np.sin(data.x) * np.cos(data.y) * np.exp(-2 * 0.1 * data.t)
+    assert len(data) == 1500 and stats.kstest(errors, stats.norm(0, 0.25).cdf).pvalue > 0.01
+    assert data.merge(unseen, on=["t", "x", "y"]).empty
+
+
 @pytest.mark.parametrize("size", studies.SIZES)
-def test_every_size_has_every_row_and_valid_settings(size):
-    counts = {
-        "burgers-priors": 3,
-        "burgers-sensitivity": 24,
-        "burgers-noise": 33,
-        "taylor-green-2d": 24,
-        "taylor-green-3d": 24,
-    }
-    for name, count in counts.items():
-        jobs = studies.STUDIES[name].jobs(size, 1, None)
-        assert len({job.key for job in jobs}) == count
-        for setup in (job.settings["setup"] for job in jobs if "setup" in job.settings):
-            assert pdeinfer.PinnRecipe(**setup["pinn"]).adam and pdeinfer.FemRecipe(**setup["fem"]).elements
+def test_each_case_of_the_sensitivity_study_changes_the_one_setting_that_it_names(size):
+    usual = {"n": 50, "noise": 0.1, "size": 0.0025, "nu": 0.05, "t": [0, 2], "x": None, "cosine": False}
+    changes = {
+        "n = 50": {}, "n = 2": {"n": 2}, "n = 250": {"n": 250},
+        "t in [0, 0.25]": {"t": [0, 0.25]}, "t in [0.6, 0.9]": {"t": [0.6, 0.9]},
+        "three sensors": {"x": [0, 0.5, 1]}, "five sensors": {"x": [-1, -0.5, 0, 0.5, 1]},
+        "noise 0.5": {"noise": 0.5}, "noise 0.001": {"noise": 0.001},
+        "prior sd 0.01": {"size": 0.01}, "prior sd 0.0001": {"size": 0.0001},
+        "cosine, periodic": {"cosine": True}, "nu = 0.01": {"nu": 0.01},
+    }  # fmt: skip
+    jobs = priors.COMPARISON.jobs(size, 1, None) + priors.SENSITIVITY.jobs(size, 1, None)
+    runs = sorted((job.settings["case"], job.settings["method"]) for job in jobs)
+    assert runs == sorted([*itertools.product(changes, ["physics-informed", "default"]), ("n = 50", "vague")])
+    for settings in (job.settings for job in jobs):
+        scenario = usual | changes[settings["case"]]
+        informed = {"kind": "fixed", "size": scenario["size"]}
+        prior = {"physics-informed": informed, "vague": {"kind": "vague"}, "default": None}
+        assert (settings["scenario"], settings["prior"]) == (scenario, prior[settings["method"]])
 
 
 def test_the_references_are_the_published_ones(shared_data):
