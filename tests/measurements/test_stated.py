@@ -7,12 +7,12 @@ from pdeinfer import InputError, Problem
 from pdeinfer.measurements.gather import gather
 
 
-def read(table, wanted=None, name="T", **columns):
+def read(table, wanted=None, name="T", units=None, **columns):
     problem = Problem(
         fields=name,
         equations=f"{name}_t = -{name}",
         domain={"t": [0, 1e4]},
-        units={name: wanted} if wanted else {},
+        units={name: wanted, **(units or {})} if wanted else {},
         data={"columns": columns},
     )
     data = gather(problem, {"t": np.arange(len(next(iter(table.values())))), **table})
@@ -54,9 +54,13 @@ def test_a_unit_beside_the_name_is_converted_and_shown(header):
         ("h W/m2K", "kW/m^2/K", 2e-3),
         ("depth in mm", "m", 2e-3),
         ("RH%", "1", 0.02),
+        *[(h, "kg/m^3", 2e-3) for h in ("c mg/l", "c_mgL", "c ug/mL")],
+        *[(h, "s", 2e-3) for h in ("TimeMs", "t / 10^-3 s", "t [10^-3 s]")],
+        ("u_mps", "cm/s", 200),
+        *[(h, "K", 275.15) for h in ("T (C°)", "Temp - Tank (°C)", "T-Top [°C]")],
         # These have labels, and no unit.
         *[(h, "K", 2) for h in ("T_s", "probe A", "T_10cm", "T 10 cm", "T_min", "T_in", "channel 2")],
-        *[(h, "m", 2) for h in ("y/h", "level in well", "distance along rod", "x_1", "h_m")],
+        *[(h, "m", 2) for h in ("y/h", "x10", "level in well", "x_1", "h_m")],
         # A difference has no offset.
         *[
             (h, "K", 2)
@@ -81,6 +85,10 @@ def test_the_unit_of_a_mapped_column_is_found_wherever_it_stands(header, wanted,
         (["flow mL/min"], "s"),
         (["SIGNAL [MV]", "TIME [S]"], "V"),
         (["p psig"], "Pa"),
+        (["probe 1 °C"], "K"),
+        (["10^3 t [s]"], "s"),
+        (["x*1000 [m]"], "m"),
+        (["heat kcal/h"], "W"),
     ],
 )
 def test_what_may_be_a_unit_and_does_not_surely_convert_is_asked_about(headers, wanted):
@@ -91,6 +99,13 @@ def test_what_may_be_a_unit_and_does_not_surely_convert_is_asked_about(headers, 
 def test_a_declared_name_is_not_split_into_a_name_and_a_unit():
     assert read({"T_C": [300.0]}, "K", "T_C")[0].values == 300
     assert read({"T": [300.0], "T_degF": [80.0]}, "K")[0].values == 300
+
+
+def test_a_unit_tells_apart_names_that_differ_in_letter_case():
+    columns = {"t": "when"}
+    assert read({"when": [1], "t [°c]": [2.0]}, "K", **columns, units={"t": "s"})[0].values == 275.15
+    with pytest.raises(InputError, match="no column for T"):
+        read({"when": [1], "t [min]": [2.0]}, "h", **columns, units={"t": "s"})
 
 
 def test_two_spellings_of_one_unit_are_not_a_mixture():

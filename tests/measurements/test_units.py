@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pint
 import pytest
 
 from pdeinfer import InputError
@@ -115,7 +116,16 @@ def test_capitals_do_not_tell_milli_from_mega():
 @pytest.mark.parametrize(
     ("stated", "wanted"),
     [
-        *[("px", "m"), ("mV/V", "microstrain"), ("wt%", "vol%"), ("mg/L", "ppm"), ("m2", "mm"), ("deg", "K")],
+        *[
+            ("px", "m"),
+            ("mV/V", "microstrain"),
+            ("wt%", "vol%"),
+            ("mg/L", "ppm"),
+            ("m2", "mm"),
+            ("mg/kg", "m"),
+            ("mM", "mm"),
+            ("deg", "K"),
+        ],
         *[("c", "m/s"), ("A", "s"), ("10 m", "m"), ("a.u.", "m"), ("cells/mL", "1/L"), ("2", "1")],
     ],
 )
@@ -138,3 +148,35 @@ def test_any_text_converts_or_is_refused():
         converted += 1
         assert 0 < scale < math.inf
     assert converted > 20
+
+
+def test_plain_products_convert_as_pint_has_it_and_no_others_do():
+    registry, rng = pint.UnitRegistry(), np.random.default_rng(0)
+    kinds = [
+        "m mm cm km ft",
+        "s ms min h day",
+        "kg g mg",
+        "K mK",
+        "mol mmol",
+        "N kN",
+        "J kJ",
+        "W mW",
+        "Pa bar",
+        "L mL",
+    ]
+    kinds = [kind.split() for kind in kinds]
+
+    def written(factors):
+        return "*".join(f"{rng.choice(kinds[kind])}^{power}" for kind, power in factors)
+
+    def drawn():
+        return [(rng.integers(len(kinds)), rng.choice([-2, -1, 1, 2])) for _ in range(rng.integers(1, 4))]
+
+    for _ in range(300):
+        factors = drawn()
+        stated, wanted = written(factors), written(factors if rng.random() < 0.5 else drawn())
+        if registry(stated).dimensionality != registry(wanted).dimensionality:
+            with pytest.raises(InputError):
+                conversion(stated, wanted)
+        elif not registry(stated).dimensionless:
+            assert conversion(stated, wanted).scale == pytest.approx(registry(stated).to(wanted).magnitude)

@@ -33,6 +33,7 @@ MISSING = frozenset(
     ]
 )
 _PLAIN = str.maketrans({"\u2212": "-", "\u00a0": " ", "\u202f": " ", "\u2019": "'", "d": "e"})
+_PLAIN |= {code + 0xFEE0: chr(code) for code in b"0123456789+-.,"}  # typed in full width
 _WRITTEN = {
     mark: rf"[-+]?(?:(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{groups} '][0-9]{{3}})+)(?:[{mark}][0-9]*)?"
     rf"|[{mark}][0-9]+)(?:e[-+]?[0-9]+)?"

@@ -8,12 +8,13 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from pdeinfer.measurements.units.usual import BARE, PRESSURE, SHORT, USUAL
+from pdeinfer.measurements.units.usual import BARE, PRESSURE, QUOTIENT, SHORT, USUAL
 
 _GAUGE = re.compile(rf"{PRESSURE} ?\((?:g|a|abs|gauge)\)$")
 _BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]|\(((?:[^()]|\([^()]*\))*)\)|\{([^{}]*)\}|<([^<>]*)>")
 _WORD_START = re.compile(r"(?<![^\W_])(?=[^\W_])|(?=[°º˚℃℉%‰])|(?<=[a-z]{3})(?=[A-Z])")
 _AFTER_NUMBER = re.compile(r"(?:^|[ _=@])-?\d+(?:[.,]\d+)?[ _]?$")
+_LAST_WORD = re.compile(r"(.+)[ _,]([^\W\d_][^ _,]{2,})")
 _LONGEST = 300  # characters of a header in which a unit is looked for
 
 
@@ -43,12 +44,12 @@ def split_unit(header: str) -> tuple[str, str]:
         name = f"{header[: group.start()].rstrip(' _')} {header[group.end() :].lstrip(' _')}".strip()
         return name, _inside(group)
     if bare_unit := BARE.fullmatch(header):
-        return bare_unit["name"], bare_unit["clear"] or bare_unit["commonest"] or bare_unit["short"]
+        return bare_unit["name"], next(filter(None, bare_unit.groups()[1:]))
     return header, ""
 
 
 def is_usual(unit: str) -> bool:
-    return unit != "1" and len(unit) < _LONGEST and bool(USUAL.fullmatch(unit))
+    return len(unit) < _LONGEST and bool(USUAL.fullmatch(unit))
 
 
 def mentions(header: str) -> list[Mention]:
@@ -70,6 +71,8 @@ def mentions(header: str) -> list[Mention]:
     # '5 cm' says where a probe is.
     if stated and not any(m.is_certain for m in bracketed) and not _AFTER_NUMBER.search(name):
         unbracketed.append(Mention(name, stated, is_certain=True))
+    if last_word := _LAST_WORD.fullmatch(text.strip()):  # perhaps a rare unit
+        unbracketed.append(Mention(last_word[1], last_word[2], may_be_label=True))
     return bracketed + unbracketed
 
 
@@ -83,13 +86,16 @@ def _bare_mentions(text: str) -> Iterator[Mention]:
         if not re.fullmatch(f"1|{SHORT}", first, re.IGNORECASE):
             skip_to = match.end()  # In mL/min, min is not the unit. In T_s_K, K may be.
         is_last, is_letter = match.end() == len(text), len(unit) == 1 and unit.isalpha()
-        if unit == "1" or name.endswith(" of") or (unit.lower() == "in" and not (name and is_last)):
+        if name.endswith(" of") or (unit.lower() == "in" and not (name and is_last)):
             continue
-        if is_letter and not name:
+        if not name and re.fullmatch(r"[^\W\d](?:[ _].*)?", unit):  # a symbol, as c in 'c mg/L'
             continue
         is_subscript = is_letter and (not is_last or (len(name) < 3 and not re.fullmatch(SHORT, unit)))
         may_be_label = is_subscript or unit.lower() in ("in", "atm") or bool(_AFTER_NUMBER.search(name))
-        yield Mention(name, unit, may_be_label=may_be_label and not text[:start].endswith((" in ", ", ")))
+        may_be_label &= not text[:start].endswith((" in ", ", "))
+        yield Mention(name, unit, may_be_label=may_be_label)
+        if quotient := QUOTIENT.fullmatch(unit):
+            yield Mention(name, f"{quotient[1]}/{quotient[2]}", may_be_label=may_be_label)
 
 
 def _groups(header: str) -> list[re.Match[str]]:

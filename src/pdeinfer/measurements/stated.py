@@ -6,13 +6,15 @@ from dataclasses import dataclass
 
 from pdeinfer.errors import quoted
 from pdeinfer.measurements.headers import Mention, mentions, split_unit
-from pdeinfer.measurements.units import AmbiguousUnitError, Conversion, UnitError, conversion
+from pdeinfer.measurements.units import AmbiguousUnitError, Conversion, UnitError, are_alike, conversion
+from pdeinfer.measurements.units.usual import POWER_OF_TEN
 
 # A temperature rise of 1 °C is 1 K, and not 274.15 K.
 _DIFFERENCE = re.compile(
-    r"(?<![^\W_])(?:[Δ∆]|d_?[TPp](?![a-z])|D[TP](?![A-Za-z])"
-    r"|(?i:delta|(?:diff|difference|differential|rise|drop|excess|anomaly|increase|change)(?![a-z]))"
-    r"|T\w* ?[-\u2212] ?T)"
+    r"(?<![^\W_])(?:[Δ∆]|d_?[TPp](?![a-z])|D[TP](?![A-Za-z])|(?i:delta)"
+    r"|T(?:_?\w{0,2}|_\w+) ?[-\u2212] ?T(?:[\d_∞]|amb|ref|inf|\b))"
+    r"|(?i:(?:\b|_|T|temp)(?:diff|difference|differential|rise|excess|anomaly|increase)(?![a-z]))"
+    r"|(?i:(?:temp|temperature|pressure)[ _](?:drop|change)|change in)"
 )
 
 
@@ -31,6 +33,8 @@ def stated_in(headers: Sequence[str], position: int, name: str, wanted: str) -> 
     is_difference = bool(_DIFFERENCE.search(f"{name} {split_unit(header)[0]}"))
     refusal = None
     for mention in candidates:
+        if POWER_OF_TEN.search(header.replace(mention.unit, "")):
+            continue
         try:
             change = conversion(mention.unit, wanted, _has_case(headers, mention.unit), is_difference)
         except AmbiguousUnitError:
@@ -43,29 +47,27 @@ def stated_in(headers: Sequence[str], position: int, name: str, wanted: str) -> 
                 f"{quoted(mention.unit)} may be its unit or a part of its name. Put its unit in brackets"
             )
         return Stated(mention.unit, change, is_difference)
+    if POWER_OF_TEN.search(header) and not refusal:
+        raise AmbiguousUnitError("the power of ten may multiply or divide. Put it in the unit, as [10^3 m]")
     if refusal:
         raise refusal
     return Stated()
 
 
 def with_unit(name: str, headers: Sequence[str], wanted: str) -> list[int]:
-    """The columns whose header is the name and then a unit of the wanted kind, as t_s or t/h."""
+    """The columns that only their unit shows to be for this name: t_s, t/h, or 't [°C]' for T."""
     return [
         position
         for position, header in enumerate(headers)
-        if header.startswith(name)
+        if header.lower().startswith(name.lower())
         for mention in mentions(header)
-        if mention.name == name and header.endswith(mention.unit) and not mention.may_be_label
-        if _is_like(mention.unit, wanted)
+        if mention.name.lower() == name.lower() and not mention.may_be_label
+        if _is_last(mention, header) and are_alike(mention.unit, wanted)
     ]
 
 
-def _is_like(stated: str, wanted: str) -> bool:
-    try:
-        conversion(stated, wanted)
-    except UnitError as error:
-        return isinstance(error, AmbiguousUnitError)
-    return True
+def _is_last(mention: Mention, header: str) -> bool:
+    return header.replace("/", "").rstrip(" )]").endswith(mention.unit.replace("/", "").rstrip(" )]"))
 
 
 def _has_case(headers: Sequence[str], unit: str) -> bool:

@@ -66,6 +66,21 @@ def seconds(sheet: Sheet, position: int, origin: str | None, span: Span) -> tupl
     return _of_day(parts, start, span, fault), None
 
 
+def as_serial_dates(numbers: np.ndarray, origin: str) -> dict[str, np.ndarray]:
+    """Seconds from the origin, for each way in which programs write a date as a number."""
+    start = Origin.read(origin)
+    local = start.local.to_pydatetime(warn=False)
+    unix = local.replace(tzinfo=read_zone(start.zone) or datetime.UTC).timestamp()
+    readings = {
+        "a spreadsheet's dates": stamps.DAY * numbers
+        - (local - datetime.datetime(1899, 12, 30)).total_seconds(),
+        "Unix times": numbers - unix,
+        "Unix times in milliseconds": numbers / 1000 - unix,
+    }
+    # Near an epoch, plain times would pass for dates.
+    return {kind: seconds.round(6) for kind, seconds in readings.items() if start.local.year > 1970}
+
+
 def _of_day(parts: pd.DataFrame, origin: Origin, span: Span, fault: Fault) -> np.ndarray:
     local = origin.local.normalize() + pd.to_timedelta(parts["clock"], unit="s").dt.round("us")
     return clocks.unwrapped(stamps.since(local, parts["zone"], origin, fault), span, fault)

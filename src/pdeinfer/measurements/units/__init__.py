@@ -11,9 +11,8 @@ import numpy as np
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.measurements.units.measure import Measure
+from pdeinfer.measurements.units.names import EXACT_CASE
 from pdeinfer.measurements.units.parser import readings
-
-_PROBLEM_CASE_RANK = 3  # A problem's author is trusted with letter case more than a table's.
 
 
 class UnitError(InputError):
@@ -36,6 +35,10 @@ class Conversion(NamedTuple):
     def is_identity(self) -> bool:
         return self == Conversion()
 
+    @property
+    def is_linear(self) -> bool:
+        return not (self.stated_per_decade or self.wanted_per_decade)
+
     def apply(self, values: np.ndarray) -> np.ndarray:
         """Infinite where a value has no counterpart, as 0 mW in dBm."""
         if self.is_identity:
@@ -47,21 +50,19 @@ class Conversion(NamedTuple):
                 return self.wanted_per_decade * np.log10(np.maximum(linear, 0))
         return linear
 
-    def slope(self, converted: np.ndarray) -> np.ndarray | float:
-        """The factor for a standard deviation, to first order, at values that are already converted."""
+    def slope(self, converted: np.ndarray) -> np.ndarray:
+        """To or from decibels: the factor for a standard deviation, to first order, at converted values."""
         if self.stated_per_decade:
             return converted * math.log(10) / self.stated_per_decade
-        if self.wanted_per_decade:
-            linear = 10 ** (converted / self.wanted_per_decade)
-            return self.wanted_per_decade / math.log(10) * self.scale / linear
-        return abs(self.scale)
+        linear = 10 ** (converted / self.wanted_per_decade)
+        return self.wanted_per_decade / math.log(10) * self.scale / linear
 
 
 def conversion(stated: str, wanted: str, has_case: bool = True, is_difference: bool = False) -> Conversion:
     """`has_case` is false for a table in capitals. A difference has no offset."""
     if stated == wanted or (not has_case and stated == wanted.upper()):
         return Conversion()
-    sources, targets = readings(stated, int(has_case)), readings(wanted, _PROBLEM_CASE_RANK)
+    sources, targets = readings(stated, int(has_case)), readings(wanted, EXACT_CASE)
     pairs = [(source, target) for source in sources for target in targets if source.is_like(target)]
     if not pairs:
         raise _mismatch(stated, sources, wanted, targets)
@@ -89,6 +90,15 @@ def are_same(first: str, second: str) -> bool:
         return conversion(first, second).is_identity
     except UnitError:
         return False
+
+
+def are_alike(first: str, second: str) -> bool:
+    """Whether they measure the same kind of quantity."""
+    try:
+        conversion(first, second)
+    except UnitError as error:
+        return isinstance(error, AmbiguousUnitError)
+    return True
 
 
 def is_level(text: str) -> bool:

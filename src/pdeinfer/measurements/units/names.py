@@ -60,10 +60,13 @@ _JOINED = (
 )
 # Each of these converts only to itself, as cells/mL does to cells/L.
 _COUNTED = ("cell", "cfu", "pfu", "copie", "particle", "individual", "iu", "frame")
+_AFTER_MILLI = ("g", "L", "mol", "in")  # mg is never a metre times a gram
+_NEVER_MEGA = ("second", "molar", "mole", "inch")  # so Ms is a millisecond with a capital
 _NEPER = 20 / math.log(10)  # in decibels
 
 # The rank of each liberty.
 _JOINED_SYMBOLS = _NO_ANGLE = 1
+EXACT_CASE = 2  # a rank of letter case at which only a word that has no meaning may change it
 
 
 @functools.cache
@@ -80,13 +83,19 @@ def split_symbols(word: str, case_rank: int) -> list[tuple[list[Measure], list[M
     pairs = []
     for symbol in _JOINED:
         head, tail = word[: -len(symbol)], word[-len(symbol) :]
-        if head not in ("", tail) and (tail == symbol or (word.isupper() and tail == symbol.upper())):
-            first = [replace(m, rank=m.rank + _JOINED_SYMBOLS) for m in _as_symbol(head, case_rank)]
+        if head in ("", tail) or (head.lower() == "m" and symbol in _AFTER_MILLI):
+            continue
+        if tail == symbol or (word.isupper() and tail == symbol.upper()):
+            heads = _as_symbol(head, case_rank) if word.isupper() else _as_written(head)
+            first = [replace(measure, rank=measure.rank + _JOINED_SYMBOLS) for measure in heads]
             pairs.append((first, _as_written(symbol)))
     return pairs
 
 
 def _as_symbol(word: str, case_rank: int) -> list[Measure]:
+    may_have_lost_case = word.isupper() or word.istitle() or (word.islower() and len(word) > 1)
+    if _as_written(word) and (case_rank == EXACT_CASE or not may_have_lost_case):
+        return _as_written(word)
     spellings = _by_lower_case().get(word.lower(), [])
     if len(word) > 2:
         spellings = [*spellings, word.lower()]  # Volts, RPM
@@ -128,6 +137,8 @@ def _as_written(word: str) -> list[Measure]:
 
 
 def _with_prefix(prefix: str, name: str) -> list[Measure]:
+    if prefix and (name in ("minute", "hour", "day") or (prefix == "mega" and name in _NEVER_MEGA)):
+        return []
     if name == "hertz":
         return _defined(f"{prefix}hertz") + _defined(f"{prefix}hertz*turn")
     # Pint's other scales with an offset, and its logarithmic units, are no multiples of anything.

@@ -19,6 +19,7 @@ _SIGNS = str.maketrans(
 )
 _END = r"(?![^\W\d_])"
 _RESPELLINGS = [
+    (r"^(?:([CFK]) ?°|\*([CFK]))$", r"°\1\2"),
     (rf"(?i)(?:°|deg(?:ree)?s?\.?|grad|\bo|\^o)?[ _]*(?:celsius|centigrade){_END}", " degC"),
     (rf"(?i)(?:°|deg(?:ree)?s?\.?|grad)?[ _]*fahrenheit{_END}", " degF"),
     (rf"(?i)(?:°|deg(?:ree)?s?\.?|grad)[ _]*(?:k|kelvin){_END}", " K"),
