@@ -41,11 +41,15 @@ SAME = {
     "a number in the header": "x,u,100\n0.5,-0.25,1\n1.125,2,1\n1234.5,0.003,1\n",
     "labels": "x,u,label\n1,,a\n0.5,-0.25,b\n1.125,2,c\n1234.5,0.003,d\n",
     "a hash in a label": "label,x,u\nrun # 1,0.5,-0.25\nrun # 2,1.125,2\nrun # 3,1234.5,0.003\n",
+    "tabs and times": "Logger 17\nwhen\tx\tu\n2026-03-14 09:00\t0.5\t-0.25\n2026-03-14 09:01\t1.125\t2\n"
+    "2026-03-14 09:02\t1234.5\t0.003\n",
+    "a quoted comment": '"% x","u"\n"0.5","-0.25"\n"1.125","2"\n"1234.5","0.003"\n',
     "a summary": "x,u\n0.5,-0.25\n1.125,2\n1234.5,0.003\nMean,0.58\nMax,2\n",
     "a summary beside an index": "n,x,u\n1,0.5,-0.25\n2,1.125,2\n3,1234.5,0.003\nTotal,1236.1,1.75\n",
-    "a summary beside labels": "n,x,u\na,0.5,-0.25\nb,1.125,2\nc,1234.5,0.003\nMin,0.5,-0.25\nMean,412,0.6\n",
+    "summary by labels": "n,x,u\na,0.5,-0.25\nb,1.125,2\nc,1234.5,0.003\nMin,0.5,-0.25\nMean,412,0.584\n",
     "labels like a summary": "n,x,u\nmin,0.5,-0.25\nmid,1.125,2\nmax,1234.5,0.003\n",
-    "a label that recurs": "n,x,u\ntotal,0.5,-0.25\nfree,1.125,2\ntotal,1234.5,0.003\n",
+    "spaced labels": "n x u note\nA 0.5 -0.25 ok\nctrl 1.125 2 NaN\nEnd of run 1\nB 1234.5 0.003 ok\n",
+    "a total that is measured": "n,x,u\nbound,0.5,-0.25\nfree,1.125,2\ntotal,1234.5,0.003\n",
     "a footer": "x,u\n0.5,-0.25\n1.125,2\n1234.5,0.003\n\nSamples,3\nStopped by,user,at,step,4,of,9\n",
     "first row unmeasured": "x,u\n3,\n4,NA\n0.5,-0.25\n1.125,2\n1234.5,0.003\n",
 }
@@ -189,6 +193,8 @@ IN_MILLIMETRES = {
     "a comment": "# x [mm], u (mV)\nx,u\n",
     "descriptions": "# x: depth in mm\n# Column 2: signal (mV)\nx,u\n",
     "a line each": "Length unit: mm\nu unit = mV\nx,u\n",
+    "one line": "# Length unit: mm, u unit: mV\nx,u\n",
+    "a sentence below the header": "x,u\n# All lengths are in mm, and u in mV.\n",
     "axes": "Horizontal Units,mm\nVertical Units,mV\nx,u\n",
     "below each name": "x\nUNIT: mm\nu\nUNIT: mV\nx,u\n",
 }
@@ -227,5 +233,19 @@ def test_a_row_of_units_with_gaps_between_spaces(tmp_path):
     assert read(tmp_path, text, units={"x": "m", "u": "V"}).tolist() == [[0.5, pytest.approx(0.02)]]
 
 
+@pytest.mark.parametrize(
+    ("between", "after"),
+    [("", ""), ("\n", ""), ("\n", "sample,x,u\n2,9,9\n"), ("sample,x,u\n", ""), ("sample,x,u\n", "2,9,9\n")],
+)
+@pytest.mark.parametrize("separator", ", ")
+def test_a_sample_with_a_name_among_numbered_ones_is_kept(tmp_path, between, after, separator):
+    text = "sample,x,u\n" + "1,2,3\n" * 20 + between + "control,4,5\n" * 3 + after
+    assert len(read(tmp_path, text.replace(",", separator))) == 23 + bool(after)
+
+
+def test_units_in_a_footer(tmp_path):
+    assert read(tmp_path, "x,u\n500,1\n\nx in mm\n", units={"x": "m"}).tolist() == [[0.5, 1]]
+
+
 def test_a_long_file_with_labels_loses_only_its_summary(tmp_path):
-    assert len(read(tmp_path, "\n".join([*(f"a,{row}" for row in LONG), "Mean,1,1\n"]))) == 40_000
+    assert len(read(tmp_path, "\n".join([*(f"a,{row}" for row in LONG), "Mean,2500,3.25\n"]))) == 40_000

@@ -67,6 +67,8 @@ OTHERS = {
     "dantec with indices": ",".join(DANTEC) + "\n" + rows("0,0,32,32," + COMMAS, 0, 1, lost=7.0),
     "dantec tecplot": 'VARIABLES = "{}"\nZONE I=4, J=3, F=POINT\n'.format('" "'.join(DANTEC))
     + rows("0 0 32 32 " + SPACES, 0, 17, lost=7.0),
+    "davis saved again": '"#DaVis 10.x 2C vector field 4 3 4 ""x [mm]""";y [mm];Vx [m/s];Vy [m/s];\n'
+    + rows("{};{};{};{};"),
     "pivlab tecplot": "# x [mm] y [mm] u [m/s] v [m/s] isNaN?\n" + EXPORTS["pivlab tecplot"],
 }
 

@@ -20,7 +20,7 @@ def lvm(x_columns, layout, starts=(0,), stamps=("00,25",), axis=""):
         f"X_Columns\t{x_columns}\nDate\t2026/03/14\nTime\t10:12:00.25\n***End_of_Header***\t\n"
     )
     for k, (start, stamp) in enumerate(zip(starts, stamps, strict=True)):
-        settings = {"Samples": size, "Date": "2026/03/14", "Time": f"10:12:{stamp}", "Y_Unit_Label": "V"}
+        settings = {"Samples": size, "Date": "2026/03/14", "Time": f"10:12:{stamp}", "Y_Unit_Label": "Volts"}
         settings |= {"X_Dimension": "Time", "X0": f"{start:.6E}", "Delta_X": "0.500000"}
         text += "\t\nChannels\t2\t\t\n" + "".join(f"{a}\t{b}\t{gap}{b}\t\n" for a, b in settings.items())
         text += f"***End_of_Header***\t\t\t\nX_Value\tSupply\t{axis}Probe\tComment\n"
@@ -46,15 +46,15 @@ EXPORTS = {
     "lvm in stamped segments": (lvm("No", "\t5.0\t{q:f}", [0, 0], ["00.25", "01.75"]), LVM, (1, 3), "V"),
     "campbell": (
         '"TOA5","Bench","CR1000X","1001","Std.07","CPU:a.CR1X","2002","Fast"\n"TIMESTAMP","RECORD","q_Avg"\n'
-        '"TS","RN","V"\n"","","Avg"\n' + rows('"2026-03-14 09:00:0{t}",{n},{q}')
+        '"TS","RN","Volts"\n"","","Avg"\n' + rows('"2026-03-14 09:00:0{t}",{n},{q}')
         + '"2026-03-14 09:00:03.0",6,"NAN"\n',
         {"t": "TIMESTAMP", "q": "q_Avg"}, (1, 3), "V",
     ),
     "hobo": (
-        '"Plot Title: 17"\n"#","Date Time, GMT-05:00","V, V (LGR S/N: 17, SEN S/N: 17)",'
+        '"Plot Title: 17"\n"#","Date Time, GMT-05:00","Volt, V (LGR S/N: 17, SEN S/N: 17)",'
         '"Stopped (LGR S/N: 17)"\n' + rows("{n},2026-03-14 09:00:0{t},{q},")
         + "7,2026-03-14 09:00:03.0,,Logged\n",
-        {"t": "Date Time, GMT-05:00", "q": "V, V (LGR S/N: 17, SEN S/N: 17)"}, (2, 3), "V",
+        {"t": "Date Time, GMT-05:00", "q": "Volt, V (LGR S/N: 17, SEN S/N: 17)"}, (2, 3), "V",
     ),
     "graphtec": (
         'Vendor,GRAPHTEC Corporation\nModel,GL240\nTotal data points,6\nAMP settings\n'
@@ -70,7 +70,7 @@ EXPORTS = {
         {"t": "Time", "q": "101 (V)"}, (2, 3), "V",
     ),
     "keysight scope": (
-        "x-axis,1,2\nsecond,V,V\n" + rows("{t:+.3E},{q:+.3E},+0.0E+00"),
+        "x-axis,1,2\nsecond,Volt,Volt\n" + rows("{t:+.3E},{q:+.3E},+0.0E+00"),
         {"t": "x-axis", "q": "1"}, (1, 2), "V",
     ),
     "pico": (
@@ -78,7 +78,7 @@ EXPORTS = {
         {"t": "Time", "q": "Channel A"}, (1, 2), "V",
     ),
     "rigol": (
-        "X,CH1,CH2,Start,Increment,\nSequence,V,V,0.000000e+00,5.000000e-01,\n" + rows("{n},0,{q:e},"),
+        "X,CH1,CH2,Start,Increment,\nSequence,Volt,Volt,0.000000e+00,5.000000e-01,\n" + rows("{n},0,{q:e},"),
         {"t": "X", "q": "CH2"}, (1, 3), "V",
     ),
     "tektronix": (
@@ -202,6 +202,12 @@ def test_lvm_axes_that_differ_are_not_guessed(tmp_path):
 
 
 def test_lvm_segments_in_different_units_are_not_joined(tmp_path):
-    text = lvm("One", "{t:f}\t5.0\t{q:f}", [0, 1.5], ["00"] * 2).replace("\tV\t", "\tmV\t", 1)
-    with pytest.raises(InputError, match=r"line \d+: a new header has 'Supply \[V\]'"):
+    text = lvm("One", "{t:f}\t5.0\t{q:f}", [0, 1.5], ["00"] * 2).replace("Volts", "mV", 2)
+    with pytest.raises(InputError, match=r"line \d+: a new header has 'Supply \[Volts\]'"):
         read(tmp_path, text, LVM, {})
+
+
+def test_a_long_lvm_file_of_short_segments(tmp_path):
+    head, segment = lvm("One", "{t:f}\t5.0\t{q:f}").split("\t\nChannels")
+    _, values = read(tmp_path, head + f"\t\nChannels{segment}" * 1300, LVM, {"q": "mV"})
+    np.testing.assert_allclose(values, np.tile(20_000 + 4000 * TIMES, 1300))

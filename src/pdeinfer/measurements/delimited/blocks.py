@@ -1,18 +1,27 @@
 """What interrupts or follows the rows of a text table: repeated headers with their settings, and footers."""
 
 import functools
+import itertools
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.measurements.cells import MISSING, is_value
 from pdeinfer.measurements.delimited.header import read_header
 from pdeinfer.measurements.delimited.layout import Layout
-from pdeinfer.measurements.delimited.lines import RULE, SPACES, is_comment, split, split_names, trimmed
+from pdeinfer.measurements.delimited.lines import SPACES, is_comment, split, split_names, trimmed
 from pdeinfer.measurements.headers import bare, split_unit
+from pdeinfer.measurements.units import are_same
 
-_TOTALS = r"mean|average|avg|median|totals?|sum|sd|stdev|std\.?(?: ?dev\.?)?|standard deviation"
-_SUMMARY = rf'(?i:[ "]*(?:{_TOTALS}|min|max|minimum|maximum|count)[ :"]*(?:[\t;|,]|(?<= )[-+.\d]|$))'
+_SUMMARY = re.compile(
+    r"(?i)(?:mean|average|avg|median|totals?|sum|sd|stdev|std\.?(?: ?dev\.?)?|standard deviation"
+    r"|min|max|minimum|maximum|count) ?:?"
+)
+_LONGEST_SUMMARY = 10  # rows
 
 
 @dataclass(frozen=True)
@@ -22,64 +31,73 @@ class Body:
     skipped: int  # lines of text
 
 
-def ends_in_rows(tail: str, layout: Layout) -> bool:
-    last = tail.rstrip().rpartition("\n")[2]
-    return is_comment(last) or bool(re.match(_row_pattern(layout), last))
+def footer(tail: str, layout: Layout) -> list[str]:
+    """The lines after the last row."""
+    is_row = re.compile(_row_pattern(layout)).match
+    lines = reversed(tail.split("\n"))
+    return list(itertools.takewhile(lambda line: is_comment(line) or not is_row(line), lines))[::-1]
 
 
 def clean_body(body: str, layout: Layout, name: str) -> Body:
     """`body` is the text below the header."""
-    repeated = f"{re.escape(layout.header_line)}$|" if layout.header_line else ""
-    gaps = re.finditer(rf"(?m)(?:^(?:{repeated}(?!{_row_pattern(layout)})).*(?:\n|\Z))+", body)
     find_header = functools.cache(functools.partial(_find_header, layout=layout))
     pieces, repeats, skipped = [], [], 0
     done, number = 0, layout.start + 1
-    for gap in gaps:
-        if gap[0].isspace() or not gap[0]:
-            continue
-        number += body.count("\n", done, gap.start())
-        lines = gap[0].split("\n")
-        text_from = len(lines)
-        if gap.end() == len(body):
-            text_from = _footer_start(lines, layout, body[: gap.start()])
-        elif header := find_header(gap[0]):
-            at, headers = header
+    for start, end in _gaps(body, layout):
+        number += body.count("\n", done, start)
+        lines = body[start:end].split("\n")
+        dropped = list[int]()
+        if end == len(body):
+            dropped = _footer_lines(lines, layout)
+        elif header := find_header(body[start:end]):
+            at, after, headers = header
             _check_same(headers, layout.headers, f"{name}, line {number + at}")
             repeats.append(number + at)
-            text_from = 0
-        for k in range(text_from, len(lines)):
+            settings = (k for k in range(at) if _is_text(lines[k], layout))
+            dropped = list(range(next(settings, at), after))
+        for k in dropped:
             if not _lacks_only_a_number(lines[k], layout) and not is_comment(lines[k]):
                 skipped += bool(lines[k].strip(' \t;|,"'))
                 lines[k] = ""
-        pieces += [body[done : gap.start()], "\n".join(lines)]
-        done, number = gap.end(), number + len(lines) - 1
+        pieces += [body[done:start], "\n".join(lines)]
+        done, number = end, number + len(lines) - 1
     return Body("".join([*pieces, body[done:]]), repeats, skipped)
 
 
+def _gaps(body: str, layout: Layout) -> Iterator[tuple[int, int]]:
+    """The start and end of each run of lines that do not look like rows, unless all of them are empty."""
+    repeated = f"{re.escape(layout.header_line)}$|" if layout.header_line else ""
+    line = rf"\n(?:{repeated}(?!{_row_pattern(layout)})).*"
+    # A search for a line break is many times faster than one for ^.
+    for gap in re.finditer(f"(?m){line}(?:{line})*", f"\n{body}"):
+        if not gap[0].isspace():
+            yield gap.start(), gap.end() - 1
+
+
 def _row_pattern(layout: Layout) -> str:
-    """How a row begins: with any labels, and then a number. A summary such as 'Mean' is no label."""
+    """How a row begins: with any labels, and then a number."""
     if layout.separator == SPACES:
         cell = r'[ \t]*(?:"[^"\n]*"|\S+)[ \t]+'
     else:
         mark = re.escape(layout.separator)
         cell = f'[ "]*{mark}' if layout.is_indented else rf'(?: *"[^"\n]*" *|[^{mark}\n]*){mark}'
     padding = '[ \t"]*' if layout.separator == SPACES else '[ "]*'
-    return rf"(?!{_SUMMARY})(?:{cell}){{{layout.first_numeric}}}{padding}[^\w\s;|#%]?[.,]?\d"
+    return rf"(?:{cell}){{{layout.first_numeric}}}{padding}[^\w\s;|#%]?[.,]?\d"
 
 
 def _lacks_only_a_number(line: str, layout: Layout) -> bool:
     """Whether a line is a row although it does not begin like one, such as ',4' or 'NaN,4'."""
     cells = split(line, layout.separator)
     rest = cells[0 if layout.is_indented else layout.first_numeric :]
-    if re.match(_SUMMARY, line) or not any(map(is_value, rest)):
+    if not any(map(is_value, rest)):
         return False
     first = "".join(cells[layout.first_numeric :][:1])
     is_setting = layout.is_indented and any(cells[: layout.first_numeric])
     return not is_setting and (first.lower() in MISSING or first.startswith(("<", ">")))
 
 
-def _find_header(gap: str, layout: Layout) -> tuple[int, list[str]] | None:
-    """The position and the headers of the line that is most like the first header, if any is."""
+def _find_header(gap: str, layout: Layout) -> tuple[int, int, list[str]] | None:
+    """Where a header like the first begins and ends, and its headers. None if there is none."""
     if not layout.header_line:
         return None
     lines, width = gap.split("\n"), len(layout.headers)
@@ -94,7 +112,8 @@ def _find_header(gap: str, layout: Layout) -> tuple[int, list[str]] | None:
     if not any(shared.values()):
         return None
     at = max(shared, key=shared.__getitem__)
-    return at, read_header(lines, at, layout.separator, width)[0]
+    headers, end = read_header(lines, at, layout.separator, width)
+    return at, end, headers
 
 
 def _check_same(headers: list[str], first: list[str], place: str) -> None:
@@ -102,7 +121,7 @@ def _check_same(headers: list[str], first: list[str], place: str) -> None:
         name, unit = split_unit(header)
         original_name, original_unit = split_unit(original)
         if unit and original_unit:
-            is_same = unit == original_unit and bare(name) == bare(original_name)
+            is_same = are_same(unit, original_unit) and bare(name) == bare(original_name)
         else:
             is_same = bare(name) == bare(original_name) or header == original_name
         if not is_same:
@@ -112,18 +131,45 @@ def _check_same(headers: list[str], first: list[str], place: str) -> None:
             )
 
 
-def _footer_start(lines: list[str], layout: Layout, rows: str) -> int:
-    """Of the lines after the last row, the first that sets a footer apart, or that sums up the rows."""
-    has_labels = not layout.is_indented
-    has_totals = any(re.match(rf"(?i)\W*(?:{_TOTALS})\b", line) for line in lines)
+def _footer_lines(lines: list[str], layout: Layout) -> list[int]:
+    """Of the lines after the last row, the text that a break sets apart, and all from a summary on."""
+    dropped, is_apart = list[int](), False
     for k, line in enumerate(lines):
         cells = split(line, layout.separator)
-        if re.match(_SUMMARY, line):
-            # In a column of labels, 'max' or a 'total' that recurs may be a measurement.
-            recurs = re.search(rf'(?m)^[ "]*{re.escape(cells[0])}\b', rows)
-            if has_labels and (recurs or not has_totals):
-                return len(lines)
-            return k
-        if RULE.fullmatch(line) or not any(map(is_value, cells)):
-            return k
-    return len(lines)
+        if cells and _SUMMARY.fullmatch(cells[0]):
+            return [*dropped, *range(k, len(lines))]
+        is_apart = is_apart or not any(map(is_value, cells))
+        if is_apart and not _is_labelled_row(line, layout):
+            dropped.append(k)
+    return dropped
+
+
+def _is_text(line: str, layout: Layout) -> bool:
+    return any(split(line, layout.separator)) and not is_comment(line) and not _is_labelled_row(line, layout)
+
+
+def _is_labelled_row(line: str, layout: Layout) -> bool:
+    """Samples 1, 2 and 3 may be followed by 'control'. A setting seldom has as many cells, or two numbers."""
+    cells = split(line, layout.separator)
+    return len(cells) == len(layout.headers) and sum(map(is_value, cells)) > 1
+
+
+def summary_length(table: pd.DataFrame) -> int:
+    """How many of the last rows of a table with labels sum up the others.
+
+    'total' may be a label like any other, so one of them must hold the means or the sums of its columns.
+    """
+    labels = table[0].tail(_LONGEST_SUMMARY).iloc[::-1]
+    length = len(list(itertools.takewhile(_SUMMARY.fullmatch, map(str, labels))))
+    if not length or len(table) < length + 2:
+        return 0
+    values = table.iloc[:, 1:].apply(pd.to_numeric, errors="coerce")
+    rows = values.iloc[:-length]
+    for _, summary in values.iloc[-length:].iterrows():
+        given = summary.dropna()
+        agrees = [
+            np.isclose(given, statistic[given.index], 0.01, 0) for statistic in (rows.mean(), rows.sum())
+        ]
+        if len(given) and np.any(agrees, axis=0).all():
+            return length
+    return 0

@@ -15,10 +15,12 @@ def read_header(lines: Sequence[str], at: int, separator: str, width: int) -> tu
     """The names in line `at` with their units, and the position of the line after the header."""
     names = split_names(lines[at], separator, width)
     rows, comments, end = [], [], at + 1
+    notes = list(lines[:at])
     for index in range(at + 1, len(lines)):
         cells = split_names(lines[index], separator, len(names))
         if is_comment(lines[index]):
             comments.append(cells)
+            notes.append(lines[index])
         elif any(map(_is_datum, cells)):
             break
         elif _fills(cells, names, separator) and not RULE.fullmatch(lines[index]):
@@ -34,9 +36,11 @@ def read_header(lines: Sequence[str], at: int, separator: str, width: int) -> tu
         above = split_names(lines[at - 1], separator, len(names))
         if len(above) == len(names) and all(map(_BRACKETED.fullmatch, filter(None, above))):
             rows.append(above)
-    units = rows[0] if len(rows) == 1 else max(rows, key=count_units, default=[])
+    # Units come before rows such as Campbell's 'Min,Avg', of which some cells may look like units.
+    most = max(map(count_units, rows), default=0)
+    units = next((cells for cells in rows if 2 * count_units(cells) >= most), [])
     names = [with_unit(name, _unit(units[k]) if k < len(units) else "") for k, name in enumerate(names)]
-    return stated_units(names, [*lines[:at], *lines[at + 1 : end]], separator), end
+    return stated_units(names, [*notes, *lines[at + 1 : end]], separator), end
 
 
 def count_units(cells: list[str]) -> int:

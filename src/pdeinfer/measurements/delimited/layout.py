@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from pdeinfer.measurements.cells import MISSING, decimal_mark, is_value, marks
-from pdeinfer.measurements.delimited.header import are_units, count_units, read_header
+from pdeinfer.measurements.delimited.header import are_units, read_header
 from pdeinfer.measurements.delimited.lines import (
     DELIMITERS,
     NUMBERS,
@@ -52,7 +52,8 @@ def find_layout(lines: Sequence[str], wanted: Collection[str], separator: str = 
         return None
     voters = list(rows.values())[-_VOTERS:]
     width, numeric = _shape(voters)
-    first = _first_row(rows, width, numeric)
+    full = [row for row in voters if len(row) == width]
+    first = _first_row(rows, full, numeric)
     # A header may hold a number, and so pass for the first row.
     candidates = (
         i for i in range(max(rows)) if i not in rows or i <= first + 1 or _is_wordy(rows[i], numeric)
@@ -60,7 +61,7 @@ def find_layout(lines: Sequence[str], wanted: Collection[str], separator: str = 
     named = {i: split_names(lines[i], separator, width) for i in candidates}
     at = _header_by_names(named, wanted, cells, rows, width)
     if at is None:
-        filled = max(len(trimmed(row)) for row in voters if len(row) == width)
+        filled = max(len(trimmed(row)) for row in full)
         above = {i: names for i, names in named.items() if i < first}
         if separator == SPACES:
             # More words than columns make a title. One that states units is kept, and so refused.
@@ -76,8 +77,10 @@ def find_layout(lines: Sequence[str], wanted: Collection[str], separator: str = 
     # Semicolons separate the cells where the comma is the decimal mark.
     decimal = decimal_mark(values) or "," * (separator == ";" and any("," in cell for cell in values))
     opening = _opening_rows(rows, start) or voters
-    first_numeric = min(_shape(opening)[1], default=0)
-    last = [(k, cell) for row in body[-_VOTERS // 4 :] for k, cell in enumerate(row)]
+    numeric = _shape(opening)[1]
+    first_numeric = min(numeric, default=0)
+    typical = [row for row in body[-_VOTERS // 4 :] if not _is_wordy(row, numeric[:1])]
+    last = [(k, cell) for row in [*opening, *typical] for k, cell in enumerate(row)]
     return Layout(
         separator,
         headers,
@@ -101,16 +104,18 @@ def _separator(lines: Sequence[str]) -> str:
     """The delimiter that leaves the most digits inside numbers, or else spaces."""
     present = [mark for mark in DELIMITERS if 2 * sum(mark in line for line in lines) >= max(len(lines), 1)]
     rows = {mark: [split(line, mark) for line in lines] for mark in (*present, SPACES)}
-    digits = {
-        mark: sum(sum(map(str.isdigit, cell)) for row in reading for cell in row if is_value(cell))
-        for mark, reading in rows.items()
-    }
-    best = max(present, key=digits.__getitem__, default=SPACES)
-    clean = sum(all(is_value(cell) or cell.lower() in MISSING for cell in row) for row in rows[SPACES])
-    reads_better = 2 * clean > len(lines) and digits[SPACES] > digits[best]
+    digits = {mark: list(map(_digits_in_values, reading)) for mark, reading in rows.items()}
+    best = max(present, key=lambda mark: sum(digits[mark]), default=SPACES)
+    # Spaces also set free the numbers in a title, so only lines with no words count for them.
+    clean = [k for k, row in enumerate(rows[SPACES]) if all(is_value(c) or c.lower() in MISSING for c in row)]
+    reads_better = 2 * len(clean) > len(lines) and sum(digits[SPACES][k] - digits[best][k] for k in clean) > 0
     # Columns that were lined up by hand mix tabs and spaces, or take more tabs in some rows than in others.
     lined_up = best == "\t" and len(set(map(len, rows[SPACES]))) == 1 < len(set(map(len, rows[best])))
-    return SPACES if reads_better or lined_up or not digits[best] else best
+    return SPACES if reads_better or lined_up or not any(digits[best]) else best
+
+
+def _digits_in_values(row: list[str]) -> int:
+    return sum(sum(map(str.isdigit, cell)) for cell in row if is_value(cell))
 
 
 def _shape(voters: list[list[str]]) -> tuple[int, list[int]]:
@@ -118,13 +123,14 @@ def _shape(voters: list[list[str]]) -> tuple[int, list[int]]:
 
     Lines with a single number may be settings, such as 'Rate,100', so they vote only if most of the last do.
     """
-    are_rich = [sum(map(is_value, row)) > 1 for row in voters]
-    last = are_rich[-5:]
+    patterns = [list(map(is_value, row)) for row in voters]
+    last = [sum(pattern) > 1 for pattern in patterns[-5:]]
     if 2 * sum(last) > len(last):
-        voters = list(itertools.compress(voters, are_rich))
-    width = Counter(map(len, voters)).most_common(1)[0][0]
-    full = [row for row in voters if len(row) == width]
-    return width, [k for k in range(width) if 2 * sum(is_value(row[k]) for row in full) > len(full)]
+        patterns = [pattern for pattern in patterns if sum(pattern) > 1]
+    patterns.sort(key=lambda pattern: pattern.count(False))  # in a tie, the line with fewer words wins
+    width = Counter(map(len, patterns)).most_common(1)[0][0]
+    full = [pattern for pattern in patterns if len(pattern) == width]
+    return width, [k for k in range(width) if 2 * sum(pattern[k] for pattern in full) > len(full)]
 
 
 def _is_wordy(row: list[str], numeric: list[int]) -> bool:
@@ -133,9 +139,12 @@ def _is_wordy(row: list[str], numeric: list[int]) -> bool:
     return not all(re.match(r"\W?\.?\d", cell) or cell.lower() in MISSING for cell in cells)
 
 
-def _first_row(rows: Lines, width: int, numeric: list[int]) -> int:
+def _first_row(rows: Lines, full: list[list[str]], numeric: list[int]) -> int:
     """The first line with numbers where later ones have them. Settings come before it."""
-    least = max(numeric, default=width - 1) + 1
+    least = len(full[0])
+    if 0 in numeric:
+        # No setting begins with a number, so such a row may leave out a last column of remarks.
+        least = next(k for k in reversed(range(least)) if any(is_value(row[k]) for row in full)) + 1
     return next(
         (i for i, row in rows.items() if len(row) >= least and not _is_wordy(row, numeric)), min(rows)
     )
@@ -144,7 +153,7 @@ def _first_row(rows: Lines, width: int, numeric: list[int]) -> int:
 def _opening_rows(rows: Lines, start: int) -> list[list[str]]:
     """The rows right below the header, up to any break."""
     first = min((i for i in rows if i >= start), default=start)
-    return [rows[i] for i in itertools.takewhile(rows.__contains__, range(first, first + _VOTERS))]
+    return [rows[i] for i in itertools.takewhile(rows.__contains__, range(first, first + _VOTERS // 4))]
 
 
 def _header_by_names(
@@ -176,5 +185,14 @@ def _header_by_place(above: Lines, filled: int) -> int | None:
     if not wordy:
         return None
     stacked = itertools.takewhile(lambda i: i in wordy and i - 1 in wide, range(wordy[-1], 0, -1))
-    units = [i for i in stacked if len(wide[i - 1]) >= len(trimmed(wide[i])) and are_units(wide[i])]
-    return max(reversed(units), key=lambda i: count_units(wide[i])) - 1 if units else wordy[-1]
+    units = [i for i in stacked if _are_units_of(wide[i - 1], wide[i])]
+    return min(units) - 1 if units else wordy[-1]
+
+
+def _are_units_of(names: list[str], cells: list[str]) -> bool:
+    """Most of the cells are units or, below a line of words only, one is that is more than a letter."""
+    if len(names) < len(trimmed(cells)):
+        return False
+    # Two cells may be a setting, such as 'Range,mV'.
+    are_words = len(names) == len(cells) > 2 and all(names) and not any(map(is_value, names))
+    return are_units(cells) or (are_words and any(is_unit(cell) for cell in cells if len(cell) > 1))

@@ -39,6 +39,8 @@ def split_names(line: str, separator: str, width: int) -> list[str]:
     if not comment and separator != SPACES:
         return split(without_comments(line), separator)
     text = line[comment.end() :] if comment else line
+    if comment and '"' in comment[0]:  # a spreadsheet quoted the mark with the first name
+        text = f'"{text}'
     if listed := re.fullmatch(r'\s*\((".*")\)\s*', text):  # Fluent's ("Time Step" "flow-time")
         text = listed[1]
     spaced = [name.strip('"') for name in _SPACED_NAME.findall(" ".join(text.split()))]

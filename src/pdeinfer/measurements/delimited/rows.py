@@ -12,9 +12,10 @@ import pandas as pd
 
 from pdeinfer.errors import InputError
 from pdeinfer.measurements.cells import is_value
-from pdeinfer.measurements.delimited.blocks import clean_body, ends_in_rows
+from pdeinfer.measurements.delimited.blocks import clean_body, footer, summary_length
 from pdeinfer.measurements.delimited.layout import Layout, find_layout
 from pdeinfer.measurements.delimited.lines import NUMBERS, SPACES, without_comments
+from pdeinfer.measurements.delimited.preamble import stated_units
 from pdeinfer.measurements.sheet import Sheet, check_size
 from pdeinfer.measurements.text import Text
 
@@ -38,18 +39,22 @@ def read_delimited(text: Text, wanted: Collection[str], separator: str = "") -> 
     check_size(name, 0, layout.widest)
 
     width, repeats, skipped = len(layout.headers), list[int](), 0
-    if (table := _plain(text, layout)) is None:
+    closing = [line for line in footer(text.tail, layout) if line.strip()]
+    if closing:
+        layout = replace(layout, headers=stated_units(layout.headers, closing, layout.separator))
+    if closing or (table := _plain(text, layout)) is None:
         body = clean_body("".join(text.whole.split("\n", layout.start)[layout.start :]), layout, name)
         table, repeats, skipped = _careful(body.text, layout, name), body.repeats, body.skipped
     table.index += layout.start + 1
     check_size(name, len(table), 0)
     if table[0].hasnans:
         table = table.dropna(how="all")
-    notes = _notes(table, layout.separator)
-    table = table[~notes] if notes.any() else table
+    if (notes := _notes(table, layout)).any():
+        table, skipped = table[~notes], skipped + int(notes.sum())
+    if not layout.is_indented and (length := summary_length(table)):
+        table, skipped = table.iloc[:-length], skipped + length
     header_row = lines.index(layout.header_line) + 1 if layout.header_line in filter(None, lines) else None
     columns = [table[k] for k in range(width)]
-    skipped += int(notes.sum())
     sheet = Sheet(name, layout.headers, columns, "line", None, layout.decimal, skipped, header_row)
     for spare in table.columns[width:]:
         if (wide := table[spare].notna().to_numpy()).any():
@@ -84,7 +89,7 @@ def _parse(source: Path | io.BytesIO, layout: Layout, **options: Any) -> pd.Data
 
 def _plain(text: Text, layout: Layout) -> pd.DataFrame | None:
     """Straight from the file, several times faster. None if the rows hold anything out of the ordinary."""
-    if not text.path or not ends_in_rows(text.tail, layout):
+    if not text.path:
         return None
     kinds = {k: "str" if k in layout.worded else float for k in range(layout.widest)}
     try:
@@ -139,27 +144,26 @@ def _is_padded(rows: list[list[str]]) -> bool:
     return any(re.search(r"0(?:[eE][-+]\d+)?\s*$", row[-1]) for row in rows)
 
 
-def _notes(table: pd.DataFrame, separator: str) -> np.ndarray:
+def _notes(table: pd.DataFrame, layout: Layout) -> np.ndarray:
     """Lines of words among or below the rows, such as 'End of run 2'."""
-    first = table[0]
-    if first.dtype.kind in "fiub":
+    if table[0].dtype.kind in "fiub":
         return np.zeros(len(table), dtype=bool)
-    wordy = (
-        first.astype("string")
-        .str.match(r"(?i)(?!nan?\b|n/a\b)(?:[^\W\d]{2}|[-=_*`]{3})")
-        .fillna(False)
-        .to_numpy(bool)
-        .copy()
-    )
-    if separator != SPACES:
-        return wordy & table.iloc[:, 1:].isna().all(axis=1).to_numpy()
-    # A first column of labels makes every line begin with a word.
-    if 2 * wordy.sum() > len(wordy):
-        return np.zeros(len(table), dtype=bool)
-    for index in np.flatnonzero(wordy):
-        others = [str(cell) for cell in table.iloc[index, 1:].dropna()]
-        wordy[index] = not others or not all(map(is_value, others))
-    return wordy
+    is_alone = table.iloc[:, 1:].isna().all(axis=1).to_numpy()
+    notes = _are_words(table[0]) & is_alone
+    if layout.separator == SPACES:
+        # Spaces split a note into cells. A word in place of the first number, before numbers only, is a typo.
+        for index in np.flatnonzero(_are_words(table[layout.first_numeric]) & ~is_alone):
+            others = table.iloc[index, layout.first_numeric + 1 :].dropna()
+            is_typo = len(others) > 0 and all(is_value(str(cell)) for cell in others)
+            notes[index] = not is_typo
+    return notes
+
+
+def _are_words(cells: pd.Series) -> np.ndarray:
+    if cells.dtype.kind in "fiub":
+        return np.zeros(len(cells), dtype=bool)
+    matches = cells.astype("string").str.match(r"(?i)(?!nan?\b|n/a\b)(?:[^\W\d]{2}|[-=_*`]{3})")
+    return matches.fillna(False).to_numpy(bool)
 
 
 def _too_wide(layout: Layout) -> str:

@@ -19,7 +19,7 @@ from pdeinfer.measurements.headers import split_unit
 from pdeinfer.measurements.sheet import Sheet
 from pdeinfer.measurements.text import Text
 
-SIGNATURE = re.compile(r'(?ms)^"?LabVIEW Measurement.*?^"?Separator"?([\t,;])')
+SIGNATURE = re.compile(r'(?ims)^"?LabVIEW Measurement.*?^"?Separator"?([\t,;])')
 _X = "X_Value"
 _X_UNITS = {"Time": "s", "Frequency": "Hz"}
 

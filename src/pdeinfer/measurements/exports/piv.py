@@ -46,7 +46,7 @@ _LEAST_SIDE = 3
 def as_vectors(sheet: Sheet, wanted: Collection[str], top: str = "") -> Sheet:
     """The sheet with its marks, if it is a field of vectors. `top` is how its text begins."""
     if davis := _DAVIS.search(top):
-        sheet = _davis(sheet, list(map(int, davis[1].split())), re.findall(r'"([^"]*)"', davis[2]))
+        sheet = _davis(sheet, list(map(int, davis[1].split())), davis[2])
     elif "DSExport" in top or any(map(_DANTEC_PLACE.fullmatch, sheet.headers)):
         return _dantec(sheet)
     elif _PIVLAB.search(top) and "x" not in map(bare, sheet.headers):
@@ -96,21 +96,25 @@ def _marked(sheet: Sheet, position: int, test: Test, speed: int) -> np.ndarray:
     return bad.reshape(sheet.shape(position))
 
 
-def _davis(sheet: Sheet, sizes: list[int], labels: list[str]) -> Sheet:
-    """Sizes are the spacing and the vectors along each axis. Labels are headers, or names and units."""
-    rows, width, plane = sheet.columns[0].index, len(sheet.columns), sizes[1] * sizes[2]
+def _davis(sheet: Sheet, sizes: list[int], legend: str) -> Sheet:
+    """Sizes are the spacing and the vectors along each axis. The legend has headers, or names and units."""
+    width = max(k for k, column in enumerate(sheet.columns) if k == 0 or column.notna().any()) + 1
+    rows, plane = sheet.columns[0].index, sizes[1] * sizes[2]
+    # A spreadsheet doubles or drops the quotation marks.
+    headers = [cell.strip() for cell in re.split(r'[";,\t]+', legend) if cell.strip()]
     if not plane or len(rows) % plane:
         raise InputError(
             f"{sheet.name}, line {rows[-1]}: the file ends after {len(rows):,} vectors, "
             f"and its header calls for {plane:,}. If it is cut short, copy or export it again."
         )
-    if len(labels) != width or not any("[" in label for label in labels):
+    if len(headers) != width or not any("[" in header for header in headers):
+        labels = re.findall(r'"([^"]*)"', legend.replace('""', '"') if '"""' in legend else legend)
         if not 4 <= width <= 6:
             raise InputError(f"{sheet.name} has {width} columns, and DaVis writes 4 to 6. Export it again.")
         length, *_, speed = [unit.strip("[]") for unit in labels[1::2]] * 2 or ["", ""]
         units = {name: length if name in "xyz" else speed for name in ("xyuv", "xyuvw", "xyzuvw")[width - 4]}
-        labels = [f"{name} [{unit}]" if unit else name for name, unit in units.items()]
-    return replace(sheet, headers=labels, header_row=1, kind="DaVis")
+        headers = [f"{name} [{unit}]" if unit else name for name, unit in units.items()]
+    return replace(sheet, headers=headers, columns=sheet.columns[:width], header_row=1, kind="DaVis")
 
 
 def _dantec(sheet: Sheet) -> Sheet:
