@@ -45,6 +45,7 @@ def fit(
     pinn: PinnRecipe | None = None,
     fem: FemRecipe | None = None,
     keep_wild: bool = False,
+    time_limit: float | None = None,
     progress: Report | None = None,
     show: Callable[[str], None] | None = None,
 ) -> "Result":
@@ -54,14 +55,17 @@ def fit(
     problem's [[data]] are read. `posterior="nuts"` checks the fast posterior by sampling.
     `prior` chooses the paper's prior on the weights in place of the default.
     `pinn` and `fem` choose the published recipes for unknowns; both together put the network's estimate into
-    the finite elements. `keep_wild` fits every row, however far off.
-    `progress` is called with a few words at each stage, and `show` with what was read, before the fit starts.
+    the finite elements. `keep_wild` fits every row, however far off. After `time_limit` seconds, the fit
+    stops and gives its best result so far. `progress` is called with a few words at each stage, and
+    `show` with what was read and with the estimates, as soon as each is known.
     """
     started, problem = time.perf_counter(), _problem(problem, seed)
     _check_method(method, _METHODS)
     for experiment in problem.experiments:
         check_moving(experiment)
     published = _published(problem, method, prior, pinn, fem)
+    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
+        raise InputError(f"the time limit is {quoted(time_limit)}. Give a positive number of seconds.")
     if posterior not in ("fast", "nuts"):
         raise InputError(f"{quoted(posterior)} is not a posterior. Use fast or nuts.")
     if posterior == "nuts" and published:
@@ -84,7 +88,7 @@ def fit(
 
     from pdeinfer.fitting import run
 
-    return run(problem, rows, request, published, int(seed), progress, started)
+    return run(problem, rows, request, published, int(seed), progress, started, time_limit, show)
 
 
 def check(problem: Problem | Where, data: Any = None, *, method: str = "auto") -> "Check":

@@ -1,5 +1,6 @@
 """From input that is known to be good to a result."""
 
+import math
 import time
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer import deadline
 from pdeinfer.inference import methods
 from pdeinfer.inference.functions import described
 from pdeinfer.inference.noise import check_before
 from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.ranges import check_ranges
+from pdeinfer.inference.unfinished import in_training, stopped
 from pdeinfer.inference.wild.rounds import listed, without_wild_rows
 from pdeinfer.measurements.gather import gather
 from pdeinfer.measurements.table import Measurements
@@ -21,6 +24,7 @@ from pdeinfer.problem import Problem
 from pdeinfer.progress import Report, silent
 from pdeinfer.request import Request
 from pdeinfer.result import Result
+from pdeinfer.result.summary import in_a_line
 
 
 def run(
@@ -31,47 +35,89 @@ def run(
     seed: int,
     progress: Report | None,
     started: float,
+    time_limit: float | None = None,
+    show: Report | None = None,
 ) -> Result:
     """`published` has any settings of the papers' methods, as `prior`, `pinn` and `fem`."""
-    report, prior = progress or silent, published.get("prior")
+    prior = published.get("prior")
+
+    def report(stage: str) -> None:
+        deadline.check()
+        (progress or silent)(stage)
 
     def attempt(rows: Measurements) -> Outcome:
         rng, efforts = np.random.default_rng(seed), [Effort(report) for _ in problem.experiments]
-        if prior is None:
-            return methods.Run(problem, rows, request.method, rng, efforts, request.accuracy).outcome()
-        from pdeinfer.inference import variational
-
-        reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
-        posterior, findings = variational.infer(problem, rows, prior, rng, efforts[0])
-        return Outcome(problem, [posterior], findings, "prior", reason)
+        try:
+            if prior is None:
+                outcome = methods.Run(problem, rows, request.method, rng, efforts, request.accuracy).outcome()
+            else:
+                outcome = _by_weight_prior(problem, rows, prior, rng, efforts[0])
+        except deadline.OutOfTime as stop:
+            return stop.best()
+        if show and outcome.findings.converged and outcome.findings.unknowns:
+            show(in_a_line(outcome.findings))
+        return outcome
 
     check_before(problem, data)
     measured, excluded = data, np.empty(0, int)
     with one_thread():
-        if published.keys() & {"pinn", "fem"}:
-            published, found = _by_recipe(problem, data, published, seed, report)
-        elif request.keep_wild:
-            found = attempt(data)
-        else:
-            data, found, excluded = without_wild_rows(problem, data, attempt, report)
-        found = found.refit(found)
-        if request.posterior == "nuts" and found.sampled and found.findings.converged:
-            found = found.sampled(found)
-        found = listed(found.finish(found), measured, excluded)
-        problem, found = found.problem, described(found)
-        for own, posterior in (
-            zip(problem.experiments, found.posteriors, strict=True) if found.findings.converged else ()
-        ):
-            check_ranges(own, posterior)
+        with deadline.until(started + (time_limit or math.inf)):
+            if published.keys() & {"pinn", "fem"}:
+                published, outcome = _by_recipe(problem, data, published, seed, progress or silent)
+            elif request.keep_wild:
+                outcome = attempt(data)
+            else:
+                data, outcome, excluded = without_wild_rows(problem, data, attempt, progress or silent)
+            outcome = stopped(outcome) if deadline.has_passed() else _completed(outcome, request)
+        outcome = described(listed(outcome, measured, excluded))
+        if outcome.findings.converged:
+            for experiment, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True):
+                check_ranges(experiment, posterior)
     settings: dict[str, Any] = {
         option: {key: list(v) if isinstance(v, tuple) else v for key, v in vars(own).items() if key != "test"}
         for option, own in published.items()
     }
-    seconds = time.perf_counter() - started
     return Result(
-        problem, data, tuple(found.posteriors), found.findings, found.method, found.reason,
-        settings.get("prior", settings), seed, seconds, request, found.draws,
-    )  # fmt: skip
+        outcome.problem,
+        data,
+        tuple(outcome.posteriors),
+        outcome.findings.as_reported(),
+        outcome.method,
+        outcome.reason,
+        settings.get("prior", settings),
+        seed,
+        time.perf_counter() - started,
+        request,
+        outcome.draws,
+    )
+
+
+def _completed(outcome: Outcome, request: Request) -> Outcome:
+    """With the costly last steps, as far as the time allows. The estimates stand without them."""
+    lacking = "the model error was estimated, so the bands may be too narrow"
+    try:
+        outcome = outcome.refit(outcome)
+        if request.posterior == "nuts" and outcome.sampled and outcome.findings.converged:
+            try:
+                outcome = outcome.sampled(outcome)
+            except deadline.OutOfTime:
+                lacking = "NUTS had finished, so the intervals are those of the fast posterior"
+                raise
+        return outcome.finish(outcome)
+    except deadline.OutOfTime:
+        warnings = (f"The time limit came before {lacking}.", *outcome.findings.warnings)
+        return replace(outcome, findings=replace(outcome.findings, warnings=warnings))
+
+
+def _by_weight_prior(
+    problem: Problem, data: Measurements, prior: Any, rng: np.random.Generator, effort: Effort
+) -> Outcome:
+    from pdeinfer.inference import variational
+
+    reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
+    deadline.checkpoint(lambda: in_training(problem, [effort], "prior", reason))
+    posterior, findings = variational.infer(problem, data, prior, rng, effort)
+    return Outcome(problem, [posterior], findings, "prior", reason)
 
 
 def _by_recipe(

@@ -123,4 +123,4 @@ def test_a_strain_gauge_reads_the_mean_over_its_length():
     loads = np.linspace(1, 10, 19)
     readings = loads * (300 - 55) / 69_000 + np.random.default_rng(0).normal(0, 1e-5, 19)
     result = pdeinfer.fit(problem, {"P": loads, "gauge": readings})
-    assert result.unknowns.estimate.E == pytest.approx(69_000, rel=1e-3)
+    assert pytest.approx(69_000, rel=1e-3) == result.unknowns.estimate.E

@@ -25,7 +25,9 @@ def test_no_step_passes_over_a_pulse_wherever_an_unknown_puts_it(pulse, width):
         unknowns={"c": {"guess": 3}},
     )
     solution = Solver(problem).solve({"c": 13.456}, 1e-5).solution
-    assert solution.evaluate([problem.quantities["u"]], np.array([[20.0]])) == pytest.approx(PULSES[pulse], 1e-3)
+    assert solution.evaluate([problem.quantities["u"]], np.array([[20.0]])) == pytest.approx(
+        PULSES[pulse], 1e-3
+    )
 
 
 def test_light_that_is_absorbed_in_a_thin_layer_heats_the_wall():
@@ -35,6 +37,8 @@ def test_light_that_is_absorbed_in_a_thin_layer_heats_the_wall():
         conditions=["T_x = 0 at x = 0", "T = 0 at x = 1"],
         domain={"x": [0, 1]},
     )
-    assert pdeinfer.solve(problem).predict({"x": [0]})["T"][0] == pytest.approx(1 + 0.7 * np.sqrt(np.pi), 1e-5)
+    assert pdeinfer.solve(problem).predict({"x": [0]})["T"][0] == pytest.approx(
+        1 + 0.7 * np.sqrt(np.pi), 1e-5
+    )
     with pytest.raises(pdeinfer.InputError, match=r"cannot resolve a peak.*--method solver"):
         pdeinfer.solve(problem, method="pinn")

@@ -65,6 +65,9 @@ def fit(
         ),
     ] = None,
     keep_wild: KeepWild = False,
+    time_limit: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Stop then, and give the best result so far.")
+    ] = None,
 ) -> None:
     """Infer the fields and the unknown constants from the equations and some measurements."""
     described = pdeinfer.Problem.from_file(problem)
@@ -81,6 +84,7 @@ def fit(
             posterior=posterior,
             **published,
             keep_wild=keep_wild,
+            time_limit=time_limit,
             progress=progress,
             show=show,
         )

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from pdeinfer import deadline
 from pdeinfer.progress import Report
 
 _CHUNKS = 20  # the times that progress is reported
@@ -50,10 +52,12 @@ def bayes_by_backprop(
     parameters = jnp.asarray(start.mean), jnp.asarray(start.sd + np.log(-np.expm1(-start.sd)))
     state = parameters, _optimiser(schedule).init(parameters)
     ends = np.linspace(0, schedule.epochs, _CHUNKS + 1).astype(int)
-    for first, last in itertools.pairwise(ends):
-        report(f"Bayes by Backprop, epoch {first:,} of {schedule.epochs:,}")
-        state = _epochs(log_likelihoods, schedule, columns, prior, jax.random.key(seed), first, last, state)
-        jax.block_until_ready(state)
+    key = jax.random.key(seed)
+    with suppress(deadline.OutOfTime):
+        for first, last in itertools.pairwise(ends):
+            report(f"Bayes by Backprop, epoch {first:,} of {schedule.epochs:,}")
+            state = _epochs(log_likelihoods, schedule, columns, prior, key, first, last, state)
+            jax.block_until_ready(state)
     mean, softness = map(np.asarray, state[0])
     return Diagonal(mean, np.logaddexp(0, softness))
 

@@ -1,7 +1,7 @@
 """What a method reports beside its posterior."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,6 +16,10 @@ NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is no contradiction:
 
 # The values of formulas at points, as [formulas, points].
 Fields = Callable[[Sequence[Quantity], np.ndarray], np.ndarray]
+
+
+class Verdict(str):
+    """A warning about the data or the equations, which only a converged fit is entitled to."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,15 @@ class Findings:
     def estimates(self) -> dict[str, float]:
         return {name: found.estimate for name, found in self.unknowns.items()}
 
+    def as_reported(self) -> "Findings":
+        """Without a verdict on the data or the equations if the fit did not converge: that is our failure."""
+        warnings = tuple(
+            str(text) for text in self.warnings if self.converged or not isinstance(text, Verdict)
+        )
+        if self.converged:
+            return replace(self, warnings=warnings)
+        return replace(self, warnings=warnings, physics_contradicted=False, undetermined=())
+
 
 def rms(values: np.ndarray) -> np.ndarray:
     """Along the last axis. Places where a formula has no value count as zero."""
@@ -105,7 +118,7 @@ def unsolved(error: float, allowed: float = SOLVED) -> list[str]:
     """A warning if the scaled residual is too large."""
     warning = (
         f"The network did not solve the equations: their residual is {error:.1%} of their terms. "
-        "Check that a solution exists and that the conditions agree, or shorten the domain."
+        "The problem may be beyond its limits, or have no solution. Try a shorter domain, or --method solver."
     )
     return [] if error <= max(allowed, SOLVED) else [warning]
 

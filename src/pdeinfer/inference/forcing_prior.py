@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.inference.findings import AIM, NEGLIGIBLE, Findings, departures, quantity_scales, rms
+from pdeinfer.inference.findings import AIM, NEGLIGIBLE, Findings, Verdict, departures, quantity_scales, rms
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.settling import UNSETTLED
 from pdeinfer.measurements.table import Measurements
@@ -90,10 +90,8 @@ def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.rand
     if undetermined:
         places = [f"along {problem.coordinates[axis]}" for axis in open_axes(problem)]
         along = " and ".join(places + [f"at {name}" for name in open_holes(problem)])
-        warnings.append(
-            f"Left undetermined: {', '.join(undetermined)}. "
-            f"Add {f'conditions {along}' if along else 'equations'}, or measurements."
-        )
+        cure = f"Add {f'conditions {along}' if along else 'equations'}, or measurements."
+        warnings.append(Verdict(f"Left undetermined: {', '.join(undetermined)}. {cure}"))
     # The physics as written is linearised best at its own solution, if it has only one.
     odds = last.evidence(True, rng) - (first if complete else last).evidence(False, rng) if last.data else 0
     return Findings(

@@ -100,7 +100,7 @@ class _Pass:
         likelihood, state = self.likelihood, self.point.state
         blind = replace(state, slopes={name: own[:, :0] for name, own in state.slopes.items()})
         misfit = examine(
-            replace(likelihood, transform=Transform({})), Point(np.empty(0), 0, np.empty(0), blind)
+            replace(likelihood, transform=Transform({})), Point(np.empty(0), 0, np.empty((0, 1)), blind)
         )
         return is_contradiction(misfit, 100 * likelihood.model.resolution)
 
@@ -110,11 +110,13 @@ class _Pass:
 
 
 def _descend(
-    likelihood: Likelihood, models: list[SolverModel], point: Point, rng: np.random.Generator
+    likelihood: Likelihood, pooled: Pooled[SolverModel], point: Point, rng: np.random.Generator
 ) -> tuple[_Pass, bool]:
     """The last pass, and whether it has settled."""
     last, transform, heat = None, likelihood.transform, math.inf
+    models = pooled.models
     for _ in range(_MOST_STEPS):
+        solver_method.checkpoint(pooled, likelihood, point)
         last = _Pass.at(likelihood, point, last, rng)
         belief, misfit = last.slopes.belief, last.misfit(point.state.values)
         heat = max(min(_BOLDNESS**2 * misfit / len(likelihood.data), heat / 2), 1)
@@ -176,7 +178,7 @@ def fit(
     pooled = solver_method.models(problem, report)
     search = solver_method.search(pooled, data, rng, report)
     if search.best is None:
-        return solver_method.failure(pooled, data, reason)
+        return solver_method.failure(problem, reason)
     scales, found = search.likelihood.transform.scale_of, search.best
     problem = problem.at(search.likelihood.transform.values(found.z))
     ranges = ranges_of(problem, data, _evaluators(found))
@@ -193,7 +195,7 @@ def fit(
         likelihood = Likelihood(pooled, rows, transform, data_scales(data), trial)
         if (point := likelihood(transform.of(trial.values))) is None:
             break
-        last, is_settled = _descend(likelihood, models, point, rng)
+        last, is_settled = _descend(likelihood, pooled, point, rng)
         problem, tolerance = trial.at(transform.values(last.point.z)), models[0].tolerance
         done = problem, pooled, likelihood, last, is_settled
         ranges = ranges_of(problem, data, _evaluators(last.point))
@@ -202,10 +204,10 @@ def fit(
         if not bases:
             break
     if done is None:
-        return solver_method.failure(pooled, data, reason)
+        return solver_method.failure(problem, reason)
     problem, pooled, likelihood, last, is_settled = done
     if rows is not data and (point := (likelihood := replace(likelihood, data=data))(last.point.z)):
-        last, is_settled = _descend(likelihood, list(pooled.models), point, rng)
+        last, is_settled = _descend(likelihood, pooled, point, rng)
     report("Averaging over the smoothness")
     return _outcome(problem, pooled, last, is_settled, reason, may_widen, rng, report)
 
@@ -278,4 +280,5 @@ def _outcome(
         reason,
         Belief(transform, point.z, factor),
         sampled=partial(solver_method.sampled, target, built, rng, report),
+        is_resolved=is_settled and not any(accuracy.warnings for accuracy in accuracies),
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from pdeinfer.inference.constants.likelihood import Z95
-from pdeinfer.inference.findings import FunctionSummary, rms
+from pdeinfer.inference.findings import FunctionSummary, Verdict, rms
 from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.places import open_points
 from pdeinfer.inference.posterior import Posterior
@@ -79,7 +79,10 @@ def described(outcome: Outcome) -> Outcome:
             loose += [function.name] * bool(np.median(sd) > rms(middle))
     findings = outcome.findings
     warnings = [
-        f"The data hardly determines {name}. Measure it somewhere, give it a prior, or fix another unknown."
+        Verdict(
+            f"The data hardly determines {name}. "
+            "Measure it somewhere, give it a prior, or fix another unknown."
+        )
         for name in dict.fromkeys(loose)
     ]
     return replace(

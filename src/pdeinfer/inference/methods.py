@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer import deadline
 from pdeinfer.inference import function_fit, network_methods, solver_method
 from pdeinfer.inference.accuracy import held_to
 from pdeinfer.inference.choice import BY_NETWORK, Choice, choose, network_refusal
@@ -21,6 +22,7 @@ from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.pooled import median, merged
 from pdeinfer.inference.posterior import Posterior, TangentMixture
 from pdeinfer.inference.summarise import summarise
+from pdeinfer.inference.unfinished import in_training
 from pdeinfer.inference.updating import Updated, Updating
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
@@ -54,6 +56,7 @@ class Run:
         if not self.data:
             found = self._follow(choice, self._solve_by_solver, self._solve_by_network)
             return held_to(self.accuracy, found) if self.accuracy else found
+        deadline.checkpoint(partial(in_training, self.problem, self.efforts, choice.method, choice.reason))
         if choice.method == "prior":
             return self._fit_by_prior(choice.reason)
         return self._follow(choice, self._fit_by_solver, self._fit_by_network)
@@ -64,8 +67,9 @@ class Run:
         if choice.method == "pinn":
             return by_network(choice.reason)
         first = by_solver(choice.reason)
-        if first.findings.converged or not choice.may_fall_back:
+        if first.is_resolved or not choice.may_fall_back:
             return first
+        deadline.checkpoint(lambda: first)
         second = by_network(f"{BY_NETWORK}, since the solver did not converge.")
         return second if second.findings.converged else first
 
@@ -83,7 +87,8 @@ class Run:
 
     def _solved(self, found: Sequence[tuple[Posterior, Findings]], method: str, reason: str) -> Outcome:
         posteriors, findings = zip(*found, strict=True)
-        return Outcome(self.problem, posteriors, merged(self.problem, findings), method, reason)
+        joined = merged(self.problem, findings)
+        return Outcome(self.problem, posteriors, joined, method, reason, is_resolved=joined.converged)
 
     def _fit_by_solver(self, reason: str) -> Outcome:
         by_constants = partial(solver_method.fit, second_opinion=self._second_opinion())
@@ -132,7 +137,7 @@ class Run:
             return replace(found, finish=self._with_model_error)
         updating = Updating(problem, data, rng, efforts)
         done = updating.run(networks, False)
-        if done.findings.physics_contradicted and is_auto:
+        if done.findings.physics_contradicted and done.findings.converged and is_auto:
             done, reason = updating.doubted(done, networks), reason + _WIDENED
         elif done.findings.physics_contradicted:
             done = replace(
@@ -161,7 +166,7 @@ class Run:
     def _with_detail(self, outcome: Outcome) -> Outcome:
         """Where the data contradicts the equations, dense data may do so on fine scales too."""
         findings = outcome.findings
-        if not findings.physics_contradicted:
+        if not (findings.physics_contradicted and findings.converged):
             return outcome
         each = zip(outcome.problem.experiments, self.data.parts, outcome.posteriors, strict=True)
         found = [self._detailed(own, rows, fit) for own, rows, fit in each if isinstance(fit, TangentMixture)]

@@ -31,4 +31,5 @@ class Outcome:
     # A quicker way than a new fit, for nearly the same rows.
     again: Callable[[Measurements], "Outcome"] | None = None
     draws: Draws = field(default_factory=dict)
+    is_resolved: bool = True  # if not, another representation of the fields may do better
     has_model_error: bool = False  # whether the fields were free to leave the equations

@@ -149,6 +149,28 @@ class WeightDraws:
             yield Components(means, np.zeros_like(means), noise)
 
 
+@dataclass(frozen=True)
+class NoFields:
+    """What stands for a solution that was not found: it has no value anywhere."""
+
+    axes: tuple[Axis, ...]
+
+    @classmethod
+    def of(cls, problem: Problem) -> "NoFields":
+        return cls(tuple(Axis(*ends, name in problem.periodic) for name, ends in problem.domain.items()))
+
+    @property
+    def weights(self) -> np.ndarray:
+        return np.ones(1)
+
+    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+        return np.full((len(formulas), len(points)), np.nan)
+
+    def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
+        nothing = np.full((len(points), 1), np.nan)
+        return (Components(nothing, nothing, None) for _ in quantities)
+
+
 def pooled_factor(weights: np.ndarray, means: np.ndarray, factors: np.ndarray) -> np.ndarray:
     """Of a mixture's whole covariance."""
     rows = np.concatenate([factors, (means - weights @ means)[:, None]], axis=1)

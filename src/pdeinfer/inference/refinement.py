@@ -67,8 +67,8 @@ class Accuracy:
     @property
     def warnings(self) -> tuple[str, ...]:
         warning = (
-            "The solver could not resolve the solution within its limits of size. Look for a shock or a "
-            "singularity that a little diffusion would smooth, shorten the domain, or try --method pinn."
+            "The solver could not resolve the solution within its limits of size, as happens at a shock or a "
+            "singularity. Try a shorter domain, or --method pinn."
         )
         return (warning,) if self.share > _UNRESOLVED else ()
 

@@ -7,37 +7,45 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer import deadline
 from pdeinfer.inference import nuts
 from pdeinfer.inference.constants.assessment import assess, rivals
 from pdeinfer.inference.constants.curvature import Curvature
+from pdeinfer.inference.constants.intervals import intervals
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.inference.constants.matching import matched
 from pdeinfer.inference.constants.search import Search
-from pdeinfer.inference.findings import Estimate, Findings, rms
+from pdeinfer.inference.findings import Findings, rms
 from pdeinfer.inference.outcome import Outcome
 from pdeinfer.inference.places import anywhere
 from pdeinfer.inference.pooled import Pooled, median, merged, plausible
-from pdeinfer.inference.posterior import moments
+from pdeinfer.inference.posterior import NoFields, Posterior, moments
 from pdeinfer.inference.refinement import COSTLY, Accuracy, refine_fit, refine_solution
 from pdeinfer.inference.solution_mixture import Part, SolutionMixture, along_profile, mixtures
 from pdeinfer.inference.solver_model import SolverModel
+from pdeinfer.inference.unfinished import without_intervals
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.network.belief import Belief
+from pdeinfer.optimize.trust_region import Point
 from pdeinfer.problem import Problem
-from pdeinfer.problem.experiments import declared
+from pdeinfer.problem.transform import listed
 from pdeinfer.progress import Report
 from pdeinfer.solver.impulses import NotApplicable
 
+_MISSED = (
+    "The search did not find a good fit, and may have missed the best one. "
+    "Give closer guesses or tighter bounds, or fit a shorter stretch of the data first."
+)
 _SEARCH_ROWS = 3000  # of each quantity
 _SLICES = (0.04, 0.2, 0.5, 0.8, 0.96)
 _NEARLY_GAUSSIAN = 0.05  # a half-width in the coordinates
 
 
-def solve(problem: Problem, asked: float | None, report: Report) -> tuple[SolutionMixture, Findings]:
+def solve(problem: Problem, asked: float | None, report: Report) -> tuple[Posterior, Findings]:
     model = SolverModel(problem, report)
     model.allowance = 4 * COSTLY
     if (first := model.solve(problem.values)) is None:
-        return _nothing(model, Measurements())
+        return NoFields.of(problem), _unsolved(problem)
     solution, accuracy = refine_solution(problem, model, first, asked)
     uncertainty = {name: accuracy.errors[name] for name in problem.fields}
     findings = Findings(not accuracy.warnings, uncertainty=uncertainty, warnings=accuracy.warnings)
@@ -55,7 +63,14 @@ def search(
     problem, rows = pooled.problem, thinned(data, _SEARCH_ROWS, rng)
     transform, *starts = plausible(problem, data, rng)
     likelihood = Likelihood(pooled, rows, transform, data_scales(data), problem)
-    found = Search(problem, likelihood, pooled.models[0].solver.plan.time, rng, report)
+    found = Search(
+        problem,
+        likelihood,
+        pooled.models[0].solver.plan.time,
+        rng,
+        report,
+        partial(checkpoint, pooled, likelihood),
+    )
 
     def by_matching() -> np.ndarray:
         each = zip(problem.experiments, data.parts, strict=True)
@@ -96,6 +111,7 @@ def fit(
     found, parts = search(pooled, data, rng, report), pooled.models
     if second_opinion:
         found.consult(second_opinion)
+    is_conclusive = found.is_conclusive
     likelihood, point = replace(found.likelihood, data=data), found.best
     if point is not None:
         fitted = problem.at(likelihood.transform.values(point.z)).experiments
@@ -104,10 +120,11 @@ def fit(
             model.allowance = max(model.allowance, 4 * COSTLY)
         point = likelihood(point.z)
     if point is None:
-        return failure(pooled, data, reason)
+        return failure(problem, reason)
 
     point, errors, accuracies = refine_fit(problem, parts, likelihood, point)
-    report("Finding the intervals")
+    checkpoint(pooled, likelihood, point)
+    report(f"Finding the intervals{listed(likelihood.transform.values(point.z))}")
     for model in parts:
         model.allowance = 10 * model.cost + 1
     linear = _NEARLY_GAUSSIAN * (1 if sum(model.cost for model in parts) < 3 else 10)
@@ -119,6 +136,8 @@ def fit(
     )
     posteriors = built(along_profile(assessment))
     findings = replace(findings, warnings=(*findings.warnings, *rivals(assessment, found.optima)))
+    if not is_conclusive:
+        findings = replace(findings, converged=False, warnings=(_MISSED, *findings.warnings))
     return Outcome(
         problem,
         posteriors,
@@ -127,6 +146,7 @@ def fit(
         reason,
         Belief(transform, best.z, Curvature(best).factor),
         lambda outcome: sampled(nuts.Target.of(assessment, likelihood), built, rng, report, outcome),
+        is_resolved=not any(accuracy.warnings for accuracy in accuracies),
     )
 
 
@@ -168,29 +188,35 @@ def sampled(
     return nuts.reported(outcome, transform, found)
 
 
-def failure(pooled: Pooled[SolverModel], data: Measurements, reason: str) -> Outcome:
-    blanks = [_nothing(model, data)[0] for model in pooled.models]
-    return Outcome(pooled.problem, blanks, _unsolved(pooled.problem), "solver", reason)
-
-
-def _nothing(model: SolverModel, data: Measurements) -> tuple[SolutionMixture, Findings]:
-    problem = model.problem
-    model.solver.place(problem.values)
-    errors = dict.fromkeys(problem.quantities, 0.0)
-    posterior = SolutionMixture.certain(problem, model.solver.blank(), model.tolerance, errors)
-    return replace(posterior, noise=dict.fromkeys(data.quantities, 0.0)), _unsolved(problem)
+def failure(problem: Problem, reason: str) -> Outcome:
+    blanks = [NoFields.of(experiment) for experiment in problem.experiments]
+    return Outcome(problem, blanks, _unsolved(problem), "solver", reason, is_resolved=False)
 
 
 def _unsolved(problem: Problem) -> Findings:
     warning = (
         f"The solver found no solution{' at any values that it tried' * bool(problem.unknowns)}. "
-        "It may blow up, or not exist. Check the signs and the conditions, shorten the domain, "
-        "or try --method pinn."
+        "The problem may be beyond its limits of work, or the solution may blow up. "
+        "Try a shorter domain, or --method pinn."
     )
-    unknowns = {
-        name: Estimate(unknown.start, math.inf, unknown.low, unknown.high, False)
-        for name, unknown in (problem.unknowns | problem.noise_unknowns).items()
-        if declared(name) not in problem.functions
-    }
-    correlations = tuple(map(tuple, np.eye(len(unknowns)).tolist()))
-    return Findings(False, warnings=(warning,), unknowns=unknowns, correlations=correlations)
+    return without_intervals(problem, {}, [warning])
+
+
+def checkpoint(pooled: Pooled[SolverModel], likelihood: Likelihood, point: Point) -> None:
+    """Should time run out, the answer is this point, with intervals from the curvature there."""
+
+    def outcome() -> Outcome:
+        transform, problem = likelihood.transform, pooled.problem
+        values = transform.values(point.z)
+        findings = without_intervals(problem, values)
+        if not problem.functions:
+            with np.errstate(all="ignore"):
+                wald = intervals(problem, transform, likelihood, point, math.inf)
+            findings = replace(findings, unknowns=findings.unknowns | wald.unknowns, derived=wald.derived)
+        each = zip(problem.at(values).experiments, pooled.models, point.state.fields, strict=True)
+        errors = [Accuracy.of(*solved).errors for solved in each]
+        parts = [(1.0, point, Curvature(point).factor)]
+        posteriors = mixtures(problem, transform, pooled.models[0].tolerance, errors, {}, parts)
+        return Outcome(problem, posteriors, findings, "solver", "The search for the unknowns was under way.")
+
+    deadline.checkpoint(outcome)

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from pdeinfer.inspection.equations import derivative_name
 from pdeinfer.problem import Face, Problem, Slot
-from pdeinfer.problem.completeness import _implied, _inflows, open_axes, open_holes, total_order
+from pdeinfer.problem.completeness import implied_conditions, inflow_ends, open_axes, open_holes, total_order
 
 
 class _Need(NamedTuple):
@@ -64,11 +64,11 @@ def _needs(problem: Problem, axis: int) -> tuple[list[_Need], int]:
     if problem.coordinates[axis] == "t":
         needs = [_Need(field, (0,), order) for field in fields for order in range(orders[field])]
         return needs, len(needs)
-    if (inflows := _inflows(problem, axis)) is not None:
+    if (inflows := inflow_ends(problem, axis)) is not None:
         needs = [_Need(0, (side,)) for side in (0, 1) if inflows[side]]
         return needs, len(needs)
     # A singular face, such as r = 0, takes no condition.
-    implied = [_implied(problem, Face(axis, side)) for side in (0, 1)]
+    implied = [implied_conditions(problem, Face(axis, side)) for side in (0, 1)]
     given = {condition.face for condition in problem.conditions}
     implied = [0 if Face(axis, side) in given else implied[side] for side in (0, 1)]
     sides = tuple(side for side in (0, 1) if not implied[side]) or (0, 1)

@@ -1,8 +1,8 @@
 """Training in rounds: draw points, descend, and judge the result on fresh points."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -31,6 +31,9 @@ class Effort:
 
     report: Report = silent
     spent: float = 0.0
+    # The latest network and values of the unknowns, which are the answer if time runs out.
+    network: Network | None = None
+    values: Mapping[str, float] = field(default_factory=dict)
 
     @property
     def is_exhausted(self) -> bool:
@@ -103,7 +106,8 @@ class Training:
         self.movement = float(np.max(change / self.network.frame.scales))
         self.draws = self._draw()
         self.errors.append(self.error)
-        values = listed(self.sites[0].formulas[0].values)
+        self.effort.network, self.effort.values = self.network, self.sites[0].formulas[0].values
+        values = listed(self.effort.values)
         self.effort.report(f"Training {len(before.weights)} weights, residual {self.error:.0e}{values}")
         if self.error > 3 * self._state.norm:
             self._rows_per_weight = min(1.25 * self._rows_per_weight, 3 * _ROWS_PER_WEIGHT)

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.linalg import blas
 
+from pdeinfer import deadline
 from pdeinfer.optimize.normal import normal_equations
 
 _PROBE = 0.1  # share of the step at which the residual's curvature is measured
@@ -37,6 +38,7 @@ def step(objective: LeastSquares, state: State) -> State:
     normal, gradient = normal_equations(jacobian), blas.dgemv(1.0, jacobian.T, residual)
     damping = max(state.damping, 1e-17 * normal.largest, 1e-30)
     for _ in range(_MAX_TRIALS):
+        deadline.check()
         if solve := normal.inverse(damping):
             velocity = -solve(gradient)
             slope = (objective.residual(state.weights + _PROBE * velocity) - residual) / _PROBE

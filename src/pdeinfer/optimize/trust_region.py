@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import lsq_linear
 
+from pdeinfer import deadline
+
 _FIRST_RADIUS = 1.5
 _LARGEST_RADIUS = 7.0
 _MOST_FAILURES = 5
@@ -50,6 +52,7 @@ def minimise(objective: Objective, point: Point, box: Box, enough: float, most: 
     """Descend until a step promises less than `enough`, or for `most` evaluations. Failures step back."""
     radius, failures = _FIRST_RADIUS, 0
     for _ in range(most):
+        deadline.check()
         step, promise = gauss_newton(point, box, radius)
         length = float(np.abs(step).max(initial=0))
         if promise < enough or length < _RESOLUTION:

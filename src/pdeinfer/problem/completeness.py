@@ -40,7 +40,7 @@ def open_axes(problem: Problem) -> list[int]:
 def _lacks_conditions(problem: Problem, axis: int) -> bool:
     faces = [Face(axis, side) for side in (0, 1)]
     given = [sum(condition.face == face for condition in problem.conditions) for face in faces]
-    inflows = _inflows(problem, axis)
+    inflows = inflow_ends(problem, axis)
     if inflows is not None:
         return any(inflow and not count for inflow, count in zip(inflows, given, strict=True))
     needed = total_order(problem, axis)
@@ -48,7 +48,10 @@ def _lacks_conditions(problem: Problem, axis: int) -> bool:
         # A constraint lowers the total order, but each velocity still needs its start.
         fields = range(len(problem.fields))
         needed = sum(max(e.formula.order(axis, field) for e in problem.equations) for field in fields)
-    return sum(count or _implied(problem, face) for count, face in zip(given, faces, strict=True)) < needed
+    return (
+        sum(count or implied_conditions(problem, face) for count, face in zip(given, faces, strict=True))
+        < needed
+    )
 
 
 def total_order(problem: Problem, axis: int) -> int:
@@ -70,7 +73,7 @@ def _on_face(problem: Problem, formula: Formula, face: Face) -> tuple[np.ndarray
     return formula.linearise(points, {slot: 0.3 + 0.4 * shares[:, 0] for slot in formula.slots})
 
 
-def _implied(problem: Problem, face: Face) -> int:
+def implied_conditions(problem: Problem, face: Face) -> int:
     """How many conditions smoothness stands in for, on a face where equations are singular, as at r = 0."""
     if open_share(problem.holes, problem.domain, face) < 1e-3:
         return total_order(problem, face.axis) // 2
@@ -84,7 +87,7 @@ def _implied(problem: Problem, face: Face) -> int:
     return count
 
 
-def _inflows(problem: Problem, axis: int) -> list[bool] | None:
+def inflow_ends(problem: Problem, axis: int) -> list[bool] | None:
     """For one field carried at a known speed: whether it enters at each end. Otherwise None."""
     if len(problem.equations) > 1 or "t" not in problem.coordinates:
         return None

@@ -16,7 +16,7 @@ from pdeinfer.inference.ranges import check_ranges
 from pdeinfer.measurements.points import grid_points, needs, read_points
 from pdeinfer.measurements.tables import with_tables
 from pdeinfer.optimize import one_thread
-from pdeinfer.output import replacing
+from pdeinfer.output import formats, replacing
 from pdeinfer.problem import Problem
 from pdeinfer.progress import Report, silent
 from pdeinfer.result.prediction import predictions
@@ -167,6 +167,7 @@ class Result(Record):
         """Write one page of HTML that works offline."""
         from pdeinfer.result.report import page
 
+        formats.check_page(path)
         with replacing(path) as draft:
             draft.write_text(page(self), encoding="utf-8", errors="replace")
 
@@ -179,6 +180,7 @@ class Result(Record):
         """Write one NetCDF file, which `pdeinfer.load` and xarray open."""
         from pdeinfer.result.file import write
 
+        formats.check_result(path)
         write(self, path)
 
     def to_dict(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from pdeinfer.errors import InputError
 from pdeinfer.inference.detail import Detail
-from pdeinfer.inference.posterior import Posterior, TangentMixture, WeightDraws
+from pdeinfer.inference.posterior import NoFields, Posterior, TangentMixture, WeightDraws
 from pdeinfer.inference.published.fixed_solution import FixedSolution
 from pdeinfer.inference.solution_mixture import SolutionMixture
 from pdeinfer.network.frame import Frame
@@ -32,6 +32,8 @@ Groups = Mapping[str, Mapping[str, np.ndarray]]
 
 def stored(posterior: Posterior, measured: tuple[str, ...]) -> tuple[str, dict[str, Any], Arrays]:
     """The name of its group, its part of the header, and its arrays."""
+    if isinstance(posterior, NoFields):
+        return "posterior-none", {}, {}
     if isinstance(posterior, SolutionMixture):
         return "posterior-solutions", *_solutions(posterior)
     if isinstance(posterior, FixedSolution):
@@ -67,6 +69,8 @@ def stored(posterior: Posterior, measured: tuple[str, ...]) -> tuple[str, dict[s
 
 
 def restored(problem: Problem, described: Mapping[str, Any], groups: Groups) -> Posterior:
+    if "posterior-none" in groups:
+        return NoFields.of(problem)
     if "posterior-solutions" in groups:
         return _solution_mixture(problem, described, groups["posterior-solutions"])
     if "posterior-fixed" in groups:
@@ -131,6 +135,8 @@ def _solutions(posterior: SolutionMixture) -> tuple[dict[str, Any], Arrays]:
         if len(solution.steps) == 1 or len(solution.steps) * solution.steps[0].size <= MOST_STORED:
             arrays[f"times-{k}"] = f"time-{k}", solution.times
             arrays[f"steps-{k}"] = f"step-{k} column node coefficient-{k}", np.array(solution.steps)
+            if solution.widths.size:
+                arrays[f"widths-{k}"] = f"step-{k} ramp", solution.widths
     arrays["factors"] = "component factor unknown", posterior.factors
     errors, noise = dict(posterior.errors), dict(posterior.noise)
     return {
@@ -157,6 +163,7 @@ def _solution_mixture(
             solution = Solution(
                 space, tuple(solver.names), arrays[f"times-{k}"], list(arrays[f"steps-{k}"]), []
             )
+            solution = replace(solution, widths=arrays.get(f"widths-{k}", solution.widths))
         else:
             with one_thread():
                 found = solver.on_mesh(

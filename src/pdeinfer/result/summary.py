@@ -3,7 +3,7 @@
 import numpy as np
 
 from pdeinfer.errors import quoted
-from pdeinfer.inference.findings import Estimate
+from pdeinfer.inference.findings import Estimate, Findings
 from pdeinfer.problem.experiments import declared
 from pdeinfer.result.record import Record
 
@@ -59,6 +59,15 @@ def rounded(found: Estimate) -> list[str]:
     return [f"{value:.{digits}g}" for value in (found.estimate, found.low, found.high)]
 
 
+def in_a_line(findings: Findings) -> str:
+    """The estimates of a fit that is still at work."""
+    parts = []
+    for name, estimate in list(findings.unknowns.items())[:_LISTED]:
+        value, low, high = rounded(estimate)
+        parts.append(f"{name} = {value} ({low} to {high})")
+    return f"Estimates so far: {', '.join(parts)}{', ...' * (len(findings.unknowns) > _LISTED)}"
+
+
 def _estimates(record: Record) -> list[str]:
     findings, units, rows = (
         record.findings,
@@ -67,7 +76,8 @@ def _estimates(record: Record) -> list[str]:
     )
     for name, found in {**findings.unknowns, **findings.derived}.items():
         value, low, high = rounded(found)
-        notes = ["derived"] * (name in findings.derived) + ["NOT IDENTIFIED"] * (not found.identified)
+        notes = ["derived"] * (name in findings.derived)
+        notes += ["NOT IDENTIFIED"] * (findings.converged and not found.identified)
         label = f"{name} [{units[declared(name)]}]" if declared(name) in units else name
         rows.append([label, value, "none" if np.isnan(found.sd) else f"{low} to {high}", ", ".join(notes)])
     return _aligned(rows)

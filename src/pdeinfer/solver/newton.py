@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer import deadline
 from pdeinfer.problem import Problem
 from pdeinfer.solver.jacobian import Assembler, Inverse
 from pdeinfer.solver.joining import speed
@@ -109,6 +110,7 @@ class Newton:
         return System(self.values, self.space, step, rises)
 
     def _count(self, step: Step) -> None:
+        deadline.check()
         self.work.spent += 4e-4 + self._slots * (2e-5 + 3.5e-9 * self.space.nodes * len(step.times))
 
     def _refresh(self, system: System) -> None:

@@ -42,6 +42,11 @@ class Ramps:
         """The inputs, with ramps so wide that they have no slope."""
         return {**self._values, **{ramp.name: math.inf for ramp, _ in self._ramps}}
 
+    @property
+    def widths(self) -> list[float]:
+        """The half-widths of a problem in time alone, where each is one number."""
+        return [] if self._space.mesh else [float(self._values[ramp.name]) for ramp, _ in self._ramps]
+
     def set_widths(self, step: Step, rises: np.ndarray, errors: np.ndarray) -> None:
         """Each spans a few nodes, and the change that the fields' allowed `errors` make in its argument."""
         for (ramp, patch), jets in zip(self._ramps, self._jets(step.derivatives(rises, 0)), strict=True):

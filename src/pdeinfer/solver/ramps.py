@@ -7,7 +7,7 @@ under a thermostat, stays inside the ramp, which gives Filippov's solution.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 import sympy
@@ -49,6 +49,32 @@ def with_ramps(
         for node in roots
     }
     return expression.xreplace(blended | faded), tuple(ramps.values())
+
+
+@lru_cache(256)
+def sharing_ramps(
+    expression: sympy.Expr, ramps: tuple[Ramp, ...], coordinates: tuple[str, ...]
+) -> tuple[Formula, dict[str, int]]:
+    """A definition, with each switch that the equations also have as their ramp.
+
+    Along a switch, only the place within the ramp says how much of each side applies. The mapping gives the
+    position among `ramps` of each half-width that the formula takes.
+    """
+    ramped, candidates = with_ramps(expression, coordinates, "a definition")
+    shared = {
+        candidate.name: position
+        for candidate in candidates
+        for position, ramp in enumerate(ramps)
+        if ramp.is_jump
+        and candidate.argument.expression in (ramp.argument.expression, -ramp.argument.expression)
+        and np.array_equal(candidate.thresholds, ramp.thresholds)
+    }
+    sharp = {
+        symbol(candidate.name): sympy.Float(1e-100)
+        for candidate in candidates
+        if candidate.name not in shared
+    }
+    return Formula(ramped.xreplace(sharp) if shared else expression, coordinates), shared
 
 
 def _is_root(power: sympy.Pow) -> bool:

@@ -10,6 +10,7 @@ from pdeinfer.optimize import threads_for
 from pdeinfer.problem import Formula, Quantity, Slot, read
 from pdeinfer.solver.basis import Fourier, Splines, across
 from pdeinfer.solver.radau import tableau
+from pdeinfer.solver.ramps import sharing_ramps
 from pdeinfer.solver.space import Space
 
 _BLOCK = 2048
@@ -22,6 +23,8 @@ class Solution:
     times: np.ndarray  # the ends of the steps. A steady state has one step, with one node.
     steps: list[np.ndarray]  # each [columns, nodes, coefficients]
     sizes: list[np.ndarray]  # of the fields, up to each step
+    # For a problem in time alone, the half-widths of its ramps: [steps, ramps].
+    widths: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     # What data adds to a floating field: a polynomial in time, as a share of its range.
     levels: Mapping[int, np.ndarray] = field(default_factory=dict)
 
@@ -40,7 +43,8 @@ class Solution:
 
         def local(own: Sequence[Formula], nodes: np.ndarray) -> list[np.ndarray]:
             jets = self.jets({slot for formula in own for slot in formula.slots}, nodes, 1)
-            return [formula(nodes, {slot: jet[0] for slot, jet in jets.items()}) for formula in own]
+            values = {slot: jet[0] for slot, jet in jets.items()}
+            return [self._with_ramps(formula, nodes)(nodes, values) for formula in own]
 
         return np.array(read(list(formulas), points, local, self.panels))
 
@@ -52,7 +56,7 @@ class Solution:
 
         def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
             jets = self.jets({slot for formula in own for slot in formula.slots}, nodes)
-            for formula in own:
+            for formula in (self._with_ramps(formula, nodes) for formula in own):
                 total = np.zeros((1 + len(unknowns), len(nodes)))
                 total[0], slopes, by_unknown = formula.expand(nodes, {s: jet[0] for s, jet in jets.items()})
                 for slot, slope in slopes.items():
@@ -62,6 +66,18 @@ class Solution:
                 yield total.T
 
         return ((own[:, 0], own[:, 1:]) for own in read(list(formulas.values()), points, local, self.panels))
+
+    def _with_ramps(self, formula: Formula, points: np.ndarray) -> Formula:
+        """See `sharing_ramps`."""
+        if not self.widths.size:
+            return formula
+        ramps = tuple(ramp for of_relation in self.space.plan.ramps for ramp in of_relation)
+        ramped, shared = sharing_ramps(formula.expression, ramps, self.space.coordinates)
+        widths = self.widths[self._steps_at(points[:, 0])]
+        return ramped.at({**formula.values, **{name: widths[:, k] for name, k in shared.items()}})
+
+    def _steps_at(self, times: np.ndarray) -> np.ndarray:
+        return np.clip(np.searchsorted(self.times, times) - 1, 0, len(self.steps) - 1)
 
     def panels(self, axis: int) -> np.ndarray:
         plan = self.space.plan
@@ -89,7 +105,7 @@ class Solution:
     ) -> Iterator[tuple[Slot, np.ndarray]]:
         """The points are in order of time."""
         space, plan, nodes = self.space, self.space.plan, self.steps[0].shape[1]
-        owners = np.clip(np.searchsorted(self.times, when) - 1, 0, len(self.steps) - 1)
+        owners = self._steps_at(when)
         lengths = np.diff(self.times)[owners]
         # Points at one instant, as in a snapshot, need one set of coefficients and not a step's worth.
         is_snapshots = len(np.unique(when)) * 50 < len(when)

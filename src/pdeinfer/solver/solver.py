@@ -72,7 +72,8 @@ class Solver:
             attempt, there, asked = self._anchor
             assert attempt.solution
             relative = np.max(np.abs(given - there) / (np.abs(there) + 1e-300), initial=0)
-            if asked == tolerance and relative < 0.02:
+            # Within a narrow ramp, no change is small enough to be linear.
+            if asked == tolerance and relative < 0.02 and not attempt.solution.widths.size:
                 nudged, share = attempt.solution.nudged(given - there)
                 # The slopes of a large system are themselves good to about a hundredth.
                 if share * max(share, relative, 0.01) < tolerance / 100:
@@ -99,13 +100,6 @@ class Solver:
             solution = steady(newton, self.names, self._last)
         self._last = solution or self._last
         return solution
-
-    def blank(self) -> Solution:
-        """What stands for a solution that was not found: it has no value anywhere."""
-        space = Space(self.problem, self.plan, self.mesh)
-        times = np.array(self.schedule.ends if self.schedule else [0.0, 1.0])
-        step = np.full((1 + len(self.names), 2 if self.schedule else 1, space.size), np.nan)
-        return Solution(space, tuple(self.names), times, [step], [])
 
     def is_whole(self, solution: Solution) -> bool:
         return self.schedule is None or solution.times[-1] == self.schedule.ends[1]

@@ -36,7 +36,7 @@ class Space:
     """The coefficients of all fields are one vector, in which each has its `span`."""
 
     def __init__(self, problem: Problem, plan: Plan, mesh: Mesh) -> None:
-        self.plan, self.mesh = plan, mesh
+        self.plan, self.mesh, self.coordinates = plan, mesh, problem.coordinates
         fields = range(len(problem.fields))
         self._seams = {
             axis: plan.joining.breaks(problem, axis) for axis in plan.space if axis in plan.joining.sides

@@ -59,7 +59,7 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
     guesses = iter(_GUESSES)
     memory = first_memory(newton, names, next(guesses))
     has_memory = np.isin(space.owners, [slot.field for slot in space.plan.memory])
-    times, steps, history = [stops[0]], list[np.ndarray](), []
+    times, steps, history, widths = [stops[0]], list[np.ndarray](), [], []
     sizes.add(memory[0, :1])
     wanted, rate, forced, refusals = _FIRST * span, np.zeros(space.size), 0, 0
     while times[-1] < stops[-1] and forced < _MOST_FORCED and not newton.work.is_exhausted:
@@ -110,6 +110,7 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
             steps[-1][1:] -= speeds[:, None] * rates
         space.centre(steps[-1])
         history.append(sizes.so_far)
+        widths.append(newton.ramps.widths)
         times.append(stop if reaches_stop else time + length)
         memory = np.array([derivative[:, -1] for derivative in derivatives])
         rate = has_memory * (step.scheme.rates[-1] @ rises) / length * (excess <= 1)
@@ -127,4 +128,4 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
             sizes.add(memory[0, :1])
         if len(steps) * steps[0].size > _MOST_STORED:
             break
-    return Solution(space, tuple(names), np.array(times), steps, history) if steps else None
+    return Solution(space, tuple(names), np.array(times), steps, history, np.array(widths)) if steps else None

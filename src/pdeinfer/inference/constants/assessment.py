@@ -11,14 +11,16 @@ from pdeinfer.errors import InputError
 from pdeinfer.inference.constants.intervals import Intervals, intervals
 from pdeinfer.inference.constants.likelihood import Likelihood
 from pdeinfer.inference.constants.misfit import Misfit, examine
-from pdeinfer.inference.findings import NEGLIGIBLE, Findings
+from pdeinfer.inference.findings import NEGLIGIBLE, Findings, Verdict
 from pdeinfer.inference.noise import Noise
 from pdeinfer.optimize.trust_region import Point, gauss_newton, minimise
 from pdeinfer.problem import Problem
 
 ENOUGH = 1e-3  # a promised fall in cost: a step of a thirtieth of a standard deviation
 _UNSEEN, _LARGE = 2.5, 0.2  # calibrated on benchmarks/wrong_models.py
-TOO_NARROW = "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
+TOO_NARROW = Verdict(
+    "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
+)
 _PROFILING = 5.0  # work for profiles, beyond as much as the fit took
 _RIVAL = 3.84  # another optimum within this of the cost is inside the 95% region
 
@@ -80,8 +82,18 @@ def assess(
     is_settled = gauss_newton(best, fixed.box, 1.0)[1] < 0.5
     if not is_settled:
         warnings.append("The search for the unknowns did not settle. Give closer guesses, or tighter bounds.")
+    untraced = [
+        name
+        for name, profile in zip(fixed.transform.names, found.profiles, strict=True)
+        if profile.has_failed
+    ]
+    if untraced:
+        warnings.append(
+            f"The interval of {untraced[0]} could not be traced, as no solution was found at nearby values. "
+            "Give it bounds, or shorten the domain."
+        )
     findings = Findings(
-        converged=is_settled,
+        converged=is_settled and not untraced,
         physics_contradicted=bool(contradicted),
         noise=noise,
         warnings=(*found.sentences, *warnings),
@@ -127,7 +139,7 @@ def _pressed(likelihood: Likelihood, point: Point) -> list[str]:
     (low, high), names = likelihood.box, likelihood.transform.names
     is_pressed = ((point.z < low + 1e-9) & (pulls < -3)) | ((point.z > high - 1e-9) & (pulls > 3))
     return [
-        f"The data would take {names[i]} beyond its bound. Check min and max."
+        Verdict(f"The data would take {names[i]} beyond its bound. Check min and max.")
         for i in np.flatnonzero(is_pressed)
     ]
 

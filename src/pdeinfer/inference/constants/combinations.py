@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from pdeinfer.inference.findings import Estimate
+from pdeinfer.inference.findings import Estimate, Verdict
 from pdeinfer.problem.transform import Transform
 
 _TIED = 0.99  # a correlation
@@ -37,7 +37,7 @@ def unidentified_sentences(
             f"{combination or 'in combination'}. "
             "Fix one in [constants], give it a prior, or measure something else."
         )
-    return tuple(sentences)
+    return tuple(map(Verdict, sentences))
 
 
 def _alone(name: str, estimate: Estimate, transform: Transform) -> str:

@@ -18,6 +18,7 @@ from pdeinfer.optimize.trust_region import Point
 FALSE_ALARMS = 0.004  # the level of all the tests together
 _MOST_ROWS = 6000
 _MOST_WAVES = 256
+_LEAST_EFFECT = 0.1  # of a unit step in a transformed unknown, in units of the noise
 _FEW_ROWS = 16  # with fewer, a misfit cannot be told from noise that was understated
 
 
@@ -35,8 +36,10 @@ class Misfit:
 
 def examine(likelihood: Likelihood, point: Point) -> Misfit:
     chances, visible, size, squares, freedoms = [], 0.0, 0.0, 0.0, 0.0
+    columns = np.append(_are_fitted(likelihood, point), True)
     for name, readings in likelihood.data.quantities.items():
         table, sds = likelihood.whitened(name, point.z, point.state)
+        table = table[:, columns]
         chosen = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
         chance, own = structure(readings.points[chosen], table[chosen], float(np.isfinite(readings.sd).all()))
         own = excess = own * len(table) / len(chosen)
@@ -50,6 +53,13 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
         visible += excess if len(table) < _FEW_ROWS else own
         size = max(size, math.sqrt(excess / np.sum(sds**-2.0)) / likelihood.scales[name])
     return Misfit(float(min(chances) * len(chances)), visible, size, squares / freedoms if freedoms else 1.0)
+
+
+def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:
+    """An unknown at a bound, or on its way to zero, has not taken up the misfit along its slope."""
+    low, high = likelihood.box
+    effects = np.linalg.norm(point.rows[:, :-1], axis=0)
+    return (low < point.z) & (point.z < high) & (effects > _LEAST_EFFECT)
 
 
 def structure(points: np.ndarray, table: np.ndarray, least: float = 0.0) -> tuple[float, float]:

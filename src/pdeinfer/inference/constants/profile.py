@@ -10,6 +10,7 @@ from pdeinfer.inference.constants.likelihood import Z95
 from pdeinfer.optimize.trust_region import Box, Objective, Point, gauss_newton, minimise
 
 FARTHEST = 7.0  # a factor of a thousand. An interval that reaches so far is open.
+_OPEN = 1 / 3  # of that: a profile that is flat so far counts as open, even if nothing solves beyond
 _MOST_TRIALS = 9
 _CLOSE = 0.06  # to the critical root of the deviance, as a share of it
 
@@ -25,17 +26,19 @@ class Profile:
     function: Function
     # The points found, each with the signed root of its deviance, which a Gaussian's z would equal.
     trace: list[tuple[float, Point]] = field(default_factory=list)
+    has_failed: bool = False  # whether an end is open only because nothing solved on the way to it
 
     def end(self, sign: int, sd: float, farthest: float) -> float:
         """Where the interval ends on one side. It is infinite if the data sets no limit in bounds."""
         centre = self.function(self.best.z)[0]
         inner, outer = (0.0, 0.0, self.best), (math.inf, math.inf)
         distance = min(Z95 * sd, farthest / 5)
+        unsolved = math.inf  # the least distance at which nothing solved
         for _ in range(_MOST_TRIALS):
             point = self._held(inner[2], centre + sign * distance, distance)
             if point is None:
                 # Where nothing solves, nothing is known. Try closer, and else leave the interval open.
-                distance = (inner[0] + distance) / 2
+                distance, unsolved = (inner[0] + distance) / 2, min(unsolved, distance)
                 continue
             reached = sign * (self.function(point.z)[0] - centre)
             root = math.sqrt(max(point.cost - self.best.cost, 0))
@@ -53,6 +56,8 @@ class Profile:
             else:
                 share = (Z95 - inner[1]) / (outer[1] - inner[1])
                 distance = inner[0] + (outer[0] - inner[0]) * float(np.clip(share, 0.2, 0.9))
+        is_open = math.isinf(outer[0]) and unsolved < math.inf
+        self.has_failed |= is_open and inner[0] < _OPEN * farthest
         return centre + sign * outer[0]
 
     def _held(self, near: Point, target: float, distance: float) -> Point | None:

@@ -21,6 +21,7 @@ _EFFORTS = (0.0, 3.0, 8.0, 40.0)  # by how poor the fit is
 _ARRIVALS = (0, 2, 3, 6)
 _POOR_START = 0.1  # the share of the variance that it leaves
 _SLIGHT = 0.01  # a misfit, as a share of the scale, that calls for no other start
+_SAME = 4.0  # a difference in cost, or a distance in standard deviations
 _MOST_TRIALS = 150
 _PLACES = 14
 _SPREADS = (1.0, 0.4, 3.0, 10.5, 2.0, 6.0)  # of random trials, in decades
@@ -34,7 +35,10 @@ class Search:
         time: int | None,
         rng: np.random.Generator,
         report: Report,
+        improved: Callable[[Point], None] = lambda point: None,
     ) -> None:
+        """`improved` is called with each point that is the best so far."""
+        self._improved, self._lowest = improved, math.inf
         self._positions = {name for own in problem.experiments for name in movers(own)}
         self._gauges = problem.gauges
         # No level of a function that is still flat can be expected to fit, so a long scan would be wasted.
@@ -81,6 +85,29 @@ class Search:
         ):
             self._limit = math.inf
             self._descend(self._try(self._transform.of(other())))
+
+    @property
+    def is_conclusive(self) -> bool:
+        """Whether a poor fit can be put down to the equations, and not to an optimum that was missed.
+
+        The poorer the fit, the more descents from other places must have ended at it.
+        """
+        best, poorness = self.best, self._poorness() if len(self._transform) else 0
+        if best is None or poorness < 2:
+            return best is not None
+        if poorness == 3 and examine(self.likelihood, best).is_significant and self._has_idle_unknown(best):
+            return False
+        pairs = zip(self.optima, self._routes, strict=True)
+        origins = {tuple(np.round(origin, 1)) for optimum, (origin, _) in pairs if _are_same(best, optimum)}
+        # A costly model may have had few descents. They must then all agree.
+        return len(origins) >= np.clip(len(self.optima), poorness - 1, poorness)
+
+    def _has_idle_unknown(self, point: Point) -> bool:
+        """Whether one has no effect here, as a frequency has none without an amplitude."""
+        transform = self._transform
+        # One that is on its way to zero still has an effect at its usual size.
+        steps = np.maximum(transform.scales / transform.slopes(point.z), 1)
+        return bool(np.any(np.linalg.norm(point.rows[:, :-1], axis=0) * steps < 0.1))
 
     def _first_trials(self, matched: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
         """A guess at which some term is lost comes last, as it may take long to solve."""
@@ -215,8 +242,13 @@ class Search:
             self._descend(point)
 
     def _try(self, z: np.ndarray) -> Point | None:
-        is_over = self.likelihood.model.spent > self._limit
-        return None if is_over else self.likelihood(self._transform.clip(z))
+        if self.likelihood.model.spent > self._limit:
+            return None
+        point = self.likelihood(self._transform.clip(z))
+        if point and point.cost < self._lowest:
+            self._lowest = point.cost
+            self._improved(point)
+        return point
 
     def _descend(self, point: Point | None, origin: np.ndarray | None = None) -> None:
         if point is None:
@@ -239,6 +271,13 @@ class Search:
         self._routes.append((origin, point.z))
         if self.best is None or point.cost < self.best.cost - _BETTER:
             self.best = point
+
+
+def _are_same(best: Point, other: Point) -> bool:
+    """Whether two descents ended at one optimum, or along one flat valley."""
+    step = other.z - best.z
+    is_within_errors = np.linalg.norm(best.rows[:, :-1] @ step) < _SAME and other.cost < best.cost + _SAME
+    return bool(is_within_errors or np.abs(step).max() < 0.1)
 
 
 def _is_flat(point: Point) -> bool:

@@ -8,26 +8,17 @@ import numpy as np
 from pdeinfer.errors import InputError
 from pdeinfer.inference.findings import Estimate, Findings, departures, rms
 from pdeinfer.inference.outcome import Outcome
-from pdeinfer.inference.posterior import Posterior, TangentMixture
+from pdeinfer.inference.posterior import Posterior
 from pdeinfer.inference.published import slsqp
 from pdeinfer.inference.published.fixed_solution import FixedSolution
 from pdeinfer.inference.published.pinn import train
+from pdeinfer.inference.unfinished import without_bands
 from pdeinfer.measurements.table import Measurements
-from pdeinfer.network.modes import Modes
-from pdeinfer.network.network import Network
-from pdeinfer.network.tangent import Tangent
 from pdeinfer.problem import Problem
 from pdeinfer.progress import Report
 from pdeinfer.recipes import FemRecipe, PinnRecipe
 
 _NO_INTERVALS = "A published recipe gives no intervals or bands, and does not test the equations."
-
-
-def _without_doubt(network: Network, values: Mapping[str, float], data: Measurements) -> TangentMixture:
-    tangent = Tangent.of(network, [Modes.lowest(network.frame, 1)] * len(network.frame.scales))
-    noise, nothing = dict.fromkeys(data.quantities, np.full(1, np.nan)), np.full((1, 1, 1), np.nan)
-    basis, of_unknowns = np.zeros((len(tangent.shift), 1)), np.zeros((len(values), 1))
-    return TangentMixture(tangent, basis, np.ones(1), np.zeros((1, 1)), nothing, noise, values, of_unknowns)
 
 
 def fit(
@@ -54,7 +45,7 @@ def fit(
                 "the training diverged. Lower learning_rate, or scale the problem to sizes near 1."
             )
         values = {name: float(np.clip(values[name], u.low, u.high)) for name, u in problem.unknowns.items()}
-        posterior: Posterior = _without_doubt(network, values, data)
+        posterior: Posterior = without_bands(network, values, data.quantities)
     elif scheme and fem and values:
         values, is_settled, history = slsqp.search(scheme, data, fem, report)
         warnings += ["SLSQP did not converge. This is the best that it met."] * (not is_settled)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
+from pdeinfer import deadline
 from pdeinfer.errors import InputError
 from pdeinfer.inference.constants.likelihood import selected
 from pdeinfer.inference.published.losses import Losses, Term
@@ -101,9 +102,13 @@ class _Training:
         self._every = math.ceil((recipe.adam + recipe.lbfgs + 1) / _RECORDS)
         self._steps, self._rows, self._weight = 0, list[dict[str, float]](), recipe.weight
         self._best: tuple[float, np.ndarray | None] = math.inf, None
+        self._latest = np.empty(0)
 
     def run(self, rng: np.random.Generator) -> tuple[Network, dict[str, float], History]:
-        parameters = self._lbfgs(self._adam(self._losses.start(rng)))
+        try:
+            parameters = self._lbfgs(self._adam(self._losses.start(rng)))
+        except deadline.OutOfTime:
+            parameters = self._latest
         self._look(parameters, "Training")
         parameters = parameters if self._best[1] is None else self._best[1]
         history = {key: tuple(row[key] for row in self._rows) for key in self._rows[0]}
@@ -142,7 +147,8 @@ class _Training:
     def _stepped(self, parameters: np.ndarray, stage: str) -> None:
         if self._steps % self._every == 0:
             self._look(parameters, stage)
-        self._steps += 1
+        self._steps, self._latest = self._steps + 1, parameters.copy()
+        deadline.check()
 
     def _look(self, parameters: np.ndarray, stage: str) -> None:
         row = {f"{name} loss": self._losses(parameters, terms)[0] for name, terms in self._terms.items()}

@@ -1,12 +1,14 @@
 """The baseline of Jekic et al.: SciPy's SLSQP around a fixed finite element solver."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 import numpy as np
 from scipy import sparse
 from scipy.interpolate import NdBSpline
 from scipy.optimize import minimize
 
+from pdeinfer import deadline
 from pdeinfer.errors import InputError
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Problem
@@ -52,6 +54,7 @@ def search(
                 np.fmin(sum(own @ own for own in misfits.values()) / len(data) if misfits else failed, failed)
             )
         rows.append({"step number": len(rows), "data loss": loss, **values})
+        deadline.check()
         if not (is_adjoint and isinstance(scheme, Implicit)):
             return loss
         if solution is None or loss == failed:
@@ -62,17 +65,13 @@ def search(
 
     bounds = [(unknown.low, unknown.high) for unknown in problem.unknowns.values()]
     options = {"ftol": recipe.tolerance, "maxiter": recipe.iterations}
-    found = minimize(
-        objective,
-        list(problem.values.values()),
-        method="SLSQP",
-        jac=is_adjoint or "3-point",
-        bounds=bounds,
-        options=options,
-    )
+    start, jacobian, has_converged = list(problem.values.values()), is_adjoint or "3-point", False
+    with suppress(deadline.OutOfTime):
+        optimum = minimize(objective, start, method="SLSQP", jac=jacobian, bounds=bounds, options=options)
+        has_converged = bool(optimum.success)
     best = min(rows, key=lambda row: row["data loss"])
     history = {key: tuple(row[key] for row in rows) for key in best}
-    return {name: best[name] for name in problem.unknowns}, bool(found.success), history
+    return {name: best[name] for name in problem.unknowns}, has_converged, history
 
 
 def _misfits(problem: Problem, solution: Piecewise, data: Measurements) -> dict[str, np.ndarray]:

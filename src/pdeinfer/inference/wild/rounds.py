@@ -1,11 +1,13 @@
 """Fit, judge the rows, and fit again until the verdicts stand. The result is that of the rows kept."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from pdeinfer import deadline
 from pdeinfer.inference.findings import WildValue
 from pdeinfer.inference.neighbours import Neighbours
 from pdeinfer.inference.noise import row_noise
@@ -42,12 +44,12 @@ def without_wild_rows(
     """The rows that are kept, their fit, and the keys of the others."""
     rounds = _Rounds(problem, data, fit, report)
     last, rejected = rounds.settled(rounds.screened()), list[int]()
-    while len(rejected) < _MOST_REJECTIONS:
+    while len(rejected) < _MOST_REJECTIONS and not deadline.has_passed():
         candidates = [key for key in rounds.influential(last) if key not in rejected]
         if not candidates:
             break
         trial = rounds.without(np.setdiff1d(last.aside, candidates[:1]))
-        if _explains(trial, last, data):
+        if not deadline.has_passed() and _explains(trial, last, data):
             rounds.explained.append(candidates[0])
             last = rounds.settled(trial.aside)
         else:
@@ -82,7 +84,11 @@ class _Rounds:
             name: rows.where(kept[name]) for name, rows in self.data.quantities.items() if kept[name].any()
         }
         some = replace(self.data, quantities=quantities)
-        outcome = (shortcut or self.fit)(some)
+        with suppress(deadline.OutOfTime):
+            outcome = (shortcut or self.fit)(some)
+        if deadline.has_passed():
+            # A fit that was stopped cannot judge the rows, and an earlier one that was finished is better.
+            return self._made[-1] if self._made else _Round(aside, kept, some, outcome, {}, aside)
         self.report("Looking for wild values")
         verdicts = {
             name: _judged(outcome, name, self.data.quantities[name], near, kept[name])
@@ -101,6 +107,8 @@ class _Rounds:
         visited, shortcut = list[_Round](), None
         while True:
             last = self.without(aside, shortcut)
+            if deadline.has_passed():
+                return last
             visited.append(last)
             aside = np.setdiff1d(last.wild, np.array(self.explained, int))
             if any(np.array_equal(earlier.aside, aside) for earlier in visited):

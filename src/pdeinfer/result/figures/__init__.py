@@ -8,12 +8,11 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.output import replacing
+from pdeinfer.output import formats, replacing
 from pdeinfer.result.figures import checks, fields, unknowns
 from pdeinfer.result.figures.view import Panel, View
 from pdeinfer.result.record import Record
 
-FORMATS = (".png", ".pdf", ".svg")
 PARTS = {
     "fields": fields.panels,
     "unknowns": unknowns.panels,
@@ -50,7 +49,6 @@ def as_png(panel: Panel) -> bytes:
 
 
 def save(figure: Figure, path: str | PathLike[str]) -> None:
-    if (suffix := Path(path).suffix.lower()) not in FORMATS:
-        raise InputError(f"{path} does not name a picture. End it with one of {', '.join(FORMATS)}.")
+    formats.check_picture(path)
     with replacing(path) as draft:
-        figure.savefig(draft, format=suffix[1:], dpi=120)
+        figure.savefig(draft, format=Path(path).suffix[1:].lower(), dpi=120)

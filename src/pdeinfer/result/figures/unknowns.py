@@ -54,7 +54,7 @@ def _profile(view: View, name: str, axes: Axes) -> None:
     )
     axes.set(xlabel=view.label(name), ylabel="rise in -2 log likelihood", ylim=(0, 8))
     axes.axhline(Z95**2, color="k", ls="--", lw=0.8)
-    axes.set_title("" if found.identified else "not identified", color="crimson")
+    axes.set_title("" if found.identified or not findings.converged else "not identified", color="crimson")
     if len(x) == 1:
         axes.axhline(0.05, lw=2)
         axes.set_xticks([])
