@@ -59,7 +59,10 @@ def test_a_unit_beside_the_name_is_converted_and_shown(header):
         ("u_mps", "cm/s", 200),
         *[(h, "K", 275.15) for h in ("T (C°)", "Temp - Tank (°C)", "T-Top [°C]")],
         # These have labels, and no unit.
-        *[(h, "K", 2) for h in ("T_s", "probe A", "T_10cm", "T 10 cm", "T_min", "T_in", "channel 2")],
+        *[
+            (h, "K", 2)
+            for h in ("T_s", "probe A", "T_10cm", "T 10 cm", "T_min", "T [K] (C)", "T_in", "channel 2")
+        ],
         *[(h, "m", 2) for h in ("y/h", "x10", "level in well", "x_1", "h_m")],
         # A difference has no offset.
         *[
@@ -85,6 +88,7 @@ def test_the_unit_of_a_mapped_column_is_found_wherever_it_stands(header, wanted,
         (["flow mL/min"], "s"),
         (["SIGNAL [MV]", "TIME [S]"], "V"),
         (["p psig"], "Pa"),
+        (["x (rod) left"], "m"),
         (["probe 1 °C"], "K"),
         (["10^3 t [s]"], "s"),
         (["x*1000 [m]"], "m"),

@@ -81,3 +81,11 @@ def test_a_map_is_interpolated_as_scipy_does(seed):
     )
     found = problem.tables["k"].at(np, (0, 0), points.T)
     np.testing.assert_allclose(found, RegularGridInterpolator(knots, values)(points))
+
+
+def test_the_files_of_a_table_may_not_mix_units(tmp_path):
+    for t, unit in enumerate(["mA", "A"]):
+        (tmp_path / f"{t}.csv").write_text(f"t,I [{unit}]\n{t},5\n")
+    tables = {"I": {"path": tmp_path / "*.csv", "of": ["t"]}}
+    with pytest.raises(pdeinfer.InputError, match=r"'mA'.*'A'"):
+        with_tables(pdeinfer.Problem(fields="q", equations="q_t = I", domain={"t": [0, 1]}, tables=tables))

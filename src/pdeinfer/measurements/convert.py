@@ -61,7 +61,8 @@ def convert(request: Request) -> Converted:
     if sheet.hides_percent and not cell_unit:
         _check_percent(request.header + request.unit, raw)
     if not request.unit:
-        return Converted(request, raw, Stated(cell_unit or request.header_unit))
+        note = "from percent to a fraction" if cell_unit == "1" else ""
+        return Converted(request, raw, Stated(cell_unit or request.header_unit), note)
     stated = request.stated(cell_unit, request.unit)
     values = stated.conversion.apply(raw)
     if (lost := np.isinf(values)).any():

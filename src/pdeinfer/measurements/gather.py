@@ -13,7 +13,6 @@ from pdeinfer.measurements.points import are_buried, check_points, inside, needs
 from pdeinfer.measurements.reader import Reader
 from pdeinfer.measurements.sharing import Cells, Selection, claimed, selections_of
 from pdeinfer.measurements.table import Measurements, Origins, Readings
-from pdeinfer.measurements.units import are_same
 from pdeinfer.problem import Problem, Source
 from pdeinfer.problem.experiments import COLUMN
 
@@ -46,7 +45,7 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
             )
         places.append(f"{sheet.name}, {'entry' if sheet.shapes else sheet.row_word}")
         notes.append(f"{source.experiment}, from " * bool(source.experiment) + _note(reader, read))
-        _check_units(reader, units)
+        reader.check_units(units)
     quantities = {name: _joined(found[name]) for name in problem.quantities if found[name]}
     if not quantities:
         raise InputError(
@@ -179,16 +178,6 @@ def _note(reader: Reader, read: Read) -> str:
     if others:
         note += f"; ignored {', '.join(others[:8])}{', ...' * (len(others) > 8)}"
     return note + (f"; skipped {sheet.skipped} lines of text" if sheet.skipped else "")
-
-
-def _check_units(reader: Reader, seen: dict[str, tuple[str, str]]) -> None:
-    for name, unit in reader.unconverted.items():
-        first, table = seen.setdefault(name, (unit, reader.sheet.name))
-        if not are_same(unit, first):
-            raise InputError(
-                f"{name} is in {quoted(first)} in {table}, but in {quoted(unit)} in {reader.sheet.name}. "
-                f"Give the problem's unit for {name} under [units]."
-            )
 
 
 def _joined(parts: list[Readings]) -> Readings:

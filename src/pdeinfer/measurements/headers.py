@@ -57,11 +57,14 @@ def mentions(header: str) -> list[Mention]:
     if len(header) > _LONGEST:
         return []
     name, stated = split_unit(header)
-    bracketed = [
-        Mention(header[: group.start()].strip(), unit, unit == stated or group[0][0] == "[")
-        for group in reversed(_groups(header))
-        if (unit := _inside(group))
-    ]
+    bracketed = []
+    for group in reversed(_groups(header)):
+        if unit := _inside(group):
+            is_certain = unit == stated or group[0][0] == "["
+            may_be_label = not (is_certain or is_usual(unit))
+            bracketed.append(Mention(header[: group.start()].strip(), unit, is_certain, may_be_label))
+    # In 'T [K] (C)', the square brackets hold the unit.
+    bracketed.sort(key=lambda mention: f"[{mention.unit}]" not in header)
     if any(mention.is_certain and is_usual(mention.unit) for mention in bracketed):
         return bracketed
     text = header

@@ -10,7 +10,7 @@ from pdeinfer.measurements.convert import Converted, Request, convert, convert_d
 from pdeinfer.measurements.headers import matching, mentions, split_unit
 from pdeinfer.measurements.sheet import Sheet
 from pdeinfer.measurements.stated import with_unit
-from pdeinfer.measurements.units import UnitError, are_alike
+from pdeinfer.measurements.units import UnitError, are_alike, are_same
 from pdeinfer.problem import Column, Problem
 
 _LISTED = 12
@@ -30,16 +30,6 @@ class Reader:
     def converted(self) -> dict[str, str]:
         """How each name was, such as 'from mm to m'."""
         return {name: column.note for name, column in self._read.items() if column.note}
-
-    @property
-    def unconverted(self) -> dict[str, str]:
-        """The units that the table states, for names that have neither one in [units] nor a scale."""
-        return {
-            name: column.stated.unit
-            for name, column in self._read.items()
-            if column.stated.unit and self._owner(name) == name
-            if not (column.request.unit or column.request.column.conversion)
-        }
 
     @property
     def beside(self) -> dict[str, int]:
@@ -80,6 +70,19 @@ class Reader:
 
     def rows(self, name: str) -> pd.Index:
         return self.sheet.columns[self.used[name]].index
+
+    def check_units(self, seen: dict[str, tuple[str, str]]) -> None:
+        """Tables must agree on a unit that is not converted. `seen` has each name's first, and its table."""
+        for name, column in self._read.items():
+            unit, request = column.stated.unit, column.request
+            if not unit or request.unit or request.column.conversion or self._owner(name) != name:
+                continue
+            first, table = seen.setdefault(name, (unit, self.sheet.name))
+            if not are_same(unit, first):
+                raise InputError(
+                    f"{name} is in {quoted(first)} in {table}, but in {quoted(unit)} in {self.sheet.name}. "
+                    f"Give the problem's unit for {name} under [units]."
+                )
 
     def lacks(self, name: str, header: str) -> InputError:
         guess = did_you_mean(header, self.sheet.headers)

@@ -35,6 +35,7 @@ def with_tables(problem: Problem) -> Problem:
 def _rows(problem: Problem, name: str) -> dict[str, list[float]]:
     source, of, parts = problem.table_sources[name], problem.tables[name].of, []
     headers = {*of, name, *(c.header for c in source.columns.values() if isinstance(c.header, str))}
+    units: dict[str, tuple[str, str]] = {}
     for sheet in sheets_of(source.path, Wanted(headers, source.sheet, source.axes), problem.directory):
         reader = Reader(problem, sheet, source.columns, "[tables]")
         arguments = [reader.values(key) for key in of]
@@ -43,6 +44,7 @@ def _rows(problem: Problem, name: str) -> dict[str, list[float]]:
         if not reader.has(name) and len(others) == 1:
             reader = Reader(problem, sheet, {**source.columns, name: Column(others[0] + 1)}, "[tables]")
         *places, values = (own.ravel() for own in np.broadcast_arrays(*arguments, reader.values(name)))
+        reader.check_units(units)
         for key, x in zip(of, places, strict=True):
             if (empty := np.isnan(x) & ~np.isnan(values)).any():
                 raise sheet.fault(reader.rows(name), empty, f"{key} is empty. Fill it in, or delete the row.")

@@ -35,7 +35,9 @@ def holds_times(sheet: Sheet, position: int, origin: str | None) -> bool:
     if origin is not None and (_COUNTED.search(sheet.headers[position]) or _is_compact(cells)):
         return True
     first = next(iter(_sample(cells)), "") if cells.dtype.kind not in "fiub" else ""
-    return is_time(first) and not marks(first)
+    # With an origin, a form of timestamp that is not known gets the message for one.
+    is_meant = origin is not None and bool(re.search(r"\d[-/.:]\w+[-/.:]\d", first))
+    return (is_time(first) or is_meant) and not marks(first)
 
 
 def seconds(sheet: Sheet, position: int, origin: str | None, span: Span) -> tuple[np.ndarray, int | None]:
@@ -45,9 +47,13 @@ def seconds(sheet: Sheet, position: int, origin: str | None, span: Span) -> tupl
         return cells.dt.total_seconds().to_numpy(float), None
     start = None if origin is None else Origin.read(origin)
     partner = _partner(sheet, position) if start and start.has_date else None
-    if start and start.has_date and partner is None and (direct := _direct(cells, header, start)) is not None:
+    halves = _halves(sheet, max(position, partner or 0) + 1)
+    is_whole = partner is None and halves is None
+    if start and start.has_date and is_whole and (direct := _direct(cells, header, start)) is not None:
         return direct, None
     text = _text(cells) if partner is None else _joined(sheet, position, partner)
+    if halves is not None:
+        text = text.mask(text != "", (text + " " + halves).str.strip())
 
     def fault(wrong: np.ndarray, problem: str) -> InputError:
         return sheet.fault(
@@ -200,6 +206,15 @@ def _partner(sheet: Sheet, position: int) -> int | None:
         if is_named and not clocks.ELAPSED.search(header) and _kind(sheet.columns[other]) == lacking:
             return other
     return None
+
+
+def _halves(sheet: Sheet, position: int) -> pd.Series | None:
+    """The cells of this column, if they are all AM or PM."""
+    if sheet.shapes or position >= len(sheet.columns) or sheet.columns[position].dtype.kind in "fiubmM":
+        return None
+    sample = _sample(sheet.columns[position])
+    is_half = len(sample) and sample.str.fullmatch(r"(?i)[ap]\.?m\.?").all()
+    return as_text(sheet.columns[position]) if is_half else None
 
 
 def _joined(sheet: Sheet, position: int, partner: int) -> pd.Series:
