@@ -10,7 +10,7 @@ from pdeinfer.network.growth import new_network, starting_shape
 from pdeinfer.network.marching import march
 from pdeinfer.network.network import Network
 from pdeinfer.network.sampling import spread
-from pdeinfer.network.scaling import THINNEST, first_frame, open_layers, possible_layers
+from pdeinfer.network.scaling import THINNEST, first_frame, flux_faces, open_layers, possible_layers
 from pdeinfer.network.training import BUDGET, Effort, Training
 from pdeinfer.problem import Face, Problem
 from pdeinfer.problem.completeness import is_complete
@@ -75,7 +75,7 @@ class Calibration:
                 )
                 if network := march(problem, frame, self._rng, effort, BUDGET / 4):
                     training = self.on_physics(network)
-            elif stalled and deepenings < 2 and (faces := _troubled_faces(training)):
+            elif stalled and deepenings < 2 and (faces := self._faces_to_stretch(training)):
                 deepenings += 1
                 layers = _layers(training.network.frame)
                 layers |= {face: max(layers.get(face, 3e-2) / 100, THINNEST) for face in faces}
@@ -83,6 +83,10 @@ class Calibration:
             elif is_outgrown(training) and (hidden or not training.grow()) and training.gain(5) < 1.2:
                 break
         return training
+
+    def _faces_to_stretch(self, training: Training) -> list[Face]:
+        """Residuals count for less in a layer. Where only fluxes are given, one would hide a leak."""
+        return [face for face in _troubled_faces(training) if face not in flux_faces(self._problem)]
 
     def _fresh(self, layers: Mapping[Face, float], start: Start | None) -> Training:
         frame = first_frame(self._problem, {**self._kept, **layers}, self._measured, self._rng)

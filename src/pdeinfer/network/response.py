@@ -15,11 +15,13 @@ from scipy.linalg import cho_factor, cho_solve
 
 from pdeinfer.network.belief import Belief
 from pdeinfer.network.collocation import Site, draw, field_values, sites_of
+from pdeinfer.network.error_draws import DRAWS, regularisation_loads, typical_draw, weighting_loads
 from pdeinfer.network.frame import Frame
 from pdeinfer.network.levels import centre
 from pdeinfer.network.loads import Load
 from pdeinfer.network.modes import Modes
 from pdeinfer.network.network import Network
+from pdeinfer.network.rows import Rows
 from pdeinfer.network.sampling import lattice, spread
 from pdeinfer.network.splitting import constraints
 from pdeinfer.network.tangent import Tangent
@@ -34,6 +36,9 @@ _PER_PIECE = (20, 200, 300, 300)
 _MOST_MODES = 2100
 _FAINT_PULL = 2e-5  # on fields that the physics determines
 _PULL = 3e-3  # on the others. The basis follows an open direction only to about this residual.
+# The size given to the amplitudes of the error's draws, as a share of the residual. Their shapes make up for
+# it. It is small because the forcings' errors must still add up to the residual, which the waves carry.
+_ERROR_UNIT = 0.1
 _RIDGE = 1e-12  # the basis is redundant, so rounding needs one
 
 
@@ -85,26 +90,33 @@ class NetworkResponse:
         ]
 
         free = _free_fields(problem, set(frame.floating), set(levelled))
-        normal, centring, guesses = self._pull(free, rng)
+        pull = self._pull_rows(free, rng)
+        normal, centring, guesses = self._pull(pull, free)
         pushes, by_unknowns, unforcing, polishing = self._add_physics(normal)
         normal[np.diag_indices(size)] += _RIDGE * (normal.diagonal() + 1)
         with threads_for(size**3 / 3):
             self._factor = cho_factor(normal, lower=True, overwrite_a=True, check_finite=False)
-        self._matrix = self._solve(np.hstack([*pushes, *guesses, by_unknowns @ self.belief.factor.T]))
 
         # One Newton step in the enriched basis usually gains two digits on what training reached.
         polish = self._solve(polishing)
         errors = [self._errors(shift, 1e-4 if is_step else 1) for shift in (polish, 0 * polish)]
         helps = np.linalg.norm(errors[0]) < np.linalg.norm(errors[1])
-        self._unforced = self._solve(unforcing + centring + by_unknowns @ (self.belief.mean - self.z))
-        self._unforced += polish if helps else 0
+        step, residuals = (polish, errors[0]) if helps else (0 * polish, errors[1])
+        self._unforced = self._solve(unforcing + centring + by_unknowns @ (self.belief.mean - self.z)) + step
         # The error that is left is taken to be like that step, and smaller as the residual is.
         self.doubtful = polish * np.clip(
             3 * np.linalg.norm(errors[0]) / (np.linalg.norm(errors[1]) + 1e-300), 0.03, 1
         )
+        self._error_unit = _ERROR_UNIT * float(np.linalg.norm(residuals)) or 1e-30
+        error_loads = weighting_loads(self._tangent, [d.rows for d in self._draws], step, rng)
+        if is_complete(problem) and not free:
+            # Otherwise some directions are meant to be open, and the free fields' prior spans them.
+            error_loads += regularisation_loads(self._tangent, pull, self._solve, rng)
+        columns = [*pushes, *guesses, error_loads / self._error_unit, by_unknowns @ self.belief.factor.T]
+        self._matrix = self._solve(np.hstack(columns))
         for field in set(frame.floating) - set(levelled):
             centre(self._tangent, problem, field, self._unforced, self._matrix)
-        self.forcings = self._list_forcings(errors[0] if helps else errors[1], free)
+        self.forcings = self._list_forcings(residuals, free)
 
     def of(self, quantity: str, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         formula = self.problem.quantities[quantity]
@@ -122,8 +134,10 @@ class NetworkResponse:
 
     def by_unknowns(self, quantity: str, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`of`, for the unknowns' amplitudes alone; and an estimate of the numerical error."""
-        shifts = np.column_stack([self._unforced, self.doubtful, self._matrix[:, self.unknowns]])
-        steps = np.column_stack([self.belief.mean - self.z, 0 * self.z, self.belief.factor.T])
+        error_draws = self._error_unit * self._matrix[:, self.error_draws]
+        shifts = np.column_stack([self._unforced, self.doubtful, error_draws, self._matrix[:, self.unknowns]])
+        still = np.zeros((len(self.z), 1 + DRAWS))
+        steps = np.column_stack([self.belief.mean - self.z, still, self.belief.factor.T])
         own = dict(
             zip(
                 self.belief.transform.names,
@@ -132,7 +146,8 @@ class NetworkResponse:
             )
         )
         table = self._tangent.along(shifts, [self.problem.quantities[quantity]], points, own)[0]
-        return table[:, 0] + table[:, 1], table[:, 3:], table[:, 2]
+        values, last_step, draws, slopes = np.split(table, [2, 3, 3 + DRAWS], axis=1)
+        return values.sum(axis=1), slopes, max(last_step[:, 0], typical_draw(draws), key=np.linalg.norm)
 
     def believing(self, belief: Belief) -> "NetworkResponse":
         other, own = copy.copy(self), self._matrix[:, self.unknowns] @ np.linalg.inv(self.belief.factor.T)
@@ -144,6 +159,11 @@ class NetworkResponse:
     def unknowns(self) -> slice:
         """Their amplitudes come last."""
         return slice(self._matrix.shape[1] - len(self.z), self._matrix.shape[1])
+
+    @property
+    def error_draws(self) -> slice:
+        """The amplitudes of the draws of the numerical error."""
+        return slice(self.unknowns.start - DRAWS, self.unknowns.start)
 
     def coordinates(self, amplitudes: np.ndarray) -> np.ndarray:
         """Of the unknowns."""
@@ -196,21 +216,27 @@ class NetworkResponse:
                 load -= (rows.weights[k, block] * np.nan_to_num(left_out, posinf=0, neginf=0)) @ gradient
         return forced.shifted(forced.shift + self._solve(load))
 
-    def _pull(
-        self, free: Collection[int], rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-        """η²ΦᵀΦ; the load that draws free fields to their offsets; and the loads of guesses at them."""
+    def _pull_rows(self, free: Collection[int], rng: np.random.Generator) -> Rows:
+        """ηΦ, with the fields' offsets as its targets."""
         frame, size = self.network.frame, len(self._tangent.shift)
         count = 2 * size // len(frame.scales) + 2 * max(map(len, self._tangent.modes))
         # A rough sum would show as ripples in a free field. A grid is fine enough only up to a plane.
         points = lattice(frame, count) if free and len(frame.axes) <= 2 else spread(frame, None, count, rng)
+        strengths = np.array([_PULL if field in free else _FAINT_PULL for field in range(len(frame.scales))])
+        ones = np.ones(len(points))
+        weights = np.outer(strengths / np.sqrt(len(points)) / frame.scales, ones)
+        return Rows(field_values(self.problem), points, weights, np.outer(frame.offsets, ones))
+
+    def _pull(self, rows: Rows, free: Collection[int]) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """η²ΦᵀΦ; the load that draws free fields to their offsets; and the loads of guesses at them."""
+        size = len(self._tangent.shift)
         pull, centring = np.zeros((size, size), order="F"), np.zeros(size)
-        for field, _, value, gradient in self._tangent.rows(field_values(self.problem), points):
-            weight = (_PULL if field in free else _FAINT_PULL) / np.sqrt(len(points)) / frame.scales[field]
-            gradient *= weight
+        for field, block, value, gradient in self._tangent.rows(rows.formulas, rows.points):
+            weight = rows.weights[field, block]
+            gradient *= weight[:, None]
             add_gram(pull, gradient)
             if field in free:
-                centring += weight * (frame.offsets[field] - value) @ gradient
+                centring += weight * (rows.targets[field, block] - value) @ gradient
         # The modes are among the basis functions, so Φᵀ times the modes is a part of ΦᵀΦ.
         whole = pull + np.tril(pull, -1).T if free else pull
         return pull, centring, [whole[:, self._tangent.columns(field)] for field in free]
@@ -266,6 +292,7 @@ class NetworkResponse:
             last = [part for part in load.parts if part.kind != "terms"][-1]
             parts += [(p.kind, index, p.frequencies, float(errors[index]) * (p is last)) for p in load.parts]
         parts += [("free", field, self._tangent.modes[field].frequencies, 0.0) for field in free]
+        parts.append(("error", 0, np.zeros((DRAWS, len(self.network.frame.axes))), self._error_unit))
         return listed_forcings(parts + self.belief.parts)
 
     def _solve(self, load: np.ndarray) -> np.ndarray:

@@ -73,6 +73,20 @@ def first_frame(
     measured: Mapping[str, np.ndarray],
     rng: np.random.Generator,
 ) -> Frame:
+    """`scaled_frame`, stretched at the corners where conditions jump."""
+    frame = scaled_frame(problem, layers, measured, rng)
+    jumps = sorted(jumps_in_conditions(problem, frame.scales))
+    for face, axis, position in jumps if len(jumps) <= _MOST_CORNERS else ():
+        frame = _with_corner(frame, face, axis, position, flux_faces(problem))
+    return frame
+
+
+def scaled_frame(
+    problem: Problem,
+    layers: Mapping[Face, float],
+    measured: Mapping[str, np.ndarray],
+    rng: np.random.Generator,
+) -> Frame:
     """Offsets and scales from the values that conditions set and data shows, else by balance of terms."""
     axes = tuple(_axis(problem, index) for index in range(len(problem.coordinates)))
     count = len(problem.fields)
@@ -112,14 +126,10 @@ def first_frame(
     room = _ROOM_TO_SHRINK if is_complete(problem) else 1
     shares = [room if scale and not sure else 1 for scale, sure in zip(scales, seen, strict=True)]
     scales = [scale or abs(offset) or 1.0 for scale, offset in zip(scales, offsets, strict=True)]
-    frame = replace(frame, scales=tuple(scales), floors=tuple(np.multiply(scales, shares).tolist()))
-    jumps = sorted(jumps_in_conditions(problem, frame.scales))
-    for face, axis, position in jumps if len(jumps) <= _MOST_CORNERS else ():
-        frame = _with_corner(frame, face, axis, position, _flux_faces(problem))
-    return frame
+    return replace(frame, scales=tuple(scales), floors=tuple(np.multiply(scales, shares).tolist()))
 
 
-def _flux_faces(problem: Problem) -> set[Face]:
+def flux_faces(problem: Problem) -> set[Face]:
     """Those whose conditions all have a slope across them."""
     pairs = [(c.face, c.formula.order(c.face.axis)) for c in problem.conditions if c.face]
     return {face for face, _ in pairs} - {face for face, order in pairs if not order}
