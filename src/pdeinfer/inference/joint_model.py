@@ -14,6 +14,8 @@ from scipy import linalg
 
 from pdeinfer.inference.averaging import Settings
 
+_OVERHEAD = 5e-4  # seconds for the small factorisations that tie one experiment to the others
+
 
 class Experiment(NamedTuple):
     settings: Settings
@@ -33,9 +35,8 @@ class JointModel:
     @property
     def cost(self) -> float:
         """Roughly, the seconds that one likelihood takes. Unknowns need a second factorisation."""
-        return (2 if self.size else 1) * sum(
-            experiment.settings.model.cost for experiment in self.experiments
-        )
+        costs = [experiment.settings.model.cost for experiment in self.experiments]
+        return sum(2 * cost + _OVERHEAD for cost in costs) if self.size else sum(costs)
 
     def log_likelihood(self, hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:
         """With its gradient. Constant terms are left out."""
