@@ -10,6 +10,7 @@ import numpy as np
 from pdeinfer.inference.constants.likelihood import Prediction, data_scales
 from pdeinfer.measurements.table import Measurements
 from pdeinfer.problem import Formula, Problem, Quantity, Slot, read
+from pdeinfer.problem.switches import TooManySwitches
 from pdeinfer.problem.transform import listed
 from pdeinfer.progress import Report
 from pdeinfer.solver.solution import Solution
@@ -46,7 +47,10 @@ class SolverModel:
 
     def solve(self, values: Mapping[str, float]) -> Solution | None:
         self._report(f"Solving to {self.tolerance:.0e}{listed(values)}")
-        self.solver.place(values)
+        try:
+            self.solver.place(values)
+        except TooManySwitches:
+            return None
         mesh, attempt = self.solver.mesh, self.solver.solve(values, self.tolerance, self.allowance)
         if attempt.solution is None or (
             self.solver.work.is_exhausted and attempt.error > _ROUGH * self.tolerance

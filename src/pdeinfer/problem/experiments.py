@@ -5,6 +5,7 @@ from pdeinfer.problem.schema import Description
 from pdeinfer.problem.scope import reading
 
 MAX_EXPERIMENTS = 200
+MAX_UNKNOWNS = 5000
 COLUMN = "experiment"
 
 
@@ -45,6 +46,12 @@ def experiments(description: Description) -> dict[str, dict[str, float | str]]:
     if len(found) > MAX_EXPERIMENTS:
         raise InputError(
             f"{len(found)} experiments are over the limit of {MAX_EXPERIMENTS}. Fit them in groups."
+        )
+    count = sum(len(found) if unknown.per else 1 for unknown in description.unknowns.values())
+    if count > MAX_UNKNOWNS:
+        raise InputError(
+            f"{count:,} unknowns in all the experiments are over the limit of {MAX_UNKNOWNS:,}. "
+            "Share more of them, or fit the experiments in groups."
         )
     return found
 

@@ -14,11 +14,10 @@ import sympy
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.problem.program import evaluate
 from pdeinfer.problem.real_functions import Abs, Sign
-from pdeinfer.problem.symbols import Diff, Dirac, Integral, is_slot, partial, symbol
+from pdeinfer.problem.symbols import MAX_SIZE, Diff, Dirac, Integral, is_slot, partial, symbol
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 40
-MAX_SIZE = 3000
 
 NAME = r"[^\W\d]\w*"
 _TOKEN = re.compile(

@@ -22,6 +22,7 @@ from pdeinfer.problem.relations import read_condition, read_equation
 from pdeinfer.problem.schema import Description, describe
 from pdeinfer.problem.scope import EntryError, Scope, reading
 from pdeinfer.problem.sources import Source, read_source, table_source
+from pdeinfer.problem.switches import check_limit
 from pdeinfer.problem.symbols import Dirac, Normal, slots_of, symbol
 from pdeinfer.problem.tables import Table
 from pdeinfer.problem.unknowns import read_unknown
@@ -156,6 +157,8 @@ class Problem:
         self._set_noise_apart()
         self._set_values({name: unknown.start for name, unknown in self.unknowns.items()})
         self._check_names(scope)
+        residuals = sympy.Tuple(*(relation.residual for relation in self.relations))
+        check_limit(residuals, self.domain, self.values)
 
     def _set_noise_apart(self) -> None:
         """Unknowns of the noise alone leave the fields as they are, so no method need search for them."""

@@ -86,6 +86,11 @@ def _power(xp: Any, base: Any, exponent: Any) -> Any:
     return xp.where(is_zero, exponent == 0, xp.power(xp.where(is_zero, 1.0, base), exponent))[()]
 
 
+def _power_of_field(xp: Any, base: Any, exponent: Any) -> Any:
+    """A field that touches zero is approximated by one that dips just below it."""
+    return xp.where(base < 0, 0 * exponent, _power(xp, xp.abs(base), exponent))[()]
+
+
 def _special(name: str, xp: Any) -> Callable[..., Any]:
     if xp is np:
         from scipy import special
@@ -100,10 +105,7 @@ def _operation(node: sympy.Basic) -> Operation:
         whole = int(node.exp)
         return lambda xp, base, _: base**whole
     if kind is Power or is_fractional_power(node):
-        # A field that touches zero is approximated by one that dips just below it.
-        if slots_of(node.args[0]):
-            return lambda xp, base, exponent: _power(xp, xp.maximum(base, 0), exponent)
-        return _power
+        return _power_of_field if slots_of(node.args[0]) else _power
     if kind in (sympy.Add, sympy.Mul):
         join = operator.add if kind is sympy.Add else operator.mul
         return lambda xp, *parts: reduce(join, parts)

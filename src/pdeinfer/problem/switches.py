@@ -10,11 +10,11 @@ from sympy.core.relational import Relational
 from pdeinfer.errors import InputError
 from pdeinfer.problem.program import Program, evaluate
 from pdeinfer.problem.real_functions import Power
-from pdeinfer.problem.symbols import Dirac, hair, is_slot, partial, slots_of, symbol
+from pdeinfer.problem.symbols import Dirac, Domain, hair, is_slot, partial, slots_of, symbol
 from pdeinfer.problem.tables import Lookup
 
 MAX_SWITCHES = 5000
-_GRID = 8192
+_GRID, _MOST_REFINEMENTS, _CROWDED = 8192, 10, 4
 _STATES = 32
 _LOCALISED = (
     Power,
@@ -29,6 +29,10 @@ _LOCALISED = (
     sympy.atan,
     sympy.atan2,
 )
+
+
+class TooManySwitches(InputError):
+    """It is the user's to mend, unless a search has chosen the values of the unknowns."""
 
 
 def levels(expression: sympy.Basic) -> set[sympy.Expr]:
@@ -119,11 +123,19 @@ def switches(
             found.append(knots[sizes > 1e-12])
     positions = merged(np.concatenate([[], *found]), ends)
     if len(positions) > MAX_SWITCHES:
-        raise InputError(
-            f"it switches more often along {coordinate} than the limit of {MAX_SWITCHES:,} times. "
+        raise TooManySwitches(
+            f"the problem switches more often along {coordinate} than the limit of {MAX_SWITCHES:,} times. "
             "Shorten the domain, or use a table that is interpolated linearly."
         )
     return positions
+
+
+def check_limit(expression: sympy.Basic, domain: Domain, values: Mapping[str, float]) -> None:
+    """Count its switches along each coordinate. Slanted ones count on one line through the domain."""
+    somewhere = {name: low + 0.382 * (high - low) for name, (low, high) in domain.items()}
+    for coordinate, ends in domain.items():
+        others = {name: position for name, position in somewhere.items() if name != coordinate}
+        switches(expression, coordinate, ends, {**values, **others})
 
 
 def bends(expression: sympy.Basic, coordinate: str, least: float, most: int) -> np.ndarray:
@@ -167,13 +179,22 @@ def roots(
         if not slope.has(name):
             return np.array([-evaluate(level / slope, {name: np.float64(0), **known})])
         # An even grid could step over a whole number of periods. A random one sees a fast wave as noise,
-        # so it is refined until the crossings are far apart on it, or too many.
-        rng, grid, zeros = np.random.default_rng(0), np.array(ends), np.empty(0)
-        for count in _GRID * 4 ** np.arange(5):
-            grid = np.union1d(grid, ends[0] + (np.arange(count) + rng.random(count)) * np.ptp(ends) / count)
-            # abs(t - 5) < 1e-6 holds between any two grid points, but where its level turns.
+        # so it is refined wherever the level turns within a few cells of its last turn.
+        rng = np.random.default_rng(0)
+        grid = _subdivided(np.array(ends), np.zeros(1, int), _GRID, rng)
+        for _ in range(_MOST_REFINEMENTS):
             turns = crossings(slope, grid)
-            zeros = crossings(level, np.union1d(grid, turns))
-            if len(zeros) > MAX_SWITCHES or len(turns) + len(zeros) < count / 16:
+            cells = np.searchsorted(grid, turns)
+            crowded = cells[1:][np.diff(cells) < _CROWDED]
+            if not len(crowded) or len(turns) > 8 * MAX_SWITCHES:
                 break
-        return zeros
+            around = np.clip(np.add.outer(crowded, np.arange(-_CROWDED, _CROWDED)), 0, len(grid) - 2)
+            grid = _subdivided(grid, np.unique(around), 3, rng)
+        # abs(t - 5) < 1e-6 holds between any two grid points, but where its level turns.
+        return crossings(level, np.union1d(grid, turns))
+
+
+def _subdivided(grid: np.ndarray, cells: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """With `count` more points in each of these cells, by stratified sampling."""
+    shares = (np.arange(count) + rng.random((len(cells), count))) / count
+    return np.union1d(grid, grid[cells, None] + np.diff(grid)[cells, None] * shares)

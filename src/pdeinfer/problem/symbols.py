@@ -1,5 +1,6 @@
 """Fields and their derivatives as SymPy symbols, and `diff` over them."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.problem.real_functions import Power, is_fractional_power
 
 MAX_ORDER = 4
+MAX_SIZE = 3000  # parts of an expression
 
 Domain = Mapping[str, tuple[float, float]]
 
@@ -121,6 +123,8 @@ def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
     """Carry out every `diff` by the chain rule, and leave the impulses out."""
 
     def total_derivative(inner: sympy.Expr, coordinate: sympy.Symbol) -> sympy.Expr:
+        if next(itertools.islice(sympy.preorder_traversal(inner), MAX_SIZE, None), None) is not None:
+            raise InputError("it is too large once its derivatives are written out. Simplify it.")
         if integrals := inner.has(Integral) and outermost(inner, Integral):
             held = {node: sympy.Dummy(real=True) for node in integrals}
             outer = inner.xreplace(held)

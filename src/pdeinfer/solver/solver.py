@@ -60,8 +60,10 @@ class Solver:
             self.mesh, self._anchor, self._built = self.meshing.moved(self.mesh, old), None, None
 
     def _lay_out(self, problem: Problem) -> None:
-        self.problem, self.meshing = problem, Meshing(problem, self.plan, self._stages)
+        """If it raises `TooManySwitches`, all stays as it was."""
+        meshing = Meshing(problem, self.plan, self._stages)
         self.schedule = None if self.plan.time is None else Schedule(problem, self.plan, self.plan.time)
+        self.problem, self.meshing = problem, meshing
         self._peaks = [peaks(along(problem, k), k, problem.values) for k in range(len(problem.coordinates))]
 
     def solve(self, values: Mapping[str, float], tolerance: float, allowance: float = math.inf) -> Attempt:
