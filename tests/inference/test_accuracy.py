@@ -3,6 +3,7 @@ import pytest
 from scipy.special import erfi
 
 import pdeinfer
+from benchmarks import real_cases
 from benchmarks.equations import CASES
 from pdeinfer.inference.accuracy import reached
 
@@ -91,6 +92,15 @@ def test_a_network_that_cannot_see_its_error_in_the_residual_says_so():
     truth = (erfi(5 * table.x) + erfi(5)) / (erfi(5.5) + erfi(5))
     assert_unresolved(result)
     assert np.all(np.abs(table.u - truth) < 2 * table.u_sd)
+
+
+def test_an_ill_conditioned_problem_that_is_solved_well_has_converged():
+    """Conductivities that differ 1,000 times amplify the residual, but it is only 1e-9."""
+    case = real_cases.CASES["two layers"]
+    result = pdeinfer.solve(case.problem.with_constants(case.truth), method="pinn")
+    table = result.predict({"x": np.linspace(0.01, 0.99, 20)})
+    assert result.converged and table.T_sd.max() < 0.01
+    np.testing.assert_allclose(table["T"], case.measured["T"](table.x), atol=0.01)
 
 
 # The solution is a*sin(5*t), and any error in it grows by a factor of e**20.

@@ -15,6 +15,8 @@ from pdeinfer.network.tangent import Tangent
 DRAWS = 16
 _SD = 3.0  # of g. Only a part of it lies along any one error.
 _LENGTH = 0.1  # over which g is correlated, as a share of each stretched coordinate
+# Under the ridge, a change as large as the fields leaves about this residual even if the physics allows it.
+_LEAST_RESIDUAL = 1e-6
 _WAVES = 8  # in each g
 
 
@@ -38,17 +40,21 @@ def weighting_loads(
 
 
 def regularisation_loads(
-    tangent: Tangent, pull: Rows, solve: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator
+    tangent: Tangent,
+    groups: Sequence[Rows],
+    pull: Rows,
+    solve: Callable[[np.ndarray], np.ndarray],
+    residual: float,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Loads whose response is the part of g that the physics cannot see: [coefficients, draws].
+    """Loads whose response is the part of g that could hide in the `residual`: [coefficients, draws].
 
-    `pull` has the rows that hold each field in place, and `solve` inverts the normal matrix. If the pull's
-    target moves by g, the solution follows by η²/(s² + η²) along a singular value s of J. The filter is
-    applied twice, which leaves only the directions that the pull settles and the physics does not.
+    `groups` are the rows of the physics, `pull` those that hold each field in place, and `solve` inverts the
+    normal matrix. If the pull's target moves by g, the solution follows by η²/(s² + η²) along a singular
+    value s of J. Applied twice, that filter leaves the directions that the pull settles, and not the physics.
     """
-    # The directions that matter are smooth, so a quarter of the points will do.
-    pull = pull.subset(np.arange(0, len(pull.points), 4), factor=2.0)
-    targets = [scale * _random_functions(tangent.frame, pull.points, rng) for scale in tangent.frame.scales]
+    pull, scales = _thinned(pull), tangent.frame.scales
+    targets = [scale * _random_functions(tangent.frame, pull.points, rng) for scale in scales]
     loads = np.zeros((len(tangent.shift), DRAWS))
     for field, block, _, gradient in tangent.rows(pull.formulas, pull.points):
         loads += gradient.T @ (pull.weights[field, block, None] ** 2 * targets[field][block])
@@ -57,7 +63,28 @@ def regularisation_loads(
     loads = np.zeros_like(loads)
     for field, block, _, gradient in tangent.rows(pull.formulas, pull.points):
         loads += gradient.T @ (pull.weights[field, block, None] ** 2 * (gradient @ followed))
-    return loads
+
+    # A draw that would cause a larger residual than there is can only be present in proportion.
+    draws = solve(loads)
+    strength = np.linalg.norm(pull.weights[0]) * scales[0]
+    sizes = _norms(tangent, [pull], draws) / strength
+    caused = _norms(tangent, [_thinned(rows) for rows in groups], draws) - _LEAST_RESIDUAL * sizes
+    return loads * (residual / np.maximum(caused, residual))
+
+
+def _thinned(rows: Rows) -> Rows:
+    """A quarter of the points, with the same sum of squares for a smooth function."""
+    chosen = np.arange(0, len(rows.points), 4)
+    return rows.subset(chosen, np.sqrt(len(rows.points) / len(chosen)))
+
+
+def _norms(tangent: Tangent, groups: Sequence[Rows], draws: np.ndarray) -> np.ndarray:
+    """Of the change that each draw makes in the weighted rows."""
+    squares = np.zeros(draws.shape[1])
+    for rows in groups:
+        for k, block, _, gradient in tangent.rows(rows.formulas, rows.points):
+            squares += np.sum((rows.weights[k, block, None] * (gradient @ draws)) ** 2, axis=0)
+    return np.sqrt(squares)
 
 
 def typical_draw(draws: np.ndarray) -> np.ndarray:

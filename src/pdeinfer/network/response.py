@@ -107,11 +107,13 @@ class NetworkResponse:
         self.doubtful = polish * np.clip(
             3 * np.linalg.norm(errors[0]) / (np.linalg.norm(errors[1]) + 1e-300), 0.03, 1
         )
-        self._error_unit = _ERROR_UNIT * float(np.linalg.norm(residuals)) or 1e-30
-        error_loads = weighting_loads(self._tangent, [d.rows for d in self._draws], step, rng)
+        residual = float(np.linalg.norm(residuals)) or 1e-30
+        self._error_unit = _ERROR_UNIT * residual
+        groups = [d.rows for d in self._draws]
+        error_loads = weighting_loads(self._tangent, groups, step, rng)
         if is_complete(problem) and not free:
             # Otherwise some directions are meant to be open, and the free fields' prior spans them.
-            error_loads += regularisation_loads(self._tangent, pull, self._solve, rng)
+            error_loads += regularisation_loads(self._tangent, groups, pull, self._solve, residual, rng)
         columns = [*pushes, *guesses, error_loads / self._error_unit, by_unknowns @ self.belief.factor.T]
         self._matrix = self._solve(np.hstack(columns))
         for field in set(frame.floating) - set(levelled):
