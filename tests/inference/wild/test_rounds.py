@@ -142,3 +142,13 @@ def test_a_refit_with_model_error_keeps_the_outliers_and_is_what_nuts_samples(mo
     assert result.set_aside.x.tolist() == [x[12]] * 2 and "1 wild row" in str(result)
     np.testing.assert_allclose(result.set_aside.fitted, [2 + 0.3 * x[12], 2 * (1 + x[12])], atol=0.02)
     assert result.reason.count("NUTS") == 1 and "error_size" in result.draws["posterior"]
+
+
+@pytest.mark.slow
+def test_a_gross_value_is_not_taken_back_with_the_true_row_beside_it():
+    """Without the two rows of the pulse, the fit is so uncertain that neither surprises it."""
+    problem, t, y = pulse(np.random.default_rng(0))
+    y[26] = 9999
+    result = pdeinfer.fit(problem, {"t": t, "y": y})
+    assert result.set_aside.t.tolist() == [t[26]]
+    assert result.unknowns.estimate["Q"] == pytest.approx(10, rel=0.1)

@@ -23,6 +23,7 @@ from pdeinfer.progress import Report
 _MOST_FITS = 4
 _MANY, _SLIGHT = 1000, 0.03  # among so many values, a change of this share needs no new start
 _HIGH_LEVERAGE = 0.2  # as in Huber's rule of thumb
+_HOPELESS = 1000  # a studentised residual that is not worth a fit, as that of -9999 for a lost reading
 _MOST_REJECTIONS = 3  # by the likelihood ratio, since each costs a fit
 
 Fit = Callable[[Measurements], Outcome]
@@ -104,13 +105,17 @@ class _Rounds:
 
     def settled(self, aside: np.ndarray) -> _Round:
         """Leave out what each fit finds wild, until that repeats."""
-        visited, shortcut = list[_Round](), None
+        visited, shortcut, held = list[_Round](), None, np.empty(0, int)
         while True:
             last = self.without(aside, shortcut)
             if deadline.has_passed():
                 return last
+            if visited and len(unexplained := self._unexplained(last, visited[-1])):
+                held = np.union1d(held, unexplained)
+                aside = np.union1d(aside, held)
+                continue
             visited.append(last)
-            aside = np.setdiff1d(last.wild, np.array(self.explained, int))
+            aside = np.setdiff1d(np.union1d(last.wild, held), np.array(self.explained, int))
             if any(np.array_equal(earlier.aside, aside) for earlier in visited):
                 break
             changed = len(np.setxor1d(aside, last.aside))
@@ -122,8 +127,15 @@ class _Rounds:
         # A row that is suspected when in and acquitted when out stays in.
         return next((each for each in reversed(visited) if _is_upheld(each)), last)
 
+    def _unexplained(self, trial: _Round, before: _Round) -> np.ndarray:
+        """Influential rows that were taken back together and spoiled the fit. They are then tested singly."""
+        added = np.setdiff1d(before.aside, trial.aside)
+        if not len(added) or _explains(trial, before, self.data):
+            return added[:0]
+        return np.intersect1d(added, np.array(self.influential(before), int))
+
     def influential(self, last: _Round) -> list[int]:
-        """The excluded rows that could move the constants far, from the highest leverage down.
+        """The excluded rows that could move the constants far, the most plausible first.
 
         The fit without such a row is too uncertain there for its linearisation to judge the row. If it did
         not find all the constants, any row may be the one that fixes them.
@@ -132,15 +144,24 @@ class _Rounds:
         if not (len(last.aside) and _is_parametric(outcome)):
             return []
         is_open = not (findings.converged and all(found.identified for found in findings.unknowns.values()))
-        ranked: list[tuple[float, int]] = []
+        high: list[tuple[float, int]] = []
+        low: list[tuple[float, int]] = []
         for name, verdict in last.verdicts.items():
-            rows = np.flatnonzero(~last.kept[name])
+            readings, rows = self.data.quantities[name], np.flatnonzero(~last.kept[name])
             if not len(rows):
                 continue
-            sds = _sds(outcome, name, self.data.quantities[name].points[rows])
-            leverages = 1 - (verdict.noise[rows] / np.hypot(verdict.noise[rows], np.nan_to_num(sds))) ** 2
-            ranked += zip(leverages.tolist(), self.keys[name][rows].tolist(), strict=True)
-        return [key for leverage, key in sorted(ranked, reverse=True) if is_open or leverage > _HIGH_LEVERAGE]
+            noises = verdict.noise[rows]
+            sds = np.hypot(noises, np.nan_to_num(_sds(outcome, name, readings.points[rows])))
+            misfits = np.nan_to_num(np.abs(readings.values - verdict.means)[rows])
+            # The fit may be arbitrary at such rows, so the least unusual value goes first.
+            usual = np.median(readings.values[last.kept[name]])
+            for row, misfit, sd, noise in zip(rows, misfits, sds, noises, strict=True):
+                key, leverage = int(self.keys[name][row]), 1 - (noise / sd) ** 2
+                if leverage > _HIGH_LEVERAGE and (is_open or misfit / _HOPELESS < sd):
+                    high.append((abs(readings.values[row] - usual) / noise, key))
+                elif is_open:
+                    low.append((-leverage, key))
+        return [key for _, key in sorted(high) + sorted(low)]
 
 
 def _is_upheld(last: _Round) -> bool:
@@ -155,15 +176,16 @@ def _is_parametric(outcome: Outcome) -> bool:
 
 
 def _explains(trial: _Round, last: _Round, data: Measurements) -> bool:
-    """The likelihood ratio test of the one row that `trial` adds, with the noise of the fit without it.
+    """The likelihood ratio test of the rows that `trial` adds, with the noise of the fit without it.
 
     For a linear model, the rise in deviance is the square of the externally studentised residual.
     """
     if not (trial.outcome.findings.converged and _is_parametric(trial.outcome)):
         return False
+    added = np.setdiff1d(last.aside, trial.aside)
     if not last.outcome.findings.converged:
-        # There is no deviance to compare with, so the fit with the row judges it.
-        return not np.isin(np.setdiff1d(last.aside, trial.aside), trial.wild).any()
+        # There is no deviance to compare with, so the fit with the rows judges them.
+        return not np.isin(added, trial.wild).any()
 
     def deviance(fitted: _Round) -> float:
         belief = fitted.outcome.belief
@@ -174,7 +196,7 @@ def _explains(trial: _Round, last: _Round, data: Measurements) -> bool:
         return float(total)
 
     threshold = max(verdict.threshold for verdict in last.verdicts.values())
-    return deviance(trial) - deviance(last) < threshold**2
+    return deviance(trial) - deviance(last) < len(added) * threshold**2
 
 
 def _are_mild(last: _Round) -> bool:
