@@ -53,7 +53,7 @@ def test_suggestions_and_averages_follow_the_suffix(run, decay_fit):
     assert run("suggest r.nc d.csv --count 2 --out s.xlsx")[0] == 0
     assert pd.read_excel("s.xlsx", engine="openpyxl").columns.tolist() == ["t", "variance_left"]
     Path("frame.csv").write_text("X [mm];Y [mm];Vx [m/s];Vy [m/s]\n0;0;1,5;1\n1;0;2;3\n")
-    assert run("average frame.csv")[1].splitlines()[1] == "0,0,1.5,1,0,0,0,1,,"
+    assert run("average frame.csv")[1].splitlines()[1] == "0,0,1.5,1,0,0,0,1,nan,nan"
     run("average frame.csv --out m.nc")
     with xarray.open_dataset("m.nc") as mean:
         assert (mean.u.values.tolist(), mean.x.units, mean.uv.units) == ([1.5, 2], "mm", "(m/s)^2")

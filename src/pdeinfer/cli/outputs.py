@@ -42,7 +42,8 @@ def predict(
         table = loaded.predict(points, grid=counts, set=constants, progress=progress)
     if not loaded.converged:
         print("Warning: this fit did not converge. Do not rely on its predictions.", file=sys.stderr)
-    tables.write(table, out, loaded.problem.units, dimensions)
+    has_gaps = loaded.problem.has_experiments or bool(loaded.problem.holes)
+    tables.write(table, out, loaded.problem.units, dimensions, missing="" if has_gaps else "nan")
 
 
 def suggest(
@@ -116,4 +117,4 @@ def average(
         f"of {found['vectors']:,} vectors as bad, masked or empty.{f' Units: {units}.' * bool(units)}",
         file=sys.stderr,
     )
-    tables.write(table, out, tables.with_stresses(found["units"]))
+    tables.write(table, out, tables.with_stresses(found["units"]), missing="nan")

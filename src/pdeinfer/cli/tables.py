@@ -70,12 +70,16 @@ def with_stresses(units: Mapping[str, str]) -> dict[str, str]:
 
 
 def write(
-    table: "pd.DataFrame", out: Path | None, units: Mapping[str, str], grid: Mapping[str, int] | None = None
+    table: "pd.DataFrame",
+    out: Path | None,
+    units: Mapping[str, str],
+    grid: Mapping[str, int] | None = None,
+    missing: str = "",
 ) -> None:
     """A quantity's bands have its unit."""
     if out is None:
-        write_text(table, sys.stdout)
+        write_text(table, sys.stdout, missing=missing)
         return
     bands = {name + suffix: unit for name, unit in units.items() for suffix in _BANDS}
-    write_table(table, out, units={**bands, **units}, grid=grid)
+    write_table(table, out, units={**bands, **units}, grid=grid, missing=missing)
     print(f"Wrote {len(table):,} points to {out}.", file=sys.stderr)

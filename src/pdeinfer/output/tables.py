@@ -26,8 +26,9 @@ def write_table(
     units: Mapping[str, str] | None = None,
     grid: Mapping[str, int] | None = None,
     numbers: str = ROUNDED,
+    missing: str = "",
 ) -> None:
-    """`units` of the columns and `grid` are for NetCDF, and the format of `numbers` is for text.
+    """`units` of the columns and `grid` are for NetCDF, and the forms of `numbers` and `missing` for text.
 
     `grid` has the length of each dimension that the rows fill, with the last varying fastest.
     """
@@ -45,7 +46,7 @@ def write_table(
             write_netcdf(table, draft, units or {}, grid)
         else:
             with draft.open("w", encoding="utf-8", errors="backslashreplace") as file:
-                write_text(table, file, "\t" if suffix == ".tsv" else ",", numbers)
+                write_text(table, file, "\t" if suffix == ".tsv" else ",", numbers, missing)
 
 
 def is_workbook(path: Path) -> bool:

@@ -15,16 +15,18 @@ def as_text(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell) else cell
 
 
-def write_text(table: "pd.DataFrame", file: TextIO, separator: str = ",", numbers: str = ROUNDED) -> None:
+def write_text(
+    table: "pd.DataFrame", file: TextIO, separator: str = ",", numbers: str = ROUNDED, missing: str = ""
+) -> None:
     """Formatting a column at a time takes a third of the time of `DataFrame.to_csv`."""
     file.write(separator.join(_quoted(name, separator) for name in table) + "\n")
     for start in range(0, len(table), _BLOCK):
         block = table.iloc[start : start + _BLOCK]
-        columns = [_cells(column, separator, numbers) for _, column in block.items()]
+        columns = [_cells(column, separator, numbers, missing) for _, column in block.items()]
         file.write("\n".join(map(separator.join, zip(*columns, strict=True))) + "\n")
 
 
-def _cells(column: "pd.Series", separator: str, numbers: str) -> list[str]:
+def _cells(column: "pd.Series", separator: str, numbers: str, missing: str) -> list[str]:
     values = column.tolist()
     if column.dtype.kind == "f":
         cells = [numbers % value for value in values]
@@ -32,7 +34,7 @@ def _cells(column: "pd.Series", separator: str, numbers: str) -> list[str]:
         texts = {value: _quoted(value, separator) for value in set(values)}
         cells = [texts[value] for value in values]
     for row in column.isna().to_numpy().nonzero()[0]:
-        cells[row] = ""
+        cells[row] = missing
     return cells
 
 

@@ -95,19 +95,22 @@ class Search:
         best, poorness = self.best, self._poorness() if len(self._transform) else 0
         if best is None or poorness < 2:
             return best is not None
-        if poorness == 3 and examine(self.likelihood, best).is_significant and self._has_idle_unknown(best):
+        # On a plateau, descents agree because none can move. A position matters only close to the truth.
+        idle = self._idle_unknowns(best) if poorness == 3 else set()
+        if idle & self._positions or (idle and examine(self.likelihood, best).is_significant):
             return False
         pairs = zip(self.optima, self._routes, strict=True)
         origins = {tuple(np.round(origin, 1)) for optimum, (origin, _) in pairs if _are_same(best, optimum)}
         # A costly model may have had few descents. They must then all agree.
         return len(origins) >= np.clip(len(self.optima), poorness - 1, poorness)
 
-    def _has_idle_unknown(self, point: Point) -> bool:
-        """Whether one has no effect here, as a frequency has none without an amplitude."""
+    def _idle_unknowns(self, point: Point) -> set[str]:
+        """Those that have no effect here, as a frequency has none without an amplitude."""
         transform = self._transform
         # One that is on its way to zero still has an effect at its usual size.
         steps = np.maximum(transform.scales / transform.slopes(point.z), 1)
-        return bool(np.any(np.linalg.norm(point.rows[:, :-1], axis=0) * steps < 0.1))
+        effects = np.linalg.norm(point.rows[:, :-1], axis=0) * steps
+        return {name for name, effect in zip(transform.names, effects, strict=True) if effect < 0.1}
 
     def _first_trials(self, matched: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
         """A guess at which some term is lost comes last, as it may take long to solve."""
