@@ -22,6 +22,7 @@ _ARRIVALS = (0, 2, 3, 6)
 _POOR_START = 0.1  # the share of the variance that it leaves
 _SLIGHT = 0.01  # a misfit, as a share of the scale, that calls for no other start
 _SAME = 4.0  # a difference in cost, or a distance in standard deviations
+_RUGGED = 3  # optima that were met only once
 _MOST_TRIALS = 150
 _PLACES = 14
 _SPREADS = (1.0, 0.4, 3.0, 10.5, 2.0, 6.0)  # of random trials, in decades
@@ -98,6 +99,11 @@ class Search:
         # On a plateau, descents agree because none can move. A position matters only close to the truth.
         idle = self._idle_unknowns(best) if poorness == 3 else set()
         if idle & self._positions or (idle and examine(self.likelihood, best).is_significant):
+            return False
+        # Optima that were met only once show how likely another is (Good and Turing), as in a chaotic system.
+        costs = np.array([optimum.cost for optimum in self.optima])
+        met_once = np.sum(np.sum(np.abs(costs - costs[:, None]) < _SAME, axis=1) == 1)
+        if self.likelihood.unexplained(best) > 0.5 and met_once >= _RUGGED:
             return False
         pairs = zip(self.optima, self._routes, strict=True)
         origins = {tuple(np.round(origin, 1)) for optimum, (origin, _) in pairs if _are_same(best, optimum)}

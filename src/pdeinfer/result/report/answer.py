@@ -76,6 +76,7 @@ def _verdict(record: Record) -> list[str]:
             sentences.append(
                 f"It departs most from {worst.relation}, by {worst.share:.0%} of the largest term."
             )
+    if record.has_model_error:
         sentences.append("The fields follow the data, and their bands allow for that.")
     if findings.unknowns and record.request.method == "auto":
         sentences.append("The intervals were widened to allow for model error.")
