@@ -123,3 +123,8 @@ def test_data_corrects_the_networks_error_under_the_prior():
     result = pdeinfer.fit(pdeinfer.Problem(**UNSTABLE, constants={"a": 1}), MEASURED)
     assert result.converged and not result.physics_contradicted
     np.testing.assert_allclose(result.predict({"t": TIMES}).u, np.sin(5 * TIMES), atol=0.005)
+
+
+def test_the_prior_says_so_where_its_data_leaves_the_networks_error():
+    early = {name: values[:8] for name, values in MEASURED.items()}
+    assert_unresolved(pdeinfer.fit(pdeinfer.Problem(**UNSTABLE, constants={"a": 1}), early))

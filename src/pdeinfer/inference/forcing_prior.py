@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdeinfer.inference.accuracy import held_to_resolution, network_error
 from pdeinfer.inference.findings import AIM, NEGLIGIBLE, Findings, Verdict, departures, quantity_scales, rms
 from pdeinfer.inference.linearisation import Linearisation, Stance
 from pdeinfer.inference.settling import UNSETTLED
@@ -59,10 +60,8 @@ def _is_material(first: Linearisation, last: Linearisation) -> bool:
     for name, rows in last.data.quantities.items():
         points = rows.points[:: len(rows.points) // 512 + 1]
         before = physics.evaluate([first.problem.quantities[name]], points)
-        if (
-            rms(last.fields.evaluate([last.fitted.quantities[name]], points) - before)
-            > NEGLIGIBLE * last.scales[name]
-        ):
+        moved = rms(last.fields.evaluate([last.fitted.quantities[name]], points) - before)
+        if moved > NEGLIGIBLE * last.scales[name] and moved > 2 * network_error(first, name, points):
             return True
     return False
 
@@ -94,7 +93,7 @@ def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.rand
         warnings.append(Verdict(f"Left undetermined: {', '.join(undetermined)}. {cure}"))
     # The physics as written is linearised best at its own solution, if it has only one.
     odds = last.evidence(True, rng) - (first if complete else last).evidence(False, rng) if last.data else 0
-    return Findings(
+    findings = Findings(
         converged=converged,
         physics_contradicted=bool(odds > _CONTRADICTED) and _is_material(first, last),
         noise=_noise(last),
@@ -104,3 +103,4 @@ def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.rand
         undetermined=undetermined,
         warnings=tuple(warnings),
     )
+    return held_to_resolution(findings, last)

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.errors import InputError
 from pdeinfer.inference import forcing_prior, nuts
-from pdeinfer.inference.accuracy import held_to_resolution, reached
+from pdeinfer.inference.accuracy import reached
 from pdeinfer.inference.constants.assessment import ENOUGH, assess
 from pdeinfer.inference.constants.curvature import Curvature
 from pdeinfer.inference.constants.likelihood import Likelihood, data_scales
@@ -45,7 +45,7 @@ def solve(
         return _without_data(NetworkResponse(problem, fields, rng, belief=belief), rng)
     first = forcing_prior.begin(problem, Measurements(), rng, effort, Stance(), fields)
     last, gap = settle(first, rng, effort)
-    findings = held_to_resolution(forcing_prior.describe(first, last, gap, rng), last)
+    findings = forcing_prior.describe(first, last, gap, rng)
     return summarise(last, rng), findings
 
 
@@ -74,7 +74,7 @@ def solve_to(
 
 def _without_data(response: NetworkResponse, rng: np.random.Generator) -> tuple[TangentMixture, Findings]:
     last = Linearisation(response, Measurements(), {}, Stance(False), rng)
-    return summarise(last, rng), held_to_resolution(forcing_prior.describe(last, last, 0, rng), last)
+    return summarise(last, rng), forcing_prior.describe(last, last, 0, rng)
 
 
 def reduced(
