@@ -110,9 +110,10 @@ def test_without_unknowns_the_physics_is_tested(method):
     assert not pdeinfer.fit(problem, clean, method=method).physics_contradicted
 
 
-def test_a_switch_that_follows_a_field_cannot_also_move():
+def test_a_slanted_switch_cannot_also_move():
+    slanted = {"equations": "c_t = where(x < k*t, 1, 0)", "domain": {"x": [0, 1], "t": [0, 5]}}
     with pytest.raises(InputError, match=r"moves with k .*smooth step"):
-        pdeinfer.fit(Problem(**DECAY | {"equations": "c_t = where(c < k, 1, 0)"}), NOISY)
+        pdeinfer.fit(Problem(**DECAY | slanted), NOISY)
 
 
 def test_a_minute_misfit_does_not_contradict_the_prior(decay):

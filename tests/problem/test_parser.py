@@ -31,6 +31,7 @@ def value_of(text, x=0.3, **constants):
         ("erf(x) + log(x) + abs(-x)", math.erf(0.3) + math.log(0.3) + 0.3),
         ("where(0.2 < x < 0.4, 1, 2) + max(x, 0.5, 0.1)", 1.5),
         ("diff(sin(x)*x, x)", 0.3 * math.cos(0.3) + math.sin(0.3)),
+        ("diff(diff(exp(x), x), x) + diff(diff(0, x), x)", math.exp(0.3)),
         ("(x - 1)^3", -0.343),
         ("1 \u2212 x", 0.7),
     ],

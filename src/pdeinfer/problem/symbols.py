@@ -141,4 +141,5 @@ def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
         return sympy.Add(partial(inner, coordinate), *through_fields)
 
     regular = expression.xreplace(dict.fromkeys(expression.atoms(Dirac), sympy.S.Zero))
-    return regular.replace(Diff, total_derivative)
+    # By default SymPy would skip an outer `diff` that has come to look like the inner one, as for exp(x).
+    return regular.replace(Diff, total_derivative, simultaneous=False)

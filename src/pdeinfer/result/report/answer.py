@@ -70,12 +70,10 @@ def _verdict(record: Record) -> list[str]:
     if not findings.physics_contradicted:
         return ["The data is consistent with the equations."]
     sentences = ["The data contradicts the equations."]
-    if equations := findings.departures[: len(record.problem.equations)]:
-        if len(equations) > 1:
-            worst = max(equations, key=lambda own: own.share)
-            sentences.append(
-                f"It departs most from {worst.relation}, by {worst.share:.0%} of the largest term."
-            )
+    equations = findings.departures[: len(record.problem.equations)]
+    if len(equations) > 1:
+        worst = max(equations, key=lambda departure: departure.share)
+        sentences.append(f"It departs most from {worst.relation}, by {worst.share:.0%} of the largest term.")
     if record.has_model_error:
         sentences.append("The fields follow the data, and their bands allow for that.")
     if findings.unknowns and record.request.method == "auto":
