@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sympy
 
@@ -55,6 +55,10 @@ class Integral(sympy.Function):
 
     nargs = 2
     is_real = True
+
+    def _sympystr(self, printer: Any) -> str:
+        """The printer would take it for SymPy's class of this name."""
+        return printer._print_Function(self)
 
 
 class ValueAt(Integral):

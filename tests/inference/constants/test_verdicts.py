@@ -22,7 +22,7 @@ def fit(equation, start, values, **guesses):
         equations=equation,
         conditions=f"u = {start} at t = 0",
         domain={"t": [0, 10]},
-        unknowns={name: {"guess": guess, "min": 0} for name, guess in guesses.items()},
+        unknowns={name: {"guess": guess, "min": 0, "max": 40} for name, guess in guesses.items()},
     )
     return pdeinfer.fit(problem, {"t": T, "u": values + NOISE}, method="solver", keep_wild=True)
 

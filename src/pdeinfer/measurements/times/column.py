@@ -26,6 +26,7 @@ _PARTNER_NAMES = {
     "clock": ("time", "clock", "zeit", "uhrzeit", "heure", "hora"),
 }
 _SAMPLE = 200  # cells that show what a column holds
+_ENDS_IN_ZONE = r"(?:Z|[+-]\d\d:?\d\d)\s*$"
 
 
 def holds_times(sheet: Sheet, position: int, origin: str | None) -> bool:
@@ -117,8 +118,12 @@ def _direct(cells: pd.Series, header: str, origin: Origin) -> np.ndarray | None:
         if not re.match(r"\d{4}-\d\d-\d\d", next(iter(_sample(cells)), "")):
             return None
         try:
-            cells = pd.to_datetime(cells.astype("string"), format="ISO8601")
+            text = cells.astype("string")
+            cells = pd.to_datetime(text, format="ISO8601")
         except ValueError:
+            return None
+        # pandas 2 gives a time with no zone that of the row before.
+        if isinstance(cells.dtype, pd.DatetimeTZDtype) and not text.str.contains(_ENDS_IN_ZONE).all():
             return None
     if cells.dtype.kind != "M":  # in several zones
         return None
