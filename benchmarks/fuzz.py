@@ -15,8 +15,8 @@ from scipy.io import savemat
 
 import pdeinfer
 from benchmarks.trials import ROOT
+from pdeinfer.data.gather import gather
 from pdeinfer.examples.data import MAKERS
-from pdeinfer.measurements.gather import gather
 
 WORDS = [
     "u",

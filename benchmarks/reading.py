@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer import Problem
-from pdeinfer.measurements.gather import gather
+from pdeinfer.data.gather import gather
 
 ROWS = 1_000_000
 DISTINCT = 20  # frames. The others are links to them, which the reader cannot tell.

@@ -11,12 +11,12 @@ import numpy as np
 
 import pdeinfer
 from benchmarks.timing import PROBLEMS
-from pdeinfer.network.collocation import sites_of
-from pdeinfer.network.growth import new_network
-from pdeinfer.network.rows import Objective
-from pdeinfer.network.scaling import first_frame
-from pdeinfer.network.training import Effort, Training
-from pdeinfer.optimize import State, descend, one_thread
+from pdeinfer.backends.pinn.representation.growth import new_network
+from pdeinfer.backends.pinn.representation.rows import Objective
+from pdeinfer.backends.pinn.residuals.collocation import sites_of
+from pdeinfer.backends.pinn.residuals.scaling import first_frame
+from pdeinfer.backends.pinn.training.rounds import Effort, Training
+from pdeinfer.numerics import State, descend, one_thread
 
 _STEPS = 12
 

@@ -8,9 +8,9 @@ from numpy import cos, exp, pi, sin
 
 import pdeinfer
 from benchmarks.references import burgers_with, integrated
-from pdeinfer.inference import solver_method
-from pdeinfer.measurements.gather import gather
-from pdeinfer.optimize import one_thread
+from pdeinfer.data.gather import gather
+from pdeinfer.methods.solver import solver_method
+from pdeinfer.numerics import one_thread
 
 
 def _ode(equations, start, end, truth, rate, fields="c"):

@@ -177,6 +177,6 @@ assert state() == before
 
 
 def test_the_docstring_example_runs():
-    import pdeinfer.problem.problem as module
+    import pdeinfer.model.problem as module
 
     assert doctest.testmod(module) == (0, 1)

@@ -10,9 +10,9 @@ import pytest
 
 import pdeinfer
 from pdeinfer.cli.main import main
+from pdeinfer.data.gather import gather
 from pdeinfer.examples import write_out
 from pdeinfer.examples.data import MAKERS, kovasznay
-from pdeinfer.measurements.gather import gather
 
 ROOT = Path(__file__).parents[1]
 

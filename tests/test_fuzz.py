@@ -2,7 +2,7 @@ import pytest
 
 import pdeinfer
 from benchmarks import fuzz
-from pdeinfer.measurements.gather import gather
+from pdeinfer.data.gather import gather
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")

@@ -12,7 +12,7 @@ import tomli_w
 import pdeinfer
 from benchmarks.peers.cases import CASES, PUMPING_TEST
 from benchmarks.timing import timed
-from pdeinfer.measurements.gather import gather
+from pdeinfer.data.gather import gather
 
 _ON_SLICES = "Burgers on slices"
 

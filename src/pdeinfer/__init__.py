@@ -7,9 +7,9 @@ from pdeinfer.errors import InputError
 
 if TYPE_CHECKING:
     from pdeinfer.api import average, batch, check, example, fit, load, solve, study, suggest
-    from pdeinfer.inference.weight_prior import WeightPrior
     from pdeinfer.inspection.check import Check
-    from pdeinfer.problem import Problem
+    from pdeinfer.model import Problem
+    from pdeinfer.papers.weight_prior import WeightPrior
     from pdeinfer.recipes import FemRecipe, PinnRecipe
     from pdeinfer.result import Result
 
@@ -37,9 +37,9 @@ _HOMES = {
     "Check": "inspection.check",
     "FemRecipe": "recipes",
     "PinnRecipe": "recipes",
-    "Problem": "problem",
+    "Problem": "model",
     "Result": "result",
-    "WeightPrior": "inference.weight_prior",
+    "WeightPrior": "papers.weight_prior",
 }
 
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.model import Problem
+from pdeinfer.model.analysis.completeness import is_complete
+from pdeinfer.model.analysis.interfaces import check_moving, is_plain
+from pdeinfer.model.experiments import declared
 from pdeinfer.output.tables import write_table
-from pdeinfer.problem import Problem
-from pdeinfer.problem.completeness import is_complete
-from pdeinfer.problem.experiments import declared
-from pdeinfer.problem.seams import check_moving, is_plain
 from pdeinfer.progress import Report, silent
 from pdeinfer.recipes import FemRecipe, PinnRecipe, checked
 from pdeinfer.request import Request, versions
@@ -23,8 +23,8 @@ from pdeinfer.request import Request, versions
 if TYPE_CHECKING:
     import pandas as pd
 
-    from pdeinfer.inference.weight_prior import WeightPrior
     from pdeinfer.inspection.check import Check
+    from pdeinfer.papers.weight_prior import WeightPrior
     from pdeinfer.result import Result
 
 # The numerical libraries are imported once the input is known to be good, so that errors come quickly.
@@ -73,7 +73,7 @@ def fit(
     if posterior == "nuts" and method in ("solver", "pinn") and not problem.unknowns and is_complete(problem):
         raise InputError("NUTS needs an unknown to draw, or the method prior. Leave it out.")
 
-    from pdeinfer.measurements.gather import gather
+    from pdeinfer.data.gather import gather
 
     given = data if isinstance(data, list | tuple) else [data]
     paths = tuple(fspath(item) for item in given if isinstance(item, str | PathLike))
@@ -86,7 +86,7 @@ def fit(
     if show:
         show(inspected.before_fit())
 
-    from pdeinfer.fitting import run
+    from pdeinfer.workflow import run
 
     return run(problem, rows, request, published, int(seed), progress, started, time_limit, show)
 
@@ -101,9 +101,9 @@ def check(problem: Problem | Where, data: Any = None, *, method: str = "auto") -
     for experiment in problem.experiments:
         check_moving(experiment)
 
+    from pdeinfer.data.gather import gather
+    from pdeinfer.data.table import Measurements
     from pdeinfer.inspection.check import Check
-    from pdeinfer.measurements.gather import gather
-    from pdeinfer.measurements.table import Measurements
 
     has_data = data is not None or any(source.path for source in problem.sources)
     inspected = Check.of(problem, gather(problem, data) if has_data else Measurements(), method)
@@ -138,7 +138,7 @@ def solve(
     if lacking := [name for name, guess in guesses.items() if math.isnan(guess)]:
         raise InputError(f"solve needs a value for {lacking[0]}. Give it a guess, or move it to [constants].")
 
-    from pdeinfer.measurements.table import Measurements
+    from pdeinfer.data.table import Measurements
 
     values = ", ".join(f"{name} = {guess:g}" for name, guess in guesses.items())
     nothing = Measurements(
@@ -147,7 +147,7 @@ def solve(
     )
     problem = problem.with_constants(guesses) if guesses else problem
 
-    from pdeinfer.fitting import run
+    from pdeinfer.workflow import run
 
     return run(
         problem,
@@ -166,7 +166,7 @@ def average(frames: Any, *, progress: Report | None = None) -> "pd.DataFrame":
     `frames` is a path, a glob, a table or a list of these. The result's `attrs` count the frames, the
     vectors and those dropped, and give the units.
     """
-    from pdeinfer.measurements.average import average
+    from pdeinfer.data.average import average
 
     return average(frames, progress or silent)
 
@@ -260,7 +260,7 @@ def _problem(problem: Problem | Where, seed: int) -> Problem:
         # A fit chooses its own, also for the problem of an earlier result.
         problem = problem.with_bases(dict.fromkeys(problem.functions))
     if problem.tables:
-        from pdeinfer.measurements.tables import with_tables
+        from pdeinfer.data.tables import with_tables
 
         return with_tables(problem)
     return problem

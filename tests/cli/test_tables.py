@@ -6,7 +6,7 @@ import pytest
 import xarray
 
 import pdeinfer
-from pdeinfer.measurements.gather import gather
+from pdeinfer.data.gather import gather
 from pdeinfer.output import tables
 
 # u = a*x, on a range that differs between the experiments.

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import pdeinfer
-from pdeinfer.inference import design
+from pdeinfer.uncertainty import design
 
 T = np.linspace(3, 5, 12)
 

@@ -58,7 +58,7 @@ def tables(problem: "pdeinfer.Problem", given: list[Path]) -> Iterator[Path]:
 
 
 def files(patterns: list[Path], directory: Path = Path()) -> Iterator[Path]:
-    from pdeinfer.measurements.sheets import expand
+    from pdeinfer.data.formats.sheets import expand
 
     for pattern in patterns:
         with suppress(InputError):

@@ -29,7 +29,7 @@ def check_out(out: Path, inputs: Iterable[Path]) -> None:
 
 def dimensions(problem: "pdeinfer.Problem", counts: Mapping[str, int]) -> dict[str, int]:
     """Of the predictions on a grid, which each experiment has in turn."""
-    from pdeinfer.problem.experiments import COLUMN
+    from pdeinfer.model.experiments import COLUMN
 
     experiments = {COLUMN: len(problem.experiments)} if problem.has_experiments else {}
     return {**experiments, **counts}
@@ -39,7 +39,7 @@ def check_predictions(
     out: Path, problem: "pdeinfer.Problem", points: Path | None, grid: Mapping[str, int] | None
 ) -> None:
     """Refuse more rows than the file can hold."""
-    from pdeinfer.measurements.points import read_points
+    from pdeinfer.data.points import read_points
 
     if grid:
         check_size(out, math.prod(grid.values()))

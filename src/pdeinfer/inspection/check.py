@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from pdeinfer.inference.choice import Choice, choose
-from pdeinfer.inference.noise import check_before
+from pdeinfer.backends.pinn.residuals.scaling import first_frame
+from pdeinfer.data.table import Measurements
 from pdeinfer.inspection.conditions import missing_conditions
 from pdeinfer.inspection.data import Range, Table, likely_mistakes, tables_of
 from pdeinfer.inspection.equations import as_read
-from pdeinfer.measurements.table import Measurements
-from pdeinfer.network.scaling import first_frame
-from pdeinfer.problem import Problem, Relation
+from pdeinfer.methods.choice import Choice, choose
+from pdeinfer.model import Problem, Relation
+from pdeinfer.observe.noise import check_before
 
 _TABLES_BEFORE_A_FIT, _TABLES_IN_A_CHECK = 6, 50
 _LONGEST_FORMULA = 400  # characters, in the text

@@ -6,8 +6,14 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from pdeinfer.inspection.equations import derivative_name
-from pdeinfer.problem import Face, Problem, Slot
-from pdeinfer.problem.completeness import implied_conditions, inflow_ends, open_axes, open_holes, total_order
+from pdeinfer.model import Face, Problem, Slot
+from pdeinfer.model.analysis.completeness import (
+    implied_conditions,
+    inflow_ends,
+    open_axes,
+    open_holes,
+    total_order,
+)
 
 
 class _Need(NamedTuple):

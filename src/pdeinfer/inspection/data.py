@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdeinfer.data.points import needs
+from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.errors import quoted
-from pdeinfer.measurements.points import needs
-from pdeinfer.measurements.table import Measurements, Readings
-from pdeinfer.problem import Problem
+from pdeinfer.model import Problem
 
 
 @dataclass(frozen=True)

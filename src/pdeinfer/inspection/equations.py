@@ -5,10 +5,10 @@ from typing import Any
 import sympy
 from sympy.printing.str import StrPrinter
 
-from pdeinfer.problem import Problem, Relation, Slot
-from pdeinfer.problem.functions import Variation
-from pdeinfer.problem.symbols import Diff, Dirac, is_slot, slots_of
-from pdeinfer.problem.tables import Lookup
+from pdeinfer.model import Problem, Relation, Slot
+from pdeinfer.model.symbolic.functions import Variation
+from pdeinfer.model.symbolic.symbols import Diff, Dirac, is_slot, slots_of
+from pdeinfer.model.symbolic.tables import Lookup
 
 
 def as_read(problem: Problem, relation: Relation) -> str:

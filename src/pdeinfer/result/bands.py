@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr
 
-from pdeinfer.inference.constants.likelihood import Z95
+from pdeinfer.observe.likelihood import Z95
 
 _TAIL = 0.025
 _STEPS = 30

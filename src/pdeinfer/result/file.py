@@ -11,14 +11,14 @@ import h5netcdf
 import numpy as np
 from pydantic import TypeAdapter
 
+from pdeinfer.data.formats.binary import check_root
+from pdeinfer.data.points import are_buried, grid_points
+from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.errors import InputError
-from pdeinfer.inference.findings import Findings
-from pdeinfer.inference.posterior import moments
-from pdeinfer.measurements.binary import check_root
-from pdeinfer.measurements.points import are_buried, grid_points
-from pdeinfer.measurements.table import Measurements, Readings
+from pdeinfer.model import Problem
+from pdeinfer.outcomes.findings import Findings
+from pdeinfer.outcomes.posterior import moments
 from pdeinfer.output import replacing
-from pdeinfer.problem import Problem
 from pdeinfer.request import Request
 from pdeinfer.result.record import Record
 from pdeinfer.result.storage import Arrays, restored, stored

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 
-from pdeinfer.inference.functions import banded
-from pdeinfer.inference.posterior import BLOCK, Components
-from pdeinfer.measurements.points import are_buried, by_experiment, inside
-from pdeinfer.network.rows import blocks
-from pdeinfer.optimize import one_thread
-from pdeinfer.problem import Slot
-from pdeinfer.problem.experiments import COLUMN
+from pdeinfer.backends.pinn.representation.rows import blocks
+from pdeinfer.data.points import are_buried, by_experiment, inside
+from pdeinfer.model import Slot
+from pdeinfer.model.experiments import COLUMN
+from pdeinfer.numerics import one_thread
+from pdeinfer.outcomes.posterior import BLOCK, Components
+from pdeinfer.priors.function_bases import banded
 from pdeinfer.result.bands import interval
 from pdeinfer.result.record import Record
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from pdeinfer.inference.findings import Findings
-from pdeinfer.inference.outcome import Draws
-from pdeinfer.inference.posterior import Posterior
-from pdeinfer.measurements.table import Measurements
-from pdeinfer.problem import Problem
-from pdeinfer.problem.experiments import COLUMN
+from pdeinfer.data.table import Measurements
+from pdeinfer.model import Problem
+from pdeinfer.model.experiments import COLUMN
+from pdeinfer.outcomes.findings import Findings
+from pdeinfer.outcomes.outcome import Draws
+from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.request import Request
 
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdeinfer.inference.constants.likelihood import Z95
-from pdeinfer.inference.constants.misfit import FALSE_ALARMS, structure
-from pdeinfer.inference.findings import rms
-from pdeinfer.inference.noise import row_noise
+from pdeinfer.diagnose.misfit import FALSE_ALARMS, structure
+from pdeinfer.observe.likelihood import Z95
+from pdeinfer.observe.noise import row_noise
+from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pdeinfer.data.points import grid_points, needs, read_points
+from pdeinfer.data.tables import with_tables
+from pdeinfer.diagnose.ranges import check_ranges
 from pdeinfer.errors import InputError
-from pdeinfer.inference import what_if
-from pdeinfer.inference.findings import Estimate
-from pdeinfer.inference.ranges import check_ranges
-from pdeinfer.measurements.points import grid_points, needs, read_points
-from pdeinfer.measurements.tables import with_tables
-from pdeinfer.optimize import one_thread
+from pdeinfer.methods import what_if
+from pdeinfer.model import Problem
+from pdeinfer.numerics import one_thread
+from pdeinfer.outcomes.findings import Estimate
 from pdeinfer.output import formats, replacing
-from pdeinfer.problem import Problem
 from pdeinfer.progress import Report, silent
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record

@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 from pydantic import TypeAdapter
 
+from pdeinfer.backends.galerkin.discretisation.space import Space
+from pdeinfer.backends.galerkin.solution import Solution
+from pdeinfer.backends.galerkin.solver import Solver
+from pdeinfer.backends.pinn.representation.frame import Frame
+from pdeinfer.backends.pinn.representation.modes import Modes
+from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.tangent import Tangent
+from pdeinfer.backends.pinn.residuals.wells import all_holes
 from pdeinfer.errors import InputError
-from pdeinfer.inference.detail import Detail
-from pdeinfer.inference.posterior import NoFields, Posterior, TangentMixture, WeightDraws
-from pdeinfer.inference.published.fixed_solution import FixedSolution
-from pdeinfer.inference.solution_mixture import SolutionMixture
-from pdeinfer.network.frame import Frame
-from pdeinfer.network.modes import Modes
-from pdeinfer.network.network import Network
-from pdeinfer.network.tangent import Tangent
-from pdeinfer.network.wells import all_holes
-from pdeinfer.optimize import one_thread
-from pdeinfer.problem import Problem
-from pdeinfer.solver.fixed.grid import Piecewise
-from pdeinfer.solver.solution import Solution
-from pdeinfer.solver.solver import Solver
-from pdeinfer.solver.space import Space
+from pdeinfer.model import Problem
+from pdeinfer.numerics import one_thread
+from pdeinfer.outcomes.detail import Detail
+from pdeinfer.outcomes.posterior import NoFields, Posterior, TangentMixture, WeightDraws
+from pdeinfer.papers.fixed_grid.grid import Piecewise
+from pdeinfer.papers.fixed_solution import FixedSolution
+from pdeinfer.uncertainty.solution_mixture import SolutionMixture
 
 MOST_STORED = 2e7  # numbers in a solution. One with more is solved again when the file is opened.
 

@@ -8,18 +8,18 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
+from pdeinfer.backends.pinn.representation.rows import blocks
+from pdeinfer.backends.pinn.residuals.sampling import kronecker
+from pdeinfer.data.points import are_buried, by_experiment, inside, needs, read_points
 from pdeinfer.errors import InputError, did_you_mean, quoted
-from pdeinfer.inference import design
-from pdeinfer.inference.places import open_points
-from pdeinfer.inference.posterior import BLOCK, Components, TangentMixture
-from pdeinfer.inference.solution_mixture import SolutionMixture
-from pdeinfer.measurements.points import are_buried, by_experiment, inside, needs, read_points
-from pdeinfer.network.rows import blocks
-from pdeinfer.network.sampling import kronecker
-from pdeinfer.problem import Formula, Quantity
-from pdeinfer.problem.symbols import symbol
+from pdeinfer.model import Formula, Quantity
+from pdeinfer.model.places import open_points
+from pdeinfer.model.symbolic.symbols import symbol
+from pdeinfer.outcomes.posterior import BLOCK, Components, TangentMixture
 from pdeinfer.result.prediction import new_noise
 from pdeinfer.result.record import Record
+from pdeinfer.uncertainty import design
+from pdeinfer.uncertainty.solution_mixture import SolutionMixture
 
 MAX_COUNT = 200
 MAX_ALLOWED = 100_000

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pdeinfer.errors import quoted
-from pdeinfer.inference.findings import Estimate, Findings
-from pdeinfer.problem.experiments import declared
+from pdeinfer.model.experiments import declared
+from pdeinfer.outcomes.findings import Estimate, Findings
 from pdeinfer.result.record import Record
 
 _NOTES = 6

@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 import pdeinfer
+from pdeinfer.data.formats.sheets import MAX_FILES, tables_of
+from pdeinfer.data.formats.text import check_bytes
 from pdeinfer.errors import InputError
-from pdeinfer.measurements.sheets import MAX_FILES, tables_of
-from pdeinfer.measurements.text import check_bytes
 from pdeinfer.output import check_target
 from pdeinfer.output.tables import write_table
 from pdeinfer.output.text import EXACT

@@ -106,7 +106,7 @@ def digest(path: Path) -> str:
 
 def _attempt(function: Callable[..., dict[str, Any]], arguments: Mapping[str, Any]) -> dict[str, Any]:
     """On one thread of BLAS, so that the numbers do not depend on the worker's cores."""
-    from pdeinfer.optimize.threads import one_thread
+    from pdeinfer.numerics.threads import one_thread
 
     try:
         with one_thread():

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 import pdeinfer
+from pdeinfer.data.gather import gather
 from pdeinfer.errors import InputError
-from pdeinfer.measurements.gather import gather
 from pdeinfer.runs.pool import Job, digest
 from pdeinfer.studies import prior_figures
 from pdeinfer.studies.plan import DEFAULT, Study, problem_entries

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.figure import FigureBase
 from scipy.special import ndtri
 
-from pdeinfer.inference.constants.likelihood import Z95
-from pdeinfer.inference.findings import rms
-from pdeinfer.inference.places import anywhere
+from pdeinfer.model.places import anywhere
+from pdeinfer.observe.likelihood import Z95
+from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.figures.view import MOST_QUANTITIES, WIDTH, Panel, View, colour_bar
 from pdeinfer.result.residuals import Residuals
 

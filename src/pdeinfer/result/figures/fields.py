@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
-from pdeinfer.inference.places import open_points
+from pdeinfer.model.places import open_points
 from pdeinfer.result.figures import flow
 from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View, plain
 from pdeinfer.result.prediction import predictions

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from matplotlib.figure import FigureBase
 
-from pdeinfer.problem import Slot
+from pdeinfer.model import Slot
 from pdeinfer.result.figures.view import WIDTH, Panel, View
 
 _USUAL = [("u", "v"), ("U", "V"), ("ux", "uy"), ("vx", "vy"), ("u", "w")]

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from pdeinfer.inference.constants.likelihood import Z95
-from pdeinfer.problem.experiments import declared
+from pdeinfer.model.experiments import declared
+from pdeinfer.observe.likelihood import Z95
 from pdeinfer.result.figures.view import WIDTH, Panel, View, plain
 
 MOST_UNKNOWNS = 12

@@ -12,11 +12,11 @@ from matplotlib.collections import QuadMesh
 from matplotlib.figure import FigureBase
 from scipy.ndimage import distance_transform_edt
 
-from pdeinfer.measurements.points import needs
-from pdeinfer.measurements.table import Readings
-from pdeinfer.problem import Quantity
-from pdeinfer.problem.experiments import declared
-from pdeinfer.problem.holes import are_open
+from pdeinfer.data.points import needs
+from pdeinfer.data.table import Readings
+from pdeinfer.model import Quantity
+from pdeinfer.model.experiments import declared
+from pdeinfer.model.holes import are_open
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.residuals import Residuals

@@ -8,7 +8,7 @@ import jinja2
 import tomli_w
 from markupsafe import Markup
 
-from pdeinfer.problem.experiments import declared
+from pdeinfer.model.experiments import declared
 from pdeinfer.result.figures import PARTS, as_png
 from pdeinfer.result.figures.view import View
 from pdeinfer.result.record import Record

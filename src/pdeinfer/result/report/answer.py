@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from pdeinfer.inference.neighbours import Neighbours
-from pdeinfer.problem.experiments import declared
+from pdeinfer.model.experiments import declared
+from pdeinfer.numerics.neighbours import Neighbours
 from pdeinfer.result.figures.view import View
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import rounded

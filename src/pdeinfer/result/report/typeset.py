@@ -6,9 +6,9 @@ from contextlib import suppress
 
 from markupsafe import Markup
 
-from pdeinfer.problem import Problem
-from pdeinfer.problem.parser import syntax
-from pdeinfer.problem.relations import sides
+from pdeinfer.model import Problem
+from pdeinfer.model.relations import sides
+from pdeinfer.model.symbolic.parser import syntax
 
 _SIGNS = {
     ast.Add: "+", ast.Sub: "\u2212", ast.UAdd: "+", ast.USub: "\u2212",

@@ -1,0 +1,1 @@
+"""Representations of the fields. Neither imports the other."""

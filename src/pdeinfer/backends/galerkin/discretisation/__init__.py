@@ -1,0 +1,1 @@
+"""Bases, meshes and Radau steps, and the discrete equations with their Jacobian."""

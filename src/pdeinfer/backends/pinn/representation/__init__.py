@@ -1,0 +1,1 @@
+"""The network itself: its inputs, weights and derivatives, and its linearisation."""

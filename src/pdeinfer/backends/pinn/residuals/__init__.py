@@ -1,0 +1,1 @@
+"""Where the equations are enforced on a network, and how their residuals are scaled."""

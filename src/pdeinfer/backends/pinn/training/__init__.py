@@ -1,0 +1,1 @@
+"""Training a network on the physics alone, or together with the data."""

@@ -1,0 +1,1 @@
+"""Files and objects of every kind, read as sheets of named columns."""

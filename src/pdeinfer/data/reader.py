@@ -1,0 +1,142 @@
+"""One sheet, read in a problem's names and units."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from pdeinfer.data.convert import Converted, Request, convert, convert_deviations
+from pdeinfer.data.formats.headers import matching, mentions, split_unit
+from pdeinfer.data.formats.sheet import Sheet
+from pdeinfer.data.stated import with_unit
+from pdeinfer.data.units import UnitError, are_alike, are_same
+from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.model import Column, Problem
+
+_LISTED = 12
+
+
+class Reader:
+    def __init__(
+        self, problem: Problem, sheet: Sheet, columns: Mapping[str, Column], section: str = "[[data]]"
+    ) -> None:
+        self.problem, self.sheet, self._columns, self._section = problem, sheet, columns, section
+        self._taken = {*problem.coordinates, *problem.quantities, *problem.tables}
+        self.mapped = {name: self._locate(name, c.header) for name, c in columns.items() if c.value is None}
+        self._read: dict[str, Converted] = {}
+        self.used: dict[str, int] = {}  # the position of each column that was read
+
+    @property
+    def converted(self) -> dict[str, str]:
+        """How each name was, such as 'from mm to m'."""
+        return {name: column.note for name, column in self._read.items() if column.note}
+
+    @property
+    def beside(self) -> dict[str, int]:
+        """The position of the date or the time that completed a name's timestamps."""
+        return {name: column.partner for name, column in self._read.items() if column.partner is not None}
+
+    def position(self, name: str) -> int | None:
+        if name in self._columns:
+            return self.mapped.get(name)
+        headers = [name]
+        if (owner := self._owner(name)) in self.mapped:
+            header = self.sheet.headers[self.mapped[owner]]
+            headers += [f"{split_unit(header)[0]}_sd", f"{header}_sd"]
+        elif owner != name and (position := self.position(owner)) is not None:
+            headers.append(f"{self.sheet.headers[position]}_sd")
+        taken = self._taken | {f"{other}_sd" for other in self._taken}
+        found = [k for header in headers for k in matching(header, self.sheet.headers, taken)]
+        found = found or [k for alias, k in self.sheet.aliases.items() if alias == name.lower()]
+        if not found and (wanted := self.problem.units.get(owner)):
+            found = [k for header in headers for k in with_unit(header, self.sheet.headers, wanted)]
+            found = [k for k in found if not self._is_for_another(k, taken - {name}, wanted)]
+        return self._only(name, sorted(set(found) - set(self.mapped.values())))
+
+    def has(self, name: str) -> bool:
+        return name in self._columns or self.position(name) is not None
+
+    def values(self, name: str) -> np.ndarray:
+        """A column, shaped to broadcast against the others."""
+        if name not in self._read:
+            column, position = self._columns.get(name, Column(name)), self.position(name)
+            if column.value is not None:
+                return np.array(column.value)
+            if position is None:
+                raise self.lacks(name, name)
+            self.used[name] = position
+            self._read[name] = self._convert(name, position, column)
+        return self._read[name].values.reshape(self.sheet.shape(self.used[name]))
+
+    def rows(self, name: str) -> pd.Index:
+        return self.sheet.columns[self.used[name]].index
+
+    def check_units(self, seen: dict[str, tuple[str, str]]) -> None:
+        """Tables must agree on a unit that is not converted. `seen` has each name's first, and its table."""
+        for name, column in self._read.items():
+            unit, request = column.stated.unit, column.request
+            if not unit or request.unit or request.column.conversion or self._owner(name) != name:
+                continue
+            first, table = seen.setdefault(name, (unit, self.sheet.name))
+            if not are_same(unit, first):
+                raise InputError(
+                    f"{name} is in {quoted(first)} in {table}, but in {quoted(unit)} in {self.sheet.name}. "
+                    f"Give the problem's unit for {name} under [units]."
+                )
+
+    def lacks(self, name: str, header: str) -> InputError:
+        guess = did_you_mean(header, self.sheet.headers)
+        return InputError(
+            f"{self.sheet.name} has no column {quoted(header)}: {self.listing()}.{guess} "
+            f'Rename one, or map it in {self._section} with columns = {{ {name} = "header" }} or a position.'
+        )
+
+    def listing(self) -> str:
+        headers = self.sheet.headers
+        if not any(headers):
+            return f"it has {len(headers)} columns and no header"
+        more = ", ..." if len(headers) > _LISTED else ""
+        listing = f"its columns are {', '.join(quoted(header, 30) for header in headers[:_LISTED])}{more}"
+        return f"{listing}. {self.sheet.unread}" if self.sheet.unread else listing
+
+    def _locate(self, name: str, header: str | int) -> int:
+        if isinstance(header, int):
+            if header > len(self.sheet.headers):
+                raise InputError(f"{self.sheet.name} has no column {header}: {self.listing()}. Mend columns.")
+            return header - 1
+        position = self._only(name, matching(header, self.sheet.headers, self._taken - {name}))
+        if (position := self.sheet.aliases.get(header) if position is None else position) is None:
+            raise self.lacks(name, header)
+        return position
+
+    def _only(self, name: str, positions: list[int]) -> int | None:
+        if len(positions) > 1:
+            raise InputError(
+                f"{self.sheet.name}: columns {positions[0] + 1} and {positions[1] + 1} could both be {name}. "
+                f"Rename one, or choose in {self._section} with columns = {{ {name} = {positions[0] + 1} }}."
+            )
+        return positions[0] if positions else None
+
+    def _is_for_another(self, position: int, others: set[str], wanted: str) -> bool:
+        """Whether a column has exactly another name of the problem, and its unit does not rule that out."""
+        header, units = self.sheet.headers[position], self.problem.units
+        names = {header, *(mention.name for mention in mentions(header))}
+        return any(are_alike(units.get(name, wanted), wanted) or name == header for name in names & others)
+
+    def _owner(self, name: str) -> str:
+        """The quantity whose noise a column gives, or else the name itself."""
+        return name[:-3] if name.endswith("_sd") and name[:-3] in self.problem.quantities else name
+
+    def _convert(self, name: str, position: int, column: Column) -> Converted:
+        sheet, owner = self.sheet, self._owner(name)
+        unit, domain = self.problem.units.get(owner, ""), self.problem.domain.get(name)
+        request = Request(sheet, position, name, column, unit, domain)
+        if owner != name and not column.conversion:
+            self.values(owner)
+        try:
+            return convert(request) if owner == name else convert_deviations(request, self._read.get(owner))
+        except UnitError as error:
+            raise InputError(
+                f"{sheet.header_place}: in {sheet.label(position)}, {error}. Mend the header or [units], or "
+                f"give the factor in {self._section}: columns = {{ {name} = {{ scale = 1 }} }}."
+            ) from None

@@ -1,0 +1,1 @@
+"""The search for the unknown constants, for any model of the data."""

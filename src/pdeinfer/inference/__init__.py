@@ -1,1 +1,0 @@
-"""Priors, noise, model error and posteriors."""

@@ -1,1 +1,0 @@
-"""Wild values: find the isolated rows that no fit explains, and fit the others."""

@@ -1,5 +1,0 @@
-"""Text tables of any origin: commas, semicolons, tabs or spaces, with whatever surrounds their rows."""
-
-from pdeinfer.measurements.delimited.rows import read_delimited
-
-__all__ = ["read_delimited"]

@@ -1,0 +1,1 @@
+"""The methods `pinn` and `prior`, on the network back end."""

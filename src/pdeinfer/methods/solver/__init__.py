@@ -1,0 +1,1 @@
+"""The method `solver`, on the Galerkin back end."""

@@ -1,0 +1,22 @@
+"""Parse and check the description of a problem, and hold it symbolically."""
+
+from pdeinfer.model.problem import Problem
+from pdeinfer.model.relations import Face, Place, Relation, Seams
+from pdeinfer.model.sources import Column, Source
+from pdeinfer.model.symbolic.composite import Quantity, read
+from pdeinfer.model.symbolic.formula import Formula
+from pdeinfer.model.symbolic.symbols import Slot
+
+__all__ = [
+    "Column",
+    "Face",
+    "Formula",
+    "Place",
+    "Problem",
+    "Quantity",
+    "Relation",
+    "Seams",
+    "Slot",
+    "Source",
+    "read",
+]

@@ -1,0 +1,1 @@
+"""What the form of a problem says about its solution, with nothing solved."""

@@ -1,0 +1,1 @@
+"""Definitions with integrals, and the quadrature that evaluates them."""

@@ -1,0 +1,239 @@
+"""Text to SymPy, over Python's `ast`. Nothing is passed to `eval`, and only arithmetic gets through."""
+
+import ast
+import math
+import operator
+import re
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import sympy
+
+from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.model.symbolic.program import evaluate
+from pdeinfer.model.symbolic.real_functions import Abs, Sign
+from pdeinfer.model.symbolic.symbols import MAX_SIZE, Diff, Dirac, Integral, is_slot, partial, symbol
+
+MAX_LENGTH = 4000
+MAX_DEPTH = 40
+
+NAME = r"[^\W\d]\w*"
+_TOKEN = re.compile(
+    rf"(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)|(?P<name>{NAME})"
+    r"|(?P<operator>\*\*|[<>=!]=|[-+*/^(),<>])|(?P<other>\S)"
+)
+# Signs that word processors and typeset papers put in place of the plain ones.
+_TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00d7": "*", "\u00b7": "*", "\u22c5": "*"})
+_LOGIC = ("and", "or", "not")
+
+_UNARY: dict[str, Callable[..., Any]] = {
+    **{name: getattr(sympy, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log")},
+    **{name: getattr(sympy, name) for name in ("sqrt", "erf", "erfc")},
+    **{
+        prefix + name: getattr(sympy, "a" + name)
+        for prefix in ("a", "arc")
+        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+    },
+    "abs": Abs,
+    "sign": Sign,
+    "ln": sympy.log,
+    "log10": lambda x: sympy.log(x) / math.log(10),
+    "log2": lambda x: sympy.log(x) / math.log(2),
+    "sech": lambda x: 1 / sympy.cosh(x),
+}
+_BINARY = {"atan2": sympy.atan2, "arctan2": sympy.atan2}
+FUNCTIONS = (*_UNARY, *_BINARY, "min", "max", "where", "diff", "integral", "dirac")
+_USAGE = {
+    "where": "where(x < 1, a, b)",
+    "diff": "diff(expression, x)",
+    "integral": "integral(expression, x)",
+    "dirac": "dirac(t - 21)",
+}
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_COMPARISONS = {
+    ast.Lt: sympy.Lt,
+    ast.LtE: sympy.Le,
+    ast.Gt: sympy.Gt,
+    ast.GtE: sympy.Ge,
+    ast.Eq: sympy.Eq,
+    ast.NotEq: sympy.Ne,
+}
+
+Lookup = Callable[[str], sympy.Expr]
+
+
+def parse(text: str, lookup: Lookup, coordinates: tuple[str, ...] = ()) -> sympy.Expr:
+    """An arithmetic expression, whose names `lookup` resolves."""
+    builder = _Builder(text, lookup, coordinates)
+    return builder.number(builder.tree, 0)
+
+
+def parse_test(text: str, lookup: Lookup) -> sympy.Basic:
+    """A comparison, or several joined by `and`, `or` and `not`."""
+    builder = _Builder(text, lookup, ())
+    return builder.test(builder.tree, 0)
+
+
+def syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
+    """The tree as it was written, and the name or number that each of its placeholders stands for."""
+    builder = _Builder(text, symbol, ())
+    return builder.tree, builder.names
+
+
+def _checked(expression: sympy.Expr) -> sympy.Expr:
+    """Fold constants in floating point, since exact arithmetic on `9**9**9` would never end."""
+    pending, size = [(expression, 0)], 0
+    while pending:
+        node, depth = pending.pop()
+        size += 1
+        if size > MAX_SIZE or depth > 2 * MAX_DEPTH:
+            raise InputError("it is too large once its definitions are written out. Simplify it.")
+        if node.is_Atom and node.is_number and not (node.is_real and math.isfinite(node)):
+            raise InputError(
+                "a constant in it overflows or is not a real number. "
+                "Look for a huge power, a division by zero, or the root or logarithm of a negative number."
+            )
+        pending.extend((part, depth + 1) for part in node.args)
+    if expression.free_symbols or expression.is_Atom:
+        return expression
+    with np.errstate(all="ignore"):
+        return _checked(sympy.Float(float(evaluate(expression, {}))))
+
+
+def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
+    if base.is_number and exponent.is_number:
+        return sympy.Pow(base, exponent, evaluate=False)
+    # A whole exponent keeps negative bases valid.
+    whole = exponent.is_number and float(exponent).is_integer() and abs(exponent) <= 64
+    return base ** (int(exponent) if whole else exponent)
+
+
+class _Builder:
+    def __init__(self, text: str, lookup: Lookup, coordinates: tuple[str, ...]) -> None:
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"it is longer than {MAX_LENGTH} characters. Move parts of it to [define].")
+        self.lookup, self.coordinates = lookup, coordinates
+        self.names: dict[str, str] = {}
+        source = " ".join(map(self._rewrite, _TOKEN.finditer(text.translate(_TYPOGRAPHY))))
+        try:
+            self.tree = ast.parse(source, mode="eval").body
+        except (SyntaxError, RecursionError, MemoryError):
+            raise InputError(
+                "it is not arithmetic. Check the brackets, and write every product with *, as in 2*x."
+            ) from None
+
+    def _rewrite(self, token: re.Match[str]) -> str:
+        """Python reads ^ with another precedence and rejects names such as lambda, so both are replaced."""
+        word = token.group()
+        if token.lastgroup == "other":
+            raise InputError(
+                f"{quoted(word)} is not arithmetic. Use numbers, names, + - * / ** and round brackets; "
+                "write derivatives as u_x."
+            )
+        if token.lastgroup == "operator" or word in _LOGIC:
+            return "**" if word == "^" else word
+        placeholder = f"_{len(self.names)}"
+        self.names[placeholder] = word
+        return placeholder
+
+    def number(self, node: ast.expr, depth: int) -> sympy.Expr:
+        if depth > MAX_DEPTH:
+            raise InputError(f"it is nested more than {MAX_DEPTH} deep. Simplify it.")
+        return _checked(self._build(node, depth + 1))
+
+    def _build(self, node: ast.expr, depth: int) -> sympy.Expr:
+        match node:
+            case ast.Name(id=placeholder):
+                word = self.names[placeholder]
+                return sympy.Float(float(word)) if word[0] in ".0123456789" else self.lookup(word)
+            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+                value = self.number(operand, depth)
+                return -value if isinstance(sign, ast.USub) else value
+            case ast.BinOp(op=ast.Pow(), left=left, right=right):
+                return _power(self.number(left, depth), self.number(right, depth))
+            case ast.BinOp():
+                return self._chain(node, depth)
+            case ast.Call(func=ast.Name(id=placeholder), args=arguments, keywords=[]):
+                return self._call(self.names[placeholder], arguments, depth)
+            case ast.Compare() | ast.BoolOp():
+                raise InputError("a comparison is not a number. Write where(x < 1, a, b).")
+        raise InputError("it is not arithmetic. Check the commas, and write every product with *.")
+
+    def _chain(self, node: ast.expr, depth: int) -> sympy.Expr:
+        """A long sum or product leans left in the tree. That is not nesting, so it is read in a loop."""
+        links = []
+        while isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Pow):
+            links.append((type(node.op), node.right))
+            node = node.left
+        total = self.number(node, depth)
+        for sign, right in reversed(links):
+            value = self.number(right, depth)
+            if sign is ast.Div:
+                total = sympy.zoo if value.is_zero else total / value
+            else:
+                total = _ARITHMETIC[sign](total, value)
+        return total
+
+    def _call(self, name: str, arguments: list[ast.expr], depth: int) -> sympy.Expr:
+        if name not in FUNCTIONS:
+            raise InputError(
+                f"{quoted(name)} is not a function.{did_you_mean(name, FUNCTIONS)} "
+                "Write a product with *, and a field, a table or an unknown function without arguments."
+            )
+        if name == "where" and len(arguments) == 3:
+            then, otherwise = (self.number(argument, depth) for argument in arguments[1:])
+            return sympy.Piecewise((then, self.test(arguments[0], depth)), (otherwise, True))
+        if name in ("diff", "integral") and len(arguments) == 2:
+            by = self._coordinate(name, arguments[1])
+            return (Diff if name == "diff" else Integral)(self.number(arguments[0], depth), by)
+        if name == "dirac" and len(arguments) == 1:
+            return self._dirac(self.number(arguments[0], depth))
+        if name in _USAGE:
+            raise InputError(f"{name} has the wrong number of arguments. Write {_USAGE[name]}.")
+        values = [self.number(argument, depth) for argument in arguments]
+        if name in ("min", "max") and len(values) >= 2:
+            return (sympy.Min if name == "min" else sympy.Max)(*values, evaluate=False)
+        if name in _UNARY and len(values) == 1:
+            return _UNARY[name](*values)
+        if name in _BINARY and len(values) == 2:
+            return _BINARY[name](*values)
+        raise InputError(f"{name} takes {'one argument' if name in _UNARY else 'two arguments'}.")
+
+    def _coordinate(self, function: str, by: ast.expr) -> sympy.Expr:
+        name = self.names[by.id] if isinstance(by, ast.Name) else "its second argument"
+        if name not in self.coordinates:
+            raise InputError(
+                f"{function} is taken along {quoted(name)}, which is not a coordinate. "
+                f"Use one of those in [domain]: {', '.join(self.coordinates) or 'none here'}."
+            )
+        return self.lookup(name)
+
+    def _dirac(self, level: sympy.Expr) -> sympy.Expr:
+        own = [s for s in level.free_symbols if s.name in self.coordinates or is_slot(s)]
+        if (
+            len(own) != 1
+            or is_slot(x := own[0])
+            or level.has(Diff, Dirac, Integral)
+            or partial(level, x).has(x)
+        ):
+            raise InputError(
+                "dirac takes one coordinate less a position, as in dirac(t - 21). For several impulses, "
+                "add one term for each. For a point, multiply one for each coordinate."
+            )
+        slope = partial(level, x)
+        return Dirac(x, -level.xreplace({x: sympy.S.Zero}) / slope) / abs(slope)
+
+    def test(self, node: ast.expr, depth: int) -> sympy.Basic:
+        match node:
+            case ast.Compare(left=left, ops=signs, comparators=rest):
+                values = [self.number(side, depth + 1) for side in (left, *rest)]
+                pairs = zip(signs, values, values[1:], strict=False)
+                return reduce(sympy.And, (_COMPARISONS[type(sign)](a, b) for sign, a, b in pairs))
+            case ast.BoolOp(op=sign, values=parts) if depth <= MAX_DEPTH:
+                join = sympy.And if isinstance(sign, ast.And) else sympy.Or
+                return join(*(self.test(part, depth + 1) for part in parts))
+            case ast.UnaryOp(op=ast.Not(), operand=operand) if depth <= MAX_DEPTH:
+                return sympy.Not(self.test(operand, depth + 1))
+        raise InputError("a comparison is needed here, such as x < 1.")

@@ -1,1 +1,0 @@
-"""Fields as a network: scaling, derivatives, collocation and residual Jacobians."""

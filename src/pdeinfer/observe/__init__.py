@@ -1,0 +1,1 @@
+"""The measurements' errors, and the likelihood of a prediction."""

@@ -1,0 +1,1 @@
+"""What every method returns: its findings, and a posterior of the fields."""

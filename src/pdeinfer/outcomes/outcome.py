@@ -1,0 +1,35 @@
+"""What each method returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pdeinfer.data.table import Measurements
+from pdeinfer.model import Problem
+from pdeinfer.model.gaussian import Belief
+from pdeinfer.outcomes.findings import Findings
+from pdeinfer.outcomes.posterior import Posterior
+
+# For each of ArviZ's groups and each variable in it: its dimensions, and its values.
+Draws = Mapping[str, Mapping[str, tuple[str, np.ndarray]]]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    problem: Problem  # with the bases that its functions were given
+    posteriors: Sequence[Posterior]  # for each experiment
+    findings: Findings
+    method: str
+    reason: str
+    belief: Belief = field(default_factory=Belief.none)  # of the unknowns, where the equations hold
+    # The costly steps that can wait until it is known which rows count. First `refit` may replace the
+    # estimates, then `sampled` draws them by NUTS if that is wanted, and last `finish` revises the fields.
+    sampled: Callable[["Outcome"], "Outcome"] | None = None
+    refit: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
+    finish: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
+    # A quicker way than a new fit, for nearly the same rows.
+    again: Callable[[Measurements], "Outcome"] | None = None
+    draws: Draws = field(default_factory=dict)
+    is_resolved: bool = True  # if not, another representation of the fields may do better
+    has_model_error: bool = False  # whether the fields were free to leave the equations

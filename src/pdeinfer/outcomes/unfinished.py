@@ -1,0 +1,66 @@
+"""What a fit gives that found no solution, or was stopped on its way."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pdeinfer.backends.pinn.representation.modes import Modes
+from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.tangent import Tangent
+from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.model import Problem
+from pdeinfer.model.experiments import declared
+from pdeinfer.outcomes.findings import Estimate, Findings
+from pdeinfer.outcomes.outcome import Outcome
+from pdeinfer.outcomes.posterior import NoFields, Posterior, TangentMixture
+
+TIME_LIMIT = "The time limit stopped the fit. This is the best that it had found: give it more time."
+
+
+def without_intervals(
+    problem: Problem, values: Mapping[str, float], warnings: Sequence[str] = ()
+) -> Findings:
+    """Each constant at its value, or else at its guess, and known only to lie within its bounds."""
+    unknowns = {
+        name: Estimate(float(values.get(name, unknown.start)), math.inf, unknown.low, unknown.high, False)
+        for name, unknown in (problem.unknowns | problem.noise_unknowns).items()
+        if declared(name) not in problem.functions
+    }
+    correlations = tuple(map(tuple, np.eye(len(unknowns)).tolist()))
+    return Findings(False, warnings=tuple(warnings), unknowns=unknowns, correlations=correlations)
+
+
+def in_training(problem: Problem, efforts: Sequence[Effort], method: str, reason: str) -> Outcome:
+    """The networks as they stand, with no bands. An experiment that has none yet has no fields."""
+    trained = {name: value for effort in efforts for name, value in effort.values.items()}
+    values = {name: trained.get(name, value) for name, value in problem.values.items()}
+    posteriors: list[Posterior] = [
+        without_bands(effort.network, {name: values[name] for name in experiment.unknowns})
+        if effort.network
+        else NoFields.of(experiment)
+        for experiment, effort in zip(problem.experiments, efforts, strict=True)
+    ]
+    return Outcome(problem, posteriors, without_intervals(problem, values), method, reason)
+
+
+def without_bands(
+    network: Network, values: Mapping[str, float], measured: Iterable[str] = ()
+) -> TangentMixture:
+    tangent = Tangent.of(network, [Modes.lowest(network.frame, 1)] * len(network.frame.scales))
+    return TangentMixture(
+        tangent,
+        basis=np.zeros((len(tangent.shift), 1)),
+        weights=np.ones(1),
+        means=np.zeros((1, 1)),
+        factors=np.full((1, 1, 1), np.nan),
+        noise=dict.fromkeys(measured, np.full(1, np.nan)),
+        values=values,
+        of_unknowns=np.zeros((len(values), 1)),
+    )
+
+
+def stopped(outcome: Outcome) -> Outcome:
+    findings = replace(outcome.findings, converged=False, warnings=(TIME_LIMIT, *outcome.findings.warnings))
+    return replace(outcome, findings=findings)

@@ -1,0 +1,1 @@
+"""The two papers' methods as published, for comparison with the defaults."""

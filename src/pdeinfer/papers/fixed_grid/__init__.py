@@ -1,0 +1,1 @@
+"""Finite elements on a fixed grid, as the second paper has them."""

@@ -1,0 +1,1 @@
+"""Gaussian process priors on functions and on model discrepancy, and their linear update by the data."""

@@ -1,1 +1,0 @@
-"""Fields by Galerkin discretisation: bases, time stepping, sensitivities and error control."""

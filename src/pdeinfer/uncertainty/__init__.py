@@ -1,0 +1,1 @@
+"""Intervals of the unknowns, by curvature, profile likelihood and NUTS; where to measure next."""

@@ -1,0 +1,135 @@
+"""From input that is known to be good to a result."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pdeinfer import deadline
+from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.data.gather import gather
+from pdeinfer.data.table import Measurements
+from pdeinfer.diagnose.ranges import check_ranges
+from pdeinfer.methods.outlier_rounds import listed, without_wild_rows
+from pdeinfer.methods.run import Run
+from pdeinfer.model import Problem
+from pdeinfer.numerics import one_thread
+from pdeinfer.observe.noise import check_before
+from pdeinfer.outcomes.outcome import Outcome
+from pdeinfer.outcomes.unfinished import in_training, stopped
+from pdeinfer.priors.function_bases import described
+from pdeinfer.progress import Report, silent
+from pdeinfer.request import Request
+from pdeinfer.result import Result
+from pdeinfer.result.summary import in_a_line
+
+
+def run(
+    problem: Problem,
+    data: Measurements,
+    request: Request,
+    published: Mapping[str, Any],
+    seed: int,
+    progress: Report | None,
+    started: float,
+    time_limit: float | None = None,
+    show: Report | None = None,
+) -> Result:
+    """`published` has any settings of the papers' methods, as `prior`, `pinn` and `fem`."""
+    prior = published.get("prior")
+
+    def report(stage: str) -> None:
+        deadline.check()
+        (progress or silent)(stage)
+
+    def attempt(rows: Measurements) -> Outcome:
+        rng, efforts = np.random.default_rng(seed), [Effort(report) for _ in problem.experiments]
+        try:
+            if prior is None:
+                outcome = Run(problem, rows, request.method, rng, efforts, request.accuracy).outcome()
+            else:
+                outcome = _by_weight_prior(problem, rows, prior, rng, efforts[0])
+        except deadline.OutOfTime as stop:
+            return stop.best()
+        if show and outcome.findings.converged and outcome.findings.unknowns:
+            show(in_a_line(outcome.findings))
+        return outcome
+
+    check_before(problem, data)
+    measured, excluded = data, np.empty(0, int)
+    with one_thread():
+        with deadline.until(started + (time_limit or math.inf)):
+            if published.keys() & {"pinn", "fem"}:
+                published, outcome = _by_recipe(problem, data, published, seed, progress or silent)
+            elif request.keep_wild:
+                outcome = attempt(data)
+            else:
+                data, outcome, excluded = without_wild_rows(problem, data, attempt, progress or silent)
+            outcome = stopped(outcome) if deadline.has_passed() else _completed(outcome, request)
+        outcome = described(listed(outcome, measured, excluded))
+        if outcome.findings.converged:
+            for experiment, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True):
+                check_ranges(experiment, posterior)
+    settings: dict[str, Any] = {
+        option: {key: list(v) if isinstance(v, tuple) else v for key, v in vars(own).items() if key != "test"}
+        for option, own in published.items()
+    }
+    return Result(
+        outcome.problem,
+        data,
+        tuple(outcome.posteriors),
+        outcome.findings.as_reported(),
+        outcome.method,
+        outcome.reason,
+        settings.get("prior", settings),
+        seed,
+        time.perf_counter() - started,
+        request,
+        outcome.draws,
+    )
+
+
+def _completed(outcome: Outcome, request: Request) -> Outcome:
+    """With the costly last steps, as far as the time allows. The estimates stand without them."""
+    lacking = "the model error was estimated, so the bands may be too narrow"
+    try:
+        outcome = outcome.refit(outcome)
+        if request.posterior == "nuts" and outcome.sampled and outcome.findings.converged:
+            try:
+                outcome = outcome.sampled(outcome)
+            except deadline.OutOfTime:
+                lacking = "NUTS had finished, so the intervals are those of the fast posterior"
+                raise
+        return outcome.finish(outcome)
+    except deadline.OutOfTime:
+        warnings = (f"The time limit came before {lacking}.", *outcome.findings.warnings)
+        return replace(outcome, findings=replace(outcome.findings, warnings=warnings))
+
+
+def _by_weight_prior(
+    problem: Problem, data: Measurements, prior: Any, rng: np.random.Generator, effort: Effort
+) -> Outcome:
+    from pdeinfer.papers import variational
+
+    reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
+    deadline.checkpoint(lambda: in_training(problem, [effort], "prior", reason))
+    posterior, findings = variational.infer(problem, data, prior, rng, effort)
+    return Outcome(problem, [posterior], findings, "prior", reason)
+
+
+def _by_recipe(
+    problem: Problem, data: Measurements, recipes: Mapping[str, Any], seed: int, report: Report
+) -> tuple[Mapping[str, Any], Outcome]:
+    """With the recipes that the outcome belongs to: a stream function is a field too."""
+    from pdeinfer.papers import outcome, rewriting
+
+    pinn, fem = recipes.get("pinn"), recipes.get("fem")
+    test = gather(problem, pinn.test) if pinn and pinn.test is not None else Measurements()
+    for recipe in recipes.values():
+        problem = rewriting.with_floor(problem, recipe.floor)
+    trained = rewriting.with_stream_function(problem) if pinn and pinn.stream else problem
+    found = outcome.fit(problem, trained, data, test, (pinn, fem), np.random.default_rng(seed), report)
+    return recipes if fem else {"pinn": replace(recipes["pinn"], stream=False)}, found

@@ -1,0 +1,50 @@
+"""The data or the equations are blamed only by a fit that converged."""
+
+import numpy as np
+import pytest
+
+import pdeinfer
+from pdeinfer.estimate import search
+from pdeinfer.methods.solver.model import SolverModel
+
+T = np.linspace(0.1, 10, 60)
+NOISE = np.random.default_rng(0).normal(0, 0.02, 60)
+
+
+@pytest.fixture(autouse=True)
+def brief_search(monkeypatch):
+    monkeypatch.setattr(search, "_EFFORTS", (0, 1, 1, 1.5))
+
+
+def fit(equation, start, values, **guesses):
+    problem = pdeinfer.Problem(
+        fields="u",
+        equations=equation,
+        conditions=f"u = {start} at t = 0",
+        domain={"t": [0, 10]},
+        unknowns={name: {"guess": guess, "min": 0, "max": 40} for name, guess in guesses.items()},
+    )
+    return pdeinfer.fit(problem, {"t": T, "u": values + NOISE}, method="solver", keep_wild=True)
+
+
+def assert_our_failure(result, words):
+    assert not result.converged and not result.physics_contradicted
+    assert any(words in warning for warning in result.warnings)
+    assert not any(blame in str(result) for blame in ("contradicts", "determine", "IDENTIFIED", "a bound on"))
+
+
+def test_a_missed_optimum_is_no_contradiction():
+    exact = (np.sin(6 * T) - 6 * np.cos(6 * T) + 6 * np.exp(-T)) * 5 / 37
+    assert_our_failure(fit("u_t = -u + A*sin(w*t)", 0, exact, w=30, A=1), "may have missed")
+
+
+@pytest.mark.parametrize("values", [0.5 + 0.5 * np.exp(-T), 1 + 0.3 * T])
+def test_a_wrong_equation_is_one_also_with_its_unknown_at_a_bound(values):
+    result = fit("u_t = -k*u", 1, values, k=1)
+    assert result.converged and result.physics_contradicted
+
+
+def test_an_interval_that_cannot_be_traced_is_not_called_open(monkeypatch):
+    solve = SolverModel.solve
+    monkeypatch.setattr(SolverModel, "solve", lambda self, at: solve(self, at) if at["k"] < 0.0025 else None)
+    assert_our_failure(fit("u_t = -k*u", 1, np.exp(-0.0025 * T), k=0.002), "could not be traced")

@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+import pdeinfer
+from pdeinfer.backends.pinn.residuals.balance import Plausible
+from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.data.table import Measurements, Readings
+from pdeinfer.methods.network import updating
+from pdeinfer.model.transform import Transform
+from pdeinfer.progress import silent
+
+
+def test_the_widened_posterior_does_not_mix_two_scales_of_an_unknown(monkeypatch):
+    """An unknown of either sign is fitted as asinh(value / scale), and the scale is drawn at random."""
+    problem = pdeinfer.Problem(
+        fields="u", equations="u_x = a", conditions="u = 0 at x = 0", domain={"x": [0, 1]},
+        unknowns={"a": {"guess": 2}},
+    )  # fmt: skip
+    scales = iter([1.0, 30.0])
+
+    def plausible(problem, data, rng):
+        transform = Transform(problem.unknowns, {"a": next(scales)})
+        return Plausible(transform, transform.start, transform.start)
+
+    monkeypatch.setattr(updating, "plausible", plausible)
+    rng, x = np.random.default_rng(0), np.linspace(0.1, 1, 10)
+    data = Measurements({"u": Readings(x[:, None], 2 * x + rng.normal(0, 0.02, 10), np.full(10, 0.02))})
+    fit = updating.Updating(problem, data, rng, [Effort(silent)])
+    widened = fit.doubted(fit.run([None], False), [None])
+    (last,) = widened.lasts
+    assert widened.transform.values(last.response.coordinates(last.mean))["a"] == pytest.approx(2, abs=0.2)

@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from scipy import linalg, stats
+
+from pdeinfer.data.table import Measurements, Readings
+from pdeinfer.priors.averaging import Settings
+from pdeinfer.priors.joint_model import Experiment, JointModel
+from pdeinfer.priors.linear_model import LinearModel
+from pdeinfer.response import listed_forcings
+
+INDICES = [[0, 1], [0, 2], [3, 0]]  # of each experiment's two unknowns. All share the first.
+
+
+class Line:
+    """Four waves of model error, and then a slope and an intercept."""
+
+    forcings = listed_forcings(
+        [("even", 0, np.arange(4.0)[:, None], 0.0), ("unknowns", 0, np.zeros((2, 1)), 0.0)]
+    )
+
+    def of(self, name, points):
+        yield slice(None), 0 * points[:, 0], np.hstack([np.cos(points * np.arange(4)), points, points**0])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_agrees_with_one_gaussian_over_all_the_rows(seed):
+    rng = np.random.default_rng(seed)
+    rows = [Readings(rng.uniform(0, 3, (7, 1)), rng.normal(size=7), np.full(7, np.nan)) for _ in INDICES]
+    settings = [Settings(LinearModel(Line(), Measurements({"u": own}), {"u": 1.0}), True) for own in rows]
+    model = JointModel([Experiment(s, slice(4, 6), i) for s, i in zip(settings, INDICES, strict=True)], 4)
+    values = np.concatenate([readings.values for readings in rows])
+    designs = [next(Line().of("u", readings.points))[2] for readings in rows]
+    by_unknowns = np.vstack([d[:, 4:] @ np.eye(4)[i] for d, i in zip(designs, INDICES, strict=True)])
+
+    def error_covariance(hyperparameters):
+        blocks = []
+        for setting, design, part in zip(settings, designs, model.parts, strict=True):
+            (variances,), (noise,) = setting.hyperprior.variances(hyperparameters[None, part])
+            blocks.append(design[:, :4] * variances[:4] @ design[:, :4].T + noise[0] * np.eye(7))
+        return linalg.block_diag(*blocks)
+
+    def exact(hyperparameters):
+        covariance = error_covariance(hyperparameters) + by_unknowns @ by_unknowns.T
+        return stats.multivariate_normal.logpdf(values, cov=covariance)
+
+    first, second, direction = rng.uniform(0.8, 1.6, (3, model.parts[-1].stop))
+    value, gradient = model.log_likelihood(first)
+    assert value - model.log_likelihood(second)[0] == pytest.approx(exact(first) - exact(second), rel=1e-6)
+    slope = (exact(first + 1e-5 * direction) - exact(first - 1e-5 * direction)) / 2e-5
+    assert gradient @ direction == pytest.approx(slope, rel=1e-3)
