@@ -15,7 +15,7 @@ from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.rows import Objective
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
 from pdeinfer.backends.pinn.residuals.scaling import first_frame
-from pdeinfer.backends.pinn.training.rounds import Effort, Training
+from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.numerics import State, descend, one_thread
 
 _STEPS = 12
@@ -31,7 +31,7 @@ def measured(problem, width):
     """The rows, the weights, and the seconds and operations of a step."""
     rng = np.random.default_rng(0)
     network = new_network(first_frame(problem, {}, {}, rng), [width] * 4, rng)
-    groups = [draw.rows for draw in Training(network, sites_of(problem), rng, Effort()).draws]
+    groups = [draw.rows for draw in Training(network, sites_of(problem), rng, Budget()).draws]
     objective, weights = Objective(network, groups), len(network.weights)
     with one_thread():
         start, started = descend(objective, State(network.weights, 1e-2), 3), time.perf_counter()

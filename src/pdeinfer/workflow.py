@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.gather import gather
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_ranges
-from pdeinfer.methods.outlier_rounds import listed, without_wild_rows
+from pdeinfer.methods.outlier_rounds import listed, without_outliers
 from pdeinfer.methods.run import Run
 from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
@@ -46,12 +46,12 @@ def run(
         (progress or silent)(stage)
 
     def attempt(rows: Measurements) -> Outcome:
-        rng, efforts = np.random.default_rng(seed), [Effort(report) for _ in problem.experiments]
+        rng, budgets = np.random.default_rng(seed), [Budget(report) for _ in problem.experiments]
         try:
             if prior is None:
-                outcome = Run(problem, rows, request.method, rng, efforts, request.accuracy).outcome()
+                outcome = Run(problem, rows, request.method, rng, budgets, request.accuracy).outcome()
             else:
-                outcome = _by_weight_prior(problem, rows, prior, rng, efforts[0])
+                outcome = _by_weight_prior(problem, rows, prior, rng, budgets[0])
         except deadline.OutOfTime as stop:
             return stop.best()
         if show and outcome.findings.converged and outcome.findings.unknowns:
@@ -67,7 +67,7 @@ def run(
             elif request.keep_wild:
                 outcome = attempt(data)
             else:
-                data, outcome, excluded = without_wild_rows(problem, data, attempt, progress or silent)
+                data, outcome, excluded = without_outliers(problem, data, attempt, progress or silent)
             outcome = stopped(outcome) if deadline.has_passed() else _completed(outcome, request)
         outcome = described(listed(outcome, measured, excluded))
         if outcome.findings.converged:
@@ -110,13 +110,13 @@ def _completed(outcome: Outcome, request: Request) -> Outcome:
 
 
 def _by_weight_prior(
-    problem: Problem, data: Measurements, prior: Any, rng: np.random.Generator, effort: Effort
+    problem: Problem, data: Measurements, prior: Any, rng: np.random.Generator, budget: Budget
 ) -> Outcome:
     from pdeinfer.papers import variational
 
     reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
-    deadline.checkpoint(lambda: in_training(problem, [effort], "prior", reason))
-    posterior, findings = variational.infer(problem, data, prior, rng, effort)
+    deadline.checkpoint(lambda: in_training(problem, [budget], "prior", reason))
+    posterior, findings = variational.infer(problem, data, prior, rng, budget)
     return Outcome(problem, [posterior], findings, "prior", reason)
 
 

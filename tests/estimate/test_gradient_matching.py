@@ -3,7 +3,7 @@ import pytest
 
 from pdeinfer import Problem
 from pdeinfer.data.gather import gather
-from pdeinfer.estimate.gradient_matching import matched
+from pdeinfer.estimate.gradient_matching import gradient_matching_estimate
 from pdeinfer.model.transform import Transform
 
 
@@ -18,7 +18,9 @@ def test_the_constants_of_a_wave_are_read_off_its_noisy_points(seed):
         unknowns={"c": {"guess": 2e3}, "D": {"guess": 3e7, "min": 0}, "k": {}},
     )  # fmt: skip
     transform = Transform(problem.unknowns)
-    found = matched(problem, gather(problem, {"x": x, "t": t, "u": u}), transform, transform.start, rng)
+    found = gradient_matching_estimate(
+        problem, gather(problem, {"x": x, "t": t, "u": u}), transform, transform.start, rng
+    )
     assert found == pytest.approx({"c": 3e4, "D": 4e5}, rel=0.1)
 
 
@@ -33,4 +35,6 @@ def test_an_unknown_of_a_condition_is_read_off_the_face():
         gather(problem, {"x": x, "t": t, "u": 300 * np.cos(x) * np.exp(-t)}),
         Transform(problem.unknowns),
     )
-    assert matched(problem, data, transform, transform.start, rng)["a"] == pytest.approx(300, rel=0.01)
+    assert gradient_matching_estimate(problem, data, transform, transform.start, rng)["a"] == pytest.approx(
+        300, rel=0.01
+    )

@@ -19,5 +19,5 @@ def test_values_keep_their_bounds_and_slopes_match_differences(ends, shift):
     z = np.clip(transform.start + shift, transform.low + 1e-4, transform.high - 1e-4)
     assert transform.of(transform.values(z)) == pytest.approx(z, abs=1e-9)
     differences = (transform.array(z + 1e-5) - transform.array(z - 1e-5)) / 2e-5
-    assert transform.slopes(z) == pytest.approx(differences, rel=1e-6)
+    assert transform.derivatives(z) == pytest.approx(differences, rel=1e-6)
     assert list(transform.array(np.array([[-np.inf], [np.inf]])).ravel()) == [low, high]

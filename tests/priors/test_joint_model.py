@@ -3,7 +3,7 @@ import pytest
 from scipy import linalg, stats
 
 from pdeinfer.data.table import Measurements, Readings
-from pdeinfer.priors.averaging import Settings
+from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.joint_model import Experiment, JointModel
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.response import listed_forcings
@@ -26,7 +26,9 @@ class Line:
 def test_it_agrees_with_one_gaussian_over_all_the_rows(seed):
     rng = np.random.default_rng(seed)
     rows = [Readings(rng.uniform(0, 3, (7, 1)), rng.normal(size=7), np.full(7, np.nan)) for _ in INDICES]
-    settings = [Settings(LinearModel(Line(), Measurements({"u": own}), {"u": 1.0}), True) for own in rows]
+    settings = [
+        Hyperposterior(LinearModel(Line(), Measurements({"u": own}), {"u": 1.0}), True) for own in rows
+    ]
     model = JointModel([Experiment(s, slice(4, 6), i) for s, i in zip(settings, INDICES, strict=True)], 4)
     values = np.concatenate([readings.values for readings in rows])
     designs = [next(Line().of("u", readings.points))[2] for readings in rows]

@@ -4,7 +4,7 @@ import pytest
 from pdeinfer import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.findings import Findings
-from pdeinfer.uncertainty.moments import Gaussian, with_unknowns
+from pdeinfer.uncertainty.moments import Moments, with_unknowns
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,7 @@ def test_an_interval_keeps_the_spread_from_an_open_unknown_and_from_numerical_er
         fields="u", equations="u_t = a - b*u", domain={"t": [0, 1]}, unknowns={"a": positive, "b": positive}
     )
     factor = np.array([[own, 0], [1.5 * tilt, 1.5]])
-    whole = Gaussian(np.zeros(2), factor.T @ factor)
+    whole = Moments(np.zeros(2), factor.T @ factor)
     found = with_unknowns(problem, Transform(problem.unknowns), whole, Findings(True)).unknowns
     assert found["a"].identified and not found["b"].identified
     assert np.log(found["a"].high) == pytest.approx(half_width, rel=0.02)

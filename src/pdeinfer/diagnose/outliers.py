@@ -97,8 +97,8 @@ def _beyond(
     if len(aside := np.flatnonzero((np.abs(z) > bars) & ~kept)):
         # In a patch where the instrument failed, only a close match acquits.
         wild[aside] = (kept[near.of(aside, 10 * near.dimension)].mean(axis=1) < 0.6) & (len(near) > _FEW)
-        doubt = np.nan_to_num(fit.sd(readings.points[aside]), nan=np.inf, posinf=np.inf)
-        bars[aside] *= np.hypot(1, doubt / units[aside])
+        has_discrepancy = np.nan_to_num(fit.sd(readings.points[aside]), nan=np.inf, posinf=np.inf)
+        bars[aside] *= np.hypot(1, has_discrepancy / units[aside])
         if fit.is_wrong:
             # Wrong equations may well misjudge half of the change from the nearest rows.
             change = readings.values[aside] - readings.values[near.of(aside, 2, kept)].mean(axis=1)

@@ -26,7 +26,7 @@ Site = tuple[Formula, np.ndarray, dict[Slot, np.ndarray]]  # with its points, an
 Smooth = Callable[[np.ndarray, tuple[int, ...]], np.ndarray]  # a derivative, from points and its orders
 
 
-def matched(
+def gradient_matching_estimate(
     problem: Problem, data: Measurements, transform: Transform, z: np.ndarray, rng: np.random.Generator
 ) -> dict[str, float]:
     """Values for the unknowns of those relations whose fields are all measured. The descent starts at `z`."""

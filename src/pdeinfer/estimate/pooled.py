@@ -43,7 +43,7 @@ class Pooled(Generic[Part]):
             for name in found.values:
                 rows = data.rows(name, k)
                 block = np.zeros((len(found.values[name]), len(values)))
-                block[:, self.columns[k]] = found.slopes[name]
+                block[:, self.columns[k]] = found.jacobians[name]
                 fitted[name][rows], slopes[name][rows] = found.values[name], block
             fields.append(found.fields)
         return Prediction(fitted, slopes, fields)

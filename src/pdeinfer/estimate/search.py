@@ -9,7 +9,7 @@ import numpy as np
 from pdeinfer.backends.pinn.residuals.sampling import kronecker
 from pdeinfer.diagnose.misfit import examine
 from pdeinfer.model import Problem
-from pdeinfer.model.analysis.interfaces import movers
+from pdeinfer.model.analysis.interfaces import event_parameters
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Likelihood, selected
 from pdeinfer.progress import Report
@@ -40,8 +40,8 @@ class Search:
     ) -> None:
         """`improved` is called with each point that is the best so far."""
         self._improved, self._lowest = improved, math.inf
-        self._positions = {name for own in problem.experiments for name in movers(own)}
-        self._gauges = problem.gauges
+        self._positions = {name for own in problem.experiments for name in event_parameters(own)}
+        self._observation_parameters = problem.observation_parameters
         # No level of a function that is still flat can be expected to fit, so a long scan would be wasted.
         self._patience = 0.02 if problem.functions else 1
         self.likelihood, self._time, self._rng, self._report = likelihood, time, rng, report
@@ -51,16 +51,16 @@ class Search:
         self._starts: list[np.ndarray] = []
         self._routes: list[tuple[np.ndarray, np.ndarray]] = []  # where each descent started and ended
 
-    def run(self, plausible: Sequence[np.ndarray], matched: Callable[[], np.ndarray]) -> None:
+    def run(self, plausible: Sequence[np.ndarray], gradient_matching: Callable[[], np.ndarray]) -> None:
         """`plausible` are starts besides the guess, of which the first is the nearest to it.
 
-        `matched` gives another when asked.
+        `gradient_matching` gives another when asked.
 
         `best` stays None if no values that were tried have a solution.
         """
         self._limit, self._starts = math.inf, [self._transform.start, *plausible]
         firsts = list[Point | None]()
-        for z in self._first_trials(matched):
+        for z in self._first_trials(gradient_matching):
             firsts.append(point := self._try(z))
             if point and self.likelihood.unexplained(point) < _POOR_START:
                 break
@@ -114,16 +114,16 @@ class Search:
         """Those that have no effect here, as a frequency has none without an amplitude."""
         transform = self._transform
         # One that is on its way to zero still has an effect at its usual size.
-        steps = np.maximum(transform.scales / transform.slopes(point.z), 1)
+        steps = np.maximum(transform.scales / transform.derivatives(point.z), 1)
         effects = np.linalg.norm(point.rows[:, :-1], axis=0) * steps
         return {name for name, effect in zip(transform.names, effects, strict=True) if effect < 0.1}
 
-    def _first_trials(self, matched: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+    def _first_trials(self, gradient_matching: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
         """A guess at which some term is lost comes last, as it may take long to solve."""
         guess, near = self._starts[:2]
         if is_plausible := np.allclose(guess, near):
             yield guess
-        if not np.allclose(z := matched(), near):
+        if not np.allclose(z := gradient_matching(), near):
             yield z
         if not is_plausible:
             yield from (near, guess)
@@ -263,9 +263,11 @@ class Search:
         if point is None:
             return
         origin = point.z if origin is None else origin
-        if self._gauges:
+        if self._observation_parameters:
             # They need no new solution, and the fields would otherwise bend to make up for them.
-            point = minimise(self._try, point, self._transform.box_for(self._gauges, point.z), 1e-9, 30)
+            point = minimise(
+                self._try, point, self._transform.box_for(self._observation_parameters, point.z), 1e-9, 30
+            )
         # Precision is wasted on an optimum that will not be the best.
         point = minimise(self._try, point, self.likelihood.box, _BETTER, 30)
         if self.best is None or point.cost < self.best.cost + 10 * _BETTER:

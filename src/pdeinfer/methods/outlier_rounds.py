@@ -15,7 +15,7 @@ from pdeinfer.diagnose.screen import screen
 from pdeinfer.model import Problem
 from pdeinfer.numerics.neighbours import Neighbours
 from pdeinfer.observe.noise import row_noise
-from pdeinfer.outcomes.findings import WildValue
+from pdeinfer.outcomes.findings import Outlier
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import moments
 from pdeinfer.progress import Report
@@ -39,7 +39,7 @@ class _Round:
     wild: np.ndarray  # the keys of the rows that it finds so
 
 
-def without_wild_rows(
+def without_outliers(
     problem: Problem, data: Measurements, fit: Fit, report: Report
 ) -> tuple[Measurements, Outcome, np.ndarray]:
     """The rows that are kept, their fit, and the keys of the others."""
@@ -188,8 +188,8 @@ def _explains(trial: _Round, last: _Round, data: Measurements) -> bool:
         return not np.isin(added, trial.wild).any()
 
     def deviance(fitted: _Round) -> float:
-        belief = fitted.outcome.belief
-        total = np.sum(belief.transform.priors(belief.mean)[:, -1] ** 2)
+        distribution = fitted.outcome.distribution
+        total = np.sum(distribution.transform.priors(distribution.mean)[:, -1] ** 2)
         for name in fitted.verdicts.keys() & last.verdicts.keys():
             misfit = data.quantities[name].values - fitted.verdicts[name].means
             total += np.nansum((misfit / last.verdicts[name].noise)[fitted.kept[name]] ** 2)
@@ -273,6 +273,6 @@ def listed(outcome: Outcome, data: Measurements, excluded: np.ndarray) -> Outcom
         means = _means(outcome, name, readings.points[rows]) if len(rows) else np.empty(0)
         for row, mean in zip(rows, means.tolist(), strict=True):
             label, point = data.origins.label(keys[row]), tuple(readings.points[row].tolist())
-            pairs.append((keys[row], WildValue(name, label, point, float(readings.values[row]), mean)))
+            pairs.append((keys[row], Outlier(name, label, point, float(readings.values[row]), mean)))
     wild = tuple(value for _, value in sorted(pairs, key=lambda pair: pair[0]))
     return replace(outcome, findings=replace(outcome.findings, set_aside=wild))

@@ -12,7 +12,7 @@ from pdeinfer import deadline
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.scaling import first_frame
-from pdeinfer.backends.pinn.training.rounds import BUDGET, Effort
+from pdeinfer.backends.pinn.training.rounds import TRAINING_BUDGET, Budget
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import median, merged
 from pdeinfer.methods.accuracy import held_to
@@ -27,7 +27,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.analysis.interfaces import is_plain
 from pdeinfer.model.analysis.structure import floating_fields
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.detail import LEAST_ROWS, fit_detail
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.outcome import Outcome
@@ -49,7 +49,7 @@ class Run:
     data: Measurements
     method: str
     rng: np.random.Generator
-    efforts: Sequence[Effort]  # for each experiment
+    budgets: Sequence[Budget]  # for each experiment
     accuracy: float | None = None  # that was asked for
 
     def outcome(self) -> Outcome:
@@ -57,7 +57,7 @@ class Run:
         if not self.data:
             found = self._follow(choice, self._solve_by_solver, self._solve_by_network)
             return held_to(self.accuracy, found) if self.accuracy else found
-        deadline.checkpoint(partial(in_training, self.problem, self.efforts, choice.method, choice.reason))
+        deadline.checkpoint(partial(in_training, self.problem, self.budgets, choice.method, choice.reason))
         if choice.method == "prior":
             return self._fit_by_prior(choice.reason)
         return self._follow(choice, self._fit_by_solver, self._fit_by_network)
@@ -76,15 +76,15 @@ class Run:
 
     def _solve_by_solver(self, reason: str) -> Outcome:
         found = [
-            solver_method.solve(own, self.accuracy, self.efforts[0].report)
+            solver_method.solve(own, self.accuracy, self.budgets[0].report)
             for own in self.problem.experiments
         ]
         return self._solved(found, "solver", reason)
 
     def _solve_by_network(self, reason: str) -> Outcome:
-        pairs = zip(self.problem.experiments, self.efforts, strict=True)
+        pairs = zip(self.problem.experiments, self.budgets, strict=True)
         solve = partial(network_methods.solve_to, self.accuracy) if self.accuracy else network_methods.solve
-        return self._solved([solve(own, self.rng, effort) for own, effort in pairs], "pinn", reason)
+        return self._solved([solve(own, self.rng, budget) for own, budget in pairs], "pinn", reason)
 
     def _solved(self, found: Sequence[tuple[Posterior, Findings]], method: str, reason: str) -> Outcome:
         posteriors, findings = zip(*found, strict=True)
@@ -94,7 +94,7 @@ class Run:
     def _fit_by_solver(self, reason: str) -> Outcome:
         by_constants = partial(solver_method.fit, second_opinion=self._second_opinion())
         fit = function_fit.fit if self.problem.functions else by_constants
-        found = fit(self.problem, self.data, reason, self.method == "auto", self.rng, self.efforts[0].report)
+        found = fit(self.problem, self.data, reason, self.method == "auto", self.rng, self.budgets[0].report)
         if self.problem.functions:
             return replace(found, refit=self._functions_with_model_error)
         return replace(found, finish=self._with_model_error)
@@ -108,13 +108,13 @@ class Run:
         is_small = len(problem.coordinates) <= 2 and is_plain(problem)
         if not (is_blind and is_small and problem.unknowns):
             return None
-        return partial(second_opinion, problem, self.data, self.rng, Effort(self.efforts[0].report))
+        return partial(second_opinion, problem, self.data, self.rng, Budget(self.budgets[0].report))
 
     def _started(self, may_scan: bool) -> tuple[Problem, list[Network | None]]:
         """Values of the unknowns that fit roughly, and any networks that were trained on the way."""
-        problem, data, rng, efforts = self.problem, self.data, self.rng, self.efforts
+        problem, data, rng, budgets = self.problem, self.data, self.rng, self.budgets
         if not problem.functions:
-            return first_fits(problem, data, rng, efforts, may_scan)
+            return first_fits(problem, data, rng, budgets, may_scan)
         # Under `auto`, a network's turn comes only after the solver has failed.
         with suppress(NotApplicable):
             if self.method != "auto" and (found := self._fit_by_solver("")).findings.converged:
@@ -126,20 +126,20 @@ class Run:
         ]
         ranges = dict(zip(problem.fields, spans, strict=True)) | problem.domain
         problem = problem.with_bases(first_bases(problem, ranges, FEW_WAVES))
-        problem, networks = first_fits(problem, data, rng, efforts, False)
+        problem, networks = first_fits(problem, data, rng, budgets, False)
         return problem.with_bases(first_bases(problem, ranges)), networks
 
     def _fit_by_network(self, reason: str) -> Outcome:
-        data, rng, efforts, is_auto = self.data, self.rng, self.efforts, self.method == "auto"
+        data, rng, budgets, is_auto = self.data, self.rng, self.budgets, self.method == "auto"
         problem, networks = self._started(False)
         is_levelled = levelled_fields(problem, data) & set(floating_fields(problem))
         if all(map(is_complete, problem.experiments)) and not (is_levelled or problem.functions):
-            found = network_methods.reduced(problem, networks, data, reason, is_auto, rng, efforts)
+            found = network_methods.reduced(problem, networks, data, reason, is_auto, rng, budgets)
             return replace(found, finish=self._with_model_error)
-        updating = Updating(problem, data, rng, efforts)
+        updating = Updating(problem, data, rng, budgets)
         done = updating.run(networks, False)
         if done.findings.physics_contradicted and done.findings.converged and is_auto:
-            done, reason = updating.doubted(done, networks), reason + _WIDENED
+            done, reason = updating.with_discrepancy(done, networks), reason + _WIDENED
         elif done.findings.physics_contradicted:
             done = replace(
                 done, findings=replace(done.findings, warnings=(*done.findings.warnings, TOO_NARROW))
@@ -147,16 +147,16 @@ class Run:
         return updating.outcome(done, "pinn", reason)
 
     def _fit_by_prior(self, reason: str) -> Outcome:
-        problem, networks = self.problem, list[Network | None]([None] * len(self.efforts))
+        problem, networks = self.problem, list[Network | None]([None] * len(self.budgets))
         if problem.unknowns:
             problem, found = self._started(True)
             networks = networks if is_complete(problem) else found
-        updating = Updating(problem, self.data, self.rng, self.efforts)
+        updating = Updating(problem, self.data, self.rng, self.budgets)
         return self._updated(updating, updating.run(networks, True), reason)
 
     def _updated(self, updating: Updating, done: Updated, reason: str) -> Outcome:
         def again(data: Measurements) -> Outcome:
-            self.efforts[0].report("Updating with the data")
+            self.budgets[0].report("Updating with the data")
             new = replace(updating, data=data)
             return replace(self, data=data)._updated(new, new.again(done), reason)
 
@@ -190,7 +190,7 @@ class Run:
         for index, name in enumerate(problem.fields):
             if (rows := data.quantities.get(name)) is None or len(rows.values) < LEAST_ROWS:
                 continue
-            self.efforts[0].report(f"Looking for fine detail in {name}")
+            self.budgets[0].report(f"Looking for fine detail in {name}")
             residuals = rows.values - posterior.centre([problem.quantities[name]], rows.points)[0]
             if found := fit_detail(rows.points, residuals, rows.sd, self.rng):
                 details[index], error = found
@@ -205,7 +205,7 @@ class Run:
         if not self._needs_model_error(outcome):
             return outcome
         outcome = replace(outcome, reason=outcome.reason + _WIDENED)
-        if not (done := self._model_error(self._updating_from(outcome), outcome.belief)):
+        if not (done := self._model_error(self._updating_from(outcome), outcome.distribution)):
             return _as_written(outcome)
         kept = {
             name: getattr(done.findings, name) for name in ("noise", "departures", "moved", "uncertainty")
@@ -229,16 +229,16 @@ class Run:
         return self.method == "auto" and outcome.findings.physics_contradicted and outcome.findings.converged
 
     def _updating_from(self, outcome: Outcome) -> Updating:
-        estimates = outcome.belief.transform.values(outcome.belief.mean)
-        return Updating(outcome.problem.at(estimates), self.data, self.rng, self.efforts)
+        estimates = outcome.distribution.transform.values(outcome.distribution.mean)
+        return Updating(outcome.problem.at(estimates), self.data, self.rng, self.budgets)
 
-    def _model_error(self, updating: Updating, belief: Belief | None) -> Updated | None:
+    def _model_error(self, updating: Updating, distribution: Gaussian | None) -> Updated | None:
         """None if a network cannot represent the fields, or does not converge."""
         if len(self.problem.coordinates) > _MOST_FOR_MODEL_ERROR or network_refusal(self.problem):
             return None
-        for effort in self.efforts:
-            effort.spent = min(effort.spent, BUDGET / 4)
-        done = updating.run([None] * len(self.efforts), True, belief)
+        for budget in self.budgets:
+            budget.spent = min(budget.spent, TRAINING_BUDGET / 4)
+        done = updating.run([None] * len(self.budgets), True, distribution)
         return done if done.findings.converged else None
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.pinn.residuals import splitting
 from pdeinfer.backends.pinn.response import NetworkResponse
-from pdeinfer.backends.pinn.training.retraining import follow
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.retraining import retrain
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import calibrated
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError, did_you_mean, quoted
@@ -24,7 +24,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.analysis.structure import floating_fields
 from pdeinfer.model.experiments import declared
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.findings import AIM, Findings, unsolved
 from pdeinfer.outcomes.posterior import Posterior, TangentMixture
@@ -86,14 +86,14 @@ def posteriors(fit: Fit, new: Problem, rng: np.random.Generator, report: Report)
             "Fit with --method solver, which takes the equations as written."
         )
     # A result keeps the fields and not the errors or levels behind them, so those are inferred again.
-    belief = _belief(fit.problem, fit.findings, fit.posteriors[0])
-    estimates = belief.transform.values(belief.mean)
-    updating = Updating(fit.problem.at(estimates), fit.data, rng, [Effort(report) for _ in each])
+    distribution = _belief(fit.problem, fit.findings, fit.posteriors[0])
+    estimates = distribution.transform.values(distribution.mean)
+    updating = Updating(fit.problem.at(estimates), fit.data, rng, [Budget(report) for _ in each])
     # Unknowns that were estimated with those are estimated again, or the data would count twice.
     was_joint = fit.method == "prior" or is_network_with_level or bool(fit.problem.functions)
-    lasts = updating.run([None] * len(each), fit.has_model_error, None if was_joint else belief).lasts
+    lasts = updating.run([None] * len(each), fit.has_model_error, None if was_joint else distribution).lasts
     pairs = zip(lasts, new.at(estimates).experiments, strict=True)
-    return [_with_errors(last, after, rng, Effort(report)) for last, after in pairs]
+    return [_with_errors(last, after, rng, Budget(report)) for last, after in pairs]
 
 
 def _still_holds(posterior: Posterior, before: Problem, after: Problem) -> bool:
@@ -114,7 +114,7 @@ def _definitions(problem: Problem) -> str:
     return repr([quantity.expression for quantity in problem.quantities.values()])
 
 
-def _belief(problem: Problem, findings: Findings, fitted: Posterior) -> Belief:
+def _belief(problem: Problem, findings: Findings, fitted: Posterior) -> Gaussian:
     """From the estimates and their correlations, which may include those of the noise but not of waves."""
     if problem.functions:
         assert isinstance(fitted, SolutionMixture | TangentMixture)
@@ -122,8 +122,10 @@ def _belief(problem: Problem, findings: Findings, fitted: Posterior) -> Belief:
         z = (transform := Transform(problem.unknowns, _sizes(means, np.linalg.norm(factor, axis=0)))).of(
             means
         )
-        return Belief(
-            transform, z, np.linalg.qr(np.vstack([factor / transform.slopes(z), 1e-9 * np.eye(len(z))])).R
+        return Gaussian(
+            transform,
+            z,
+            np.linalg.qr(np.vstack([factor / transform.derivatives(z), 1e-9 * np.eye(len(z))])).R,
         )
     own = [list(findings.unknowns).index(name) for name in problem.unknowns]
     values, sds = (
@@ -131,11 +133,11 @@ def _belief(problem: Problem, findings: Findings, fitted: Posterior) -> Belief:
     )
     transform = Transform(problem.unknowns, _sizes(values, np.array(list(sds.values()))))
     z = transform.of(values)
-    widths = np.fmin(np.array(list(sds.values())) / transform.slopes(z), BROAD)
+    widths = np.fmin(np.array(list(sds.values())) / transform.derivatives(z), BROAD)
     variances, axes = np.linalg.eigh(
         np.reshape(findings.correlations, (len(findings.unknowns),) * 2)[np.ix_(own, own)]
     )
-    return Belief(transform, z, (axes * np.sqrt(np.maximum(variances, 1e-12))).T * widths)
+    return Gaussian(transform, z, (axes * np.sqrt(np.maximum(variances, 1e-12))).T * widths)
 
 
 def _sizes(values: Mapping[str, float], sds: np.ndarray) -> dict[str, float]:
@@ -146,16 +148,16 @@ def _sizes(values: Mapping[str, float], sds: np.ndarray) -> dict[str, float]:
 def _as_written(
     problem: Problem, fitted: Posterior, findings: Findings, rng: np.random.Generator, report: Report
 ) -> Posterior:
-    belief = _belief(problem, findings, fitted)
-    transform, problem = belief.transform, problem.at(belief.transform.values(belief.mean))
+    distribution = _belief(problem, findings, fitted)
+    transform, problem = distribution.transform, problem.at(distribution.transform.values(distribution.mean))
     if isinstance(fitted, SolutionMixture):
         centres = [transform.of(dict(zip(transform.names, own, strict=True))) for own in fitted.values]
         parts = [
-            (w, z, f / transform.slopes(z))
+            (w, z, f / transform.derivatives(z))
             for w, z, f in zip(fitted.weights, centres, fitted.factors, strict=True)
         ]
     else:
-        parts = [(1.0, belief.mean, belief.factor)]
+        parts = [(1.0, distribution.mean, distribution.factor)]
     # A function's longest axis only trades its level against its waves.
     parts = parts if len(parts) > 1 or problem.functions else _split(*parts[0][1:])
     try:
@@ -164,7 +166,7 @@ def _as_written(
     except NotApplicable:
         pass
     splitting.check(problem)
-    posterior, solved = network_methods.solve(problem, rng, Effort(report), belief)
+    posterior, solved = network_methods.solve(problem, rng, Budget(report), distribution)
     _require(solved.warnings)
     return replace(
         posterior, noise={k: np.full(len(posterior.weights), sd) for k, sd in findings.noise.items()}
@@ -194,7 +196,7 @@ def _solved(
     problem: Problem, transform: Transform, parts: list[tuple[float, np.ndarray, np.ndarray]], report: Report
 ) -> SolutionMixture | None:
     model = SolverModel(problem, report)
-    model.allowance = 4 * COSTLY
+    model.work_limit = 4 * COSTLY
     if (first := model.solve(problem.values)) is None or (
         accuracy := refine_solution(problem, model, first)[1]
     ).warnings:
@@ -209,14 +211,14 @@ def _solved(
         model.tolerance,
         np.array([transform.array(z) for z in places]),
         np.array(weights),
-        np.array([own * transform.slopes(z) for own, z in zip(factors, places, strict=True)]),
+        np.array([own * transform.derivatives(z) for own, z in zip(factors, places, strict=True)]),
         accuracy.errors,
         {},
     )
 
 
 def _with_errors(
-    last: Linearisation, problem: Problem, rng: np.random.Generator, effort: Effort
+    last: Linearisation, problem: Problem, rng: np.random.Generator, budget: Budget
 ) -> TangentMixture:
     """The same amplitudes of the same errors. One in a term's coefficient grows with that term."""
     problem, sites = problem.at(last.problem.values), None
@@ -227,17 +229,17 @@ def _with_errors(
     # A fitted level is an amplitude around the network's offset, which the same data must set.
     floating = [problem.fields[index] for index in floating_fields(problem)]
     measured = {name: values for name, values in last.data.values.items() if name in floating}
-    network = calibrated(problem, AIM, measured, rng, effort)
+    network = calibrated(problem, AIM, measured, rng, budget)
     for count in range(_PASSES):
         loads = [load.on(own, network) for load, own in zip(last.response.loads, relations, strict=True)]
         response = NetworkResponse(
-            problem, network, rng, levelled, sites, bool(sites), last.response.belief, loads
+            problem, network, rng, levelled, sites, bool(sites), last.response.distribution, loads
         )
         if count < _PASSES - 1:
             problem = response.moved(last.mean)
             sites = [site.at(problem.values) for site in response.forced_sites(last.mean)]
             network = (
-                follow(problem, response.forced(last.mean), sites, 10 * AIM, rng, effort, 5, True) or network
+                retrain(problem, response.forced(last.mean), sites, 10 * AIM, rng, budget, 5, True) or network
             )
     moved = copy.copy(last)
     moved.response, moved.fields, moved.fitted = (

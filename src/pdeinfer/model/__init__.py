@@ -1,7 +1,7 @@
 """Parse and check the description of a problem, and hold it symbolically."""
 
 from pdeinfer.model.problem import Problem
-from pdeinfer.model.relations import Face, Place, Relation, Seams
+from pdeinfer.model.relations import Face, Interfaces, Place, Relation
 from pdeinfer.model.sources import Column, Source
 from pdeinfer.model.symbolic.composite import Quantity, read
 from pdeinfer.model.symbolic.formula import Formula
@@ -11,11 +11,11 @@ __all__ = [
     "Column",
     "Face",
     "Formula",
+    "Interfaces",
     "Place",
     "Problem",
     "Quantity",
     "Relation",
-    "Seams",
     "Slot",
     "Source",
     "read",

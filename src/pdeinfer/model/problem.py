@@ -234,7 +234,7 @@ class Problem:
         return formula
 
     @property
-    def gauges(self) -> set[str]:
+    def observation_parameters(self) -> set[str]:
         """The unknowns that only definitions have, such as a sensor's gain. They change no field."""
         return set(self.unknowns).difference(*(r.unknowns for own in self.experiments for r in own.relations))
 

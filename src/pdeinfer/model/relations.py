@@ -29,13 +29,13 @@ class Face(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Seams:
+class Interfaces:
     """All the places along one axis at which the fields are split."""
 
     axis: int
 
 
-Place = Face | Seams | Hole | None
+Place = Face | Interfaces | Hole | None
 
 
 @dataclass(frozen=True, eq=False)

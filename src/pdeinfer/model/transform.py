@@ -38,9 +38,9 @@ class Transform:
             [abs((scales or {}).get(n, start)) or 1.0 for n, start in zip(self.names, starts, strict=True)]
         )
         self._positions = {name: index for index, name in enumerate(self.names)}
-        self.is_wave = np.array([bool(u.function) for u in entries], bool)
-        self.is_linear = self.is_wave.copy()
-        for index in np.flatnonzero(self.is_wave):
+        self.is_basis_coefficient = np.array([bool(u.function) for u in entries], bool)
+        self.is_linear = self.is_basis_coefficient.copy()
+        for index in np.flatnonzero(self.is_basis_coefficient):
             level = self._positions[entries[index].function]
             self.is_linear[level] = not self.signs[level]
             self.scales[level] = entries[index].scale or self.scales[level]
@@ -73,7 +73,7 @@ class Transform:
     def values(self, z: np.ndarray) -> dict[str, float]:
         return dict(zip(self.names, self.array(z).tolist(), strict=True))
 
-    def slopes(self, z: np.ndarray) -> np.ndarray:
+    def derivatives(self, z: np.ndarray) -> np.ndarray:
         """Of the values."""
         return np.where(self.signs, np.exp(self.signs * z), self.scales * np.cosh(z * ~self.is_linear))
 
@@ -82,7 +82,7 @@ class Transform:
         table = np.zeros((rows, len(z)))
         for name, slope in by_unknown.items():
             table[:, self._positions[name]] = slope
-        return table * self.slopes(z)
+        return table * self.derivatives(z)
 
     def clip(self, z: np.ndarray) -> np.ndarray:
         return np.clip(z, self.low, self.high)
@@ -94,7 +94,7 @@ class Transform:
 
     def priors(self, z: np.ndarray) -> np.ndarray:
         """A row for each stated belief, as if it were a measurement: its slopes, and then its residual."""
-        rows, values, slopes = np.zeros((len(z), len(z) + 1)), self.array(z), self.slopes(z)
+        rows, values, slopes = np.zeros((len(z), len(z) + 1)), self.array(z), self.derivatives(z)
         for index, unknown in enumerate(self.unknowns.values()):
             if unknown.prior:
                 family, centre, spread = unknown.prior

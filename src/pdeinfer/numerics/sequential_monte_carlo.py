@@ -120,8 +120,8 @@ def peak_of(expansion: Expansion, starts: np.ndarray) -> _Gaussian:
 
 def _rise(log_ratios: np.ndarray, most: float) -> float:
     """The largest rise in heat that keeps enough of the particles effective."""
-    rises = most * np.geomspace(1, 1e-4, 60)
-    weights = np.exp(rises[:, None] * (log_ratios - log_ratios.max()))
+    increments = most * np.geomspace(1, 1e-4, 60)
+    weights = np.exp(increments[:, None] * (log_ratios - log_ratios.max()))
     effective = weights.mean(axis=1) ** 2 / np.mean(weights**2, axis=1)
     # The half that started in the wrong place may be lost at any heat.
-    return float(rises[np.argmax(effective >= _KEPT * effective[-1] * 0.8)])
+    return float(increments[np.argmax(effective >= _KEPT * effective[-1] * 0.8)])

@@ -53,22 +53,26 @@ def minimise(objective: Objective, point: Point, box: Box, enough: float, most: 
     radius, failures = _FIRST_RADIUS, 0
     for _ in range(most):
         deadline.check()
-        step, promise = gauss_newton(point, box, radius)
+        step, predicted_reduction = gauss_newton(point, box, radius)
         length = float(np.abs(step).max(initial=0))
-        if promise < enough or length < _RESOLUTION:
+        if predicted_reduction < enough or length < _RESOLUTION:
             break
         trial = objective(np.clip(point.z + step, *box))
         if (failures := failures + (trial is None)) > _MOST_FAILURES:
             break
         fall = -math.inf if trial is None else point.cost - trial.cost
         # Near the optimum, a change of mesh moves the cost more than the step does. The slopes still lead.
-        is_closer = trial is not None and length < 0.03 and gauss_newton(trial, box, radius)[1] < promise / 4
+        is_closer = (
+            trial is not None
+            and length < 0.03
+            and gauss_newton(trial, box, radius)[1] < predicted_reduction / 4
+        )
         if trial is not None and (fall > 0 or is_closer):
             point = trial
-        if fall < promise / 5 and not is_closer:
+        if fall < predicted_reduction / 5 and not is_closer:
             radius = length / (2 if fall > 0 else 4)
             if fall <= 0 and length < 1e-4:
                 break
-        elif fall > promise / 2:
+        elif fall > predicted_reduction / 2:
             radius = min(max(radius, 2 * length), _LARGEST_RADIUS)
     return point

@@ -23,7 +23,7 @@ class Prediction:
     """For each measured quantity: its values, and their slopes by the unknowns as [rows, unknowns]."""
 
     values: Mapping[str, np.ndarray]
-    slopes: Mapping[str, np.ndarray]
+    jacobians: Mapping[str, np.ndarray]
     fields: Any  # the representation's own solution
     noise: Noise | None = None  # of the rows that have a formula for it
 
@@ -93,7 +93,7 @@ class Likelihood:
                 noise = prediction.noise or Noise(self.ruled_by, own, self.transform.values(z), used)
                 if noise.best is None:
                     return None
-                added, rows = noise.share(prediction.slopes, self.transform, z)
+                added, rows = noise.share(prediction.jacobians, self.transform, z)
                 prediction, cost = replace(prediction, noise=noise), cost + added / self.widening**2
                 parts.append(rows / self.widening)
             for name in self.data.quantities:
@@ -122,7 +122,7 @@ class Likelihood:
             guess = np.sqrt(np.sum(residual[is_free] ** 2) / max(is_free.sum(), 1) + spare)
         floor = self.model.resolution * self.scales[name]
         sds = self.widening * np.hypot(np.where(is_free, guess, known), floor)
-        slopes = prediction.slopes[name] * self.transform.slopes(z)
+        slopes = prediction.jacobians[name] * self.transform.derivatives(z)
         return np.column_stack([slopes, residual]) / sds[:, None], sds
 
     def unexplained(self, point: Point) -> float:

@@ -115,7 +115,7 @@ class Noise:
                 which.columns({k: v for k, v in found.by_unknown.items() if k in which.names}, at, len(sds))
                 for which, at in ((self.transform, self.best.z), (transform, z))
             )
-            outer += found.by_value[:, None] * slopes[name][trial.chosen] * transform.slopes(z)
+            outer += found.by_value[:, None] * slopes[name][trial.chosen] * transform.derivatives(z)
             own.append(rates[:, None] * inner)
             others.append(np.column_stack([rates[:, None] * outer, pulls]))
         inner, table = np.vstack(own), np.vstack(others)

@@ -64,7 +64,7 @@ class Diagnosis:
 
 
 @dataclass(frozen=True)
-class WildValue:
+class Outlier:
     """A value in a row that was set aside. Another value of that row may be the cause."""
 
     quantity: str
@@ -90,7 +90,7 @@ class Findings:
     # For each unknown, the values at which its likelihood was profiled, and the deviance at each.
     profiles: dict[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
     widening: float = 1.0  # of the unknowns' intervals, beyond those for noise alone
-    set_aside: tuple[WildValue, ...] = ()
+    set_aside: tuple[Outlier, ...] = ()
     history: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of a published recipe, by column
     functions: dict[str, FunctionSummary] = field(default_factory=dict)
     sampling: dict[str, Diagnosis] = field(default_factory=dict)

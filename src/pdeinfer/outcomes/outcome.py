@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.posterior import Posterior
 
@@ -22,7 +22,7 @@ class Outcome:
     findings: Findings
     method: str
     reason: str
-    belief: Belief = field(default_factory=Belief.none)  # of the unknowns, where the equations hold
+    distribution: Gaussian = field(default_factory=Gaussian.none)  # of the unknowns, where the equations hold
     # The costly steps that can wait until it is known which rows count. First `refit` may replace the
     # estimates, then `sampled` draws them by NUTS if that is wanted, and last `finish` revises the fields.
     sampled: Callable[["Outcome"], "Outcome"] | None = None

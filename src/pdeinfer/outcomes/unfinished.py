@@ -9,7 +9,7 @@ import numpy as np
 from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
 from pdeinfer.outcomes.findings import Estimate, Findings
@@ -32,15 +32,15 @@ def without_intervals(
     return Findings(False, warnings=tuple(warnings), unknowns=unknowns, correlations=correlations)
 
 
-def in_training(problem: Problem, efforts: Sequence[Effort], method: str, reason: str) -> Outcome:
+def in_training(problem: Problem, budgets: Sequence[Budget], method: str, reason: str) -> Outcome:
     """The networks as they stand, with no bands. An experiment that has none yet has no fields."""
-    trained = {name: value for effort in efforts for name, value in effort.values.items()}
+    trained = {name: value for budget in budgets for name, value in budget.values.items()}
     values = {name: trained.get(name, value) for name, value in problem.values.items()}
     posteriors: list[Posterior] = [
-        without_bands(effort.network, {name: values[name] for name in experiment.unknowns})
-        if effort.network
+        without_bands(budget.network, {name: values[name] for name in experiment.unknowns})
+        if budget.network
         else NoFields.of(experiment)
-        for experiment, effort in zip(problem.experiments, efforts, strict=True)
+        for experiment, budget in zip(problem.experiments, budgets, strict=True)
     ]
     return Outcome(problem, posteriors, without_intervals(problem, values), method, reason)
 

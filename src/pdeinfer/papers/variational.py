@@ -14,8 +14,8 @@ from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.network import Network, Probe
 from pdeinfer.backends.pinn.residuals.sampling import uniform
 from pdeinfer.backends.pinn.residuals.scaling import first_frame
-from pdeinfer.backends.pinn.training.physics import Calibration
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.physics import PhysicsTraining
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
@@ -32,15 +32,15 @@ _LEAST_NOISE = 1e-4  # as a share of the quantity's scale
 
 
 def infer(
-    problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, effort: Effort
+    problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, budget: Budget
 ) -> tuple[WeightDraws, Findings]:
     description, is_whole = json.dumps(problem.to_dict()), is_complete(problem)
     if prior.is_informed and is_whole:
-        effort.report("Calibrating on the physics")
+        budget.report("Calibrating on the physics")
         physics, error = _calibrated(description, prior.hidden)
         warnings = unsolved(error)
     elif prior.is_informed:
-        training = Calibration(problem, AIM, rng, effort, data.values, prior.hidden).run()
+        training = PhysicsTraining(problem, AIM, rng, budget, data.values, prior.hidden).run()
         physics, warnings = training.network, unsolved(training.error)
     else:
         frame = first_frame(problem, {}, {} if is_whole else data.values, np.random.default_rng(0))
@@ -57,14 +57,14 @@ def infer(
 
     means, sds = prior.moments(physics)
     network = widened(physics.weights, 0, _FIRST_LEVEL)
-    belief = Diagonal(widened(means, 0, 0).weights, widened(sds, _PATTERN_SD, _LEVEL_SD).weights)
-    start = Diagonal(network.weights, np.minimum(belief.sd, _FIRST_SD))
+    distribution = Diagonal(widened(means, 0, 0).weights, widened(sds, _PATTERN_SD, _LEVEL_SD).weights)
+    start = Diagonal(network.weights, np.minimum(distribution.sd, _FIRST_SD))
     schedule = Schedule(len(data), *prior.schedule(len(data)), prior.learning_rate, prior.published)
     with jax.enable_x64(True):
         likelihoods = _likelihoods(description, tuple(data.quantities), network.frame, network.sizes)
         columns = _columns(problem, data, network.frame, scales, learned)
         found = bayes_by_backprop(
-            likelihoods, columns, belief, start, schedule, int(rng.integers(2**31)), effort.report
+            likelihoods, columns, distribution, start, schedule, int(rng.integers(2**31)), budget.report
         )
 
     # Opposite pairs leave less chance in the mean of few draws.
@@ -84,7 +84,7 @@ def infer(
 def _calibrated(description: str, hidden: tuple[int, ...]) -> tuple[Network, float]:
     """Complete physics needs no data and no seed, so every fit of it shares one network."""
     problem = Problem(**json.loads(description))
-    training = Calibration(problem, AIM, np.random.default_rng(0), Effort(), None, hidden).run()
+    training = PhysicsTraining(problem, AIM, np.random.default_rng(0), Budget(), None, hidden).run()
     return training.network, training.error
 
 

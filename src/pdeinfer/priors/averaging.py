@@ -25,12 +25,12 @@ class Amplitudes(NamedTuple):
     noise: dict[str, np.ndarray]  # for each measured quantity and particle: a new measurement's
 
 
-class Settings:
+class Hyperposterior:
     """The likelihood of a hyperprior's settings, with the amplitudes integrated out."""
 
-    def __init__(self, model: LinearModel, doubt: bool) -> None:
+    def __init__(self, model: LinearModel, has_discrepancy: bool) -> None:
         self.model = model
-        self.hyperprior = Hyperprior(model.forcings, model.estimated, len(model.excesses), doubt)
+        self.hyperprior = Hyperprior(model.forcings, model.estimated, len(model.excesses), has_discrepancy)
 
     @property
     def is_costly(self) -> bool:

@@ -61,7 +61,7 @@ class Hyperprior:
     """Maps settings, which are standard normal, to variances. With `doubt` off, the physics holds."""
 
     def __init__(
-        self, forcings: Sequence[Forcing], noises: Sequence[str], excesses: int, doubt: bool = True
+        self, forcings: Sequence[Forcing], noises: Sequence[str], excesses: int, has_discrepancy: bool = True
     ) -> None:
         self._ranges, self._labels, self._forcings = list[_Range](), list[str](), forcings
         self._noises = [self._add(_NOISE, 1, f"{name}_noise")[0] for name in noises]
@@ -72,11 +72,11 @@ class Hyperprior:
             self._floor[forcing.columns] = 1
         # For each forcing: the settings whose product is its size, and those that are its lengths.
         self._parts: list[tuple[Forcing, list[int], list[int]]] = []
-        if doubt:
+        if has_discrepancy:
             size, lengths = self._add(_SIZE, 1, "error_size"), self._add(_LENGTH, axes, "error_length")
-            doubted = (f for f in forcings if f.kind in _SHARES)
+            with_discrepancy = (f for f in forcings if f.kind in _SHARES)
             self._parts += [
-                (f, size + self._add(_SHARES[f.kind], 1, "error_share"), lengths) for f in doubted
+                (f, size + self._add(_SHARES[f.kind], 1, "error_share"), lengths) for f in with_discrepancy
             ]
         if free := [f for f in forcings if f.kind == "free"]:
             lengths = self._add(_FREE_LENGTH, axes, "free_length")

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from pdeinfer.priors.averaging import Settings
+from pdeinfer.priors.averaging import Hyperposterior
 
 _OVERHEAD = 5e-4  # seconds for the small factorisations that tie one experiment to the others
 
 
 class Experiment(NamedTuple):
-    settings: Settings
+    settings: Hyperposterior
     columns: slice  # of its amplitudes that are unknowns
     indices: Sequence[int]  # of those among all the unknowns
 
@@ -89,7 +89,7 @@ class JointModel:
         return np.linalg.qr(np.vstack([prior, *tables])).R
 
 
-def _expansion(settings: Settings, hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:
+def _expansion(settings: Hyperposterior, hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:
     if not len(settings.model.data):
         return 0.0, np.zeros(len(hyperparameters))
     value, gradient, _ = settings.expansion(hyperparameters)

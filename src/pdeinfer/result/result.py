@@ -21,7 +21,7 @@ from pdeinfer.output import formats, replacing
 from pdeinfer.progress import Report, silent
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
-from pdeinfer.result.summary import summary, wild_rows
+from pdeinfer.result.summary import outlier_sentence, summary
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,7 +50,7 @@ class Result(Record):
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.data.warnings, *self.findings.warnings, *wild_rows(self)]
+        return [*self.data.warnings, *self.findings.warnings, *outlier_sentence(self)]
 
     @property
     def unknowns(self) -> pd.DataFrame:

@@ -20,7 +20,9 @@ def summary(record: Record) -> str:
             findings.moved or record.method == "prior"
         )
         lines.append(f"The data contradicts the equations.{follows}")
-    lines += [f"Warning: {warning}" for warning in (*findings.warnings, *data.warnings, *wild_rows(record))]
+    lines += [
+        f"Warning: {warning}" for warning in (*findings.warnings, *data.warnings, *outlier_sentence(record))
+    ]
     done = f"Fitted {len(data):,} measurement{'s' * (len(data) > 1)}" if data else "Solved"
     lines += [f"{done} in {record.seconds:.1f} s.", f"Method: {record.method}. {record.reason}"]
     lines += [f"Data: {note}." for note in data.notes[:_NOTES]]
@@ -37,7 +39,7 @@ def summary(record: Record) -> str:
     return "\n\n".join("\n".join(part) for part in (lines, *tables) if part)
 
 
-def wild_rows(record: Record) -> list[str]:
+def outlier_sentence(record: Record) -> list[str]:
     """A sentence that lists the first rows set aside, if there are any."""
     rows = list(dict.fromkeys(wild.row for wild in record.findings.set_aside))
     tables: dict[str, list[str]] = {}

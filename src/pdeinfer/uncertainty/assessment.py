@@ -163,8 +163,8 @@ def movement(
         table, sds = likelihood.whitened(name, point.z, point.state)
         table[:, -1] = error / sds
         parts.append(table)
-    step, promise = gauss_newton(Point(point.z, 0, np.vstack(parts)), likelihood.box, 1.0)
-    return step, math.sqrt(max(promise, 0))
+    step, predicted_reduction = gauss_newton(Point(point.z, 0, np.vstack(parts)), likelihood.box, 1.0)
+    return step, math.sqrt(max(predicted_reduction, 0))
 
 
 def rivals(assessment: Assessment, optima: Sequence[Point]) -> list[str]:

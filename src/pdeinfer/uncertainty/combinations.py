@@ -30,7 +30,9 @@ def unidentified_sentences(
         if len(group) == 1:
             sentences.append(_alone(names[0], unknowns[names[0]], transform))
             continue
-        direction = np.linalg.eigh(covariance[np.ix_(group, group)])[1][:, -1] * transform.slopes(z)[group]
+        direction = (
+            np.linalg.eigh(covariance[np.ix_(group, group)])[1][:, -1] * transform.derivatives(z)[group]
+        )
         combination = _pair(names, direction, transform.array(z)[group]) if len(group) == 2 else None
         sentences.append(
             f"The data does not determine {', '.join(names[:-1])} and {names[-1]} separately, but only "

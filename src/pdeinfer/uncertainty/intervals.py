@@ -71,7 +71,7 @@ def intervals(
         spans = _profiled(
             transform, best.z, expected, lambda k: ends(profiles[k], sds[k], FARTHEST), leans, is_spent
         )
-    columns = transform.array(best.z), transform.slopes(best.z) * sds, *transform.array(spans)
+    columns = transform.array(best.z), transform.derivatives(best.z) * sds, *transform.array(spans)
     unknowns = dict(
         zip(transform.names, map(_estimate, *columns, _are_pinned(transform, best.z, spans)), strict=True)
     )
@@ -170,7 +170,9 @@ def _function(formula: Formula, transform: Transform, is_logarithm: bool) -> Fun
     def function(z: np.ndarray) -> tuple[float, np.ndarray]:
         with np.errstate(all="ignore"):
             value, _, by_unknown = formula.at(transform.values(z)).on_grid([0] * formula.dimension, {})
-            gradient = np.array([by_unknown.get(name, 0) for name in transform.names]) * transform.slopes(z)
+            gradient = np.array(
+                [by_unknown.get(name, 0) for name in transform.names]
+            ) * transform.derivatives(z)
             return (float(np.log(value)), gradient / value) if is_logarithm else (float(value), gradient)
 
     return function

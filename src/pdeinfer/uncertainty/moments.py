@@ -18,21 +18,23 @@ from pdeinfer.uncertainty.intervals import intervals
 _UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
 
 
-class Gaussian(NamedTuple):
+class Moments(NamedTuple):
     """Over the coordinates of some unknowns."""
 
     mean: np.ndarray
     covariance: np.ndarray
 
     @classmethod
-    def spanning(cls, mean: np.ndarray, deviations: np.ndarray, is_wave: np.ndarray) -> "Gaussian":
+    def spanning(
+        cls, mean: np.ndarray, deviations: np.ndarray, is_basis_coefficient: np.ndarray
+    ) -> "Moments":
         """With the 95% intervals of some draws. An unknown noise or forcing makes their tails heavy."""
         ratios = np.quantile(np.abs(deviations), 0.95, axis=0) / (Z95 * deviations.std(axis=0) + 1e-300)
-        stretch = np.max(ratios[~is_wave], initial=1)
+        stretch = np.max(ratios[~is_basis_coefficient], initial=1)
         return cls(mean, stretch**2 * deviations.T @ deviations / len(deviations))
 
 
-def with_unknowns(problem: Problem, transform: Transform, whole: Gaussian, findings: Findings) -> Findings:
+def with_unknowns(problem: Problem, transform: Transform, whole: Moments, findings: Findings) -> Findings:
     """The constants' intervals, without the limit that the broad belief put on their width."""
     if not (own := [transform.names.index(name) for name in problem.reported if name in transform.names]):
         return findings

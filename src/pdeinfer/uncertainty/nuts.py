@@ -63,18 +63,18 @@ class Target:
         transform, best, size = self.likelihood.transform, self.best, len(self.best.z)
         hyperprior, particles = self.functions or (None, np.empty((1, 0)))
         centre, root = _whitening(particles[:, particles.shape[1] - len(hyperprior or ()) :])
-        rows, is_wave = np.linalg.qr(best.rows).R, transform.is_wave
+        rows, is_basis_coefficient = np.linalg.qr(best.rows).R, transform.is_basis_coefficient
 
         @lru_cache(16)
         def frame(*white: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
             """The linearised posterior under some settings. Following it leaves NUTS no funnel to cross."""
             setting, weights = centre + np.array(white) @ root, np.full(size, 1 / BROAD)
             if hyperprior:
-                weights[is_wave] = hyperprior.variances(setting[None])[0][0] ** -0.5
-            prior = np.column_stack([np.diag(weights), weights * best.z * is_wave])
+                weights[is_basis_coefficient] = hyperprior.variances(setting[None])[0][0] ** -0.5
+            prior = np.column_stack([np.diag(weights), weights * best.z * is_basis_coefficient])
             table = linalg.qr(np.vstack([rows, prior]), mode="raw")[1][:size]
             cost = setting @ setting / 2 + np.log(np.abs(table.diagonal())).sum() - np.log(weights).sum()
-            return table[:, :-1], table[:, -1], weights * is_wave, cost
+            return table[:, :-1], table[:, -1], weights * is_basis_coefficient, cost
 
         def place(position: np.ndarray) -> tuple[np.ndarray, float]:
             """The unknowns, and the part of the potential that needs no solution."""

@@ -139,7 +139,7 @@ def mixtures(
     """For each experiment. The rows of their factors are the same draws, which keeps them correlated."""
     weights, points, _ = zip(*parts, strict=True)
     values = np.array([transform.array(point.z) for point in points])
-    scaled = np.array([factor * transform.slopes(point.z) for _, point, factor in parts])
+    scaled = np.array([factor * transform.derivatives(point.z) for _, point, factor in parts])
     return [
         SolutionMixture(
             experiment,

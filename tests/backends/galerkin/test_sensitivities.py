@@ -37,10 +37,10 @@ def relative_errors(problem, table, values, tolerance, step):
     def predicted(values):
         pooled = models(problem, len)
         for model in pooled.models:
-            model.tolerance, model.allowance = tolerance, 20
+            model.tolerance, model.work_limit = tolerance, 20
         return pooled.predict(values, data)
 
-    exact = predicted(values).slopes
+    exact = predicted(values).jacobians
     errors = dict.fromkeys(exact, 0.0)
     for column, name in enumerate(values):
         above, below = (predicted(values | {name: values[name] + way * step}).values for way in (1, -1))

@@ -3,7 +3,7 @@ import pytest
 
 import pdeinfer
 from pdeinfer.backends.pinn.residuals.balance import Plausible
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.methods.network import updating
 from pdeinfer.model.transform import Transform
@@ -25,7 +25,7 @@ def test_the_widened_posterior_does_not_mix_two_scales_of_an_unknown(monkeypatch
     monkeypatch.setattr(updating, "plausible", plausible)
     rng, x = np.random.default_rng(0), np.linspace(0.1, 1, 10)
     data = Measurements({"u": Readings(x[:, None], 2 * x + rng.normal(0, 0.02, 10), np.full(10, 0.02))})
-    fit = updating.Updating(problem, data, rng, [Effort(silent)])
-    widened = fit.doubted(fit.run([None], False), [None])
+    fit = updating.Updating(problem, data, rng, [Budget(silent)])
+    widened = fit.with_discrepancy(fit.run([None], False), [None])
     (last,) = widened.lasts
     assert widened.transform.values(last.response.coordinates(last.mean))["a"] == pytest.approx(2, abs=0.2)

@@ -57,57 +57,57 @@ class Newton:
         self.ramps = Ramps(problem, space, self.values)
         self._inverse: Inverse
 
-    def converge(self, step: Step, rises: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
+    def converge(self, step: Step, increments: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
         """The rises that solve the step, or None. Damping serves where no shorter step can be tried."""
         if self.ramps:
             # The steep slope of a ramp says nothing of how strongly the fields are coupled.
-            self.sizes.couple(System(self.ramps.flattened, self.space, step, rises))
-            sizes = self.sizes.including(step.histories[0][0] + rises)
-            self.ramps.set_widths(step, rises, self.tolerance * sizes)
-        system, last, share = self._system(step, rises), math.inf, 1.0
+            self.sizes.couple(System(self.ramps.flattened, self.space, step, increments))
+            sizes = self.sizes.including(step.histories[0][0] + increments)
+            self.ramps.set_widths(step, increments, self.tolerance * sizes)
+        system, last, share = self._system(step, increments), math.inf, 1.0
         for count in range(_MOST_DAMPED if is_damped else _MOST_ITERATIONS):
             if (is_damped or not count) and not self.ramps:
                 self.sizes.couple(system)
             self._refresh(system)
-            start = step.histories[0][0] + rises
+            start = step.histories[0][0] + increments
             first = self._inverse(-system.residual()[None])[0]
             sizes = self.sizes.including(np.vstack([start, start + first]))
             update = self._improved(system, first, sizes, 0.3 * self.tolerance if self._is_linear else 0.02)
             size = self._norm(update, sizes)
             if self._is_linear and self._assembler.is_exact and size < math.inf:
-                return rises + update
-            if size < self.tolerance and self.ramps.have_converged(step, rises, update):
-                return rises + update
+                return increments + update
+            if size < self.tolerance and self.ramps.have_converged(step, increments, update):
+                return increments + update
             if not size < (math.inf if is_damped else 2 * last) or self.work.is_exhausted:
                 return None
             # Deuflhard's test: the next update, with the same matrix, must be shorter.
             share, before = min(4 * share, 1.0), self._norm(first, sizes)
             while True:
-                system = self._system(step, rises + share * update)
+                system = self._system(step, increments + share * update)
                 if not is_damped or self._norm(self._inverse(system.residual()[None]), sizes) < before * (
                     1 - share / 4
                 ):
                     break
                 if (share := share / 3) < _SHORTEST:
                     return None
-            rises, last = rises + share * update, size
+            increments, last = increments + share * update, size
         return None
 
-    def is_consistent(self, step: Step, rises: np.ndarray) -> bool:
-        return not self.space.plan.floating or self._system(step, rises).imbalance() < _IMBALANCE
+    def is_consistent(self, step: Step, increments: np.ndarray) -> bool:
+        return not self.space.plan.floating or self._system(step, increments).imbalance() < _IMBALANCE
 
-    def slopes(self, step: Step, rises: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    def sensitivities(self, step: Step, increments: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """Of the rises by each unknown: [unknowns, stages, coefficients]."""
         if not names:
-            return np.empty((0, *rises.shape))
-        system = self._system(step, rises)
+            return np.empty((0, *increments.shape))
+        system = self._system(step, increments)
         firsts = self._inverse(-system.by_unknowns(names))
         accuracy = float(np.clip(30 * self.tolerance, 1e-4, 1e-2))
         return np.array([self._improved(system, first, self.sizes.so_far, accuracy) for first in firsts])
 
-    def _system(self, step: Step, rises: np.ndarray) -> System:
+    def _system(self, step: Step, increments: np.ndarray) -> System:
         self._count(step)
-        return System(self.values, self.space, step, rises)
+        return System(self.values, self.space, step, increments)
 
     def _count(self, step: Step) -> None:
         deadline.check()

@@ -47,9 +47,9 @@ class Ramps:
         """The half-widths of a problem in time alone, where each is one number."""
         return [] if self._space.mesh else [float(self._values[ramp.name]) for ramp, _ in self._ramps]
 
-    def set_widths(self, step: Step, rises: np.ndarray, errors: np.ndarray) -> None:
+    def set_widths(self, step: Step, increments: np.ndarray, errors: np.ndarray) -> None:
         """Each spans a few nodes, and the change that the fields' allowed `errors` make in its argument."""
-        for (ramp, patch), jets in zip(self._ramps, self._jets(step.derivatives(rises, 0)), strict=True):
+        for (ramp, patch), jets in zip(self._ramps, self._jets(step.derivatives(increments, 0)), strict=True):
             value, slopes, _ = self._expand(ramp.argument, patch, step.times, jets)
             width = ramp.is_jump * self.blur * np.abs(value - ramp.thresholds[0]).max() + 1e-300
             for slot, slope in slopes.items():
@@ -77,11 +77,13 @@ class Ramps:
             phases.append(2 * _WINDOW * nearest + within)
         return phases
 
-    def have_converged(self, step: Step, rises: np.ndarray, update: np.ndarray) -> bool:
+    def have_converged(self, step: Step, increments: np.ndarray, update: np.ndarray) -> bool:
         """Whether Newton's update hardly moves the stages along the ramps."""
         if not self:
             return True
-        before, after = (self.arguments(step.times, step.derivatives(r, 0)) for r in (rises, rises + update))
+        before, after = (
+            self.arguments(step.times, step.derivatives(r, 0)) for r in (increments, increments + update)
+        )
         return _travel(self.phases(before), self.phases(after)) < _CONVERGED
 
     def _jets(self, derivatives: Sequence[np.ndarray] | np.ndarray) -> list[Jets]:
@@ -115,7 +117,7 @@ class StepLimit:
             short, long = (middle, long) if self._is_short(middle) else (short, middle)
         return short
 
-    def accepts(self, step: Step, rises: np.ndarray, memory: np.ndarray, is_forced: bool) -> bool:
+    def accepts(self, step: Step, increments: np.ndarray, memory: np.ndarray, is_forced: bool) -> bool:
         """Whether the step resolves the ramps. `memory` is the state at its start."""
         if not self._ramps:
             return True
@@ -124,7 +126,7 @@ class StepLimit:
             self._phases = self._ramps.phases(
                 self._ramps.arguments(step.times[:1] - elapsed[0], memory[:, :1])
             )
-        arguments = self._ramps.arguments(step.times, step.derivatives(rises, 0))
+        arguments = self._ramps.arguments(step.times, step.derivatives(increments, 0))
         stages = list(zip(*self._ramps.phases(arguments), strict=True))
         is_too_far = [_travel(self._phases, phases) > _MOST_TRAVEL for phases in stages]
         if any(is_too_far) and not is_forced:

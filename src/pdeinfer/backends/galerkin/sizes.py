@@ -42,7 +42,7 @@ class Sizes:
         """Let a field that stays at zero be measured against the others in its equations."""
         self._strengths[:] = 0
         for row, expansion in zip(self._strengths, system.expansions, strict=False):
-            for slot, slope in expansion.slopes.items():
+            for slot, slope in expansion.by_slot.items():
                 row[slot.field] += abs(slope).sum() / slope.size / self._lengths[slot]
 
     def _with(self, vectors: np.ndarray) -> np.ndarray:

@@ -54,7 +54,9 @@ class Solver:
         if moved.intersection(self.plan.space):
             self._lay_out(self.problem.at(values))
             self.mesh, self._anchor, self._built = self.meshing.first(), None, None
-        elif moved or any(values[name] != self.problem.values[name] for name in self.plan.joining.movers):
+        elif moved or any(
+            values[name] != self.problem.values[name] for name in self.plan.joining.event_parameters
+        ):
             old = self.meshing
             self._lay_out(self.problem.at(values))
             self.mesh, self._anchor, self._built = self.meshing.moved(self.mesh, old), None, None
@@ -66,9 +68,9 @@ class Solver:
         self.problem, self.meshing = problem, meshing
         self._peaks = [peaks(along(problem, k), k, problem.values) for k in range(len(problem.coordinates))]
 
-    def solve(self, values: Mapping[str, float], tolerance: float, allowance: float = math.inf) -> Attempt:
+    def solve(self, values: Mapping[str, float], tolerance: float, work_limit: float = math.inf) -> Attempt:
         """`tolerance` is a share of each field's range. The true error is usually a tenth of it, or less."""
-        given, self.work.limit = np.array([values[name] for name in self.names]), self.work.spent + allowance
+        given, self.work.limit = np.array([values[name] for name in self.names]), self.work.spent + work_limit
         self.place(values)
         if self._anchor:
             attempt, there, asked = self._anchor

@@ -30,10 +30,12 @@ def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solut
         if isinstance(guess, Solution):
             memory[0, 0] = space.transferred(guess.steps[0][0, 0], guess.space)
         step = Step.after(0.0, 1.0, memory, 1)
-        rises = _continued(newton, step, _BLURS[-2:] if isinstance(guess, Solution) else _BLURS)
-        if rises is not None and newton.is_consistent(step, rises):
-            newton.sizes.add(memory[0, 0] + rises)
-            values = np.concatenate([[memory[0, 0] + rises], newton.slopes(step, rises, names)])
+        increments = _continued(newton, step, _BLURS[-2:] if isinstance(guess, Solution) else _BLURS)
+        if increments is not None and newton.is_consistent(step, increments):
+            newton.sizes.add(memory[0, 0] + increments)
+            values = np.concatenate(
+                [[memory[0, 0] + increments], newton.sensitivities(step, increments, names)]
+            )
             space.centre(values)
             return Solution(space, tuple(names), np.array([0.0, 1.0]), [values], [newton.sizes.so_far])
     return None
@@ -41,13 +43,13 @@ def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solut
 
 def _continued(newton: Newton, step: Step, blurs: Sequence[float]) -> np.ndarray | None:
     """The steady state, by continuation from wide ramps to narrow ones if there are any."""
-    rises = np.zeros((1, newton.space.size))
+    increments = np.zeros((1, newton.space.size))
     for blur in blurs if newton.ramps else (0.0,):
         newton.ramps.blur = blur
-        if (converged := newton.converge(step, rises, is_damped=True)) is None:
+        if (converged := newton.converge(step, increments, is_damped=True)) is None:
             return None
-        rises = converged
-    return rises
+        increments = converged
+    return increments
 
 
 def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution | None:
@@ -72,8 +74,10 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
             length, reaches_stop = longest, False
         step = Step.after(time, length, memory, stages)
         guess = np.outer(step.scheme.stages, rate * length * (refusals < 2))
-        rises = newton.converge(step, guess, is_damped=is_forced or (is_restart and not has_memory.all()))
-        if rises is None:
+        increments = newton.converge(
+            step, guess, is_damped=is_forced or (is_restart and not has_memory.all())
+        )
+        if increments is None:
             if is_forced:
                 if steps or has_memory.all() or (level := next(guesses, None)) is None:
                     break
@@ -84,8 +88,8 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
         # Where a field has no memory, the last step says nothing of its start after a switch.
         is_loose = ~has_memory if is_restart else ~has_memory & ~newton.watched[space.owners]
         top = step.scheme.to_legendre[-1]
-        error = top[1:] @ rises + top[0] * is_loose * (step.scheme.backward @ rises)
-        relative = space.norms(error) / sizes.including(memory[0, 0] + rises)
+        error = top[1:] @ increments + top[0] * is_loose * (step.scheme.backward @ increments)
+        relative = space.norms(error) / sizes.including(memory[0, 0] + increments)
         excess = np.max(relative[newton.watched]) / newton.tolerance
         wanted = length * float(np.clip(0.85 * (excess + 1e-30) ** (-1 / stages), 0.2, 1 if refusals else 8))
         if excess > 1 and not is_forced:
@@ -93,15 +97,15 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
             wanted, refusals = wanted / 5 ** (refusals * is_restart), refusals + 1
             continue
 
-        if not limit.accepts(step, rises, memory, length <= 2 * rounding):
+        if not limit.accepts(step, increments, memory, length <= 2 * rounding):
             wanted = asked
             continue
 
-        if stop == stops[-1] and reaches_stop and not newton.is_consistent(step, rises):
+        if stop == stops[-1] and reaches_stop and not newton.is_consistent(step, increments):
             return None
-        sizes.add(memory[0, 0] + rises)
+        sizes.add(memory[0, 0] + increments)
         derivatives = step.derivatives(
-            np.concatenate([[rises], newton.slopes(step, rises, names)]), slice(None)
+            np.concatenate([[increments], newton.sensitivities(step, increments, names)]), slice(None)
         )
         start = np.where(is_loose, step.scheme.backward @ derivatives[0], memory[0])
         steps.append(np.concatenate([start[:, None], derivatives[0]], axis=1))
@@ -113,7 +117,7 @@ def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution 
         widths.append(newton.ramps.widths)
         times.append(stop if reaches_stop else time + length)
         memory = np.array([derivative[:, -1] for derivative in derivatives])
-        rate = has_memory * (step.scheme.rates[-1] @ rises) / length * (excess <= 1)
+        rate = has_memory * (step.scheme.rates[-1] @ increments) / length * (excess <= 1)
         forced, refusals = (forced + 1) * (asked <= shortest), 0
         wanted = max(wanted, 2 * length) if is_forced and forced == 1 else wanted
         # A step that a stop cut short says little of the next.

@@ -26,8 +26,8 @@ from pdeinfer.backends.pinn.residuals.sampling import lattice, spread
 from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.model import Formula, Problem, Quantity, read
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.model.analysis.interfaces import movers
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.analysis.interfaces import event_parameters
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics import add_gram, threads_for
 from pdeinfer.response import Forcing, Kind, listed_forcings
 
@@ -67,7 +67,7 @@ class NetworkResponse:
         levelled: Collection[int] = (),
         sites: Sequence[Site] | None = None,
         is_step: bool = False,
-        belief: Belief | None = None,
+        distribution: Gaussian | None = None,
         loads: Sequence[Load] | None = None,
     ) -> None:
         """The fields were trained on `sites`. Data will set the level of the fields in `levelled`.
@@ -78,9 +78,9 @@ class NetworkResponse:
         count, relations = mode_count(frame), constraints(problem)
         if isinstance(fields, Network):
             fields = Tangent.of(fields, [Modes.lowest(fields.frame, count)] * len(problem.fields))
-        self.problem, self._tangent, self.belief = problem, fields, belief or Belief.none()
+        self.problem, self._tangent, self.distribution = problem, fields, distribution or Gaussian.none()
         self.network = network = fields.network
-        self.z = self.belief.transform.of(problem.values)  # where the unknowns were for the training
+        self.z = self.distribution.transform.of(problem.values)  # where the unknowns were for the training
         self.loads = loads or [Load.of(relation, given, count, rng) for relation in relations]
         self.sites = sites or sites_of(problem)
         self._indices = [[i for i, r in enumerate(relations) if r.place == s.place] for s in self.sites]
@@ -102,9 +102,11 @@ class NetworkResponse:
         errors = [self._errors(shift, 1e-4 if is_step else 1) for shift in (polish, 0 * polish)]
         helps = np.linalg.norm(errors[0]) < np.linalg.norm(errors[1])
         step, residuals = (polish, errors[0]) if helps else (0 * polish, errors[1])
-        self._unforced = self._solve(unforcing + centring + by_unknowns @ (self.belief.mean - self.z)) + step
+        self._unforced = (
+            self._solve(unforcing + centring + by_unknowns @ (self.distribution.mean - self.z)) + step
+        )
         # The error that is left is taken to be like that step, and smaller as the residual is.
-        self.doubtful = polish * np.clip(
+        self.error_shifts = polish * np.clip(
             3 * np.linalg.norm(errors[0]) / (np.linalg.norm(errors[1]) + 1e-300), 0.03, 1
         )
         residual = float(np.linalg.norm(residuals)) or 1e-30
@@ -114,7 +116,12 @@ class NetworkResponse:
         if is_complete(problem) and not free:
             # Otherwise some directions are meant to be open, and the free fields' prior spans them.
             error_loads += regularisation_loads(self._tangent, groups, pull, self._solve, residual, rng)
-        columns = [*pushes, *guesses, error_loads / self._error_unit, by_unknowns @ self.belief.factor.T]
+        columns = [
+            *pushes,
+            *guesses,
+            error_loads / self._error_unit,
+            by_unknowns @ self.distribution.factor.T,
+        ]
         self._matrix = self._solve(np.hstack(columns))
         for field in set(frame.floating) - set(levelled):
             centre(self._tangent, problem, field, self._unforced, self._matrix)
@@ -131,19 +138,25 @@ class NetworkResponse:
             direct = self._by_unknowns(formula, points[block])
             with threads_for(gradient.size * self._matrix.shape[1]):
                 change = reduce(iadd, (gradient[:, part] @ self._matrix[part] for part in parts))
-            change[:, self.unknowns] += direct @ self.belief.factor.T
-            yield block, value + gradient @ self._unforced + direct @ (self.belief.mean - self.z), change
+            change[:, self.unknowns] += direct @ self.distribution.factor.T
+            yield (
+                block,
+                value + gradient @ self._unforced + direct @ (self.distribution.mean - self.z),
+                change,
+            )
 
     def by_unknowns(self, quantity: str, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """`of`, for the unknowns' amplitudes alone; and an estimate of the numerical error."""
         error_draws = self._error_unit * self._matrix[:, self.error_draws]
-        shifts = np.column_stack([self._unforced, self.doubtful, error_draws, self._matrix[:, self.unknowns]])
+        shifts = np.column_stack(
+            [self._unforced, self.error_shifts, error_draws, self._matrix[:, self.unknowns]]
+        )
         still = np.zeros((len(self.z), 1 + DRAWS))
-        steps = np.column_stack([self.belief.mean - self.z, still, self.belief.factor.T])
+        steps = np.column_stack([self.distribution.mean - self.z, still, self.distribution.factor.T])
         own = dict(
             zip(
-                self.belief.transform.names,
-                self.belief.transform.slopes(self.z)[:, None] * steps,
+                self.distribution.transform.names,
+                self.distribution.transform.derivatives(self.z)[:, None] * steps,
                 strict=True,
             )
         )
@@ -151,10 +164,16 @@ class NetworkResponse:
         values, last_step, draws, slopes = np.split(table, [2, 3, 3 + DRAWS], axis=1)
         return values.sum(axis=1), slopes, max(last_step[:, 0], typical_draw(draws), key=np.linalg.norm)
 
-    def believing(self, belief: Belief) -> "NetworkResponse":
-        other, own = copy.copy(self), self._matrix[:, self.unknowns] @ np.linalg.inv(self.belief.factor.T)
-        other.belief, other._unforced = belief, self._unforced + own @ (belief.mean - self.belief.mean)
-        other._matrix = np.hstack([self._matrix[:, : self.unknowns.start], own @ belief.factor.T])
+    def with_distribution(self, distribution: Gaussian) -> "NetworkResponse":
+        other, own = (
+            copy.copy(self),
+            self._matrix[:, self.unknowns] @ np.linalg.inv(self.distribution.factor.T),
+        )
+        other.distribution, other._unforced = (
+            distribution,
+            self._unforced + own @ (distribution.mean - self.distribution.mean),
+        )
+        other._matrix = np.hstack([self._matrix[:, : self.unknowns.start], own @ distribution.factor.T])
         return other
 
     @property
@@ -169,11 +188,11 @@ class NetworkResponse:
 
     def coordinates(self, amplitudes: np.ndarray) -> np.ndarray:
         """Of the unknowns."""
-        return self.belief.mean + amplitudes[..., self.unknowns] @ self.belief.factor
+        return self.distribution.mean + amplitudes[..., self.unknowns] @ self.distribution.factor
 
     def moved(self, amplitudes: np.ndarray, share: float = 1.0) -> Problem:
         """The problem, with its unknowns a share of the way to where the amplitudes put them."""
-        transform, z = self.belief.transform, self.z + share * (self.coordinates(amplitudes) - self.z)
+        transform, z = self.distribution.transform, self.z + share * (self.coordinates(amplitudes) - self.z)
         return self.problem.at({**self.problem.values, **transform.values(transform.clip(z))})
 
     def change(self, amplitudes: np.ndarray) -> np.ndarray:
@@ -201,9 +220,9 @@ class NetworkResponse:
         """`forced`, after one more step that makes up for what linearising the physics left out."""
         forced, load = self.forced(amplitudes), np.zeros(len(self._unforced))
         # The pieces stay where they are, so the switches must too.
-        still = {name: self.problem.values[name] for name in movers(self.problem)}
+        still = {name: self.problem.values[name] for name in event_parameters(self.problem)}
         values, step = {**self.moved(amplitudes).values, **still}, self.coordinates(amplitudes) - self.z
-        step *= np.isin(self.belief.transform.names, list(still), invert=True)
+        step *= np.isin(self.distribution.transform.names, list(still), invert=True)
         for rows in (
             d.rows for d in self._draws if any(f.unknowns or not f.is_linear for f in d.rows.formulas)
         ):
@@ -266,7 +285,9 @@ class NetworkResponse:
         def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
             for part in own:
                 value, _, slopes = part.expand(nodes, self._tangent.jets([part], nodes))
-                yield np.column_stack([value, self.belief.transform.columns(slopes, self.z, len(nodes))])
+                yield np.column_stack(
+                    [value, self.distribution.transform.columns(slopes, self.z, len(nodes))]
+                )
 
         if not (formula.unknowns and len(self.z)):
             return np.zeros((len(points), len(self.z)))
@@ -295,7 +316,7 @@ class NetworkResponse:
             parts += [(p.kind, index, p.frequencies, float(errors[index]) * (p is last)) for p in load.parts]
         parts += [("free", field, self._tangent.modes[field].frequencies, 0.0) for field in free]
         parts.append(("error", 0, np.zeros((DRAWS, len(self.network.frame.axes))), self._error_unit))
-        return listed_forcings(parts + self.belief.parts)
+        return listed_forcings(parts + self.distribution.parts)
 
     def _solve(self, load: np.ndarray) -> np.ndarray:
         with threads_for(load.size * len(load)):

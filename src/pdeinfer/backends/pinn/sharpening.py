@@ -15,7 +15,7 @@ from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Draw, draw, sites_of
 from pdeinfer.backends.pinn.response import mode_count
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.model import Problem
 from pdeinfer.numerics import threads_for
 
@@ -25,7 +25,7 @@ _MOST_STEPS = 3
 _PANEL = 64  # LAPACK's block of columns
 
 
-def sharpened(problem: Problem, network: Network, rng: np.random.Generator, effort: Effort) -> Tangent:
+def sharpened(problem: Problem, network: Network, rng: np.random.Generator, budget: Budget) -> Tangent:
     fields = Tangent.of(
         network, [Modes.lowest(network.frame, mode_count(network.frame))] * len(problem.fields)
     )
@@ -36,8 +36,8 @@ def sharpened(problem: Problem, network: Network, rng: np.random.Generator, effo
         trials = [fields, *(fields.shifted(fields.shift + step) for step in _steps(fields, draws))]
         errors = [_unseen_error(trial, draws) for trial in trials]
         fields = trials[np.nanargmin(errors)]
-        effort.add(3, _ROWS_PER_COEFFICIENT * size, size)
-        effort.report(f"Sharpening {size} coefficients, residual {np.nanmin(errors):.0e}")
+        budget.add(3, _ROWS_PER_COEFFICIENT * size, size)
+        budget.report(f"Sharpening {size} coefficients, residual {np.nanmin(errors):.0e}")
         if not np.nanmin(errors) < errors[0] / 5:
             break
     return fields

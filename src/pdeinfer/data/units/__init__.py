@@ -69,7 +69,7 @@ def conversion(stated: str, wanted: str, has_case: bool = True, is_difference: b
     best = min(source.rank + target.rank for source, target in pairs)
     pairs = [(source, target) for source, target in pairs if source.rank + target.rank == best]
     source, target = pairs[0]
-    if source.is_gauge != target.is_gauge and not is_difference:
+    if source.is_observation_parameter != target.is_observation_parameter and not is_difference:
         raise AmbiguousUnitError(
             f"only one of {quoted(stated)} and {quoted(wanted)} is a gauge pressure. If both are, write both "
             "so, as kPa(g). If not, the ambient pressure is an offset"

@@ -18,7 +18,7 @@ class Measure:
     # The rest hold only for a unit that stands alone. In W/degC, a degree is a step and has no zero.
     zero: float = 0.0  # of a scale of temperature, in kelvin
     is_difference: bool = False
-    is_gauge: bool = False
+    is_observation_parameter: bool = False
     per_decade: float = 0.0  # 10 or 20 for a level in decibels, whose reference is then `factor`
 
     def __mul__(self, other: "Measure") -> "Measure":

@@ -67,8 +67,11 @@ def readings(text: str, case_rank: int = 1) -> list[Measure]:
         bases = frozenset(_BASES[word.lower()] for word in (share[1], share[3]) if word)
         return [replace(_parse(share[2].lower(), 1)[0], ratio_of=bases)]
     if pressure := _REFERENCE.fullmatch(text):
-        is_gauge = pressure[2][0] in "gG"
-        return [replace(measure, is_gauge=is_gauge) for measure in _parse(pressure[1], case_rank)]
+        is_observation_parameter = pressure[2][0] in "gG"
+        return [
+            replace(measure, is_observation_parameter=is_observation_parameter)
+            for measure in _parse(pressure[1], case_rank)
+        ]
     if difference := _DIFFERENCE.fullmatch(text):
         return [replace(measure, is_difference=True) for measure in _parse(difference[1], case_rank)]
     if level := _level(text):

@@ -10,16 +10,16 @@ from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.balance import plausible
-from pdeinfer.backends.pinn.training.joint import Joint
-from pdeinfer.backends.pinn.training.physics import Calibration
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.joint import JointTraining
+from pdeinfer.backends.pinn.training.physics import PhysicsTraining
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.misfit import FALSE_ALARMS, structure
-from pdeinfer.estimate.gradient_matching import matched
+from pdeinfer.estimate.gradient_matching import gradient_matching_estimate
 from pdeinfer.estimate.pooled import median
 from pdeinfer.methods.solver.solver_method import scanned
 from pdeinfer.model import Problem
-from pdeinfer.model.analysis.interfaces import movers
+from pdeinfer.model.analysis.interfaces import event_parameters
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import data_scales, thinned
@@ -32,36 +32,38 @@ _PATIENCE = 30  # of effort, after which no other start is tried
 
 
 def first_fits(
-    problem: Problem, data: Measurements, rng: np.random.Generator, efforts: Sequence[Effort], may_scan: bool
+    problem: Problem, data: Measurements, rng: np.random.Generator, budgets: Sequence[Budget], may_scan: bool
 ) -> tuple[Problem, list[Network | None]]:
     """For all the experiments. No network is needed where the solver has found the values."""
     # Training on one experiment cannot see what the others fix, nor can it move a switch.
-    is_hard = len(efforts) > 1 or bool(movers(problem))
+    is_hard = len(budgets) > 1 or bool(event_parameters(problem))
     if (
         (may_scan or is_hard)
         and problem.unknowns
-        and (values := scanned(problem, data, rng, efforts[0].report))
+        and (values := scanned(problem, data, rng, budgets[0].report))
     ):
-        return problem.at(values), [None] * len(efforts)
+        return problem.at(values), [None] * len(budgets)
     found, networks = [], list[Network | None]()
-    for own, rows, effort in zip(problem.experiments, data.parts, efforts, strict=True):
-        fitted, network = _first_fit(own.holding(movers(own)), rows, rng, effort, not (may_scan or is_hard))
+    for own, rows, budget in zip(problem.experiments, data.parts, budgets, strict=True):
+        fitted, network = _first_fit(
+            own.holding(event_parameters(own)), rows, rng, budget, not (may_scan or is_hard)
+        )
         found.append(fitted.values)
         networks.append(network)
     return problem.at({**problem.values, **median(found)}), networks
 
 
 def second_opinion(
-    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort
+    problem: Problem, data: Measurements, rng: np.random.Generator, budget: Budget
 ) -> Mapping[str, float]:
     """Values from one training. A network follows the data from its first step, and so meets other optima."""
     transform, near, _ = plausible(problem, data.values, rng)
-    return _joint(problem, data, transform, rng, effort)[0].train(near, 0.1)[1].values
+    return _joint(problem, data, transform, rng, budget)[0].train(near, 0.1)[1].values
 
 
 def _joint(
-    problem: Problem, data: Measurements, transform: Transform, rng: np.random.Generator, effort: Effort
-) -> tuple[Joint, Measurements]:
+    problem: Problem, data: Measurements, transform: Transform, rng: np.random.Generator, budget: Budget
+) -> tuple[JointTraining, Measurements]:
     """With the rows that it trains on."""
     scales = data_scales(data)
     some = thinned(data, _ROWS * max(len(problem.coordinates) - 1, 1) // math.isqrt(len(scales) + 1), rng)
@@ -82,18 +84,18 @@ def _joint(
             smooth, total = smooth + visible * (chance < FALSE_ALARMS), total + np.sum(residual**2)
         return math.sqrt(smooth), math.sqrt(max(total - smooth, 0))
 
-    return Joint(problem, transform, groups, data.values, misfit, rng, effort), some
+    return JointTraining(problem, transform, groups, data.values, misfit, rng, budget), some
 
 
 def _first_fit(
-    problem: Problem, data: Measurements, rng: np.random.Generator, effort: Effort, may_scan: bool
+    problem: Problem, data: Measurements, rng: np.random.Generator, budget: Budget, may_scan: bool
 ) -> tuple[Problem, Network]:
     """After a poor fit from the guesses, other starts are tried."""
     transform, near, centre = plausible(problem, data.values, rng)
-    (joint, some), found = _joint(problem, data, transform, rng, effort), []
+    (joint, some), found = _joint(problem, data, transform, rng, budget), []
 
     def is_good(z: np.ndarray, first_strength: float) -> bool:
-        z = _gauged(problem, transform, transform.clip(z), some, rng, effort)
+        z = _gauged(problem, transform, transform.clip(z), some, rng, budget)
         training, fitted = joint.train(z, first_strength)
         # A term that swamps the others also makes their scaled residual vanish.
         has_fled = np.abs(transform.of(fitted.values) - z).max(initial=0) > 2 * _FAR
@@ -102,7 +104,7 @@ def _first_fit(
         )
         return found[-1][0] < _GOOD or not transform
 
-    smoothed = {} if problem.functions else matched(problem, data, transform, near, rng)
+    smoothed = {} if problem.functions else gradient_matching_estimate(problem, data, transform, near, rng)
     near, is_blind = (
         transform.of(transform.values(near) | smoothed),
         np.isin(transform.names, list(smoothed), invert=True),
@@ -110,18 +112,18 @@ def _first_fit(
     is_flat = np.abs(centre - transform.start).max(initial=0, where=is_blind) > _FAR
     if is_flat or not is_good(near, 0.1):
         # A scan needs hundreds of solutions, which only a coarse grid gives in time.
-        if may_scan and (values := scanned(problem, data, rng, effort.report)):
+        if may_scan and (values := scanned(problem, data, rng, budget.report)):
             return problem.at(values), joint.train(transform.of(values), 0.3)[0].network
         for start in [(near, 0.1)] * bool(is_flat) + [
-            (centre + shift * ~transform.is_wave, 0.01) for shift in (0, 3, -3)
+            (centre + shift * ~transform.is_basis_coefficient, 0.01) for shift in (0, 3, -3)
         ]:
-            if (found and effort.spent > _PATIENCE) or is_good(*start):
+            if (found and budget.spent > _PATIENCE) or is_good(*start):
                 break
     _, fitted, network = min(found, key=lambda entry: entry[0])
     # Where an axis is stretched, training can silence its own ripples by taking their coefficient to zero.
     if lost := {name: own for name, own in smoothed.items() if abs(fitted.values[name]) < _LOST * abs(own)}:
         fitted, network = _first_fit(
-            problem.at({**fitted.values, **lost}).holding(lost), data, rng, effort, False
+            problem.at({**fitted.values, **lost}).holding(lost), data, rng, budget, False
         )
     return problem.at({**fitted.values, **lost}), network
 
@@ -132,20 +134,20 @@ def _gauged(
     z: np.ndarray,
     data: Measurements,
     rng: np.random.Generator,
-    effort: Effort,
+    budget: Budget,
 ) -> np.ndarray:
     """First fit the gauges, or the fields would bend to make up for them."""
     problem, scales = problem.at(transform.values(z)), data_scales(data)
     own = {name for quantity in data.quantities for name in problem.quantities[quantity].unknowns}
-    own &= problem.gauges
+    own &= problem.observation_parameters
     if not own:
         return z
-    network = Calibration(problem, _GOOD, rng, effort, data.values).begin().network
+    network = PhysicsTraining(problem, _GOOD, rng, budget, data.values).begin().network
     fields = Tangent.of(network, [Modes.lowest(network.frame, 1)] * len(problem.fields))
     still = np.zeros((len(fields.shift), len(z)))
 
     def objective(z: np.ndarray) -> Point | None:
-        parts, steps = [], dict(zip(transform.names, np.diag(transform.slopes(z)), strict=True))
+        parts, steps = [], dict(zip(transform.names, np.diag(transform.derivatives(z)), strict=True))
         for name, rows in data.quantities.items():
             own = fields.along(still, [problem.quantities[name].at(transform.values(z))], rows.points, steps)[
                 0

@@ -12,7 +12,7 @@ from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.backends.pinn.residuals.sampling import uniform
 from pdeinfer.backends.pinn.residuals.splitting import recut
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import calibrated
 from pdeinfer.data.table import Measurements
 from pdeinfer.methods.accuracy import held_to_resolution, network_error
@@ -30,12 +30,12 @@ def begin(
     problem: Problem,
     data: Measurements,
     rng: np.random.Generator,
-    effort: Effort,
+    budget: Budget,
     stance: Stance,
     network: Network | None,
 ) -> Linearisation:
     """At `network`, or else at one that is calibrated on the physics."""
-    fields = (network and recut(network, problem)) or calibrated(problem, AIM, data.values, rng, effort)
+    fields = (network and recut(network, problem)) or calibrated(problem, AIM, data.values, rng, budget)
     scales = quantity_scales(problem, data, fields.frame, fields.evaluate)
     return Linearisation.at(problem, fields, data, scales, stance, rng)
 

@@ -12,10 +12,10 @@ from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics.sequential_monte_carlo import Sample
 from pdeinfer.outcomes.findings import rms, unsolved
-from pdeinfer.priors.averaging import Settings
+from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.linear_model import LinearModel
 
 
@@ -23,8 +23,10 @@ from pdeinfer.priors.linear_model import LinearModel
 class Stance:
     """What is assumed beside the data."""
 
-    doubt: bool = True  # whether the physics may be wrong
-    belief: Callable[[Problem], Belief | None] = lambda problem: None  # of the unknowns, around their values
+    has_discrepancy: bool = True  # whether the physics may be wrong
+    distribution: Callable[[Problem], Gaussian | None] = lambda problem: (
+        None
+    )  # of the unknowns, around their values
 
 
 def levelled_fields(problem: Problem, data: Measurements) -> set[int]:
@@ -46,7 +48,9 @@ class Linearisation:
         """`particles` are settings from another sampler."""
         self.problem, self.response, self.data = response.problem, response, data
         self.scales, self.stance = scales, stance
-        self.settings = Settings(LinearModel(response, data, scales), stance.doubt and bool(data))
+        self.settings = Hyperposterior(
+            LinearModel(response, data, scales), stance.has_discrepancy and bool(data)
+        )
         found = self.settings.sample(rng) if particles is None else Sample(particles, math.nan)
         self.particles, self.log_evidence = found.particles, found.log_evidence
         self.mean, self.deviations, self.noise = self.settings.amplitudes(self.particles, data, scales, rng)
@@ -65,7 +69,9 @@ class Linearisation:
     ) -> "Linearisation":
         """The network solves the physics alone, or else the forced physics of `sites`."""
         levelled, is_step = levelled_fields(problem, data), bool(sites and data)
-        response = NetworkResponse(problem, network, rng, levelled, sites, is_step, stance.belief(problem))
+        response = NetworkResponse(
+            problem, network, rng, levelled, sites, is_step, stance.distribution(problem)
+        )
         return cls(response, data, scales, stance, rng)
 
     def again(self, data: Measurements, rng: np.random.Generator) -> "Linearisation":
@@ -107,7 +113,7 @@ class Linearisation:
         draws = self.deviations.reshape(-1, len(self.mean))[::3]
         return np.concatenate([rms(change @ draws.T) for _, _, change in self.response.of(name, points)])
 
-    def evidence(self, doubt: bool, rng: np.random.Generator) -> float:
-        if doubt == self.stance.doubt:
+    def evidence(self, has_discrepancy: bool, rng: np.random.Generator) -> float:
+        if has_discrepancy == self.stance.has_discrepancy:
             return self.log_evidence
-        return Settings(self.settings.model, doubt).sample(rng).log_evidence
+        return Hyperposterior(self.settings.model, has_discrepancy).sample(rng).log_evidence

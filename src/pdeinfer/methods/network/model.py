@@ -9,12 +9,12 @@ import numpy as np
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.response import NetworkResponse
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import Solving
 from pdeinfer.data.table import Measurements
 from pdeinfer.methods.network.linearisation import levelled_fields
 from pdeinfer.model import Problem
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import Prediction, data_scales
 from pdeinfer.outcomes.findings import AIM, rms
@@ -50,22 +50,22 @@ class NetworkModel:
         network: Network | None,
         data: Measurements,
         rng: np.random.Generator,
-        effort: Effort,
+        budget: Budget,
     ) -> None:
         self._problem, self._transform, self._network, self._data = problem, transform, network, data
-        self._rng, self._effort, self._anchors = rng, effort, list[Anchor]()
-        self._solving = Solving(AIM, data.values, rng, effort)
+        self._rng, self._budget, self._anchors = rng, budget, list[Anchor]()
+        self._solving = Solving(AIM, data.values, rng, budget)
         self.is_sampled = False  # A sampler needs less precision than an optimum, but a value everywhere.
 
     @property
     def spent(self) -> float:
-        return self._effort.spent
+        return self._budget.spent
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
         assert data is self._data
         z = self._transform.of(values)
         anchor = min(self._anchors, key=lambda a: np.abs(z - a.response.z).max(initial=0), default=None)
-        is_spent = self._effort.is_exhausted and len(self._anchors) >= _MOST_COSTLY
+        is_spent = self._budget.is_exhausted and len(self._anchors) >= _MOST_COSTLY
         if anchor is None or not (
             self._is_near(anchor, z - anchor.response.z) or (is_spent and self.is_sampled)
         ):
@@ -75,7 +75,7 @@ class NetworkModel:
             if anchor and fresh.residual > _FAILED:
                 return None
             self._anchors.append(anchor := fresh)
-        step, units = z - anchor.response.z, self._transform.slopes(z)
+        step, units = z - anchor.response.z, self._transform.derivatives(z)
         return Prediction(
             {name: own + anchor.slopes[name] @ step for name, own in anchor.values.items()},
             {name: slopes / units for name, slopes in anchor.slopes.items()},
@@ -100,12 +100,19 @@ class NetworkModel:
 
     def _solve(self, problem: Problem, near: Network | Tangent | None) -> Anchor:
         fields, z = self._solving.solve(problem, near), self._transform.of(problem.values)
-        self._effort.report("Finding the response to the unknowns")
-        belief, levelled = Belief(self._transform, z, np.eye(len(z))), levelled_fields(problem, self._data)
-        anchor = Anchor(
-            fields, NetworkResponse(problem, fields, self._rng, levelled, belief=belief), {}, {}, {}
+        self._budget.report("Finding the response to the unknowns")
+        distribution, levelled = (
+            Gaussian(self._transform, z, np.eye(len(z))),
+            levelled_fields(problem, self._data),
         )
-        self._effort.spent += (len(anchor.response.doubtful) / 1000) ** 3
+        anchor = Anchor(
+            fields,
+            NetworkResponse(problem, fields, self._rng, levelled, distribution=distribution),
+            {},
+            {},
+            {},
+        )
+        self._budget.spent += (len(anchor.response.error_shifts) / 1000) ** 3
         for name, readings in self._data.quantities.items():
             found = anchor.response.by_unknowns(name, readings.points)
             anchor.values[name], anchor.slopes[name], anchor.errors[name] = found

@@ -10,7 +10,7 @@ from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.sharpening import sharpened
-from pdeinfer.backends.pinn.training.rounds import Effort, Training
+from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.backends.pinn.training.solving import Solving
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
@@ -19,11 +19,11 @@ from pdeinfer.methods.accuracy import reached
 from pdeinfer.methods.network import forcing_prior
 from pdeinfer.methods.network.linearisation import Linearisation, Stance
 from pdeinfer.methods.network.model import NetworkModel
-from pdeinfer.methods.network.relinearisation import settle
+from pdeinfer.methods.network.relinearisation import relinearise
 from pdeinfer.methods.network.summarise import summarise
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics.trust_region import minimise
 from pdeinfer.observe.likelihood import Likelihood, data_scales
 from pdeinfer.outcomes.findings import AIM, Findings
@@ -38,23 +38,23 @@ _NEARLY_GAUSSIAN = 0.3  # a half-width in the coordinates. A profile costs secon
 
 
 def solve(
-    problem: Problem, rng: np.random.Generator, effort: Effort, belief: Belief | None = None
+    problem: Problem, rng: np.random.Generator, budget: Budget, distribution: Gaussian | None = None
 ) -> tuple[TangentMixture, Findings]:
     """The bands carry the `belief` of any unknowns."""
-    fields = Solving(AIM, {}, rng, effort).solve(problem, None) if is_complete(problem) else None
-    if isinstance(fields, Tangent) or (fields and belief):
-        return _without_data(NetworkResponse(problem, fields, rng, belief=belief), rng)
-    first = forcing_prior.begin(problem, Measurements(), rng, effort, Stance(), fields)
-    last, gap = settle(first, rng, effort)
+    fields = Solving(AIM, {}, rng, budget).solve(problem, None) if is_complete(problem) else None
+    if isinstance(fields, Tangent) or (fields and distribution):
+        return _without_data(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
+    first = forcing_prior.begin(problem, Measurements(), rng, budget, Stance(), fields)
+    last, gap = relinearise(first, rng, budget)
     findings = forcing_prior.describe(first, last, gap, rng)
     return summarise(last, rng), findings
 
 
 def solve_to(
-    accuracy: float, problem: Problem, rng: np.random.Generator, effort: Effort
+    accuracy: float, problem: Problem, rng: np.random.Generator, budget: Budget
 ) -> tuple[TangentMixture, Findings]:
     """The usual solution, and then sharper ones from ever larger networks."""
-    fields = Solving(max(AIM, accuracy), {}, rng, effort).solve(problem, None)
+    fields = Solving(max(AIM, accuracy), {}, rng, budget).solve(problem, None)
     best = _without_data(NetworkResponse(problem, fields, rng), rng)
     if isinstance(fields, Tangent) or not best[1].converged:
         return best
@@ -62,11 +62,11 @@ def solve_to(
     def error(found: tuple[TangentMixture, Findings]) -> float:
         return reached(problem, found[0].centre, found[1].uncertainty)
 
-    training = Training(fields, sites_of(problem), rng, effort)
+    training = Training(fields, sites_of(problem), rng, budget)
     while error(best) > accuracy:
-        sharp = sharpened(problem, training.network, rng, effort)
+        sharp = sharpened(problem, training.network, rng, budget)
         best = min(best, _without_data(NetworkResponse(problem, sharp, rng), rng), key=error)
-        if error(best) <= accuracy or effort.is_exhausted or not training.grow():
+        if error(best) <= accuracy or budget.is_exhausted or not training.grow():
             break
         for _ in range(_ROUNDS_OF_GROWTH):
             training.round()
@@ -85,13 +85,13 @@ def reduced(
     reason: str,
     may_widen: bool,
     rng: np.random.Generator,
-    efforts: Sequence[Effort],
+    budgets: Sequence[Budget],
 ) -> Outcome:
     """The network fits the physics alone, and only the unknowns fit the data."""
     transform = plausible(problem, data, rng).transform
     models = [
-        NetworkModel(own, transform.only(own.unknowns), network, rows, rng, effort)
-        for own, network, rows, effort in zip(problem.experiments, networks, data.parts, efforts, strict=True)
+        NetworkModel(own, transform.only(own.unknowns), network, rows, rng, budget)
+        for own, network, rows, budget in zip(problem.experiments, networks, data.parts, budgets, strict=True)
     ]
     likelihood = Likelihood(Pooled(problem, models), data, transform, data_scales(data), problem)
     point = likelihood(transform.of(problem.values))
@@ -105,10 +105,12 @@ def reduced(
     assessment = assess(problem, likelihood, point, errors, residual, may_widen, _NEARLY_GAUSSIAN)
     best = assessment.best
 
-    def built(belief: Belief, outcome: Outcome) -> Outcome:
+    def built(distribution: Gaussian, outcome: Outcome) -> Outcome:
         found, posteriors, solved = outcome.findings, [], []
         for own, anchor in zip(problem.experiments, best.state.fields, strict=True):
-            posterior, physics = _without_data(anchor.response.believing(belief.of(own.unknowns)), rng)
+            posterior, physics = _without_data(
+                anchor.response.with_distribution(distribution.of(own.unknowns)), rng
+            )
             noise = {name: np.full(len(posterior.weights), sd) for name, sd in found.noise.items()}
             posteriors.append(replace(posterior, noise=noise))
             solved.append(physics)
@@ -119,14 +121,14 @@ def reduced(
             uncertainty=physics.uncertainty,
             warnings=tuple(dict.fromkeys([*found.warnings, *physics.warnings])),
         )
-        return replace(outcome, posteriors=posteriors, findings=findings, belief=belief)
+        return replace(outcome, posteriors=posteriors, findings=findings, distribution=distribution)
 
     def sampled(outcome: Outcome) -> Outcome:
         for model in models:
             model.is_sampled = True
-        found = nuts.Target.of(assessment, likelihood).sample(rng, efforts[0].report)
-        outcome = built(Belief.of_draws(transform, np.vstack(list(found.z))), outcome)
+        found = nuts.Target.of(assessment, likelihood).sample(rng, budgets[0].report)
+        outcome = built(Gaussian.of_draws(transform, np.vstack(list(found.z))), outcome)
         return nuts.reported(outcome, transform, found)
 
     first = Outcome(problem, (), assessment.findings, "pinn", reason, sampled=sampled)
-    return built(Belief(transform, best.z, Curvature(best).factor), first)
+    return built(Gaussian(transform, best.z, Curvature(best).factor), first)

@@ -10,8 +10,8 @@ from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
 from pdeinfer.backends.pinn.residuals.sampling import spread
-from pdeinfer.backends.pinn.training.retraining import follow
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.retraining import retrain
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.methods.network.linearisation import Linearisation
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
@@ -27,7 +27,9 @@ _RESOLUTION = 1e-5  # of the scales: no smaller change counts
 _CHECKED = 512  # rows of each measured definition
 
 
-def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> tuple[Linearisation, float]:
+def relinearise(
+    latest: Linearisation, rng: np.random.Generator, budget: Budget
+) -> tuple[Linearisation, float]:
     """The linearisation to use, and how far one more pass would have moved the mean.
 
     Where the physics has one solution, each linearisation is a prior in its own right, whose forcing includes
@@ -36,11 +38,11 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
     """
     problem, frame = latest.problem, latest.response.network.frame
     values, points, before = field_values(problem), spread(frame, None, 512, rng), None
-    is_anchored, allowance = bool(latest.data) and is_complete(problem), max(effort.spent, _LEAST_ALLOWANCE)
+    is_anchored, work_limit = bool(latest.data) and is_complete(problem), max(budget.spent, _LEAST_ALLOWANCE)
     last_gap, was_optional, best = math.inf if latest.data else 0.0, False, latest
     best_data_gap = math.inf
     for count in range(1, _MOST_PASSES + 1):
-        effort.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
+        budget.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
         mean = latest.fields.evaluate(values, points)
         sds = np.array([latest.sds(name, points) for name in problem.fields])
         sds += _RESOLUTION * np.array(frame.scales)[:, None]
@@ -53,21 +55,21 @@ def settle(latest: Linearisation, rng: np.random.Generator, effort: Effort) -> t
             best, best_data_gap = latest, data_gap
         is_optional = is_anchored and gap < UNSETTLED
         is_settled = gap < (UNSETTLED / 2 if latest.is_costly else _SETTLED)
-        if is_settled or count == _MOST_PASSES or effort.is_exhausted or (is_optional and was_optional):
+        if is_settled or count == _MOST_PASSES or budget.is_exhausted or (is_optional and was_optional):
             break
         # A long step cannot meet both the mean and the physics, whatever the network's size.
         may_grow = not is_optional and _STALLED * last_gap < gap < math.inf
         last_gap, was_optional = gap, is_optional
         enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
         problem, aim, sites = _step(latest)
-        network = follow(problem, aim, sites, enough, rng, effort, allowance, may_grow)
+        network = retrain(problem, aim, sites, enough, rng, budget, work_limit, may_grow)
         if network is None or not math.isfinite(_misfit(latest, problem, network)):
             break
         before, latest = (
             mean,
             Linearisation.at(problem, network, latest.data, latest.scales, latest.stance, rng, sites),
         )
-        effort.spent += latest.cost
+        budget.spent += latest.cost
         if is_optional and not _is_as_good(latest, best):
             break
     return best, gap

@@ -31,9 +31,9 @@ def summarise(found: Linearisation, rng: np.random.Generator) -> TangentMixture:
     values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-300
 
     scores, share = _principal_scores(values, rng)
-    directions, belief = draws.T @ scores / np.sqrt(share), response.belief
-    slopes = belief.transform.slopes(belief.transform.of(found.fitted.values))
-    of_unknowns = slopes[:, None] * (belief.factor.T @ directions[response.unknowns])
+    directions, distribution = draws.T @ scores / np.sqrt(share), response.distribution
+    slopes = distribution.transform.derivatives(distribution.transform.of(found.fitted.values))
+    of_unknowns = slopes[:, None] * (distribution.factor.T @ directions[response.unknowns])
     scores = scores.reshape(particles, each, -1)
     widths = np.sum(values.reshape(-1, particles, each) ** 2, axis=(0, 2))
     loudness = sum((np.log(sds + 1e-300) for sds in noise.values()), np.zeros(particles))

@@ -7,28 +7,28 @@ from functools import partial
 import numpy as np
 
 from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import median, merged, plausible, positions
 from pdeinfer.methods.network import forcing_prior
 from pdeinfer.methods.network.linearisation import Linearisation, Stance
-from pdeinfer.methods.network.relinearisation import settle
+from pdeinfer.methods.network.relinearisation import relinearise
 from pdeinfer.methods.network.summarise import summarise
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import within
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.observe.noise import Noise, filled, trials
 from pdeinfer.outcomes.findings import AIM, Findings
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.priors.averaging import Settings
+from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.joint_model import Experiment, JointModel
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import with_noise
 from pdeinfer.uncertainty.curvature import BROAD
-from pdeinfer.uncertainty.moments import Gaussian, with_unknowns
+from pdeinfer.uncertainty.moments import Moments, with_unknowns
 
 _REWEIGHTINGS = 3
 
@@ -38,7 +38,7 @@ class Updated:
     lasts: list[Linearisation]  # for each experiment
     findings: Findings  # of the fields and the noise
     transform: Transform
-    unknowns: Gaussian
+    unknowns: Moments
     noise: Noise | None
 
 
@@ -47,45 +47,51 @@ class Updating:
     problem: Problem
     data: Measurements
     rng: np.random.Generator
-    efforts: Sequence[Effort]
+    budgets: Sequence[Budget]
 
-    def run(self, networks: Sequence[Network | None], doubt: bool, belief: Belief | None = None) -> Updated:
+    def run(
+        self, networks: Sequence[Network | None], has_discrepancy: bool, distribution: Gaussian | None = None
+    ) -> Updated:
         """The posterior of what the physics leaves open and, with `doubt`, gets wrong.
 
         Without a `belief` of the unknowns, they are estimated too.
         """
-        if belief is None and self.problem.unknowns:
+        if distribution is None and self.problem.unknowns:
             transform = plausible(self.problem, self.data, self.rng).transform
         else:
-            transform = (belief or Belief.none()).transform
-        return self._run(networks, doubt, belief, transform)
+            transform = (distribution or Gaussian.none()).transform
+        return self._run(networks, has_discrepancy, distribution, transform)
 
     def _run(
-        self, networks: Sequence[Network | None], doubt: bool, belief: Belief | None, transform: Transform
+        self,
+        networks: Sequence[Network | None],
+        has_discrepancy: bool,
+        distribution: Gaussian | None,
+        transform: Transform,
     ) -> Updated:
         problem, data, rng = self.problem, self.data, self.rng
-        is_estimating = belief is None and bool(problem.unknowns)
+        is_estimating = distribution is None and bool(problem.unknowns)
         firsts, settled = [], []
-        for own, rows, network, effort in zip(
-            problem.experiments, data.parts, networks, self.efforts, strict=True
+        for own, rows, network, budget in zip(
+            problem.experiments, data.parts, networks, self.budgets, strict=True
         ):
             stance = (
-                _broad(transform.only(own.unknowns), doubt)
-                if belief is None
-                else _fixed(belief.of(own.unknowns), doubt)
+                _broad(transform.only(own.unknowns), has_discrepancy)
+                if distribution is None
+                else _fixed(distribution.of(own.unknowns), has_discrepancy)
             )
-            firsts.append(forcing_prior.begin(own, rows, rng, effort, stance, network))
-            settled.append(settle(firsts[-1], rng, effort))
+            firsts.append(forcing_prior.begin(own, rows, rng, budget, stance, network))
+            settled.append(relinearise(firsts[-1], rng, budget))
 
         noise = None
         for count in range(_REWEIGHTINGS * data.has_formulas):
             noise = self._noise([last for last, _ in settled])
-            parts = zip(settled, filled(data, noise).parts, self.efforts, strict=True)
-            again = [(last.again(rows, rng), gap, effort) for (last, gap), rows, effort in parts]
+            parts = zip(settled, filled(data, noise).parts, self.budgets, strict=True)
+            again = [(last.again(rows, rng), gap, budget) for (last, gap), rows, budget in parts]
             settled = [
-                settle(last, rng, effort) if count == 1 else (last, gap) for last, gap, effort in again
+                relinearise(last, rng, budget) if count == 1 else (last, gap) for last, gap, budget in again
             ]
-        self.efforts[0].report("Summing up")
+        self.budgets[0].report("Summing up")
         lasts = [last for last, _ in settled]
         if noise:
             (noise := self._noise(lasts)).check()
@@ -104,7 +110,7 @@ class Updating:
         found = merged(self.problem, [forcing_prior.revised(done.findings, last, self.rng) for last in lasts])
         return replace(done, lasts=lasts, findings=replace(found, warnings=done.findings.warnings))
 
-    def doubted(self, held: Updated, networks: Sequence[Network | None]) -> Updated:
+    def with_discrepancy(self, held: Updated, networks: Sequence[Network | None]) -> Updated:
         """The same estimates, with intervals that also span the posterior in which the physics may be wrong.
 
         What the physics leaves open absorbs most of a misfit, so the residuals would understate it.
@@ -116,7 +122,7 @@ class Updating:
         covariance = held.unknowns.covariance + other.unknowns.covariance + np.outer(gap, gap)
         findings = replace(other.findings, physics_contradicted=True)
         return Updated(
-            other.lasts, findings, held.transform, Gaussian(held.unknowns.mean, covariance), other.noise
+            other.lasts, findings, held.transform, Moments(held.unknowns.mean, covariance), other.noise
         )
 
     def outcome(self, done: Updated, method: str, reason: str) -> Outcome:
@@ -132,15 +138,15 @@ class Updating:
             method,
             reason,
             sampled=partial(self._sampled, done),
-            has_model_error=done.lasts[0].stance.doubt,
+            has_model_error=done.lasts[0].stance.has_discrepancy,
         )
 
     def _sampled(self, done: Updated, outcome: Outcome) -> Outcome:
         """The hyperparameters of all experiments by NUTS. Given those, the amplitudes are Gaussian."""
-        prior = Belief.broad(done.transform, done.transform.clip(done.unknowns.mean), BROAD)
+        prior = Gaussian.broad(done.transform, done.transform.clip(done.unknowns.mean), BROAD)
         model = self._joint_model(done.lasts, prior)
         particles = [last.particles for last in done.lasts]
-        draws, statistics = nuts.of_hyperparameters(model, particles, self.rng, self.efforts[0].report)
+        draws, statistics = nuts.of_hyperparameters(model, particles, self.rng, self.budgets[0].report)
         flat = draws.reshape(-1, draws.shape[-1])
 
         lasts, hyperparameters = [], {}
@@ -158,7 +164,7 @@ class Updating:
         posteriors = [summarise(last, self.rng) for last in lasts]
         return nuts.reported(replace(outcome, posteriors=posteriors), done.transform, found)
 
-    def _joint_model(self, lasts: Sequence[Linearisation], prior: Belief) -> JointModel:
+    def _joint_model(self, lasts: Sequence[Linearisation], prior: Gaussian) -> JointModel:
         """Each linearisation believes what the others say of the unknowns. Jointly, they need the prior."""
         if len(lasts) == 1 or not len(prior.transform):
             return JointModel([Experiment(last.settings, slice(0), []) for last in lasts], 0)
@@ -167,11 +173,11 @@ class Updating:
             indices = positions(self.problem, problem)
             # Under the prior the unknowns are independent, so its factor is diagonal.
             factor = prior.factor[np.ix_(indices, indices)]
-            response = last.response.believing(
-                Belief(last.response.belief.transform, prior.mean[indices], factor)
+            response = last.response.with_distribution(
+                Gaussian(last.response.distribution.transform, prior.mean[indices], factor)
             )
-            settings = Settings(
-                LinearModel(response, last.data, last.scales), last.stance.doubt and bool(last.data)
+            settings = Hyperposterior(
+                LinearModel(response, last.data, last.scales), last.stance.has_discrepancy and bool(last.data)
             )
             experiments.append(Experiment(settings, response.unknowns, indices))
         return JointModel(experiments, len(prior.transform))
@@ -200,7 +206,7 @@ class Updating:
 
     def _shared(
         self, transform: Transform, lasts: list[Linearisation]
-    ) -> tuple[Gaussian, list[Linearisation]]:
+    ) -> tuple[Moments, list[Linearisation]]:
         """Multiply what each experiment says of the unknowns, and update each with what the others say.
 
         It is one sweep of expectation propagation (Minka 2001).
@@ -212,46 +218,51 @@ class Updating:
         sums, counts = np.zeros((2, len(transform)))
         for own, last in zip(owns, lasts, strict=True):
             sums[own], counts[own] = sums[own] + last.response.coordinates(last.mean), counts[own] + 1
-        prior = Belief.broad(transform, transform.clip(sums / counts), BROAD)
+        prior = Gaussian.broad(transform, transform.clip(sums / counts), BROAD)
         precision = np.linalg.inv(prior.factor.T @ prior.factor)
         pull = precision @ prior.mean
         for own, (matrix, vector) in zip(owns, sites, strict=True):
             precision[np.ix_(own, own)] += matrix
             pull[own] += vector
         covariance, updated = np.linalg.inv(precision), []
-        whole = Gaussian(covariance @ pull, covariance)
-        for own, (matrix, vector), last, effort in zip(owns, sites, lasts, self.efforts, strict=True):
+        whole = Moments(covariance @ pull, covariance)
+        for own, (matrix, vector), last, budget in zip(owns, sites, lasts, self.budgets, strict=True):
             marginal = np.linalg.inv(covariance[np.ix_(own, own)])
             others = np.linalg.inv(marginal - matrix)
             mean, factor = others @ (marginal @ whole.mean[own] - vector), np.linalg.cholesky(others).T
-            belief = Belief(last.response.belief.transform, mean, factor)
-            stance = _fixed(belief, last.stance.doubt)
-            told = Linearisation(last.response.believing(belief), last.data, last.scales, stance, self.rng)
-            updated.append(settle(told, self.rng, effort)[0])
+            distribution = Gaussian(last.response.distribution.transform, mean, factor)
+            stance = _fixed(distribution, last.stance.has_discrepancy)
+            told = Linearisation(
+                last.response.with_distribution(distribution), last.data, last.scales, stance, self.rng
+            )
+            updated.append(relinearise(told, self.rng, budget)[0])
         return whole, updated
 
 
-def _broad(transform: Transform, doubt: bool) -> Stance:
+def _broad(transform: Transform, has_discrepancy: bool) -> Stance:
     return Stance(
-        doubt, lambda at: Belief.broad(transform, transform.of(at.values), BROAD) if transform else None
+        has_discrepancy,
+        lambda at: Gaussian.broad(transform, transform.of(at.values), BROAD) if transform else None,
     )
 
 
-def _fixed(belief: Belief, doubt: bool) -> Stance:
-    return Stance(doubt, lambda _: belief)
+def _fixed(distribution: Gaussian, has_discrepancy: bool) -> Stance:
+    return Stance(has_discrepancy, lambda _: distribution)
 
 
-def _gaussian(last: Linearisation) -> Gaussian:
+def _gaussian(last: Linearisation) -> Moments:
     response = last.response
-    draws = np.vstack(list(last.deviations[..., response.unknowns])) @ response.belief.factor
-    return Gaussian.spanning(response.coordinates(last.mean), draws, response.belief.transform.is_wave)
+    draws = np.vstack(list(last.deviations[..., response.unknowns])) @ response.distribution.factor
+    return Moments.spanning(
+        response.coordinates(last.mean), draws, response.distribution.transform.is_basis_coefficient
+    )
 
 
 def _site(last: Linearisation) -> tuple[np.ndarray, np.ndarray]:
     """The precision that one experiment's data added to its belief, and that times where it points."""
-    belief, (mean, covariance) = last.response.belief, _gaussian(last)
-    white = np.linalg.inv(belief.factor)
+    distribution, (mean, covariance) = last.response.distribution, _gaussian(last)
+    white = np.linalg.inv(distribution.factor)
     variances, axes = np.linalg.eigh(white.T @ covariance @ white)
     gains = np.where(variances < 0.8, 1 / np.maximum(variances, 1e-24) - 1, 0)
     matrix = (white @ axes * gains) @ (white @ axes).T
-    return matrix, matrix @ mean + white @ white.T @ (mean - belief.mean)
+    return matrix, matrix @ mean + white @ white.T @ (mean - distribution.mean)

@@ -15,13 +15,13 @@ from pdeinfer.methods.solver.model import SolverModel
 from pdeinfer.methods.solver.refinement import COSTLY, Accuracy, tighten
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.priors.averaging import Settings
+from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.function_bases import FEW_WAVES, Bases, enlarged, first_bases, ranges_of
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.progress import Report
@@ -29,7 +29,7 @@ from pdeinfer.response import listed_forcings
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import TOO_NARROW, is_contradiction, with_noise
 from pdeinfer.uncertainty.curvature import BROAD
-from pdeinfer.uncertainty.moments import Gaussian, with_unknowns
+from pdeinfer.uncertainty.moments import Moments, with_unknowns
 from pdeinfer.uncertainty.solution_mixture import mixtures
 
 _MOST_STEPS = 40
@@ -49,8 +49,8 @@ class _Slopes:
     """A prediction as a `Response` to its unknowns. Its points are the numbers of the rows."""
 
     def __init__(self, likelihood: Likelihood, point: Point) -> None:
-        self.belief, self._point = Belief.broad(likelihood.transform, point.z, BROAD), point
-        self.forcings = listed_forcings(self.belief.parts)
+        self.distribution, self._point = Gaussian.broad(likelihood.transform, point.z, BROAD), point
+        self.forcings = listed_forcings(self.distribution.parts)
         quantities, resolution = {}, likelihood.model.resolution
         for name, own in likelihood.data.values.items():
             sds = np.hypot(likelihood.known(name, point.state), 10 * resolution * likelihood.scales[name])
@@ -58,9 +58,13 @@ class _Slopes:
         self.data = Measurements(quantities)
 
     def of(self, quantity: str, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        belief, z, state, rows = self.belief, self._point.z, self._point.state, points[:, 0]
-        slopes = state.slopes[quantity][rows] * belief.transform.slopes(z)
-        yield slice(None), state.values[quantity][rows] + slopes @ (belief.mean - z), slopes @ belief.factor.T
+        distribution, z, state, rows = self.distribution, self._point.z, self._point.state, points[:, 0]
+        slopes = state.jacobians[quantity][rows] * distribution.transform.derivatives(z)
+        yield (
+            slice(None),
+            state.values[quantity][rows] + slopes @ (distribution.mean - z),
+            slopes @ distribution.factor.T,
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,7 @@ class _Pass:
     likelihood: Likelihood
     point: Point
     slopes: _Slopes
-    settings: Settings
+    settings: Hyperposterior
     best: np.ndarray
     variances: np.ndarray  # of the amplitudes
     noises: np.ndarray
@@ -81,7 +85,7 @@ class _Pass:
         cls, likelihood: Likelihood, point: Point, near: "_Pass | None", rng: np.random.Generator
     ) -> "_Pass":
         slopes = _Slopes(likelihood, point)
-        settings = Settings(LinearModel(slopes, slopes.data, likelihood.scales), False)
+        settings = Hyperposterior(LinearModel(slopes, slopes.data, likelihood.scales), False)
         best = settings.best(near.best if near else None, rng)
         (variances,), (noises,) = settings.hyperprior.variances(best[None])
         estimated = zip(settings.model.estimated, noises, strict=False)
@@ -99,15 +103,15 @@ class _Pass:
     def is_contradicted(self) -> bool:
         """The residuals of a fit are rougher than noise, so ignoring its slopes errs on the safe side."""
         likelihood, state = self.likelihood, self.point.state
-        blind = replace(state, slopes={name: own[:, :0] for name, own in state.slopes.items()})
+        blind = replace(state, jacobians={name: own[:, :0] for name, own in state.jacobians.items()})
         misfit = examine(
             replace(likelihood, transform=Transform({})), Point(np.empty(0), 0, np.empty((0, 1)), blind)
         )
         return is_contradiction(misfit, 100 * likelihood.model.resolution)
 
     def penalty(self, z: np.ndarray) -> float:
-        belief = self.slopes.belief
-        return float(np.sum(((z - belief.mean) / belief.factor.diagonal()) ** 2 / self.variances))
+        distribution = self.slopes.distribution
+        return float(np.sum(((z - distribution.mean) / distribution.factor.diagonal()) ** 2 / self.variances))
 
 
 def _descend(
@@ -119,7 +123,7 @@ def _descend(
     for _ in range(_MOST_STEPS):
         solver_method.checkpoint(pooled, likelihood, point)
         last = _Pass.at(likelihood, point, last, rng)
-        belief, misfit = last.slopes.belief, last.misfit(point.state.values)
+        distribution, misfit = last.slopes.distribution, last.misfit(point.state.values)
         heat = max(min(_BOLDNESS**2 * misfit / len(likelihood.data), heat / 2), 1)
         noise = min(np.median(last.sds(name)) / scale for name, scale in likelihood.scales.items())
         is_coarse = models[0].tolerance > max(_FINE * noise * math.sqrt(heat), _FINEST)
@@ -130,18 +134,18 @@ def _descend(
             for model in models:
                 model.tolerance = before
         mean = last.settings.model.posterior(last.variances / heat, last.noises, 0, rng)[0]
-        step = transform.clip(belief.mean + mean @ belief.factor) - point.z
-        state, change = point.state, step * transform.slopes(point.z)
-        linear = {name: own + state.slopes[name] @ change for name, own in state.values.items()}
+        step = transform.clip(distribution.mean + mean @ distribution.factor) - point.z
+        state, change = point.state, step * transform.derivatives(point.z)
+        linear = {name: own + state.jacobians[name] @ change for name, own in state.values.items()}
         cost = misfit / heat + last.penalty(point.z)
-        promise = cost - last.misfit(linear) / heat - last.penalty(point.z + step)
-        if (promise < _STILL and heat == 1) or likelihood.model.spent > _MOST_WORK:
+        predicted_reduction = cost - last.misfit(linear) / heat - last.penalty(point.z + step)
+        if (predicted_reduction < _STILL and heat == 1) or likelihood.model.spent > _MOST_WORK:
             break
-        longest = max(np.abs(step).max(), np.linalg.norm(step[transform.is_wave]))
+        longest = max(np.abs(step).max(), np.linalg.norm(step[transform.is_basis_coefficient]))
         for share in 0.5 ** np.arange(7) * _LONGEST / max(longest, _LONGEST):
             trial = likelihood(point.z + share * step)
             # A step that falls far short of its promise may have crossed to another branch of solutions.
-            enough = cost - _KEPT * promise * share * (2 - share) * (heat > 1)
+            enough = cost - _KEPT * predicted_reduction * share * (2 - share) * (heat > 1)
             if trial and last.misfit(trial.state.values) / heat + last.penalty(trial.z) < enough:
                 point = trial
                 break
@@ -150,7 +154,7 @@ def _descend(
                 break
     assert last
     # A step of a tenth of a standard deviation along each direction does no harm.
-    return last, heat == 1 and promise < 3 + 0.01 * len(transform)
+    return last, heat == 1 and predicted_reduction < 3 + 0.01 * len(transform)
 
 
 def _informed(last: _Pass) -> dict[str, np.ndarray]:
@@ -159,7 +163,7 @@ def _informed(last: _Pass) -> dict[str, np.ndarray]:
     If the fit falls short of the data, that counts as all.
     """
     shares = last.settings.model.informed(last.variances, last.noises)
-    owners = np.array([unknown.function for unknown in last.slopes.belief.transform.unknowns.values()])
+    owners = np.array([unknown.function for unknown in last.slopes.distribution.transform.unknowns.values()])
     return {
         owner: np.maximum(shares[owners == owner], last.is_contradicted)
         for owner in dict.fromkeys(owners.tolist())
@@ -192,7 +196,7 @@ def fit(
         trial = problem.with_bases(bases)
         pooled, transform = solver_method.models(trial, report), Transform(trial.unknowns, scales)
         for model in (models := list(pooled.models)):
-            model.tolerance, model.allowance = tolerance, COSTLY * (4 + len(transform) / 4)
+            model.tolerance, model.work_limit = tolerance, COSTLY * (4 + len(transform) / 4)
         likelihood = Likelihood(pooled, rows, transform, data_scales(data), trial)
         if (point := likelihood(transform.of(trial.values))) is None:
             break
@@ -221,7 +225,7 @@ def _scales(problem: Problem, flat: Likelihood, report: Report) -> Bases:
     sizes = {key: flat.scales[key] + np.abs(own).max() / len(own) for key, own in measured.items()}
     for name in (name for name, own in problem.functions.items() if found and not own.is_bounded):
         assert found
-        effect = max(rms(own[:, owners == name].T).max() / sizes[key] for key, own in found.slopes.items())
+        effect = max(rms(own[:, owners == name].T).max() / sizes[key] for key, own in found.jacobians.items())
         levels = [key for key in flat.transform.names if declared(key) == name]
         balanced = max(flat.transform.scale_of[key] for key in levels)
         level = max(abs(problem.values[key]) for key in levels)
@@ -243,13 +247,13 @@ def _outcome(
     rng: np.random.Generator,
     report: Report,
 ) -> Outcome:
-    likelihood, belief = last.likelihood, last.slopes.belief
+    likelihood, distribution = last.likelihood, last.slopes.distribution
     transform, models = likelihood.transform, pooled.models
     particles = last.settings.sample(rng).particles
     mean, deviations, noises = last.settings.amplitudes(particles, last.slopes.data, likelihood.scales, rng)
-    point = likelihood(transform.clip(belief.mean + mean @ belief.factor)) or last.point
-    draws, contradicted = np.vstack(list(deviations)) @ belief.factor, last.is_contradicted
-    whole = Gaussian.spanning(point.z, draws, transform.is_wave)
+    point = likelihood(transform.clip(distribution.mean + mean @ distribution.factor)) or last.point
+    draws, contradicted = np.vstack(list(deviations)) @ distribution.factor, last.is_contradicted
+    whole = Moments.spanning(point.z, draws, transform.is_basis_coefficient)
     factor = np.linalg.qr(draws).R / math.sqrt(len(draws))
     noise = {name: float(rms(own)) for name, own in noises.items()}
     warnings = ["The fit of the unknown functions did not settle. Give closer guesses, or bounds."] * (
@@ -279,7 +283,7 @@ def _outcome(
         solver_method.with_fields(fitted, findings, posteriors, accuracies),
         "solver",
         reason,
-        Belief(transform, point.z, factor),
+        Gaussian(transform, point.z, factor),
         sampled=partial(solver_method.sampled, target, built, rng, report),
         is_resolved=is_settled and not any(accuracy.warnings for accuracy in accuracies),
     )

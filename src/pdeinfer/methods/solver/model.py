@@ -29,7 +29,7 @@ class SolverModel:
         self.tolerance = _FIRST_TOLERANCES[len(self.solver.mesh)]
         # Far from the answer, a solution may need more work than all the rest of the fit.
         stops = len(self.solver.schedule.stops(self.tolerance)) if self.solver.schedule else 0
-        self.allowance = (
+        self.work_limit = (
             _FIRST_ALLOWANCES[len(self.solver.mesh)]
             * max(stops / _USUAL_STOPS, 1)
             * (1 + 2 * bool(self.solver.plan.joining.points))
@@ -51,7 +51,7 @@ class SolverModel:
             self.solver.place(values)
         except TooManySwitches:
             return None
-        mesh, attempt = self.solver.mesh, self.solver.solve(values, self.tolerance, self.allowance)
+        mesh, attempt = self.solver.mesh, self.solver.solve(values, self.tolerance, self.work_limit)
         if attempt.solution is None or (
             self.solver.work.is_exhausted and attempt.error > _ROUGH * self.tolerance
         ):

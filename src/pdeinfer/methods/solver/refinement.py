@@ -119,7 +119,7 @@ def refine_fit(
         if math.hypot(*sizes) < 1:
             # The error is lost in the noise already, so a check on it is not worth a long wait.
             for model in models:
-                model.allowance = min(model.allowance, 1 + _CHECK * model.cost)
+                model.work_limit = min(model.work_limit, 1 + _CHECK * model.cost)
         if (finer := likelihood(point.z)) is None:
             for model in models:
                 model.tolerance = tolerance
@@ -129,7 +129,7 @@ def refine_fit(
         step, sds = movement(likelihood, finer, errors)
         # The step is the error of the coarser grids, and that of the finer ones falls with the tolerance.
         step *= min(5 * max(model.error for model in models) / tolerance, 1)
-        is_minute = np.abs(step * transform.slopes(point.z)) < _SHARE_OF_VALUE * np.abs(
+        is_minute = np.abs(step * transform.derivatives(point.z)) < _SHARE_OF_VALUE * np.abs(
             transform.array(point.z)
         )
         point = minimise(likelihood, finer, likelihood.box, ENOUGH, 20)

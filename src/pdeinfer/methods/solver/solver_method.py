@@ -10,13 +10,13 @@ import numpy as np
 from pdeinfer import deadline
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.data.table import Measurements
-from pdeinfer.estimate.gradient_matching import matched
+from pdeinfer.estimate.gradient_matching import gradient_matching_estimate
 from pdeinfer.estimate.pooled import Pooled, median, merged, plausible
 from pdeinfer.estimate.search import Search
 from pdeinfer.methods.solver.model import SolverModel
 from pdeinfer.methods.solver.refinement import COSTLY, Accuracy, refine_fit, refine_solution
 from pdeinfer.model import Problem
-from pdeinfer.model.gaussian import Belief
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.places import anywhere
 from pdeinfer.model.transform import listed
 from pdeinfer.numerics.trust_region import Point
@@ -43,7 +43,7 @@ _NEARLY_GAUSSIAN = 0.05  # a half-width in the coordinates
 
 def solve(problem: Problem, asked: float | None, report: Report) -> tuple[Posterior, Findings]:
     model = SolverModel(problem, report)
-    model.allowance = 4 * COSTLY
+    model.work_limit = 4 * COSTLY
     if (first := model.solve(problem.values)) is None:
         return NoFields.of(problem), _unsolved(problem)
     solution, accuracy = refine_solution(problem, model, first, asked)
@@ -74,13 +74,15 @@ def search(
 
     def by_matching() -> np.ndarray:
         each = zip(problem.experiments, data.parts, strict=True)
-        values = median([matched(own, part, transform, starts[0], rng) for own, part in each])
+        values = median(
+            [gradient_matching_estimate(own, part, transform, starts[0], rng) for own, part in each]
+        )
         return transform.of(transform.values(starts[0]) | values)
 
     found.run(starts, by_matching)
     if found.best is None and any(model.was_short for model in pooled.models):
         for model in pooled.models:
-            model.allowance *= 20
+            model.work_limit *= 20
         found.run(starts, by_matching)
     return found
 
@@ -117,7 +119,7 @@ def fit(
         fitted = problem.at(likelihood.transform.values(point.z)).experiments
         for model, own, solution in zip(parts, fitted, point.state.fields, strict=True):
             model.resume(own.values, solution)
-            model.allowance = max(model.allowance, 4 * COSTLY)
+            model.work_limit = max(model.work_limit, 4 * COSTLY)
         point = likelihood(point.z)
     if point is None:
         return failure(problem, reason)
@@ -126,7 +128,7 @@ def fit(
     checkpoint(pooled, likelihood, point)
     report(f"Finding the intervals{listed(likelihood.transform.values(point.z))}")
     for model in parts:
-        model.allowance = 10 * model.cost + 1
+        model.work_limit = 10 * model.cost + 1
     linear = _NEARLY_GAUSSIAN * (1 if sum(model.cost for model in parts) < 3 else 10)
     roughness = max(model.error for model in parts) / 5
     assessment = assess(problem, likelihood, point, errors, roughness, may_widen, linear)
@@ -144,7 +146,7 @@ def fit(
         with_fields(problem, findings, posteriors, accuracies),
         "solver",
         reason,
-        Belief(transform, best.z, Curvature(best).factor),
+        Gaussian(transform, best.z, Curvature(best).factor),
         lambda outcome: sampled(nuts.Target.of(assessment, likelihood), built, rng, report, outcome),
         is_resolved=not any(accuracy.warnings for accuracy in accuracies),
     )
@@ -182,9 +184,11 @@ def sampled(
     longest = np.linalg.svd(z - z.mean(axis=0), False)[2][0]
     edges = (len(z) * np.array([] if target.functions else _SLICES)).astype(int)
     for own in np.split(z[np.argsort(z @ longest)], edges):
-        belief = Belief.of_draws(transform, own)
-        parts.append((len(own) / len(z), target.likelihood(belief.mean) or target.best, belief.factor))
-    outcome = replace(outcome, posteriors=built(parts), belief=Belief.of_draws(transform, z))
+        distribution = Gaussian.of_draws(transform, own)
+        parts.append(
+            (len(own) / len(z), target.likelihood(distribution.mean) or target.best, distribution.factor)
+        )
+    outcome = replace(outcome, posteriors=built(parts), distribution=Gaussian.of_draws(transform, z))
     return nuts.reported(outcome, transform, found)
 
 

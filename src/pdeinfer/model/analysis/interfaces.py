@@ -9,7 +9,7 @@ from pdeinfer.errors import not_built, quoted
 from pdeinfer.model.problem import Problem
 from pdeinfer.model.relations import Relation
 from pdeinfer.model.symbolic.formula import Formula
-from pdeinfer.model.symbolic.jump_conditions import Joint, drift, fluxes, impulses, joints
+from pdeinfer.model.symbolic.jump_conditions import JumpCondition, drift, fluxes, impulses, jump_conditions
 from pdeinfer.model.symbolic.real_functions import Sign
 from pdeinfer.model.symbolic.switches import is_along, merged, switches
 from pdeinfer.model.symbolic.symbols import Dirac, slots_of
@@ -26,10 +26,10 @@ def sources(equation: Relation, coordinate: str, takes: Takes) -> sympy.Expr:
     ))  # fmt: skip
 
 
-def joints_of(problem: Problem, axis: int, takes: Takes) -> tuple[Joint, ...]:
+def jump_conditions_of(problem: Problem, axis: int, takes: Takes) -> tuple[JumpCondition, ...]:
     name = problem.coordinates[axis]
     equations = tuple((e.text, e.residual, sources(e, name, takes)) for e in problem.equations)
-    return joints(equations, name, problem.coordinates, problem.domain[name])
+    return jump_conditions(equations, name, problem.coordinates, problem.domain[name])
 
 
 def breaks(problem: Problem, axis: int, takes: Takes) -> np.ndarray:
@@ -54,7 +54,7 @@ def shift(problem: Problem, axis: int, relations: Iterable[Relation]) -> sympy.E
     return drift(moving, name, problem.domain[name])
 
 
-def movers(problem: Problem) -> list[str]:
+def event_parameters(problem: Problem) -> list[str]:
     """The unknowns that set the position of a switch or an impulse."""
     names = {s.name for relation in problem.relations for own in relation.moving for s in own.free_symbols}
     return [name for name in problem.unknowns if name in names]
@@ -101,7 +101,7 @@ def is_plain(problem: Problem) -> bool:
         and not (
             is_split
             or is_struck
-            or movers(problem)
+            or event_parameters(problem)
             or problem.holes
             or problem.noises
             or problem.has_experiments

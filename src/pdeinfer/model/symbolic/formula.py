@@ -17,7 +17,7 @@ class Expansion(NamedTuple):
     """A formula to first order. Each part is an array, or a number where it does not vary."""
 
     value: Any
-    slopes: dict[Slot, Any]
+    by_slot: dict[Slot, Any]
     by_unknown: Mapping[str, Any]
 
 

@@ -28,7 +28,7 @@ from pdeinfer.model.symbolic.tables import Lookup
 Jumps = dict[sympy.Expr, sympy.Expr]  # an impulse, as the factor on the jump of each expression
 
 
-class Joint(NamedTuple):
+class JumpCondition(NamedTuple):
     """`after`, a hair past the seam, plus `before` and `source`, a hair short of it, is zero."""
 
     text: str  # of its equation
@@ -61,12 +61,12 @@ def fluxes(residual: sympy.Expr, coordinate: str, coordinates: tuple[str, ...]) 
 
 
 @lru_cache(256)
-def joints(
+def jump_conditions(
     equations: tuple[tuple[str, sympy.Expr, sympy.Expr], ...],
     coordinate: str,
     coordinates: tuple[str, ...],
     ends: tuple[float, float],
-) -> tuple[Joint, ...]:
+) -> tuple[JumpCondition, ...]:
     """The same at every seam along a coordinate. Each equation has its text, residual and `dirac` terms."""
     x, step, inner = symbol(coordinate), hair(ends), list[tuple[str, Jumps, sympy.Expr]]()
 
@@ -86,7 +86,7 @@ def joints(
     outer = [(text, impulse(text, residual), source) for text, residual, source in equations]
     found, steady = _reduced(inner + outer, coordinate, coordinates)
 
-    def joint(text: str, jumps: Jumps, source: sympy.Expr) -> Joint:
+    def joint(text: str, jumps: Jumps, source: sympy.Expr) -> JumpCondition:
         factors = {flux: expand(factor, coordinates) for flux, factor in jumps.items()}
         if source != 0 and any({s.symbol for s in slots_of(f)} - steady for f in factors.values()):
             raise InputError(
@@ -98,7 +98,7 @@ def joints(
         struck = {
             atom: _at_seam(x - atom.args[1], x, step) for atom in source.atoms(Dirac) if atom.args[0] == x
         }
-        return Joint(
+        return JumpCondition(
             text,
             sympy.Add(*(factor * flux for flux, factor in factors.items())),
             -sympy.Add(*(factor.xreplace(ahead) * flux for flux, factor in factors.items())),

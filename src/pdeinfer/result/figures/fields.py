@@ -150,16 +150,22 @@ def _mean(
 
 
 def _plane(view: View, name: str, figure: FigureBase) -> None:
-    (field, doubt, cuts), (first, second), through = figure.subplots(1, 3), view.plane, view.through
+    (field, has_discrepancy, cuts), (first, second), through = figure.subplots(1, 3), view.plane, view.through
     points, table = view.mapped
     mean = table[name].to_numpy().reshape(points.shape[:2])
     _mean(view, name, field, view.plane, through, points, mean)
     view.map(
-        doubt, view.plane, points, (table[f"{name}_high"] - table[f"{name}_low"]).to_numpy() / 2, "magma_r"
+        has_discrepancy,
+        view.plane,
+        points,
+        (table[f"{name}_high"] - table[f"{name}_low"]).to_numpy() / 2,
+        "magma_r",
     )
-    doubt.set_title("half-width of its 95% band")
+    has_discrepancy.set_title("half-width of its 95% band")
     if len(places := view.marks(name, view.plane, through).points) <= 300:
-        doubt.scatter(*places[:, view.plane].T, s=12, c="white", edgecolors="k", lw=0.4, clip_on=False)
+        has_discrepancy.scatter(
+            *places[:, view.plane].T, s=12, c="white", edgecolors="k", lw=0.4, clip_on=False
+        )
 
     # Profiles run along lines of sensors; or else in space, and the way in which the field changes most.
     few = [0 < len(set(places[:, axis])) <= min(8, len(places) / 3) for axis in (second, first)]

@@ -15,8 +15,8 @@ def test_an_oscillator_converges_at_order_twice_the_stages_less_one(stages):
         for _ in range(count):
             step = Step.after(0, 3 / count, memory, stages)
             load = step.histories[2][0] + step.histories[0][0]
-            rises = -np.linalg.solve(step.powers[2] + np.eye(stages), load)
-            memory = np.array([own[None, -1] for own in step.derivatives(rises, 0)])
+            increments = -np.linalg.solve(step.powers[2] + np.eye(stages), load)
+            memory = np.array([own[None, -1] for own in step.derivatives(increments, 0)])
         return np.hypot(memory[0].item() - np.cos(3), memory[1].item() + np.sin(3))
 
     assert np.log2(error(6) / error(12)) == pytest.approx(2 * stages - 1, abs=0.1)

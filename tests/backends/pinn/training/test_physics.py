@@ -3,7 +3,7 @@ import pytest
 
 from pdeinfer import Problem
 from pdeinfer.backends.pinn.training import physics
-from pdeinfer.backends.pinn.training.rounds import Effort, Training
+from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.model import Face
 
 
@@ -20,5 +20,5 @@ def test_a_stall_beside_a_face_stretches_it_unless_it_has_a_flux(condition, is_s
         conditions=["u = 0 at x = 0", condition],
         domain={"x": [0, 1]},
     )
-    training = physics.Calibration(problem, 1e-4, np.random.default_rng(0), Effort()).run()
+    training = physics.PhysicsTraining(problem, 1e-4, np.random.default_rng(0), Budget()).run()
     assert bool(training.network.frame.axes[0].layers[1]) == is_stretched

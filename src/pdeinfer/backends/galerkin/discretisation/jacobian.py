@@ -36,7 +36,7 @@ class Assembler:
         step, time = system.step, self._space.plan.time
         sums: dict[Key, Any] = defaultdict(int)
         for index, expansion in enumerate(system.expansions):
-            for slot, slope in expansion.slopes.items():
+            for slot, slope in expansion.by_slot.items():
                 if (slope := self._averaged(slope)) is not None:
                     parities, entries = self._integrals(index, slot, slope)
                     order = 0 if time is None else slot.orders[time]

@@ -64,9 +64,9 @@ class Step:
         times[-1] -= 1e-11 * length + 8 * np.spacing(abs(times[-1]))
         return cls(times, length, scheme, powers, histories)
 
-    def derivatives(self, rises: np.ndarray, columns: slice | int | None) -> list[np.ndarray]:
+    def derivatives(self, increments: np.ndarray, columns: slice | int | None) -> list[np.ndarray]:
         """For each order. Without `columns`, only the part that the rises cause."""
-        caused = [rises, *(power @ rises for power in self.powers[1:])]
+        caused = [increments, *(power @ increments for power in self.powers[1:])]
         if columns is None:
             return caused
         return [own + history[columns] for own, history in zip(caused, self.histories, strict=True)]

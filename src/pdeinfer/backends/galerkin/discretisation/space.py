@@ -38,11 +38,11 @@ class Space:
     def __init__(self, problem: Problem, plan: Plan, mesh: Mesh) -> None:
         self.plan, self.mesh, self.coordinates = plan, mesh, problem.coordinates
         fields = range(len(problem.fields))
-        self._seams = {
+        self._interfaces = {
             axis: plan.joining.breaks(problem, axis) for axis in plan.space if axis in plan.joining.sides
         }
         lines = [
-            _bases(problem, plan, axis, line, self._seams.get(axis, np.empty(0)))
+            _bases(problem, plan, axis, line, self._interfaces.get(axis, np.empty(0)))
             for axis, line in zip(plan.space, mesh, strict=True)
         ]
         self.bases = [[line[field][0] for line in lines] for field in fields]
@@ -85,11 +85,13 @@ class Space:
             at, end = plan.space.index(face.axis), problem.domain[problem.coordinates[face.axis]][face.side]
             own = self.faces.setdefault(face, patch(at, np.array([end])))
             parts.append(([(plan.formulas[index], own)], tests(field, at, 1)))
-        for axis, seams in ((axis, seams) for axis, seams in self._seams.items() if len(seams)):
+        for axis, interfaces in (
+            (axis, interfaces) for axis, interfaces in self._interfaces.items() if len(interfaces)
+        ):
             at, step = plan.space.index(axis), hair(problem.domain[problem.coordinates[axis]])
-            before, after = patch(at, seams - step), patch(at, seams + step)
+            before, after = patch(at, interfaces - step), patch(at, interfaces + step)
             parts += [
-                ([(joint.before, before), (joint.after, after)], tests(joint.owner, at, len(seams)))
+                ([(joint.before, before), (joint.after, after)], tests(joint.owner, at, len(interfaces)))
                 for joint in plan.joining.sides[axis]
             ]
         ends = itertools.accumulate((math.prod(map(len, own)) for _, own in parts), initial=0)
@@ -174,7 +176,7 @@ def _outer(vectors: list[np.ndarray]) -> np.ndarray:
 
 
 def _bases(
-    problem: Problem, plan: Plan, axis: int, line: np.ndarray | int, seams: np.ndarray
+    problem: Problem, plan: Plan, axis: int, line: np.ndarray | int, interfaces: np.ndarray
 ) -> list[tuple[Basis, Basis]]:
     """Each field's along one axis: free to jump at the seams, and joined there to test the equations.
 
@@ -187,20 +189,22 @@ def _bases(
     degree = max(5 if len(plan.space) == 1 else 4, top + 2)
     is_kink, is_seam = (
         are_among(line, kinks(problem.equations, axis, len(plan.space))),
-        are_among(line, seams),
+        are_among(line, interfaces),
     )
 
     @cache
-    def splines(is_multiplier: bool, order: int, joints: int) -> Splines:
+    def splines(is_multiplier: bool, order: int, jump_conditions: int) -> Splines:
         # Taylor and Hood's pairing: a pressure must be poorer than its velocity, or it has spurious modes.
         own, repeats = degree - is_multiplier, 2 if plan.multipliers and not is_multiplier else 1
         counts = np.where(is_kink, max(own + 1 - order, repeats), repeats)
-        return Splines(line, own, np.where(is_seam, own + 1 - joints, counts), degree + 1)
+        return Splines(line, own, np.where(is_seam, own + 1 - jump_conditions, counts), degree + 1)
 
     found = list[tuple[Basis, Basis]]()
     for field in range(len(problem.fields)):
         own = field in plan.multipliers, max(f.order(axis, field) for f in formulas) * bool(is_kink.any())
-        found.append((splines(*own, 0), splines(*own, plan.joining.order(field, axis) * bool(len(seams)))))
+        found.append(
+            (splines(*own, 0), splines(*own, plan.joining.order(field, axis) * bool(len(interfaces))))
+        )
     return found
 
 

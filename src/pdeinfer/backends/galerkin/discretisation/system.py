@@ -103,10 +103,10 @@ class _Stages:
 class System:
     """Its vectors are [..., stages, rows], with as many rows as coefficients."""
 
-    def __init__(self, values: Mapping[str, Any], space: Space, step: Step, rises: np.ndarray) -> None:
-        self.space, self.step, derivatives = space, step, step.derivatives(rises, 0)
+    def __init__(self, values: Mapping[str, Any], space: Space, step: Step, increments: np.ndarray) -> None:
+        self.space, self.step, derivatives = space, step, step.derivatives(increments, 0)
         is_split = space.nodes > _LARGE and len(space.mesh) > 1
-        self._spans = [slice(k, k + 1) for k in range(len(rises))] if is_split else [slice(None)]
+        self._spans = [slice(k, k + 1) for k in range(len(increments))] if is_split else [slice(None)]
         self._parts = in_parallel(
             lambda span: _Stages(values, space, step.times[span], [own[span] for own in derivatives]),
             self._spans,
@@ -118,9 +118,9 @@ class System:
     def residual(self) -> np.ndarray:
         return self._each(lambda part, _: part.residual())
 
-    def times(self, rises: np.ndarray) -> np.ndarray:
+    def times(self, increments: np.ndarray) -> np.ndarray:
         """The Jacobian's product."""
-        return self._change(self.step.derivatives(rises, None), ())
+        return self._change(self.step.derivatives(increments, None), ())
 
     def by_unknowns(self, names: Sequence[str]) -> np.ndarray:
         """The residual's slope by each unknown, directly and through the past: [unknowns, stages, rows]."""

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable, on_nodes, points_of
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp, with_ramps
 from pdeinfer.model import Formula, Problem, Relation, Slot
-from pdeinfer.model.analysis.interfaces import breaks, joints_of, movers, shift
+from pdeinfer.model.analysis.interfaces import breaks, event_parameters, jump_conditions_of, shift
 from pdeinfer.model.symbolic import symbols
 from pdeinfer.model.symbolic.jump_conditions import carried, impulses
 from pdeinfer.model.symbolic.switches import inner
@@ -42,7 +42,7 @@ class Joining:
             for axis in range(len(names))
             if len(self.breaks(problem, axis)) or shift(problem, axis, problem.equations) != 0
         }
-        self.movers = movers(problem)
+        self.event_parameters = event_parameters(problem)
 
     def breaks(self, problem: Problem, axis: int) -> np.ndarray:
         """With the unknowns as they are in `problem`. In time, an impulse may be at the very start."""
@@ -92,7 +92,7 @@ class Joining:
                 raise NotApplicable(f"its waves along {name} cannot hold a jump")
             return ()
         moved = sympy.S.Zero if axis == self._time else shift(problem, axis, problem.equations)
-        found = joints_of(problem, axis, partial(self._takes, axis))
+        found = jump_conditions_of(problem, axis, partial(self._takes, axis))
         pairs = [
             [
                 self._formula(carried(side, moved, name, problem.coordinates))

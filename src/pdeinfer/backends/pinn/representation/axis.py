@@ -116,10 +116,10 @@ class Axis:
             edges, own, ramp = np.array([self.low, *self.cuts, self.high]), self.piece(x), np.zeros_like(line)
             # An impulse at an end of the range has a piece of no width on one side.
             is_empty = np.diff(edges) < self.hair
-            rises = np.where(is_empty, _EMPTY_PIECE, _PIECE)
+            increments = np.where(is_empty, _EMPTY_PIECE, _PIECE)
             rates, starts = (
-                rises / np.where(is_empty, self.span, np.diff(edges)),
-                np.r_[0, np.cumsum(rises + leap)],
+                increments / np.where(is_empty, self.span, np.diff(edges)),
+                np.r_[0, np.cumsum(increments + leap)],
             )
             ramp[0], ramp[1:2] = starts[own] + rates[own] * (x - edges[own]), rates[own] * self.span
             ramps.append((ramp, starts[-1] - leap))

@@ -9,7 +9,7 @@ import numpy as np
 from pdeinfer.backends.pinn.representation.axis import Axis
 from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.taylor import Orders
-from pdeinfer.model import Face, Place, Seams
+from pdeinfer.model import Face, Interfaces, Place
 
 # The cosines belong to a larger box, so that nothing is special about the faces of the domain.
 _MARGIN = 0.25
@@ -40,7 +40,7 @@ class Modes:
         """A hyperbolic cross: fine along one axis, or moderate along several. Flat across `place`."""
         numbers, costs = np.zeros((1, 0), dtype=int), np.zeros(1)
         for index, axis in enumerate(frame.axes):
-            is_flat = isinstance(place, Face | Seams) and place.axis == index
+            is_flat = isinstance(place, Face | Interfaces) and place.axis == index
             own = np.arange(1 if is_flat else _MOST_PER_AXIS + _PER_PIECE * len(axis.cuts))
             total = np.add.outer(costs, np.log1p((_LENGTH * _frequencies(axis, own)) ** 2 / 3))
             kept, added = np.unravel_index(np.argsort(total, axis=None, kind="stable")[:count], total.shape)

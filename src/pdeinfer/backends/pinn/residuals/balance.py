@@ -13,7 +13,7 @@ from pdeinfer.backends.pinn.residuals.sampling import spread
 from pdeinfer.backends.pinn.residuals.scaling import first_frame, typical_states
 from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.model import Formula, Problem
-from pdeinfer.model.analysis.interfaces import movers
+from pdeinfer.model.analysis.interfaces import event_parameters
 from pdeinfer.model.transform import Transform
 
 _OFFSETS = sorted(math.log(10) * np.arange(-40, 40.1, 0.5), key=abs)
@@ -64,7 +64,7 @@ def felt(
         judged = (
             set(relation.formula.unknowns)
             - (in_equations if relation.place else set())
-            - set(movers(problem))
+            - set(event_parameters(problem))
         )
         sites.append((judged, relation.terms, points, typical_states(frame, relation.formula, points)))
 
@@ -88,7 +88,9 @@ def felt(
         return float(np.nanmax(shifts))
 
     with np.errstate(all="ignore"):
-        for index, name in list(enumerate(transform.names)) * (1 + (np.sum(~transform.is_wave) > 1)):
+        for index, name in list(enumerate(transform.names)) * (
+            1 + (np.sum(~transform.is_basis_coefficient) > 1)
+        ):
             if transform.is_linear[index] or say(name, z) > _MOST * share:
                 continue
             trials, sizes = np.tile(z, (len(_OFFSETS), 1)), (np.sinh(z[index]) or 1) * np.exp(_OFFSETS)

@@ -10,7 +10,7 @@ from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.residuals.sampling import spread
 from pdeinfer.backends.pinn.residuals.scaling import residual_scale
 from pdeinfer.backends.pinn.residuals.splitting import constraints
-from pdeinfer.model import Formula, Place, Problem, Quantity, Seams, Slot
+from pdeinfer.model import Formula, Interfaces, Place, Problem, Quantity, Slot
 
 _CONDITION_WEIGHT = 0.5
 _POOL = 4  # fresh points for each one that is kept
@@ -70,7 +70,7 @@ def draw(network: Network, site: Site, count: int, rng: np.random.Generator) -> 
     frame = network.frame
     if site.place is not None:
         count = max(min(int(2.5 * count ** (1 - 1 / len(frame.axes))), count // 4), 1)
-    if isinstance(site.place, Seams):
+    if isinstance(site.place, Interfaces):
         # On a line, this many keep every one.
         count *= len(frame.axes[site.place.axis].cuts) * (3 if len(frame.axes) == 1 else 1)
     pool = spread(frame, site.place, _POOL * count, rng)

@@ -9,8 +9,8 @@ from pdeinfer.backends.pinn.representation.axis import Axis
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.wells import is_well, rims
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.model import Formula, Problem, Relation, Seams
-from pdeinfer.model.analysis.interfaces import breaks, joints_of, moving_alone, shift
+from pdeinfer.model import Formula, Interfaces, Problem, Relation
+from pdeinfer.model.analysis.interfaces import breaks, jump_conditions_of, moving_alone, shift
 from pdeinfer.model.symbolic.composite import Beside, Composite
 from pdeinfer.model.symbolic.jump_conditions import carried, impulses
 from pdeinfer.model.symbolic.switches import bends, inner, merged
@@ -67,7 +67,7 @@ def constraints(problem: Problem) -> list[Relation]:
     found, names = [*map(_rounded, problem.relations), *rims(problem)], problem.coordinates
     for index, name in enumerate(names):
         step, moved = hair(problem.domain[name]), shift(problem, index, problem.equations)
-        for joint in joints_of(problem, index, _is_lone) if cuts(problem, index) else ():
+        for joint in jump_conditions_of(problem, index, _is_lone) if cuts(problem, index) else ():
             sides = ((joint.after, step), (joint.before + joint.source, -step))
             parts = [
                 (Formula(carried(side, moved, name, names), names), Beside(index, gap)) for side, gap in sides
@@ -77,7 +77,7 @@ def constraints(problem: Problem) -> list[Relation]:
                 joint.text,
                 own,
                 problem.domain,
-                Seams(index),
+                Interfaces(index),
                 Formula(own, names),
                 Composite.sum(parts, names),
             )

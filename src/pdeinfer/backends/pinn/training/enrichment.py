@@ -17,7 +17,7 @@ from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, sites_of
 from pdeinfer.backends.pinn.residuals.gridded import Gridded, grid_sizes
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import listed
 from pdeinfer.numerics import add_gram, threads_for
@@ -35,7 +35,7 @@ def enriched(
     frame: Frame,
     aim: float,
     rng: np.random.Generator,
-    effort: Effort,
+    budget: Budget,
     sites: Sequence[Site] = (),
 ) -> tuple[Tangent, float]:
     """Fields that meet the physics or `sites` to `aim`, if the modes allow; and their scaled residual."""
@@ -46,7 +46,7 @@ def enriched(
     is_used[:, *lowest] = True
     while True:
         error, gradient = _linearise(grids, amplitudes)
-        effort.report(f"Solving with {is_used.sum()} modes, residual {error:.1e}{listed(problem.values)}")
+        budget.report(f"Solving with {is_used.sum()} modes, residual {error:.1e}{listed(problem.values)}")
         is_full = is_used.sum() > 0.9 * _MOST_MODES
         if (
             error < aim

@@ -15,8 +15,8 @@ from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.residuals.balance import felt
 from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.residuals.splitting import constraints
-from pdeinfer.backends.pinn.training.physics import Calibration, is_outgrown
-from pdeinfer.backends.pinn.training.rounds import Effort, Steering, Training
+from pdeinfer.backends.pinn.training.physics import PhysicsTraining, is_outgrown
+from pdeinfer.backends.pinn.training.rounds import Budget, Steering, Training
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 
@@ -30,7 +30,7 @@ _ALLOWANCE = 12.0  # of effort, for one field in a plane
 
 
 @dataclass(frozen=True)
-class Joint:
+class JointTraining:
     problem: Problem
     transform: Transform
     rows: Sequence[Rows]
@@ -38,15 +38,15 @@ class Joint:
     # What a network misses of the data, as shares of its scale: the smooth part, and the noise.
     misfit: Callable[[Network, Problem], tuple[float, float]]
     rng: np.random.Generator
-    effort: Effort
+    budget: Budget
 
     def train(self, z: np.ndarray, first_strength: float) -> tuple[Training, Problem]:
         """From these coordinates of the unknowns. Also returns the problem at the values that were found."""
-        problem, effort = self.problem, self.effort
+        problem, budget = self.problem, self.budget
         size = max(len(problem.coordinates) - 1, 0.3) ** 2 * math.sqrt(len(problem.fields))
-        limit, steering = effort.spent + _ALLOWANCE * size, Steering(list(self.rows), self.transform, z)
+        limit, steering = budget.spent + _ALLOWANCE * size, Steering(list(self.rows), self.transform, z)
         training, history, before = self._begin(steering, first_strength), [z], _HOPELESS
-        while effort.spent < limit and training.error > _AIM / 10:
+        while budget.spent < limit and training.error > _AIM / 10:
             training.round()
             history.append(steering.z)
             is_still = len(history) > 2 and np.abs(history[-1] - history[-3]).max(initial=0) < _STILL
@@ -78,9 +78,9 @@ class Joint:
             return [replace(site.at(values), strength=1 if site.place else strength) for site in plain]
 
         def start(network: Network) -> Training:
-            return Training(network, sites(first_strength), self.rng, self.effort, steering=steering)
+            return Training(network, sites(first_strength), self.rng, self.budget, steering=steering)
 
-        calibration = Calibration(self._at(steering.z), _AIM, self.rng, self.effort, self.measured)
+        calibration = PhysicsTraining(self._at(steering.z), _AIM, self.rng, self.budget, self.measured)
         for _ in range(3):
             training = calibration.begin(start)
             for strength in (math.sqrt(first_strength * _STRENGTHS[0]) / 2, *_STRENGTHS):
@@ -91,7 +91,7 @@ class Joint:
                 training.change(sites(strength))
                 training.round()
             old = calibration
-            calibration = Calibration(self._at(steering.z), _AIM, self.rng, self.effort, self.measured)
+            calibration = PhysicsTraining(self._at(steering.z), _AIM, self.rng, self.budget, self.measured)
             is_thinner = any(t < old.possible.get(face, 1) / 30 for face, t in calibration.possible.items())
             if not _is_oversized(training.network.frame, calibration.plain) and not (
                 is_thinner and training.error > 30 * _AIM

@@ -15,28 +15,28 @@ from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values, sites_of
 from pdeinfer.backends.pinn.residuals.sampling import spread
 from pdeinfer.backends.pinn.residuals.scaling import refitted
-from pdeinfer.backends.pinn.training.rounds import Effort, Training
-from pdeinfer.model import Face, Formula, Problem, Seams, Slot
+from pdeinfer.backends.pinn.training.rounds import Budget, Training
+from pdeinfer.model import Face, Formula, Interfaces, Problem, Slot
 
 _FIRST_WINDOW = 0.1
 _SHORTEST_WINDOW = 1e-4
 
 
 def march(
-    problem: Problem, frame: Frame, rng: np.random.Generator, effort: Effort, budget: float
+    problem: Problem, frame: Frame, rng: np.random.Generator, budget: Budget, work_limit: float
 ) -> Network | None:
     """A network near the solution, or None if the windows do not reach the end within the budget."""
     assert frame.time is not None
-    axis, limit = frame.axes[frame.time], effort.spent + budget
+    axis, limit = frame.axes[frame.time], budget.spent + work_limit
     tolerance = 1e-4 if len(frame.axes) == 1 else 1e-3
     windows: list[Network] = []
     reached, length = 0.0, _FIRST_WINDOW
     while reached < 1:
-        if length < _SHORTEST_WINDOW or effort.spent > limit:
+        if length < _SHORTEST_WINDOW or budget.spent > limit:
             return None
         end = reached + length if reached + 1.3 * length < 1 else 1.0
         part = axis.part(*axis.position(np.array([reached, end])).tolist())
-        window = _window(problem, frame.with_axis(frame.time, part), windows[-1:], rng, effort)
+        window = _window(problem, frame.with_axis(frame.time, part), windows[-1:], rng, budget)
         while window.error > tolerance and window.gain(1) > 1.5 and len(window.errors) < 8:
             window.round(enough=tolerance / 3)
         if window.error > 3 * tolerance:
@@ -48,8 +48,8 @@ def march(
     fields = partial(_joined, windows, frame.time)
     frame = refitted(frame, fields, rng)
     student = new_network(frame, starting_shape(frame), rng)
-    copy = Training(student, [Site(None, field_values(problem), fields)], rng, effort, rescale=False)
-    while copy.error > 3 * tolerance and effort.spent < limit + budget:
+    copy = Training(student, [Site(None, field_values(problem), fields)], rng, budget, rescale=False)
+    while copy.error > 3 * tolerance and budget.spent < limit + work_limit:
         copy.round()
         if copy.gain(1) < 1.5 and not copy.grow():
             break
@@ -57,11 +57,11 @@ def march(
 
 
 def _window(
-    problem: Problem, frame: Frame, previous: Sequence[Network], rng: np.random.Generator, effort: Effort
+    problem: Problem, frame: Frame, previous: Sequence[Network], rng: np.random.Generator, budget: Budget
 ) -> Training:
     assert frame.time is not None
-    start, seams = Face(frame.time, 0), Seams(frame.time)
-    sites = [site for site in sites_of(problem) if site.place != seams or frame.axes[frame.time].cuts]
+    start, interfaces = Face(frame.time, 0), Interfaces(frame.time)
+    sites = [site for site in sites_of(problem) if site.place != interfaces or frame.axes[frame.time].cuts]
     frame = replace(frame, envelopes=())
     for network in previous:
         slots = [
@@ -75,7 +75,7 @@ def _window(
         offsets = network.values(spread(frame, start, 64, rng)).mean(axis=1)
         frame = replace(frame, offsets=tuple(offsets.tolist()), scales=network.frame.scales)
     hidden = (12 * frame.pieces,) if len(frame.axes) == 1 else starting_shape(frame)
-    return Training(new_network(frame, hidden, rng), sites, rng, effort)
+    return Training(new_network(frame, hidden, rng), sites, rng, budget)
 
 
 def _joined(windows: Sequence[Network], time: int, points: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from pdeinfer.backends.pinn.residuals.scaling import (
     possible_layers,
 )
 from pdeinfer.backends.pinn.training.marching import march
-from pdeinfer.backends.pinn.training.rounds import BUDGET, Effort, Training
+from pdeinfer.backends.pinn.training.rounds import TRAINING_BUDGET, Budget, Training
 from pdeinfer.model import Face, Problem
 from pdeinfer.model.analysis.completeness import is_complete
 
@@ -30,7 +30,7 @@ _LOST = 3e-3  # an error that stalls above this is that of a wrong solution, not
 Start = Callable[[Network], Training]
 
 
-class Calibration:
+class PhysicsTraining:
     """`measured` values set only the fields' scales. With `hidden`, the network keeps that shape."""
 
     def __init__(
@@ -38,11 +38,11 @@ class Calibration:
         problem: Problem,
         aim: float,
         rng: np.random.Generator,
-        effort: Effort,
+        budget: Budget,
         measured: Mapping[str, np.ndarray] | None = None,
         hidden: Sequence[int] | None = None,
     ) -> None:
-        self._problem, self._aim, self._rng, self._effort = problem, aim, rng, effort
+        self._problem, self._aim, self._rng, self._budget = problem, aim, rng, budget
         self._measured, self._hidden = measured or {}, hidden
         self.plain = plain = first_frame(problem, {}, self._measured, rng)
         self._kept = open_layers(problem, plain, rng)
@@ -52,7 +52,7 @@ class Calibration:
         return self.finish(self.begin())
 
     def on_physics(self, network: Network) -> Training:
-        return Training(network, sites_of(self._problem), self._rng, self._effort)
+        return Training(network, sites_of(self._problem), self._rng, self._budget)
 
     def begin(self, start: Start | None = None) -> Training:
         """A new network after two rounds, stretched only where a layer has then formed."""
@@ -62,12 +62,12 @@ class Calibration:
 
     def finish(self, training: Training) -> Training:
         """Train until the fields settle to the aim, as a share of their scales."""
-        problem, aim, effort, hidden = self._problem, self._aim, self._effort, self._hidden
+        problem, aim, budget, hidden = self._problem, self._aim, self._budget, self._hidden
         complete, seen = is_complete(problem), _layers(training.network.frame)
         may_march = training.network.frame.time is not None and hidden is None and complete
         deepenings = 0
-        while not effort.is_exhausted:
-            tolerance = max(aim, min(1e-5 * (effort.spent / _PATIENCE) ** 1.5, _LOOSEST))
+        while not budget.is_exhausted:
+            tolerance = max(aim, min(1e-5 * (budget.spent / _PATIENCE) ** 1.5, _LOOSEST))
             # Where conditions are missing, the fields drift among the solutions and never settle.
             settled = training.movement < 3 * tolerance or not complete
             if (settled and training.error < 20 * tolerance) or training.error < aim / 300:
@@ -79,7 +79,7 @@ class Calibration:
                 frame = first_frame(
                     problem, {f: t for f, t in seen.items() if t < 1e-3}, self._measured, self._rng
                 )
-                if network := march(problem, frame, self._rng, effort, BUDGET / 4):
+                if network := march(problem, frame, self._rng, budget, TRAINING_BUDGET / 4):
                     training = self.on_physics(network)
             elif stalled and deepenings < 2 and (faces := self._faces_to_stretch(training)):
                 deepenings += 1

@@ -7,20 +7,20 @@ from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
 from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.enrichment import enriched
-from pdeinfer.backends.pinn.training.rounds import Effort, Training
+from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.model import Problem
 
 _MOST_ROUNDS = 8
 
 
-def follow(
+def retrain(
     problem: Problem,
     aim: Tangent,
     sites: list[Site],
     enough: float,
     rng: np.random.Generator,
-    effort: Effort,
-    budget: float,
+    budget: Budget,
+    work_limit: float,
     may_grow: bool,
 ) -> Network | Tangent | None:
     """A network with the values of `aim`. `sites`, the physics with its forcing, set the derivatives.
@@ -29,7 +29,7 @@ def follow(
     """
     if not aim.network.weights.any():
         # Modes have taken the network's place.
-        return enriched(problem, aim.frame, enough, rng, effort, sites)[0]
+        return enriched(problem, aim.frame, enough, rng, budget, sites)[0]
     values = field_values(problem)
     if (network := recut(aim.network, problem)) is None:
         return None
@@ -43,11 +43,11 @@ def follow(
         return aim.evaluate(values, points)
 
     anchor = Site(None, values, targets)
-    training = Training(network, [*sites, anchor], rng, effort, rescale=False)
-    limit = effort.spent + budget
+    training = Training(network, [*sites, anchor], rng, budget, rescale=False)
+    limit = budget.spent + work_limit
     for _ in range(_MOST_ROUNDS):
         training.round(enough=enough / 2)
-        if training.error < enough or effort.spent > limit:
+        if training.error < enough or budget.spent > limit:
             break
         if training.gain(1) < 1.3 and not (may_grow and training.error > 10 * enough and training.grow()):
             break

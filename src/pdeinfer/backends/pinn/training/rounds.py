@@ -16,14 +16,14 @@ from pdeinfer.model.transform import Transform, listed
 from pdeinfer.numerics import State, descend
 from pdeinfer.progress import Report, silent
 
-BUDGET = 100.0
+TRAINING_BUDGET = 100.0
 MAX_WEIGHTS = 3000
 _MAX_JACOBIAN = 6e7  # entries
 _ROWS_PER_WEIGHT = 3.5
 
 
 @dataclass
-class Effort:
+class Budget:
     """Work done, counted from sizes and not from a clock, so that a seed always gives the same answer.
 
     One unit is about a second on two cores.
@@ -37,7 +37,7 @@ class Effort:
 
     @property
     def is_exhausted(self) -> bool:
-        return self.spent > BUDGET
+        return self.spent > TRAINING_BUDGET
 
     def add(self, steps: int, rows: int, weights: int) -> None:
         self.spent += steps * (1.5e-3 + rows * (2e-6 + 5e-9 * weights + 7e-12 * weights**2))
@@ -60,11 +60,11 @@ class Training:
         network: Network,
         sites: Sequence[Site],
         rng: np.random.Generator,
-        effort: Effort,
+        budget: Budget,
         rescale: bool = True,
         steering: Steering | None = None,
     ) -> None:
-        self.network, self.sites, self.rng, self.effort = network, sites, rng, effort
+        self.network, self.sites, self.rng, self.budget = network, sites, rng, budget
         self._rescale, self.steering = rescale, steering
         self._state = State(network.weights, damping=1e-2)
         self._rows_per_weight = _ROWS_PER_WEIGHT
@@ -89,7 +89,7 @@ class Training:
             groups, weights = groups + steering.rows, np.append(weights, steering.z / STRIDE)
         objective = Objective(before, groups, steering.transform if steering else None)
         self._state = descend(objective, start._replace(weights=weights), steps, enough)
-        self.effort.add(self._state.steps - start.steps + 2, objective.size, len(before.weights))
+        self.budget.add(self._state.steps - start.steps + 2, objective.size, len(before.weights))
         # After a failed step the damping is huge, and says nothing about the next points.
         self._state = self._state._replace(damping=min(self._state.damping, 100 * self._state.norm**2))
         weights, z = np.split(self._state.weights, [len(before.weights)])
@@ -106,9 +106,9 @@ class Training:
         self.movement = float(np.max(change / self.network.frame.scales))
         self.draws = self._draw()
         self.errors.append(self.error)
-        self.effort.network, self.effort.values = self.network, self.sites[0].formulas[0].values
-        values = listed(self.effort.values)
-        self.effort.report(f"Training {len(before.weights)} weights, residual {self.error:.0e}{values}")
+        self.budget.network, self.budget.values = self.network, self.sites[0].formulas[0].values
+        values = listed(self.budget.values)
+        self.budget.report(f"Training {len(before.weights)} weights, residual {self.error:.0e}{values}")
         if self.error > 3 * self._state.norm:
             self._rows_per_weight = min(1.25 * self._rows_per_weight, 3 * _ROWS_PER_WEIGHT)
 

@@ -8,8 +8,8 @@ from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.enrichment import enriched
-from pdeinfer.backends.pinn.training.physics import Calibration
-from pdeinfer.backends.pinn.training.rounds import Effort
+from pdeinfer.backends.pinn.training.physics import PhysicsTraining
+from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 
@@ -19,22 +19,22 @@ _MANY_COORDINATES = 4  # with these, a larger network is too slow to be tried be
 
 class Solving:
     def __init__(
-        self, aim: float, measured: Mapping[str, np.ndarray], rng: np.random.Generator, effort: Effort
+        self, aim: float, measured: Mapping[str, np.ndarray], rng: np.random.Generator, budget: Budget
     ) -> None:
-        self._aim, self._measured, self._rng, self._effort = aim, measured, rng, effort
+        self._aim, self._measured, self._rng, self._budget = aim, measured, rng, budget
         self._reached = 0.0  # the residual of the first solution, which is enough for later ones
 
     def solve(self, problem: Problem, near: Network | Tangent | None) -> Network | Tangent:
         if isinstance(near, Tangent):
-            return enriched(problem, near.network.frame, 5 * self._aim, self._rng, self._effort)[0]
-        calibration = Calibration(problem, self._aim, self._rng, self._effort, self._measured)
+            return enriched(problem, near.network.frame, 5 * self._aim, self._rng, self._budget)[0]
+        calibration = PhysicsTraining(problem, self._aim, self._rng, self._budget, self._measured)
         near = near and recut(near, problem)
         training = calibration.on_physics(near) if near else calibration.begin()
         while training.error > (self._reached or _ROUGH) and training.gain(1) > 1.3:
             training.round(enough=self._reached / 2)
         is_box = training.network.frame.pieces == 1 and not training.network.frame.holes
         if training.error > _ROUGH and len(problem.coordinates) >= _MANY_COORDINATES and is_box:
-            tangent, error = enriched(problem, training.network.frame, 5 * self._aim, self._rng, self._effort)
+            tangent, error = enriched(problem, training.network.frame, 5 * self._aim, self._rng, self._budget)
             if error < training.error / 3:
                 return tangent
         if near and training.error > 3 * _ROUGH:
@@ -47,9 +47,9 @@ class Solving:
 
 
 def calibrated(
-    problem: Problem, aim: float, measured: Mapping[str, np.ndarray], rng: np.random.Generator, effort: Effort
+    problem: Problem, aim: float, measured: Mapping[str, np.ndarray], rng: np.random.Generator, budget: Budget
 ) -> Network | Tangent:
     """On the physics alone, whether or not that has one solution."""
     if len(problem.coordinates) >= _MANY_COORDINATES and is_complete(problem):
-        return Solving(aim, measured, rng, effort).solve(problem, None)
-    return Calibration(problem, aim, rng, effort, measured).run().network
+        return Solving(aim, measured, rng, budget).solve(problem, None)
+    return PhysicsTraining(problem, aim, rng, budget, measured).run().network

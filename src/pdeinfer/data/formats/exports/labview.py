@@ -23,7 +23,7 @@ SIGNATURE = re.compile(r'(?ims)^"?LabVIEW Measurement.*?^"?Separator"?([\t,;])')
 _X = "X_Value"
 _X_UNITS = {"Time": "s", "Frequency": "Hz"}
 
-Settings = dict[str, list[str]]  # a value for each channel
+Hyperposterior = dict[str, list[str]]  # a value for each channel
 
 
 def read_lvm(text: Text, wanted: Collection[str]) -> Sheet:
@@ -46,13 +46,13 @@ def read_lvm(text: Text, wanted: Collection[str]) -> Sheet:
     return replace(sheet, headers=headers, columns=columns, aliases=aliases, kind="LabVIEW")
 
 
-def _segments(text: str, separator: str) -> list[Settings]:
+def _segments(text: str, separator: str) -> list[Hyperposterior]:
     blocks = re.findall(r'(?ms)^"?Channels\b.*?(?=^"?\*\*\*End_of_Header)', text)
     rows = ([split(line, separator) for line in block.split("\n") if line] for block in blocks)
     return [{key: list(filter(None, values)) for key, *values in block} for block in rows]
 
 
-def _implied_axis(sheet: Sheet, segments: list[Settings]) -> pd.Series:
+def _implied_axis(sheet: Sheet, segments: list[Hyperposterior]) -> pd.Series:
     """X0 + n*Delta_X, for a file that was written with no X column."""
     rows = sheet.columns[0].index
     blocks = sheet.columns[-1] if sheet.headers[-1] == BLOCK else pd.Series(1, rows)
