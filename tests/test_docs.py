@@ -27,7 +27,14 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/problems.md", "docs/experiments.md", "docs/functions.md", "docs/unknowns.md"]
+    "page",
+    [
+        "README.md",
+        "docs/reference/problems.md",
+        "docs/how-to/experiments.md",
+        "docs/how-to/functions.md",
+        "docs/how-to/unknowns.md",
+    ],
 )
 def test_the_problems_in_the_docs_are_solved(page):
     assert pdeinfer.solve(pdeinfer.Problem(**tomllib.loads(blocks(page, "toml")[0]))).converged
@@ -59,17 +66,17 @@ def entries(page, index):
 
 
 def test_checking_a_problem(capsys):
-    Path("rod.toml").write_text(blocks("docs/interface.md", "toml")[0])
-    Path("rod.csv").write_text(blocks("docs/interface.md", "csv")[0])
-    run(blocks("docs/interface.md", "sh")[0])
-    assert capsys.readouterr().out == blocks("docs/interface.md", "text")[0]
+    Path("rod.toml").write_text(blocks("docs/reference/interface.md", "toml")[0])
+    Path("rod.csv").write_text(blocks("docs/reference/interface.md", "csv")[0])
+    run(blocks("docs/reference/interface.md", "sh")[0])
+    assert capsys.readouterr().out == blocks("docs/reference/interface.md", "text")[0]
 
 
 def test_the_experiments_page():
-    problem = pdeinfer.Problem(**entries("docs/experiments.md", 0))
+    problem = pdeinfer.Problem(**entries("docs/how-to/experiments.md", 0))
     pdeinfer.solve(problem).save("result.nc")
     Path("points.csv").write_text("x,t\n1,1.01\n")
-    run(blocks("docs/experiments.md", "sh")[0])
+    run(blocks("docs/how-to/experiments.md", "sh")[0])
     decay = {
         "fields": "c",
         "equations": "c_t = -k*c",
@@ -77,10 +84,12 @@ def test_the_experiments_page():
         "domain": {"t": [0, 2]},
     }
     Path("one.csv").write_text("t,c\n0,16\n1,8\n2,4\n")
-    found = pdeinfer.fit(pdeinfer.Problem(**decay, **entries("docs/experiments.md", 1))).unknowns.estimate
+    found = pdeinfer.fit(
+        pdeinfer.Problem(**decay, **entries("docs/how-to/experiments.md", 1))
+    ).unknowns.estimate
     assert found.to_dict() == pytest.approx({"k": np.log(2), "V[one]": 20}, rel=1e-3)
     plane = {"fields": "T", "equations": "T_xx + T_yy = 0", "domain": {"x": [-1, 1], "y": [-1, 1]}}
-    (hole,) = pdeinfer.Problem(**plane, **entries("docs/experiments.md", 2)).holes
+    (hole,) = pdeinfer.Problem(**plane, **entries("docs/how-to/experiments.md", 2)).holes
     assert hole.buries(np.array([[0.3, 0.3], [0.4, 0.4]])).tolist() == [True, False]
 
 
@@ -91,52 +100,54 @@ def test_the_measurements_page():
         own = gather(problem, given).quantities[field]
         return np.column_stack([own.points, own.values, np.nan_to_num(own.sd)]).tolist()
 
-    Path("d.csv").write_text(blocks("docs/measurements.md", "text")[0])
+    Path("d.csv").write_text(blocks("docs/reference/measurements.md", "text")[0])
     assert rows("u", "xt", "d.csv") == [[0.25, 0.5, -0.61, 0.05], [0.75, 1, -0.17, 0]]
     Path("well-1.txt").write_text("time (min),level,quality\n1,0.1,1\n720,0.2,1\n1440,0.3,0\n")
-    assert rows("h", "rt", **entries("docs/measurements.md", 0)) == [[30, 0.5, 0.2, 0.01]]
+    assert rows("h", "rt", **entries("docs/reference/measurements.md", 0)) == [[30, 0.5, 0.2, 0.01]]
     dated = {"when": ["2026-03-03"], "h": [1]}
-    assert rows("h", "t", dated, data=entries("docs/measurements.md", 1), units={"t": "day"}) == [[2, 1, 0]]
+    assert rows("h", "t", dated, data=entries("docs/reference/measurements.md", 1), units={"t": "day"}) == [
+        [2, 1, 0]
+    ]
 
 
 def test_averaging_frames():
     Path("run").mkdir()
     for name in "ab":
         Path(f"run/{name}.vec").write_text(MAKERS["piv"]())
-    run(blocks("docs/piv.md", "sh")[0])
+    run(blocks("docs/reference/piv.md", "sh")[0])
     assert pd.read_csv("mean.csv")["count"].max() == 2
 
 
 def test_suggesting_points():
-    run(blocks("docs/suggest.md", "sh")[0])
+    run(blocks("docs/how-to/suggest.md", "sh")[0])
     table = pd.read_csv("next.csv")
     assert len(table) == 10 and np.all(np.abs(table.x - 2 - 0.5 * table.t) < 1.2)
 
 
 def test_asking_for_an_accuracy():
     write_out("fin", Path())
-    run(blocks("docs/solver.md", "sh")[0])
+    run(blocks("docs/methods/solver.md", "sh")[0])
     assert pdeinfer.load("result.nc").findings.uncertainty["T"] < 60e-8
 
 
 def test_a_batch():
-    Path("problem.toml").write_text(blocks("docs/unknowns.md", "toml")[0])
+    Path("problem.toml").write_text(blocks("docs/how-to/unknowns.md", "toml")[0])
     Path("runs").mkdir()
     Path("runs/a.csv").write_text("t,c\n0,2\n1,1\n2,0.5\n3,0.25\n")
-    run(blocks("docs/runs.md", "sh")[0])
+    run(blocks("docs/how-to/runs.md", "sh")[0])
     assert pd.read_csv("fits/results.csv")["k.estimate"][0] == pytest.approx(np.log(2), rel=1e-3)
 
 
 @pytest.mark.slow
 def test_a_study():
-    run(blocks("docs/runs.md", "sh")[1])
+    run(blocks("docs/how-to/runs.md", "sh")[1])
     assert list(Path("priors").glob("*.png"))
 
 
 @pytest.mark.slow
 def test_sampling():
-    run(blocks("docs/sampling.md", "sh")[0])
-    run_python("docs/sampling.md")
+    run(blocks("docs/how-to/sampling.md", "sh")[0])
+    run_python("docs/how-to/sampling.md")
     assert pdeinfer.load("result.nc").sampling.r_hat.max() < 1.05
 
 
@@ -147,13 +158,13 @@ def test_sampling():
 def test_the_tutorials_on_real_data(name, path, shared_data):
     Path("problems").symlink_to(ROOT / "problems")
     Path(Path(path).name).symlink_to(shared_data / path)
-    run(blocks(f"docs/tutorial-{name}.md", "sh")[1])
+    run(blocks(f"docs/tutorials/{name}.md", "sh")[1])
     assert "contradicts" in next(Path().glob("*.html")).read_text(encoding="utf-8")
 
 
 def followed(name):
     """The tutorial's result. Its first command would also fit, so only its files are written."""
-    page = f"docs/tutorial-{name}.md"
+    page = f"docs/tutorials/{name}.md"
     assert blocks(page, "toml")[0] in write_out(name, Path(name)).read_text(encoding="utf-8")
     first, *others = blocks(page, "sh")[0].splitlines()
     assert first == f"pdeinfer example {name}" and len(others) == 2
@@ -179,6 +190,6 @@ def test_the_piv_tutorial():
 
 
 def test_links_lead_to_pages():
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
         for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"

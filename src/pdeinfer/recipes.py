@@ -1,4 +1,4 @@
-"""The settings of the published methods for unknown constants (Jekic et al.). See docs/recipes.md."""
+"""The settings of the published methods of Jekic et al. See docs/methods/published.md."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar

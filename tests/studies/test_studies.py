@@ -62,7 +62,7 @@ CASES = {
     "taylor-green-2d": [(sd, False) for sd in VORTEX_NOISES],
     "taylor-green-3d": [(sd, False) for sd in VORTEX_NOISES],
 }
-# From docs/papers.md: the rows, the hidden layers, the steps of Adam and of L-BFGS, and the elements.
+# From docs/methods/papers.md: the rows, the hidden layers, the steps of Adam and of L-BFGS, and the elements.
 SETUPS = {
     ("burgers-noise", "quick"): (3072, 4, 1400, 900, 255),
     ("burgers-noise", "standard"): (3072, 4, 4000, 4000, 255),

@@ -1,4 +1,4 @@
-"""The NetCDF file of a result: numbers and JSON, and never code. docs/results.md has its layout."""
+"""The NetCDF file of a result: numbers and JSON, and never code. docs/reference/results.md has its layout."""
 
 import io
 import json

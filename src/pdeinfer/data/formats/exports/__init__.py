@@ -1,4 +1,4 @@
-"""Text files in the formats of particular programs. docs/exports.md and docs/piv.md describe them."""
+"""Text files in the formats of particular programs, which exports.md and piv.md in docs/reference list."""
 
 from collections.abc import Callable, Collection
 

@@ -1,6 +1,6 @@
 """What PIV programs mean by their columns: which are the velocities, and which vectors are bad.
 
-docs/piv.md gives each format's source.
+docs/reference/piv.md gives each format's source.
 """
 
 import re
