@@ -9,6 +9,7 @@ import pandas as pd
 
 from benchmarks.references import burgers_with
 from pdeinfer.examples.data import cole_hopf
+from pdeinfer.studies.plan import PROBLEMS
 
 ROOT = Path(__file__).parents[1]
 TUNNEL_FIELD = ROOT.parent / "shared/data/water-tunnel/field.csv"
@@ -36,10 +37,10 @@ def tunnel(layout, seed, path=TUNNEL_FIELD):
     data = pd.concat(
         field[(field.x == x) & (field.y > lowest)].sample(each, random_state=rng) for x in columns
     )
-    return Trial(ROOT / "problems/water-tunnel.toml", data, field, "u_obs")
+    return Trial(PROBLEMS / "water-tunnel.toml", data, field, "u_obs")
 
 
-# What the truth has, and the equation in burgers-prior.toml lacks.
+# What the truth has, and the equation in burgers.toml lacks.
 TRUTHS = {
     "the same equation": lambda: functools.partial(cole_hopf, nu=0.05),
     "nu = 0.15": lambda: functools.partial(cole_hopf, nu=0.15),
@@ -63,4 +64,4 @@ def burgers(truth, seed, count=50, noise=0.1):
     field, rng = _burgers_field(truth), np.random.default_rng(seed)
     data = field.sample(count, random_state=rng)
     data["u"] += noise * rng.standard_normal(count)
-    return Trial(ROOT / "problems/burgers-prior.toml", data, field, "u")
+    return Trial(PROBLEMS / "burgers.toml", data, field, "u")

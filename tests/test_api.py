@@ -158,7 +158,7 @@ def test_bands_hold_and_true_physics_is_not_contradicted(decay):
 
 def test_the_water_tunnel(shared_data):
     folder = shared_data / "water-tunnel"
-    result = pdeinfer.fit(trials.ROOT / "problems/water-tunnel.toml", folder / "sample30.csv")
+    result = pdeinfer.fit(trials.PROBLEMS / "water-tunnel.toml", folder / "sample30.csv")
     truth = trials.tunnel("30 points", 0, folder / "field.csv").truth[::10]
     table, u = result.predict(truth), truth.u.to_numpy()
     assert np.mean((table.u - u) ** 2) < 1.6e-5  # a Gaussian process's median

@@ -3,20 +3,47 @@
 import tomllib
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from pdeinfer.api import PathName, fit
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.examples.data import MAKERS
 from pdeinfer.output import replacing
+from pdeinfer.output.tables import write_table
+from pdeinfer.progress import Report
 
-SAMPLED = {"enzyme"}  # those that are fitted by NUTS
-SUGGESTING = {"plume": "D"}  # those that also say where to measure next, and for what
+if TYPE_CHECKING:
+    from pdeinfer.result import Result
+
+_FITTED_BY_NUTS = {"enzyme"}
+_SUGGESTION_TARGETS = {"plume": "D"}  # These examples also say where to measure next, for this unknown.
+
+
+def example(
+    name: str | None = None, out: PathName | None = None, *, progress: Report | None = None
+) -> "Result | dict[str, str]":
+    """Write an example's problem and data into the folder `out`, fit it, and save the result and a picture.
+
+    The folder is named after the example by default. Without a name, return each example's description.
+    """
+    if name is None:
+        return _descriptions()
+    path = write_out(name, Path(name if out is None else out))
+    posterior = "nuts" if name in _FITTED_BY_NUTS else "fast"
+    result = fit(path, posterior=posterior, progress=progress)
+    if name in _SUGGESTION_TARGETS:
+        write_table(result.suggest(target=_SUGGESTION_TARGETS[name]), path.with_name("next.csv"))
+    result.save(path.with_suffix(".nc"))
+    result.plot(path.with_suffix(".png"))
+    return result
 
 
 def _problem_text(name: str) -> str:
     return (files(__name__) / f"{name}.toml").read_text(encoding="utf-8")
 
 
-def descriptions() -> dict[str, str]:
+def _descriptions() -> dict[str, str]:
+    """Return the comment on the first line of each problem file."""
     return {name: _problem_text(name).splitlines()[0].removeprefix("# ") for name in MAKERS}
 
 
@@ -27,10 +54,9 @@ def write_out(name: str, folder: Path) -> Path:
             f"there is no example {quoted(name)}.{did_you_mean(name, MAKERS)} Use one of {', '.join(MAKERS)}."
         )
     problem = _problem_text(name)
-    texts = {
-        folder / f"{name}.toml": problem.encode(),
-        folder / tomllib.loads(problem)["data"][0]["path"]: MAKERS[name]().encode(),
-    }
+    problem_path = folder / f"{name}.toml"
+    data_path = folder / tomllib.loads(problem)["data"][0]["path"]
+    texts = {problem_path: problem.encode(), data_path: MAKERS[name]().encode()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
         changed = [path for path, text in texts.items() if path.exists() and path.read_bytes() != text]
@@ -45,4 +71,4 @@ def write_out(name: str, folder: Path) -> Path:
     for path, text in texts.items():
         with replacing(path) as draft:
             draft.write_bytes(text)
-    return next(iter(texts))
+    return problem_path

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import pdeinfer
+from pdeinfer.api import fit
+from pdeinfer.model import Problem
+from pdeinfer.recipes import FemRecipe, PinnRecipe
 from pdeinfer.runs.pool import Job
 from pdeinfer.studies import noise_figures
 from pdeinfer.studies.flows import FLOWS
@@ -100,22 +102,22 @@ def simulate(case: str, method: str, repeat: int, noise: float, slices: bool, se
     data, unseen, bound = _drawn(setup, noise, slices, repeat)
     entries, nu = problem_entries(setup["flow"]), FLOWS[setup["flow"]][1]
     entries["domain"]["t"], entries["unknowns"]["nu"] = [0, setup["end"]], _BOUNDS
-    problem, fem = pdeinfer.Problem(**entries), pdeinfer.FemRecipe(**setup["fem"])
+    problem, fem = Problem(**entries), FemRecipe(**setup["fem"])
     options: dict[str, dict[str, Any]] = {
-        PINN: {"pinn": pdeinfer.PinnRecipe(**setup["pinn"], test=unseen[:_WATCHED])},
+        PINN: {"pinn": PinnRecipe(**setup["pinn"], test=unseen[:_WATCHED])},
         FEM: {"fem": fem},
         DEFAULT: {},
     }
     # Processor time, so that other work on a cluster's machines does not count.
     started = time.thread_time()
-    result = pdeinfer.fit(problem, data, seed=repeat, **options[method])
+    result = fit(problem, data, seed=repeat, **options[method])
     found, results, seconds = (
         result.unknowns.loc["nu"],
         {method: result},
         {method: time.thread_time() - started},
     )
     if method == PINN:
-        results[BOTH] = pdeinfer.fit(problem.with_constants({"nu": found["estimate"]}), data, fem=fem)
+        results[BOTH] = fit(problem.with_constants({"nu": found["estimate"]}), data, fem=fem)
         seconds[BOTH] = time.thread_time() - started
 
     scores, names = [], [name for name in "uvw" if name in unseen]

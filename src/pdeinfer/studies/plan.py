@@ -3,7 +3,6 @@
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +14,17 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 SIZES = ("quick", "standard", "full")
-DEFAULT = "default"
+DEFAULT = "default"  # the label of a fit with default settings, among the published methods
+PROBLEMS = Path(__file__).parent / "problems"  # the papers' problem files
 
 
 @dataclass(frozen=True)
 class Study:
-    # A job answers with "scores", a row for each method, and "curves", each a dict of columns.
+    """The jobs of a study, and how to present their answers.
+
+    A job's answer has "scores", with a row for each method, and "curves", each a dict of columns.
+    """
+
     jobs: Callable[[str, int, Path | None], list[Job]]  # from the size, the repeats and the data
     repeats: tuple[int, int, int]  # at each size
     figures: Callable[[pd.DataFrame, pd.DataFrame], Mapping[str, "Figure"]]  # from the summary and the curves
@@ -32,6 +36,5 @@ class Study:
 
 
 def problem_entries(name: str) -> dict[str, Any]:
-    return tomllib.loads(
-        (files("pdeinfer.studies") / "problems" / f"{name}.toml").read_text(encoding="utf-8")
-    )
+    """Read one of the papers' problem files, as keyword arguments for `Problem`."""
+    return tomllib.loads((PROBLEMS / f"{name}.toml").read_text(encoding="utf-8"))

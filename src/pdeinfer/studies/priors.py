@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import pdeinfer
 from pdeinfer.examples.data import cole_hopf
+from pdeinfer.model import Problem
 from pdeinfer.runs.pool import Job
 from pdeinfer.studies import prior_figures
 from pdeinfer.studies.plan import DEFAULT, Study, problem_entries
@@ -70,7 +70,7 @@ def simulate(
     times = _T[(scenario["t"][0] <= _T) & (scenario["t"][1] >= _T)]
     data = _truth(rng.choice(scenario["x"] or _X, n), rng.choice(times, n), *flow)
     data["u"] += rng.normal(0, scenario["noise"], n)
-    result, grid = fit_with(pdeinfer.Problem(**entries), data, prior, repeat), _grid(*flow)
+    result, grid = fit_with(Problem(**entries), data, prior, repeat), _grid(*flow)
     labels, curves = {"case": case, "method": method}, []
     if repeat == 0:
         slices = _truth(np.tile(_X, len(_SLICES)), np.repeat(_SLICES, len(_X)), *flow)

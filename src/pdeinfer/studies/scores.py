@@ -1,16 +1,18 @@
 """A fit beside the truth."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-import pdeinfer
+from pdeinfer.api import fit
+from pdeinfer.model import Problem
+
+if TYPE_CHECKING:
+    from pdeinfer.result import Result
 
 
-def field_scores(
-    result: "pdeinfer.Result", table: pd.DataFrame, truth: pd.Series, band: str = ""
-) -> dict[str, float]:
+def field_scores(result: "Result", table: pd.DataFrame, truth: pd.Series, band: str = "") -> dict[str, float]:
     """Equation 14 of Menicali et al., and the coverage. `band` is "_obs" where the truth is itself measured.
 
     Their variance is that of a new measurement about the field, so their MSE cannot fall below the noise.
@@ -35,12 +37,11 @@ def curve(labels: dict[str, Any], kind: str, table: pd.DataFrame) -> dict[str, A
     }
 
 
-def fit_with(
-    problem: "pdeinfer.Problem", data: pd.DataFrame, prior: dict[str, Any] | None, seed: int
-) -> "pdeinfer.Result":
+def fit_with(problem: Problem, data: pd.DataFrame, prior: dict[str, Any] | None, seed: int) -> "Result":
     """By a published prior, which knows nothing of wild rows, or else by default."""
     if prior is None:
-        return pdeinfer.fit(problem, data, seed=seed)
-    return pdeinfer.fit(
-        problem, data, seed=seed, keep_wild=True, prior=pdeinfer.WeightPrior(published=True, **prior)
-    )
+        return fit(problem, data, seed=seed)
+
+    from pdeinfer.papers.weight_prior import WeightPrior
+
+    return fit(problem, data, seed=seed, keep_wild=True, prior=WeightPrior(published=True, **prior))

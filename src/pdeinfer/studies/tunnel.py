@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import pdeinfer
+from pdeinfer.api import solve
 from pdeinfer.data.gather import gather
 from pdeinfer.errors import InputError
+from pdeinfer.model import Problem
 from pdeinfer.runs.pool import Job, digest
 from pdeinfer.studies import prior_figures
 from pdeinfer.studies.plan import DEFAULT, Study, problem_entries
@@ -54,7 +55,7 @@ def simulate(
     rng = np.random.default_rng(repeat)
     columns = rng.choice(field["x"].unique(), _COLUMNS, replace=False)
     data = pd.concat(field[field["x"] == x].sample(_EACH, random_state=rng) for x in columns)
-    problem = pdeinfer.Problem(**_entries(case))
+    problem = Problem(**_entries(case))
     result = fit_with(problem, data if case == MEASURED else data.drop(columns="uv"), prior, repeat)
     # Whole columns, evenly spaced.
     field = field[field["x"].isin(np.unique(field["x"])[:: len(field) // _MOST_TESTED + 1])]
@@ -70,14 +71,14 @@ def simulate(
             coarse = table[table["x"].isin(np.unique(table["x"])[::4])]
             curves += [curve(labels, "field", coarse[["x", "y", "u", "truth"]]), curve(labels, "data", data)]
         if case == CLOSURE and method == DEFAULT:
-            physics = pdeinfer.solve(problem).predict({"x": columns[0], "y": np.unique(field["y"])})
+            physics = solve(problem).predict({"x": columns[0], "y": np.unique(field["y"])})
             curves.append(curve(labels, "physics", physics[["y", "u"]]))
     return {"scores": [{**labels, "repeat": repeat, **scores}], "curves": curves}
 
 
 def _jobs(size: str, repeats: int, data: Path | None) -> list[Job]:
     assert data
-    found = gather(pdeinfer.Problem(**_entries(MEASURED)), data)
+    found = gather(Problem(**_entries(MEASURED)), data)
     if found.together() != [["u", "uv"]]:
         raise InputError(f"{data} must have u and uv in every row. Give the tunnel's field.")
     x, y = found.quantities["u"].points.T
