@@ -84,10 +84,9 @@ def test_the_experiments_page():
         "domain": {"t": [0, 2]},
     }
     Path("one.csv").write_text("t,c\n0,16\n1,8\n2,4\n")
-    found = pdeinfer.fit(
-        pdeinfer.Problem(**decay, **entries("docs/how-to/experiments.md", 1))
-    ).unknowns.estimate
-    assert found.to_dict() == pytest.approx({"k": np.log(2), "V[one]": 20}, rel=1e-3)
+    problem = pdeinfer.Problem(**decay, **entries("docs/how-to/experiments.md", 1))
+    estimates = pdeinfer.fit(problem).unknowns.estimate
+    assert estimates.to_dict() == pytest.approx({"k": np.log(2), "V[one]": 20}, rel=1e-3)
     plane = {"fields": "T", "equations": "T_xx + T_yy = 0", "domain": {"x": [-1, 1], "y": [-1, 1]}}
     (hole,) = pdeinfer.Problem(**plane, **entries("docs/how-to/experiments.md", 2)).holes
     assert hole.buries(np.array([[0.3, 0.3], [0.4, 0.4]])).tolist() == [True, False]
@@ -97,8 +96,8 @@ def test_the_measurements_page():
     def rows(field, axes, given=None, **more):
         domain = dict.fromkeys(axes, (0, 50))
         problem = pdeinfer.Problem(fields=field, equations=f"{field}_t = 0", domain=domain, **more)
-        own = gather(problem, given).quantities[field]
-        return np.column_stack([own.points, own.values, np.nan_to_num(own.sd)]).tolist()
+        readings = gather(problem, given).quantities[field]
+        return np.column_stack([readings.points, readings.values, np.nan_to_num(readings.sd)]).tolist()
 
     Path("d.csv").write_text(blocks("docs/reference/measurements.md", "text")[0])
     assert rows("u", "xt", "d.csv") == [[0.25, 0.5, -0.61, 0.05], [0.75, 1, -0.17, 0]]
@@ -189,7 +188,22 @@ def test_the_piv_tutorial():
         assert error.std() < 0.015 * np.ptp(truth) and np.mean(error.abs() < 2 * table[f"{name}_sd"]) > 0.85
 
 
-def test_links_lead_to_pages():
-    for page in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]:
-        for target in re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def anchors(page):
+    """GitHub's anchor for each heading: in lower case, without punctuation, and with hyphens for spaces."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_to_pages_and_their_headings():
+    broken = []
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")]:
+        for link in re.findall(r"\]\(([^)]+)\)", prose(page)):
+            path, _, anchor = link.partition("#")
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.relative_to(ROOT)}: {link}")
+    assert broken == []
