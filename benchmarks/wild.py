@@ -19,7 +19,7 @@ KINDS = {
 
 
 def spoiled(table, name, kind, seed, share=0.03):
-    rng, values = np.random.default_rng(seed), np.array(table[name])
+    rng, values = np.random.default_rng(seed), table[name].to_numpy(copy=True)
     rows = rng.choice(len(values), round(share * len(values)), replace=False)
     values[rows] = KINDS[kind](rng, values[rows])
     return table.assign(**{name: values})
