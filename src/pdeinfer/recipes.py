@@ -7,14 +7,14 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 
 from pdeinfer.errors import InputError
 
-Hyperposterior = TypeVar("Hyperposterior")
+Settings = TypeVar("Settings")
 Positive = Annotated[float, Field(gt=0, lt=1e6)]
 Hidden = Annotated[tuple[Annotated[int, Field(ge=2, le=200)], ...], Field(min_length=1, max_length=12)]
 _Steps = Annotated[int, Field(ge=0, le=10**7)]
 _Points = Annotated[int, Field(ge=2, le=10**6)]
 
 
-def checked(kind: type[Hyperposterior], settings: Any, name: str) -> Hyperposterior:
+def checked(kind: type[Settings], settings: Any, name: str) -> Settings:
     try:
         return TypeAdapter(kind).validate_python(settings)
     except ValidationError as error:
