@@ -11,38 +11,45 @@ Kind = Literal["even", "local", "terms", "error", "free", "unknowns", "function"
 
 @dataclass(frozen=True)
 class Forcing:
-    """A function, as a sum of shapes whose amplitudes are consecutive columns of the response.
+    """A perturbation of the problem, as a sum of basis functions.
 
-    - "even": waves of one size everywhere, added to the problem's relation at `index`.
-    - "local": waves that crowd into thin layers, and follow the size of the relation's terms.
+    Their coefficients are consecutive columns of the response. The kinds are:
+
+    - "even": model discrepancy of one size everywhere, added to the problem's relation at `index`.
+    - "local": model discrepancy that resolves thin layers, and follows the size of the relation's terms.
     - "terms": the terms of that relation, as if their coefficients were wrong.
-    - "error": waves that stand only for the representation's own error.
-    - "free": waves that guess at the field at `index`, and count only where the physics leaves it open.
-    - "unknowns": changes of the unknown constants, along the axes of what is believed of them.
-    - "function": the waves of an unknown function, whose size and smoothness are still to be learned.
+    - "error": the numerical error of the representation, and nothing else.
+    - "free": variation of the field at `index`, which counts only where the physics leaves it undetermined.
+    - "unknowns": changes of the unknown constants, along the axes of their Gaussian distribution.
+    - "function": an unknown function, whose size and smoothness are still to be learned.
 
-    An amplitude of 1 is as large as the relation's terms could be, as the field, or as the belief's spread.
+    A coefficient of 1 is as large as the relation's terms could be, as the field, or as one standard
+    deviation of that distribution.
     """
 
     kind: Kind
     index: int
     columns: slice
-    frequencies: np.ndarray  # [shapes, coordinates], in radians over the whole range
-    error: float = 0.0  # the size of what the representation itself leaves unsatisfied
+    frequencies: np.ndarray  # [basis functions, coordinates], in radians over the whole range
+    error: float = 0.0  # the size of the residual that the representation itself leaves
 
 
 def listed_forcings(parts: Sequence[tuple[Kind, int, np.ndarray, float]]) -> tuple[Forcing, ...]:
-    """Each part has the other entries of one, in the order of the columns."""
-    ends = np.cumsum([0, *(len(part[2]) for part in parts)]).tolist()
-    return tuple(
-        Forcing(kind, index, slice(start, stop), frequencies, error)
-        for (kind, index, frequencies, error), start, stop in zip(parts, ends, ends[1:], strict=False)
-    )
+    """Make a forcing of each (kind, index, frequencies, error), and give them consecutive columns."""
+    forcings = []
+    start = 0
+    for kind, index, frequencies, error in parts:
+        stop = start + len(frequencies)
+        forcings.append(Forcing(kind, index, slice(start, stop), frequencies, error))
+        start = stop
+    return tuple(forcings)
 
 
 class Response(Protocol):
+    """The fields, linearised in the coefficients of their forcings."""
+
     @property
     def forcings(self) -> tuple[Forcing, ...]: ...
 
     def of(self, quantity: str, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """For each block of points: the quantity without forcing, and its change per unit amplitude."""
+        """Yield, for each block of points, its rows, the unforced quantity and its Jacobian."""

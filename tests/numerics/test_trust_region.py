@@ -22,5 +22,5 @@ def test_it_steps_back_from_a_failure():
         residual = 10 * (np.exp(z[0]) - 1)
         return None if z[0] > 0.05 else Point(z, residual**2, np.array([[10 * np.exp(z[0]), residual]]))
 
-    found = minimise(objective, objective(np.array([-1.0])), (np.array([-9]), np.array([9])), 1e-9)
-    assert found.z[0] == pytest.approx(0, abs=1e-4)
+    minimum = minimise(objective, objective(np.array([-1.0])), (np.array([-9]), np.array([9])), 1e-9)
+    assert minimum.z[0] == pytest.approx(0, abs=1e-4)

@@ -10,9 +10,17 @@ from scipy.sparse.csgraph import connected_components
 
 from pdeinfer.numerics import threads_for
 
+_SECONDS_PER_MULTIPLICATION = 5e-11
+_SECONDS_PER_ENTRY = 2e-8
+
 
 class Band:
-    """A pattern in which each entry is a square of `stages`. `pins` are rows that hold one column at zero."""
+    """The sparsity pattern of a matrix, reordered to a narrow band.
+
+    Each entry (rows[k], columns[k]) of the pattern is a square block, with a row and a column for each
+    Runge-Kutta stage. `places` are the keys by which to sort the columns, with the most significant last.
+    `pins` is a pair (rows, columns): each of those rows is replaced by one that holds its column at zero.
+    """
 
     def __init__(
         self,
@@ -23,59 +31,89 @@ class Band:
         pins: tuple[np.ndarray, np.ndarray],
         stages: int,
     ) -> None:
-        self._kept, self._pins = ~np.isin(rows, pins[0]), len(pins[0])
-        rows, columns = (
-            np.append(a[self._kept], b).astype(int) for a, b in zip((rows, columns), pins, strict=True)
-        )
-        graph = sparse.coo_array((np.ones(len(rows), bool), (rows, columns + size)), (2 * size, 2 * size))
-        self.column_ranks = np.argsort(np.lexsort([*places, connected_components(graph, False)[1][size:]]))
-        first, last = np.full(size, size), np.zeros(size, int)
-        np.minimum.at(first, rows, self.column_ranks[columns])
-        np.maximum.at(last, rows, self.column_ranks[columns])
-        self.row_order = np.argsort(first + last, kind="stable")
+        pinned_rows, pinned_columns = pins
+        self._is_kept = ~np.isin(rows, pinned_rows)
+        self._pin_count = len(pinned_rows)
+        rows = np.append(rows[self._is_kept], pinned_rows).astype(int)
+        columns = np.append(columns[self._is_kept], pinned_columns).astype(int)
 
-        self.size, within = size * stages, np.arange(stages)
-        i = np.argsort(self.row_order)[rows] * stages + within[:, None, None]
-        j = self.column_ranks[columns] * stages + within[:, None]
-        self.below, self.above = max(int(np.max(i - j)), 0), max(int(np.max(j - i)), 0)
+        self.size = size * stages
+        self.column_ranks = _column_ranks(rows, columns, size, places)
+        self.row_order = _row_order(rows, self.column_ranks[columns], size)
+
+        # The row i and the column j of every number in the reordered matrix, with the stages interleaved.
+        stage = np.arange(stages)
+        i = np.argsort(self.row_order)[rows] * stages + stage[:, None, None]
+        j = self.column_ranks[columns] * stages + stage[:, None]
+        self.below = max(int(np.max(i - j)), 0)
+        self.above = max(int(np.max(j - i)), 0)
+
+        # LAPACK's band storage has `below` extra rows, for the fill-in from pivoting.
         self._height = 2 * self.below + self.above + 1
-        self._cells, self._rows = (j * self._height + self.below + self.above + i - j).ravel(), i[:, 0]
+        self._storage_indices = (j * self._height + self.below + self.above + i - j).ravel()
+        self._rows = i[:, 0]
 
     def factor(self, entries: np.ndarray) -> "Factor":
-        """`entries` is [stages, stages, pattern]."""
+        """Factor by banded LU with partial pivoting (gbtrf). `entries` is [stages, stages, pattern]."""
         stages = len(self._rows)
         entries = entries.reshape(stages, stages, -1)
-        if self._pins:
-            pinned = np.repeat(np.eye(stages)[:, :, None], self._pins, axis=2)
-            entries = np.concatenate([entries[:, :, self._kept], pinned], axis=2)
-        # Rows come in any units, and pivoting compares them.
-        scales = 1 / np.bincount(self._rows.ravel(), np.abs(entries).sum(axis=1).ravel(), self.size)
+        if self._pin_count:
+            identities = np.repeat(np.eye(stages)[:, :, None], self._pin_count, axis=2)
+            entries = np.concatenate([entries[:, :, self._is_kept], identities], axis=2)
+
+        # Rows come in any units and pivoting compares them, so each is scaled to a 1-norm of 1.
+        row_norms = np.bincount(self._rows.ravel(), np.abs(entries).sum(axis=1).ravel(), self.size)
+        row_scales = 1 / row_norms
         storage = np.zeros(self.size * self._height, entries.dtype)
-        storage[self._cells] = (entries * scales[self._rows][:, None]).ravel()
-        (decompose,) = get_lapack_funcs(["gbtrf"], [storage])
-        work = self.size * self.below * (self.below + self.above) * (4 if np.iscomplexobj(entries) else 1)
-        with threads_for(work):
-            lu, pivots, _ = decompose(
-                storage.reshape(self.size, -1).T, self.below, self.above, overwrite_ab=True
-            )
-        return Factor(self, lu, pivots, scales, 5e-11 * work + 2e-8 * entries.size)
+        storage[self._storage_indices] = (entries * row_scales[self._rows][:, None]).ravel()
+
+        multiplications = self.size * self.below * (self.below + self.above)
+        if np.iscomplexobj(entries):
+            multiplications *= 4
+        (gbtrf,) = get_lapack_funcs(["gbtrf"], [storage])
+        with threads_for(multiplications):
+            lu, pivots, _ = gbtrf(storage.reshape(self.size, -1).T, self.below, self.above, overwrite_ab=True)
+        seconds = _SECONDS_PER_MULTIPLICATION * multiplications + _SECONDS_PER_ENTRY * entries.size
+        return Factor(self, lu, pivots, row_scales, seconds)
 
 
 @dataclass(frozen=True)
 class Factor:
-    """A singular matrix shows as solutions that are not finite."""
+    """The LU factors of a banded matrix. A singular matrix shows as solutions that are not finite."""
 
     band: Band
     lu: np.ndarray
     pivots: np.ndarray
-    scales: np.ndarray
-    cost: float  # roughly in seconds
+    row_scales: np.ndarray
+    cost: float  # of the factorisation, roughly in seconds
 
-    def solve(self, loads: np.ndarray) -> np.ndarray:
-        """[columns, stages, rows]"""
-        band, (count, stages, _) = self.band, loads.shape
-        ordered = loads[:, :, band.row_order].swapaxes(1, 2).reshape(count, -1) * self.scales
-        (substitute,) = get_lapack_funcs(["gbtrs"], [self.lu])
-        ordered = ordered if np.iscomplexobj(self.lu) else ordered.real
-        solved = substitute(self.lu, band.below, band.above, ordered.T, self.pivots, overwrite_b=True)[0]
-        return solved.T.reshape(count, -1, stages).swapaxes(1, 2)[:, :, band.column_ranks]
+    def solve(self, right_sides: np.ndarray) -> np.ndarray:
+        """Solve for many right-hand sides, given and returned as [right-hand sides, stages, rows]."""
+        band = self.band
+        count, stages, _ = right_sides.shape
+        ordered = right_sides[:, :, band.row_order].swapaxes(1, 2).reshape(count, -1) * self.row_scales
+        if not np.iscomplexobj(self.lu):
+            ordered = ordered.real
+        (gbtrs,) = get_lapack_funcs(["gbtrs"], [self.lu])
+        solutions, _ = gbtrs(self.lu, band.below, band.above, ordered.T, self.pivots, overwrite_b=True)
+        return solutions.T.reshape(count, -1, stages).swapaxes(1, 2)[:, :, band.column_ranks]
+
+
+def _column_ranks(
+    rows: np.ndarray, columns: np.ndarray, size: int, places: Sequence[np.ndarray]
+) -> np.ndarray:
+    """The new position of each column. Uncoupled subsystems come in turn, each sorted by `places`."""
+    bipartite_graph = sparse.coo_array(
+        (np.ones(len(rows), bool), (rows, columns + size)), (2 * size, 2 * size)
+    )
+    _, components = connected_components(bipartite_graph, directed=False)
+    return np.argsort(np.lexsort([*places, components[size:]]))
+
+
+def _row_order(rows: np.ndarray, columns: np.ndarray, size: int) -> np.ndarray:
+    """The rows, sorted by the midpoint of their first and last columns."""
+    first = np.full(size, size)
+    last = np.zeros(size, int)
+    np.minimum.at(first, rows, columns)
+    np.maximum.at(last, rows, columns)
+    return np.argsort(first + last, kind="stable")

@@ -1,7 +1,7 @@
-"""The damped normal equations of a Jacobian: by BLAS, or through JAX where that has a graphics card."""
+"""The damped normal equations (JᵀJ + λI) x = b, by Cholesky: in BLAS, or in JAX on a graphics card."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from importlib.util import find_spec
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.linalg import blas, lapack
 from pdeinfer.numerics.threads import threads_for
 
 _WORTH_A_CARD = 5e9  # multiplications, which take two cores about as long as the rest of a step does
-_ROWS = 2048  # JAX compiles for each shape, so rows are padded to a multiple of this
+_ROW_MULTIPLE = 2048  # JAX compiles for each shape, so rows are padded to a multiple of this
 
 Solve = Callable[[np.ndarray], np.ndarray]
 
@@ -22,52 +22,66 @@ def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
 
 
 class ByBlas:
+    """The normal equations on the processor."""
+
     def __init__(self, jacobian: np.ndarray) -> None:
-        self._gram = np.zeros((jacobian.shape[1],) * 2, order="F")
+        size = jacobian.shape[1]
+        self._gram = np.zeros((size, size), order="F")
         add_gram(self._gram, jacobian)
-        self.largest = float(self._gram.diagonal().max())
+        self.largest_entry = float(self._gram.diagonal().max())
 
     def inverse(self, damping: float) -> Solve | None:
-        """Of JᵀJ plus the damping. None if rounding leaves that indefinite."""
+        """A function that applies (JᵀJ + λI)⁻¹, or None if rounding leaves that matrix indefinite."""
         damped = self._gram.copy(order="F")
         damped[np.diag_indices_from(damped)] += damping
         with threads_for(len(damped) ** 3 / 3):
-            factor, failed = lapack.dpotrf(damped, lower=True, overwrite_a=True, clean=False)
-        return None if failed else lambda load: lapack.dpotrs(factor, load, lower=True)[0]
+            factor, status = lapack.dpotrf(damped, lower=True, overwrite_a=True, clean=False)
+        if status != 0:
+            return None
+        return lambda right_side: lapack.dpotrs(factor, right_side, lower=True)[0]
 
 
 class ByJax:
-    """The same, on JAX's default device. The matrix and its factor stay there."""
+    """The normal equations on JAX's default device. The matrix and its factor stay there."""
 
     def __init__(self, jacobian: np.ndarray) -> None:
         import jax
 
-        self._in_doubles = partial(jax.enable_x64, True)
-        with self._in_doubles():
-            rows = jax.numpy.asarray(np.pad(jacobian, ((0, -len(jacobian) % _ROWS), (0, 0))))
+        padding = -len(jacobian) % _ROW_MULTIPLE
+        with jax.enable_x64(True):
+            rows = jax.numpy.asarray(np.pad(jacobian, ((0, padding), (0, 0))))
             self._gram = rows.T @ rows
-            self.largest = float(self._gram.diagonal().max())
+            self.largest_entry = float(self._gram.diagonal().max())
 
     def inverse(self, damping: float) -> Solve | None:
+        """See `ByBlas.inverse`."""
+        import jax
         import jax.numpy as jnp
         from jax.scipy.linalg import cho_factor, cho_solve
 
-        def solve(load: np.ndarray) -> np.ndarray:
-            with self._in_doubles():
-                return np.asarray(cho_solve(factor, load))
+        with jax.enable_x64(True):
+            factor, is_lower = cho_factor(self._gram + damping * jnp.eye(len(self._gram)), lower=True)
+            if not jnp.isfinite(factor[-1, -1]):
+                return None
 
-        with self._in_doubles():
-            factor = cho_factor(self._gram + damping * jnp.eye(len(self._gram)), lower=True)
-            return solve if jnp.isfinite(factor[0][-1, -1]) else None
+        def solve(right_side: np.ndarray) -> np.ndarray:
+            with jax.enable_x64(True):
+                return np.asarray(cho_solve((factor, is_lower), right_side))
+
+        return solve
 
 
 def normal_equations(jacobian: np.ndarray) -> ByBlas | ByJax:
-    return (ByJax if jacobian.size * jacobian.shape[1] > _WORTH_A_CARD and has_card() else ByBlas)(jacobian)
+    multiplications = jacobian.size * jacobian.shape[1]
+    if multiplications > _WORTH_A_CARD and has_card():
+        return ByJax(jacobian)
+    return ByBlas(jacobian)
 
 
 @cache
 def has_card() -> bool:
-    """The extra `cuda` brings a plugin. Without one, JAX is spared its slow import."""
+    """Whether JAX has a graphics card. That needs the plugin from the extra `cuda`."""
+    # JAX is slow to import, so look for the plugin first.
     if find_spec("jax_plugins") is None:
         return False
     import jax

@@ -1,7 +1,8 @@
 """Draws from a posterior whose prior is standard normal, and its evidence, by sequential Monte Carlo.
 
-The particles start from an even mixture of the prior, which serves few data, and a Gaussian at the highest
-peak, which serves many. They are then tempered to the posterior (Del Moral, Doucet and Jasra 2006).
+The particles start from a density q: an even mixture of the prior, which serves few data, and the Laplace
+approximation at the highest mode, which serves many. They are then tempered to the posterior p, through the
+densities q (p/q)^β with the inverse temperature β going from 0 to 1 (Del Moral, Doucet and Jasra 2006).
 """
 
 from collections.abc import Callable
@@ -12,10 +13,17 @@ from scipy.special import logsumexp
 
 from pdeinfer.numerics.trust_region import Point, minimise
 
-_MOVES = 4
-_MOST_STAGES = 20
-_KEPT = 0.5  # the effective share of particles after each reweighting
+_MAX_STAGES = 20
+_MOVES_PER_STAGE = 4
+_KEPT_FRACTION = 0.4  # of the effective sample size, at each reweighting
+_FIRST_STEP_SIZE = 0.7
+_TARGET_ACCEPTANCE = 0.35
+_MIN_VARIANCE = 1e-16
+_MODE_BOUND = 4.0  # in standard deviations of the prior
+_MODE_TOLERANCE = 0.05  # in twice the log-density
+_MODE_EVALUATIONS = 40
 
+# A function of many points, with a row for each.
 Batch = Callable[[np.ndarray], np.ndarray]
 # At one point: the log-likelihood, its gradient, and roughly minus its Hessian.
 Expansion = Callable[[np.ndarray], tuple[float, np.ndarray, np.ndarray]]
@@ -30,27 +38,77 @@ class Sample:
 @dataclass(frozen=True)
 class _Gaussian:
     mean: np.ndarray
-    axes: np.ndarray
-    widths: np.ndarray
+    axes: np.ndarray  # the eigenvectors of the covariance, as columns
+    sds: np.ndarray  # along the axes
 
     @classmethod
-    def around(cls, particles: np.ndarray, fallback: "_Gaussian") -> "_Gaussian":
-        """Fitted to the particles, with some of `fallback` lest a few of them lie in a plane."""
-        white = fallback.whiten(particles)
-        share = min(white.shape[1] / len(white), 0.5)
-        spread = np.atleast_2d(np.cov(white.T)) * (1 - share) + share * np.eye(white.shape[1])
-        root = fallback.axes * fallback.widths
-        variances, axes = np.linalg.eigh(root @ spread @ root.T)
-        return cls(particles.mean(axis=0), axes, np.sqrt(np.maximum(variances, 1e-16)))
+    def fitted(cls, particles: np.ndarray, target: "_Gaussian") -> "_Gaussian":
+        """The particles' mean and covariance. That is shrunk towards `target`'s, lest it be singular."""
+        count, size = particles.shape
+        shrinkage = min(size / count, 0.5)
+        sample_covariance = np.atleast_2d(np.cov(target.whiten(particles).T))
+        white_covariance = sample_covariance * (1 - shrinkage) + shrinkage * np.eye(size)
+        root = target.axes * target.sds
+        variances, axes = np.linalg.eigh(root @ white_covariance @ root.T)
+        return cls(particles.mean(axis=0), axes, np.sqrt(np.maximum(variances, _MIN_VARIANCE)))
 
     def whiten(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.mean) @ self.axes / self.widths
+        return (points - self.mean) @ self.axes / self.sds
 
     def colour(self, white: np.ndarray) -> np.ndarray:
-        return self.mean + (white * self.widths) @ self.axes.T
+        return self.mean + (white * self.sds) @ self.axes.T
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
-        return -0.5 * np.sum(self.whiten(points) ** 2, axis=1) - np.log(self.widths).sum()
+        """The log-density, without the constant that all Gaussians of one dimension share."""
+        return -0.5 * np.sum(self.whiten(points) ** 2, axis=1) - np.log(self.sds).sum()
+
+
+class _Population:
+    """The particles, on their way from the starting density q to the posterior p.
+
+    `log_densities` gives two columns: log q and log(p/q).
+    """
+
+    def __init__(self, particles: np.ndarray, log_densities: Batch, rng: np.random.Generator) -> None:
+        self.particles = particles
+        self._log_densities = log_densities
+        self._logs = log_densities(particles)
+        self._rng = rng
+        self._step_size = _FIRST_STEP_SIZE
+
+    @property
+    def log_ratios(self) -> np.ndarray:
+        return self._logs[:, 1]
+
+    def resample(self, log_weights: np.ndarray) -> float:
+        """Resample systematically, and return the logarithm of the mean weight."""
+        count = len(self.particles)
+        log_total = logsumexp(log_weights)
+        cumulative = np.cumsum(np.exp(log_weights - log_total))
+        quantiles = (self._rng.random() + np.arange(count)) / count
+        chosen = np.searchsorted(cumulative[:-1], quantiles)
+        self.particles = self.particles[chosen]
+        self._logs = self._logs[chosen]
+        return log_total - np.log(count)
+
+    def move(self, inverse_temperature: float, laplace: _Gaussian) -> None:
+        """Take a Metropolis-Hastings step with a preconditioned Crank-Nicolson proposal.
+
+        The proposal is √(1 - s²) x + s ξ, where the Gaussian fitted to the particles is standard. It leaves
+        that Gaussian invariant, so the step size s can be large.
+        """
+        gaussian = _Gaussian.fitted(self.particles, laplace)
+        contracted = np.sqrt(1 - self._step_size**2) * gaussian.whiten(self.particles)
+        proposed = gaussian.colour(contracted + self._step_size * self._rng.standard_normal(contracted.shape))
+        proposed_logs = self._log_densities(proposed)
+
+        log_target_ratio = (proposed_logs - self._logs) @ [1, inverse_temperature]
+        log_odds = log_target_ratio + gaussian.log_density(self.particles) - gaussian.log_density(proposed)
+        log_uniform = -self._rng.standard_exponential(len(proposed))
+        is_accepted = log_uniform < log_odds
+        self.particles[is_accepted] = proposed[is_accepted]
+        self._logs[is_accepted] = proposed_logs[is_accepted]
+        self._step_size = min(self._step_size * np.exp(is_accepted.mean() - _TARGET_ACCEPTANCE), 1.0)
 
 
 def sample(
@@ -61,67 +119,79 @@ def sample(
     rng: np.random.Generator,
     is_costly: bool = False,
 ) -> Sample:
-    """`log_likelihood` takes a row for each point.
+    """Draw `count` particles of `size` parameters each.
 
-    One that `is_costly` has so many data that its peak is nearly all of the posterior, and few moves will do.
+    A likelihood that `is_costly` has so many data that the Laplace approximation is nearly the posterior.
+    All particles then start from that, and few moves will do.
     """
     if not size:
         return Sample(np.empty((count, 0)), float(log_likelihood(np.empty((1, 0)))[0]))
     prior = _Gaussian(np.zeros(size), np.eye(size), np.ones(size))
     particles = rng.standard_normal((count, size))
-    peak = peak_of(expansion, particles[np.argsort(-log_likelihood(particles))[:2]])
-    stages, moves, every = (2, 1, 1) if is_costly else (_MOST_STAGES, _MOVES, 2)
-    particles[::every] = peak.colour(particles[::every])
+    two_likeliest = particles[np.argsort(-log_likelihood(particles))[:2]]
+    laplace = peak_of(expansion, two_likeliest)
+    if is_costly:
+        stages, moves = 2, 1
+        particles[:] = laplace.colour(particles)
+    else:
+        stages, moves = _MAX_STAGES, _MOVES_PER_STAGE
+        particles[::2] = laplace.colour(particles[::2])
 
-    def densities(points: np.ndarray) -> np.ndarray:
-        """The logarithms of the starting density, and of the posterior's ratio to it."""
-        start = peak.log_density(points)
-        start = start if is_costly else np.logaddexp(prior.log_density(points), start) - np.log(2)
-        return np.column_stack([start, prior.log_density(points) + log_likelihood(points) - start])
+    def log_densities(points: np.ndarray) -> np.ndarray:
+        log_start = laplace.log_density(points)
+        if not is_costly:
+            log_start = np.logaddexp(prior.log_density(points), log_start) - np.log(2)
+        log_posterior = prior.log_density(points) + log_likelihood(points)
+        return np.column_stack([log_start, log_posterior - log_start])
 
-    logs, heat, log_evidence, stride = densities(particles), 0.0, 0.0, 0.7
+    population = _Population(particles, log_densities, rng)
+    inverse_temperature = 0.0
+    log_evidence = 0.0
     for stage in range(stages):
-        rise = 1 - heat if stage == stages - 1 else _rise(logs[:, 1], 1 - heat)
-        heat, total = heat + rise, logsumexp(rise * logs[:, 1])
-        log_evidence += total - np.log(count)
-        shares = np.cumsum(np.exp(rise * logs[:, 1] - total))
-        chosen = np.searchsorted(shares[:-1], (rng.random() + np.arange(count)) / count)
-        particles, logs = particles[chosen], logs[chosen]
-        done = heat > 1 - 1e-9
-        for _ in range(moves * (1 + done)):
-            # A Crank-Nicolson step leaves the particles' own Gaussian unchanged, so it can be long.
-            around = _Gaussian.around(particles, peak)
-            white = np.sqrt(1 - stride**2) * around.whiten(particles)
-            proposed = around.colour(white + stride * rng.standard_normal(white.shape))
-            new = densities(proposed)
-            odds = (new - logs) @ [1, heat] + around.log_density(particles) - around.log_density(proposed)
-            accepted = -rng.standard_exponential(count) < odds
-            particles[accepted], logs[accepted] = proposed[accepted], new[accepted]
-            stride = min(stride * np.exp(accepted.mean() - 0.35), 1.0)
-        if done:
+        increment = 1 - inverse_temperature
+        if stage < stages - 1:
+            increment = _largest_increment(population.log_ratios, increment)
+        inverse_temperature += increment
+        log_evidence += population.resample(increment * population.log_ratios)
+
+        is_last = inverse_temperature > 1 - 1e-9
+        for _ in range(2 * moves if is_last else moves):
+            population.move(inverse_temperature, laplace)
+        if is_last:
             break
-    return Sample(particles, float(log_evidence))
+    return Sample(population.particles, float(log_evidence))
 
 
 def peak_of(expansion: Expansion, starts: np.ndarray) -> _Gaussian:
-    """The Laplace approximation at the best mode that the starts lead to. It is within the prior."""
+    """The Laplace approximation at the highest mode that Newton's method reaches from the starts.
+
+    Negative curvatures of the likelihood count as zero, so it is nowhere wider than the prior.
+    """
 
     def objective(z: np.ndarray) -> Point:
-        value, gradient, information = expansion(z)
+        log_likelihood, gradient, information = expansion(z)
         curvatures, axes = np.linalg.eigh(information)
-        roots = np.sqrt(1 + np.maximum(curvatures, 0))
-        rows = np.column_stack([(axes * roots).T, (z - gradient) @ axes / roots])
-        return Point(z, float(z @ z - 2 * value), rows, _Gaussian(z, axes, 1 / roots))
+        root_precisions = np.sqrt(1 + np.maximum(curvatures, 0))
+        # The least-squares problem whose Gauss-Newton step is Newton's step on the posterior.
+        jacobian = (axes * root_precisions).T
+        residual = (z - gradient) @ axes / root_precisions
+        cost = float(z @ z - 2 * log_likelihood)
+        return Point(z, cost, np.column_stack([jacobian, residual]), _Gaussian(z, axes, 1 / root_precisions))
 
-    box = np.full(starts.shape[1], -4.0), np.full(starts.shape[1], 4.0)
-    found = (minimise(objective, objective(np.clip(start, *box)), box, 0.05, 40) for start in starts)
-    return min(found, key=lambda point: point.cost).state
+    size = starts.shape[1]
+    box = np.full(size, -_MODE_BOUND), np.full(size, _MODE_BOUND)
+    modes = []
+    for start in starts:
+        first = objective(np.clip(start, *box))
+        modes.append(minimise(objective, first, box, _MODE_TOLERANCE, _MODE_EVALUATIONS))
+    return min(modes, key=lambda mode: mode.cost).state
 
 
-def _rise(log_ratios: np.ndarray, most: float) -> float:
-    """The largest rise in heat that keeps enough of the particles effective."""
-    increments = most * np.geomspace(1, 1e-4, 60)
+def _largest_increment(log_ratios: np.ndarray, remaining: float) -> float:
+    """The largest increment of the inverse temperature that keeps enough of the effective sample size."""
+    increments = remaining * np.geomspace(1, 1e-4, 60)
     weights = np.exp(increments[:, None] * (log_ratios - log_ratios.max()))
-    effective = weights.mean(axis=1) ** 2 / np.mean(weights**2, axis=1)
-    # The half that started in the wrong place may be lost at any heat.
-    return float(increments[np.argmax(effective >= _KEPT * effective[-1] * 0.8)])
+    effective_fractions = weights.mean(axis=1) ** 2 / np.mean(weights**2, axis=1)
+    # The half that started in the wrong place may be lost at any increment, so compare with the smallest.
+    is_enough = effective_fractions >= _KEPT_FRACTION * effective_fractions[-1]
+    return float(increments[np.argmax(is_enough)])

@@ -14,6 +14,7 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _WORTH_THREADS = 2e8  # multiplications
+# How many threads the caller allowed BLAS before `one_thread`, or 0 outside it.
 _allowed: ContextVar[int] = ContextVar("allowed", default=0)
 
 
@@ -24,8 +25,9 @@ def _pools() -> ThreadpoolController:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Except within `threads_for`. The caller's setting comes back afterwards."""
-    token = _allowed.set(min((pool["num_threads"] for pool in _pools().info()), default=0))
+    """Hold BLAS to one thread, except within `threads_for`. The caller's setting comes back afterwards."""
+    thread_counts = [pool["num_threads"] for pool in _pools().info()]
+    token = _allowed.set(min(thread_counts, default=0))
     try:
         with _pools().limit(limits=1):
             yield
@@ -34,14 +36,19 @@ def one_thread() -> Iterator[None]:
 
 
 def threads_for(multiplications: float) -> AbstractContextManager:
-    """The caller's threads, if the work is large."""
-    is_worth = _allowed.get() > 1 and multiplications > _WORTH_THREADS
-    return _pools().limit(limits=_allowed.get()) if is_worth else nullcontext()
+    """Give BLAS the caller's threads back, if the work is large enough to gain from them."""
+    threads = _allowed.get()
+    if threads > 1 and multiplications > _WORTH_THREADS:
+        return _pools().limit(limits=threads)
+    return nullcontext()
 
 
 def in_parallel(task: Callable[[Item], Outcome], items: Sequence[Item]) -> list[Outcome]:
-    """On as many threads as the caller allowed BLAS. NumPy's settings for errors carry over."""
-    if min(len(items), _allowed.get()) < 2:
+    """Map a task over the items, on as many threads as the caller allowed BLAS."""
+    threads = min(len(items), _allowed.get())
+    if threads < 2:
         return [task(item) for item in items]
-    with ThreadPoolExecutor(min(len(items), _allowed.get())) as pool:
-        return [job.result() for job in [pool.submit(copy_context().run, task, item) for item in items]]
+    with ThreadPoolExecutor(threads) as pool:
+        # The context carries NumPy's settings for floating-point errors.
+        jobs = [pool.submit(copy_context().run, task, item) for item in items]
+        return [job.result() for job in jobs]

@@ -1,4 +1,4 @@
-"""Gauss-Newton within bounds, for a few parameters and a costly model that may fail.
+"""Trust-region Gauss-Newton within bounds, for a few parameters and a costly model that may fail.
 
 A cost is minus twice a log-likelihood, so a decrement of 1 is a step of one standard deviation.
 """
@@ -15,64 +15,89 @@ from pdeinfer import deadline
 
 _FIRST_RADIUS = 1.5
 _LARGEST_RADIUS = 7.0
-_MOST_FAILURES = 5
+_MAX_FAILURES = 5
 _RIDGE = 1e-2  # keeps a step from running along a direction that hardly matters
 _RELATIVE_RIDGE = 1e-6  # or along one that is flat but for numerical error
-_RESOLUTION = 1e-8  # of a step
+_MIN_STEP = 1e-8
+_MIN_REJECTED_STEP = 1e-4  # if a shorter step does not lower the cost, the search ends
+_SHORT_STEP = 0.03  # a shorter step may be accepted for lowering the gradient alone
 
 
 @dataclass(frozen=True, eq=False)
 class Point:
+    """The objective at the parameters `z`, with its linearisation there."""
+
     z: np.ndarray
     cost: float
-    rows: np.ndarray  # the Jacobian beside the residual, or any rotation of them
+    rows: np.ndarray  # the matrix [J r] of the weighted Jacobian and residual, or any rotation of it
     state: Any = None  # whatever the model wants back
 
 
-Objective = Callable[[np.ndarray], Point | None]
-Box = tuple[np.ndarray, np.ndarray]
+Objective = Callable[[np.ndarray], Point | None]  # None where the model fails
+Box = tuple[np.ndarray, np.ndarray]  # the lower and the upper bounds
 
 
 def gauss_newton(point: Point, box: Box, radius: float = math.inf) -> tuple[np.ndarray, float]:
-    """The step, and the fall in cost that it promises."""
+    """The Gauss-Newton step s, and the predicted reduction in cost, |r|² - |r + Js|².
+
+    The step minimises |r + Js|² plus a small ridge penalty, within the box and with no entry larger than
+    `radius`. It is found by bounded-variable least squares.
+    """
     jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
-    low, high = np.maximum(box[0] - point.z, -radius), np.minimum(box[1] - point.z, radius)
-    step, free = np.zeros(len(point.z)), high - low > 0
-    if free.any():
-        norms = np.linalg.norm(jacobian[:, free], axis=0)
-        units = np.hypot(norms, _RIDGE)
-        matrix = np.vstack([jacobian[:, free], np.diag(_RIDGE + _RELATIVE_RIDGE * norms)]) / units
-        bounds = low[free] * units, high[free] * units
-        step[free] = lsq_linear(matrix, np.append(-residual, 0 * units), bounds, "bvls").x / units
+    low = np.maximum(box[0] - point.z, -radius)
+    high = np.minimum(box[1] - point.z, radius)
+    is_free = high - low > 0
+    step = np.zeros(len(point.z))
+    if is_free.any():
+        norms = np.linalg.norm(jacobian[:, is_free], axis=0)
+        column_scales = np.hypot(norms, _RIDGE)
+        ridge = np.diag(_RIDGE + _RELATIVE_RIDGE * norms)
+        matrix = np.vstack([jacobian[:, is_free], ridge]) / column_scales
+        target = np.append(-residual, np.zeros(len(ridge)))
+        bounds = low[is_free] * column_scales, high[is_free] * column_scales
+        step[is_free] = lsq_linear(matrix, target, bounds, method="bvls").x / column_scales
     change = jacobian @ step
     return step, float(-change @ (2 * residual + change))
 
 
-def minimise(objective: Objective, point: Point, box: Box, enough: float, most: int = 60) -> Point:
-    """Descend until a step promises less than `enough`, or for `most` evaluations. Failures step back."""
-    radius, failures = _FIRST_RADIUS, 0
-    for _ in range(most):
+def minimise(
+    objective: Objective, point: Point, box: Box, tolerance: float, max_evaluations: int = 60
+) -> Point:
+    """Descend from `point` until the predicted reduction in cost is below `tolerance`.
+
+    The trust region is a cube. It shrinks when the model fails or the actual reduction is under a fifth of
+    the predicted one, and grows when that is over a half.
+    """
+    radius = _FIRST_RADIUS
+    failures = 0
+    for _ in range(max_evaluations):
         deadline.check()
         step, predicted_reduction = gauss_newton(point, box, radius)
         length = float(np.abs(step).max(initial=0))
-        if predicted_reduction < enough or length < _RESOLUTION:
+        if predicted_reduction < tolerance or length < _MIN_STEP:
             break
+
         trial = objective(np.clip(point.z + step, *box))
-        if (failures := failures + (trial is None)) > _MOST_FAILURES:
-            break
-        fall = -math.inf if trial is None else point.cost - trial.cost
-        # Near the optimum, a change of mesh moves the cost more than the step does. The slopes still lead.
-        is_closer = (
-            trial is not None
-            and length < 0.03
-            and gauss_newton(trial, box, radius)[1] < predicted_reduction / 4
-        )
-        if trial is not None and (fall > 0 or is_closer):
-            point = trial
-        if fall < predicted_reduction / 5 and not is_closer:
-            radius = length / (2 if fall > 0 else 4)
-            if fall <= 0 and length < 1e-4:
+        reduction = -math.inf
+        is_closer = False
+        if trial is None:
+            failures += 1
+            if failures > _MAX_FAILURES:
                 break
-        elif fall > predicted_reduction / 2:
+        else:
+            reduction = point.cost - trial.cost
+            # Near the optimum a change of mesh moves the cost more than the step does, but the gradient
+            # still shows progress.
+            if length < _SHORT_STEP:
+                _, remaining_reduction = gauss_newton(trial, box, radius)
+                is_closer = remaining_reduction < predicted_reduction / 4
+            if reduction > 0 or is_closer:
+                point = trial
+
+        if reduction < predicted_reduction / 5 and not is_closer:
+            radius = length / 2 if reduction > 0 else length / 4
+            if reduction <= 0 and length < _MIN_REJECTED_STEP:
+                break
+        elif reduction > predicted_reduction / 2:
             radius = min(max(radius, 2 * length), _LARGEST_RADIUS)
     return point
