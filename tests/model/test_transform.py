@@ -12,7 +12,7 @@ ENDS = st.sampled_from([-math.inf, -1e9, -3, -1e-9, 0, 1e-9, 0.5, 1, 273, 1e9, m
 
 
 @given(st.lists(ENDS, min_size=2, max_size=2, unique=True), st.floats(-3, 3))
-def test_values_keep_their_bounds_and_slopes_match_differences(ends, shift):
+def test_values_keep_their_bounds_and_derivatives_match_differences(ends, shift):
     low, high = sorted(ends)
     transform = Transform({"a": Unknown(None, low, high, None)})
     assert low < transform.array(transform.start)[0] < high

@@ -1,65 +1,132 @@
-"""The experiments that `[[data]]` names, and the constants of each."""
+"""The experiments that `[[data]]` names: the constants of each, and how their names are joined."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model.schema import Description
 from pdeinfer.model.scope import reading
+from pdeinfer.model.symbolic.composite import Quantity
+from pdeinfer.model.symbolic.formula import Formula
 
 MAX_EXPERIMENTS = 200
 MAX_UNKNOWNS = 5000
 COLUMN = "experiment"
 
-
-def experiments(description: Description) -> dict[str, dict[str, float | str]]:
-    found: dict[str, dict[str, float | str]] = {}
-    for entry in description.data:
-        if entry.experiment is None:
-            if entry.constants or any(other.experiment is not None for other in description.data):
-                raise InputError(
-                    f"the [[data]] for {quoted(entry.path or 'a table')} names no experiment. Where one has "
-                    'an experiment or constants, each needs a name, as in experiment = "one".'
-                )
-            continue
-        own = found.setdefault(entry.experiment, {})
-        with reading("the experiment", entry.experiment):
-            if differing := [
-                name for name, value in entry.constants.items() if own.setdefault(name, value) != value
-            ]:
-                raise InputError(f"its [[data]] give {differing[0]} two values. Keep one.")
-    everywhere = {name: None for own in found.values() for name in own if name not in description.constants}
-    for name, own in found.items():
-        with reading("the experiment", name):
-            if lacking := [constant for constant in everywhere if constant not in own]:
-                raise InputError(
-                    f"it lacks the constant {lacking[0]}, which another has. Add it to its constants, "
-                    "or give a value for all under [constants]."
-                )
-    for name, unknown in description.unknowns.items():
-        with reading("unknown", name):
-            if unknown.per and not found:
-                raise InputError(
-                    'it is per experiment, but no [[data]] has one. Add experiment = "one" there.'
-                )
-    if found and any(
-        COLUMN in names for names in (description.domain, description.fields, description.define)
-    ):
-        raise InputError(f"'{COLUMN}' is the column that names the experiments. Rename yours.")
-    if len(found) > MAX_EXPERIMENTS:
-        raise InputError(
-            f"{len(found)} experiments are over the limit of {MAX_EXPERIMENTS}. Fit them in groups."
-        )
-    count = sum(len(found) if unknown.per else 1 for unknown in description.unknowns.values())
-    if count > MAX_UNKNOWNS:
-        raise InputError(
-            f"{count:,} unknowns in all the experiments are over the limit of {MAX_UNKNOWNS:,}. "
-            "Share more of them, or fit the experiments in groups."
-        )
-    return found
+Constants = dict[str, float | str]
+Value = TypeVar("Value")
 
 
 def within(name: str, experiment: str) -> str:
+    """The name of something that differs between experiments, such as V[one]."""
     return f"{name}[{experiment}]"
 
 
 def declared(name: str) -> str:
     """The name in the problem file, for V[one] as for V."""
     return name.partition("[")[0]
+
+
+def split_by_experiment(description: Description) -> dict[str, Description]:
+    """A description of each experiment, with its constants and its data. Empty if [[data]] names none."""
+    constants = _constants_by_experiment(description)
+    _check_constants(description, constants)
+    _check_names_and_sizes(description, len(constants))
+    descriptions = {}
+    for experiment in constants:
+        changes = {
+            "constants": description.constants | constants[experiment],
+            "data": [entry for entry in description.data if entry.experiment == experiment],
+        }
+        descriptions[experiment] = description.model_copy(update=changes)
+    return descriptions
+
+
+def _constants_by_experiment(description: Description) -> dict[str, Constants]:
+    by_experiment: dict[str, Constants] = {}
+    is_any_named = any(entry.experiment is not None for entry in description.data)
+    for entry in description.data:
+        if entry.experiment is None:
+            if entry.constants or is_any_named:
+                raise InputError(
+                    f"the [[data]] for {quoted(entry.path or 'a table')} names no experiment. Where one has "
+                    'an experiment or constants, each needs a name, as in experiment = "one".'
+                )
+            continue
+        constants = by_experiment.setdefault(entry.experiment, {})
+        with reading("the experiment", entry.experiment):
+            for name, value in entry.constants.items():
+                constants.setdefault(name, value)
+                if constants[name] != value:
+                    raise InputError(f"its [[data]] give {name} two values. Keep one.")
+    return by_experiment
+
+
+def _check_constants(description: Description, by_experiment: Mapping[str, Constants]) -> None:
+    """Every experiment must give each constant that has no value under [constants]."""
+    given = dict.fromkeys(name for constants in by_experiment.values() for name in constants)
+    required = [name for name in given if name not in description.constants]
+    for experiment, constants in by_experiment.items():
+        with reading("the experiment", experiment):
+            for name in required:
+                if name not in constants:
+                    raise InputError(
+                        f"it lacks the constant {name}, which another has. Add it to its constants, "
+                        "or give a value for all under [constants]."
+                    )
+
+
+def _check_names_and_sizes(description: Description, experiment_count: int) -> None:
+    for name, unknown in description.unknowns.items():
+        with reading("unknown", name):
+            if unknown.per and not experiment_count:
+                raise InputError(
+                    'it is per experiment, but no [[data]] has one. Add experiment = "one" there.'
+                )
+    if experiment_count and COLUMN in (*description.domain, *description.fields, *description.define):
+        raise InputError(f"'{COLUMN}' is the column that names the experiments. Rename yours.")
+    if experiment_count > MAX_EXPERIMENTS:
+        raise InputError(
+            f"{experiment_count} experiments are over the limit of {MAX_EXPERIMENTS}. Fit them in groups."
+        )
+    unknown_count = sum(experiment_count if unknown.per else 1 for unknown in description.unknowns.values())
+    if unknown_count > MAX_UNKNOWNS:
+        raise InputError(
+            f"{unknown_count:,} unknowns in all the experiments are over the limit of {MAX_UNKNOWNS:,}. "
+            "Share more of them, or fit the experiments in groups."
+        )
+
+
+def in_declared_order(description: Description, groups: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
+    """Join the experiments' unknowns or definitions, in the order of the problem file."""
+    order = [*description.unknowns, *description.define]
+    joined: dict[str, Value] = {}
+    for group in groups:
+        joined.update(group)
+    names = sorted(joined, key=lambda name: order.index(declared(name)))
+    return {name: joined[name] for name in names}
+
+
+def rename_differing(derived_by_experiment: Mapping[str, dict[str, Formula]]) -> None:
+    """Give a derived number a name for each experiment, in place, unless all have the same formula for it."""
+    groups = derived_by_experiment.values()
+    for name in set().union(*groups):
+        expressions = {derived[name].expression if name in derived else None for derived in groups}
+        if len(expressions) == 1:
+            continue
+        for experiment, derived in derived_by_experiment.items():
+            if name in derived:
+                derived[within(name, experiment)] = derived.pop(name)
+
+
+def fullest_quantities(quantities_by_experiment: Mapping[str, Mapping[str, Quantity]]) -> dict[str, Quantity]:
+    """For each name, the formula of the experiment in which the fewest of its terms vanish."""
+    formulas: dict[str, list[Quantity]] = {}
+    for experiment in sorted(quantities_by_experiment):
+        for name, formula in quantities_by_experiment[experiment].items():
+            formulas.setdefault(name, []).append(formula)
+
+    def fullness(formula: Quantity) -> tuple[int, int]:
+        return len(formula.slots), len(formula.expression.free_symbols)
+
+    return {name: max(versions, key=fullness) for name, versions in formulas.items()}

@@ -1,4 +1,4 @@
-"""What is believed of the unknowns before a linear update."""
+"""A Gaussian prior or posterior of the unknowns, for a linear update."""
 
 import itertools
 import math
@@ -8,50 +8,72 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdeinfer.model.transform import Transform
+from pdeinfer.model.unknowns import Unknown
 from pdeinfer.response import Kind
+
+_JITTER = 1e-12  # a standard deviation that keeps a factor square, however few the draws
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """A Gaussian over their coordinates, with the covariance factor.T @ factor."""
+    """A Gaussian over the transformed parameters, with the covariance factor.T @ factor."""
 
     transform: Transform
     mean: np.ndarray
     factor: np.ndarray
-    is_learning: bool = False  # whether the waves of functions have a spread of 1, for a prior to scale
+    # Whether the coefficients of unknown functions are standard normal, for hyperparameters to scale.
+    is_learning: bool = False
 
     @classmethod
     def broad(cls, transform: Transform, z: np.ndarray, sd: float) -> "Gaussian":
-        """The stated priors, and a spread of `sd` around z that keeps a linear step within reason."""
-        spreads = np.diag(np.where(transform.is_basis_coefficient, 1, 1 / sd))
-        rows = np.vstack(
-            [transform.priors(z), np.column_stack([spreads, z * transform.is_basis_coefficient])]
-        )
-        factor = np.linalg.inv(np.linalg.qr(rows[:, :-1], mode="r")).T
-        return cls(transform, z - factor.T @ factor @ (rows[:, -1] @ rows[:, :-1]), factor, True)
+        """The product of the stated priors, linearised at z, and a weak one that limits a linear step.
+
+        The weak prior is N(z, sd²) for a constant, and N(0, 1) for a coefficient of an unknown function.
+        """
+        is_coefficient = transform.is_basis_coefficient
+        weak_jacobian = np.diag(np.where(is_coefficient, 1, 1 / sd))
+        weak_residual = np.where(is_coefficient, z, 0)
+        rows = np.vstack([transform.priors(z), np.column_stack([weak_jacobian, weak_residual])])
+        jacobian, residual = rows[:, :-1], rows[:, -1]
+
+        # With J = QR the covariance is R⁻¹R⁻ᵀ, and the mean is one Gauss-Newton step from z.
+        factor = np.linalg.inv(np.linalg.qr(jacobian, mode="r")).T
+        mean = z - factor.T @ factor @ (residual @ jacobian)
+        return cls(transform, mean, factor, is_learning=True)
 
     @property
     def parts(self) -> list[tuple[Kind, int, np.ndarray, float]]:
-        """Its amplitudes, for `listed_forcings`."""
-        unknowns, parts = self.transform.unknowns.values(), list[tuple[Kind, int, np.ndarray, float]]()
-        for function, own in itertools.groupby(unknowns, lambda one: one.function * self.is_learning):
-            frequencies = np.array([one.frequencies if function else (0.0,) for one in own])
-            parts.append(("function" if function else "unknowns", 0, frequencies, 0.0))
+        """For `listed_forcings`: a part for each function being learned, and each run of other unknowns."""
+
+        def learned_function(unknown: Unknown) -> str:
+            return unknown.function if self.is_learning else ""
+
+        parts: list[tuple[Kind, int, np.ndarray, float]] = []
+        for function, group in itertools.groupby(self.transform.unknowns.values(), learned_function):
+            unknowns = list(group)
+            if function:
+                parts.append(("function", 0, np.array([unknown.frequencies for unknown in unknowns]), 0.0))
+            else:
+                parts.append(("unknowns", 0, np.zeros((len(unknowns), 1)), 0.0))
         return parts
 
     def of(self, names: Collection[str]) -> "Gaussian":
-        """The marginal of some of the unknowns."""
+        """The marginal distribution of some of the unknowns."""
         if list(names) == self.transform.names:
             return self
-        own = [self.transform.names.index(name) for name in names]
-        return Gaussian(self.transform.only(names), self.mean[own], np.linalg.qr(self.factor[:, own]).R)
+        indices = [self.transform.names.index(name) for name in names]
+        factor = np.linalg.qr(self.factor[:, indices]).R
+        return Gaussian(self.transform.only(names), self.mean[indices], factor)
 
     @classmethod
     def of_draws(cls, transform: Transform, z: np.ndarray) -> "Gaussian":
-        # The factor is square, however few the draws.
-        rows = np.vstack([(z - z.mean(axis=0)) / math.sqrt(len(z)), 1e-12 * np.eye(z.shape[1])])
-        return cls(transform, z.mean(axis=0), np.linalg.qr(rows).R)
+        """The Gaussian with the mean and covariance of the draws, which are the rows of z."""
+        count, size = z.shape
+        mean = z.mean(axis=0)
+        rows = np.vstack([(z - mean) / math.sqrt(count), _JITTER * np.eye(size)])
+        return cls(transform, mean, np.linalg.qr(rows).R)
 
     @classmethod
     def none(cls) -> "Gaussian":
+        """The distribution of no unknowns."""
         return cls(Transform({}), np.empty(0), np.empty((0, 0)))

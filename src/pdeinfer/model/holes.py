@@ -1,105 +1,147 @@
 """Regions that are cut out of the domain."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError
+from pdeinfer.model.scope import Scope, reading
 from pdeinfer.model.symbolic.formula import Formula
+from pdeinfer.model.symbolic.parser import parse_test
 from pdeinfer.model.symbolic.symbols import Domain, Integral, partial, symbol
 
-_TRIALS = 20_000
+_TRIAL_POINTS = 20_000
+_INNER_POINTS = 300  # enough to show where a hole is, and how large
+_MAX_ZOOMS = 6
 _RAYS = 4096
-_ROUNDING = 1e-4  # of the ranges: a point that is no deeper than this lies on the rim
+_RAY_LENGTHS = (3, 0.5)  # relative to the size of the hole
+_MIN_SIZE = 1e-6  # relative to the ranges
+_BISECTIONS = 46
+_RIM_DEPTH = 1e-4  # relative to the ranges: a point that is no deeper than this lies on the rim
+_MIN_OPEN_FRACTION = 1e-3  # with less of it outside the holes, a region counts as covered
 
 
 class Hole:
-    """Where `level` is negative."""
+    """The region in which the level-set function `level` is negative."""
 
     def __init__(self, name: str, test: sympy.Basic, domain: Domain) -> None:
-        level, names = _level(test), tuple(domain)
-        if level.has(Integral) or not level.free_symbols <= set(map(symbol, names)):
+        level = _level(test)
+        coordinates = tuple(domain)
+        if level.has(Integral) or not level.free_symbols <= set(map(symbol, coordinates)):
             raise InputError("a hole may depend only on coordinates and constants. Remove the other names.")
-        self.name, self.level = name, Formula(level, names)
-        self.axes = [axis for axis, own in enumerate(names) if level.has(symbol(own))]
+        self.name = name
+        self.level = Formula(level, coordinates)
+        self.axes = [axis for axis, coordinate in enumerate(coordinates) if level.has(symbol(coordinate))]
         self._ends = np.array(list(domain.values()))
-        self._gradient = {own: partial(self.level.expression, symbol(own)) for own in names}
-        self._slopes = [Formula(slope, names) for slope in self._gradient.values()]
+        self._spans = np.ptp(self._ends, axis=1)
+        self._gradient = {key: partial(self.level.expression, symbol(key)) for key in coordinates}
+        self._gradient_formulas = [Formula(component, coordinates) for component in self._gradient.values()]
         self._inner = self._points_inside()
 
     def normal(self, coordinate: str) -> sympy.Expr:
         """A component of the unit vector in space that points out of the domain, and so into the hole."""
-        length = sympy.sqrt(sum(slope**2 for name, slope in self._gradient.items() if name != "t"))
+        length = sympy.sqrt(sum(component**2 for name, component in self._gradient.items() if name != "t"))
         return -self._gradient[coordinate] / length
 
     def holds(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point is inside."""
         return self.level(points, {}) < 0
 
     def buries(self, points: np.ndarray) -> np.ndarray:
-        """`holds`, but for points that rounding has moved in from the rim."""
-        slopes = np.column_stack([slope(points, {}) for slope in self._slopes]) * np.ptp(self._ends, axis=1)
-        return self.level(points, {}) < -_ROUNDING * np.linalg.norm(np.nan_to_num(slopes), axis=1)
+        """Whether each point is deeper inside than rounding could have moved it from the rim."""
+        gradients = np.column_stack([component(points, {}) for component in self._gradient_formulas])
+        steepness = np.linalg.norm(np.nan_to_num(gradients * self._spans), axis=1)
+        return self.level(points, {}) < -_RIM_DEPTH * steepness
 
     def crossing(self, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-        """The rim between each pair of points, from just outside."""
-        for _ in range(46):
+        """The point just outside the rim between each inner and outer point, by bisection."""
+        for _ in range(_BISECTIONS):
             middle = (inner + outer) / 2
-            is_in = self.holds(middle)[:, None]
-            inner, outer = np.where(is_in, middle, inner), np.where(is_in, outer, middle)
+            is_inside = self.holds(middle)[:, None]
+            inner = np.where(is_inside, middle, inner)
+            outer = np.where(is_inside, outer, middle)
         return outer
 
     @cached_property
     def rim(self) -> np.ndarray:
-        """Points all over the part of it that lies in the box."""
-        rng, (low, high) = np.random.default_rng(0), self._ends.T
-        inner, outer = self._inner[rng.integers(len(self._inner), size=_RAYS)], _anywhere(self._ends, _RAYS)
-        size = np.ptp(self._inner, axis=0) + 1e-6 * (high - low)
-        steps = rng.standard_normal(inner.shape) * size
-        for reach in (3, 0.5):
-            near = np.clip(inner + reach * steps, low, high)
-            outer = np.where(self.holds(near)[:, None], outer, near)
+        """Points all over the part of the rim that lies in the box, where random rays leave the hole."""
+        rng = np.random.default_rng(0)
+        inner = self._inner[rng.integers(len(self._inner), size=_RAYS)]
+        size = np.ptp(self._inner, axis=0) + _MIN_SIZE * self._spans
+        directions = rng.standard_normal(inner.shape) * size
+
+        # Each ray ends at the last of these candidates that is outside.
+        outer = _uniform_points(self._ends, _RAYS)
+        for length in _RAY_LENGTHS:
+            candidate = np.clip(inner + length * directions, *self._ends.T)
+            outer = np.where(self.holds(candidate)[:, None], outer, candidate)
         return self.crossing(inner, outer)[~self.holds(outer)]
 
     @cached_property
     def extent(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """Its middle and half-widths along its axes, also beyond the box. None if it has no end."""
+        """The centre and the half-widths along its axes, which may reach beyond the box.
+
+        None if the hole has no end, or does not hold its centre.
+        """
+        centre = self._deepest_point()
+        far_steps = np.diag(2 * self._spans)[self.axes]
+        if self.holds(np.vstack([centre - far_steps, centre + far_steps])).any():
+            return None
+        starts = np.tile(centre, (len(far_steps), 1))
+        low = self.crossing(starts, centre - far_steps)[:, self.axes].diagonal()
+        high = self.crossing(starts, centre + far_steps)[:, self.axes].diagonal()
+        centre[self.axes] = (low + high) / 2
+        if not self.holds(centre[None])[0]:
+            return None
+        return centre[self.axes], (high - low) / 2
+
+    def _deepest_point(self) -> np.ndarray:
+        """The minimum of the level by Nelder-Mead, within one range of the mean of the inner points."""
         from scipy.optimize import minimize
 
-        spans, centre = np.ptp(self._ends, axis=1), self._inner.mean(axis=0)
-        deepest = minimize(
-            lambda x: self.level((centre + np.tanh(x) * spans)[None], {})[0], 0 * centre, method="Nelder-Mead"
-        )
-        centre, moves = centre + np.tanh(deepest.x) * spans, np.diag(2 * spans)[self.axes]
-        if self.holds(np.vstack([centre - moves, centre + moves])).any():
-            return None
-        starts = np.tile(centre, (len(moves), 1))
-        low, high = (self.crossing(starts, centre + way * moves)[:, self.axes].diagonal() for way in (-1, 1))
-        centre[self.axes] = (low + high) / 2
-        return (centre[self.axes], (high - low) / 2) if self.holds(centre[None])[0] else None
+        start = self._inner.mean(axis=0)
+
+        def point(x: np.ndarray) -> np.ndarray:
+            return start + np.tanh(x) * self._spans
+
+        lowest = minimize(lambda x: self.level(point(x)[None], {})[0], 0 * start, method="Nelder-Mead")
+        return point(lowest.x)
 
     def _points_inside(self) -> np.ndarray:
-        """The search closes in on the lowest level, so that a small hole is found too."""
+        """Random points in the hole. The search zooms in on the lowest levels, to find a small hole too."""
         ends = self._ends
-        for _ in range(6):
-            points = _anywhere(ends, _TRIALS)
+        for _ in range(_MAX_ZOOMS):
+            points = _uniform_points(ends, _TRIAL_POINTS)
             levels = np.nan_to_num(self.level(points, {}), nan=np.inf)
-            if np.sum(levels < 0) >= 300:
-                return points[levels < 0]
-            lowest = points[np.argsort(levels)[:300]]
+            inside = points[levels < 0]
+            if len(inside) >= _INNER_POINTS:
+                break
+            lowest = points[np.argsort(levels)[:_INNER_POINTS]]
             margin = np.ptp(lowest, axis=0) / 4
             ends = np.clip([lowest.min(axis=0) - margin, lowest.max(axis=0) + margin], *self._ends.T).T
-        if not np.any(levels < 0):
+        if not len(inside):
             raise InputError("no point of the domain lies in it. Check its position and its units.")
-        return points[levels < 0]
+        return inside
 
 
-def _anywhere(ends: np.ndarray, count: int) -> np.ndarray:
+def read_holes(texts: Mapping[str, str], scope: Scope, domain: Domain) -> list[Hole]:
+    holes = []
+    for name, text in texts.items():
+        with reading("the hole", name):
+            holes.append(Hole(name, parse_test(text, scope.lookup), domain))
+            if is_covered(holes, domain):
+                raise InputError("it covers all of the domain. Check its size, and the side of the < sign.")
+    return holes
+
+
+def _uniform_points(ends: np.ndarray, count: int) -> np.ndarray:
     return np.random.default_rng(1).uniform(ends[:, 0], ends[:, 1], (count, len(ends)))
 
 
 def _level(test: sympy.Basic) -> sympy.Expr:
+    """A level-set function that is negative where the test holds."""
     if isinstance(test, sympy.And | sympy.Or):
         join = sympy.Max if isinstance(test, sympy.And) else sympy.Min
         return join(*map(_level, test.args), evaluate=False)
@@ -113,16 +155,20 @@ def _level(test: sympy.Basic) -> sympy.Expr:
 
 
 def are_open(holes: Sequence[Hole], points: np.ndarray) -> np.ndarray:
-    """Where points lie in no hole."""
-    return ~np.any([np.zeros(len(points), bool), *(hole.holds(points) for hole in holes)], axis=0)
+    """Whether each point lies in no hole."""
+    is_open = np.ones(len(points), bool)
+    for hole in holes:
+        is_open &= ~hole.holds(points)
+    return is_open
 
 
-def open_share(holes: Sequence[Hole], domain: Domain, face: tuple[int, int] | None = None) -> float:
-    """Of the box, or of one of its faces."""
+def is_covered(holes: Sequence[Hole], domain: Domain, face: tuple[int, int] | None = None) -> bool:
+    """Whether the holes cover nearly all of the box, or of one of its faces, judged by random points."""
     if not holes:
-        return 1.0
+        return False
     ends = np.array(list(domain.values()))
-    points = _anywhere(ends, _TRIALS)
+    points = _uniform_points(ends, _TRIAL_POINTS)
     if face:
-        points[:, face[0]] = ends[face]
-    return float(are_open(holes, points).mean())
+        axis, side = face
+        points[:, axis] = ends[axis, side]
+    return bool(are_open(holes, points).mean() < _MIN_OPEN_FRACTION)

@@ -2,7 +2,6 @@
 
 import copy
 import re
-import tomllib
 from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
@@ -12,30 +11,37 @@ import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean
-from pdeinfer.model.experiments import declared, experiments, within
-from pdeinfer.model.holes import Hole, open_share
+from pdeinfer.model.experiments import (
+    declared,
+    fullest_quantities,
+    in_declared_order,
+    rename_differing,
+    split_by_experiment,
+    within,
+)
+from pdeinfer.model.holes import read_holes
 from pdeinfer.model.integration.integrals import Quantities, without_impulses
+from pdeinfer.model.problem_file import read_problem_file
 from pdeinfer.model.relations import read_condition, read_equation
 from pdeinfer.model.schema import Description, describe
-from pdeinfer.model.scope import EntryError, Scope, reading
-from pdeinfer.model.sources import Source, read_source, table_source
+from pdeinfer.model.scope import Scope, reading
+from pdeinfer.model.sources import Source, noise_names, read_source, table_source
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
-from pdeinfer.model.symbolic.parser import NAME, parse_test
+from pdeinfer.model.symbolic.parser import NAME
 from pdeinfer.model.symbolic.switches import check_limit
 from pdeinfer.model.symbolic.symbols import Dirac, Normal, slots_of, symbol
 from pdeinfer.model.symbolic.tables import Table
-from pdeinfer.model.unknowns import read_unknown
+from pdeinfer.model.unknowns import Unknown, read_unknown
 
-MAX_FILE_BYTES = 1_000_000
-_SUFFIXES = ("_sd", "_low", "_high", "_obs_low", "_obs_high")
+_BAND_SUFFIXES = ("_sd", "_low", "_high", "_obs_low", "_obs_high")
 
 
 class Problem:
     """The description that drives every method. Its keyword arguments are the keys of a problem file.
 
-    With several experiments, it has the unknowns, quantities, derived numbers and data of all, and else
-    stands for the first. Each of its `experiments` is a problem too.
+    With several experiments, it has the unknowns, quantities, derived numbers and data of all of them, and
+    its other attributes are those of the first. Each of its `experiments` is a problem too.
 
     >>> Problem(fields=["u"], equations=["u_t = -k*u"], conditions=["u = 1 at t = 0"],
     ...         domain={"t": [0, 5]}, constants={"k": 0.4}).coordinates
@@ -43,16 +49,16 @@ class Problem:
     """
 
     def __init__(self, /, **entries: Any) -> None:
-        description, tables = describe(entries), {}
+        description = describe(entries)
+        tables = {}
         for name, entry in description.tables.items():
             with reading("table", name):
                 tables[name] = Table(name, entry)
         parts = []
-        for name, constants in experiments(description).items():
-            parts.append(Problem.__new__(Problem))
-            data = [entry for entry in description.data if entry.experiment == name]
-            own = {"constants": description.constants | constants, "data": data}
-            parts[-1]._read_model(description.model_copy(update=own), tables, name)
+        for name, part_description in split_by_experiment(description).items():
+            part = Problem.__new__(Problem)
+            part._read_model(part_description, tables, name)
+            parts.append(part)
         if parts:
             # A constant of 0 can leave a definition with no field in one experiment, as in a control.
             quantities = {name for part in parts for name in part.quantities}
@@ -62,55 +68,47 @@ class Problem:
         else:
             self._read_model(description, tables, "")
             self._read_data(self.quantities)
-        rules = (size for source in self.sources for size in source.noise.values())
-        self.noises = {
-            size: Formula(size, self.coordinates) for size in rules if isinstance(size, sympy.Expr)
-        }
+        noises = [sd for source in self.sources for sd in source.noise.values()]
+        self.noises = {sd: Formula(sd, self.coordinates) for sd in noises if isinstance(sd, sympy.Expr)}
         for part in parts:
             part.noises = self.noises
 
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> "Problem":
+        """Read a TOML problem file. Errors name the file and the line."""
+        problem = read_problem_file(Path(path), cls)
+        problem.directory = Path(path).absolute().parent
+        return problem
+
     @property
     def experiments(self) -> tuple["Problem", ...]:
-        """It is its own only one, if [[data]] names none."""
+        """A problem for each experiment. If [[data]] names none, this problem is the only one."""
         return self._parts or (self,)
 
     @property
     def has_experiments(self) -> bool:
-        """If so, points have a last column with the position of theirs."""
+        """Whether [[data]] names experiments. If so, points have a last column with the index of theirs."""
         return bool(self._parts)
 
     def _read_model(self, description: Description, tables: Mapping[str, Table], experiment: str) -> None:
-        self.description, self.tables, self.name = description, tables, experiment
+        self.description = description
+        self.tables = tables
+        self.name = experiment
         self._parts: tuple[Problem, ...] = ()
         self.directory = Path()  # what paths are relative to
-        names = {k: within(k, experiment) if entry.per else k for k, entry in description.unknowns.items()}
-        self.scope = scope = Scope(description, tables, names)
-        self.fields, self.coordinates = tuple(description.fields), scope.coordinates
+        local_names = {
+            name: within(name, experiment) if entry.per else name
+            for name, entry in description.unknowns.items()
+        }
+        self.scope = scope = Scope(description, tables, local_names)
+        self.fields = tuple(description.fields)
+        self.coordinates = scope.coordinates
+        self.functions = scope.functions
         self.constants = {name: float(scope.lookup(name)) for name in description.constants}
-        self.domain = {name: _interval(name, ends, scope) for name, ends in description.domain.items()}
-        self.periodic = tuple(description.periodic)
-        for name in self.periodic:
-            with reading("periodic", name):
-                if name not in self.domain:
-                    raise InputError(f"it is not a coordinate. Use one of {', '.join(self.domain)}.")
-        self.holes: list[Hole] = []
-        for name, text in description.holes.items():
-            with reading("the hole", name):
-                self.holes.append(Hole(name, parse_test(text, scope.lookup), self.domain))
-                if open_share(self.holes, self.domain) < 1e-3:
-                    raise InputError(
-                        "it covers all of the domain. Check its size, and the side of the < sign."
-                    )
-
-        self.unknowns, self.functions = {}, scope.functions
-        for name, entry in description.unknowns.items():
-            with reading("unknown", name):
-                own = self.functions.get(name)
-                self.unknowns[names[name]] = own.level if own else read_unknown(entry, scope.number)
-        for function in self.functions.values():
-            self.unknowns |= function.waves
+        self._read_domain()
+        self._read_unknowns(local_names)
         for name in (*tables, *description.define):
-            scope.lookup(name)
+            scope.lookup(name)  # so that its errors show, even if nothing uses it
         self.equations, self.conditions = [], []
         for text in description.equations:
             with reading("the equation", text):
@@ -120,11 +118,33 @@ class Problem:
                 self.conditions.append(read_condition(text, scope, self.domain, self.periodic, self.holes))
         self._read_definitions()
 
+    def _read_domain(self) -> None:
+        self.domain = {
+            name: self.scope.interval(name, ends) for name, ends in self.description.domain.items()
+        }
+        self.periodic = tuple(self.description.periodic)
+        for name in self.periodic:
+            with reading("periodic", name):
+                if name not in self.domain:
+                    raise InputError(f"it is not a coordinate. Use one of {', '.join(self.domain)}.")
+        self.holes = read_holes(self.description.holes, self.scope, self.domain)
+
+    def _read_unknowns(self, local_names: Mapping[str, str]) -> None:
+        """The constants and the functions' levels come first, and then the functions' coefficients."""
+        self.unknowns: dict[str, Unknown] = {}
+        for name, entry in self.description.unknowns.items():
+            with reading("unknown", name):
+                function = self.functions.get(name)
+                unknown = function.level if function else read_unknown(entry, self.scope.number)
+            self.unknowns[local_names[name]] = unknown
+        for function in self.functions.values():
+            self.unknowns |= function.waves
+
     def _read_definitions(self) -> None:
         scope, coordinates = self.scope, self.coordinates
         # Fields and the definitions that vary: what data may measure, and what predictions hold.
         self.quantities: dict[str, Quantity] = {
-            k: Formula(scope.lookup(k), coordinates) for k in (*self.fields, *self.functions)
+            name: Formula(scope.lookup(name), coordinates) for name in (*self.fields, *self.functions)
         }
         self.derived: dict[str, Formula] = {}  # the definitions that are made of unknowns alone
         relations = (*self.equations, *self.conditions)
@@ -143,7 +163,7 @@ class Problem:
                 self.derived[name] = formula
 
     def _read_data(self, quantities: Collection[str]) -> None:
-        """`quantities` are those of all the experiments. Each has them all, in the same order."""
+        """`quantities` names those of all the experiments. Each gets them all, in the same order."""
         description, scope = self.description, self.scope
         for name in set(quantities) - self.quantities.keys():
             self.quantities[name] = Formula(scope.lookup(name), self.coordinates)
@@ -153,79 +173,63 @@ class Problem:
         self.sources: tuple[Source, ...] = tuple(
             read_source(entry, scope, self.quantities) for entry in description.data
         )
-        self.table_sources = {k: table_source(k, entry, scope) for k, entry in description.tables.items()}
-        self._set_noise_apart()
+        self.table_sources = {
+            name: table_source(name, entry, scope) for name, entry in description.tables.items()
+        }
+        self._separate_noise_unknowns()
         self._set_values({name: unknown.start for name, unknown in self.unknowns.items()})
-        self._check_names(scope)
+        self._check_names()
         residuals = sympy.Tuple(*(relation.residual for relation in self.relations))
         check_limit(residuals, self.domain, self.values)
 
-    def _set_noise_apart(self) -> None:
-        """Unknowns of the noise alone leave the fields as they are, so no method need search for them."""
-        texts = [(name, str(size)) for entry in self.description.data for name, size in entry.noise.items()]
-        helpers = {word for _, text in texts for word in re.findall(NAME, text)} - set(dict(texts))
-        sizes = (sympy.S(size) for source in self.sources for size in source.noise.values())
-        own = {name.name for size in sizes for name in size.free_symbols} & self.unknowns.keys()
-        own.difference_update(*(relation.unknowns for relation in (*self.equations, *self.conditions)))
-        own.difference_update(*(f.unknowns for name, f in self.quantities.items() if name not in helpers))
-        own.difference_update(*(f.unknowns for f in self.derived.values() if not own.issuperset(f.unknowns)))
-        self.noise_unknowns = {name: self.unknowns.pop(name) for name in list(self.unknowns) if name in own}
-        self.quantities = {name: f for name, f in self.quantities.items() if own.isdisjoint(f.unknowns)}
+    def _separate_noise_unknowns(self) -> None:
+        """Move the unknowns that only the noise depends on to `noise_unknowns`, as they change no field."""
+        noises = [(name, str(sd)) for entry in self.description.data for name, sd in entry.noise.items()]
+        mentioned = {word for _, text in noises for word in re.findall(NAME, text)}
+        noise_definitions = mentioned - {name for name, _ in noises}
+
+        noise_only = noise_names(self.sources) & self.unknowns.keys()
+        for relation in (*self.equations, *self.conditions):
+            noise_only -= relation.unknowns
+        for name, formula in self.quantities.items():
+            if name not in noise_definitions:
+                noise_only -= set(formula.unknowns)
+        mixed = [formula for formula in self.derived.values() if not noise_only.issuperset(formula.unknowns)]
+        for formula in mixed:
+            noise_only -= set(formula.unknowns)
+
+        self.noise_unknowns = {name: self.unknowns[name] for name in self.unknowns if name in noise_only}
+        self.unknowns = {name: self.unknowns[name] for name in self.unknowns if name not in noise_only}
+        self.quantities = {
+            name: formula
+            for name, formula in self.quantities.items()
+            if noise_only.isdisjoint(formula.unknowns)
+        }
 
     def _join(self, description: Description, parts: list["Problem"]) -> None:
+        """Start as a copy of the first experiment, and then take in what the others add."""
         vars(self).update(vars(parts[0]), description=description, name="", _parts=tuple(parts))
-        order = [*description.unknowns, *description.define]
+        rename_differing({part.name: part.derived for part in parts})
+        self.derived = in_declared_order(description, [part.derived for part in parts])
+        self.quantities = fullest_quantities({part.name: part.quantities for part in parts})
 
-        def joined(own: list[dict[str, Any]]) -> dict[str, Any]:
-            pairs = (pair for entries in own for pair in entries.items())
-            return dict(sorted(pairs, key=lambda pair: order.index(declared(pair[0]))))
-
-        for name in {name for part in parts for name in part.derived}:
-            if len({name in part.derived and part.derived[name].expression for part in parts}) > 1:
-                for part in (part for part in parts if name in part.derived):
-                    part.derived[within(name, part.name)] = part.derived.pop(name)
-        self.derived = joined([part.derived for part in parts])
-        self.quantities = _fullest_quantities(parts)
-        unknowns = joined([part.unknowns for part in parts])
-        self.unknowns = dict(sorted(unknowns.items(), key=lambda pair: bool(pair[1].function)))
-        noisy = joined([part.noise_unknowns for part in parts])
-        self.noise_unknowns = {name: own for name, own in noisy.items() if name not in self.unknowns}
+        unknowns = in_declared_order(description, [part.unknowns for part in parts])
+        coefficients_last = sorted(unknowns, key=lambda name: bool(unknowns[name].function))
+        self.unknowns = {name: unknowns[name] for name in coefficients_last}
+        of_noise = in_declared_order(description, [part.noise_unknowns for part in parts])
+        self.noise_unknowns = {name: of_noise[name] for name in of_noise if name not in self.unknowns}
         self.values: Mapping[str, float] = {name: unknown.start for name, unknown in self.unknowns.items()}
         self.sources = tuple(source for part in parts for source in part.sources)
-        self.constants = {
-            k: v for k, v in self.constants.items() if all(part.constants[k] == v for part in parts)
-        }
-        self.domain = {
-            k: (min(part.domain[k][0] for part in parts), max(part.domain[k][1] for part in parts))
-            for k in self.coordinates
-        }
-        self._check_unknowns()
 
-    @classmethod
-    def from_file(cls, path: str | PathLike[str]) -> "Problem":
-        """Read a TOML problem file. Errors name the file and the line."""
-        path = Path(path)
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                text = file.read(MAX_FILE_BYTES + 1)
-        except OSError as error:
-            raise InputError(f"cannot read the problem {path}: {error.strerror}. Check the path.") from None
-        except UnicodeDecodeError:
-            raise InputError(f"{path} is not UTF-8 text. Give a TOML problem file, saved as UTF-8.") from None
-        if len(text) > MAX_FILE_BYTES:
-            raise InputError(f"{path} is over 1 MB, too large for a problem file. Is it the data file?")
-        try:
-            problem = cls(**tomllib.loads(text))
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise InputError(
-                f"{path} is not valid TOML: {error}. Put formulas in straight double quotes, "
-                "and write numbers as 0.5 or 1e-3."
-            ) from None
-        except InputError as error:
-            line = _line_of(error.text, text) if isinstance(error, EntryError) else ""
-            raise InputError(f"{path}{line}: {error}") from None
-        problem.directory = path.absolute().parent
-        return problem
+        self.constants = {}
+        for name, value in parts[0].constants.items():
+            if all(part.constants[name] == value for part in parts):
+                self.constants[name] = value
+        self.domain = {}
+        for name in self.coordinates:
+            lows, highs = zip(*(part.domain[name] for part in parts), strict=True)
+            self.domain[name] = min(lows), max(highs)
+        self._check_unknowns()
 
     def local(self, name: str) -> Formula:
         """A quantity that is known to have no integral."""
@@ -236,7 +240,8 @@ class Problem:
     @property
     def observation_parameters(self) -> set[str]:
         """The unknowns that only definitions have, such as a sensor's gain. They change no field."""
-        return set(self.unknowns).difference(*(r.unknowns for own in self.experiments for r in own.relations))
+        relations = [relation for part in self.experiments for relation in part.relations]
+        return set(self.unknowns).difference(*(relation.unknowns for relation in relations))
 
     def to_dict(self) -> dict[str, Any]:
         """Keyword arguments that build this problem again."""
@@ -245,31 +250,35 @@ class Problem:
     def with_constants(self, values: Mapping[str, float | str]) -> "Problem":
         """The same problem with these constants. An unknown that is given a value becomes a constant."""
         entries = self.to_dict()
-        flat = {name: value for name, value in values.items() if name in self.functions}
-        entries["define"] = {**entries.get("define", {}), **flat}
-        entries["constants"] = {
-            **entries.get("constants", {}),
-            **{k: values[k] for k in values if k not in flat},
-        }
-        entries["unknowns"] = {k: v for k, v in entries.get("unknowns", {}).items() if k not in values}
+        # An unknown function becomes a definition instead, so that it still has derivatives.
+        definitions = {name: value for name, value in values.items() if name in self.functions}
+        entries["define"] = entries.get("define", {}) | definitions
+        entries["constants"] = entries.get("constants", {}) | _without(values, definitions)
+        entries["unknowns"] = _without(entries.get("unknowns", {}), values)
         for entry in entries.get("data", ()):
-            entry["constants"] = {k: v for k, v in entry.get("constants", {}).items() if k not in values}
+            entry["constants"] = _without(entry.get("constants", {}), values)
             for key in entry.keys() & {"noise", "columns"}:
-                entry[key] = {k: v for k, v in entry[key].items() if k.removesuffix("_sd") not in flat}
+                obsolete = [name for name in entry[key] if name.removesuffix("_sd") in definitions]
+                entry[key] = _without(entry[key], obsolete)
         return self.with_entries(entries)
 
     def with_bases(self, bases: Mapping[str, Mapping[str, Any] | None]) -> "Problem":
-        """With these changes to its functions' bases, or none. Waves that stay keep their amplitudes."""
-        entries, values = self.to_dict(), dict(self.values)
+        """The same problem with these changes to its functions' bases. None removes a basis.
+
+        Basis functions that stay as they are keep their coefficients, and the others start at zero.
+        """
+        entries = self.to_dict()
+        values = dict(self.values)
         for name, basis in bases.items():
             entry = entries["unknowns"][name]
-            entry["basis"] = basis and {**entry.get("basis", {}), **basis}
+            entry["basis"] = {**entry.get("basis", {}), **basis} if basis else basis
             if (
                 basis
                 and "ranges" in basis
                 and not np.array_equal(self.functions[name].ranges, basis["ranges"])
             ):
-                values = {k: v for k, v in values.items() if declared(self.unknowns[k].function) != name}
+                coefficients = [key for key in values if declared(self.unknowns[key].function) == name]
+                values = _without(values, coefficients)
         problem = self.with_entries(entries)
         return problem.at({name: values.get(name, 0.0) for name in problem.unknowns})
 
@@ -279,15 +288,16 @@ class Problem:
         return [name for name in self.unknowns if declared(name) not in self.functions]
 
     def latent(self, name: str) -> Formula:
+        """The latent value of an unknown function, which has the Gaussian prior."""
         function = self.functions[name]
         return Formula(function.latent(self.scope.arguments(function.of)), self.coordinates, self.values)
 
     def holding(self, names: Collection[str]) -> "Problem":
-        """One experiment, with some of its unknowns fixed where they are."""
+        """This problem, which must be a single experiment, with some unknowns fixed at their values."""
         if not names:
             return self
         known = {declared(name): self.values[name] for name in names}
-        unknowns = {k: entry for k, entry in self.description.unknowns.items() if k not in known}
+        unknowns = _without(self.description.unknowns, known)
         changes = {"constants": self.description.constants | known, "unknowns": unknowns}
         problem = copy.copy(self)
         problem._read_model(self.description.model_copy(update=changes), self.tables, self.name)
@@ -308,7 +318,10 @@ class Problem:
 
     def _set_values(self, values: Mapping[str, float]) -> None:
         self.values = values
-        self._parts = tuple(part.at({name: values[name] for name in part.unknowns}) for part in self._parts)
+        parts = []
+        for part in self._parts:
+            parts.append(part.at({name: values[name] for name in part.unknowns}))
+        self._parts = tuple(parts)
         self.quantities = {name: formula.at(values) for name, formula in self.quantities.items()}
         self.derived = {name: formula.at(values) for name, formula in self.derived.items()}
         self.equations = [equation.at(values) for equation in self.equations]
@@ -316,67 +329,40 @@ class Problem:
         self.relations = (*self.equations, *self.conditions)
 
     def __repr__(self) -> str:
-        return f"Problem({', '.join(f'{key}={value!r}' for key, value in self.to_dict().items())})"
+        arguments = ", ".join(f"{key}={value!r}" for key, value in self.to_dict().items())
+        return f"Problem({arguments})"
 
     def _check_unknowns(self) -> None:
         used = set[str]()
         for part in self.experiments:
-            sizes = (sympy.S(size) for source in part.sources for size in source.noise.values())
-            used |= {declared(name.name) for size in sizes for name in size.free_symbols}
-            others = (own for name, own in part.quantities.items() if name not in part.functions)
-            used |= {declared(k) for own in (*others, *part.relations) for k in own.unknowns}
+            quantities = _without(part.quantities, part.functions)
+            used.update(map(declared, noise_names(part.sources)))
+            for formula in (*quantities.values(), *part.relations):
+                used.update(map(declared, formula.unknowns))
         for name in self.description.unknowns:
             with reading("unknown", name):
                 if name not in used:
                     raise InputError("it appears in no equation or condition. Use it, or remove it.")
 
-    def _check_names(self, scope: Scope) -> None:
+    def _check_names(self) -> None:
         used = {slot.field for relation in self.relations for slot in relation.formula.slots}
         for index, name in enumerate(self.fields):
             with reading("field", name):
                 if index not in used:
                     raise InputError("it appears in no equation or condition. Add one, or remove the field.")
-        if not self.name:
+        if not self.name:  # an experiment need not use every unknown
             self._check_unknowns()
         columns = [*self.coordinates, *self.quantities]
         for name in self.units:
             with reading("units, at", name):
-                if name not in scope:
+                if name not in self.scope:
                     raise InputError(f"the name is not declared.{did_you_mean(name, columns)} Remove it.")
-        bands = {name + suffix: name for name in self.quantities for suffix in _SUFFIXES}
+        bands = {name + suffix: name for name in self.quantities for suffix in _BAND_SUFFIXES}
         for name in bands.keys() & columns:
             with reading("the name", name):
                 raise InputError(f"predictions use it for the uncertainty of {bands[name]}. Rename it.")
 
 
-def _fullest_quantities(parts: list[Problem]) -> dict[str, Quantity]:
-    """For each name, the formula of the experiment in which the fewest of its terms vanish."""
-    formulas: dict[str, list[Quantity]] = {}
-    for part in sorted(parts, key=lambda part: part.name):
-        for name, formula in part.quantities.items():
-            formulas.setdefault(name, []).append(formula)
-
-    def fullness(formula: Quantity) -> tuple[int, int]:
-        return len(formula.slots), len(formula.expression.free_symbols)
-
-    return {name: max(versions, key=fullness) for name, versions in formulas.items()}
-
-
-def _interval(name: str, ends: tuple[float | str, float | str], scope: Scope) -> tuple[float, float]:
-    with reading("the domain of", name):
-        low, high = map(scope.number, ends)
-        if not 1e-12 * max(abs(low), abs(high), 1e-18) < high - low < 1e30:
-            raise InputError(
-                f"[{low:g}, {high:g}] is not a usable range. Write [low, high], with the low end first "
-                "and a width between 1e-30 and 1e30."
-            )
-    return low, high
-
-
-def _line_of(entry: str, text: str) -> str:
-    """Where an entry stands in the file: as a key, or else in quotes."""
-    escaped = re.escape(entry)
-    for pattern in (rf"^[ \t]*{escaped}[ \t]*=", rf"^[^#\n]*[\"']{escaped}[\"']"):
-        if match := re.search(pattern, text, re.MULTILINE):
-            return f", line {text.count(chr(10), 0, match.start()) + 1}"
-    return ""
+def _without(mapping: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    excluded = set(names)
+    return {name: value for name, value in mapping.items() if name not in excluded}

@@ -10,17 +10,29 @@ import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
-from pdeinfer.model.holes import Hole, open_share
+from pdeinfer.model.holes import Hole, is_covered
 from pdeinfer.model.scope import Scope
 from pdeinfer.model.symbolic.composite import Composite, Quantity
 from pdeinfer.model.symbolic.formula import Formula
-from pdeinfer.model.symbolic.functions import Variation, spelled_out
+from pdeinfer.model.symbolic.functions import Variation, with_each_coefficient
 from pdeinfer.model.symbolic.jump_conditions import fluxes, impulses
 from pdeinfer.model.symbolic.switches import inner, is_along, jumps_across, levels, switches
-from pdeinfer.model.symbolic.symbols import Diff, Domain, Integral, Normal, expand, is_slot, symbol
+from pdeinfer.model.symbolic.symbols import (
+    Diff,
+    Domain,
+    Integral,
+    Normal,
+    expand,
+    is_slot,
+    slots_of,
+    symbol,
+    symbol_names,
+)
 from pdeinfer.model.symbolic.tables import Lookup
 
-_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
+_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")  # an = sign that is no part of a comparison
+_AT = re.compile(r"\bat\b")
+_ON_BOUNDARY = 1e-9  # how far a condition may be from its face, as a fraction of the range
 
 
 class Face(NamedTuple):
@@ -40,12 +52,14 @@ Place = Face | Interfaces | Hole | None
 
 @dataclass(frozen=True, eq=False)
 class Relation:
+    """An equation, a condition on a face or a hole, or a jump condition at interfaces."""
+
     text: str
     residual: sympy.Expr  # left - right, with `diff` unexpanded
     domain: Domain
-    place: Place
+    place: Place  # None for an equation
     formula: Formula  # without the `dirac` terms
-    jump: Composite | None = None  # on seams, all that must vanish. The formula is then one side of it.
+    jump: Composite | None = None  # at interfaces, all that must vanish. `formula` is then one side of it.
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -57,6 +71,7 @@ class Relation:
 
     @property
     def whole(self) -> Quantity:
+        """What must vanish: the jump at interfaces, and elsewhere the formula."""
         return self.jump or self.formula
 
     @property
@@ -66,19 +81,22 @@ class Relation:
 
     @property
     def normalised(self) -> Formula:
-        """If every term has an unknown, all could shrink together. Dividing by one term's prevents that."""
+        """The residual, divided by the unknown factor of one term if every term has an unknown.
+
+        Otherwise a fit could lower the residual by shrinking all the terms together.
+        """
         terms = self.terms
         if not all(term.unknowns for term in terms):
             return self.formula
-        leading = max(terms, key=lambda term: len(term.slots) > 0)
-        others = leading.expression.free_symbols - set(map(symbol, leading.unknowns))
-        factor = sympy.factor_terms(leading.expression).as_independent(*others, as_Add=False)[0]
+        leading = next((term for term in terms if term.slots), terms[0])
+        variables = leading.expression.free_symbols - set(map(symbol, leading.unknowns))
+        factor, _ = sympy.factor_terms(leading.expression).as_independent(*variables, as_Add=False)
         return Formula(self.residual / factor, self.coordinates, self.formula.values)
 
     @property
     def unknowns(self) -> set[str]:
-        names = {s.name for s in self.residual.free_symbols if not is_slot(s)} - set(self.domain)
-        return spelled_out(names, self.residual)
+        names = {free.name for free in self.residual.free_symbols if not is_slot(free)}
+        return with_each_coefficient(names - set(self.domain), self.residual)
 
     @property
     def moving(self) -> set[sympy.Expr]:
@@ -87,18 +105,21 @@ class Relation:
 
     @cached_property
     def switches(self) -> tuple[tuple[float, ...], ...]:
-        """Strictly inside the range of each coordinate."""
-        names = sorted({s.name for level in self.moving for s in level.free_symbols} & self.unknowns)
+        """For each coordinate, the positions of the switches that are strictly inside its range."""
+        in_levels = {name for level in self.moving for name in symbol_names(level)}
+        names = sorted(in_levels & self.unknowns)
         values = tuple((name, self.formula.values[name]) for name in names)
         return _switches(self.residual, tuple(self.domain.items()), values)
 
     def at(self, values: Mapping[str, float]) -> "Relation":
-        return replace(self, formula=self.formula.at(values), jump=self.jump and self.jump.at(values))
+        """The same relation, at other values of the unknowns."""
+        jump = self.jump.at(values) if self.jump else None
+        return replace(self, formula=self.formula.at(values), jump=jump)
 
     def rewritten(self, residual: sympy.Expr) -> "Relation":
-        return replace(
-            self, residual=residual, formula=Formula(residual, self.coordinates, self.formula.values)
-        )
+        """The same relation, with another residual."""
+        formula = Formula(residual, self.coordinates, self.formula.values)
+        return replace(self, residual=residual, formula=formula)
 
 
 @lru_cache(256)
@@ -109,7 +130,7 @@ def _terms(residual: sympy.Expr, coordinates: tuple[str, ...]) -> tuple[Formula,
 
 @lru_cache(1024)
 def _moving(residual: sympy.Expr, unknowns: frozenset[str]) -> set[sympy.Expr]:
-    return {level for level in levels(residual) if unknowns & {s.name for s in level.free_symbols}}
+    return {level for level in levels(residual) if unknowns & symbol_names(level)}
 
 
 @lru_cache(1024)
@@ -118,22 +139,22 @@ def _switches(
     ranges: tuple[tuple[str, tuple[float, float]], ...],
     values: tuple[tuple[str, float], ...],
 ) -> tuple[tuple[float, ...], ...]:
-    found, names = [], tuple(dict(ranges))
+    coordinates = tuple(name for name, _ in ranges)
+    by_coordinate = []
     for name, ends in ranges:
-        parts = [
-            switches(own, name, ends, dict(values)) for own in (residual, *fluxes(residual, name, names))
-        ]
-        found.append(tuple(inner(np.concatenate(parts), ends).tolist()))
-    return tuple(found)
+        expressions = [residual, *fluxes(residual, name, coordinates)]
+        positions = [switches(expression, name, ends, dict(values)) for expression in expressions]
+        by_coordinate.append(tuple(inner(np.concatenate(positions), ends).tolist()))
+    return tuple(by_coordinate)
 
 
 def sides(text: str) -> list[str]:
-    """Left and right of a relation that has been read; and of its place, if it has one."""
-    return [side for part in re.split(r"\bat\b", text) for side in _EQUALS.split(part)]
+    """Split the text of a relation into its left and right sides, followed by those of any place."""
+    return [side for part in _AT.split(text) for side in _EQUALS.split(part)]
 
 
 def read_equation(text: str, scope: Scope, domain: Domain) -> Relation:
-    if re.search(r"\bat\b", text):
+    if _AT.search(text):
         raise InputError("it holds only 'at' a place. Move it to conditions.")
     return _relation(text, text, scope, domain, None)
 
@@ -141,38 +162,46 @@ def read_equation(text: str, scope: Scope, domain: Domain) -> Relation:
 def read_condition(
     text: str, scope: Scope, domain: Domain, periodic: tuple[str, ...], holes: Sequence[Hole]
 ) -> Relation:
-    equality, *places = re.split(r"\bat\b", text)
-    place = _EQUALS.split(places[0]) if len(places) == 1 else []
-    name, by_name = "".join(place[:1]).strip(), {hole.name: hole for hole in holes}
-    if len(place) == 1 and name in by_name:
-        return _relation(text, equality, scope, domain, by_name[name])
-    if len(place) != 2:
+    """Read "left = right at COORDINATE = VALUE", or "left = right at HOLE"."""
+    equality, *places = _AT.split(text)
+    place_sides = _EQUALS.split(places[0]) if len(places) == 1 else []
+    name = place_sides[0].strip() if place_sides else ""
+    holes_by_name = {hole.name: hole for hole in holes}
+    if len(place_sides) == 1 and name in holes_by_name:
+        return _relation(text, equality, scope, domain, holes_by_name[name])
+    if len(place_sides) != 2:
         raise InputError(
-            f"it does not name one face or hole.{did_you_mean(name, by_name)} "
+            f"it does not name one face or hole.{did_you_mean(name, holes_by_name)} "
             'Write "left = right at COORDINATE = VALUE", or end it with "at" and a name from [holes].'
         )
     if name not in domain:
         raise InputError(f"{quoted(name)} is not a coordinate. Use one of {', '.join(domain)}.")
     if name in periodic:
         raise InputError(f"{name} is periodic, so it has no faces. Remove the condition, or the periodicity.")
-    value, (low, high) = scope.number(place[1]), domain[name]
-    face = Face(list(domain).index(name), int(abs(value - high) < abs(value - low)))
-    if abs(value - domain[name][face.side]) > 1e-9 * (high - low):
-        raise InputError(
-            f"{name} = {value:.12g} is not on the boundary. Use {name} = {low:.12g} or {name} = {high:.12g}, "
-            "or give the value as a measurement."
-        )
-    if open_share(holes, domain, face) < 1e-3:
+    face = _face_at(name, scope.number(place_sides[1]), domain)
+    if is_covered(holes, domain, face):
         raise InputError("its face lies inside a hole. Write the condition at that hole.")
     return _relation(text, equality, scope, domain, face)
 
 
+def _face_at(name: str, value: float, domain: Domain) -> Face:
+    """The face on which the coordinate `name` has this value."""
+    low, high = domain[name]
+    side = 1 if abs(value - high) < abs(value - low) else 0
+    if abs(value - domain[name][side]) > _ON_BOUNDARY * (high - low):
+        raise InputError(
+            f"{name} = {value:.12g} is not on the boundary. Use {name} = {low:.12g} or {name} = {high:.12g}, "
+            "or give the value as a measurement."
+        )
+    return Face(list(domain).index(name), side)
+
+
 def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Place) -> Relation:
-    both = sides(equality)
-    if len(both) != 2 or not all(side.strip() for side in both):
+    side_texts = sides(equality)
+    if len(side_texts) != 2 or not all(side.strip() for side in side_texts):
         raise InputError('it needs exactly one = sign, with something on each side. Write "left = right".')
-    left, right = map(scope.expression, both)
-    residual = (left - right).replace(Normal, lambda own: _normal(place, own.name, scope.coordinates))
+    left, right = map(scope.expression, side_texts)
+    residual = (left - right).replace(Normal, lambda along: _normal(place, along.name, scope.coordinates))
     if residual.has(Integral):
         raise not_built(
             "An integral in an equation or a condition", "Add a field whose derivative is the integrand."
@@ -182,7 +211,8 @@ def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Pla
             "An unknown function in a comparison or a dirac", "Write it as a steep step with tanh."
         )
     for factors in impulses(residual):
-        if isinstance(place, Face) and symbol(scope.coordinates[place.axis]) in (f.args[0] for f in factors):
+        directions = {dirac.args[0].name for dirac in factors}
+        if isinstance(place, Face) and scope.coordinates[place.axis] in directions:
             raise InputError("its dirac is across its own face. Move that term to an equation.")
     _refuse_oblique_jumps(residual, scope.coordinates)
     relation = Relation(text, residual, domain, place, Formula(residual, scope.coordinates))
@@ -192,22 +222,32 @@ def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Pla
 
 
 def _normal(place: Place, coordinate: str, coordinates: tuple[str, ...]) -> sympy.Expr:
+    """A component of the outward unit normal."""
     if isinstance(place, Hole):
         return place.normal(coordinate)
     if not isinstance(place, Face):
         raise InputError(f"n_{coordinate} is the normal of a boundary. Use it only in conditions.")
-    return sympy.Float((2 * place.side - 1) * (coordinates[place.axis] == coordinate))
+    if coordinates[place.axis] != coordinate:
+        return sympy.Float(0)
+    return sympy.Float(1 if place.side else -1)
 
 
 def _refuse_oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) -> None:
-    """Only a seam keeps a flux continuous, and seams lie across one coordinate. The chain rule would not."""
+    """Refuse a jump inside `diff` that does not lie at one value of the coordinate of that `diff`.
+
+    The chain rule would drop its impulse. Only a jump condition keeps the flux continuous, and those hold at
+    interfaces across one coordinate.
+    """
     for node in residual.atoms(Diff):
-        flux, name = expand(node.args[0], coordinates), node.args[1].name
-        held = {a for n in flux.atoms(Lookup) if n.table.is_held for a in n.args if a.name not in coordinates}
-        for level in levels(flux) | held:
-            crosses = any(is_slot(s) or s.name == name for s in level.free_symbols)
-            is_oblique = crosses and not is_along(level, name, coordinates)
-            if is_oblique and (level in held or jumps_across(flux, level)):
+        flux = expand(node.args[0], coordinates)
+        direction = node.args[1].name
+        held_tables = [lookup for lookup in flux.atoms(Lookup) if lookup.table.is_held]
+        held_arguments = {argument for lookup in held_tables for argument in lookup.args}
+        held_fields = {argument for argument in held_arguments if argument.name not in coordinates}
+        for level in levels(flux) | held_fields:
+            is_crossed = slots_of(level) or direction in symbol_names(level)
+            is_oblique = is_crossed and not is_along(level, direction, coordinates)
+            if is_oblique and (level in held_fields or jumps_across(flux, level)):
                 raise not_built(
                     "A jump inside diff that follows a field, or a slanted or curved line,",
                     "Write it as a steep step with tanh.",

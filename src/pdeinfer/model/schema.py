@@ -20,7 +20,7 @@ MAX_COORDINATES = 4
 MAX_FIELDS = 24
 MAX_ENTRIES = 500
 MAX_HOLES = 12
-MAX_WAVES = 1000
+MAX_BASIS_FUNCTIONS = 1000
 MAX_TABLE_ROWS = 1_000_000
 
 
@@ -30,8 +30,20 @@ def _not_a_truth_value(value: Any) -> Any:
     return value
 
 
+def _text_as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _entry_as_list(value: Any) -> Any:
+    return [value] if isinstance(value, Mapping) else value
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
 Number = Annotated[StrictStr | float, BeforeValidator(_not_a_truth_value)]
-Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Texts = Annotated[list[str], BeforeValidator(_text_as_list)]
 
 
 class _Table(BaseModel):
@@ -40,7 +52,7 @@ class _Table(BaseModel):
 
 class BasisEntry(_Table):
     ranges: list[tuple[float, float]]
-    waves: int = Field(ge=0, le=MAX_WAVES)
+    waves: int = Field(ge=0, le=MAX_BASIS_FUNCTIONS)  # the number of basis functions
     scale: float | None = Field(None, gt=0)  # of a function with no bounds
 
 
@@ -54,7 +66,8 @@ class UnknownEntry(_Table):
     basis: BasisEntry | None = None  # of a function. The fit chooses it, and a result keeps it.
 
 
-def _spelled_out(value: Any) -> Any:
+def _header_as_entry(value: Any) -> Any:
+    """A header or a position alone is short for { from = ... }."""
     return value if isinstance(value, Mapping) else {"from": value}
 
 
@@ -67,8 +80,8 @@ class ColumnEntry(_Table):
 
 
 class _FileEntry(_Table):
-    path: Annotated[str, BeforeValidator(lambda v: str(v) if isinstance(v, Path) else v)] | None = None
-    columns: dict[str, Annotated[ColumnEntry, BeforeValidator(_spelled_out)]] = {}
+    path: Annotated[str, BeforeValidator(_path_as_text)] | None = None
+    columns: dict[str, Annotated[ColumnEntry, BeforeValidator(_header_as_entry)]] = {}
     sheet: str | None = None
     axes: Texts = Field([], max_length=MAX_COORDINATES + 1)
 
@@ -90,16 +103,14 @@ def _by_column(value: Any) -> Any:
     return dict(value.items()) if hasattr(value, "items") else value
 
 
+_TableColumn = Annotated[list[float], Field(max_length=MAX_TABLE_ROWS)]
+
+
 class TableEntry(_FileEntry):
     of: Texts = Field(min_length=1, max_length=MAX_COORDINATES)
     between: Literal["linear", "hold"] = "linear"
     # The rows themselves, by column. Reading the file fills them in, so that a result needs no other file.
-    data: (
-        Annotated[
-            dict[str, Annotated[list[float], Field(max_length=MAX_TABLE_ROWS)]], BeforeValidator(_by_column)
-        ]
-        | None
-    ) = None
+    data: Annotated[dict[str, _TableColumn], BeforeValidator(_by_column)] | None = None
 
 
 class Description(_Table):
@@ -114,9 +125,7 @@ class Description(_Table):
     tables: dict[str, TableEntry] = Field({}, max_length=MAX_ENTRIES)
     holes: dict[str, str] = Field({}, max_length=MAX_HOLES)
     units: dict[str, str] = {}
-    data: Annotated[
-        list[DataEntry], BeforeValidator(lambda value: [value] if isinstance(value, Mapping) else value)
-    ] = Field([], max_length=MAX_ENTRIES)
+    data: Annotated[list[DataEntry], BeforeValidator(_entry_as_list)] = Field([], max_length=MAX_ENTRIES)
 
 
 _EXAMPLES = {
@@ -145,8 +154,11 @@ def describe(entries: Mapping[str, Any]) -> Description:
     try:
         return Description.model_validate(entries)
     except ValidationError as error:
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    section, key = str(fault["loc"][0]), str(fault["loc"][-1])
+        faults = error.errors()
+    # A misspelled key comes first, since it may be why another key is missing.
+    fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
+    section = str(fault["loc"][0])
+    key = str(fault["loc"][-1])
     if fault["type"] == "extra_forbidden":
         place = f" of [{section}]" if len(fault["loc"]) > 1 else ""
         raise InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")

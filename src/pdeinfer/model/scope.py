@@ -16,8 +16,11 @@ from pdeinfer.model.symbolic.tables import Table
 from pdeinfer.model.unknowns import read_unknown
 
 _RESERVED = ("and", "or", "not", "at")
-_VARYING = ("field", "definition", "table", "function")
+_DIFFERENTIABLE = ("field", "definition", "table", "function")
 _MAX_CHAIN = 30
+_MIN_WIDTH = 1e-30
+_MAX_WIDTH = 1e30
+_MIN_RELATIVE_WIDTH = 1e-12  # so that rounding leaves room for points between the ends
 
 
 class EntryError(InputError):
@@ -47,11 +50,11 @@ class Scope:
     def __init__(
         self, description: Description, tables: Mapping[str, Table], unknowns: Mapping[str, str]
     ) -> None:
-        """`unknowns` has the name that each goes by in this experiment."""
+        """`unknowns` maps the declared name of each unknown to its name in this experiment."""
         self.coordinates = tuple(description.domain)
         self._texts = {**description.constants, **description.define}
         self._kinds = _declared_names(description)
-        self._open: list[str] = []
+        self._resolving: list[str] = []  # the chain of names that are waiting for their values
         self._tables = tables
         self._values = {name: symbol(unknowns.get(name, name)) for name in (*self.coordinates, *unknowns)}
         self.functions: dict[str, Function] = {}
@@ -60,16 +63,16 @@ class Scope:
         for name, entry in description.unknowns.items():
             with reading("unknown", name):
                 if entry.of:
-                    own = Function(
-                        unknowns[name], entry, read_unknown(entry, self.number), description.periodic
-                    )
-                    self.functions[name], self._values[name] = own, own.value(self.arguments(own.of))
+                    stated = read_unknown(entry, self.number)
+                    function = Function(unknowns[name], entry, stated, description.periodic)
+                    self.functions[name] = function
+                    self._values[name] = function.value(self.arguments(function.of))
 
     def expression(self, text: str) -> sympy.Expr:
         return parse(text, self.lookup, self.coordinates)
 
     def number(self, text: float | str) -> float:
-        """A number, or a string of constants."""
+        """The value of a number, or of a formula of constants."""
         if isinstance(text, str):
             value = self.expression(text)
             if not value.is_number:
@@ -78,6 +81,18 @@ class Scope:
         if not math.isfinite(text):
             raise InputError("it overflows or is not a number. Give a finite value.")
         return float(text)
+
+    def interval(self, coordinate: str, ends: tuple[float | str, float | str]) -> tuple[float, float]:
+        """The range of a coordinate, from its entry under [domain]."""
+        with reading("the domain of", coordinate):
+            low, high = map(self.number, ends)
+            min_width = max(_MIN_RELATIVE_WIDTH * max(abs(low), abs(high)), _MIN_WIDTH)
+            if not min_width < high - low < _MAX_WIDTH:
+                raise InputError(
+                    f"[{low:g}, {high:g}] is not a usable range. Write [low, high], with the low end first "
+                    "and a width between 1e-30 and 1e30."
+                )
+        return low, high
 
     def __contains__(self, name: str) -> bool:
         return name in self._kinds or name == "pi"
@@ -89,34 +104,43 @@ class Scope:
             return self._values[name]
         if name in ("pi", "\u03c0"):
             return sympy.Float(math.pi)
-        return Normal(symbol(name[2:])) if self.is_normal(name) else self._derivative(name)
+        if self.is_normal(name):
+            return Normal(symbol(name.removeprefix("n_")))
+        return self._derivative(name)
 
     def is_normal(self, name: str) -> bool:
-        is_derivative = self._kinds.get("n") in _VARYING
-        return name[:2] == "n_" and name[2:] in set(self.coordinates) - {"t"} and not is_derivative
+        """Whether a name such as n_x is a component of the normal, and not a derivative of some n."""
+        if not name.startswith("n_") or self._kinds.get("n") in _DIFFERENTIABLE:
+            return False
+        coordinate = name.removeprefix("n_")
+        return coordinate in self.coordinates and coordinate != "t"
 
     def _resolve(self, name: str) -> sympy.Expr:
-        text, kind = self._texts.get(name), self._kinds[name]
-        if name in self._open:
-            circle = " -> ".join([*self._open[self._open.index(name) :], name])
+        """The value of a constant, a definition or a table."""
+        if name in self._resolving:
+            circle = " -> ".join([*self._resolving[self._resolving.index(name) :], name])
             raise InputError(f"'{name}' is defined through itself ({circle}). Break the circle.")
-        if len(self._open) >= _MAX_CHAIN:
+        if len(self._resolving) >= _MAX_CHAIN:
             raise InputError(f"definitions are chained more than {_MAX_CHAIN} deep. Merge some of them.")
-        self._open.append(name)
-        with reading(f"{kind} {name} =", str(text)) if isinstance(text, str) else reading(kind, name):
+        text = self._texts.get(name)
+        kind = self._kinds[name]
+        context = reading(f"{kind} {name} =", text) if isinstance(text, str) else reading(kind, name)
+        self._resolving.append(name)
+        with context:
             if text is None:
                 value = self._tabulated(self._tables[name])
             elif kind == "definition" and isinstance(text, str):
                 value = self.expression(text)
             else:
                 value = sympy.Float(self.number(text))
-        self._open.pop()
+        self._resolving.pop()
         return value
 
     def _tabulated(self, table: Table) -> sympy.Expr:
         return table.function((0,) * len(table.of))(*self.arguments(table.of))
 
     def arguments(self, names: Sequence[str]) -> list[sympy.Expr]:
+        """The symbols for the arguments of a table or an unknown function."""
         for name in names:
             if self._kinds.get(name) not in ("coordinate", "field") or names.count(name) > 1:
                 raise InputError(f"of names {quoted(name)}. Name coordinates or fields there, once each.")
@@ -130,10 +154,9 @@ class Scope:
         return value
 
     def spelled(self, name: str) -> tuple[str, tuple[str, ...]]:
-        """What a name that is not declared is the derivative of, and by which coordinates."""
-        owners = [
-            owner for owner, kind in self._kinds.items() if kind in _VARYING and name.startswith(owner + "_")
-        ]
+        """Read an undeclared name as a derivative: u_xt gives the name u and the coordinates t and x."""
+        differentiable = [owner for owner, kind in self._kinds.items() if kind in _DIFFERENTIABLE]
+        owners = [owner for owner in differentiable if name.startswith(owner + "_")]
         for owner in sorted(owners, key=len, reverse=True):
             spellings = self._spell(name[len(owner) + 1 :], MAX_ORDER + 2)
             if len(spellings) > 1:
@@ -152,19 +175,23 @@ class Scope:
             "Add it to fields, [constants], [unknowns] or [define]."
         )
 
-    def _spell(self, suffix: str, most: int) -> set[tuple[str, ...]]:
-        """Every way to read `suffix` as at most `most` coordinates."""
+    def _spell(self, suffix: str, max_count: int) -> set[tuple[str, ...]]:
+        """Every way to read `suffix` as at most `max_count` coordinates, each way sorted."""
         if not suffix:
             return {()}
-        return {
-            tuple(sorted((coordinate, *rest)))
-            for coordinate in self.coordinates
-            if most and suffix.startswith(coordinate)
-            for rest in self._spell(suffix[len(coordinate) :].removeprefix("_"), most - 1)
-        }
+        if max_count == 0:
+            return set()
+        spellings = set()
+        for coordinate in self.coordinates:
+            if suffix.startswith(coordinate):
+                rest = suffix.removeprefix(coordinate).removeprefix("_")
+                for others in self._spell(rest, max_count - 1):
+                    spellings.add(tuple(sorted((coordinate, *others))))
+        return spellings
 
 
 def _declared_names(description: Description) -> dict[str, str]:
+    """The kind of each declared name. Refuses a name that is malformed, reserved or declared twice."""
     groups = {
         "coordinate": description.domain,
         "field": description.fields,

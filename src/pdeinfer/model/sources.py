@@ -1,6 +1,6 @@
 """The `[[data]]` entries: where measurements are, and how their columns map to the problem's names."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import sympy
@@ -10,7 +10,16 @@ from pdeinfer.model.schema import ColumnEntry, DataEntry, TableEntry
 from pdeinfer.model.scope import Scope, reading
 from pdeinfer.model.symbolic.functions import Variation
 from pdeinfer.model.symbolic.parser import parse, parse_test
-from pdeinfer.model.symbolic.symbols import Diff, Dirac, Integral, Normal, Slot, slots_of, symbol
+from pdeinfer.model.symbolic.symbols import (
+    Diff,
+    Dirac,
+    Integral,
+    Normal,
+    Slot,
+    slots_of,
+    symbol,
+    symbol_names,
+)
 
 
 @dataclass(frozen=True)
@@ -26,11 +35,13 @@ class Column:
 
 @dataclass(frozen=True)
 class Source:
+    """One file or table of measurements, and how to read it."""
+
     path: str | None = None
     columns: Mapping[str, Column] = field(default_factory=dict)
     # A standard deviation, or a formula for it in which the fitted value stands as the first field.
     noise: Mapping[str, float | sympy.Expr] = field(default_factory=dict)
-    # Its symbols name columns: the problem's, or else the file's own.
+    # Its symbols name columns: the problem's, or else the file's headers.
     where: sympy.Basic = sympy.true
     sheet: str | None = None
     axes: tuple[str, ...] = ()
@@ -39,25 +50,22 @@ class Source:
 
 def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> Source:
     names = [*scope.coordinates, *quantities, *(f"{name}_sd" for name in quantities)]
-    columns, noise, where = {}, {}, sympy.true
+    columns = {}
     for name, column in entry.columns.items():
         with reading("columns, at", name):
             _require(name, names, "coordinate, field or definition")
             columns[name] = _column(name, column, scope)
-    for name, size in entry.noise.items():
+    noise = {}
+    for name, sd in entry.noise.items():
         with reading("noise, at", name):
             _require(name, quantities, "field or definition")
-            if isinstance(size, str) and not scope.expression(size).is_number:
-                noise[name] = _noise(name, size, scope)
-                continue
-            noise[name] = scope.number(size)
-            if noise[name] < 0:
-                raise InputError("it is negative. Give the noise as a standard deviation.")
+            noise[name] = _noise(name, sd, scope)
 
     def constant_or_column(name: str) -> sympy.Expr:
         is_constant = name in scope and scope.lookup(name).is_number
         return scope.lookup(name) if is_constant else symbol(name)
 
+    where = sympy.true
     if entry.where is not None:
         with reading("where =", entry.where):
             where = parse_test(entry.where, constant_or_column)
@@ -72,15 +80,36 @@ def table_source(name: str, entry: TableEntry, scope: Scope) -> Source:
     return Source(entry.path, columns, sheet=entry.sheet, axes=tuple(entry.axes))
 
 
-def _noise(name: str, text: str, scope: Scope) -> sympy.Expr:
-    fitted, own = sympy.Dummy(real=True), scope.lookup(name)
-    size = parse(text, lambda word: scope.lookup(word).subs(own, fitted), scope.coordinates)
-    if slots_of(size) or size.has(Diff, Dirac, Integral, Normal, Variation):
+def noise_names(sources: Iterable[Source]) -> set[str]:
+    """The names of all the symbols in the sources' formulas for noise."""
+    names: set[str] = set()
+    for source in sources:
+        for sd in source.noise.values():
+            if isinstance(sd, sympy.Expr):
+                names |= symbol_names(sd)
+    return names
+
+
+def _noise(name: str, sd: float | str, scope: Scope) -> float | sympy.Expr:
+    if isinstance(sd, str) and not scope.expression(sd).is_number:
+        return _noise_formula(name, sd, scope)
+    value = scope.number(sd)
+    if value < 0:
+        raise InputError("it is negative. Give the noise as a standard deviation.")
+    return value
+
+
+def _noise_formula(name: str, text: str, scope: Scope) -> sympy.Expr:
+    """The standard deviation of a quantity, in which its fitted value stands as the first field."""
+    fitted = sympy.Dummy(real=True)
+    quantity = scope.lookup(name)
+    sd = parse(text, lambda word: scope.lookup(word).subs(quantity, fitted), scope.coordinates)
+    if slots_of(sd) or sd.has(Diff, Dirac, Integral, Normal, Variation):
         raise InputError(
             f"a formula for noise may use {name} itself, coordinates, tables, constants and unknowns. "
             "Remove the other fields, the unknown functions and the derivatives."
         )
-    return size.xreplace({fitted: Slot(0, (0,) * len(scope.coordinates)).symbol})
+    return sd.xreplace({fitted: Slot(0, (0,) * len(scope.coordinates)).symbol})
 
 
 def _require(name: str, names: Collection[str], kind: str) -> None:
@@ -100,7 +129,9 @@ def _column(name: str, entry: ColumnEntry, scope: Scope) -> Column:
         raise InputError("positions count from 1. Give a positive one.")
     conversion = None
     if entry.scale is not None or entry.offset is not None:
-        conversion = scope.number(1 if entry.scale is None else entry.scale), scope.number(entry.offset or 0)
-        if conversion[0] == 0:
+        scale = scope.number(1 if entry.scale is None else entry.scale)
+        offset = scope.number(entry.offset or 0)
+        if scale == 0:
             raise InputError("a scale of 0 would erase the column. Give another.")
+        conversion = scale, offset
     return Column(entry.header or name, conversion=conversion, origin=entry.origin)

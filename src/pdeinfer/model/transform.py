@@ -1,4 +1,4 @@
-"""The unknowns as coordinates in which a step of 1 is a large one, whatever their units."""
+"""The transformed parameters z, in which a step of 1 is a large one whatever the units of the unknowns."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -7,53 +7,59 @@ import numpy as np
 
 from pdeinfer.model.unknowns import Unknown
 
-REACH = 92.0  # of a search from its start, where there is no bound: forty decades, as SI units can need
+# How far z may go where there is no bound: forty decades, as SI units can need.
+REACH = 92.0
 _LINEAR_REACH = 660.0
 
 
-def listed(values: Mapping[str, float], most: int = 3) -> str:
-    """For a line of progress, with a comma in front."""
-    plain = [pair for pair in values.items() if not pair[0].endswith("]")]
-    return "".join(f", {name} = {value:.4g}" for name, value in plain[:most])
+def listed(values: Mapping[str, float], count: int = 3) -> str:
+    """The first few values for a line of progress, each after a comma. Indexed names are left out."""
+    names = [name for name in values if not name.endswith("]")]
+    return "".join(f", {name} = {values[name]:.4g}" for name in names[:count])
 
 
 class Transform:
-    """An unknown of one sign becomes its logarithm, and any other asinh(value / scale).
+    """The map between the values of the unknowns and the transformed parameters z.
 
-    A function's waves stay linear, and so does a level that they add to.
+    - An unknown whose bounds fix its sign has z = sign * log|value|.
+    - A coefficient of an unknown function has z = value / scale, and so has the level of an unbounded one.
+    - Any other unknown has z = asinh(value / scale).
+
+    A scale that `scales` does not give is the size of the starting value.
     """
 
     def __init__(self, unknowns: Mapping[str, Unknown], scales: Mapping[str, float] | None = None) -> None:
-        self.unknowns, self.names = unknowns, list(unknowns)
-        entries = list(unknowns.values())
-        self.bounds = np.reshape([(u.low, u.high) for u in entries], (-1, 2)).T
-        self.signs = np.array([1.0 if u.low >= 0 else -1.0 if u.high <= 0 else 0.0 for u in entries])
-        starts = np.array(
-            [
-                u.start or Unknown(None, u.low, u.high, None).start * bool(s)
-                for u, s in zip(entries, self.signs, strict=True)
-            ]
-        )
-        self.scales = np.array(
-            [abs((scales or {}).get(n, start)) or 1.0 for n, start in zip(self.names, starts, strict=True)]
-        )
+        self.unknowns = unknowns
+        self.names = list(unknowns)
         self._positions = {name: index for index, name in enumerate(self.names)}
-        self.is_basis_coefficient = np.array([bool(u.function) for u in entries], bool)
+        entries = list(unknowns.values())
+        self.bounds = np.reshape([(unknown.low, unknown.high) for unknown in entries], (-1, 2)).T
+        self.signs = np.array([_sign(unknown) for unknown in entries])
+        self.is_basis_coefficient = np.array([bool(unknown.function) for unknown in entries], bool)
+
+        starts = np.array([_transformable_start(unknown) for unknown in entries])
+        sizes = dict(zip(self.names, starts, strict=True)) | dict(scales or {})
+        self.scales = np.array([abs(sizes[name]) or 1.0 for name in self.names])
         self.is_linear = self.is_basis_coefficient.copy()
         for index in np.flatnonzero(self.is_basis_coefficient):
+            # A coefficient adds to its function's level, or to the logarithm of a level of one sign.
             level = self._positions[entries[index].function]
             self.is_linear[level] = not self.signs[level]
             self.scales[level] = entries[index].scale or self.scales[level]
             self.scales[index] = 1 if self.signs[level] else self.scales[level]
+
         self.start = self._forward(starts)
-        ends = self._forward(self.bounds)
-        reach = np.outer([-1, 1], np.where(self.is_linear, _LINEAR_REACH, REACH))
-        self.low, self.high = np.where(np.isfinite(ends), ends, self.start * self.signs**2 + reach)
+        transformed_bounds = self._forward(self.bounds)
+        centre = np.where(self.signs, self.start, 0)
+        reach = np.where(self.is_linear, _LINEAR_REACH, REACH)
+        default_bounds = [centre - reach, centre + reach]
+        self.low, self.high = np.where(np.isfinite(transformed_bounds), transformed_bounds, default_bounds)
 
     def __len__(self) -> int:
         return len(self.names)
 
     def only(self, names: Collection[str]) -> "Transform":
+        """The transform of some of the unknowns, with the same scales."""
         return Transform({name: self.unknowns[name] for name in names}, self.scale_of)
 
     @property
@@ -61,28 +67,31 @@ class Transform:
         return dict(zip(self.names, self.scales.tolist(), strict=True))
 
     def of(self, values: Mapping[str, float]) -> np.ndarray:
+        """The z of these values, clipped to its bounds."""
         return self.clip(self._forward(np.array([values[name] for name in self.names])))
 
     def array(self, z: np.ndarray) -> np.ndarray:
-        """The values. An infinite coordinate gives the bound."""
+        """The values at z. An infinite z gives the bound."""
         with np.errstate(over="ignore", invalid="ignore"):
-            signed = self.scales * np.where(self.is_linear, z, np.sinh(z))
-            values = np.where(self.signs, self.signs * np.exp(self.signs * z), signed)
+            of_either_sign = self.scales * np.where(self.is_linear, z, np.sinh(z))
+            values = np.where(self.signs, self.signs * np.exp(self.signs * z), of_either_sign)
         return np.clip(values, *self.bounds)
 
     def values(self, z: np.ndarray) -> dict[str, float]:
         return dict(zip(self.names, self.array(z).tolist(), strict=True))
 
     def derivatives(self, z: np.ndarray) -> np.ndarray:
-        """Of the values."""
-        return np.where(self.signs, np.exp(self.signs * z), self.scales * np.cosh(z * ~self.is_linear))
+        """The derivative of each value by its z."""
+        # A linear parameter has the derivative scale * cosh(0). Its z itself could overflow the cosh.
+        of_either_sign = self.scales * np.cosh(np.where(self.is_linear, 0, z))
+        return np.where(self.signs, np.exp(self.signs * z), of_either_sign)
 
     def columns(self, by_unknown: Mapping[str, np.ndarray], z: np.ndarray, rows: int) -> np.ndarray:
-        """Slopes by some of the values, as slopes by all the coordinates: [rows, unknowns]."""
-        table = np.zeros((rows, len(z)))
-        for name, slope in by_unknown.items():
-            table[:, self._positions[name]] = slope
-        return table * self.derivatives(z)
+        """The Jacobian by z, as [rows, unknowns], from the derivatives by some of the values."""
+        by_value = np.zeros((rows, len(z)))
+        for name, derivative in by_unknown.items():
+            by_value[:, self._positions[name]] = derivative
+        return by_value * self.derivatives(z)
 
     def clip(self, z: np.ndarray) -> np.ndarray:
         return np.clip(z, self.low, self.high)
@@ -93,18 +102,43 @@ class Transform:
         return np.where(is_free, self.low, z), np.where(is_free, self.high, z)
 
     def priors(self, z: np.ndarray) -> np.ndarray:
-        """A row for each stated belief, as if it were a measurement: its slopes, and then its residual."""
-        rows, values, slopes = np.zeros((len(z), len(z) + 1)), self.array(z), self.derivatives(z)
+        """Each stated prior as a row [J r] of a least-squares problem, as if it were a measurement.
+
+        The residual r is (value - mean) / sd for a normal prior, and log(value / median) / log(factor) for a
+        lognormal one. J is its gradient by z.
+        """
+        values = self.array(z)
+        derivatives = self.derivatives(z)
+        rows = np.zeros((len(z), len(z) + 1))
         for index, unknown in enumerate(self.unknowns.values()):
-            if unknown.prior:
-                family, centre, spread = unknown.prior
-                if family == "normal":
-                    rows[index, [index, -1]] = np.divide([slopes[index], values[index] - centre], spread)
-                else:
-                    rows[index, [index, -1]] = np.divide([1, z[index] - math.log(centre)], math.log(spread))
+            if not unknown.prior:
+                continue
+            family, centre, spread = unknown.prior
+            if family == "normal":
+                rows[index, index] = derivatives[index] / spread
+                rows[index, -1] = (values[index] - centre) / spread
+            else:
+                rows[index, index] = 1 / math.log(spread)
+                rows[index, -1] = (z[index] - math.log(centre)) / math.log(spread)
         return rows[rows.any(axis=1)]
 
     def _forward(self, values: np.ndarray) -> np.ndarray:
         with np.errstate(divide="ignore", invalid="ignore"):
-            signed = np.where(self.is_linear, values / self.scales, np.arcsinh(values / self.scales))
-            return np.where(self.signs, self.signs * np.log(np.abs(values)), signed)
+            of_either_sign = np.where(self.is_linear, values / self.scales, np.arcsinh(values / self.scales))
+            return np.where(self.signs, self.signs * np.log(np.abs(values)), of_either_sign)
+
+
+def _sign(unknown: Unknown) -> float:
+    """The sign that the bounds impose, or 0 if they allow either."""
+    if unknown.low >= 0:
+        return 1.0
+    if unknown.high <= 0:
+        return -1.0
+    return 0.0
+
+
+def _transformable_start(unknown: Unknown) -> float:
+    """The starting value. Zero has no logarithm, so an unknown of one sign then starts as if unguessed."""
+    if unknown.start == 0 and _sign(unknown):
+        return Unknown(None, unknown.low, unknown.high, None).start
+    return unknown.start

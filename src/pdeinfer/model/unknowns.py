@@ -8,34 +8,47 @@ from dataclasses import dataclass
 from pdeinfer.errors import InputError
 from pdeinfer.model.schema import UnknownEntry
 
-Number = Callable[[float | str], float]  # evaluates a string of constants
+Number = Callable[[float | str], float]  # evaluates a formula of constants
 
 
 @dataclass(frozen=True)
 class Unknown:
+    """A number to estimate: a constant, or the level or a coefficient of an unknown function."""
+
     guess: float | None
     low: float
     high: float
     # ("normal", mean, sd) or ("lognormal", median, factor)
     prior: tuple[str, float, float] | None
-    # For the amplitude of a wave: its function, its frequencies in radians over the ranges, and any scale.
+    # Only for a coefficient: its function, the frequencies of its basis function in radians over the ranges,
+    # and the function's scale if that is known.
     function: str = ""
     frequencies: tuple[float, ...] = ()
     scale: float | None = None
 
     @property
     def start(self) -> float:
-        """Where a search begins."""
+        """Where a search begins: at the guess, at the centre of the prior, or well within the bounds."""
         if self.guess is not None:
             return self.guess
         if self.prior:
-            return min(max(self.prior[1], self.low), self.high)
+            _, centre, _ = self.prior
+            return min(max(centre, self.low), self.high)
         if math.isfinite(self.high - self.low):
-            middle = math.sqrt(max(self.low * self.high, 0))
-            return math.copysign(middle, self.low) if middle else (self.low + self.high) / 2 or self.high / 4
+            return _between(self.low, self.high)
         if self.high <= 1:
             return self.high - (abs(self.high) or 1)
-        return self.low + (abs(self.low) or 1) if self.low >= 1 else 1.0
+        if self.low >= 1:
+            return 2 * self.low
+        return 1.0
+
+
+def _between(low: float, high: float) -> float:
+    """The geometric mean of two bounds of one sign, and otherwise their midpoint unless that is zero."""
+    if low * high > 0:
+        return math.copysign(math.sqrt(low * high), low)
+    midpoint = (low + high) / 2
+    return midpoint if midpoint != 0 else high / 4
 
 
 def read_unknown(entry: UnknownEntry, number: Number) -> Unknown:
@@ -56,8 +69,11 @@ def read_unknown(entry: UnknownEntry, number: Number) -> Unknown:
 
 def _prior(text: str, number: Number) -> tuple[str, float, float]:
     if match := re.fullmatch(r"\s*(normal|lognormal)\s*\(([^,]+),([^,]+)\)\s*", text):
-        family, centre, spread = match[1], number(match[2]), number(match[3])
-        if spread > 0 if family == "normal" else (centre > 0 and spread > 1):
+        family = match[1]
+        centre, spread = number(match[2]), number(match[3])
+        is_valid_normal = family == "normal" and spread > 0
+        is_valid_lognormal = family == "lognormal" and centre > 0 and spread > 1
+        if is_valid_normal or is_valid_lognormal:
             return family, centre, spread
     raise InputError(
         'the prior is not valid. Write "normal(mean, sd)" with sd > 0, '

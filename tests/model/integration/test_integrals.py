@@ -29,8 +29,8 @@ def integral_of(definition, domain=None, points=((0.0,),), **more):
             shapes = {
                 s: {0: x, 1: 1.0 * s.orders[0] + 0 * x}.get(sum(s.orders), 0 * x) for s in formula.slots
             }
-            value, slopes, by_unknown = formula.expand(nodes, {s: A * shape for s, shape in shapes.items()})
-            by_amplitude = sum(slopes[s] * shapes[s] for s in slopes) + by_unknown.get("A", 0 * x)
+            value, by_slot, by_unknown = formula.expand(nodes, {s: A * shape for s, shape in shapes.items()})
+            by_amplitude = sum(by_slot[s] * shapes[s] for s in by_slot) + by_unknown.get("A", 0 * x)
             yield np.column_stack([value, by_amplitude, by_unknown.get("a", 0 * x)])
 
     total = problem.quantities["total"].at(VALUES)

@@ -36,8 +36,8 @@ def test_derivatives_of_generated_formulas_match_differences(seed):
         x, k = rng.uniform(0.1, 1, (20, 1)), 1.3
         jets = {slot: rng.uniform(0.2, 2, 20) for slot in formula.slots}
         moves = {slot: rng.normal(size=20) for slot in jets}
-        _, slopes, by_unknown = formula.at({"k": k}).expand(x, jets)
-        exact = sum(slopes[slot] * moves[slot] for slot in jets) + by_unknown.get("k", 0)
+        _, by_slot, by_unknown = formula.at({"k": k}).expand(x, jets)
+        exact = sum(by_slot[slot] * moves[slot] for slot in jets) + by_unknown.get("k", 0)
         values = [
             formula.at({"k": k + step})(x, {slot: jets[slot] + step * moves[slot] for slot in jets})
             for step in (-1e-6, 1e-6)
@@ -53,5 +53,5 @@ def test_derivatives_of_generated_formulas_match_differences(seed):
 
 def test_a_power_at_zero_leaves_the_derivatives_of_the_other_terms():
     formula = with_definition("u**k + sqrt(u) + 3*k").quantities["f"].at({"k": 0.5})
-    value, slopes, by_unknown = formula.expand(np.zeros((2, 1)), {Slot(0, (0,)): np.array([0.0, -1e-9])})
-    np.testing.assert_allclose([value, slopes[Slot(0, (0,))], by_unknown["k"]], [[1.5] * 2, [1, 1], [3, 3]])
+    value, by_slot, by_unknown = formula.expand(np.zeros((2, 1)), {Slot(0, (0,)): np.array([0.0, -1e-9])})
+    np.testing.assert_allclose([value, by_slot[Slot(0, (0,))], by_unknown["k"]], [[1.5] * 2, [1, 1], [3, 3]])

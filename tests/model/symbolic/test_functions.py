@@ -20,17 +20,18 @@ def problem(**entry):
 
 @settings(max_examples=8)
 @given(st.sampled_from(BOUNDS), st.sampled_from([["x"], ["t", "x"], ["u"]]), st.integers(0, 99))
-def test_slopes_match_differences_and_values_keep_to_the_bounds(bounds, of, seed):
-    rng, own = np.random.default_rng(seed), problem(of=of, **bounds)
-    own = own.with_bases({"D": {"ranges": [own.domain.get(key, (0, 1)) for key in of], "waves": 7}})
-    values = {name: start + 0.3 * rng.random() for name, start in own.values.items()}
-    formula, points = own.equations[0].formula, rng.uniform([0, 1], [2, 3], (5, 2))
-    jets = {slot: rng.random(5) for slot in (*formula.slots, *own.quantities["u"].slots)}
-    slopes = formula.at(values).expand(points, jets).by_unknown
+def test_derivatives_match_differences_and_values_keep_to_the_bounds(bounds, of, seed):
+    rng = np.random.default_rng(seed)
+    model = problem(of=of, **bounds)
+    model = model.with_bases({"D": {"ranges": [model.domain.get(key, (0, 1)) for key in of], "waves": 7}})
+    values = {name: start + 0.3 * rng.random() for name, start in model.values.items()}
+    formula, points = model.equations[0].formula, rng.uniform([0, 1], [2, 3], (5, 2))
+    jets = {slot: rng.random(5) for slot in (*formula.slots, *model.quantities["u"].slots)}
+    by_unknown = formula.at(values).expand(points, jets).by_unknown
     for name in values:
         ahead, behind = (formula.at(values | {name: values[name] + h})(points, jets) for h in (1e-6, -1e-6))
-        np.testing.assert_allclose(slopes.get(name, 0), (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-7)
-    here, around = (own.quantities["D"].at(values)(points + np.array([x, 0]), jets) for x in (0, 2))
+        np.testing.assert_allclose(by_unknown.get(name, 0), (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-7)
+    here, around = (model.quantities["D"].at(values)(points + np.array([x, 0]), jets) for x in (0, 2))
     assert np.all((bounds.get("min", -np.inf) < here) & (here < bounds.get("max", np.inf)))
     np.testing.assert_allclose(here, around)
 

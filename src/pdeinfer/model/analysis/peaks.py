@@ -13,9 +13,10 @@ from pdeinfer.model.symbolic.program import evaluate
 from pdeinfer.model.symbolic.switches import is_along, is_localised, roots
 from pdeinfer.model.symbolic.symbols import expand, partial, symbol
 
-_DISTANCES = 2.0 ** -np.arange(1, 32)  # as shares of the range
-_WIDEST = 1 / 16
-_MOST_PEAKS = 500  # of one term. With more, it is a wave, which any grid notices.
+_DISTANCES = 2.0 ** -np.arange(1, 32)  # the widths to try, as fractions of the range
+_MAX_WIDTH = 1 / 16
+_MAX_PEAKS = 500  # of one term. With more, it is an oscillation, which any grid notices.
+_NEGLIGIBLE_CHANGE = 1e-6  # relative to the largest change of the term
 
 
 class Peak(NamedTuple):
@@ -26,24 +27,26 @@ class Peak(NamedTuple):
 
 
 def peaks(relations: Iterable[Relation], axis: int, values: Mapping[str, float]) -> list[Peak]:
-    """Along one axis, with the unknowns at `values`."""
-    every = []
+    """The peaks of the relations along one axis, in order, with the unknowns at `values`."""
+    distinct: set[Peak] = set()
     for relation in relations:
-        name, ends = list(relation.domain.items())[axis]
+        name = relation.coordinates[axis]
         for term, unknowns in _terms(relation.residual, name, relation.coordinates):
-            every += _peaks_of(term, symbol(name), ends, tuple((k, values[k]) for k in unknowns))
-    return sorted(set(every))
+            term_values = tuple((unknown, values[unknown]) for unknown in unknowns)
+            distinct.update(_peaks_of(term, symbol(name), relation.domain[name], term_values))
+    return sorted(distinct)
 
 
 @lru_cache(1024)
 def _terms(
     residual: sympy.Expr, name: str, coordinates: tuple[str, ...]
 ) -> list[tuple[sympy.Expr, list[str]]]:
-    """Its nonlinear functions of one coordinate, with their unknowns. A Gaussian has a factor for each."""
+    """The residual's nonlinear functions of the coordinate `name` alone, each with its unknowns."""
     coordinate = symbol(name)
     terms = []
     for node in filter(is_localised, sympy.preorder_traversal(residual)):
         if isinstance(node, sympy.exp):
+            # A Gaussian in several coordinates has a factor for each.
             summands = sympy.Add.make_args(sympy.expand_mul(node.args[0], deep=False))
             node = sympy.exp(sympy.Add(*(part for part in summands if part.has(coordinate))))
         if is_along(node, name, coordinates) and not node.has(Variation):
@@ -59,31 +62,37 @@ def _peaks_of(
     ends: tuple[float, float],
     values: tuple[tuple[str, float], ...],
 ) -> list[Peak]:
-    """Each lies at an end, or at a zero or an extreme of the term's argument."""
+    """The peaks of one term. Each lies at an end, or at a zero or an extremum of the term's argument."""
+    low, high = ends
     known = {symbol(name): np.float64(value) for name, value in values}
     arguments = [part for part in term.args if part.has(coordinate)]
     functions = [*arguments, *(partial(argument, coordinate) for argument in arguments)]
     zeros = [roots(function, coordinate, ends, known) for function in functions if function.has(coordinate)]
     centres = np.concatenate([ends, *zeros])
-    centres = centres[(ends[0] <= centres) & (centres <= ends[1])]
-    if len(centres) > _MOST_PEAKS:
+    centres = centres[(low <= centres) & (centres <= high)]
+    if len(centres) > _MAX_PEAKS:
         return []
 
-    distances = (ends[1] - ends[0]) * _DISTANCES
-    around = np.clip(centres + np.multiply.outer([distances, -distances], np.ones(len(centres))), *ends)
+    distances = (high - low) * _DISTANCES
+    offsets = np.array([distances, -distances])[:, :, None]
+    probes = np.clip(centres + offsets, low, high)  # [sides, distances, centres]
     with np.errstate(all="ignore"):
-        nearby = evaluate(term, {coordinate: around, **known})
-        changes = np.abs(nearby - evaluate(term, {coordinate: centres, **known})).max(axis=0)
+        at_probes = evaluate(term, {coordinate: probes, **known})
+        at_centres = evaluate(term, {coordinate: centres, **known})
+        changes = np.abs(at_probes - at_centres).max(axis=0)
         # A term that is next to nothing at an end has no peak there, however fast it falls.
-        is_changed = changes > np.maximum(changes.max(axis=0) / 3, 1e-6 * np.nanmax(changes, initial=0))
+        negligible = _NEGLIGIBLE_CHANGE * np.nanmax(changes, initial=0)
+        is_changed = changes > np.maximum(changes.max(axis=0) / 3, negligible)
     widths = np.where(is_changed, distances[:, None], np.inf).min(axis=0)
-    is_narrow = widths <= _WIDEST * (ends[1] - ends[0])
-    return [Peak(*pair) for pair in zip(centres[is_narrow].tolist(), widths[is_narrow].tolist(), strict=True)]
+    candidates = map(Peak, centres.tolist(), widths.tolist())
+    return [peak for peak in candidates if peak.width <= _MAX_WIDTH * (high - low)]
 
 
 def have_moved(before: list[Peak], after: list[Peak]) -> bool:
-    """Whether a grid that was laid out for the first could miss the second."""
-    return not all(
-        any(abs(new.position - old.position) < old.width / 2 and old.width <= 2 * new.width for old in before)
-        for new in after
-    )
+    """Whether a grid that was laid out for the peaks `before` could miss one of those `after`."""
+
+    def is_resolved(new: Peak) -> bool:
+        nearby = [old for old in before if abs(new.position - old.position) < old.width / 2]
+        return any(old.width <= 2 * new.width for old in nearby)
+
+    return not all(map(is_resolved, after))

@@ -1,4 +1,4 @@
-"""What the form of a problem says about its solution."""
+"""Features of the solution that the equations and conditions show: given values, storage and jumps."""
 
 import itertools
 
@@ -13,9 +13,13 @@ from pdeinfer.model.symbolic.switches import field_jumps, levels, switches
 from pdeinfer.model.symbolic.symbols import Slot, differentiated, expand
 from pdeinfer.model.symbolic.tables import Lookup
 
+_NEAR_FACE = 1e-3  # as a fraction of the range
+_MAX_DISAGREEMENT = 1e-3  # between two conditions at an edge, relative to the size of their terms
+_ALONG_EDGE = np.linspace(0.03, 0.94, 8)  # where to compare them, as fractions of the ranges
+
 
 def given_value(condition: Relation) -> tuple[int, Formula] | None:
-    """The field that a condition sets outright, and its value as a formula of the coordinates."""
+    """The field that a Dirichlet condition sets, and its value. None for any other kind of condition."""
     formula = condition.formula
     slot, *others = formula.slots
     if others or any(slot.orders) or not formula.is_linear:
@@ -25,87 +29,107 @@ def given_value(condition: Relation) -> tuple[int, Formula] | None:
 
 
 def floating_fields(problem: Problem) -> tuple[int, ...]:
-    """Fields such as a pressure, which appear only through their derivatives in space."""
-    space = [axis for axis, name in enumerate(problem.coordinates) if name != "t"]
+    """The fields that are defined up to a constant, like a pressure: only their spatial derivatives occur."""
+    spatial_axes = [axis for axis, name in enumerate(problem.coordinates) if name != "t"]
     slots = [slot for relation in problem.relations for slot in relation.formula.slots]
-    tied = {slot.field for slot in slots if not any(slot.orders[axis] for axis in space)}
-    return tuple(field for field in range(len(problem.fields)) if field not in tied)
+    determined = set()
+    for slot in slots:
+        if not any(slot.orders[axis] for axis in spatial_axes):
+            determined.add(slot.field)
+    return tuple(field for field in range(len(problem.fields)) if field not in determined)
 
 
 def stored_on_faces(problem: Problem) -> list[tuple[Face, Slot]]:
-    """What a face remembers apart from the interior, as a tank remembers its level.
+    """The state variables of dynamic boundary conditions, such as the level in a tank.
 
-    That is each field, or rate of one, whose derivative in time stands in a condition there.
+    Each is a field, or a time derivative of one, whose time derivative stands in a condition on that face.
     """
     if "t" not in problem.coordinates:
         return []
-    time, stored = problem.coordinates.index("t"), set()
+    time = problem.coordinates.index("t")
+    stored = set()
     for condition in problem.conditions:
         if not condition.face or condition.face.axis == time:
             continue
         for field, orders in condition.formula.slots:
-            if sum(orders) == orders[time]:
-                lower = (
-                    tuple(k * (axis == time) for axis in range(len(orders))) for k in range(orders[time])
-                )
-                stored |= {(condition.face, Slot(field, each)) for each in lower}
+            if sum(orders) > orders[time]:
+                continue
+            lower = Slot(field, (0,) * len(orders))
+            for _ in range(orders[time]):
+                stored.add((condition.face, lower))
+                lower = lower.derivative(time)
     return sorted(stored)
 
 
 def starts_apart(problem: Problem) -> list[Relation]:
-    """The conditions at the start that give a face with storage another value than the interior beside it."""
-    starts = [c for c in problem.conditions if c.face and problem.coordinates[c.face.axis] == "t"]
+    """The initial conditions that give a face with storage another value than the interior beside it."""
+    initial_conditions = [
+        condition
+        for condition in problem.conditions
+        if condition.face and problem.coordinates[condition.face.axis] == "t"
+    ]
     apart = []
-    for (face, slot), start in itertools.product(stored_on_faces(problem), starts):
-        name, ends = list(problem.domain.items())[face.axis]
-        distances = np.abs(switches(start.residual, name, ends, problem.values) - ends[face.side])
-        if slot in start.formula.slots and np.any(distances < 1e-3 * (ends[1] - ends[0])):
-            apart.append(start)
+    for (face, slot), condition in itertools.product(stored_on_faces(problem), initial_conditions):
+        coordinate = problem.coordinates[face.axis]
+        ends = problem.domain[coordinate]
+        distances = np.abs(switches(condition.residual, coordinate, ends, problem.values) - ends[face.side])
+        if slot in condition.formula.slots and np.any(distances < _NEAR_FACE * (ends[1] - ends[0])):
+            apart.append(condition)
     return apart
 
 
 def jumps_with_a_field(relation: Relation) -> bool:
-    """Whether it has a switch, or a table of held values, that follows a field."""
+    """Whether the relation has a switch, or a table of held values, that depends on a field."""
     tables = relation.residual.atoms(Lookup)
     if any(node.table.is_held and node.axes_with_field_jumps for node in tables):
         return True
-    written = {expand(level, relation.coordinates) for level in levels(relation.residual)}
-    return not written.isdisjoint(field_jumps(relation.formula.expression))
+    written_levels = {expand(level, relation.coordinates) for level in levels(relation.residual)}
+    return not written_levels.isdisjoint(field_jumps(relation.formula.expression))
 
 
 def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tuple[Face, int, float]]:
     """Where on a face no smooth field meets the conditions: the face, another axis, and a position along it.
 
     A condition may switch, or disagree with its neighbour at an edge, as when a wall is suddenly heated.
+    `scales` has the typical size of each field.
     """
-    jumps = {
-        (condition.face, axis, position)
-        for condition in problem.conditions
-        for axis, positions in enumerate(condition.switches)
-        for position in positions
-        if condition.face and axis != condition.face.axis
-    }
+    on_faces = [(condition.face, condition) for condition in problem.conditions if condition.face]
+    jumps = set()
+    for face, condition in on_faces:
+        for axis, positions in enumerate(condition.switches):
+            if axis != face.axis:
+                jumps |= {(face, axis, position) for position in positions}
+
     ends = np.array(list(problem.domain.values()))
-    for first, second in itertools.permutations([c for c in problem.conditions if c.face], 2):
-        assert first.face and second.face
-        if first.face.axis == second.face.axis or not (given := given_value(first)):
-            continue
-        (field, value), slots = given, second.formula.slots
-        if any(slot.field != field or slot.orders[first.face.axis] for slot in slots):
-            continue
-        points = ends[:, 0] + np.linspace(0.03, 0.94, 8)[:, None] * (ends[:, 1] - ends[:, 0])
-        for face in (first.face, second.face):
-            points[:, face.axis] = ends[face]
-        jets = {slot: _derivative(value, slot, problem.coordinates)(points, {}) for slot in slots}
-        residual, slopes = second.formula.linearise(points, jets)
-        size = (
-            sum(np.abs(slopes[s]) / np.prod(np.ptp(ends, axis=1) ** s.orders) for s in slots) * scales[field]
-        )
-        if np.any((np.abs(residual) > 1e-3 * size) & are_open(problem.holes, points)):
-            jumps |= {
-                (a, b.axis, float(ends[b])) for a, b in itertools.permutations([first.face, second.face])
-            }
+    for (face, condition), (other_face, other) in itertools.permutations(on_faces, 2):
+        if face.axis != other_face.axis and _disagree_at_edge(problem, condition, other, scales):
+            jumps.add((face, other_face.axis, float(ends[other_face])))
+            jumps.add((other_face, face.axis, float(ends[face])))
     return jumps
+
+
+def _disagree_at_edge(problem: Problem, first: Relation, second: Relation, scales: tuple[float, ...]) -> bool:
+    """Whether the first condition gives a field a value that violates the second, where their faces meet."""
+    assert first.face and second.face
+    given = given_value(first)
+    if given is None:
+        return False
+    field, value = given
+    slots = second.formula.slots
+    # The value says nothing about other fields, nor about derivatives across its face.
+    if any(slot.field != field or slot.orders[first.face.axis] for slot in slots):
+        return False
+
+    ends = np.array(list(problem.domain.values()))
+    spans = ends[:, 1] - ends[:, 0]
+    points = ends[:, 0] + _ALONG_EDGE[:, None] * spans
+    for face in (first.face, second.face):
+        points[:, face.axis] = ends[face]
+    jets = {slot: _derivative(value, slot, problem.coordinates)(points, {}) for slot in slots}
+    residual, by_slot = second.formula.linearise(points, jets)
+    size = sum(np.abs(by_slot[slot]) / np.prod(spans**slot.orders) for slot in slots) * scales[field]
+    is_violated = np.abs(residual) > _MAX_DISAGREEMENT * size
+    return bool(np.any(is_violated & are_open(problem.holes, points)))
 
 
 def _derivative(formula: Formula, slot: Slot, coordinates: tuple[str, ...]) -> Formula:

@@ -1,6 +1,5 @@
 """Definitions with integrals: their parts, and the places where each integrand needs care."""
 
-import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +14,7 @@ from pdeinfer.model.symbolic.composite import Beside, Composite, Edges, Local, Q
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Variation
 from pdeinfer.model.symbolic.jump_conditions import impulses
-from pdeinfer.model.symbolic.switches import bends, features, merged, switches
+from pdeinfer.model.symbolic.switches import NEGLIGIBLE_TURN, bends, features, merged, switches
 from pdeinfer.model.symbolic.symbols import (
     MAX_ORDER,
     Diff,
@@ -34,14 +33,14 @@ from pdeinfer.model.symbolic.symbols import (
 
 @dataclass(frozen=True, eq=False)
 class Along:
-    """The integral over one coordinate, outside the holes."""
+    """The rule for an integral over one coordinate, outside the holes."""
 
     axis: int
     ends: tuple[float, float]
     holes: Sequence[Hole]
     breaks: np.ndarray  # where the integrand jumps or bends on every line
     levels: Sequence[Quantity]  # see `Quadrature`
-    middles: dict[int, float]  # of the coordinates along which the integral does not vary
+    fixed: dict[int, float]  # a value for each axis along which the integral does not vary
 
     @property
     def unknowns(self) -> set[str]:
@@ -49,14 +48,15 @@ class Along:
 
     def __call__(self, part: Quantity, points: np.ndarray, local: Local, edges: Edges) -> np.ndarray:
         points = points.copy()
-        points[:, list(self.middles)] = list(self.middles.values())
+        # Points that differ only along these axes share one integral.
+        points[:, list(self.fixed)] = list(self.fixed.values())
         lines, line_of_point = np.unique(points, axis=0, return_inverse=True)
         levels = [level.at(part.values) for level in self.levels]
         column_shape: tuple[int, ...] = ()
 
-        def sample(formulas: list[Quantity], which: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
+        def sample(formulas: list[Quantity], line: np.ndarray, positions: np.ndarray) -> list[np.ndarray]:
             nonlocal column_shape
-            nodes = lines[which]
+            nodes = lines[line]
             nodes[:, self.axis] = positions
             tables = read(formulas, nodes, local, edges)
             column_shape = tables[0].shape[1:]
@@ -74,7 +74,7 @@ class Along:
 
 @dataclass(frozen=True, eq=False)
 class At:
-    """The integral of a formula times an impulse: its value there, or zero if that is outside the range."""
+    """The rule for the integral of a formula times an impulse: its value there, or 0 outside the range."""
 
     axis: int
     ends: tuple[float, float]
@@ -88,11 +88,12 @@ class At:
         position = self.position.at(part.values)(points[:1], {})
         points = points.copy()
         points[:, self.axis] = np.clip(position, *self.ends)
-        return read([part], points, local, edges)[0] * len(merged(position, self.ends))
+        weight = 1 if merged(position, self.ends).size else 0
+        return weight * read([part], points, local, edges)[0]
 
 
 def without_impulses(expression: sympy.Expr) -> sympy.Expr:
-    """With each `dirac` that an integral runs across replaced by the value that it picks out."""
+    """Carry out each integral across a `dirac` by the sifting property: ∫ f(x) δ(x - a) dx = f(a)."""
 
     def sift(integral: Integral) -> sympy.Expr:
         integrand, coordinate = integral.args
@@ -105,6 +106,7 @@ def without_impulses(expression: sympy.Expr) -> sympy.Expr:
                 terms.append(others * Integral(strength, coordinate))
                 continue
             if not position.is_number:
+                # This adds nothing to the value, and gives it its derivative by the position.
                 strength += Still(position) * Diff(strength, coordinate)
             terms.append(others * ValueAt(strength, coordinate, position))
         return sympy.Add(*terms)
@@ -121,43 +123,57 @@ class Quantities:
     moving: Collection[sympy.Expr]  # the levels at which the fields jump or bend, where unknowns move them
 
     def of(self, expression: sympy.Expr) -> Quantity:
+        """A `Formula`, or a `Composite` if the expression has an integral."""
         coordinates = tuple(self.domain)
         if expression.has(Integral):
             expression = expand(expression, coordinates)
         if not expression.has(Integral):
             return Formula(expression, coordinates)
-        parts: dict[sympy.Expr, tuple[Quantity, Rule]] = {
-            node: (self.of(node.args[0]), self._rule(node)) for node in outermost(expression, Integral)
-        }
-        placeholder = symbol(coordinates[0])
-        rest = expression.xreplace(dict.fromkeys(parts, placeholder))
-        parts |= {node: (Formula(node, coordinates), Beside()) for node in outermost(rest, Variation)}
-        rest = expression.xreplace(dict.fromkeys(parts, placeholder))
-        names = sorted(rest.free_symbols - set(map(symbol, coordinates)), key=str)
-        parts |= {name: (Formula(name, coordinates), Beside()) for name in names}
-        fields = {node: Slot(k, (0,) * len(coordinates)).symbol for k, node in enumerate(parts)}
-        return Composite(expression, tuple(parts.values()), Formula(expression.xreplace(fields), coordinates))
+
+        parts: dict[sympy.Expr, tuple[Quantity, Rule]] = {}
+        for integral in outermost(expression, Integral):
+            parts[integral] = self.of(integral.args[0]), self._rule(integral)
+
+        def outside_parts() -> sympy.Expr:
+            return expression.xreplace(dict.fromkeys(parts, symbol(coordinates[0])))
+
+        # The outer formula may use only coordinates, so functions, fields and unknowns become parts too.
+        for variation in outermost(outside_parts(), Variation):
+            parts[variation] = Formula(variation, coordinates), Beside()
+        for variable in sorted(outside_parts().free_symbols - set(map(symbol, coordinates)), key=str):
+            parts[variable] = Formula(variable, coordinates), Beside()
+
+        placeholders = {node: Slot(index, (0,) * len(coordinates)).symbol for index, node in enumerate(parts)}
+        outer = Formula(expression.xreplace(placeholders), coordinates)
+        return Composite(expression, tuple(parts.values()), outer)
 
     def _rule(self, integral: Integral) -> Rule:
-        integrand, name = integral.args[0], integral.args[1].name
-        coordinates, ends = tuple(self.domain), self.domain[name]
+        integrand = integral.args[0]
+        name = integral.args[1].name
+        coordinates = tuple(self.domain)
+        ends = self.domain[name]
         axis = coordinates.index(name)
         if isinstance(integral, ValueAt):
             return At(axis, ends, Formula(integral.args[2], coordinates))
 
+        varying = {axis}
+        fixed = {axis: ends[0]}
+        for other_axis, other in enumerate(coordinates):
+            if other_axis == axis or varies_along(integrand, other):
+                varying.add(other_axis)
+            else:
+                fixed[other_axis] = sum(self.domain[other]) / 2
         # An inner integral has already left out the holes that it runs across.
-        varying = {k for k, other in enumerate(coordinates) if varies_along(integrand, other)} | {axis}
         holes = [hole for hole in self.holes if varying.issuperset(hole.axes)]
-        middles = {k: sum(self.domain[other]) / 2 for k, other in enumerate(coordinates) if k not in varying}
-        middles[axis] = ends[0]
-        breaks = [switches(integrand, name, ends, {}), bends(integrand, name, 1e-12, MAX_TABLE_ROWS)]
+
+        jumps = switches(integrand, name, ends, {})
+        kinks = bends(integrand, name, NEGLIGIBLE_TURN, MAX_TABLE_ROWS)
         levels = features(integrand) | set(self.moving) | {hole.level.expression for hole in self.holes}
-        pairs = [
-            (self.of(level), self.of(Diff(level, symbol(name))))
-            for level in sorted(levels, key=sympy.default_sort_key)
-            if _is_differentiable_along(level, name)
-        ]
-        return Along(axis, ends, holes, np.concatenate(breaks), list(itertools.chain(*pairs)), middles)
+        levels_and_derivatives = []
+        for level in sorted(levels, key=sympy.default_sort_key):
+            if _is_differentiable_along(level, name):
+                levels_and_derivatives += [self.of(level), self.of(Diff(level, symbol(name)))]
+        return Along(axis, ends, holes, np.concatenate([jumps, kinks]), levels_and_derivatives, fixed)
 
 
 def _is_differentiable_along(level: sympy.Expr, coordinate: str) -> bool:
@@ -167,8 +183,13 @@ def _is_differentiable_along(level: sympy.Expr, coordinate: str) -> bool:
 
 
 def varies_along(expression: sympy.Basic, coordinate: str) -> bool:
-    """False where it is integrated over that coordinate, or is made of functions of the others."""
-    name = symbol(coordinate)
-    over = {node: sympy.Dummy() for node in expression.atoms(Integral) if node.args[1] == name}
-    rest = expression.xreplace(over)
-    return bool(not (over or rest.has(Variation)) or slots_of(rest) or rest.has(name))
+    """Whether a quantity has a coordinate as one of its dimensions.
+
+    It has, unless the coordinate is gone by integration, or it is made of unknown functions of the others.
+    """
+    x = symbol(coordinate)
+    integrals = {node: sympy.Dummy() for node in expression.atoms(Integral) if node.args[1] == x}
+    rest = expression.xreplace(integrals)
+    if slots_of(rest) or rest.has(x):
+        return True
+    return not integrals and not rest.has(Variation)

@@ -1,7 +1,7 @@
-"""Formulas that look beyond one point: integrals along a coordinate, and jumps across a seam.
+"""Formulas that look beyond one point: integrals along a coordinate, and jumps across an interface.
 
-Each is a function of some parts, and each part is a weighted sum of a local formula over a few places. So
-anything that can evaluate local formulas, with or without slopes, evaluates these too, through `read`.
+Each is a function of some parts, and each part is a weighted sum of a local formula over a few points. So
+anything that can evaluate local formulas, with or without derivatives, evaluates these too, through `read`.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -14,47 +14,51 @@ import sympy
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import Slot
 
-# For each local formula, its values at some points; or [points, columns], with slopes after the values.
+# Evaluates local formulas at points. Each gives [points], or [points, columns] with its values in the first
+# column and their derivatives in the others.
 Local = Callable[[Sequence[Formula], np.ndarray], Iterable[np.ndarray]]
 # The ends of panels along an axis, on each of which the fields are smooth.
 Edges = Callable[[int], np.ndarray]
 
 
 class Rule(Protocol):
-    """How a part follows from its formula."""
+    """How to evaluate a part: at which points its formula is read, and with what weights."""
 
     @property
     def unknowns(self) -> Iterable[str]:
-        """Those that move its places."""
+        """The unknowns on which those points depend."""
 
     def __call__(self, part: "Quantity", points: np.ndarray, local: Local, edges: Edges) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
 class Beside:
-    """At the point, or a hair from it."""
+    """The rule that evaluates a part at the point itself, or at a small offset along one axis."""
 
     axis: int = 0
     offset: float = 0.0
     unknowns = ()
 
     def __call__(self, part: "Quantity", points: np.ndarray, local: Local, edges: Edges) -> np.ndarray:
-        shifted = points + self.offset * (np.arange(points.shape[1]) == self.axis)
-        return read([part], shifted, local, edges)[0]
+        shift = np.zeros(points.shape[1])
+        shift[self.axis] = self.offset
+        return read([part], points + shift, local, edges)[0]
 
 
 @dataclass(frozen=True, eq=False)
 class Composite:
+    """An outer formula of some parts, each of which is evaluated by its rule."""
+
     expression: sympy.Expr
     parts: tuple[tuple["Quantity", Rule], ...]
     outer: Formula  # with the parts in the place of fields
 
     @classmethod
     def sum(cls, parts: Sequence[tuple[Formula, Beside]], coordinates: Sequence[str]) -> "Composite":
-        outer = sympy.Add(*(Slot(k, (0,) * len(coordinates)).symbol for k in range(len(parts))))
-        return cls(
-            sympy.Add(*(part.expression for part, _ in parts)), tuple(parts), Formula(outer, coordinates)
-        )
+        placeholders = [Slot(index, (0,) * len(coordinates)).symbol for index in range(len(parts))]
+        outer = Formula(sympy.Add(*placeholders), coordinates)
+        expression = sympy.Add(*(part.expression for part, _ in parts))
+        return cls(expression, tuple(parts), outer)
 
     @property
     def slots(self) -> tuple[Slot, ...]:
@@ -62,11 +66,15 @@ class Composite:
 
     @property
     def unknowns(self) -> tuple[str, ...]:
-        return tuple(sorted({name for pair in self.parts for half in pair for name in half.unknowns}))
+        names: set[str] = set()
+        for part, rule in self.parts:
+            names.update(part.unknowns, rule.unknowns)
+        return tuple(sorted(names))
 
     @property
     def values(self) -> Mapping[str, float]:
-        return self.parts[0][0].values
+        first_part, _ = self.parts[0]
+        return first_part.values
 
     @property
     def is_linear(self) -> bool:
@@ -76,12 +84,14 @@ class Composite:
         return replace(self, parts=tuple((part.at(values), rule) for part, rule in self.parts))
 
     def read(self, points: np.ndarray, local: Local, edges: Edges) -> np.ndarray:
+        """Evaluate it in the form that `local` gives. Any derivatives follow by the chain rule."""
         tables = [rule(part, points, local, edges) for part, rule in self.parts]
         values = {slot: tables[slot.field].reshape(len(points), -1)[:, 0] for slot in self.outer.slots}
-        value, slopes = self.outer.linearise(points, values)
+        value, by_part = self.outer.linearise(points, values)
         if tables[0].ndim == 1:
             return value
-        total = np.sum([slope[:, None] * tables[slot.field] for slot, slope in slopes.items()], axis=0)
+        terms = [derivative[:, None] * tables[slot.field] for slot, derivative in by_part.items()]
+        total = np.sum(terms, axis=0)
         total[:, 0] = value
         return total
 
@@ -90,7 +100,13 @@ Quantity = Formula | Composite
 
 
 def read(formulas: Sequence[Quantity], points: np.ndarray, local: Local, edges: Edges) -> list[np.ndarray]:
-    """What `local` gives, for formulas of any kind. The local ones among them still share one call."""
-    plain = [formula for formula in formulas if isinstance(formula, Formula)]
-    tables = iter(local(plain, points) if plain else ())
-    return [next(tables) if isinstance(f, Formula) else f.read(points, local, edges) for f in formulas]
+    """Evaluate formulas of any kind through `local`. The local ones among them share one call."""
+    local_formulas = [formula for formula in formulas if isinstance(formula, Formula)]
+    local_tables = iter(local(local_formulas, points) if local_formulas else ())
+    tables = []
+    for formula in formulas:
+        if isinstance(formula, Formula):
+            tables.append(next(local_tables))
+        else:
+            tables.append(formula.read(points, local, edges))
+    return tables

@@ -1,4 +1,7 @@
-"""An expression of coordinates, fields and unknowns, with its derivatives by the last two."""
+"""An expression of coordinates, fields and unknowns, with its derivatives by the last two.
+
+The values of the fields and of their derivatives are passed as `jets`: an array for each `Slot`.
+"""
 
 import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,25 +17,26 @@ from pdeinfer.model.symbolic.symbols import Slot, expand, partial, slots_of, sym
 
 
 class Expansion(NamedTuple):
-    """A formula to first order. Each part is an array, or a number where it does not vary."""
+    """A formula's value and first derivatives. Each is an array, or a number where it does not vary."""
 
     value: Any
     by_slot: dict[Slot, Any]
     by_unknown: Mapping[str, Any]
 
 
-class _Later(Mapping[str, Any]):
-    """Computed when first read. A function has many slopes, and most callers want none of them."""
+class _LazyDerivatives(Mapping[str, Any]):
+    """Derivatives that are computed when first read. A function has many, and most callers want none."""
 
     def __init__(self, names: Sequence[str], compute: Callable[[], Iterable[Any]]) -> None:
-        self._names, self._compute = names, compute
+        self._names = names
+        self._compute = compute
 
     @cached_property
-    def _slopes(self) -> dict[str, Any]:
+    def _derivatives(self) -> dict[str, Any]:
         return dict(zip(self._names, self._compute(), strict=True))
 
     def __getitem__(self, name: str) -> Any:
-        return self._slopes[name]
+        return self._derivatives[name]
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._names)
@@ -42,18 +46,20 @@ class _Later(Mapping[str, Any]):
 
 
 class _Algebra:
-    """What does not depend on the values of the unknowns. It is costly, so equal formulas share it."""
+    """The symbolic work on a formula. It is costly, so equal formulas share it whatever their unknowns."""
 
     def __init__(self, expression: sympy.Basic, coordinates: Sequence[str]) -> None:
         self.expression = expand(expression, coordinates)
         self.slots = slots_of(self.expression)
-        known = [*map(symbol, coordinates), *(slot.symbol for slot in self.slots)]
         self.functions = dict(sorted(amplitudes(self.expression).items()))
         self.variations = sorted(self.expression.atoms(Variation), key=sympy.default_sort_key)
-        names = {name.name for name in self.expression.free_symbols - set(known)}
-        self.constants = sorted(names - self.functions.keys())
-        self.unknowns = (*self.constants, *(name for own in self.functions.values() for name in own.waves))
-        self._inputs = [*known, *map(symbol, [*self.constants, *self.functions])]
+
+        variables = [symbol(name) for name in coordinates] + [slot.symbol for slot in self.slots]
+        parameters = {parameter.name for parameter in self.expression.free_symbols - set(variables)}
+        self.constants = sorted(parameters - self.functions.keys())
+        coefficients = [name for function in self.functions.values() for name in function.waves]
+        self.unknowns = (*self.constants, *coefficients)
+        self._inputs = variables + [symbol(name) for name in (*self.constants, *self.functions)]
 
     @cached_property
     def partials(self) -> tuple[sympy.Expr, ...]:
@@ -61,8 +67,8 @@ class _Algebra:
 
     @cached_property
     def is_linear(self) -> bool:
-        switches = self.expression.atoms(sympy.core.relational.Relational)
-        return not any(slots_of(part) for part in (*self.partials, *switches))
+        comparisons = self.expression.atoms(sympy.core.relational.Relational)
+        return not any(slots_of(part) for part in (*self.partials, *comparisons))
 
     @cached_property
     def value(self) -> Program:
@@ -70,34 +76,44 @@ class _Algebra:
 
     @cached_property
     def expansion(self) -> Program:
+        """A program for the value, and then its derivatives by each slot, constant and cosine series."""
         by_constant = [partial(self.expression, symbol(name)) for name in self.constants]
-        held = {node: sympy.Dummy(real=True) for node in self.variations}
-        plain, back = self.expression.xreplace(held), {dummy: node for node, dummy in held.items()}
-        by_variation = [partial(plain, dummy).xreplace(back) for dummy in back]
+        dummies = {node: sympy.Dummy(real=True) for node in self.variations}
+        originals = {dummy: node for node, dummy in dummies.items()}
+        with_dummies = self.expression.xreplace(dummies)
+        by_variation = [partial(with_dummies, dummy).xreplace(originals) for dummy in originals]
         return Program([self.expression, *self.partials, *by_constant, *by_variation], self._inputs)
 
-    def by_waves(self, inputs: Sequence[Any], by_variation: Sequence[Any]) -> Iterator[Any]:
-        known = dict(zip(self._inputs, inputs, strict=True))
+    def by_coefficient(self, inputs: Sequence[Any], by_variation: Sequence[Any]) -> Iterator[Any]:
+        """Yield the derivative by each coefficient of the unknown functions, by the chain rule."""
+        values = dict(zip(self._inputs, inputs, strict=True))
         for function in self.functions.values():
-            parts = [
-                [slope * shape for shape in function.shapes(node.orders, [known[a] for a in node.args[:-1]])]
-                for node, slope in zip(self.variations, by_variation, strict=True)
-                if node.function is function
-            ]
-            yield from map(sum, zip(*parts, strict=True))
+            # The function may appear more than once, as with its derivatives: [appearances, coefficients].
+            contributions = []
+            for node, derivative in zip(self.variations, by_variation, strict=True):
+                if node.function is function:
+                    arguments = [values[argument] for argument in node.args[:-1]]
+                    basis = function.basis_functions(node.orders, arguments)
+                    contributions.append([derivative * basis_function for basis_function in basis])
+            for terms in zip(*contributions, strict=True):
+                yield sum(terms)
 
 
 _algebra = lru_cache(2048)(_Algebra)
 
 
 class Formula:
+    """An expression that can be evaluated and differentiated, with its unknowns at `values`."""
+
     def __init__(
         self, expression: sympy.Basic, coordinates: Sequence[str], values: Mapping[str, float] | None = None
     ) -> None:
-        """`values` are those of the unknowns."""
-        self._algebra = algebra = _algebra(expression, tuple(coordinates))
-        self.expression, self.slots, self.unknowns = algebra.expression, algebra.slots, algebra.unknowns
-        self.values, self.dimension = values or {}, len(coordinates)
+        self._algebra = _algebra(expression, tuple(coordinates))
+        self.expression = self._algebra.expression
+        self.slots = self._algebra.slots
+        self.unknowns = self._algebra.unknowns
+        self.values = values or {}
+        self.dimension = len(coordinates)
 
     @classmethod
     def of_slot(cls, slot: Slot, coordinates: Sequence[str]) -> "Formula":
@@ -110,19 +126,21 @@ class Formula:
         return formula
 
     def order(self, axis: int, field: int | None = None) -> int:
-        """The highest derivative along an axis, of one field or of any."""
+        """The order of the highest derivative along an axis, of one field or of any."""
         return max((slot.orders[axis] for slot in self.slots if field in (None, slot.field)), default=0)
 
     @property
     def partials(self) -> tuple[sympy.Expr, ...]:
+        """The symbolic derivative by each slot."""
         return self._algebra.partials
 
     @property
     def is_linear(self) -> bool:
+        """Whether it is linear in the fields."""
         return self._algebra.is_linear
 
     def __call__(self, points: Any, jets: Mapping[Slot, Any], xp: Any = np) -> Any:
-        """The value at `points` (one row each), where the fields' derivatives are `jets`."""
+        """The value at `points`, which has a row for each, computed in the array library `xp`."""
         with np.errstate(all="ignore"):
             value = self._algebra.value(self._inputs(list(points.T), jets), xp)[0]
         return xp.broadcast_to(value, self._shape(points, jets))
@@ -130,41 +148,63 @@ class Formula:
     def linearise(
         self, points: np.ndarray, jets: Mapping[Slot, np.ndarray]
     ) -> tuple[np.ndarray, dict[Slot, np.ndarray]]:
-        """The value, and its slope by each slot."""
-        return self.expand(points, jets)[:2]
+        """The value at `points`, and its derivative by each slot."""
+        expansion = self.expand(points, jets)
+        return expansion.value, expansion.by_slot
 
     def expand(self, points: np.ndarray, jets: Mapping[Slot, np.ndarray]) -> Expansion:
-        """`on_grid`, for one row for each point, and with every part in the same shape."""
+        """The value and all first derivatives at `points`, as arrays of one shape."""
         shape = self._shape(points, jets)
         with np.errstate(all="ignore"):
-            value, slopes, by_unknown = self.on_grid(list(points.T), jets)
+            value, by_slot, by_unknown = self.on_grid(list(points.T), jets)
+
+        def broadcast_by_unknown() -> list[np.ndarray]:
+            return [np.broadcast_to(derivative, shape) for derivative in by_unknown.values()]
+
         return Expansion(
             np.broadcast_to(value, shape),
-            {slot: np.broadcast_to(slope, shape) for slot, slope in slopes.items()},
-            _Later(self.unknowns, lambda: (np.broadcast_to(slope, shape) for slope in by_unknown.values())),
+            {slot: np.broadcast_to(derivative, shape) for slot, derivative in by_slot.items()},
+            _LazyDerivatives(self.unknowns, broadcast_by_unknown),
         )
 
     def value_on(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> Any:
-        """`on_grid`, without the slopes."""
+        """The value, for coordinates and jets that broadcast against each other."""
         return self._algebra.value(self._inputs(coordinates, jets))[0]
 
     def on_grid(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> Expansion:
-        """Where the coordinates and the jets broadcast against each other."""
-        algebra, inputs = self._algebra, self._inputs(coordinates, jets)
-        value, *slopes = algebra.expansion(inputs)
-        # A slope is infinite at isolated states, such as sqrt(u) at u = 0.
-        slopes = [a if np.isfinite(a.sum()) else np.where(np.isfinite(a), a, 0.0) for a in slopes]
-        by_slot, rest = dict(zip(self.slots, slopes, strict=False)), slopes[len(self.slots) :]
+        """The value and all first derivatives, for coordinates and jets that broadcast against each other."""
+        algebra = self._algebra
+        inputs = self._inputs(coordinates, jets)
+        value, *derivatives = algebra.expansion(inputs)
+        derivatives = [_finite_or_zero(derivative) for derivative in derivatives]
+
+        slots_end = len(self.slots)
+        constants_end = slots_end + len(algebra.constants)
+        by_slot = dict(zip(self.slots, derivatives[:slots_end], strict=True))
+        by_constant = derivatives[slots_end:constants_end]
+        by_variation = derivatives[constants_end:]
         if not algebra.functions:
-            return Expansion(value, by_slot, dict(zip(self.unknowns, rest, strict=True)))
-        count = len(algebra.constants)
-        later = _Later(self.unknowns, lambda: [*rest[:count], *algebra.by_waves(inputs, rest[count:])])
-        return Expansion(value, by_slot, later)
+            return Expansion(value, by_slot, dict(zip(self.unknowns, by_constant, strict=True)))
+
+        def by_unknown() -> list[Any]:
+            return [*by_constant, *algebra.by_coefficient(inputs, by_variation)]
+
+        return Expansion(value, by_slot, _LazyDerivatives(self.unknowns, by_unknown))
 
     def _inputs(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> list[Any]:
-        constants = (np.float64(self.values[name]) for name in self._algebra.constants)
-        waves = ([self.values[name] for name in own.waves] for own in self._algebra.functions.values())
-        return [*coordinates, *(jets[slot] for slot in self.slots), *constants, *waves]
+        inputs = list(coordinates)
+        inputs += [jets[slot] for slot in self.slots]
+        inputs += [np.float64(self.values[name]) for name in self._algebra.constants]
+        for function in self._algebra.functions.values():
+            inputs.append([self.values[name] for name in function.waves])
+        return inputs
 
     def _shape(self, points: Any, jets: Mapping[Slot, Any]) -> tuple[int, ...]:
         return np.broadcast_shapes((len(points),), *(jets[slot].shape for slot in self.slots))
+
+
+def _finite_or_zero(derivative: Any) -> Any:
+    """A derivative is infinite at isolated states, such as that of sqrt(u) at u = 0. It is taken as zero."""
+    if np.isfinite(derivative.sum()):
+        return derivative
+    return np.where(np.isfinite(derivative), derivative, 0.0)

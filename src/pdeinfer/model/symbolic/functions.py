@@ -1,64 +1,82 @@
-"""Unknown functions. Each is a level and a sum of waves, whose amplitudes are further unknowns."""
+"""Unknown functions. Each is a constant level plus a cosine series, whose coefficients are unknowns too."""
 
 import itertools
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from operator import getitem, mul
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.model.schema import UnknownEntry
-from pdeinfer.model.symbolic.symbols import symbol
+from pdeinfer.model.symbolic.symbols import raised_order, symbol
 from pdeinfer.model.unknowns import Unknown
 
 # The cosines belong to a larger range, so that nothing is special about the ends of the real one.
 _MARGIN = 0.25
-_INSIDE = 0.01  # the share of the way between the bounds at which a guess on one of them starts
+_INSIDE = 0.01  # the fraction of the way between the bounds at which a guess on one of them starts
+_MAX_EXPONENT = 300  # keeps exp finite
 
 
 class Variation(sympy.Function):
-    """A function's waves, or a derivative of them. The last argument stands for all the amplitudes."""
+    """A function's cosine series, or a derivative of it. The last argument stands for all coefficients."""
 
     is_real = True
     function: ClassVar["Function"]
     orders: ClassVar[tuple[int, ...]]
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        orders = tuple(order + (axis == argindex - 1) for axis, order in enumerate(self.orders))
-        return self.function.variation(orders)(*self.args)
+        return self.function.variation(raised_order(self.orders, argindex - 1))(*self.args)
+
+
+class _Cosines(NamedTuple):
+    """The functions cos(frequency * s + phase) of one argument s, whose range is scaled to a length of 1."""
+
+    frequencies: np.ndarray
+    phases: np.ndarray
+
+    @classmethod
+    def first(cls, count: int, is_periodic: bool) -> "_Cosines":
+        indices = np.arange(count)
+        if is_periodic:
+            # A Fourier series: the constant, and then a sine and a cosine of each frequency.
+            return cls(2 * np.pi * ((indices + 1) // 2), np.pi / 2 * (indices % 2))
+        return cls(np.pi * indices / (1 + 2 * _MARGIN), np.zeros(count))
 
 
 class Function:
-    """Its latent value is Gaussian: the function itself, or else a logarithm that keeps it within bounds."""
+    """An unknown function of one or two arguments. Until a fit has given it a basis, it is constant.
+
+    Its latent value, the one with a Gaussian prior, is a level plus a sum of products of cosines. That is the
+    function itself if it has no bounds, the logarithm of the distance to its bound if it has one, and the
+    logit of its position between them if it has two.
+    """
 
     def __init__(self, name: str, entry: UnknownEntry, stated: Unknown, periodic: Sequence[str]) -> None:
-        """Until a fit has given it a basis, it is flat."""
-        self.name, self.of, self.low, self.high = name, tuple(entry.of), stated.low, stated.high
-        self.ranges = np.array(entry.basis.ranges if entry.basis else [(0, 1)] * len(self.of), float)
+        self.name = name
+        self.of = tuple(entry.of)
+        self.low, self.high = stated.low, stated.high
+        basis = entry.basis
+        self.ranges = np.array(basis.ranges if basis else [(0, 1)] * len(self.of), float)
         if len(self.ranges) != len(self.of) or not np.all(np.diff(self.ranges) > 0):
             raise InputError("its basis does not suit its arguments. Remove it: fit makes one.")
-        count, scale = (entry.basis.waves, entry.basis.scale) if entry.basis else (0, None)
-        own = np.arange(math.ceil(2 * count ** (1 / len(self.of))) + 1)
-        self._lines = [
-            (2 * np.pi * ((own + 1) // 2), np.pi / 2 * (own % 2))
-            if key in periodic
-            else (np.pi * own / (1 + 2 * _MARGIN), 0.0 * own)
-            for key in self.of
-        ]
-        numbers = np.array(list(itertools.product(own, repeat=len(self.of))))
-        rates = np.column_stack([line[0][n] for line, n in zip(self._lines, numbers.T, strict=True)])
-        # From the longest on, so that a larger basis begins with a smaller one.
-        order = np.argsort(np.round(np.linalg.norm(rates, axis=1), 9), kind="stable")[:count]
-        self._numbers, self.frequencies = numbers[order], rates[order]
-        self.waves = {
-            f"{name}[{k}]": Unknown(0.0, -math.inf, math.inf, None, name, tuple(rate), scale)
-            for k, rate in enumerate(self.frequencies.tolist())
-        }
-        self.level, self._variations = self._level(stated), dict[tuple[int, ...], type[Variation]]()
+
+        count = basis.waves if basis else 0
+        count_per_axis = math.ceil(2 * count ** (1 / len(self.of))) + 1
+        self._cosines = [_Cosines.first(count_per_axis, argument in periodic) for argument in self.of]
+        self._indices, self.frequencies = _lowest_products(self._cosines, count)
+
+        # The coefficient of each basis function, by its name as an unknown.
+        self.waves: dict[str, Unknown] = {}
+        scale = basis.scale if basis else None
+        for index, frequencies in enumerate(self.frequencies.tolist()):
+            coefficient = Unknown(0.0, -math.inf, math.inf, None, name, tuple(frequencies), scale)
+            self.waves[f"{name}[{index}]"] = coefficient
+        self.level = self._level(stated)
+        self._variations: dict[tuple[int, ...], type[Variation]] = {}
 
     @property
     def is_bounded(self) -> bool:
@@ -66,89 +84,131 @@ class Function:
 
     def latent(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
         level = symbol(self.name)
-        return (sympy.log(level) if self.is_bounded else level) + self._sum(arguments)
+        if self.is_bounded:
+            level = sympy.log(level)
+        return level + self._series(arguments)
 
     def value(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
         if not self.is_bounded:
             return self.latent(arguments)
-        return self._linked(symbol(self.name) * sympy.exp(self._sum(arguments)))
+        return self._within_bounds(symbol(self.name) * sympy.exp(self._series(arguments)))
 
     def from_latent(self, latent: np.ndarray) -> np.ndarray:
-        return self._linked(np.exp(np.clip(latent, -300, 300))) if self.is_bounded else latent
+        if not self.is_bounded:
+            return latent
+        return self._within_bounds(np.exp(np.clip(latent, -_MAX_EXPONENT, _MAX_EXPONENT)))
 
     def on_grid(self, values: Mapping[str, np.ndarray], lines: Sequence[np.ndarray]) -> np.ndarray:
-        """For arrays of values of its unknowns: [*their shape, *the grid's]."""
-        shapes = np.array(self.shapes((0,) * len(lines), np.ix_(*lines)))
-        level = values[self.name][..., *[None] * len(lines)]
-        total = np.tensordot(np.stack([values[name] for name in self.waves], axis=-1), shapes, 1)
-        return self.from_latent(total + (np.log(level) if self.is_bounded else level))
+        """The function on a tensor grid, for arrays of its unknowns: [*their shape, *the grid's shape]."""
+        basis = np.array(self.basis_functions((0,) * len(lines), np.ix_(*lines)))
+        coefficients = np.stack([values[name] for name in self.waves], axis=-1)
+        grid_axes = (np.newaxis,) * len(lines)
+        level = values[self.name][..., *grid_axes]
+        if self.is_bounded:
+            level = np.log(level)
+        return self.from_latent(np.tensordot(coefficients, basis, 1) + level)
 
     def variation(self, orders: tuple[int, ...]) -> type[Variation]:
+        """The SymPy function for a derivative of the cosine series."""
         if orders not in self._variations:
-            parts = {"function": self, "orders": orders}
-            self._variations[orders] = type(f"Variation_{self.name}_{orders}", (Variation,), parts)
+            attributes = {"function": self, "orders": orders}
+            self._variations[orders] = type(f"Variation_{self.name}_{orders}", (Variation,), attributes)
         return self._variations[orders]
 
-    def total(self, orders: Sequence[int], arguments: Sequence[Any], amplitudes: Any) -> Any:
-        first, *others = tables = self._tables(orders, arguments)
-        grid = np.zeros([table.shape[-1] for table in tables])
-        grid[*self._numbers.T] = amplitudes
-        return np.einsum("...k,...k->...", first @ grid, others[0]) if others else first @ grid
+    def total(self, orders: Sequence[int], arguments: Sequence[Any], coefficients: Any) -> Any:
+        """A derivative of the cosine series, summed along one argument at a time."""
+        tables = self._cosine_tables(orders, arguments)
+        tensor = np.zeros([table.shape[-1] for table in tables])
+        tensor[*self._indices.T] = coefficients
+        summed_along_first = tables[0] @ tensor
+        if len(tables) == 1:
+            return summed_along_first
+        return np.einsum("...k,...k->...", summed_along_first, tables[1])
 
-    def shapes(self, orders: Sequence[int], arguments: Sequence[Any]) -> list[np.ndarray]:
-        """The slope of `total` by each amplitude."""
-        tables = [np.moveaxis(table, -1, 0).copy() for table in self._tables(orders, arguments)]
-        return [reduce(mul, map(getitem, tables, own)) for own in self._numbers]
+    def basis_functions(self, orders: Sequence[int], arguments: Sequence[Any]) -> list[np.ndarray]:
+        """A derivative of each basis function, which is the derivative of `total` by its coefficient."""
+        tables = [np.moveaxis(table, -1, 0).copy() for table in self._cosine_tables(orders, arguments)]
+        products = []
+        for indices in self._indices:
+            factors = [table[index] for table, index in zip(tables, indices, strict=True)]
+            products.append(reduce(operator.mul, factors))
+        return products
 
-    def _tables(self, orders: Sequence[int], arguments: Sequence[Any]) -> list[np.ndarray]:
+    def _cosine_tables(self, orders: Sequence[int], arguments: Sequence[Any]) -> list[np.ndarray]:
+        """A derivative of the cosines of each argument, as [*the argument's shape, cosines]."""
         tables = []
-        each = zip(self._lines, self._numbers.T, self.ranges, orders, arguments, strict=True)
-        for line, numbers, (low, high), order, x in each:
-            rates, phases = (part[: numbers.max(initial=0) + 1] for part in line)
-            angles = np.multiply.outer((x - low) / (high - low) + _MARGIN, rates)
-            tables.append((rates / (high - low)) ** order * np.cos(angles + (phases + order * np.pi / 2)))
+        for axis, (order, x) in enumerate(zip(orders, arguments, strict=True)):
+            low, high = self.ranges[axis]
+            used = self._indices[:, axis].max(initial=0) + 1
+            frequencies = self._cosines[axis].frequencies[:used]
+            # Each differentiation advances a cosine by a quarter of a period.
+            phases = self._cosines[axis].phases[:used] + order * np.pi / 2
+            angles = np.multiply.outer((x - low) / (high - low) + _MARGIN, frequencies)
+            tables.append((frequencies / (high - low)) ** order * np.cos(angles + phases))
         return tables
 
-    def _sum(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
+    def _series(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
         return self.variation((0,) * len(self.of))(*arguments, symbol(f"{self.name}[]"))
 
-    def _linked(self, positive: Any) -> Any:
-        """From a distance to the one bound, or from the odds between the two."""
+    def _within_bounds(self, positive: Any) -> Any:
+        """The function's value, given its distance to the one bound, or its odds between the two."""
         if self.high - self.low < math.inf:
             return self.low + (self.high - self.low) * positive / (1 + positive)
-        return self.high - positive if self.high < math.inf else self.low + positive
+        if self.high < math.inf:
+            return self.high - positive
+        return self.low + positive
 
     def _level(self, stated: Unknown) -> Unknown:
+        """The unknown for the level. With bounds, it is the positive number that `_within_bounds` takes."""
         if not self.is_bounded or (self.low, self.high) == (0, math.inf):
             return stated
         if stated.prior:
             raise InputError(
                 "a function's prior is for its level, and allows no bound but min = 0. Remove one."
             )
-        above, below = stated.start - self.low, self.high - stated.start
-        inside = _INSIDE * (self.high - self.low)
-        start = (above or inside) / (below or inside) if inside < math.inf else min(above, below)
+        above_low = stated.start - self.low
+        below_high = self.high - stated.start
+        if self.high - self.low < math.inf:
+            inside = _INSIDE * (self.high - self.low)
+            start = (above_low or inside) / (below_high or inside)
+        else:
+            start = min(above_low, below_high)
         return Unknown(start or None, 0.0, math.inf, None)
 
 
+def _lowest_products(cosines: Sequence[_Cosines], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The indices and the frequencies of the products of lowest frequency, each as [count, arguments].
+
+    They are in order of frequency, so that a larger basis begins with a smaller one.
+    """
+    choices = [range(len(along.frequencies)) for along in cosines]
+    indices = np.array(list(itertools.product(*choices)))
+    frequencies = np.column_stack([along.frequencies[indices[:, axis]] for axis, along in enumerate(cosines)])
+    magnitudes = np.round(np.linalg.norm(frequencies, axis=1), 9)  # so that rounding error breaks no ties
+    lowest = np.argsort(magnitudes, kind="stable")[:count]
+    return indices[lowest], frequencies[lowest]
+
+
 def amplitudes(expression: sympy.Basic) -> dict[str, Function]:
-    """The functions in it, by the name that stands for the amplitudes of each."""
+    """The unknown functions in an expression, by the name that stands for the coefficients of each."""
     return {node.args[-1].name: node.function for node in expression.atoms(Variation)}
 
 
-def spelled_out(names: set[str], expression: sympy.Basic) -> set[str]:
-    """Names of unknowns in an expression, with each function's amplitudes one by one."""
+def with_each_coefficient(names: set[str], expression: sympy.Basic) -> set[str]:
+    """The names, with the one that stands for all of a function's coefficients replaced by theirs."""
     functions = amplitudes(expression)
-    return (names - functions.keys()).union(*(function.waves for function in functions.values()))
+    listed = names - functions.keys()
+    for function in functions.values():
+        listed.update(function.waves)
+    return listed
 
 
 def shortest_wave(expression: sympy.Basic, coordinate: str) -> float:
-    """Its length along a coordinate, or infinity."""
-    lengths = [math.inf]
+    """The shortest wavelength along a coordinate of any basis function in an expression, or infinity."""
+    wavelengths = [math.inf]
     for function in amplitudes(expression).values():
         if coordinate in function.of and function.waves:
             axis = function.of.index(coordinate)
-            lengths.append(
-                2 * np.pi * np.ptp(function.ranges[axis]) / (function.frequencies[:, axis].max() + 1e-9)
-            )
-    return min(lengths)
+            highest = function.frequencies[:, axis].max() + 1e-9  # never zero
+            wavelengths.append(2 * np.pi * np.ptp(function.ranges[axis]) / highest)
+    return min(wavelengths)

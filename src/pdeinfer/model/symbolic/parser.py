@@ -18,6 +18,7 @@ from pdeinfer.model.symbolic.symbols import MAX_SIZE, Diff, Dirac, Integral, is_
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 40
+_MAX_INTEGER_EXPONENT = 64
 
 NAME = r"[^\W\d]\w*"
 _TOKEN = re.compile(
@@ -28,14 +29,11 @@ _TOKEN = re.compile(
 _TYPOGRAPHY = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00d7": "*", "\u00b7": "*", "\u22c5": "*"})
 _LOGIC = ("and", "or", "not")
 
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
 _UNARY: dict[str, Callable[..., Any]] = {
-    **{name: getattr(sympy, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "exp", "log")},
-    **{name: getattr(sympy, name) for name in ("sqrt", "erf", "erfc")},
-    **{
-        prefix + name: getattr(sympy, "a" + name)
-        for prefix in ("a", "arc")
-        for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
-    },
+    **{name: getattr(sympy, name) for name in (*_TRIGONOMETRIC, "exp", "log", "sqrt", "erf", "erfc")},
+    **{"a" + name: getattr(sympy, "a" + name) for name in _TRIGONOMETRIC},
+    **{"arc" + name: getattr(sympy, "a" + name) for name in _TRIGONOMETRIC},
     "abs": Abs,
     "sign": Sign,
     "ln": sympy.log,
@@ -65,13 +63,13 @@ Lookup = Callable[[str], sympy.Expr]
 
 
 def parse(text: str, lookup: Lookup, coordinates: tuple[str, ...] = ()) -> sympy.Expr:
-    """An arithmetic expression, whose names `lookup` resolves."""
+    """Parse an arithmetic expression, whose names `lookup` resolves."""
     builder = _Builder(text, lookup, coordinates)
     return builder.number(builder.tree, 0)
 
 
 def parse_test(text: str, lookup: Lookup) -> sympy.Basic:
-    """A comparison, or several joined by `and`, `or` and `not`."""
+    """Parse a comparison, or several joined by `and`, `or` and `not`."""
     builder = _Builder(text, lookup, ())
     return builder.test(builder.tree, 0)
 
@@ -83,8 +81,12 @@ def syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
 
 
 def _checked(expression: sympy.Expr) -> sympy.Expr:
-    """Fold constants in floating point, since exact arithmetic on `9**9**9` would never end."""
-    pending, size = [(expression, 0)], 0
+    """Refuse an expression that is too large or not real, and reduce a constant one to a number.
+
+    That is done in floating point, since exact arithmetic on `9**9**9` would never end.
+    """
+    pending = [(expression, 0)]
+    size = 0
     while pending:
         node, depth = pending.pop()
         size += 1
@@ -105,18 +107,23 @@ def _checked(expression: sympy.Expr) -> sympy.Expr:
 def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     if base.is_number and exponent.is_number:
         return sympy.Pow(base, exponent, evaluate=False)
-    # A whole exponent keeps negative bases valid.
-    whole = exponent.is_number and float(exponent).is_integer() and abs(exponent) <= 64
-    return base ** (int(exponent) if whole else exponent)
+    # An integer exponent keeps negative bases valid.
+    if exponent.is_number and float(exponent).is_integer() and abs(exponent) <= _MAX_INTEGER_EXPONENT:
+        return base ** int(exponent)
+    return base**exponent
 
 
 class _Builder:
+    """Parses one text, and builds SymPy expressions from the nodes of its syntax tree."""
+
     def __init__(self, text: str, lookup: Lookup, coordinates: tuple[str, ...]) -> None:
         if len(text) > MAX_LENGTH:
             raise InputError(f"it is longer than {MAX_LENGTH} characters. Move parts of it to [define].")
-        self.lookup, self.coordinates = lookup, coordinates
-        self.names: dict[str, str] = {}
-        source = " ".join(map(self._rewrite, _TOKEN.finditer(text.translate(_TYPOGRAPHY))))
+        self.lookup = lookup
+        self.coordinates = coordinates
+        self.names: dict[str, str] = {}  # the name or number that each placeholder stands for
+        tokens = _TOKEN.finditer(text.translate(_TYPOGRAPHY))
+        source = " ".join(self._rewrite(token) for token in tokens)
         try:
             self.tree = ast.parse(source, mode="eval").body
         except (SyntaxError, RecursionError, MemoryError):
@@ -147,7 +154,8 @@ class _Builder:
         match node:
             case ast.Name(id=placeholder):
                 word = self.names[placeholder]
-                return sympy.Float(float(word)) if word[0] in ".0123456789" else self.lookup(word)
+                is_number = word[0] in ".0123456789"
+                return sympy.Float(float(word)) if is_number else self.lookup(word)
             case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
                 value = self.number(operand, depth)
                 return -value if isinstance(sign, ast.USub) else value
@@ -183,26 +191,29 @@ class _Builder:
                 "Write a product with *, and a field, a table or an unknown function without arguments."
             )
         if name == "where" and len(arguments) == 3:
-            then, otherwise = (self.number(argument, depth) for argument in arguments[1:])
+            then = self.number(arguments[1], depth)
+            otherwise = self.number(arguments[2], depth)
             return sympy.Piecewise((then, self.test(arguments[0], depth)), (otherwise, True))
         if name in ("diff", "integral") and len(arguments) == 2:
-            by = self._coordinate(name, arguments[1])
-            return (Diff if name == "diff" else Integral)(self.number(arguments[0], depth), by)
+            operation = Diff if name == "diff" else Integral
+            coordinate = self._coordinate(name, arguments[1])
+            return operation(self.number(arguments[0], depth), coordinate)
         if name == "dirac" and len(arguments) == 1:
             return self._dirac(self.number(arguments[0], depth))
         if name in _USAGE:
             raise InputError(f"{name} has the wrong number of arguments. Write {_USAGE[name]}.")
         values = [self.number(argument, depth) for argument in arguments]
         if name in ("min", "max") and len(values) >= 2:
-            return (sympy.Min if name == "min" else sympy.Max)(*values, evaluate=False)
+            extremum = sympy.Min if name == "min" else sympy.Max
+            return extremum(*values, evaluate=False)
         if name in _UNARY and len(values) == 1:
             return _UNARY[name](*values)
         if name in _BINARY and len(values) == 2:
             return _BINARY[name](*values)
         raise InputError(f"{name} takes {'one argument' if name in _UNARY else 'two arguments'}.")
 
-    def _coordinate(self, function: str, by: ast.expr) -> sympy.Expr:
-        name = self.names[by.id] if isinstance(by, ast.Name) else "its second argument"
+    def _coordinate(self, function: str, argument: ast.expr) -> sympy.Expr:
+        name = self.names[argument.id] if isinstance(argument, ast.Name) else "its second argument"
         if name not in self.coordinates:
             raise InputError(
                 f"{function} is taken along {quoted(name)}, which is not a coordinate. "
@@ -211,19 +222,19 @@ class _Builder:
         return self.lookup(name)
 
     def _dirac(self, level: sympy.Expr) -> sympy.Expr:
-        own = [s for s in level.free_symbols if s.name in self.coordinates or is_slot(s)]
-        if (
-            len(own) != 1
-            or is_slot(x := own[0])
-            or level.has(Diff, Dirac, Integral)
-            or partial(level, x).has(x)
-        ):
-            raise InputError(
-                "dirac takes one coordinate less a position, as in dirac(t - 21). For several impulses, "
-                "add one term for each. For a point, multiply one for each coordinate."
-            )
-        slope = partial(level, x)
-        return Dirac(x, -level.xreplace({x: sympy.S.Zero}) / slope) / abs(slope)
+        """The impulse δ(ax + b), which is δ(x + b/a) / |a|."""
+        variables = [free for free in level.free_symbols if free.name in self.coordinates or is_slot(free)]
+        has_one_coordinate = len(variables) == 1 and not is_slot(variables[0])
+        if has_one_coordinate and not level.has(Diff, Dirac, Integral):
+            x = variables[0]
+            slope = partial(level, x)
+            if not slope.has(x):
+                position = -level.xreplace({x: sympy.S.Zero}) / slope
+                return Dirac(x, position) / abs(slope)
+        raise InputError(
+            "dirac takes one coordinate less a position, as in dirac(t - 21). For several impulses, "
+            "add one term for each. For a point, multiply one for each coordinate."
+        )
 
     def test(self, node: ast.expr, depth: int) -> sympy.Basic:
         match node:

@@ -15,9 +15,14 @@ from pdeinfer.model.symbolic.tables import Lookup
 
 Operation = Callable[..., Any]  # takes the array library, and then the operands
 
+# SymPy and the array libraries agree on these names.
+_SAME_NAMES = (
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("exp", "log"),
+)
 _ARRAY_FUNCTIONS = {
-    **{getattr(sympy, name): name for name in ("sin", "cos", "tan", "exp", "log", "sinh", "cosh", "tanh")},
-    **{getattr(sympy, name): name for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")},
+    **{getattr(sympy, name): name for name in _SAME_NAMES},
     sympy.Pow: "power",
     sympy.Heaviside: "heaviside",
     sympy.ITE: "where",
@@ -33,38 +38,51 @@ _ARRAY_FUNCTIONS = {
     sympy.Eq: "equal",
     sympy.Ne: "not_equal",
 }
-_QUINTIC_STEP = np.array([3, 0, -10, 0, 15, 8]) / 16
+_QUINTIC_STEP = np.array([3, 0, -10, 0, 15, 8]) / 16  # the polynomial of `SmoothStep`, highest power first
 _REDUCTIONS = {sympy.Min: "minimum", sympy.Max: "maximum", sympy.And: "logical_and", sympy.Or: "logical_or"}
 
 
 class Program:
-    """Some expressions of the same inputs. A part that they share is computed once."""
+    """A straight-line program for expressions of the same inputs. A shared subexpression is computed once.
+
+    Each input, number and intermediate result has a register: a position in one list of values.
+    """
 
     def __init__(self, expressions: Iterable[sympy.Basic], inputs: Iterable[sympy.Basic]) -> None:
-        self._places = {name: place for place, name in enumerate(inputs)}
-        self._constants: list[Any] = []
+        self._registers = {node: register for register, node in enumerate(inputs)}
+        self._initial_values: list[Any] = []  # of the registers after the inputs
         self._steps: list[tuple[int, Operation, list[int]]] = []
-        self._outputs = [self._place(expression) for expression in expressions]
+        self._outputs = [self._compile(expression) for expression in expressions]
 
     def __call__(self, inputs: Iterable[Any], xp: Any = np) -> list[Any]:
-        values = [*inputs, *self._constants]
-        for place, operation, operands in self._steps:
-            values[place] = operation(xp, *[values[operand] for operand in operands])
-        return [values[place] for place in self._outputs]
+        values = [*inputs, *self._initial_values]
+        for register, operation, operands in self._steps:
+            values[register] = operation(xp, *[values[operand] for operand in operands])
+        return [values[register] for register in self._outputs]
 
-    def _place(self, node: sympy.Basic) -> int:
-        if node not in self._places:
-            parts = [p for pair in node.args for p in pair] if node.func is sympy.Piecewise else node.args
-            operands = [self._place(part) for part in parts]
-            self._places[node] = len(self._places)
-            self._constants.append(None if operands else _constant(node))
-            if operands:
-                self._steps.append((self._places[node], _operation(node), operands))
-        return self._places[node]
+    def _compile(self, node: sympy.Basic) -> int:
+        """Add the steps that compute a node, and return its register."""
+        if node in self._registers:
+            return self._registers[node]
+        arguments = node.args
+        if node.func is sympy.Piecewise:
+            arguments = [part for branch_and_condition in node.args for part in branch_and_condition]
+        operands = [self._compile(argument) for argument in arguments]
+
+        register = len(self._registers)
+        self._registers[node] = register
+        if operands:
+            self._initial_values.append(None)
+            self._steps.append((register, _operation(node), operands))
+        else:
+            self._initial_values.append(_constant(node))
+        return register
 
 
 def evaluate(expression: sympy.Basic, known: Mapping[sympy.Basic, Any]) -> Any:
-    return Program([expression], known)(known.values())[0]
+    """The value of an expression, given those of its symbols or of any larger parts."""
+    program = Program([expression], known)
+    return program(known.values())[0]
 
 
 def _constant(node: sympy.Basic) -> Any:
@@ -74,20 +92,23 @@ def _constant(node: sympy.Basic) -> Any:
 
 
 def _piecewise(xp: Any, *parts: Any) -> Any:
+    """The first branch whose condition holds. Branches and conditions alternate in `parts`."""
+    branches, conditions = parts[0::2], parts[1::2]
     result = np.nan
-    for branch, condition in zip(parts[-2::-2], parts[::-2], strict=True):
+    for branch, condition in zip(reversed(branches), reversed(conditions), strict=True):
         result = xp.where(condition, branch, result)
     return result
 
 
 def _power(xp: Any, base: Any, exponent: Any) -> Any:
-    """See `Power`."""
+    """A power that at a base of zero is 1 for the exponent 0, and 0 for any other. See `Power`."""
     is_zero = base == 0
-    return xp.where(is_zero, exponent == 0, xp.power(xp.where(is_zero, 1.0, base), exponent))[()]
+    power = xp.power(xp.where(is_zero, 1.0, base), exponent)
+    return xp.where(is_zero, exponent == 0, power)[()]
 
 
 def _power_of_field(xp: Any, base: Any, exponent: Any) -> Any:
-    """A field that touches zero is approximated by one that dips just below it."""
+    """A power that is zero for a negative base: a field that touches zero may dip below it numerically."""
     return xp.where(base < 0, 0 * exponent, _power(xp, xp.abs(base), exponent))[()]
 
 
@@ -102,8 +123,8 @@ def _special(name: str, xp: Any) -> Callable[..., Any]:
 def _operation(node: sympy.Basic) -> Operation:
     kind = node.func
     if kind is sympy.Pow and node.exp.is_Integer:
-        whole = int(node.exp)
-        return lambda xp, base, _: base**whole
+        exponent = int(node.exp)
+        return lambda xp, base, _: base**exponent
     if kind is Power or is_fractional_power(node):
         return _power_of_field if slots_of(node.args[0]) else _power
     if kind in (sympy.Add, sympy.Mul):

@@ -2,9 +2,11 @@
 
 import sympy
 
+_TINY = 1e-300  # keeps the logarithm of zero finite
+
 
 class Abs(sympy.Abs):
-    """SymPy's splits an argument such as `c**k`, which it cannot show to be real, into two parts."""
+    """The absolute value. SymPy's would split an argument such as `c**k` into real and imaginary parts."""
 
     @classmethod
     def eval(cls, argument: sympy.Expr) -> sympy.Expr | None:
@@ -15,6 +17,8 @@ class Abs(sympy.Abs):
 
 
 class Sign(sympy.sign):
+    """The sign, whose derivative is taken as zero everywhere."""
+
     @classmethod
     def eval(cls, argument: sympy.Expr) -> sympy.Expr | None:
         return sympy.sign(argument) if argument.is_Number else None
@@ -36,11 +40,14 @@ class Power(sympy.Function):
         base, exponent = self.args
         if argindex == 1:
             return exponent * Power(base, exponent - 1)
-        return self * sympy.log(sympy.Max(base, 1e-300, evaluate=False))
+        return self * sympy.log(sympy.Max(base, _TINY, evaluate=False))
 
 
 class SmoothStep(sympy.Function):
-    """Of an argument and an order: that derivative of the quintic from 0 at -1 to 1 at 1, flat beyond."""
+    """`SmoothStep(x, n)` is the nth derivative of a smooth step.
+
+    The step is a quintic from 0 at x = -1 to 1 at x = 1, and constant beyond.
+    """
 
     nargs = 2
     is_real = True
@@ -65,7 +72,7 @@ class Gated(sympy.Function):
 
 
 def is_fractional_power(node: sympy.Basic) -> bool:
-    """Whether its exponent is a positive fraction, or may be one."""
+    """Whether it is a power of a variable whose exponent is a positive fraction, or may be one."""
     if not node.is_Pow or node.base.is_number:
         return False
     return not (node.exp.is_Integer or node.exp.is_negative)

@@ -1,4 +1,8 @@
-"""Where along a coordinate a formula jumps or bends."""
+"""Where along a coordinate a formula jumps or bends.
+
+A switch is a place at which a formula jumps. It lies at a zero of a level-set function, called a level here:
+that of `x < 1` is x - 1.
+"""
 
 import itertools
 from collections.abc import Callable, Mapping
@@ -14,8 +18,23 @@ from pdeinfer.model.symbolic.symbols import Dirac, Domain, hair, is_slot, partia
 from pdeinfer.model.symbolic.tables import Lookup
 
 MAX_SWITCHES = 5000
-_GRID, _MOST_REFINEMENTS, _CROWDED = 8192, 10, 4
+NEGLIGIBLE_TURN = 1e-12  # a step or a bend of a table, relative to the range of its values
+_GENERIC_POSITION = 0.382  # as a fraction of a range: unlikely to lie on a line of symmetry
+
+# The search for roots.
+_BISECTIONS = 50
+_GRID_POINTS = 8192
+_MAX_REFINEMENTS = 10
+_CROWDED_CELLS = 4  # extrema that are fewer cells apart than this call for a finer grid
+_POINTS_PER_REFINED_CELL = 3
+_MAX_EXTREMA = 8 * MAX_SWITCHES
+
+# The test for a jump.
 _STATES = 32
+_PROBE_OFFSETS = np.array([-1e-3, -1e-12, 1e-12, 1e-3])  # from the root, relative to its size
+_MIN_JUMP_TO_CHANGE = 0.01  # relative to the smooth change between the probes on either side
+_MIN_JUMP_TO_VALUE = 1e-10
+
 _LOCALISED = (
     Power,
     sympy.Pow,
@@ -32,26 +51,27 @@ _LOCALISED = (
 
 
 class TooManySwitches(InputError):
-    """It is the user's to mend, unless a search has chosen the values of the unknowns."""
+    """A formula switches too often. That is the user's fault, unless a search chose the unknowns' values."""
 
 
 def levels(expression: sympy.Basic) -> set[sympy.Expr]:
-    """The functions at whose zeros it jumps, or has an impulse."""
-    tests = {test.lhs - test.rhs for test in expression.atoms(Relational)}
-    signs = {node.args[0] for node in expression.atoms(sympy.sign, sympy.Heaviside)}
-    return tests | signs | {node.args[0] - node.args[1] for node in expression.atoms(Dirac)}
+    """The functions at whose zeros the expression jumps, or has an impulse."""
+    of_comparisons = {test.lhs - test.rhs for test in expression.atoms(Relational)}
+    of_signs = {node.args[0] for node in expression.atoms(sympy.sign, sympy.Heaviside)}
+    of_impulses = {node.args[0] - node.args[1] for node in expression.atoms(Dirac)}
+    return of_comparisons | of_signs | of_impulses
 
 
 def features(expression: sympy.Basic) -> set[sympy.Expr]:
-    """The functions at whose zeros or extremes it may jump, bend or change fast."""
+    """The functions at whose zeros or extrema the expression may jump, bend or change fast."""
     functions = levels(expression)
     for node in sympy.preorder_traversal(expression):
         if isinstance(node, sympy.Min | sympy.Max):
             functions |= {a - b for a, b in itertools.combinations(node.args, 2)}
         elif is_localised(node):
-            functions |= {part for part in node.args if not part.is_number}
+            functions |= {argument for argument in node.args if not argument.is_number}
         elif isinstance(node, Lookup):
-            functions |= {node.args[k] - node.nearest_knot(k) for k in node.axes_with_field_jumps}
+            functions |= {node.args[axis] - node.nearest_knot(axis) for axis in node.axes_with_field_jumps}
     return functions
 
 
@@ -62,66 +82,92 @@ def is_localised(node: sympy.Basic) -> bool:
 
 
 def field_jumps(expression: sympy.Basic) -> list[sympy.Expr]:
-    """The levels that follow a field, and across which it jumps."""
+    """The levels that depend on a field, and across which the expression jumps."""
     ordered = sorted(levels(expression), key=sympy.default_sort_key)
     return [level for level in ordered if slots_of(level) and jumps_across(expression, level)]
 
 
 def jumps_across(expression: sympy.Basic, level: sympy.Expr) -> bool:
-    """Whether it differs across the level's zero, in any of a few random states.
+    """Whether the expression is discontinuous at the level's zero, in any of a few random states.
 
-    Its other comparisons come out at random too, lest one of them hide the jump.
+    One symbol of the level, a field if possible, is varied to find the zero. If there is none, the answer is
+    yes.
     """
-    rng, names = np.random.default_rng(0), sorted(expression.free_symbols, key=str)
-    tests = sorted(expression.atoms(Relational), key=sympy.default_sort_key)
-    state = {name: rng.uniform(0.3, 0.7, _STATES) for name in names}
-    state |= {test: rng.random(_STATES) < 0.5 for test in tests if test.lhs - test.rhs not in (level, -level)}
-    varied = min(level.free_symbols, key=lambda name: (not is_slot(name), name.name))
+    state = _random_states(expression, level)
+    varied = min(level.free_symbols, key=lambda variable: (not is_slot(variable), variable.name))
+
+    def level_at(x: np.ndarray) -> np.ndarray:
+        return evaluate(level, state | {varied: x})
+
     with np.errstate(all="ignore"):
-        sizes = np.geomspace(1e-30, 1e30, 241)
-        grid = np.concatenate([-sizes[::-1], sizes])
-        signs = np.sign(evaluate(level, state | {varied: grid[:, None] + np.zeros(_STATES)}))
-        changes = signs[1:] * signs[:-1] <= 0
-        if not changes.any():
+        magnitudes = np.geomspace(1e-30, 1e30, 241)
+        grid = np.concatenate([-magnitudes[::-1], magnitudes])
+        signs = np.sign(level_at(grid[:, None] + np.zeros(_STATES)))
+        changes_sign = signs[1:] * signs[:-1] <= 0
+        if not changes_sign.any():
             return True
-        cells = changes.argmax(axis=0)
-        root = _bisected(lambda x: evaluate(level, state | {varied: x}), grid[cells], grid[cells + 1])
-        offsets = np.where(np.abs(root) > sizes[0], np.abs(root), 1) * np.c_[[-1e-3, -1e-12, 1e-12, 1e-3]]
-        values = np.broadcast_to(evaluate(expression, state | {varied: root + offsets}), offsets.shape)
-        jump = np.abs(values[2] - values[1])
-        expected = 0.01 * np.abs(np.diff(values, axis=0)[::2]).sum(axis=0) + 1e-10 * np.abs(values[1])
-        return bool(np.any((jump > expected) & changes.any(axis=0)))
+        cells = changes_sign.argmax(axis=0)
+        root = _bisected(level_at, grid[cells], grid[cells + 1])
+
+        scale = np.where(np.abs(root) > magnitudes[0], np.abs(root), 1)
+        probes = root + scale * _PROBE_OFFSETS[:, None]
+        values = np.broadcast_to(evaluate(expression, state | {varied: probes}), probes.shape)
+        far_left, left, right, far_right = values
+        smooth_change = np.abs(left - far_left) + np.abs(far_right - right)
+        threshold = _MIN_JUMP_TO_CHANGE * smooth_change + _MIN_JUMP_TO_VALUE * np.abs(left)
+        has_root = changes_sign.any(axis=0)
+        return bool(np.any((np.abs(right - left) > threshold) & has_root))
+
+
+def _random_states(expression: sympy.Basic, level: sympy.Expr) -> dict[sympy.Basic, np.ndarray]:
+    """Random values for the symbols, and outcomes for the other comparisons, lest one hide the jump."""
+    rng = np.random.default_rng(0)
+    state: dict[sympy.Basic, np.ndarray] = {}
+    for variable in sorted(expression.free_symbols, key=str):
+        state[variable] = rng.uniform(0.3, 0.7, _STATES)
+    for test in sorted(expression.atoms(Relational), key=sympy.default_sort_key):
+        if test.lhs - test.rhs not in (level, -level):
+            state[test] = rng.random(_STATES) < 0.5
+    return state
 
 
 def _bisected(
     function: Callable[[np.ndarray], np.ndarray], left: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
-    """The first point past the change of sign in each bracket."""
-    is_positive = function(left) > 0
-    for _ in range(50 * bool(len(left))):
+    """The first point past the change of sign in each bracket, by bisection."""
+    if not len(left):
+        return right
+    starts_positive = function(left) > 0
+    for _ in range(_BISECTIONS):
         middle = (left + right) / 2
-        is_before = (function(middle) > 0) == is_positive
-        left, right = np.where(is_before, middle, left), np.where(is_before, right, middle)
+        is_before = (function(middle) > 0) == starts_positive
+        left = np.where(is_before, middle, left)
+        right = np.where(is_before, right, middle)
     return right
 
 
 def is_along(level: sympy.Expr, coordinate: str, coordinates: tuple[str, ...]) -> bool:
-    """Whether it depends on that coordinate, and besides on nothing but unknowns."""
-    return {s.name for s in level.free_symbols if s.name in coordinates or is_slot(s)} == {coordinate}
+    """Whether the level depends on that coordinate, and besides on nothing but unknowns."""
+    variables = {free.name for free in level.free_symbols if free.name in coordinates or is_slot(free)}
+    return variables == {coordinate}
 
 
 def switches(
     expression: sympy.Basic, coordinate: str, ends: tuple[float, float], values: Mapping[str, float]
 ) -> np.ndarray:
-    """In the range and at its ends, with the unknowns at `values`."""
-    name, known = symbol(coordinate), {symbol(key): np.float64(value) for key, value in values.items()}
-    own = (level for level in levels(expression) if level.free_symbols - known.keys() == {name})
-    found = [roots(level, name, ends, known) for level in own]
+    """The positions of the switches along a coordinate, ends included, with the unknowns at `values`."""
+    x = symbol(coordinate)
+    known = {symbol(name): np.float64(value) for name, value in values.items()}
+    candidates = [np.empty(0)]
+    for level in levels(expression):
+        if level.free_symbols - known.keys() == {x}:
+            candidates.append(roots(level, x, ends, known))
     for node in expression.atoms(Lookup):
-        if name in node.args and node.jumps(axis := node.args.index(name)):
-            knots, sizes = node.table.turns(axis)
-            found.append(knots[sizes > 1e-12])
-    positions = merged(np.concatenate([[], *found]), ends)
+        if x in node.args and node.jumps(node.args.index(x)):
+            knots, sizes = node.table.turns(node.args.index(x))
+            candidates.append(knots[sizes > NEGLIGIBLE_TURN])
+
+    positions = merged(np.concatenate(candidates), ends)
     if len(positions) > MAX_SWITCHES:
         raise TooManySwitches(
             f"the problem switches more often along {coordinate} than the limit of {MAX_SWITCHES:,} times. "
@@ -131,70 +177,80 @@ def switches(
 
 
 def check_limit(expression: sympy.Basic, domain: Domain, values: Mapping[str, float]) -> None:
-    """Count its switches along each coordinate. Slanted ones count on one line through the domain."""
-    somewhere = {name: low + 0.382 * (high - low) for name, (low, high) in domain.items()}
+    """Refuse too many switches along any coordinate. Slanted ones count on one line through the domain."""
+    point = {name: low + _GENERIC_POSITION * (high - low) for name, (low, high) in domain.items()}
     for coordinate, ends in domain.items():
-        others = {name: position for name, position in somewhere.items() if name != coordinate}
+        others = {name: position for name, position in point.items() if name != coordinate}
         switches(expression, coordinate, ends, {**values, **others})
 
 
-def bends(expression: sympy.Basic, coordinate: str, least: float, most: int) -> np.ndarray:
-    """The rows at which its tables bend most, by at least a share of their range."""
-    name = symbol(coordinate)
-    turns = [n.table.turns(n.args.index(name)) for n in expression.atoms(Lookup) if name in n.args]
+def bends(expression: sympy.Basic, coordinate: str, min_size: float, max_count: int) -> np.ndarray:
+    """The knots at which the expression's tables bend most. `min_size` is relative to a table's range."""
+    x = symbol(coordinate)
+    turns = [node.table.turns(node.args.index(x)) for node in expression.atoms(Lookup) if x in node.args]
     knots, sizes = np.hstack([np.empty((2, 0)), *turns])
-    order = np.lexsort([knots, -sizes])[:most]
-    return np.unique(knots[order[sizes[order] > least]])
+    largest = np.lexsort([knots, -sizes])[:max_count]
+    return np.unique(knots[largest][sizes[largest] > min_size])
 
 
 def merged(positions: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
-    """Those in the range, in order. Any that differ from an end or each other by rounding count as one."""
-    (low, high), gap = ends, 4 * hair(ends)
-    positions = np.sort(positions[(low - gap < positions) & (positions < high + gap)])
-    positions = np.where(positions < low + gap, low, np.where(positions > high - gap, high, positions))
-    return positions[np.diff(positions, prepend=-np.inf) > gap]
+    """The positions in the range, sorted. Any that differ from an end or each other by rounding merge."""
+    low, high = ends
+    tolerance = 4 * hair(ends)
+    positions = np.sort(positions[(low - tolerance < positions) & (positions < high + tolerance)])
+    is_at_low = positions < low + tolerance
+    is_at_high = positions > high - tolerance
+    positions = np.where(is_at_high, high, positions)
+    positions = np.where(is_at_low, low, positions)
+    return positions[np.diff(positions, prepend=-np.inf) > tolerance]
 
 
 def inner(positions: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    """The merged positions that lie strictly inside the range."""
     positions = merged(positions, ends)
     return positions[(ends[0] < positions) & (positions < ends[1])]
 
 
 def roots(
-    level: sympy.Expr, name: sympy.Symbol, ends: tuple[float, float], known: Mapping[sympy.Symbol, float]
+    level: sympy.Expr, x: sympy.Symbol, ends: tuple[float, float], known: Mapping[sympy.Symbol, float]
 ) -> np.ndarray:
-    """Of a function of one coordinate. Those of a linear one may lie outside the range."""
+    """The zeros of a function of x, by bisection between the points of an adaptive grid.
 
-    def crossings(function: sympy.Expr, grid: np.ndarray) -> np.ndarray:
-        program = Program([function], [name, *known])
+    A linear function is solved directly, and its zero may lie outside the range.
+    """
 
-        def values(x: np.ndarray) -> np.ndarray:
-            return np.broadcast_to(program([x, *known.values()])[0], x.shape)
+    def sign_changes(function: sympy.Expr, grid: np.ndarray) -> np.ndarray:
+        program = Program([function], [x, *known])
+
+        def values(positions: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(program([positions, *known.values()])[0], positions.shape)
 
         cells = np.flatnonzero(np.diff(values(grid) > 0))
         return _bisected(values, grid[cells], grid[cells + 1])
 
     with np.errstate(all="ignore"):
-        slope = partial(level, name)
-        if not slope.has(name):
-            return np.array([-evaluate(level / slope, {name: np.float64(0), **known})])
-        # An even grid could step over a whole number of periods. A random one sees a fast wave as noise,
-        # so it is refined wherever the level turns within a few cells of its last turn.
+        derivative = partial(level, x)
+        if not derivative.has(x):
+            return np.array([-evaluate(level / derivative, {x: np.float64(0), **known})])
+
+        # An even grid could step over a whole number of periods. A random one sees a fast oscillation as
+        # noise, so it is refined wherever two extrema of the level are within a few cells.
         rng = np.random.default_rng(0)
-        grid = _subdivided(np.array(ends), np.zeros(1, int), _GRID, rng)
-        for _ in range(_MOST_REFINEMENTS):
-            turns = crossings(slope, grid)
-            cells = np.searchsorted(grid, turns)
-            crowded = cells[1:][np.diff(cells) < _CROWDED]
-            if not len(crowded) or len(turns) > 8 * MAX_SWITCHES:
+        grid = _subdivided(np.array(ends), np.zeros(1, int), _GRID_POINTS, rng)
+        for _ in range(_MAX_REFINEMENTS):
+            extrema = sign_changes(derivative, grid)
+            cells = np.searchsorted(grid, extrema)
+            crowded = cells[1:][np.diff(cells) < _CROWDED_CELLS]
+            if not len(crowded) or len(extrema) > _MAX_EXTREMA:
                 break
-            around = np.clip(np.add.outer(crowded, np.arange(-_CROWDED, _CROWDED)), 0, len(grid) - 2)
-            grid = _subdivided(grid, np.unique(around), 3, rng)
-        # abs(t - 5) < 1e-6 holds between any two grid points, but where its level turns.
-        return crossings(level, np.union1d(grid, turns))
+            nearby = np.add.outer(crowded, np.arange(-_CROWDED_CELLS, _CROWDED_CELLS))
+            nearby = np.unique(np.clip(nearby, 0, len(grid) - 2))
+            grid = _subdivided(grid, nearby, _POINTS_PER_REFINED_CELL, rng)
+        # A window such as abs(t - 5) < 1e-6 fits between grid points, but it holds an extremum of its level.
+        return sign_changes(level, np.union1d(grid, extrema))
 
 
 def _subdivided(grid: np.ndarray, cells: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """With `count` more points in each of these cells, by stratified sampling."""
-    shares = (np.arange(count) + rng.random((len(cells), count))) / count
-    return np.union1d(grid, grid[cells, None] + np.diff(grid)[cells, None] * shares)
+    """The grid with `count` more points in each of these cells, by stratified sampling."""
+    fractions = (np.arange(count) + rng.random((len(cells), count))) / count
+    return np.union1d(grid, grid[cells, None] + np.diff(grid)[cells, None] * fractions)

@@ -11,7 +11,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.model.symbolic.real_functions import Power, is_fractional_power
 
 MAX_ORDER = 4
-MAX_SIZE = 3000  # parts of an expression
+MAX_SIZE = 3000  # nodes in an expression's tree
 
 Domain = Mapping[str, tuple[float, float]]
 
@@ -33,7 +33,7 @@ class Slot(NamedTuple):
                 f"a derivative is of higher order than {MAX_ORDER}. "
                 "Add a field for a lower derivative, with an equation that defines it."
             )
-        return Slot(self.field, tuple(n + (i == axis) for i, n in enumerate(self.orders)))
+        return Slot(self.field, raised_order(self.orders, axis))
 
 
 class Diff(sympy.Function):
@@ -44,14 +44,14 @@ class Diff(sympy.Function):
 
 
 class Dirac(sympy.Function):
-    """An impulse along a coordinate, at a position."""
+    """`Dirac(coordinate, position)` is a unit impulse."""
 
     nargs = 2
     is_real = True
 
 
 class Integral(sympy.Function):
-    """Of an expression, over a coordinate's range."""
+    """`integral(expression, coordinate)`, over the whole range of the coordinate."""
 
     nargs = 2
     is_real = True
@@ -62,7 +62,7 @@ class Integral(sympy.Function):
 
 
 class ValueAt(Integral):
-    """Of an expression, where a coordinate has a position: its integral with an impulse there."""
+    """`ValueAt(expression, coordinate, position)` is the integral of the expression times an impulse."""
 
     nargs = 3
 
@@ -75,7 +75,7 @@ class Normal(sympy.Function):
 
 
 class Still(sympy.Function):
-    """Zero with a slope of one: the change of its argument from the value at hand."""
+    """The differential of its argument: its value is zero, and its derivative is one."""
 
     nargs = 1
     is_real = True
@@ -85,19 +85,27 @@ class Still(sympy.Function):
 
 
 def hair(ends: tuple[float, float]) -> float:
-    """A distance that rounding cannot bridge, and over which no field changes."""
+    """An offset along a range that is larger than rounding error, but over which no field changes."""
     return 1e-12 * (ends[1] - ends[0]) + 8 * math.ulp(max(map(abs, ends)))
 
 
+def raised_order(orders: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    """The orders of a derivative, after one more differentiation along an axis."""
+    return tuple(order + 1 if index == axis else order for index, order in enumerate(orders))
+
+
 def outermost(expression: sympy.Basic, kinds: type | tuple[type, ...]) -> list[sympy.Expr]:
-    """Its parts of these kinds that no other one encloses, in a fixed order."""
+    """The distinct nodes of these kinds that no other such node encloses, in a fixed order."""
     if isinstance(expression, kinds):
         return [expression]
-    return list(dict.fromkeys(node for part in expression.args for node in outermost(part, kinds)))
+    nodes = []
+    for argument in expression.args:
+        nodes += outermost(argument, kinds)
+    return list(dict.fromkeys(nodes))
 
 
-def is_slot(name: sympy.Symbol) -> bool:
-    return name.name[0].isdigit()
+def is_slot(variable: sympy.Symbol) -> bool:
+    return variable.name[0].isdigit()
 
 
 def differentiated(expression: sympy.Expr, orders: Sequence[int], coordinates: Sequence[str]) -> sympy.Expr:
@@ -111,10 +119,17 @@ def symbol(name: str) -> sympy.Symbol:
     return sympy.Symbol(name, real=True)
 
 
+def symbol_names(expression: sympy.Basic) -> set[str]:
+    return {variable.name for variable in expression.free_symbols}
+
+
 def slots_of(expression: sympy.Basic) -> tuple[Slot, ...]:
     """The derivatives of fields that stand in an expression, in a fixed order."""
-    parts = (s.name.split(":") for s in expression.free_symbols if is_slot(s))
-    return tuple(sorted(Slot(int(field), tuple(map(int, orders))) for field, orders in parts))
+    slots = []
+    for variable in filter(is_slot, expression.free_symbols):
+        field, orders = variable.name.split(":")
+        slots.append(Slot(int(field), tuple(map(int, orders))))
+    return tuple(sorted(slots))
 
 
 def partial(expression: sympy.Expr, by: sympy.Symbol) -> sympy.Expr:
@@ -127,23 +142,34 @@ def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
     """Carry out every `diff` by the chain rule, and leave the impulses out."""
 
     def total_derivative(inner: sympy.Expr, coordinate: sympy.Symbol) -> sympy.Expr:
-        if next(itertools.islice(sympy.preorder_traversal(inner), MAX_SIZE, None), None) is not None:
+        if _is_too_large(inner):
             raise InputError("it is too large once its derivatives are written out. Simplify it.")
-        if integrals := inner.has(Integral) and outermost(inner, Integral):
-            held = {node: sympy.Dummy(real=True) for node in integrals}
-            outer = inner.xreplace(held)
-            through = (
-                partial(outer, held[node])
-                * node.func(total_derivative(node.args[0], coordinate), *node.args[1:])
-                for node in integrals
-                if node.args[1] != coordinate
-            )
-            total = sympy.Add(total_derivative(outer, coordinate), *through)
-            return total.xreplace({dummy: node for node, dummy in held.items()})
+        if inner.has(Integral):
+            return derivative_with_integrals(inner, coordinate)
         axis = coordinates.index(coordinate.name)
-        through_fields = (partial(inner, s.symbol) * s.derivative(axis).symbol for s in slots_of(inner))
-        return sympy.Add(partial(inner, coordinate), *through_fields)
+        terms = [partial(inner, coordinate)]
+        for slot in slots_of(inner):
+            terms.append(partial(inner, slot.symbol) * slot.derivative(axis).symbol)
+        return sympy.Add(*terms)
+
+    def derivative_with_integrals(inner: sympy.Expr, coordinate: sympy.Symbol) -> sympy.Expr:
+        """Differentiate under the integral sign. An integral over the coordinate is constant along it."""
+        dummies = {integral: sympy.Dummy(real=True) for integral in outermost(inner, Integral)}
+        outer = inner.xreplace(dummies)
+        terms = [total_derivative(outer, coordinate)]
+        for integral, dummy in dummies.items():
+            if integral.args[1] != coordinate:
+                factor = partial(outer, dummy)
+                integrand = total_derivative(integral.args[0], coordinate)
+                terms.append(factor * integral.func(integrand, *integral.args[1:]))
+        return sympy.Add(*terms).xreplace({dummy: integral for integral, dummy in dummies.items()})
 
     regular = expression.xreplace(dict.fromkeys(expression.atoms(Dirac), sympy.S.Zero))
     # By default SymPy would skip an outer `diff` that has come to look like the inner one, as for exp(x).
     return regular.replace(Diff, total_derivative, simultaneous=False)
+
+
+def _is_too_large(expression: sympy.Basic) -> bool:
+    """Whether it has more than MAX_SIZE nodes. No more than that are visited."""
+    excess_nodes = itertools.islice(sympy.preorder_traversal(expression), MAX_SIZE, None)
+    return next(excess_nodes, None) is not None
