@@ -44,9 +44,9 @@ def relative_errors(problem, table, values, tolerance, step):
     errors = dict.fromkeys(exact, 0.0)
     for column, name in enumerate(values):
         above, below = (predicted(values | {name: values[name] + way * step}).values for way in (1, -1))
-        for quantity, slopes in exact.items():
+        for quantity, jacobian in exact.items():
             differences = (above[quantity] - below[quantity]) / (2 * step)
-            error = np.linalg.norm(slopes[:, column] - differences) / np.linalg.norm(slopes, axis=0).max()
+            error = np.linalg.norm(jacobian[:, column] - differences) / np.linalg.norm(jacobian, axis=0).max()
             errors[quantity] = max(errors[quantity], error)
     return errors
 

@@ -30,16 +30,18 @@ def heat(**more):
     return Problem(**entries | more)
 
 
-def test_the_slopes_are_those_of_the_exact_solution():
+def test_the_sensitivities_are_those_of_the_exact_solution():
     problem, values = heat(), {"D": 0.3, "r": 0.5, "A": 2.0}
     x, t = points = np.random.default_rng(0).random((2, 200))
     solution = Solver(problem).solve(values, 1e-6).solution
-    found, slopes = next(solution.expand(problem.quantities, points.T, list(values)))
+    field, sensitivities = next(solution.expand(problem.quantities, points.T, list(values)))
     u = 2 * np.cos(x) * np.exp(-0.8 * t)
-    np.testing.assert_allclose(np.column_stack([found, slopes]).T, [u, -t * u, -t * u, u / 2], atol=1e-6)
+    np.testing.assert_allclose(
+        np.column_stack([field, sensitivities]).T, [u, -t * u, -t * u, u / 2], atol=1e-6
+    )
 
 
-def test_the_slopes_of_a_flow_match_differences():
+def test_the_sensitivities_of_a_flow_match_differences():
     problem = Problem(**CASES["kovasznay"][0] | {"unknowns": {"k": {}}, "constants": {}})
     points, solver = np.random.default_rng(0).random((50, 2)) - 0.4, Solver(problem)
 
@@ -66,8 +68,8 @@ def test_elements_converge_at_their_order():
     solver, x, errors = Solver(problem), np.linspace(0, 1, 997), []
     for count in (16, 32, 64):
         solver.mesh = (np.linspace(0, 1, count + 1),)
-        found = solver.on_mesh({}, 1e-9).evaluate(problem.quantities.values(), x[:, None])[0]
-        errors.append(np.abs(found - np.sin(9 * x)).max())
+        field = solver.on_mesh({}, 1e-9).evaluate(problem.quantities.values(), x[:, None])[0]
+        errors.append(np.abs(field - np.sin(9 * x)).max())
     np.testing.assert_allclose(-np.diff(np.log2(errors)), 6, atol=0.5)
 
 

@@ -7,74 +7,90 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.basis import Splines
 from pdeinfer.backends.galerkin.discretisation.mesh import (
+    MIN_WAVE_NUMBER,
     Landmarks,
     Line,
     Mesh,
+    adapted_breaks,
+    adapted_wave_number,
     are_among,
     kinks,
-    regraded,
-    rewaved,
 )
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.model import Problem
 
 _FIRST_ELEMENTS = (0, 10, 6, 3, 2)  # by the number of axes in space
-_MOST_ALONG = 700  # coefficients along one axis
-_MOST_NODES = 1.2e6
-_MOST_BAND = 1.2e8  # numbers in the factors
+_SPARE_WAVE_NUMBERS = 2  # above those of the formulas, for the error estimate
+_THINNING = 0.9  # the fraction of a line that is kept in each round of coarsening
+
+_MAX_COEFFICIENTS_PER_AXIS = 700
+_MAX_NODES = 1.2e6
+_MAX_FACTOR_ENTRIES = 1.2e8
+# Typical counts, to estimate a mesh's size before it is built.
+_NODES_PER_ELEMENT = 5
+_NODES_PER_WAVE_NUMBER = 3
+_BANDWIDTH_PER_FIELD = 13
 
 
 class Meshing:
     def __init__(self, problem: Problem, plan: Plan, stages: int) -> None:
-        self._problem, self._plan, self._stages = problem, plan, stages
+        self._problem = problem
+        self._plan = plan
+        self._stages = stages
         self._landmarks = [Landmarks.of(problem, axis, len(plan.space)) for axis in plan.space]
 
     def first(self) -> Mesh:
-        mesh = list[Line]()
-        for axis, marks in zip(self._plan.space, self._landmarks, strict=True):
-            is_periodic = self._problem.coordinates[axis] in self._problem.periodic
-            count = _FIRST_ELEMENTS[len(self._landmarks)]
-            mesh.append(max(marks.waves + 2, 4) if is_periodic else marks.first(count))
-        return self.within_limits(tuple(mesh))
+        """Return a coarse mesh that resolves the formulas."""
+        lines: list[Line] = []
+        for axis, landmarks in zip(self._plan.space, self._landmarks, strict=True):
+            if self._problem.coordinates[axis] in self._problem.periodic:
+                lines.append(max(landmarks.wave_number + _SPARE_WAVE_NUMBERS, MIN_WAVE_NUMBER))
+            else:
+                lines.append(landmarks.first(_FIRST_ELEMENTS[len(self._plan.space)]))
+        return self.within_limits(tuple(lines))
 
     def adapted(self, solution: Solution, tolerance: float) -> tuple[float, Mesh]:
-        """The largest error as a multiple of the tolerance, and the mesh that would just meet it."""
-        worst, mesh = 0.0, list[Line]()
-        for at, (basis, marks) in enumerate(zip(solution.space.bases[0], self._landmarks, strict=True)):
-            excess = np.nan_to_num(solution.errors(at) / tolerance)
+        """Return the largest error as a multiple of the tolerance, and the mesh that would just meet it."""
+        worst_ratio = 0.0
+        lines: list[Line] = []
+        for at, (basis, landmarks) in enumerate(zip(solution.space.bases[0], self._landmarks, strict=True)):
+            error_ratios = np.nan_to_num(solution.errors(at) / tolerance)
             if isinstance(basis, Splines):
                 # Where an equation switches, the top derivative is meant to jump.
-                own = kinks(self._problem.equations, self._plan.space[at], len(self._landmarks))
-                inner, is_smooth = basis.breaks[1:-1], ~are_among(basis.breaks, own)
-                excess = np.interp(inner, inner[is_smooth], excess[is_smooth])
-                mesh.append(regraded(basis.breaks, excess, basis.degree, marks))
-                worst = max(worst, excess.max())
+                kink_places = kinks(self._problem.equations, self._plan.space[at], len(self._plan.space))
+                is_smooth = ~are_among(basis.breaks, kink_places)
+                inner_breaks = basis.breaks[1:-1]
+                error_ratios = np.interp(inner_breaks, inner_breaks[is_smooth], error_ratios[is_smooth])
+                lines.append(adapted_breaks(basis.breaks, error_ratios, basis.degree, landmarks))
+                worst_ratio = max(worst_ratio, error_ratios.max())
             else:
-                mesh.append(max(rewaved(excess), marks.waves + 2))
-                worst = max(worst, excess[-1])
-        return worst, tuple(mesh)
+                least = landmarks.wave_number + _SPARE_WAVE_NUMBERS
+                lines.append(max(adapted_wave_number(error_ratios), least))
+                worst_ratio = max(worst_ratio, error_ratios[-1])
+        return worst_ratio, tuple(lines)
 
     def moved(self, mesh: Mesh, old: "Meshing") -> Mesh:
-        """A mesh for the switches of `old`, stretched to follow them here."""
+        """Stretch a mesh that was made for the switches of `old`, so that it follows them here."""
         lines = []
         for line, before, after in zip(mesh, old._landmarks, self._landmarks, strict=True):
             if len(before.switches) != len(after.switches):
                 return self.first()
-            is_moved = isinstance(line, np.ndarray) and np.any(before.switches != after.switches)
-            lines.append(np.interp(line, before.switches, after.switches) if is_moved else line)
+            has_moved = isinstance(line, np.ndarray) and np.any(before.switches != after.switches)
+            lines.append(np.interp(line, before.switches, after.switches) if has_moved else line)
         return tuple(lines)
 
     def lengths(self, mesh: Mesh) -> list[int]:
-        """About how many coefficients a field has along each axis."""
-        each = 2 if self._plan.multipliers else 1
-        return [each * len(line) + 3 if isinstance(line, np.ndarray) else 2 * line + 1 for line in mesh]
+        """Estimate how many coefficients a field has along each axis."""
+        per_break = 2 if self._plan.multipliers else 1
+        return [per_break * len(line) + 3 if isinstance(line, np.ndarray) else 2 * line + 1 for line in mesh]
 
     def count(self, mesh: Mesh) -> int:
+        """Estimate how many coefficients a field has."""
         return math.prod(self.lengths(mesh))
 
     def within_limits(self, mesh: Mesh) -> Mesh:
-        """The mesh itself, or else one that is coarser everywhere."""
+        """Return the mesh itself if it is allowed, or else one that is coarser everywhere."""
         while not self.is_allowed(mesh):
             coarser = tuple(map(_thinned, mesh, self._landmarks))
             if self.count(coarser) >= self.count(mesh):
@@ -83,21 +99,42 @@ class Meshing:
         return mesh
 
     def is_allowed(self, mesh: Mesh) -> bool:
+        return (
+            max(self.lengths(mesh), default=0) <= _MAX_COEFFICIENTS_PER_AXIS
+            and math.prod(map(_node_count, mesh)) <= _MAX_NODES
+            and self._factor_entries(mesh) <= _MAX_FACTOR_ENTRIES
+        )
+
+    def _factor_entries(self, mesh: Mesh) -> int:
+        """Estimate the size of the Jacobian's banded LU factors. Periodic axes do not widen the band."""
         lengths = self.lengths(mesh)
-        bounded = sorted(n for n, line in zip(lengths, mesh, strict=True) if isinstance(line, np.ndarray))
-        nodes = math.prod(5 * len(line) - 5 if isinstance(line, np.ndarray) else 3 * line for line in mesh)
-        width = 13 * len(self._problem.fields) * math.prod(bounded[:-1]) * bool(bounded)
-        band = math.prod(lengths) * len(self._problem.fields) * self._stages * width
-        return max(lengths, default=0) <= _MOST_ALONG and nodes <= _MOST_NODES and band <= _MOST_BAND
+        bounded = [length for length, line in zip(lengths, mesh, strict=True) if isinstance(line, np.ndarray)]
+        if not bounded:
+            return 0
+        fields = len(self._problem.fields)
+        bandwidth = _BANDWIDTH_PER_FIELD * fields * math.prod(sorted(bounded)[:-1])
+        return math.prod(lengths) * fields * self._stages * bandwidth
 
 
 def doubled(line: Line) -> Line:
-    return np.union1d(line, (line[1:] + line[:-1]) / 2) if isinstance(line, np.ndarray) else 2 * line
+    """Halve each element, or double the highest wave number."""
+    if isinstance(line, np.ndarray):
+        return np.union1d(line, (line[1:] + line[:-1]) / 2)
+    return 2 * line
+
+
+def _node_count(line: Line) -> int:
+    if isinstance(line, np.ndarray):
+        return _NODES_PER_ELEMENT * (len(line) - 1)
+    return _NODES_PER_WAVE_NUMBER * line
 
 
 def _thinned(line: Line, landmarks: Landmarks) -> Line:
+    """Coarsen a line a little. It keeps its grading, and its breaks at the switches."""
     if not isinstance(line, np.ndarray):
-        return max(int(0.9 * line), 4)
-    stretches = itertools.pairwise(np.searchsorted(line, landmarks.switches))
-    ranks = [np.linspace(a, b, max(int(0.9 * (b - a)), 2) + 1) for a, b in stretches]
-    return np.interp(np.unique(np.concatenate(ranks)), np.arange(len(line)), line)
+        return max(int(_THINNING * line), MIN_WAVE_NUMBER)
+    indices = []
+    for first, last in itertools.pairwise(np.searchsorted(line, landmarks.switches)):
+        elements = max(int(_THINNING * (last - first)), 2)
+        indices.append(np.linspace(first, last, elements + 1))
+    return np.interp(np.unique(np.concatenate(indices)), np.arange(len(line)), line)

@@ -1,4 +1,4 @@
-"""Newton's method for one step or a steady state, and the exact slopes of its solution by the unknowns."""
+"""Newton's method for one step or a steady state, and the sensitivities of its solution to the unknowns."""
 
 import math
 from collections.abc import Sequence
@@ -12,25 +12,42 @@ from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler, Invers
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.discretisation.system import System
-from pdeinfer.backends.galerkin.formulation.coupling import speed
+from pdeinfer.backends.galerkin.formulation.coupling import delay_derivative_name
 from pdeinfer.backends.galerkin.ramp_control import Ramps
 from pdeinfer.backends.galerkin.sizes import Sizes
 from pdeinfer.model import Problem
 from pdeinfer.numerics.krylov import gmres
 
-_MOST_ITERATIONS = 7
-_MOST_DAMPED = 60
-_SHORTEST = 1e-4  # share of a damped step
-_IMBALANCE = 0.05
-_KRYLOV = 80
-_STALE = 6  # GMRES iterations after which a preconditioner is built again
+_MAX_ITERATIONS = 7
+_MAX_DAMPED_ITERATIONS = 60
+_MIN_DAMPING = 1e-4
+_MAX_IMBALANCE = 0.05
+
+_MAX_GMRES_ITERATIONS = 80
+_MULTIPLIER_WEIGHT = 1e-3  # a multiplier follows from the other fields, so it need not steer GMRES
+# The relative accuracy asked of GMRES. Those that end in FACTOR multiply the tolerance.
+_NONLINEAR_ACCURACY = 0.02
+_LINEAR_ACCURACY_FACTOR = 0.3
+_SENSITIVITY_ACCURACY_FACTOR = 30
+_SENSITIVITY_ACCURACY_RANGE = (1e-4, 1e-2)
+
+# A preconditioner is rebuilt if the step length changes by a ratio outside this range, or if GMRES is slow.
+_REUSE_RANGE = (0.7, 1.4)
+_STALE_ITERATIONS_IF_CHEAP = 6
+_STALE_ITERATIONS_IF_COSTLY = 18
+
+# In units of work. A slot is one derivative of a field in one formula.
+_WORK_PER_EVALUATION = 4e-4
+_WORK_PER_SLOT = 2e-5
+_WORK_PER_SLOT_AND_NODE = 3.5e-9
+_GMRES_WORK_PER_SLOT_AND_NODE = 1e-8
 
 
 @dataclass
 class Work:
-    """Counted from sizes and not from a clock, so that the answer does not depend on the machine.
+    """The computation spent, in units of about a second.
 
-    One unit is about a second.
+    It is counted from array sizes and not from a clock, so that the answer does not depend on the machine.
     """
 
     spent: float = 0.0
@@ -42,99 +59,162 @@ class Work:
 
 
 class Newton:
+    """Solves a step's equations F(z) = 0 for its stage increments z.
+
+    Each linear system is solved directly if the assembler's Jacobian is exact. Otherwise GMRES solves it,
+    with that Jacobian as the preconditioner.
+    """
+
     def __init__(
         self, problem: Problem, assembler: Assembler, space: Space, tolerance: float, work: Work
     ) -> None:
-        self.problem, self.space, self.tolerance, self.work = problem, space, tolerance, work
+        self.problem = problem
+        self.space = space
+        self.tolerance = tolerance
+        self.work = work
         self.sizes = Sizes(problem, space)
-        self.watched = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
-        self._assembler, self._length, self._is_stale = assembler, math.nan, True
-        self._is_linear = all(block.formula.is_linear for block in space.blocks)
-        self._slots = sum(len(block.formula.slots) for block in space.blocks)
-        # All that the formulas take beside coordinates and fields.
+        # The tolerance applies to every field but the Lagrange multipliers.
+        self.is_controlled = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
+        # The formulas' inputs, other than coordinates and fields.
         self.values: dict[str, Any] = {**problem.values, **space.diracs}
-        self.values |= {speed(name): 0.0 for name in space.plan.joining.delay.unknowns}
+        for name in space.plan.joining.delay.unknowns:
+            self.values[delay_derivative_name(name)] = 0.0
         self.ramps = Ramps(problem, space, self.values)
+
+        self._assembler = assembler
+        self._is_linear = all(block.formula.is_linear for block in space.blocks)
+        self._slot_count = sum(len(block.formula.slots) for block in space.blocks)
         self._inverse: Inverse
+        self._factored_length = math.nan  # of the step that `_inverse` was built for
+        self._is_stale = True
 
     def converge(self, step: Step, increments: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
-        """The rises that solve the step, or None. Damping serves where no shorter step can be tried."""
+        """Iterate from a guess at the stage increments, and return the converged ones or None.
+
+        Damping is for when no shorter step can be tried.
+        """
         if self.ramps:
-            # The steep slope of a ramp says nothing of how strongly the fields are coupled.
-            self.sizes.couple(System(self.ramps.flattened, self.space, step, increments))
-            sizes = self.sizes.including(step.histories[0][0] + increments)
-            self.ramps.set_widths(step, increments, self.tolerance * sizes)
-        system, last, share = self._system(step, increments), math.inf, 1.0
-        for count in range(_MOST_DAMPED if is_damped else _MOST_ITERATIONS):
-            if (is_damped or not count) and not self.ramps:
+            self._set_ramp_widths(step, increments)
+        accuracy = _LINEAR_ACCURACY_FACTOR * self.tolerance if self._is_linear else _NONLINEAR_ACCURACY
+        system = self._system(step, increments)
+        previous_norm = math.inf
+        damping = 1.0
+        for iteration in range(_MAX_DAMPED_ITERATIONS if is_damped else _MAX_ITERATIONS):
+            if not self.ramps and (is_damped or iteration == 0):
                 self.sizes.couple(system)
-            self._refresh(system)
-            start = step.histories[0][0] + increments
-            first = self._inverse(-system.residual()[None])[0]
-            sizes = self.sizes.including(np.vstack([start, start + first]))
-            update = self._improved(system, first, sizes, 0.3 * self.tolerance if self._is_linear else 0.02)
-            size = self._norm(update, sizes)
-            if self._is_linear and self._assembler.is_exact and size < math.inf:
-                return increments + update
-            if size < self.tolerance and self.ramps.have_converged(step, increments, update):
-                return increments + update
-            if not size < (math.inf if is_damped else 2 * last) or self.work.is_exhausted:
+            self._update_factors(system)
+            stage_values = step.histories[0][0] + increments
+            preconditioned = self._inverse(-system.residual()[None])[0]
+            sizes = self.sizes.including(np.vstack([stage_values, stage_values + preconditioned]))
+            update = self._solve_linear(system, preconditioned, sizes, accuracy)
+            norm = self._norm(update, sizes)
+
+            if not math.isfinite(norm):
                 return None
-            # Deuflhard's test: the next update, with the same matrix, must be shorter.
-            share, before = min(4 * share, 1.0), self._norm(first, sizes)
-            while True:
-                system = self._system(step, increments + share * update)
-                if not is_damped or self._norm(self._inverse(system.residual()[None]), sizes) < before * (
-                    1 - share / 4
-                ):
-                    break
-                if (share := share / 3) < _SHORTEST:
+            if self._is_linear and self._assembler.is_exact:
+                return increments + update
+            if norm < self.tolerance and self.ramps.have_converged(step, increments, update):
+                return increments + update
+            is_diverging = not is_damped and norm >= 2 * previous_norm
+            if is_diverging or self.work.is_exhausted:
+                return None
+
+            if is_damped:
+                norm_to_beat = self._norm(preconditioned, sizes)
+                damped = self._backtrack(step, increments, update, min(4 * damping, 1.0), sizes, norm_to_beat)
+                if damped is None:
                     return None
-            increments, last = increments + share * update, size
+                damping, system = damped
+            else:
+                system = self._system(step, increments + update)
+            increments = increments + damping * update
+            previous_norm = norm
         return None
 
     def is_consistent(self, step: Step, increments: np.ndarray) -> bool:
-        return not self.space.plan.floating or self._system(step, increments).imbalance() < _IMBALANCE
+        """Check the compatibility condition of each field that is defined only up to a constant."""
+        if not self.space.plan.floating:
+            return True
+        return self._system(step, increments).imbalance() < _MAX_IMBALANCE
 
     def sensitivities(self, step: Step, increments: np.ndarray, names: Sequence[str]) -> np.ndarray:
-        """Of the rises by each unknown: [unknowns, stages, coefficients]."""
+        """Solve (∂F/∂z) dz/dθ = -∂F/∂θ for each unknown θ. The result is [unknowns, stages, coefficients]."""
         if not names:
             return np.empty((0, *increments.shape))
         system = self._system(step, increments)
-        firsts = self._inverse(-system.by_unknowns(names))
-        accuracy = float(np.clip(30 * self.tolerance, 1e-4, 1e-2))
-        return np.array([self._improved(system, first, self.sizes.so_far, accuracy) for first in firsts])
+        preconditioned = self._inverse(-system.by_unknowns(names))
+        accuracy = float(np.clip(_SENSITIVITY_ACCURACY_FACTOR * self.tolerance, *_SENSITIVITY_ACCURACY_RANGE))
+        sizes = self.sizes.so_far
+        return np.array([self._solve_linear(system, column, sizes, accuracy) for column in preconditioned])
+
+    def _set_ramp_widths(self, step: Step, increments: np.ndarray) -> None:
+        # The steep slope of a ramp says nothing about how strongly the fields are coupled.
+        self.sizes.couple(System(self.ramps.flattened, self.space, step, increments))
+        sizes = self.sizes.including(step.histories[0][0] + increments)
+        self.ramps.set_widths(step, increments, self.tolerance * sizes)
+
+    def _backtrack(
+        self,
+        step: Step,
+        increments: np.ndarray,
+        update: np.ndarray,
+        damping: float,
+        sizes: np.ndarray,
+        norm_to_beat: float,
+    ) -> tuple[float, System] | None:
+        """Reduce the damping factor λ until it passes, and return it with the equations at that point.
+
+        This is Deuflhard's monotonicity test, ‖J⁻¹F(z + λΔz)‖ < (1 - λ/4) ‖J⁻¹F(z)‖, with one J in both.
+        """
+        while damping >= _MIN_DAMPING:
+            system = self._system(step, increments + damping * update)
+            next_norm = self._norm(self._inverse(system.residual()[None]), sizes)
+            if next_norm < norm_to_beat * (1 - damping / 4):
+                return damping, system
+            damping /= 3
+        return None
 
     def _system(self, step: Step, increments: np.ndarray) -> System:
-        self._count(step)
+        self._count_evaluation(step)
         return System(self.values, self.space, step, increments)
 
-    def _count(self, step: Step) -> None:
+    def _count_evaluation(self, step: Step) -> None:
         deadline.check()
-        self.work.spent += 4e-4 + self._slots * (2e-5 + 3.5e-9 * self.space.nodes * len(step.times))
+        per_slot = _WORK_PER_SLOT + _WORK_PER_SLOT_AND_NODE * self.space.nodes * len(step.times)
+        self.work.spent += _WORK_PER_EVALUATION + self._slot_count * per_slot
 
-    def _refresh(self, system: System) -> None:
-        is_near = 0.7 < system.step.length / self._length < 1.4
-        if self._assembler.is_exact or self._is_stale or not is_near:
+    def _update_factors(self, system: System) -> None:
+        """Factor the Jacobian: always if it is exact, and otherwise only if the last one is out of date."""
+        low, high = _REUSE_RANGE
+        is_similar_step = low < system.step.length / self._factored_length < high
+        if self._assembler.is_exact or self._is_stale or not is_similar_step:
             self._inverse = self._assembler.factor(system)
-            self._length, self._is_stale = system.step.length, False
+            self._factored_length = system.step.length
+            self._is_stale = False
             self.work.spent += self._inverse.cost
 
-    def _improved(self, system: System, first: np.ndarray, sizes: np.ndarray, accuracy: float) -> np.ndarray:
-        """The solution of the linearised equations, given what the preconditioner makes of their load."""
-        if self._assembler.is_exact or not np.isfinite(first.sum()) or not first.any():
-            return first
-        # A multiplier follows from the other fields, so it need not steer the iteration.
-        weights = (np.sqrt(self.space.shares) / sizes * np.where(self.watched, 1, 1e-3))[self.space.owners]
+    def _solve_linear(
+        self, system: System, preconditioned: np.ndarray, sizes: np.ndarray, accuracy: float
+    ) -> np.ndarray:
+        """Solve J x = b by left-preconditioned GMRES, given M⁻¹b. If M is exact, that is the answer."""
+        if self._assembler.is_exact or not np.isfinite(preconditioned.sum()) or not preconditioned.any():
+            return preconditioned
+        importance = np.where(self.is_controlled, 1, _MULTIPLIER_WEIGHT)
+        field_weights = np.sqrt(self.space.norm_weights) / sizes * importance
+        weights = field_weights[self.space.field_of]
 
         def product(vector: np.ndarray) -> np.ndarray:
-            self._count(system.step)
-            return self._inverse(system.times(vector / weights)[None])[0] * weights
+            self._count_evaluation(system.step)
+            return self._inverse(system.jacobian_times(vector / weights)[None])[0] * weights
 
-        solved, products = gmres(product, first * weights, accuracy, _KRYLOV)
-        is_cheap = self._inverse.cost < 1e-8 * products * self.space.nodes * self._slots
-        self._is_stale |= products > _STALE * (1 if is_cheap else 3)
-        return solved / weights
+        weighted, iterations = gmres(product, preconditioned * weights, accuracy, _MAX_GMRES_ITERATIONS)
+        gmres_cost = _GMRES_WORK_PER_SLOT_AND_NODE * iterations * self.space.nodes * self._slot_count
+        is_cheap_to_factor = self._inverse.cost < gmres_cost
+        if iterations > (_STALE_ITERATIONS_IF_CHEAP if is_cheap_to_factor else _STALE_ITERATIONS_IF_COSTLY):
+            self._is_stale = True
+        return weighted / weights
 
     def _norm(self, vectors: np.ndarray, sizes: np.ndarray) -> float:
-        return float(np.max(self.space.norms(vectors)[self.watched] / sizes[self.watched]))
+        """Return the largest root mean square of a controlled field, relative to its size."""
+        norms = self.space.norms(vectors)
+        return float(np.max(norms[self.is_controlled] / sizes[self.is_controlled]))

@@ -1,4 +1,4 @@
-"""The widths of the ramps, and steps short enough to resolve them."""
+"""The widths of the ramps that regularise switches, and time steps short enough to resolve them."""
 
 import math
 from collections.abc import MutableMapping, Sequence
@@ -9,22 +9,32 @@ import numpy as np
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.discretisation.space import Patch, Space
 from pdeinfer.backends.galerkin.discretisation.system import Jets, grid
-from pdeinfer.model import Formula, Problem
+from pdeinfer.backends.galerkin.formulation.ramps import Ramp
+from pdeinfer.model import Problem
 from pdeinfer.model.symbolic.formula import Expansion
 
-_NODES_ACROSS = 3  # a ramp's half-width in space
-_ROUNDING = 1e-12  # its least half-width, as a share of its argument's terms
-# In half-widths. A step that starts or ends outside the window cannot then reach into the ramp.
-_WINDOW, _MOST_TRAVEL, _TRAVEL = 2.0, 0.95, 0.75
-_CONVERGED = 0.02
+_NODES_PER_HALF_WIDTH = 3
+_MIN_RELATIVE_WIDTH = 1e-12  # relative to the terms of a ramp's argument
+
+# These are in half-widths. A step that starts or ends outside the window cannot reach into the ramp.
+_WINDOW = 2.0
+_MAX_TRAVEL = 0.95
+_TARGET_TRAVEL = 0.75
+_CONVERGED_TRAVEL = 0.02
+
+# The bisection for a step's length: its lower end and its precision, both relative.
+_BISECTION_START = 1e-14
+_BISECTION_PRECISION = 1e-9
 
 Arguments = Sequence[np.ndarray]  # for each ramp, [stages, *nodes] or [*nodes]
 
 
 class Ramps:
+    """The ramps of a problem on one mesh. Their half-widths are kept in `values`, for the formulas."""
+
     def __init__(self, problem: Problem, space: Space, values: MutableMapping[str, Any]) -> None:
-        """It keeps the half-widths in `values`, among the other inputs of the formulas."""
-        self._space, self._values = space, values
+        self._space = space
+        self._values = values
         self._spans = np.ptp(list(problem.domain.values()), axis=1)
         patches = {id(block.formula): block.patch for block in space.blocks}
         self._ramps = [
@@ -32,41 +42,50 @@ class Ramps:
             for formula, ramps in zip(space.plan.formulas, space.plan.ramps, strict=True)
             for ramp in ramps
         ]
-        self.blur = 0.0  # widens each ramp by this share of its argument's size, for continuation
+        self.blur = 0.0  # widens each ramp by this fraction of its argument's size, for continuation
 
     def __bool__(self) -> bool:
         return bool(self._ramps)
 
     @property
     def flattened(self) -> dict[str, Any]:
-        """The inputs, with ramps so wide that they have no slope."""
+        """The formulas' inputs, with ramps so wide that they have no slope."""
         return {**self._values, **{ramp.name: math.inf for ramp, _ in self._ramps}}
 
     @property
     def widths(self) -> list[float]:
         """The half-widths of a problem in time alone, where each is one number."""
-        return [] if self._space.mesh else [float(self._values[ramp.name]) for ramp, _ in self._ramps]
+        if self._space.mesh:
+            return []
+        return [float(self._values[ramp.name]) for ramp, _ in self._ramps]
 
     def set_widths(self, step: Step, increments: np.ndarray, errors: np.ndarray) -> None:
-        """Each spans a few nodes, and the change that the fields' allowed `errors` make in its argument."""
-        for (ramp, patch), jets in zip(self._ramps, self._jets(step.derivatives(increments, 0)), strict=True):
-            value, slopes, _ = self._expand(ramp.argument, patch, step.times, jets)
-            width = ramp.is_jump * self.blur * np.abs(value - ramp.thresholds[0]).max() + 1e-300
-            for slot, slope in slopes.items():
+        """Make each ramp span a few nodes, and the change in its argument that the fields' `errors` cause."""
+        derivatives = step.derivatives(increments, 0)
+        for ramp, patch in self._ramps:
+            jets = Jets(self._space, patch, derivatives)
+            argument, partials, _ = self._expand(ramp, patch, step.times, jets)
+            width = 1e-300
+            if ramp.is_jump:
+                width += self.blur * np.abs(argument - ramp.thresholds[0]).max()
+            for slot, partial in partials.items():
                 error = errors[slot.field] / np.prod(self._spans**slot.orders)
-                width = width + np.abs(slope) * (error + _ROUNDING * np.abs(jets[slot]))
-            for axis, (basis, nodes) in enumerate(zip(self._space.bases[0], patch.nodes, strict=True)):
-                if ramp.is_jump and axis != patch.across:
-                    rise = np.gradient(value, nodes, axis=1 + axis).swapaxes(1 + axis, -1) * basis.spacing
-                    width = np.hypot(width, _NODES_ACROSS * rise.swapaxes(1 + axis, -1))
-            self._values[ramp.name] = np.broadcast_to(width, value.shape).mean(axis=0)
+                width = width + np.abs(partial) * (error + _MIN_RELATIVE_WIDTH * np.abs(jets[slot]))
+            if ramp.is_jump:
+                for change in self._changes_per_node(argument, patch):
+                    width = np.hypot(width, _NODES_PER_HALF_WIDTH * change)
+            self._values[ramp.name] = np.broadcast_to(width, argument.shape).mean(axis=0)
 
     def arguments(self, times: np.ndarray, derivatives: Sequence[np.ndarray] | np.ndarray) -> Arguments:
-        pairs = zip(self._ramps, self._jets(derivatives), strict=True)
-        return [self._expand(ramp.argument, patch, times, jets).value for (ramp, patch), jets in pairs]
+        """Evaluate each ramp's argument, from the coefficients' time derivatives at these times."""
+        arguments = []
+        for ramp, patch in self._ramps:
+            jets = Jets(self._space, patch, list(derivatives))
+            arguments.append(self._expand(ramp, patch, times, jets).value)
+        return arguments
 
     def phases(self, arguments: Arguments) -> Arguments:
-        """How far each argument has passed through the windows around its thresholds, in half-widths."""
+        """Measure how far each argument has come through the windows at its thresholds, in half-widths."""
         phases = []
         for (ramp, _), argument in zip(self._ramps, arguments, strict=True):
             thresholds = ramp.thresholds
@@ -78,19 +97,25 @@ class Ramps:
         return phases
 
     def have_converged(self, step: Step, increments: np.ndarray, update: np.ndarray) -> bool:
-        """Whether Newton's update hardly moves the stages along the ramps."""
+        """Return whether Newton's update hardly moves the stages along the ramps."""
         if not self:
             return True
-        before, after = (
-            self.arguments(step.times, step.derivatives(r, 0)) for r in (increments, increments + update)
-        )
-        return _travel(self.phases(before), self.phases(after)) < _CONVERGED
+        before = self.arguments(step.times, step.derivatives(increments, 0))
+        after = self.arguments(step.times, step.derivatives(increments + update, 0))
+        return _travel(self.phases(before), self.phases(after)) < _CONVERGED_TRAVEL
 
-    def _jets(self, derivatives: Sequence[np.ndarray] | np.ndarray) -> list[Jets]:
-        return [Jets(self._space, patch, list(derivatives)) for _, patch in self._ramps]
+    def _changes_per_node(self, argument: np.ndarray, patch: Patch) -> list[np.ndarray]:
+        """Return how much the argument changes from one node to the next, along each axis of the patch."""
+        changes = []
+        for at, (basis, nodes) in enumerate(zip(self._space.bases[0], patch.nodes, strict=True)):
+            if at != patch.across:
+                axis = 1 + at  # the stages come first
+                gradient = np.gradient(argument, nodes, axis=axis)
+                changes.append((gradient.swapaxes(axis, -1) * basis.spacing).swapaxes(axis, -1))
+        return changes
 
-    def _expand(self, argument: Formula, patch: Patch, times: np.ndarray, jets: Jets) -> Expansion:
-        return argument.at(self._values).on_grid(grid(self._space, patch, times), jets)
+    def _expand(self, ramp: Ramp, patch: Patch, times: np.ndarray, jets: Jets) -> Expansion:
+        return ramp.argument.at(self._values).on_grid(grid(self._space, patch, times), jets)
 
 
 class StepLimit:
@@ -103,46 +128,56 @@ class StepLimit:
         self._cap = math.inf  # from a step that was rejected
 
     def restart(self) -> None:
-        """The past says nothing of the next step, as after an impulse."""
-        self._phases, self._trends = None, []
+        """Forget the trends, which do not hold after a switch."""
+        self._phases = None
+        self._trends = []
 
     def longest(self, length: float) -> float:
-        """The longest step up to `length` that is expected to resolve the ramps."""
+        """Find by bisection the longest step up to `length` that is expected to resolve the ramps."""
         length = min(length, self._cap)
-        if not self._trends or self._is_short(length):
+        if not self._trends or self._is_short_enough(length):
             return length
-        short, long = 1e-14 * length, length
-        while long - short > 1e-9 * long:
+        short, long = _BISECTION_START * length, length
+        while long - short > _BISECTION_PRECISION * long:
             middle = math.sqrt(short * long)
-            short, long = (middle, long) if self._is_short(middle) else (short, middle)
+            if self._is_short_enough(middle):
+                short = middle
+            else:
+                long = middle
         return short
 
-    def accepts(self, step: Step, increments: np.ndarray, memory: np.ndarray, is_forced: bool) -> bool:
-        """Whether the step resolves the ramps. `memory` is the state at its start."""
-        if not self._ramps:
+    def accepts(self, step: Step, increments: np.ndarray, state: np.ndarray, is_forced: bool) -> bool:
+        """Return whether the step from `state` resolves the ramps, and set the limit for the next try."""
+        ramps = self._ramps
+        if not ramps:
             return True
         elapsed = step.length * step.scheme.stages
         if self._phases is None:
-            self._phases = self._ramps.phases(
-                self._ramps.arguments(step.times[:1] - elapsed[0], memory[:, :1])
-            )
-        arguments = self._ramps.arguments(step.times, step.derivatives(increments, 0))
-        stages = list(zip(*self._ramps.phases(arguments), strict=True))
-        is_too_far = [_travel(self._phases, phases) > _MOST_TRAVEL for phases in stages]
+            start_time = step.times[:1] - elapsed[0]
+            self._phases = ramps.phases(ramps.arguments(start_time, state[:, :1]))
+        arguments = ramps.arguments(step.times, step.derivatives(increments, 0))
+        phases_by_stage = list(zip(*ramps.phases(arguments), strict=True))
+        is_too_far = [_travel(self._phases, phases) > _MAX_TRAVEL for phases in phases_by_stage]
         if any(is_too_far) and not is_forced:
-            first = is_too_far.index(True)
-            self._cap = elapsed[first - 1] if first else elapsed[0] / 2
+            stage = is_too_far.index(True)
+            self._cap = elapsed[stage - 1] if stage > 0 else elapsed[0] / 2
             return False
-        self._phases, self._cap = stages[-1], math.inf
-        self._trends = [(a[-1], (a[-1] - a[-2]) / (elapsed[-1] - elapsed[-2])) for a in arguments]
+        self._phases = phases_by_stage[-1]
+        self._cap = math.inf
+        last_interval = elapsed[-1] - elapsed[-2]
+        self._trends = [(values[-1], (values[-1] - values[-2]) / last_interval) for values in arguments]
         return True
 
-    def _is_short(self, length: float) -> bool:
+    def _is_short_enough(self, length: float) -> bool:
         assert self._phases
         expected = [value + length * rate for value, rate in self._trends]
-        return _travel(self._phases, self._ramps.phases(expected)) <= _TRAVEL
+        return _travel(self._phases, self._ramps.phases(expected)) <= _TARGET_TRAVEL
 
 
 def _travel(start: Arguments, end: Arguments) -> float:
-    """As a mean over the nodes, so that a front may pass several of them in one step."""
-    return max((float(np.mean(np.abs(b - a))) for a, b in zip(start, end, strict=True)), default=0.0)
+    """Return the largest change of phase of any ramp.
+
+    It is averaged over the nodes, so that a front may pass several of them in one step.
+    """
+    changes = [float(np.mean(np.abs(after - before))) for before, after in zip(start, end, strict=True)]
+    return max(changes, default=0.0)

@@ -4,33 +4,44 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdeinfer.backends.galerkin.discretisation.mesh import Landmarks, along, turns, with_edges
+from pdeinfer.backends.galerkin.discretisation.mesh import Landmarks, relations_along, table_bends, with_edges
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.model import Problem
 from pdeinfer.model.schema import MAX_TABLE_ROWS
 from pdeinfer.model.symbolic.symbols import hair
 
-# A table's bend matters far less than its size, as it passes in one row's time. The steps' own estimates of
-# their errors look after those below this multiple of the tolerance.
-_SLIGHT = 30
+# A step ends where a table bends by more than this multiple of the tolerance. A slighter bend acts only for
+# the time of one row, and the error estimate looks after it.
+_BEND_THRESHOLD = 30
 
 
 class Schedule:
+    """A formula is discontinuous at each time in `switches`, and the state itself at each in `jumps`."""
+
     def __init__(self, problem: Problem, plan: Plan, axis: int) -> None:
-        self._problem, self._axis, self._delay = problem, axis, plan.joining.delay.at(problem.values)
-        marks, self.ends = Landmarks.of(problem, axis), list(problem.domain.values())[axis]
+        self._problem = problem
+        self._axis = axis
+        self._delay = plan.joining.delay.at(problem.values)
+        self.ends = list(problem.domain.values())[axis]
+        landmarks = Landmarks.of(problem, axis)
         breaks = plan.joining.breaks(problem, axis) if axis in plan.joining.sides else np.empty(0)
-        # The start keeps its stated values, so an impulse there follows a first step of no length.
-        early = [self.ends[0] + hair(self.ends)] * (self.ends[0] in breaks)
-        later = marks.switches[np.searchsorted(marks.switches, breaks[len(early) :] - 4 * hair(self.ends))]
-        self.switches, self.jumps = {*marks.switches, *early}, {*later, *early}
-        self._parts = np.union1d(marks.parts, early)
+
+        # The start keeps its stated values, so an impulse there follows a first step of negligible length.
+        at_start = [self.ends[0] + hair(self.ends)] if self.ends[0] in breaks else []
+        # Each later jump takes the time of its switch, which may differ from it by rounding.
+        positions = np.searchsorted(landmarks.switches, breaks[len(at_start) :] - 4 * hair(self.ends))
+        self.jumps = {*landmarks.switches[positions], *at_start}
+        self.switches = {*landmarks.switches, *at_start}
+        self._fixed_stops = np.union1d(landmarks.parts, at_start)
 
     def stops(self, tolerance: float) -> np.ndarray:
-        bent = turns(along(self._problem, self._axis), self._axis, _SLIGHT * tolerance, MAX_TABLE_ROWS)
-        return with_edges(self._parts, bent)
+        """Return all the times that a step must end on, in order."""
+        relations = relations_along(self._problem, self._axis)
+        bends = table_bends(relations, self._axis, _BEND_THRESHOLD * tolerance, MAX_TABLE_ROWS)
+        return with_edges(self._fixed_stops, bends)
 
-    def speeds(self, time: float, names: Sequence[str]) -> np.ndarray:
-        """The slopes of a switch's time by the unknowns, as a column."""
-        slopes = self._delay.on_grid([np.float64(time)] * self._delay.dimension, {}).by_unknown
-        return np.reshape([slopes.get(name, 0.0) for name in names], (-1, 1))
+    def delay_derivatives(self, time: float, names: Sequence[str]) -> np.ndarray:
+        """Return the derivatives of a switch's time by the unknowns, as a column."""
+        point = [np.float64(time)] * self._delay.dimension
+        derivatives = self._delay.on_grid(point, {}).by_unknown
+        return np.reshape([derivatives.get(name, 0.0) for name in names], (-1, 1))

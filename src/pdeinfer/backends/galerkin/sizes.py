@@ -8,59 +8,71 @@ from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.discretisation.system import System
 from pdeinfer.model import Problem
 
-# A field counts as no smaller than these shares:
-_ROUNDING = 1e-6  # of its level,
-_FELT = 1e-3  # of the size at which it would matter in one of its equations,
-_COMPONENT = 0.03  # of the other components of a velocity,
-_MIXING = 1e-9  # and of the fields whose rounding errors reach it.
+# A field counts as no smaller than these fractions:
+_LEVEL_FLOOR = 1e-6  # of its level,
+_BALANCE_FLOOR = 1e-3  # of the size at which it would balance the other terms in one of its equations,
+_COMPONENT_FLOOR = 0.03  # of the other components of a velocity,
+_ROUNDING_FLOOR = 1e-9  # and of the fields whose rounding errors reach it.
 
 
 class Sizes:
+    """A field's size is its range, estimated from its coefficients, with a floor for a field that is flat."""
+
     def __init__(self, problem: Problem, space: Space) -> None:
-        self._space, count = space, len(problem.fields)
+        count = len(problem.fields)
         spans = [high - low for low, high in problem.domain.values()]
-        self._lengths = {
-            slot: math.prod(span**order for span, order in zip(spans, slot.orders, strict=True))
-            for equation in problem.equations
-            for slot in equation.formula.slots
-        }
-        self._is_level, self._others = space.constant > 0, 1 - np.eye(count)
+        self._space = space
+        # A field of size 1 has derivatives of about 1 over these.
+        self._length_scales = {}
+        for equation in problem.equations:
+            for slot in equation.formula.slots:
+                powers = (span**order for span, order in zip(spans, slot.orders, strict=True))
+                self._length_scales[slot] = math.prod(powers)
+        # The other coefficients are those of sines and cosines, which oscillate about the level.
+        self._is_level = space.constant > 0
+        self._off_diagonal = 1 - np.eye(count)
         self._constraints = list(space.plan.multipliers)
-        self._strengths = np.zeros((count, count))  # of each field, in each equation
-        self._extremes = np.array([[-np.inf], [-np.inf], [0.0]]) * np.ones(count)  # highest, -lowest, wave
+        self._couplings = np.zeros((count, count))  # [equations, fields]: the terms of a field of size 1
+        # For each field: its highest level, minus its lowest level, and its largest oscillation.
+        self._extremes = np.array([np.full(count, -np.inf), np.full(count, -np.inf), np.zeros(count)])
         self.so_far = np.zeros(count)
 
     def including(self, vectors: np.ndarray) -> np.ndarray:
-        """The sizes, if these coefficients were to count."""
-        return self._sizes(self._with(vectors))
+        """Return the sizes as they would be if these vectors of coefficients were added."""
+        return self._sizes(self._extremes_with(vectors))
 
     def add(self, vectors: np.ndarray) -> None:
-        self._extremes = self._with(vectors)
+        self._extremes = self._extremes_with(vectors)
         self.so_far = self._sizes(self._extremes)
 
     def couple(self, system: System) -> None:
-        """Let a field that stays at zero be measured against the others in its equations."""
-        self._strengths[:] = 0
-        for row, expansion in zip(self._strengths, system.expansions, strict=False):
-            for slot, slope in expansion.by_slot.items():
-                row[slot.field] += abs(slope).sum() / slope.size / self._lengths[slot]
+        """Measure how strongly each field enters each equation, which gives a size to one that stays zero."""
+        self._couplings[:] = 0
+        for row, expansion in zip(self._couplings, system.expansions, strict=False):
+            for slot, partial in expansion.by_slot.items():
+                row[slot.field] += abs(partial).sum() / partial.size / self._length_scales[slot]
 
-    def _with(self, vectors: np.ndarray) -> np.ndarray:
-        high, low = vectors.max(axis=0), -vectors.min(axis=0)
-        parts = np.array([high, low, np.maximum(high, low)])
-        parts[:2, ~self._is_level], parts[2, self._is_level] = -np.inf, 0
-        return np.maximum(self._extremes, np.maximum.reduceat(parts, self._space.starts[:-1], axis=1))
+    def _extremes_with(self, vectors: np.ndarray) -> np.ndarray:
+        highest = vectors.max(axis=0)
+        minus_lowest = -vectors.min(axis=0)
+        by_coefficient = np.array([highest, minus_lowest, np.maximum(highest, minus_lowest)])
+        by_coefficient[:2, ~self._is_level] = -np.inf
+        by_coefficient[2, self._is_level] = 0
+        by_field = np.maximum.reduceat(by_coefficient, self._space.starts[:-1], axis=1)
+        return np.maximum(self._extremes, by_field)
 
     def _sizes(self, extremes: np.ndarray) -> np.ndarray:
-        high, low, wave = extremes
-        ranges = high + low + 2 * wave
-        others = (self._strengths * ranges) @ self._others
-        is_in = self._strengths > 0
-        felt = np.where(is_in, others / self._strengths, 0)
+        highest, minus_lowest, oscillation = extremes
+        ranges = highest + minus_lowest + 2 * oscillation
+        # These three are [equations, fields].
+        other_terms = (self._couplings * ranges) @ self._off_diagonal
+        appears = self._couplings > 0
+        balancing = np.where(appears, other_terms / self._couplings, 0)
+        least_balancing = balancing.min(axis=0, where=appears, initial=balancing.max())
         floors = [
-            _ROUNDING * np.maximum(high, low),
-            _FELT * felt.min(axis=0, where=is_in, initial=felt.max()) * is_in.any(axis=0),
-            _COMPONENT * felt[self._constraints].max(axis=0, initial=0),
-            _MIXING * np.minimum(felt.max(axis=0), ranges.max()),
+            _LEVEL_FLOOR * np.maximum(highest, minus_lowest),
+            _BALANCE_FLOOR * np.where(appears.any(axis=0), least_balancing, 0),
+            _COMPONENT_FLOOR * balancing[self._constraints].max(axis=0, initial=0),
+            _ROUNDING_FLOOR * np.minimum(balancing.max(axis=0), ranges.max()),
         ]
         return np.max([ranges, *floors], axis=0) + 1e-150

@@ -1,8 +1,12 @@
-"""The state at the start of time or after an impulse, and a guess at a steady one."""
+"""The state at the start of time or after an impulse, and a guess at a steady one.
+
+A state is [orders, columns, coefficients]: the fields' time derivatives of each order, with a column for
+their values and then one for their sensitivity to each unknown.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,129 +17,173 @@ from pdeinfer.model import Face, Formula, Problem, Slot
 from pdeinfer.model.analysis.structure import given_value
 from pdeinfer.model.symbolic.symbols import hair
 
-_MOST_ITERATIONS = 60
+LEVEL_GUESSES = (0.0, 1.0, 1e-3, 1e3)  # tried in turn for a field whose conditions suggest no level
+
+_MAX_ITERATIONS = 60
+_RELATIVE_TOLERANCE = 1e-12
+_NONLINEAR_GUESS = 0.9  # a nonlinear condition is often singular at 0 or 1
 
 
-def first_memory(newton: Newton, names: Sequence[str], guess: float) -> np.ndarray:
-    """[orders, columns, coefficients]. A field with no memory is at its conditions' mean, or `guess`."""
+class _Nodes(NamedTuple):
+    """The nodes of a patch at one time."""
+
+    points: np.ndarray  # [nodes, coordinates]
+    inputs: dict[str, Any]  # of the formulas, other than coordinates and fields
+
+
+def initial_state(newton: Newton, names: Sequence[str], guess: float) -> np.ndarray:
+    """Solve the initial conditions at the nodes, and project the result on the basis.
+
+    A field with no initial condition is constant: the mean of its boundary values, or else `guess`.
+    """
     problem, space, plan = newton.problem, newton.space, newton.space.plan
-    orders = [0 if plan.time is None else slot.orders[plan.time] for slot in plan.memory]
-    memory = np.zeros((max(orders, default=-1) + 2, 1 + len(names), space.size))
-    memory[0, 0] = _levels(problem, guess)[space.owners] * space.constant
-    if plan.time is None or not plan.memory:
-        return memory
-    formulas = [plan.formulas[index] for index in plan.starts]
-    start = list(problem.domain.values())[plan.time][0]
+    columns = 1 + len(names)
+    equation_order = max((plan.time_order(slot) + 1 for slot in plan.state_slots), default=0)
+    state = np.zeros((equation_order + 1, columns, space.size))
+    state[0, 0] = _levels(problem, guess)[space.field_of] * space.constant
+    if plan.time is None or not plan.state_slots:
+        return state
 
-    def on(patch: Patch) -> np.ndarray:
+    conditions = [plan.formulas[index] for index in plan.initial_conditions]
+    start_time = list(problem.domain.values())[plan.time][0]
+    first_guess = 0.0 if all(condition.is_linear for condition in conditions) else _NONLINEAR_GUESS
+
+    def solve_on(patch: Patch) -> dict[Slot, np.ndarray]:
         count = math.prod(map(len, patch.nodes))
-        state = np.full((count, len(formulas)), 0.0 if all(f.is_linear for f in formulas) else 0.9)
-        nothing = np.zeros((len(formulas), 1 + len(names), count))
-        return _pointwise(newton, names, _nodes(newton, start, patch), formulas, plan.memory, state, nothing)
+        guesses = np.full((count, len(conditions)), first_guess)
+        offsets = np.zeros((len(conditions), columns, count))
+        nodes = _nodes(newton, start_time, patch)
+        return _solve_pointwise(conditions, offsets, plan.state_slots, guesses, nodes, names)
 
-    on_faces = {(face, slot): on(space.faces[face])[plan.memory.index(slot)] for face, slot in plan.stored}
-    return _remembered(space, memory, dict(zip(plan.memory, on(space.interior), strict=True)), on_faces)
+    on_faces = {(face, slot): solve_on(space.faces[face])[slot] for face, slot in plan.stored_on_faces}
+    _project_into(state, space, solve_on(space.interior), on_faces)
+    return state
+
+
+def state_after_jump(newton: Newton, names: Sequence[str], state: np.ndarray, time: float) -> np.ndarray:
+    """Solve the jump conditions before(u⁻) + after(u⁺) = 0 for the state just after `time`."""
+    space, plan = newton.space, newton.space.plan
+    assert plan.time is not None
+    conditions = plan.joining.sides[plan.time]
+    gap = hair(list(newton.problem.domain.values())[plan.time])
+
+    jets = Jets(space, space.interior, list(state[:, :, None]))
+    before = {
+        slot: jets[slot].reshape(1 + len(names), -1)
+        for condition in conditions
+        for slot in (*condition.before.slots, *condition.after.slots)
+    }
+    nodes_before = _nodes(newton, time - gap, space.interior)
+    offsets = np.array([_evaluate(condition.before, before, nodes_before, names) for condition in conditions])
+
+    formulas = [condition.after for condition in conditions]
+    slots = sorted({slot for formula in formulas for slot in formula.slots})
+    guesses = np.column_stack([before[slot][0] for slot in slots])
+    nodes_after = _nodes(newton, time + gap, space.interior)
+    after = _solve_pointwise(formulas, offsets, slots, guesses, nodes_after, names)
+
+    # An impulse in an equation does not reach what a face stores.
+    on_faces = {
+        (face, slot): Jets(space, space.faces[face], list(state))[slot] for face, slot in plan.stored_on_faces
+    }
+    new_state = state.copy()
+    _project_into(new_state, space, after, on_faces)
+    return new_state
 
 
 def _levels(problem: Problem, guess: float) -> np.ndarray:
-    ends, values = np.array(list(problem.domain.values())), [list[float]() for _ in problem.fields]
+    """Return each field's mean value in the conditions that give it, or `guess` where that is zero."""
+    ends = np.array(list(problem.domain.values()))
+    means_by_field: list[list[float]] = [[] for _ in problem.fields]
     for condition in problem.conditions:
-        if condition.face and (given := given_value(condition)):
+        given = given_value(condition) if condition.face else None
+        if condition.face and given:
+            field, formula = given
             points = np.linspace(ends[:, 0], ends[:, 1], 9)[1:-1]
             points[:, condition.face.axis] = ends[condition.face]
-            values[given[0]].append(np.nan_to_num(given[1](points, {}).mean()))
-    return np.array([(np.mean(own) if own else 0.0) or guess for own in values])
+            means_by_field[field].append(np.nan_to_num(formula(points, {}).mean()))
+    levels = np.array([np.mean(means) if means else 0.0 for means in means_by_field])
+    return np.where(levels == 0, guess, levels)
 
 
-def struck(newton: Newton, names: Sequence[str], memory: np.ndarray, time: float) -> np.ndarray:
-    """The memory after an impulse or a jump in time."""
-    space, axis = newton.space, newton.space.plan.time
-    assert axis is not None
-    sides, step = space.plan.joining.sides[axis], hair(list(newton.problem.domain.values())[axis])
-    jets = Jets(space, space.interior, list(memory[:, :, None]))
-    (points, values), loads = _nodes(newton, time - step, space.interior), []
-    flat = {
-        slot: jets[slot].reshape(1 + len(names), -1)
-        for own in sides
-        for slot in (*own.before.slots, *own.after.slots)
-    }
-    for own in sides:
-        value, slopes, by_unknown = own.before.at(values).expand(
-            points, {s: jet[0] for s, jet in flat.items()}
-        )
-        loads.append(np.array([value, *(by_unknown.get(name, 0 * value) for name in names)]))
-        for slot, slope in slopes.items():
-            loads[-1][1:] += slope * flat[slot][1:]
-    slots = sorted({slot for own in sides for slot in own.after.slots})
-    state = np.column_stack([flat[slot][0] for slot in slots])
-    nodes = _nodes(newton, time + step, space.interior)
-    after = _pointwise(newton, names, nodes, [own.after for own in sides], slots, state, np.array(loads))
-    # An impulse in an equation does not reach what a face stores.
-    on_faces = {
-        (face, slot): Jets(space, space.faces[face], list(memory))[slot] for face, slot in space.plan.stored
-    }
-    return _remembered(space, memory.copy(), dict(zip(slots, after, strict=True)), on_faces)
-
-
-def _remembered(
+def _project_into(
+    state: np.ndarray,
     space: Space,
-    memory: np.ndarray,
     inside: Mapping[Slot, np.ndarray],
     on_faces: Mapping[tuple[Face, Slot], np.ndarray],
-) -> np.ndarray:
-    """With these values on the nodes of the interior and of faces. Each is [columns, nodes]."""
+) -> None:
+    """Set the state from values on the nodes of the interior and of faces. Each is [columns, nodes]."""
     for slot, values in inside.items():
         on_nodes = values.reshape(len(values), *map(len, space.interior.nodes))
-        memory[sum(slot.orders), :, space.spans[slot.field]] = space.projected(on_nodes, slot.field)
+        state[sum(slot.orders), :, space.spans[slot.field]] = space.projected(on_nodes, slot.field)
     for (face, slot), values in on_faces.items():
-        vectors = memory[sum(slot.orders)]
+        vectors = state[sum(slot.orders)]
         on_nodes = values.reshape(len(values), *map(len, space.faces[face].nodes))
         vectors[:, space.spans[slot.field]] = space.with_face_values(vectors, slot.field, face, on_nodes)
-    return memory
 
 
-def _nodes(newton: Newton, time: float, patch: Patch) -> tuple[np.ndarray, dict[str, Any]]:
-    """A row for each node, and the formulas' other inputs to match. Impulses load the interior alone."""
+def _nodes(newton: Newton, time: float, patch: Patch) -> _Nodes:
     space = newton.space
-    lines = np.broadcast_arrays(*grid(space, patch, np.array([time])))
-    diracs = {
-        name: np.broadcast_to(values if patch is space.interior else 0.0, lines[0].shape).ravel()
-        for name, values in space.diracs.items()
-    }
-    return np.column_stack([line.ravel() for line in lines]), newton.values | diracs
+    coordinates = np.broadcast_arrays(*grid(space, patch, np.array([time])))
+    diracs = {}
+    for name, values in space.diracs.items():
+        # Point sources load the interior alone.
+        on_patch = values if patch is space.interior else 0.0
+        diracs[name] = np.broadcast_to(on_patch, coordinates[0].shape).ravel()
+    points = np.column_stack([coordinate.ravel() for coordinate in coordinates])
+    return _Nodes(points, newton.values | diracs)
 
 
-def _pointwise(
-    newton: Newton,
-    names: Sequence[str],
-    nodes: tuple[np.ndarray, dict[str, Any]],
-    formulas: Sequence[Formula],
-    slots: Sequence[Slot],
-    state: np.ndarray,
-    added: np.ndarray,
+def _evaluate(
+    formula: Formula, jets: Mapping[Slot, np.ndarray], nodes: _Nodes, names: Sequence[str]
 ) -> np.ndarray:
-    """Make each formula cancel what is `added` to it, node by node. Both are [formulas, columns, nodes]."""
-    (points, values), is_linear = nodes, all(formula.is_linear for formula in formulas)
-    for count in range(_MOST_ITERATIONS):
-        matrix, loads = np.zeros((*state.shape, len(formulas))), np.moveaxis(added, -1, 0).copy()
+    """Return a formula's value and its total derivative by each unknown, as [columns, nodes]."""
+    values = {slot: jet[0] for slot, jet in jets.items()}
+    value, by_slot, by_unknown = formula.at(nodes.inputs).expand(nodes.points, values)
+    columns = np.array([value, *(by_unknown.get(name, 0 * value) for name in names)])
+    for slot, partial in by_slot.items():
+        columns[1:] += partial * jets[slot][1:]
+    return columns
+
+
+def _solve_pointwise(
+    formulas: Sequence[Formula],
+    offsets: np.ndarray,
+    slots: Sequence[Slot],
+    guesses: np.ndarray,
+    nodes: _Nodes,
+    names: Sequence[str],
+) -> dict[Slot, np.ndarray]:
+    """Solve formulas + offsets = 0 for the slots at each node, by Newton's method.
+
+    `offsets` is [formulas, columns, nodes], and `guesses` is [nodes, slots]. Each slot's result is
+    [columns, nodes], and its values are NaN if the iteration does not converge.
+    """
+    is_linear = all(formula.is_linear for formula in formulas)
+    values = guesses
+    for iteration in range(_MAX_ITERATIONS):
+        jacobians = np.zeros((*values.shape, len(formulas)))
+        # The first column is the residual, and the others are its derivatives by the unknowns.
+        residuals = np.moveaxis(offsets, -1, 0).copy()
+        jets = dict(zip(slots, values.T, strict=True))
         for row, formula in enumerate(formulas):
-            value, slopes, by_unknown = formula.at(values).expand(
-                points, dict(zip(slots, state.T, strict=True))
-            )
-            loads[:, row, 0] += value
-            for slot, slope in slopes.items():
-                matrix[:, row, slots.index(slot)] = slope
+            value, by_slot, by_unknown = formula.at(nodes.inputs).expand(nodes.points, jets)
+            residuals[:, row, 0] += value
+            for slot, partial in by_slot.items():
+                jacobians[:, row, slots.index(slot)] = partial
             for name in by_unknown.keys() & names:
-                loads[:, row, 1 + names.index(name)] += by_unknown[name]
+                residuals[:, row, 1 + names.index(name)] += by_unknown[name]
         try:
-            changes = -np.linalg.solve(matrix, loads)
+            columns = -np.linalg.solve(jacobians, residuals)
         except np.linalg.LinAlgError:
-            changes = np.full_like(loads, np.nan)
-        state = state + changes[:, :, 0]
-        is_done = (is_linear and count) or not np.any(
-            np.abs(changes[:, :, 0]) > 1e-12 * np.abs(state).max(axis=0)
-        )
-        if is_done:
+            columns = np.full_like(residuals, np.nan)
+        update = columns[:, :, 0]
+        values = values + update
+        is_moving = np.any(np.abs(update) > _RELATIVE_TOLERANCE * np.abs(values).max(axis=0))
+        # Linear formulas need a second pass, for the sensitivities at the solution.
+        if not is_moving or (is_linear and iteration > 0):
+            columns[:, :, 0] = values
             break
-    changes[:, :, 0] = state if is_done else np.nan
-    return np.moveaxis(changes, 0, -1)
+    else:
+        columns[:, :, 0] = np.nan
+    return dict(zip(slots, np.moveaxis(columns, 0, -1), strict=True))

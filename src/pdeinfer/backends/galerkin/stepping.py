@@ -1,135 +1,202 @@
-"""Solve on one mesh: march through time in steps that follow the error, or find the steady state."""
+"""Time integration on one mesh: adaptive Radau IIA steps, with forward sensitivities.
 
-import math
+A field is differential if the equations have its time derivative, and algebraic otherwise.
+"""
+
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.radau import Step
-from pdeinfer.backends.galerkin.formulation.coupling import speed
+from pdeinfer.backends.galerkin.formulation.coupling import delay_derivative_name
 from pdeinfer.backends.galerkin.newton import Newton
 from pdeinfer.backends.galerkin.ramp_control import StepLimit
 from pdeinfer.backends.galerkin.schedule import Schedule
 from pdeinfer.backends.galerkin.solution import Solution
-from pdeinfer.backends.galerkin.start import first_memory, struck
+from pdeinfer.backends.galerkin.start import LEVEL_GUESSES, initial_state, state_after_jump
+from pdeinfer.backends.galerkin.step_size import Proposal, StepSizeControl
 
 STAGES = (7, 5, 4, 4)  # by the number of axes in space
-_SHORTEST = (1e-11, 1e-9, 1e-6, 1e-5)  # step, as a share of the range
-_FIRST = 0.03
-_MOST_FORCED = 12  # steps of the shortest length in a row. More mean that the solution blows up.
-_MOST_STORED = 3e8  # numbers
-_GUESSES = (0.0, 1.0, 1e-3, 1e3)  # at a field whose conditions suggest no level
-_BLURS = (1.0, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 0.0, 0.0)  # the last sets the widths anew
-
-
-def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solution | None:
-    """The search starts from the solution `near`, if there is one."""
-    space = newton.space
-    for guess in (near, *_GUESSES) if near else _GUESSES:
-        memory = first_memory(newton, names, 0.0 if isinstance(guess, Solution) else guess)
-        if isinstance(guess, Solution):
-            memory[0, 0] = space.transferred(guess.steps[0][0, 0], guess.space)
-        step = Step.after(0.0, 1.0, memory, 1)
-        increments = _continued(newton, step, _BLURS[-2:] if isinstance(guess, Solution) else _BLURS)
-        if increments is not None and newton.is_consistent(step, increments):
-            newton.sizes.add(memory[0, 0] + increments)
-            values = np.concatenate(
-                [[memory[0, 0] + increments], newton.sensitivities(step, increments, names)]
-            )
-            space.centre(values)
-            return Solution(space, tuple(names), np.array([0.0, 1.0]), [values], [newton.sizes.so_far])
-    return None
-
-
-def _continued(newton: Newton, step: Step, blurs: Sequence[float]) -> np.ndarray | None:
-    """The steady state, by continuation from wide ramps to narrow ones if there are any."""
-    increments = np.zeros((1, newton.space.size))
-    for blur in blurs if newton.ramps else (0.0,):
-        newton.ramps.blur = blur
-        if (converged := newton.converge(step, increments, is_damped=True)) is None:
-            return None
-        increments = converged
-    return increments
+_MAX_STORED_NUMBERS = 3e8
 
 
 def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution | None:
-    """As far as it gets, which is short of the end if the solution blows up or the work runs out."""
-    space, sizes, stops = newton.space, newton.sizes, schedule.stops(newton.tolerance)
-    stages, span, speeds = STAGES[len(space.mesh)], np.ptp(stops), np.zeros((len(names), 1))
-    rounding, limit = 1e-13 * np.abs(stops).max(), StepLimit(newton.ramps)
-    shortest = max(_SHORTEST[len(space.mesh)] * span, rounding)
-    guesses = iter(_GUESSES)
-    memory = first_memory(newton, names, next(guesses))
-    has_memory = np.isin(space.owners, [slot.field for slot in space.plan.memory])
-    times, steps, history, widths = [stops[0]], list[np.ndarray](), [], []
-    sizes.add(memory[0, :1])
-    wanted, rate, forced, refusals = _FIRST * span, np.zeros(space.size), 0, 0
-    while times[-1] < stops[-1] and forced < _MOST_FORCED and not newton.work.is_exhausted:
-        time, is_restart = times[-1], times[-1] in schedule.switches
-        stop, asked = stops[np.searchsorted(stops, time, "right")], wanted
-        count = math.ceil((stop - time) / max(wanted, shortest) - 0.05) or 1
-        length, is_forced = (stop - time) / count, min(wanted, stop - time) <= shortest
-        reaches_stop = count == 1
-        if (longest := max(limit.longest(length), rounding)) < length - rounding:
-            length, reaches_stop = longest, False
-        step = Step.after(time, length, memory, stages)
-        guess = np.outer(step.scheme.stages, rate * length * (refusals < 2))
-        increments = newton.converge(
-            step, guess, is_damped=is_forced or (is_restart and not has_memory.all())
-        )
-        if increments is None:
-            if is_forced:
-                if steps or has_memory.all() or (level := next(guesses, None)) is None:
+    """Integrate the fields and their sensitivities to the unknowns `names`.
+
+    The solution ends early if it blows up, or if the work limit is reached. It is None if no step succeeds,
+    or if the equations are inconsistent.
+    """
+    return _Integrator(newton, names, schedule).run()
+
+
+class _Integrator:
+    def __init__(self, newton: Newton, names: Sequence[str], schedule: Schedule) -> None:
+        space = newton.space
+        stops = schedule.stops(newton.tolerance)
+        self._newton = newton
+        self._space = space
+        self._names = names
+        self._schedule = schedule
+        self._end = stops[-1]
+        self._stages = STAGES[len(space.mesh)]
+        self._control = StepSizeControl(stops, len(space.mesh), self._stages)
+        self._ramp_limit = StepLimit(newton.ramps)
+        # For each coefficient.
+        self._is_differential = np.isin(space.field_of, [slot.field for slot in space.plan.state_slots])
+        self._is_algebraic = ~self._is_differential
+
+        # What each step hands to the next.
+        self._level_guesses = iter(LEVEL_GUESSES)
+        self._state = initial_state(newton, names, next(self._level_guesses))
+        self._rate = np.zeros(space.size)  # of the coefficients, for Newton's first guess
+        self._delay_derivatives = np.zeros((len(names), 1))  # of the last switch's time, by each unknown
+        newton.sizes.add(self._state[0, :1])
+
+        # The solution so far.
+        self._times = [stops[0]]
+        self._steps: list[np.ndarray] = []
+        self._sizes: list[np.ndarray] = []
+        self._widths: list[list[float]] = []
+
+    def run(self) -> Solution | None:
+        newton, control = self._newton, self._control
+        while self._can_continue():
+            proposal = self._propose()
+            step = Step.after(self._times[-1], proposal.length, self._state, self._stages)
+            increments = self._solve_stages(step, proposal)
+            if increments is None:
+                if proposal.is_forced and not self._guess_start_again():
                     break
-                memory = first_memory(newton, names, level)
-            wanted, refusals = length / 3 ** (1 + refusals), refusals + 1
-            continue
+                control.reject_unconverged(proposal)
+                continue
 
-        # Where a field has no memory, the last step says nothing of its start after a switch.
-        is_loose = ~has_memory if is_restart else ~has_memory & ~newton.watched[space.owners]
-        top = step.scheme.to_legendre[-1]
-        error = top[1:] @ increments + top[0] * is_loose * (step.scheme.backward @ increments)
-        relative = space.norms(error) / sizes.including(memory[0, 0] + increments)
-        excess = np.max(relative[newton.watched]) / newton.tolerance
-        wanted = length * float(np.clip(0.85 * (excess + 1e-30) ** (-1 / stages), 0.2, 1 if refusals else 8))
-        if excess > 1 and not is_forced:
-            # A jump gives the same error in any step, so go quickly to the shortest.
-            wanted, refusals = wanted / 5 ** (refusals * is_restart), refusals + 1
-            continue
+            error_ratio = self._error_ratio(step, increments, proposal)
+            if error_ratio > 1 and not proposal.is_forced:
+                control.reject_inaccurate(proposal, error_ratio)
+                continue
+            is_at_resolution = step.length <= 2 * control.resolution
+            if not self._ramp_limit.accepts(step, increments, self._state, is_at_resolution):
+                continue
+            is_last = proposal.reaches_stop and proposal.stop == self._end
+            if is_last and not newton.is_consistent(step, increments):
+                return None
 
-        if not limit.accepts(step, increments, memory, length <= 2 * rounding):
-            wanted = asked
-            continue
+            self._advance(step, increments, proposal)
+            self._rate = self._rate_at_end(step, increments, error_ratio)
+            control.accept(proposal, error_ratio)
+            if self._times[-1] in self._schedule.switches:
+                self._restart_after_switch()
+            if self._times[-1] in self._schedule.jumps:
+                self._apply_jump()
+        return self._solution()
 
-        if stop == stops[-1] and reaches_stop and not newton.is_consistent(step, increments):
+    def _can_continue(self) -> bool:
+        if self._steps and len(self._steps) * self._steps[0].size > _MAX_STORED_NUMBERS:
+            return False
+        if self._control.has_stalled or self._newton.work.is_exhausted:
+            return False
+        return self._times[-1] < self._end
+
+    def _propose(self) -> Proposal:
+        """Take the controller's step, shortened if it would pass over a ramp."""
+        time = self._times[-1]
+        resolution = self._control.resolution
+        proposal = self._control.propose(time, is_restart=time in self._schedule.switches)
+        longest = max(self._ramp_limit.longest(proposal.length), resolution)
+        if longest < proposal.length - resolution:
+            return replace(proposal, length=longest, reaches_stop=False)
+        return proposal
+
+    def _solve_stages(self, step: Step, proposal: Proposal) -> np.ndarray | None:
+        """Solve for the stage increments from a linear extrapolation, or from zero after two rejections."""
+        if self._control.rejections < 2:
+            guess = np.outer(step.scheme.stages, self._rate * step.length)
+        else:
+            guess = np.zeros((self._stages, self._space.size))
+        # A shorter step does not help an algebraic field that jumps at a switch.
+        may_jump = proposal.is_restart and bool(self._is_algebraic.any())
+        return self._newton.converge(step, guess, is_damped=proposal.is_forced or may_jump)
+
+    def _guess_start_again(self) -> bool:
+        """Try the next starting level for the algebraic fields. Return False if that cannot help."""
+        if self._steps or not self._is_algebraic.any():
+            return False
+        level = next(self._level_guesses, None)
+        if level is None:
+            return False
+        self._state = initial_state(self._newton, self._names, level)
+        return True
+
+    def _has_free_start(self, proposal: Proposal) -> np.ndarray:
+        """Mark the coefficients whose value at the step's start is extrapolated back from its stages.
+
+        They are those of the Lagrange multipliers and, after a switch, of every algebraic field.
+        """
+        if proposal.is_restart:
+            return self._is_algebraic
+        return self._is_algebraic & ~self._newton.is_controlled[self._space.field_of]
+
+    def _error_ratio(self, step: Step, increments: np.ndarray, proposal: Proposal) -> float:
+        """Estimate the local error of the worst field, relative to its size and over the tolerance.
+
+        The estimate is the highest Legendre coefficient of the collocation polynomial, which is O(h^s).
+        """
+        newton = self._newton
+        weights = step.scheme.to_legendre[-1]
+        start_increment = np.where(self._has_free_start(proposal), step.scheme.to_start @ increments, 0)
+        error = weights[1:] @ increments + weights[0] * start_increment
+        relative_errors = self._space.norms(error) / newton.sizes.including(self._state[0, 0] + increments)
+        return np.max(relative_errors[newton.is_controlled]) / newton.tolerance
+
+    def _advance(self, step: Step, increments: np.ndarray, proposal: Proposal) -> None:
+        """Solve for an accepted step's sensitivities, store it, and move the state to its end."""
+        newton = self._newton
+        newton.sizes.add(self._state[0, 0] + increments)
+        sensitivities = newton.sensitivities(step, increments, self._names)
+        derivatives = step.derivatives(np.concatenate([[increments], sensitivities]), slice(None))
+
+        self._steps.append(self._nodal_values(step, derivatives[0], proposal))
+        self._sizes.append(newton.sizes.so_far)
+        self._widths.append(newton.ramps.widths)
+        self._times.append(proposal.stop if proposal.reaches_stop else self._times[-1] + step.length)
+        self._state = np.array([derivative[:, -1] for derivative in derivatives])
+
+    def _nodal_values(self, step: Step, stage_values: np.ndarray, proposal: Proposal) -> np.ndarray:
+        """Join the step's start to its stages, as [columns, nodes, coefficients]."""
+        start = np.where(self._has_free_start(proposal), step.scheme.to_start @ stage_values, self._state[0])
+        values = np.concatenate([start[:, None], stage_values], axis=1)
+        if self._delay_derivatives.any():
+            # The sensitivities were taken at a fixed time since the switch. Convert them to a fixed time.
+            nodes = np.append(0, step.scheme.stages)
+            rates = step.scheme.values(nodes, 1) @ values[0] / step.length
+            values[1:] -= self._delay_derivatives[:, None] * rates
+        self._space.centre(values)
+        return values
+
+    def _rate_at_end(self, step: Step, increments: np.ndarray, error_ratio: float) -> np.ndarray:
+        """Return the differential fields' rates, or zeros after a step that missed the tolerance."""
+        if error_ratio <= 1:
+            return np.where(self._is_differential, step.scheme.rates[-1] @ increments / step.length, 0)
+        return np.zeros(self._space.size)
+
+    def _restart_after_switch(self) -> None:
+        """Refer the sensitivities to the time τ of this switch: s += u' (dτ/dθ - dτ_previous/dθ)."""
+        self._ramp_limit.restart()
+        previous = self._delay_derivatives
+        self._delay_derivatives = self._schedule.delay_derivatives(self._times[-1], self._names)
+        self._state[:-1, 1:] += (self._delay_derivatives - previous) * self._state[1:, :1]
+        for name, derivative in zip(self._names, self._delay_derivatives[:, 0], strict=True):
+            self._newton.values[delay_derivative_name(name)] = derivative
+
+    def _apply_jump(self) -> None:
+        self._state = state_after_jump(self._newton, self._names, self._state, self._times[-1])
+        self._rate = np.zeros(self._space.size)
+        self._newton.sizes.add(self._state[0, :1])
+
+    def _solution(self) -> Solution | None:
+        if not self._steps:
             return None
-        sizes.add(memory[0, 0] + increments)
-        derivatives = step.derivatives(
-            np.concatenate([[increments], newton.sensitivities(step, increments, names)]), slice(None)
-        )
-        start = np.where(is_loose, step.scheme.backward @ derivatives[0], memory[0])
-        steps.append(np.concatenate([start[:, None], derivatives[0]], axis=1))
-        if speeds.any():
-            rates = step.scheme.values(np.append(0, step.scheme.stages), 1) @ steps[-1][0] / length
-            steps[-1][1:] -= speeds[:, None] * rates
-        space.centre(steps[-1])
-        history.append(sizes.so_far)
-        widths.append(newton.ramps.widths)
-        times.append(stop if reaches_stop else time + length)
-        memory = np.array([derivative[:, -1] for derivative in derivatives])
-        rate = has_memory * (step.scheme.rates[-1] @ increments) / length * (excess <= 1)
-        forced, refusals = (forced + 1) * (asked <= shortest), 0
-        wanted = max(wanted, 2 * length) if is_forced and forced == 1 else wanted
-        # A step that a stop cut short says little of the next.
-        wanted = max(wanted, asked) if length < asked / 10 and (excess < 0.01 or is_forced) else wanted
-        if times[-1] in schedule.switches:
-            limit.restart()
-            before, speeds = speeds, schedule.speeds(times[-1], names)
-            memory[:-1, 1:] += (speeds - before) * memory[1:, :1]
-            newton.values |= zip(map(speed, names), speeds[:, 0], strict=True)
-        if times[-1] in schedule.jumps:
-            memory, rate = struck(newton, names, memory, times[-1]), 0 * rate
-            sizes.add(memory[0, :1])
-        if len(steps) * steps[0].size > _MOST_STORED:
-            break
-    return Solution(space, tuple(names), np.array(times), steps, history, np.array(widths)) if steps else None
+        times = np.array(self._times)
+        widths = np.array(self._widths)
+        return Solution(self._space, tuple(self._names), times, self._steps, self._sizes, widths)

@@ -52,7 +52,7 @@ class Marching:
             self.plan = plan = Plan.of(problem)
         except NotApplicable as error:
             raise refusal(error.reason) from None
-        if plan.time is None or not plan.space or any(any(slot.orders) for slot in plan.memory):
+        if plan.time is None or not plan.space or any(any(slot.orders) for slot in plan.state_slots):
             raise refusal("it needs space and time, and equations of first order in time")
         self.problem, self.time = problem, plan.time
         start, end = problem.domain[problem.coordinates[plan.time]]
@@ -62,7 +62,7 @@ class Marching:
             raise refusal("its solution is over the limit of 400 million numbers, or 4,000 along one axis")
         self.times = np.linspace(start, end, math.ceil(count) + 1)
         self.step = float(self.times[1] - self.times[0])
-        self.starts = dict(map(self.given, plan.starts))
+        self.starts = dict(map(self.given, plan.initial_conditions))
         degrees = [degree - (field in plan.multipliers) for field in range(len(problem.fields))]
         lines = {
             own: [Line(problem, axis, elements, own, degree) for axis in plan.space] for own in set(degrees)

@@ -46,7 +46,7 @@ class Implicit(Marching):
         self._trials = [line.basis.values(self._nodes[0], order)[:, : degree + 1] for order in (0, 1)]
         self._tests = [trial * line.basis.weights[: len(trial), None] for trial in self._trials]
         self._ends = []  # the row that each condition takes, its place and its value
-        for index in self.plan.owners:
+        for index in self.plan.condition_fields:
             (field, value), face = self.given(index), problem.relations[index].face
             assert face
             self._ends.append(

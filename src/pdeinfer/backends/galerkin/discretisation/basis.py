@@ -10,6 +10,8 @@ from scipy.interpolate import BSpline
 
 gauss = cache(legendre.leggauss)
 
+_ON_BREAK = 1e-5  # a point this near an element, relative to its half-width, counts as on its end
+
 
 class Basis(ABC):
     size: int
@@ -17,127 +19,165 @@ class Basis(ABC):
     nodes: np.ndarray  # of its quadrature
     weights: np.ndarray  # which sum to 1
     constant: np.ndarray  # the coefficients of the function 1
-    share: float  # about what a coefficient's square adds to the mean square
+    norm_weight: float  # about what a coefficient's square adds to the mean square
 
     def __init__(self) -> None:
         self.on_nodes = cache(lambda order: self.values(self.nodes, order))
 
     @abstractmethod
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
-        """A derivative of each function: [points, functions]."""
+        """Return a derivative of each function, as [points, functions]."""
 
     @abstractmethod
     def dirac(self, x: float, order: int) -> np.ndarray:
-        """Values on the nodes, whose quadrature with any of the functions is its derivative at x."""
+        """Return values on the nodes, whose quadrature with any of the functions is its derivative at x."""
 
     @cached_property
     def spacing(self) -> np.ndarray:
         """The mean distance between the nodes, near each of them."""
         widths = np.diff(self.breaks)
-        return np.interp(self.nodes, self.breaks[1:] - widths / 2, widths) * len(widths) / len(self.nodes)
+        centres = self.breaks[1:] - widths / 2
+        return np.interp(self.nodes, centres, widths) * len(widths) / len(self.nodes)
 
     @cached_property
     def moments(self) -> np.ndarray:
-        """Maps values on the nodes to their mean products with each function."""
+        """The matrix that maps values on the nodes to their mean products with each function."""
         return self.on_nodes(0).T * self.weights
 
     @cached_property
     def projector(self) -> np.ndarray:
-        """Maps values on the nodes to the coefficients that fit them best."""
+        """The matrix that maps values on the nodes to the coefficients of their L2 projection."""
         rows = self.moments / np.abs(self.moments).sum(axis=1, keepdims=True)
         return linalg.solve(rows @ self.on_nodes(0), rows, check_finite=False)
 
 
 class Splines(Basis):
-    """Polynomials between `breaks`. Each repeat of an inner break lets one more derivative jump there."""
+    """B-splines, with Gauss quadrature at `points` nodes in each element.
 
-    def __init__(self, breaks: np.ndarray, degree: int, repeats: np.ndarray, points: int) -> None:
+    At an inner break of multiplicity m, the derivatives from order degree + 1 - m up may jump.
+    """
+
+    def __init__(self, breaks: np.ndarray, degree: int, multiplicities: np.ndarray, points: int) -> None:
         super().__init__()
-        self.breaks, self.degree, self._repeats, self._points = breaks, degree, repeats, points
-        knots = np.repeat(breaks, np.concatenate([[degree + 1], repeats, [degree + 1]]))
+        self.breaks = breaks
+        self.degree = degree
+        self._multiplicities = multiplicities
+        self._points = points
+        knots = np.repeat(breaks, np.concatenate([[degree + 1], multiplicities, [degree + 1]]))
         self.size = len(knots) - degree - 1
         self._functions = BSpline.construct_fast(knots, np.eye(self.size), degree)
-        (shares, weights), widths = gauss(points), np.diff(breaks)[:, None]
-        self.nodes = (breaks[:-1, None] + widths * (shares + 1) / 2).ravel()
-        self.weights = (widths * weights).ravel() / (2 * widths.sum())
-        self.constant, self.share = np.ones(self.size), 1 / self.size
+        gauss_nodes, gauss_weights = gauss(points)
+        widths = np.diff(breaks)[:, None]
+        self.nodes = (breaks[:-1, None] + widths * (gauss_nodes + 1) / 2).ravel()
+        self.weights = (widths * gauss_weights).ravel() / (2 * widths.sum())
+        self.constant = np.ones(self.size)
+        self.norm_weight = 1 / self.size
 
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         return self._functions(x, order)
 
     def dirac(self, x: float, order: int) -> np.ndarray:
-        # On an element, the kernel that reproduces polynomials. One on a break is shared by its two.
-        widths, kernel = np.diff(self.breaks), np.zeros((len(self.breaks) - 1, self._points))
-        own = np.flatnonzero(np.abs(2 * x - self.breaks[1:] - self.breaks[:-1]) < widths * (1 + 1e-5))
+        """Use the reproducing kernel of the polynomials on an element of width h: Σ (2n+1) Pₙ(x) Pₙ(y) / h.
+
+        A point on a break is shared equally by its two elements.
+        """
+        widths = np.diff(self.breaks)
+        twice_distances = np.abs(2 * x - self.breaks[1:] - self.breaks[:-1])
+        elements = np.flatnonzero(twice_distances < widths * (1 + _ON_BREAK))
         series = legendre.legder(np.diag(2.0 * np.arange(self._points) + 1), order)
-        for k in own:
-            at = legendre.legval(2 * (x - self.breaks[k]) / widths[k] - 1, series) * (2 / widths[k]) ** order
-            kernel[k] = legendre.legval(gauss(self._points)[0], at) / widths[k] / len(own)
+        kernel = np.zeros((len(widths), self._points))
+        for element in elements:
+            width = widths[element]
+            local_x = 2 * (x - self.breaks[element]) / width - 1
+            coefficients = legendre.legval(local_x, series) * (2 / width) ** order
+            kernel[element] = legendre.legval(gauss(self._points)[0], coefficients) / width / len(elements)
         return kernel.ravel()
 
     def differentiated(self, order: int) -> "Splines":
-        """The space of these functions' derivatives, on the same quadrature."""
-        return Splines(self.breaks, self.degree - order, self._repeats, self._points)
+        """Return the space of these functions' derivatives, on the same quadrature."""
+        return Splines(self.breaks, self.degree - order, self._multiplicities, self._points)
 
-    def meeting(self, orders: tuple[tuple[int, ...], tuple[int, ...]]) -> np.ndarray:
-        """Combinations of the functions whose derivatives of these orders vanish at each end, as rows."""
-        ends = []
-        for side, own in enumerate(orders):
-            reach = max(own, default=-1) + 1
-            near = slice(self.size - reach, self.size) if side else slice(reach)
-            rows = np.reshape([self.values(self.breaks[[-side]], k)[0, near] for k in own], (len(own), reach))
-            ends.append(linalg.null_space(rows / np.abs(rows).max(axis=1, keepdims=True)).T if own else rows)
-        return linalg.block_diag(ends[0], np.eye(self.size - ends[0].shape[1] - ends[1].shape[1]), ends[1])
+    def vanishing_at_ends(self, orders: tuple[tuple[int, ...], tuple[int, ...]]) -> np.ndarray:
+        """Return rows that combine the functions, so that derivatives of these orders vanish at each end."""
+        lower = self._vanishing_at_end(0, orders[0])
+        upper = self._vanishing_at_end(1, orders[1])
+        unaffected = np.eye(self.size - lower.shape[1] - upper.shape[1])
+        return linalg.block_diag(lower, unaffected, upper)
+
+    def _vanishing_at_end(self, side: int, orders: tuple[int, ...]) -> np.ndarray:
+        if not orders:
+            return np.empty((0, 0))
+        # Only this many functions have a derivative of those orders at the end.
+        count = max(orders) + 1
+        if side == 0:
+            end, nearest = self.breaks[:1], slice(count)
+        else:
+            end, nearest = self.breaks[-1:], slice(self.size - count, self.size)
+        rows = np.array([self.values(end, order)[0, nearest] for order in orders])
+        return linalg.null_space(rows / np.abs(rows).max(axis=1, keepdims=True)).T
 
     @cached_property
-    def roughness(self) -> list[np.ndarray]:
-        """Each maps coefficients to an estimate of the error at the inner breaks, from a derivative's jump.
+    def error_indicators(self) -> list[np.ndarray]:
+        """For each order k, the matrix from coefficients to the jumps h^k [u^(k)] / π^(k+1) at the breaks.
 
-        The constant is right for the shortest wave, and cautious for a smooth function.
+        That estimates the error. The constant is right for the shortest wave that the mesh holds, and is
+        cautious for a smooth function.
         """
-        widths, inner, found = np.diff(self.breaks), self.breaks[1:-1], []
-        for order in range(self.degree + 1 - self._repeats.min(), self.degree + 1):
+        widths = np.diff(self.breaks)
+        sizes = np.sqrt(widths[1:] * widths[:-1])
+        inner = self.breaks[1:-1]
+        indicators = []
+        for order in range(self.degree + 1 - self._multiplicities.min(), self.degree + 1):
             jumps = self.values(inner, order) - self.values(np.nextafter(inner, -np.inf), order)
-            found.append(jumps * (np.sqrt(widths[1:] * widths[:-1]) ** order / np.pi ** (order + 1))[:, None])
-        return found
+            indicators.append(jumps * (sizes**order / np.pi ** (order + 1))[:, None])
+        return indicators
 
 
 class Fourier(Basis):
-    """A constant, and then a cosine and a sine for each wave number. Triple products are summed exactly."""
+    """A constant, and then a cosine and a sine for each wave number.
 
-    def __init__(self, low: float, high: float, waves: int) -> None:
+    The quadrature is exact for products of three functions, which is the 3/2 rule against aliasing.
+    """
+
+    def __init__(self, low: float, high: float, highest_wave_number: int) -> None:
         super().__init__()
-        self._low, self.size, self.share = low, 2 * waves + 1, 0.5
-        self.numbers = (np.arange(self.size) + 1) // 2
-        self._rates = 2 * np.pi * self.numbers / (high - low)
-        self._phases = np.where(np.arange(self.size) % 2 | (self.numbers == 0), 0, -np.pi / 2)
-        count = 3 * waves + 1
-        self.nodes, self.weights = (
-            low + (high - low) * (np.arange(count) + 0.5) / count,
-            np.full(count, 1 / count),
-        )
-        self.constant, self.breaks = 1.0 * (self.numbers == 0), np.linspace(low, high, 2 * waves + 2)
+        self._low = low
+        self.size = 2 * highest_wave_number + 1
+        indices = np.arange(self.size)
+        self.wave_numbers = (indices + 1) // 2
+        self._frequencies = 2 * np.pi * self.wave_numbers / (high - low)
+        is_sine = (indices > 0) & (indices % 2 == 0)
+        self._phases = np.where(is_sine, -np.pi / 2, 0)
+        count = 3 * highest_wave_number + 1
+        self.nodes = low + (high - low) * (np.arange(count) + 0.5) / count
+        self.weights = np.full(count, 1 / count)
+        self.breaks = np.linspace(low, high, self.size + 1)
+        self.constant = np.where(indices == 0, 1.0, 0.0)
+        self.norm_weight = 0.5
 
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
-        angles = np.outer(x - self._low, self._rates) + (self._phases + order * np.pi / 2)
-        return self._rates**order * np.cos(angles)
+        angles = np.outer(x - self._low, self._frequencies) + (self._phases + order * np.pi / 2)
+        return self._frequencies**order * np.cos(angles)
 
     def dirac(self, x: float, order: int) -> np.ndarray:
-        span = 2 * np.pi / self._rates[1]
-        return self.on_nodes(0) @ ((2 - self.constant) * self.values(np.array([x]), order)[0]) / span
+        """Use the Dirichlet kernel."""
+        period = 2 * np.pi / self._frequencies[1]
+        inverse_mean_squares = 2 - self.constant
+        return self.on_nodes(0) @ (inverse_mean_squares * self.values(np.array([x]), order)[0]) / period
 
 
 def along(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:
-    """The matrix applied to one axis of the array, which counts from the end."""
-    shape, behind = list(array.shape), array.shape[array.ndim + axis + 1 :]
+    """Apply the matrix to one axis of the array. `axis` is negative: it counts from the end."""
+    shape = list(array.shape)
     shape[axis] = len(matrix)
     if axis == -1:
         return (array.reshape(-1, array.shape[-1]) @ matrix.T).reshape(shape)
-    return (matrix @ array.reshape(-1, array.shape[axis], int(np.prod(behind)))).reshape(shape)
+    trailing_size = int(np.prod(array.shape[axis + 1 :]))
+    return (matrix @ array.reshape(-1, array.shape[axis], trailing_size)).reshape(shape)
 
 
 def across(matrices: list[np.ndarray], array: np.ndarray) -> np.ndarray:
-    """A matrix applied to each of the last axes."""
+    """Apply one matrix to each of the array's last axes, which is to apply their Kronecker product."""
     for axis in range(-1, -len(matrices) - 1, -1):
         array = along(matrices[axis], array, axis)
     return array

@@ -1,4 +1,4 @@
-"""Where the elements end and how many waves there are: a first choice from the formulas, and better ones."""
+"""The mesh along each axis: a first choice from the formulas, and better ones from error estimates."""
 
 import itertools
 import math
@@ -15,13 +15,29 @@ from pdeinfer.model.symbolic.functions import shortest_wave
 from pdeinfer.model.symbolic.switches import bends, inner
 from pdeinfer.model.symbolic.symbols import hair
 
+# Sampling the formulas.
 _SAMPLES = 4096
-_DEEPEST = 9  # halvings of the range, so that the smallest part has eight samples
-_SEEN = 0.02  # a formula is in view if a polynomial or the waves follow it to this share of its range
-_GRADING = 0.7  # how fast the size of the elements may grow with distance
-_SMALLEST = 1e-10  # element, as a share of the range
-_BENT = 3e-3  # a table that bends by this share of its range gets a break there,
-_MOST_BENDS = (0, 60, 16, 4, 2)  # up to a count that falls with the number of axes in space
+_SAMPLED_LINES = 9
+_SAMPLED_STATE = 0.6  # the value of every field and derivative
+_MAX_BISECTIONS = 9  # of the range, so that the smallest part has eight samples
+_MIN_SAMPLES_PER_PART = 8
+_MAX_WAVELENGTHS_PER_PART = 1.1
+_POLYNOMIAL_DEGREE = 4
+_RESOLVED = 0.02  # a formula is resolved if a polynomial or Fourier series is within this much of its range
+
+_MIN_BEND = 3e-3  # a table that bends by this fraction of its range gets a break there,
+_MAX_BENDS = (0, 60, 16, 4, 2)  # up to a count that falls with the number of axes in space
+
+# The sizes of the elements.
+_GRADING = 0.7  # how fast they may grow with distance
+_MIN_ELEMENT = 1e-10  # as a fraction of the range
+_TARGET_RATIO = 0.5  # adaptation aims at this multiple of the tolerance,
+_SIZE_FACTOR_RANGE = (0.25, 2)  # and changes a size by a factor in this range
+_ISOLATED_RATIO = 8  # an error is isolated if it is this many times those that are
+_ISOLATED_DISTANCE = 4  # this many breaks away
+
+MIN_WAVE_NUMBER = 4
+_TAIL_MARGIN = 1.5  # a longer Fourier series aims this many times below the tolerance
 
 # Along a bounded axis, the ends of the elements. Along a periodic one, the highest wave number.
 Line = np.ndarray | int
@@ -30,145 +46,227 @@ Mesh = tuple[Line, ...]
 
 @dataclass(frozen=True)
 class Landmarks:
-    """What a grid along one axis must not pass over, whatever the solution looks like on a coarse one."""
+    """What a grid along one axis must resolve, whatever the solution looks like on a coarse one."""
 
     switches: np.ndarray  # the two ends, and where a formula jumps
-    parts: np.ndarray  # the ends of stretches on which each formula is nearly a polynomial
-    waves: int
+    parts: np.ndarray  # the ends of intervals on which each formula is nearly a polynomial
+    wave_number: int  # the highest in the formulas
 
     @classmethod
     def of(cls, problem: Problem, axis: int, dimension: int = 0) -> "Landmarks":
-        """`dimension` is that of space, if this is one of its axes."""
-        low, high = problem.domain[problem.coordinates[axis]]
-        switches = np.array([low, *kinks(along(problem, axis), axis, dimension), high])
+        """Find them by sampling the formulas. `dimension` is that of space, if this is one of its axes."""
+        coordinate = problem.coordinates[axis]
+        low, high = problem.domain[coordinate]
+        relations = relations_along(problem, axis)
+        switches = np.array([low, *kinks(relations, axis, dimension), high])
         x = low + (high - low) * (np.arange(_SAMPLES) + 0.5) / _SAMPLES
         curves = _curves(problem, axis, x)
-        tails = np.cumsum(np.abs(np.fft.rfft(curves))[:, :0:-1] ** 2, axis=1)[:, ::-1]
-        waves = int(np.sum(tails > (2 * _SEEN) ** 2 * tails[:, :1], axis=1).max(initial=0))
-        # The waves of an unknown function may be at rest, but the slopes by them must be resolved.
-        residuals = sympy.Tuple(*(relation.residual for relation in along(problem, axis)))
-        shortest = shortest_wave(residuals, problem.coordinates[axis])
-        waves = max(waves, round((high - low) / shortest))
-        parts, pending = [high], [(a, b, 0) for a, b in itertools.pairwise(switches)]
-        while pending:
-            start, end, depth = pending.pop()
-            inside = slice(np.searchsorted(x, start, "right"), np.searchsorted(x, end))
-            may_split = depth < _DEEPEST and len(x[inside]) > 8
-            if may_split and (end - start > 1.1 * shortest or _misfit(curves[:, inside]) > _SEEN):
-                pending += [(start, (start + end) / 2, depth + 1), ((start + end) / 2, end, depth + 1)]
-            else:
-                parts.append(start)
-        # Peaks that are too narrow for the samples get parts that double in length away from them.
-        graded = []
-        for position, width in peaks(along(problem, axis), axis, problem.values):
-            if width < (shortest_part := (high - low) / 2**_DEEPEST):
-                offsets = width * 2.0 ** np.arange(1, math.log2(2 * shortest_part / width))
-                graded += [position, *(position - offsets), *(position + offsets)]
-        return cls(switches, with_edges(np.sort(parts), inner(np.array(graded), (low, high))), waves)
+
+        # An unknown function may be flat now, but the sensitivities to its coefficients must be resolved.
+        residuals = sympy.Tuple(*(relation.residual for relation in relations))
+        wavelength = shortest_wave(residuals, coordinate)
+        wave_number = max(_highest_wave_number(curves), round((high - low) / wavelength))
+
+        parts = _polynomial_parts(switches, x, curves, wavelength)
+        near_peaks = _breaks_near_peaks(peaks(relations, axis, problem.values), high - low)
+        return cls(switches, with_edges(parts, inner(near_peaks, (low, high))), wave_number)
 
     def first(self, count: int) -> np.ndarray:
-        """Breaks for at least `count` elements."""
+        """Return the breaks of at least `count` elements."""
         return self.graded(self.parts, np.full(len(self.parts), np.ptp(self.parts) / count))
 
     def graded(self, places: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-        """Breaks of elements with about these sizes at these places."""
-        span, widths = np.ptp(self.parts), np.diff(self.parts)
-        x = np.union1d(places, self.parts)
-        most = np.minimum(np.append(widths, np.inf), np.append(np.inf, widths))
-        sizes = np.minimum(np.interp(x, places, sizes), np.interp(x, self.parts, most))
-        sizes = np.maximum(sizes, _SMALLEST * max(span, np.abs(x).max() / 100))
-        sizes = np.min(sizes + _GRADING * np.abs(x - x[:, None]), axis=1)
-        # The count of elements up to each place is the integral of 1/size, steep where sizes are small.
-        shares = np.append(0, np.geomspace(1e-6, 0.5, 30))
-        fine = np.unique(
-            np.append(x[:-1, None] + np.diff(x)[:, None] * np.append(shares, 1 - shares[1:]), x[-1])
-        )
-        counts = np.append(0, np.cumsum(np.diff(fine) / np.interp((fine[1:] + fine[:-1]) / 2, x, sizes)))
-        stops, breaks = np.interp(self.switches, fine, counts), []
-        for at, start, end in zip(self.switches, stops, stops[1:], strict=False):
-            between = np.linspace(start, end, max(math.ceil(end - start - 0.01), 2) + 1)[1:-1]
-            breaks += [at, *np.interp(between, counts, fine)]
+        """Return the breaks of elements with about these sizes at these places, by equidistribution.
+
+        Between two switches, every element holds the same integral of 1/size.
+        """
+        x, counts = _cumulative_elements(*self._limited_sizes(places, sizes))
+        counts_at_switches = np.interp(self.switches, x, counts)
+        breaks = []
+        for switch, (first, last) in zip(self.switches, itertools.pairwise(counts_at_switches), strict=False):
+            elements = max(math.ceil(last - first - 0.01), 2)
+            inner_counts = np.linspace(first, last, elements + 1)[1:-1]
+            breaks += [switch, *np.interp(inner_counts, counts, x)]
         return np.array([*breaks, self.switches[-1]])
+
+    def _limited_sizes(self, places: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return places and sizes that are no larger than the parts, not too small, and smoothly graded."""
+        x = np.union1d(places, self.parts)
+        widths = np.diff(self.parts)
+        narrower_neighbour = np.minimum(np.append(widths, np.inf), np.append(np.inf, widths))
+        sizes = np.minimum(np.interp(x, places, sizes), np.interp(x, self.parts, narrower_neighbour))
+        sizes = np.maximum(sizes, _MIN_ELEMENT * max(np.ptp(self.parts), np.abs(x).max() / 100))
+        return x, np.min(sizes + _GRADING * np.abs(x - x[:, None]), axis=1)
 
 
 def with_edges(edges: np.ndarray, more: np.ndarray) -> np.ndarray:
-    """In order, with those of the inner ones in `more` that are not too close to one."""
+    """Merge the inner points `more` into sorted `edges`, but for those that nearly coincide with an edge."""
     after = np.searchsorted(edges, more)
     gaps = np.minimum(edges[after] - more, more - edges[after - 1])
     return np.union1d(edges, more[gaps > 1e3 * hair((edges[0], edges[-1]))])
 
 
-def along(problem: Problem, axis: int) -> list[Relation]:
-    """The relations that run along an axis."""
-    return [r for r in problem.relations if not r.face or r.face.axis != axis]
+def relations_along(problem: Problem, axis: int) -> list[Relation]:
+    """Return all relations but the conditions at the two ends of an axis."""
+    return [relation for relation in problem.relations if not relation.face or relation.face.axis != axis]
 
 
-def turns(relations: Sequence[Relation], axis: int, least: float, most: int) -> np.ndarray:
-    """See `bends`."""
-    name, ends = list(relations[0].domain.items())[axis]
-    return inner(bends(sympy.Tuple(*(r.residual for r in relations)), name, least, most), ends)
+def table_bends(relations: Sequence[Relation], axis: int, min_bend: float, max_count: int) -> np.ndarray:
+    """Return the inner points where the relations' tables bend most, by over `min_bend` of their range."""
+    coordinate, ends = list(relations[0].domain.items())[axis]
+    residuals = sympy.Tuple(*(relation.residual for relation in relations))
+    return inner(bends(residuals, coordinate, min_bend, max_count), ends)
 
 
 def kinks(relations: Sequence[Relation], axis: int, dimension: int) -> np.ndarray:
-    """Where they switch, and in space where their tables bend."""
-    switches = [at for relation in relations for at in relation.switches[axis]]
-    bent = turns(relations, axis, _BENT, _MOST_BENDS[dimension])
+    """Return the inner points where the relations switch and, in space, where their tables bend."""
+    switches = [position for relation in relations for position in relation.switches[axis]]
+    bent = table_bends(relations, axis, _MIN_BEND, _MAX_BENDS[dimension])
     return inner(np.append(switches, bent), list(relations[0].domain.values())[axis])
 
 
 def are_among(breaks: np.ndarray, places: Iterable[float]) -> np.ndarray:
-    """For each inner break, but for rounding."""
+    """Mark each inner break that is one of the places, up to rounding."""
     gaps = np.abs(breaks[1:-1, None] - np.fromiter(places, float))
     return gaps.min(axis=1, initial=np.inf) <= 4 * hair((breaks[0], breaks[-1]))
 
 
-def _curves(problem: Problem, axis: int, x: np.ndarray) -> np.ndarray:
-    """Each formula that varies along the axis, on a few lines and in a fixed state, with a range of 1."""
-    ends, curves = np.array(list(problem.domain.values())), [np.empty((0, len(x)))]
-    for relation in problem.relations:
-        formula, face = relation.formula, relation.face
-        if all(s.name != problem.coordinates[axis] for s in formula.expression.free_symbols):
-            continue
-        lines = np.random.default_rng(0).permuted(np.tile(gauss(9)[0], (len(ends), 1)), axis=1)
-        grid = [
-            low + (high - low) * (line[:, None] + 1) / 2
-            for (low, high), line in zip(ends, lines, strict=True)
-        ]
-        grid[axis] = x
-        if face:
-            grid[face.axis] = ends[face]
-        with np.errstate(all="ignore"):
-            value, slopes, _ = formula.on_grid(grid, {slot: np.float64(0.6) for slot in formula.slots})
-        for part in (np.nan_to_num(a, posinf=0, neginf=0) for a in (value, *slopes.values())):
-            if np.ndim(part) and part.shape[-1] > 1 and np.ptp(part) > 1e-12 * np.abs(part).max():
-                curves.append(np.atleast_2d(part) / np.ptp(part))
-    stacked = np.vstack(curves)
-    return stacked[np.ptp(stacked, axis=1) > _SEEN]
+def adapted_breaks(
+    breaks: np.ndarray, error_ratios: np.ndarray, degree: int, landmarks: Landmarks
+) -> np.ndarray:
+    """Return breaks that even out the error, taking it to be proportional to size^(degree + 1).
 
-
-def _misfit(curves: np.ndarray) -> float:
-    basis = np.linalg.qr(np.polynomial.legendre.legvander(np.linspace(-1, 1, curves.shape[1]), 4))[0]
-    return float(np.abs(curves - curves @ basis @ basis.T).max(initial=0))
-
-
-def regraded(breaks: np.ndarray, excess: np.ndarray, degree: int, landmarks: Landmarks) -> np.ndarray:
-    """Breaks that even out the errors. `excess` is each inner break's, as a multiple of what is allowed."""
-    widths, excess = np.diff(breaks), np.pad(excess, 1, mode="edge")
+    `error_ratios` is the error at each inner break, as a multiple of the tolerance.
+    """
+    widths = np.diff(breaks)
     sizes = np.sqrt(np.append(widths[0], widths) * np.append(widths, widths[-1]))
-    factors = np.clip((2 * excess + 1e-30) ** (-1 / (degree + 1)), 0.25, 2)
-    # An error that stands alone is that of a layer or a singularity, and falls slowly with the size.
-    around = np.pad(excess, 4)
-    is_alone = (excess > 1) & (excess > 8 * np.maximum(around[:-8], around[8:])) & (len(excess) > 8)
-    is_alone &= excess >= np.maximum(around[3:-5], around[5:-3])
-    factors[is_alone] /= 2
-    factors[[0, -1]] /= np.where(is_alone[[0, -1]], 3, 1)
+    error_ratios = np.pad(error_ratios, 1, mode="edge")
+    factors = np.clip((error_ratios / _TARGET_RATIO + 1e-30) ** (-1 / (degree + 1)), *_SIZE_FACTOR_RANGE)
+    # An isolated error is that of a layer or a singularity, and falls slowly with the size.
+    is_isolated = _is_isolated(error_ratios)
+    factors[is_isolated] /= 2
+    factors[[0, -1]] /= np.where(is_isolated[[0, -1]], 3, 1)
     return landmarks.graded(breaks, sizes * factors)
 
 
-def rewaved(tails: Sequence[float]) -> int:
-    """The wave number to go to. `tails` is what each from 0 leaves out, over what is allowed."""
-    waves = len(tails) + 1
+def adapted_wave_number(tails: Sequence[float]) -> int:
+    """Return the highest wave number that the tolerance calls for.
+
+    `tails[k]` is the norm of the coefficients above wave number k, as a multiple of the tolerance. If the
+    last is too large, the decay of the upper half is extrapolated exponentially.
+    """
+    current = len(tails) + 1
+    if tails[-1] <= _TARGET_RATIO:
+        first_small = int(np.argmax(np.less_equal(tails, _TARGET_RATIO)))
+        return max(first_small + 2, MIN_WAVE_NUMBER)
     if tails[-1] <= 1:
-        return max(int(np.argmax(np.less_equal(tails, 0.5))) + 2 if tails[-1] <= 0.5 else waves, 4)
-    fall = math.log(tails[len(tails) // 2 - 1] / tails[-1]) / (len(tails) - len(tails) // 2)
-    return waves + math.ceil(min(math.log(1.5 * tails[-1]) / max(fall, 1e-9), waves))
+        return max(current, MIN_WAVE_NUMBER)
+    half = len(tails) // 2
+    decay_rate = math.log(tails[half - 1] / tails[-1]) / (len(tails) - half)
+    missing = math.log(_TAIL_MARGIN * tails[-1]) / max(decay_rate, 1e-9)
+    return current + math.ceil(min(missing, current))
+
+
+def _is_isolated(error_ratios: np.ndarray) -> np.ndarray:
+    """Mark the local maxima that exceed the tolerance, and are far above the errors a few breaks away."""
+    if len(error_ratios) <= 2 * _ISOLATED_DISTANCE:
+        return np.zeros(len(error_ratios), bool)
+
+    def larger_neighbour(distance: int) -> np.ndarray:
+        padded = np.pad(error_ratios, distance)
+        return np.maximum(padded[: -2 * distance], padded[2 * distance :])
+
+    is_peak = (error_ratios > 1) & (error_ratios >= larger_neighbour(1))
+    return is_peak & (error_ratios > _ISOLATED_RATIO * larger_neighbour(_ISOLATED_DISTANCE))
+
+
+def _cumulative_elements(places: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return a fine grid, and the integral of 1/size up to each of its points by the midpoint rule."""
+    # The integrand is steep where sizes are small, so the grid clusters at both ends of each interval.
+    first_half = np.append(0, np.geomspace(1e-6, 0.5, 30))
+    fractions = np.append(first_half, 1 - first_half[1:])
+    x = np.unique(np.append(places[:-1, None] + np.diff(places)[:, None] * fractions, places[-1]))
+    midpoint_sizes = np.interp((x[1:] + x[:-1]) / 2, places, sizes)
+    return x, np.append(0, np.cumsum(np.diff(x) / midpoint_sizes))
+
+
+def _curves(problem: Problem, axis: int, x: np.ndarray) -> np.ndarray:
+    """Sample each formula and coefficient that varies along the axis, as [curves, samples].
+
+    They are taken on a few lines and in a fixed state, and scaled to a range of 1.
+    """
+    curves = [np.empty((0, len(x)))]
+    for relation in problem.relations:
+        formula = relation.formula
+        if all(symbol.name != problem.coordinates[axis] for symbol in formula.expression.free_symbols):
+            continue
+        state = {slot: np.float64(_SAMPLED_STATE) for slot in formula.slots}
+        with np.errstate(all="ignore"):
+            value, partials, _ = formula.on_grid(_sampled_lines(problem, relation, axis, x), state)
+        for samples in (value, *partials.values()):
+            samples = np.nan_to_num(samples, posinf=0, neginf=0)
+            runs_along_axis = np.ndim(samples) > 0 and samples.shape[-1] > 1
+            if runs_along_axis and np.ptp(samples) > 1e-12 * np.abs(samples).max():
+                curves.append(np.atleast_2d(samples) / np.ptp(samples))
+    stacked = np.vstack(curves)
+    return stacked[np.ptp(stacked, axis=1) > _RESOLVED]
+
+
+def _sampled_lines(problem: Problem, relation: Relation, axis: int, x: np.ndarray) -> list[np.ndarray]:
+    """Return the coordinates of lines along the axis, through a Latin hypercube of Gauss points."""
+    ends = np.array(list(problem.domain.values()))
+    gauss_points = np.tile(gauss(_SAMPLED_LINES)[0], (len(ends), 1))
+    shuffled = np.random.default_rng(0).permuted(gauss_points, axis=1)
+    coordinates = [
+        low + (high - low) * (points[:, None] + 1) / 2
+        for (low, high), points in zip(ends, shuffled, strict=True)
+    ]
+    coordinates[axis] = x
+    if relation.face:
+        coordinates[relation.face.axis] = ends[relation.face]
+    return coordinates
+
+
+def _highest_wave_number(curves: np.ndarray) -> int:
+    """Return the wave number at which a truncated Fourier series resolves every curve."""
+    descending_power = np.abs(np.fft.rfft(curves))[:, :0:-1] ** 2
+    tail_power = np.cumsum(descending_power, axis=1)[:, ::-1]
+    is_needed = tail_power > (2 * _RESOLVED) ** 2 * tail_power[:, :1]
+    return int(np.sum(is_needed, axis=1).max(initial=0))
+
+
+def _polynomial_parts(
+    switches: np.ndarray, x: np.ndarray, curves: np.ndarray, wavelength: float
+) -> np.ndarray:
+    """Bisect the intervals between the switches until a polynomial resolves the curves on each."""
+    edges = [switches[-1]]
+    pending = [(start, end, 0) for start, end in itertools.pairwise(switches)]
+    while pending:
+        start, end, depth = pending.pop()
+        inside = slice(np.searchsorted(x, start, "right"), np.searchsorted(x, end))
+        may_split = depth < _MAX_BISECTIONS and len(x[inside]) > _MIN_SAMPLES_PER_PART
+        is_too_long = end - start > _MAX_WAVELENGTHS_PER_PART * wavelength
+        if may_split and (is_too_long or _polynomial_misfit(curves[:, inside]) > _RESOLVED):
+            middle = (start + end) / 2
+            pending += [(start, middle, depth + 1), (middle, end, depth + 1)]
+        else:
+            edges.append(start)
+    return np.sort(edges)
+
+
+def _polynomial_misfit(curves: np.ndarray) -> float:
+    """Return the largest residual of least-squares polynomials through the curves."""
+    vandermonde = np.polynomial.legendre.legvander(np.linspace(-1, 1, curves.shape[1]), _POLYNOMIAL_DEGREE)
+    orthonormal = np.linalg.qr(vandermonde)[0]
+    return float(np.abs(curves - curves @ orthonormal @ orthonormal.T).max(initial=0))
+
+
+def _breaks_near_peaks(positions_and_widths: Iterable[Sequence[float]], span: float) -> np.ndarray:
+    """Surround each peak that is too narrow for the samples with parts that double in length."""
+    shortest_part = span / 2**_MAX_BISECTIONS
+    breaks = []
+    for position, width in positions_and_widths:
+        if width < shortest_part:
+            offsets = width * 2.0 ** np.arange(1, math.log2(2 * shortest_part / width))
+            breaks += [position, *(position - offsets), *(position + offsets)]
+    return np.array(breaks)

@@ -1,4 +1,4 @@
-"""Collocation in time at Radau's points: order 2s - 1 for s stages, and stable however stiff the problem.
+"""Radau IIA collocation in time: order 2s - 1 for s stages, and stable however stiff the problem.
 
 It needs no equation solved for its rate, and takes constraints as they are (Hairer and Wanner, Solving
 Ordinary Differential Equations II, chapters IV.5 and VII.4).
@@ -10,28 +10,36 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import legendre
 
+_END_MARGIN = 1e-11  # as a fraction of the step
+
 
 class Tableau:
-    """A step runs from 0 to 1. Its nodes are 0, and then the stages."""
+    """The matrices of the method on a step from 0 to 1. Its nodes are 0, and then the stages."""
 
     def __init__(self, stages: int) -> None:
+        # On [-1, 1], the stages are the roots of P_s - P_(s-1). The last is exactly 1.
         roots = np.sort(legendre.legroots([0] * (stages - 1) + [-1, 1]).real)
         self.stages = np.append(roots[:-1] + 1, 2) / 2
-        self.to_legendre = np.linalg.inv(legendre.legvander(np.append(-1, 2 * self.stages - 1), stages))
-        self.rates = self.values(self.stages, 1)[:, 1:]  # from the rises since the start
-        self.backward = legendre.legvander(-1, stages - 1)[0] @ np.linalg.inv(
-            legendre.legvander(2 * self.stages - 1, stages - 1)
-        )  # the start, as the stages alone suggest it
-        # The stages uncouple in the eigenvectors. Those come in conjugate pairs, of which one serves.
+        centred = 2 * self.stages - 1
+        # Maps values at the nodes to Legendre coefficients.
+        self.to_legendre = np.linalg.inv(legendre.legvander(np.append(-1, centred), stages))
+        # Maps stage increments to rates at the stages. It is the inverse of Butcher's matrix.
+        self.rates = self.values(self.stages, 1)[:, 1:]
+        # Extrapolates values at the stages back to the start.
+        stages_to_legendre = np.linalg.inv(legendre.legvander(centred, stages - 1))
+        self.to_start = legendre.legvander(-1, stages - 1)[0] @ stages_to_legendre
+
+        # The stages uncouple in the eigenvectors. Those come in conjugate pairs, and one of each is enough.
         eigenvalues, vectors = np.linalg.eig(self.rates)
         kept = eigenvalues.imag >= 0
-        self.eigenvalues, self.uncouple = eigenvalues[kept], np.linalg.inv(vectors)[kept]
+        self.eigenvalues = eigenvalues[kept]
+        self.uncouple = np.linalg.inv(vectors)[kept]
         self.couple = vectors[:, kept] * np.where(self.eigenvalues.imag > 0, 2, 1)
 
-    def values(self, shares: np.ndarray, order: int = 0) -> np.ndarray:
-        """Maps values at the nodes to a derivative at some shares of the step."""
+    def values(self, fractions: np.ndarray, order: int = 0) -> np.ndarray:
+        """Return the matrix that maps values at the nodes to a derivative at these fractions of the step."""
         series = legendre.legder(self.to_legendre, order, 2)
-        return legendre.legvander(2 * shares - 1, len(series) - 1) @ series
+        return legendre.legvander(2 * fractions - 1, len(series) - 1) @ series
 
 
 tableau = cache(Tableau)
@@ -39,34 +47,38 @@ tableau = cache(Tableau)
 
 @dataclass(frozen=True)
 class Step:
-    """Each derivative in time at the stages, as a linear function of the coefficients' rises.
+    """One step, whose k-th time derivative at the stages is powers[k] @ increments + histories[k].
 
-    Arrays of coefficients lead with columns: the solution, and then its slope by each unknown.
+    A stage increment is the change of the coefficients since the start. Arrays of coefficients lead with
+    columns: the solution, and then its sensitivity to each unknown.
     """
 
     times: np.ndarray
     length: float
     scheme: Tableau
     powers: list[np.ndarray]  # for each order, [stages, stages]
-    histories: list[np.ndarray]  # for each order, [columns, stages, coefficients] at no rise
+    histories: list[np.ndarray]  # for each order, [columns, stages, coefficients]
 
     @classmethod
-    def after(cls, time: float, length: float, memory: np.ndarray, stages: int) -> "Step":
-        """`memory` is [orders, columns, coefficients] at `time`, up to the order that the equations have."""
+    def after(cls, time: float, length: float, state: np.ndarray, stages: int) -> "Step":
+        """Start at `time` from `state`: [orders, columns, coefficients], up to the equations' order."""
         scheme = tableau(stages)
         rates = scheme.rates / length
-        powers, histories = [np.eye(stages)], [np.repeat(memory[0][:, None], stages, axis=1)]
-        for known in memory[:-1]:
+        powers = [np.eye(stages)]
+        histories = [np.repeat(state[0][:, None], stages, axis=1)]
+        for at_start in state[:-1]:
             powers.append(rates @ powers[-1])
-            histories.append(rates @ (histories[-1] - known[:, None]))
-        # The last stage stops just short, lest a switch at the step's end count as passed.
+            histories.append(rates @ (histories[-1] - at_start[:, None]))
+        # The last stage stops just short, so that a switch at the step's end does not count as passed.
         times = time + length * scheme.stages
-        times[-1] -= 1e-11 * length + 8 * np.spacing(abs(times[-1]))
+        times[-1] -= _END_MARGIN * length + 8 * np.spacing(abs(times[-1]))
         return cls(times, length, scheme, powers, histories)
 
-    def derivatives(self, increments: np.ndarray, columns: slice | int | None) -> list[np.ndarray]:
-        """For each order. Without `columns`, only the part that the rises cause."""
-        caused = [increments, *(power @ increments for power in self.powers[1:])]
-        if columns is None:
-            return caused
-        return [own + history[columns] for own, history in zip(caused, self.histories, strict=True)]
+    def derivatives(self, increments: np.ndarray, columns: slice | int) -> list[np.ndarray]:
+        """Return the time derivative of each order at the stages, for the increments of these columns."""
+        changes = self.derivative_changes(increments)
+        return [change + history[columns] for change, history in zip(changes, self.histories, strict=True)]
+
+    def derivative_changes(self, increments: np.ndarray) -> list[np.ndarray]:
+        """Return the part of each time derivative that is proportional to the increments."""
+        return [increments, *(power @ increments for power in self.powers[1:])]

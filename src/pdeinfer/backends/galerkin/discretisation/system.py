@@ -1,4 +1,7 @@
-"""The discrete equations of one step, linearised at a state. Sums over the nodes go axis by axis."""
+"""The discrete equations of one step, linearised at a state.
+
+No matrix is formed. Sums over the nodes go axis by axis, which is known as sum factorisation.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -12,42 +15,47 @@ from pdeinfer.model import Slot
 from pdeinfer.model.symbolic.formula import Expansion
 from pdeinfer.numerics.threads import in_parallel
 
-_LARGE = 15_000  # nodes. With more, the stages are taken one by one, which suits threads and caches.
+_MANY_NODES = 15_000  # with more, the stages are taken one by one, which suits threads and caches
 
 
 class Jets(dict[Slot, np.ndarray]):
     """Derivatives of the fields on a patch, computed when first asked for: [..., stages, *nodes]."""
 
     def __init__(self, space: Space, patch: Patch, derivatives: Sequence[np.ndarray]) -> None:
-        self._space, self._patch, self._derivatives = space, patch, derivatives
-        # Across a face first, where one node is left.
+        """`derivatives` holds the coefficients' time derivative of each order."""
+        self._space = space
+        self._patch = patch
+        self._derivatives = derivatives
+        # The axis across a face comes first, since it leaves only one node.
         self._axes = sorted(range(len(patch.nodes)), key=lambda at: at != patch.across)
-        self._partial: dict[tuple[int, ...], np.ndarray] = {}
+        # Slots share these, by their field and their orders along the axes that are done.
+        self._partial_sums: dict[tuple[int, ...], np.ndarray] = {}
 
     def __missing__(self, slot: Slot) -> np.ndarray:
-        space, plan = self._space, self._space.plan
-        key: tuple[int, ...] = (slot.field, 0 if plan.time is None else slot.orders[plan.time])
+        plan = self._space.plan
+        key: tuple[int, ...] = (slot.field, plan.time_order(slot))
         array = self.coefficients(slot)
         for at in self._axes:
-            key = (*key, slot.orders[plan.space[at]])
-            if key not in self._partial:
-                matrix = space.trial(self._patch, slot.field, at, key[-1])
-                self._partial[key] = along(matrix, array, at - len(self._axes))
-            array = self._partial[key]
+            order = slot.orders[plan.space[at]]
+            key = (*key, order)
+            if key not in self._partial_sums:
+                matrix = self._space.trial(self._patch, slot.field, at, order)
+                self._partial_sums[key] = along(matrix, array, at - len(self._axes))
+            array = self._partial_sums[key]
         self[slot] = array
         return array
 
     def coefficients(self, slot: Slot) -> np.ndarray:
-        time = self._space.plan.time
-        return self._space.field(self._derivatives[0 if time is None else slot.orders[time]], slot.field)
+        """Return the coefficients of the slot's field, differentiated in time only."""
+        return self._space.field(self._derivatives[self._space.plan.time_order(slot)], slot.field)
 
 
 def grid(space: Space, patch: Patch, times: np.ndarray) -> list[np.ndarray]:
-    """The coordinates, to broadcast to [stages, *nodes]."""
-    times, *lines = np.ix_(times, *patch.nodes)
+    """Return the coordinates, shaped to broadcast to [stages, *nodes]."""
+    times, *coordinates = np.ix_(times, *patch.nodes)
     if space.plan.time is not None:
-        lines.insert(space.plan.time, times)
-    return lines
+        coordinates.insert(space.plan.time, times)
+    return coordinates
 
 
 class _Stages:
@@ -56,93 +64,129 @@ class _Stages:
     def __init__(
         self, values: Mapping[str, Any], space: Space, times: np.ndarray, derivatives: list[np.ndarray]
     ) -> None:
-        self._space, self._coefficients = space, derivatives[0]
+        self._space = space
+        self._coefficients = derivatives[0]
         self.jets = self._jets(derivatives)
         grids = {patch: grid(space, patch, times) for patch in self.jets}
         self.expansions: list[Expansion] = [
-            b.formula.at(values).on_grid(grids[b.patch], self.jets[b.patch]) for b in space.blocks
+            block.formula.at(values).on_grid(grids[block.patch], self.jets[block.patch])
+            for block in space.blocks
         ]
 
     def residual(self) -> np.ndarray:
         pairs = zip(self._space.blocks, self.expansions, strict=True)
-        return self._joined([across(block.tests, own.value) for block, own in pairs], self._coefficients)
+        tested = [across(block.tests, expansion.value) for block, expansion in pairs]
+        return self._assemble(tested, self._coefficients)
 
-    def change(self, derivatives: list[np.ndarray], names: Sequence[str]) -> np.ndarray:
-        jets, parts = self._jets(derivatives), []
-        for block, (_, slopes, by_unknown) in zip(self._space.blocks, self.expansions, strict=True):
-            own, on_nodes, tested = jets[block.patch], None, 0
-            for slot, slope in slopes.items():
-                if self._space.nodes > _LARGE and not slope.ndim:
-                    # A term with a constant coefficient need not visit the nodes.
-                    tested += slope * across(self._space.grams(block, slot), own.coefficients(slot))
-                elif on_nodes is None:
-                    on_nodes = slope * own[slot]
-                else:
-                    on_nodes += slope * own[slot]
-            for column, name in enumerate(names):
-                if name in by_unknown:
-                    if on_nodes is None:
-                        on_nodes = np.zeros((*derivatives[0].shape[:-1], *map(len, block.patch.nodes)))
-                    on_nodes[column] += by_unknown[name]
-            parts.append(tested if on_nodes is None else across(block.tests, on_nodes) + tested)
-        return self._joined(parts, derivatives[0])
+    def linear_change(self, changes: list[np.ndarray], names: Sequence[str]) -> np.ndarray:
+        """Return the residual's first-order response to `changes` of the time derivatives.
+
+        If there are `names`, each column also has a unit change of that unknown.
+        """
+        jets = self._jets(changes)
+        leading_shape = changes[0].shape[:-1]
+        tested = [
+            self._block_change(block, expansion, jets[block.patch], names, leading_shape)
+            for block, expansion in zip(self._space.blocks, self.expansions, strict=True)
+        ]
+        return self._assemble(tested, changes[0])
+
+    def _block_change(
+        self,
+        block: Block,
+        expansion: Expansion,
+        jets: Jets,
+        names: Sequence[str],
+        leading_shape: tuple[int, ...],
+    ) -> Any:
+        on_nodes = None
+        tested = 0
+        for slot, partial in expansion.by_slot.items():
+            if self._space.nodes > _MANY_NODES and partial.ndim == 0:
+                # A term with a constant coefficient need not visit the nodes.
+                tested += partial * across(self._space.grams(block, slot), jets.coefficients(slot))
+            elif on_nodes is None:
+                on_nodes = partial * jets[slot]
+            else:
+                on_nodes += partial * jets[slot]
+        for column, name in enumerate(names):
+            if name in expansion.by_unknown:
+                if on_nodes is None:
+                    on_nodes = np.zeros((*leading_shape, *map(len, block.patch.nodes)))
+                on_nodes[column] += expansion.by_unknown[name]
+        if on_nodes is None:
+            return tested
+        return across(block.tests, on_nodes) + tested
 
     def _jets(self, derivatives: list[np.ndarray]) -> dict[Patch, Jets]:
         patches = dict.fromkeys(block.patch for block in self._space.blocks)
         return {patch: Jets(self._space, patch, derivatives) for patch in patches}
 
-    def _joined(self, parts: list[Any], coefficients: np.ndarray) -> np.ndarray:
+    def _assemble(self, tested: list[Any], coefficients: np.ndarray) -> np.ndarray:
+        """Add each block to its rows. The row of a pinned coefficient is that coefficient."""
         rows = np.zeros(coefficients.shape)
-        for block, part in zip(self._space.blocks, parts, strict=True):
-            rows[..., block.rows] += part.reshape(*coefficients.shape[:-1], -1)
+        for block, block_rows in zip(self._space.blocks, tested, strict=True):
+            rows[..., block.rows] += block_rows.reshape(*coefficients.shape[:-1], -1)
         if self._space.plan.floating:
-            rows[..., self._space.pins[0]] = coefficients[..., self._space.pins[1]]
+            pinned_rows, pinned_coefficients = self._space.pins
+            rows[..., pinned_rows] = coefficients[..., pinned_coefficients]
         return rows
 
 
 class System:
-    """Its vectors are [..., stages, rows], with as many rows as coefficients."""
+    """A step's residual and its derivatives. Vectors are [..., stages, rows], with a row per coefficient."""
 
     def __init__(self, values: Mapping[str, Any], space: Space, step: Step, increments: np.ndarray) -> None:
-        self.space, self.step, derivatives = space, step, step.derivatives(increments, 0)
-        is_split = space.nodes > _LARGE and len(space.mesh) > 1
-        self._spans = [slice(k, k + 1) for k in range(len(increments))] if is_split else [slice(None)]
-        self._parts = in_parallel(
-            lambda span: _Stages(values, space, step.times[span], [own[span] for own in derivatives]),
-            self._spans,
-        )
-        # Where the stages are split, one serves to build a preconditioner.
+        self.space = space
+        self.step = step
+        derivatives = step.derivatives(increments, 0)
+        if space.nodes > _MANY_NODES and len(space.mesh) > 1:
+            self._spans = [slice(stage, stage + 1) for stage in range(len(increments))]
+        else:
+            self._spans = [slice(None)]
+
+        def linearise(span: slice) -> _Stages:
+            return _Stages(values, space, step.times[span], [derivative[span] for derivative in derivatives])
+
+        self._parts = in_parallel(linearise, self._spans)
+        # Where the stages are split, the middle one serves to build a preconditioner.
         self._middle = self._parts[len(self._parts) // 2]
         self.expansions = self._middle.expansions
 
     def residual(self) -> np.ndarray:
-        return self._each(lambda part, _: part.residual())
+        return self._over_stages(lambda part, _: part.residual())
 
-    def times(self, increments: np.ndarray) -> np.ndarray:
-        """The Jacobian's product."""
-        return self._change(self.step.derivatives(increments, None), ())
+    def jacobian_times(self, increments: np.ndarray) -> np.ndarray:
+        return self._linear_change(self.step.derivative_changes(increments), ())
 
     def by_unknowns(self, names: Sequence[str]) -> np.ndarray:
-        """The residual's slope by each unknown, directly and through the past: [unknowns, stages, rows]."""
-        return self._change([history[1:] for history in self.step.histories], names)
+        """Differentiate the residual by each unknown, directly and through the step's starting state.
+
+        The result is [unknowns, stages, rows].
+        """
+        return self._linear_change([history[1:] for history in self.step.histories], names)
 
     def imbalance(self) -> float:
-        """What is left in the rows that pins replaced, as a share of their terms.
+        """Return the residual of the rows that pins replaced, relative to the size of their terms.
 
         It is large if no solution exists, as when a closed box is fed.
         """
-        shares = [0.0]
+        ratios = [0.0]
         for field in self.space.plan.floating:
-            block: Block = self.space.blocks[field]
-            (value, slopes, _), jets = self.expansions[field], self._middle.jets[block.patch]
-            terms = sum(np.abs(slope * jets[slot]).mean() for slot, slope in slopes.items())
-            left = across([test[:1] for test in block.tests], value)
-            shares.append(np.abs(left).mean() / terms if terms else 0.0)
-        return max(shares)
+            block = self.space.blocks[field]
+            expansion = self.expansions[field]
+            jets = self._middle.jets[block.patch]
+            terms = sum(np.abs(partial * jets[slot]).mean() for slot, partial in expansion.by_slot.items())
+            first_row = across([test[:1] for test in block.tests], expansion.value)
+            ratios.append(np.abs(first_row).mean() / terms if terms else 0.0)
+        return max(ratios)
 
-    def _change(self, derivatives: list[np.ndarray], names: Sequence[str]) -> np.ndarray:
-        return self._each(lambda part, span: part.change([own[..., span, :] for own in derivatives], names))
+    def _linear_change(self, changes: list[np.ndarray], names: Sequence[str]) -> np.ndarray:
+        def change_of(part: _Stages, span: slice) -> np.ndarray:
+            return part.linear_change([change[..., span, :] for change in changes], names)
 
-    def _each(self, task: Callable[[_Stages, slice], np.ndarray]) -> np.ndarray:
+        return self._over_stages(change_of)
+
+    def _over_stages(self, task: Callable[[_Stages, slice], np.ndarray]) -> np.ndarray:
         pairs = list(zip(self._parts, self._spans, strict=True))
         return np.concatenate(in_parallel(lambda pair: task(*pair), pairs), axis=-2)

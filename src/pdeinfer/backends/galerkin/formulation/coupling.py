@@ -1,5 +1,6 @@
-"""The formulas that the solver needs beside the relations: on seams, at impulses, and for moving switches."""
+"""The formulas that the solver needs beside the relations: at interfaces, impulses and moving switches."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,101 +20,142 @@ from pdeinfer.model.symbolic.symbols import Dirac, Still, symbol
 
 @dataclass(frozen=True)
 class Sides:
-    """A joint, whose two formulas sum to zero."""
+    """A jump condition: `before`, just short of an interface, plus `after`, just past it, is zero."""
 
     before: Formula
     after: Formula
-    owner: int = 0  # the field whose functions test it along the seam
+    field: int = 0  # whose functions test it along the interface
 
 
-def speed(name: str) -> str:
-    """What the formulas call the slope, by an unknown, of the time of the last switch."""
-    return f"{name} speed"
+def delay_derivative_name(unknown: str) -> str:
+    """Return what the formulas call the derivative of the last switch's time by an unknown."""
+    return f"{unknown} speed"
 
 
 class Joining:
+    """The jump conditions that join the solution across interfaces in space and impulses in time."""
+
     def __init__(self, problem: Problem, time: int | None, multipliers: tuple[int, ...]) -> None:
-        self._problem, self._time, self._multipliers = problem, time, multipliers
-        self.points, names = points_of(problem, time), problem.coordinates
-        # After a switch that moves, slopes are taken at a fixed time since then, where they do not jump.
-        self.delay = Formula(sympy.S.Zero if time is None else shift(problem, time, problem.relations), names)
+        self._problem = problem
+        self._time = time
+        self._multipliers = multipliers
+        self.points = points_of(problem, time)
+        # After a switch that moves, sensitivities are taken at a fixed time since then, where they do not
+        # jump. This is how far the switch moves.
+        delay = sympy.S.Zero if time is None else shift(problem, time, problem.relations)
+        self.delay = Formula(delay, problem.coordinates)
+        # The jump conditions along each axis that has an interface, or may come to have one.
         self.sides = {
-            axis: self._sides(axis)
-            for axis in range(len(names))
+            axis: self._jump_conditions(axis)
+            for axis in range(len(problem.coordinates))
             if len(self.breaks(problem, axis)) or shift(problem, axis, problem.equations) != 0
         }
         self.event_parameters = event_parameters(problem)
 
     def breaks(self, problem: Problem, axis: int) -> np.ndarray:
-        """With the unknowns as they are in `problem`. In time, an impulse may be at the very start."""
-        found, ends = breaks(problem, axis, partial(self._takes, axis)), list(problem.domain.values())[axis]
-        return found[found < ends[1]] if axis == self._time else inner(found, ends)
+        """Return the interfaces along an axis, with the unknowns as they are in `problem`.
+
+        In time, an impulse may be at the very start.
+        """
+        positions = breaks(problem, axis, partial(self._is_interface, axis))
+        ends = list(problem.domain.values())[axis]
+        if axis == self._time:
+            return positions[positions < ends[1]]
+        return inner(positions, ends)
 
     def order(self, field: int, axis: int) -> int:
-        """How many joints a field needs on each seam."""
-        orders = (equation.formula.order(axis, field) for equation in self._problem.equations)
-        return 0 if field in self._multipliers else max(orders)
+        """Return how many jump conditions a field needs at each interface."""
+        if field in self._multipliers:
+            return 0
+        return max(equation.formula.order(axis, field) for equation in self._problem.equations)
 
-    def loaded(self, formula: Formula, relation: Relation, label: str) -> tuple[Formula, tuple[Ramp, ...]]:
-        """With the impulses that no seam takes, and a ramp for each switch that follows a field."""
-        axes = range(len(relation.coordinates) * (relation.place is None))
-        loads = (
+    def prepared(self, formula: Formula, relation: Relation, label: str) -> tuple[Formula, tuple[Ramp, ...]]:
+        """Add a relation's point sources to its formula, and regularise switches that follow a field."""
+        # Only an equation has interfaces. In a condition, every impulse is a point source.
+        axes = range(len(relation.coordinates)) if relation.place is None else ()
+        sources = [
             strength * sympy.Mul(*factors)
             for factors, strength in impulses(relation.residual).items()
-            if not any(self._takes(axis, factors) for axis in axes)
-        )
-        expression, ramps = formula.expression, tuple[Ramp, ...]()
-        if not relation.face or relation.face.axis != self._time:
+            if not any(self._is_interface(axis, factors) for axis in axes)
+        ]
+        expression = formula.expression
+        ramps: tuple[Ramp, ...] = ()
+        is_initial_condition = relation.face and relation.face.axis == self._time
+        if not is_initial_condition:
             expression, ramps = with_ramps(expression, relation.coordinates, label)
-        return self._formula(expression + sympy.Add(*loads)), ramps
+        return self._formula(expression + sympy.Add(*sources)), ramps
 
-    def _takes(self, axis: int, factors: frozenset[Dirac]) -> bool:
-        name, (first, *others) = self._problem.coordinates[axis], factors
+    def _is_interface(self, axis: int, factors: frozenset[Dirac]) -> bool:
+        """Return whether a product of `dirac` factors becomes a jump condition along this axis."""
+        name = self._problem.coordinates[axis]
         if axis == self._time:
             return any(factor.args[0].name == name for factor in factors)
-        ends, (coordinate, position) = self._problem.domain[name], first.args
-        is_inside = not position.is_number or len(inner(np.array([float(position)]), ends))
-        return bool(
-            not others and coordinate.name == name and is_inside and name not in self._problem.periodic
-        )
+        if len(factors) > 1 or name in self._problem.periodic:
+            return False
+        (factor,) = factors
+        coordinate, position = factor.args
+        if coordinate.name != name:
+            return False
+        if not position.is_number:
+            return True
+        return len(inner(np.array([float(position)]), self._problem.domain[name])) > 0
 
     def _formula(self, expression: sympy.Expr) -> Formula:
-        names = self._problem.coordinates
-        expression = symbols.expand(on_nodes(expression, self.points), names)
+        """Put each `dirac` on the nodes, and let time shift with the last switch."""
+        coordinates = self._problem.coordinates
+        expression = symbols.expand(on_nodes(expression, self.points), coordinates)
         if self._time is not None and self.delay.unknowns:
-            later = sympy.Add(*(Still(symbol(name)) * symbol(speed(name)) for name in self.delay.unknowns))
-            expression += later * symbols.partial(expression, symbol(names[self._time]))
-        return Formula(expression, names)
+            shifts = [
+                Still(symbol(name)) * symbol(delay_derivative_name(name)) for name in self.delay.unknowns
+            ]
+            expression += sympy.Add(*shifts) * symbols.partial(expression, symbol(coordinates[self._time]))
+        return Formula(expression, coordinates)
 
-    def _sides(self, axis: int) -> tuple[Sides, ...]:
-        problem, name = self._problem, self._problem.coordinates[axis]
+    def _jump_conditions(self, axis: int) -> tuple[Sides, ...]:
+        problem = self._problem
+        name = problem.coordinates[axis]
         if name in problem.periodic:
             if len(self.breaks(problem, axis)):
-                raise NotApplicable(f"its waves along {name} cannot hold a jump")
+                raise NotApplicable(f"its Fourier series along {name} cannot hold a jump")
             return ()
-        moved = sympy.S.Zero if axis == self._time else shift(problem, axis, problem.equations)
-        found = jump_conditions_of(problem, axis, partial(self._takes, axis))
-        pairs = [
-            [
-                self._formula(carried(side, moved, name, problem.coordinates))
-                for side in (j.before + j.source, j.after)
-            ]
-            for j in found
-        ]
-        slots = [symbols.slots_of(joint.after) for joint in found]
+        displacement = sympy.S.Zero if axis == self._time else shift(problem, axis, problem.equations)
+
+        def on_interface(side: sympy.Expr) -> Formula:
+            return self._formula(carried(side, displacement, name, problem.coordinates))
+
+        conditions = jump_conditions_of(problem, axis, partial(self._is_interface, axis))
+        befores = [on_interface(condition.before + condition.source) for condition in conditions]
+        afters = [on_interface(condition.after) for condition in conditions]
+        slots = [symbols.slots_of(condition.after) for condition in conditions]
         if axis == self._time:
-            jumping = set[Slot]().union(*slots)
-            if len(jumping) != len(found) or any(sum(slot.orders) != slot.orders[axis] for slot in jumping):
-                raise NotApplicable("the equations do not give the values after an impulse outright")
-            return tuple(Sides(*pair) for pair in pairs)  # type: ignore[arg-type]
-        seats = [field for field in range(len(problem.fields)) for _ in range(self.order(field, axis))]
-        if len(seats) != len(found):
+            _check_solvable_pointwise(slots, axis)
+            return tuple(map(Sides, befores, afters))
+        return tuple(map(Sides, befores, afters, self._assign_fields(slots, axis)))
+
+    def _assign_fields(self, slots_by_condition: Sequence[Sequence[Slot]], axis: int) -> list[int]:
+        """Match each jump condition with a field that needs one, preferring its highest derivative."""
+        problem = self._problem
+        vacancies = [field for field in range(len(problem.fields)) for _ in range(self.order(field, axis))]
+        if len(vacancies) != len(slots_by_condition):
             raise NotApplicable(
-                f"it needs {len(seats)} relations across a jump in {name}, and has {len(found)}"
+                f"it needs {len(vacancies)} relations across a jump in {problem.coordinates[axis]}, "
+                f"and has {len(slots_by_condition)}"
             )
-        scores = [
-            [max((1 + s.orders[axis] for s in own if s.field == f), default=0) for f in seats]
-            for own in slots
-        ]
-        owners = linear_sum_assignment(scores, maximize=True)[1] if seats else ()
-        return tuple(Sides(before, after, seats[k]) for (before, after), k in zip(pairs, owners, strict=True))
+        if not vacancies:
+            return []
+        scores = np.zeros((len(vacancies), len(vacancies)))
+        for row, slots in enumerate(slots_by_condition):
+            for column, field in enumerate(vacancies):
+                orders = [slot.orders[axis] for slot in slots if slot.field == field]
+                if orders:
+                    scores[row, column] = 1 + max(orders)
+        _, columns = linear_sum_assignment(scores, maximize=True)
+        return [vacancies[column] for column in columns]
+
+
+def _check_solvable_pointwise(slots_by_condition: Sequence[Sequence[Slot]], time: int) -> None:
+    """Require one jump condition for each value that jumps in time, and no derivative in space of those."""
+    jumping = {slot for slots in slots_by_condition for slot in slots}
+    has_space_derivative = any(sum(slot.orders) != slot.orders[time] for slot in jumping)
+    if len(jumping) != len(slots_by_condition) or has_space_derivative:
+        raise NotApplicable("the equations do not give the values after an impulse outright")

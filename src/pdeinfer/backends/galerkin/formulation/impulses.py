@@ -1,4 +1,4 @@
-"""Impulses that no seam takes: at a point of a plane or a volume, on a face, or in a condition.
+"""Point sources: impulses at a point of a plane or a volume, on a face, or in a condition.
 
 They load the rows exactly as Galerkin's method asks, with each test function's value at the impulse.
 """
@@ -23,62 +23,92 @@ class NotApplicable(InputError):
 
 @dataclass(frozen=True)
 class Point:
-    """One `dirac`. The formulas take its values on the nodes, and their slopes by its position, by name."""
+    """One `dirac` in space."""
 
     axis: int
     position: Formula
-    names: tuple[str, str]
+    names: tuple[
+        str, str
+    ]  # of two inputs of the formulas: its nodal values, and their derivatives by position
 
 
 def points_of(problem: Problem, time: int | None) -> dict[Dirac, Point]:
-    atoms, names = {a for r in problem.relations for a in r.residual.atoms(Dirac)}, problem.coordinates
-    return {
-        atom: Point(axis, Formula(atom.args[1], names), (f"dirac {k}", f"dirac {k} slope"))
-        for k, atom in enumerate(sorted(atoms, key=sympy.default_sort_key))
-        if (axis := names.index(atom.args[0].name)) != time
-    }
+    """Find every `dirac` of a coordinate in space."""
+    diracs = {dirac for relation in problem.relations for dirac in relation.residual.atoms(Dirac)}
+    points = {}
+    for number, dirac in enumerate(sorted(diracs, key=sympy.default_sort_key)):
+        coordinate, position = dirac.args
+        axis = problem.coordinates.index(coordinate.name)
+        if axis != time:
+            names = f"dirac {number}", f"dirac {number} slope"
+            points[dirac] = Point(axis, Formula(position, problem.coordinates), names)
+    return points
 
 
 def on_nodes(expression: sympy.Expr, points: Mapping[Dirac, Point]) -> sympy.Expr:
-    def nodal(atom: Dirac, point: Point) -> sympy.Expr:
-        value, slope = map(symbol, point.names)
-        return value + Still(atom.args[1]) * slope if point.position.unknowns else value
+    """Replace each `dirac` by its nodal values, to first order in its position if that is unknown."""
+    replacements = {}
+    for dirac, point in points.items():
+        value, derivative = map(symbol, point.names)
+        replacements[dirac] = value + Still(dirac.args[1]) * derivative if point.position.unknowns else value
+    return expression.xreplace(replacements)
 
-    return expression.xreplace({atom: nodal(atom, point) for atom, point in points.items()})
 
-
-def flashes_inside(problem: Problem) -> Problem:
-    """The same problem. An impulse of flux through a face becomes a source just inside it."""
-    equations, conditions = list(problem.equations), list(problem.conditions)
+def with_flux_impulses_as_sources(problem: Problem) -> Problem:
+    """Return the same problem, where an impulse of flux through a face is a source just inside it."""
+    equations = list(problem.equations)
+    conditions = list(problem.conditions)
     for index, condition in enumerate(conditions):
-        atoms = [atom for atom in condition.residual.atoms(Dirac) if atom.args[0].name == "t"]
-        if not atoms or not (face := condition.face):
+        in_time = [dirac for dirac in condition.residual.atoms(Dirac) if dirac.args[0].name == "t"]
+        if not in_time or not condition.face:
             continue
-        conditions[index] = condition.rewritten(
-            condition.residual.xreplace(dict.fromkeys(atoms, sympy.S.Zero))
-        )
-        own = (s * sympy.Mul(*fs) for fs, s in impulses(condition.residual).items() if fs.intersection(atoms))
-        slope, name = _flux(condition, problem), problem.coordinates[face.axis]
-        flash = sympy.Add(*own) / partial(condition.formula.expression, slope.symbol) * (1 - 2 * face.side)
-        flash *= Dirac(symbol(name), sympy.Float(problem.domain[name][face.side]))
-        for k, equation in enumerate(equations):
-            curvature = partial(equation.formula.expression, slope.derivative(face.axis).symbol)
-            equations[k] = equation.rewritten(equation.residual + curvature * flash)
+        without_impulses = condition.residual.xreplace(dict.fromkeys(in_time, sympy.S.Zero))
+        conditions[index] = condition.rewritten(without_impulses)
+
+        normal_derivative = _normal_derivative(condition, problem)
+        source = _source_on_face(problem, condition, in_time, normal_derivative)
+        second_derivative = normal_derivative.derivative(condition.face.axis)
+        for position, equation in enumerate(equations):
+            coefficient = partial(equation.formula.expression, second_derivative.symbol)
+            equations[position] = equation.rewritten(equation.residual + coefficient * source)
     if conditions == problem.conditions:
         return problem
     problem = copy.copy(problem)
-    problem.equations, problem.conditions = equations, conditions
+    problem.equations = equations
+    problem.conditions = conditions
     return problem.at(problem.values)
 
 
-def _flux(condition: Relation, problem: Problem) -> Slot:
-    """The one slope across its face that a condition sets."""
+def _source_on_face(
+    problem: Problem, condition: Relation, in_time: list[Dirac], normal_derivative: Slot
+) -> sympy.Expr:
+    """Return what the condition's impulses in time add to the field's second derivative across the face."""
+    face = condition.face
+    assert face
+    terms = [
+        strength * sympy.Mul(*factors)
+        for factors, strength in impulses(condition.residual).items()
+        if factors.intersection(in_time)
+    ]
+    coefficient = partial(condition.formula.expression, normal_derivative.symbol)
+    inward = 1 if face.side == 0 else -1
+    name = problem.coordinates[face.axis]
+    on_face = Dirac(symbol(name), sympy.Float(problem.domain[name][face.side]))
+    return sympy.Add(*terms) / coefficient * inward * on_face
+
+
+def _normal_derivative(condition: Relation, problem: Problem) -> Slot:
+    """Return the one derivative in a flux condition, or refuse a condition of another kind."""
     assert condition.face
-    axis, slopes = condition.face.axis, [slot for slot in condition.formula.slots if any(slot.orders)]
-    is_plain = len(slopes) == 1 and sum(slopes[0].orders) == slopes[0].orders[axis] == 1
-    if not is_plain or max(e.formula.order(axis, slopes[0].field) for e in problem.equations) != 2:
-        raise InputError(
-            f"in {quoted(condition.text)}, an impulse in time can only be one of the flux through the face. "
-            "Write it as a brief pulse with where."
-        )
-    return slopes[0]
+    axis = condition.face.axis
+    derivatives = [slot for slot in condition.formula.slots if any(slot.orders)]
+    if len(derivatives) == 1:
+        (slot,) = derivatives
+        is_first_across_face = sum(slot.orders) == slot.orders[axis] == 1
+        equation_order = max(equation.formula.order(axis, slot.field) for equation in problem.equations)
+        if is_first_across_face and equation_order == 2:
+            return slot
+    raise InputError(
+        f"in {quoted(condition.text)}, an impulse in time can only be one of the flux through the face. "
+        "Write it as a brief pulse with where."
+    )

@@ -7,7 +7,7 @@ under a thermostat, stays inside the ramp, which gives Filippov's solution.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -17,6 +17,8 @@ from pdeinfer.model.symbolic.real_functions import Gated, SmoothStep, is_fractio
 from pdeinfer.model.symbolic.switches import field_jumps, levels
 from pdeinfer.model.symbolic.symbols import slots_of, symbol
 from pdeinfer.model.symbolic.tables import Lookup
+
+_SHARP_WIDTH = 1e-100  # a ramp this narrow is a jump
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,61 +32,72 @@ class Ramp:
 def with_ramps(
     expression: sympy.Expr, coordinates: Sequence[str], label: str
 ) -> tuple[sympy.Expr, tuple[Ramp, ...]]:
-    """The expression with a ramp at each jump that follows a field. `label` makes their names unique."""
+    """Put a ramp at each jump that follows a field. `label` makes the ramps' names unique."""
     ramps: dict[tuple, Ramp] = {}
 
     def half_width(argument: sympy.Expr, thresholds: np.ndarray, is_jump: bool = True) -> sympy.Symbol:
-        ramp = Ramp(Formula(argument, coordinates), thresholds, f"ramp {len(ramps)} of {label}", is_jump)
-        return symbol(ramps.setdefault((argument, is_jump, *thresholds), ramp).name)
+        key = (argument, is_jump, *thresholds)
+        if key not in ramps:
+            name = f"ramp {len(ramps)} of {label}"
+            ramps[key] = Ramp(Formula(argument, coordinates), thresholds, name, is_jump)
+        return symbol(ramps[key].name)
 
-    steps = {
-        level: SmoothStep(level / half_width(level, np.zeros(1)), 0) for level in field_jumps(expression)
-    }
-    expression = _with_steps(expression, steps) if steps else expression
-    tables = sorted(expression.atoms(Lookup), key=sympy.default_sort_key)
-    blended = {node: _blended_rows(node, half_width) for node in tables if node.axes_with_field_jumps}
-    roots = sorted(filter(_is_root, expression.atoms(sympy.Pow)), key=sympy.default_sort_key)
-    faded = {
-        node: node * SmoothStep(2 * node.base / half_width(node.base, np.zeros(1), False) - 1, 0)
-        for node in roots
-    }
-    return expression.xreplace(blended | faded), tuple(ramps.values())
+    at_zero = np.zeros(1)
+    steps = {level: SmoothStep(level / half_width(level, at_zero), 0) for level in field_jumps(expression)}
+    if steps:
+        expression = _with_steps(expression, steps)
+
+    replacements = {}
+    for table in sorted(expression.atoms(Lookup), key=sympy.default_sort_key):
+        if table.axes_with_field_jumps:
+            replacements[table] = _blended_rows(table, half_width)
+    # A root fades to zero, with a finite slope, as its base falls through one half-width.
+    for root in sorted(filter(_is_root, expression.atoms(sympy.Pow)), key=sympy.default_sort_key):
+        width = half_width(root.base, at_zero, is_jump=False)
+        replacements[root] = root * SmoothStep(2 * root.base / width - 1, 0)
+    return expression.xreplace(replacements), tuple(ramps.values())
 
 
 @lru_cache(256)
 def sharing_ramps(
     expression: sympy.Expr, ramps: tuple[Ramp, ...], coordinates: tuple[str, ...]
 ) -> tuple[Formula, dict[str, int]]:
-    """A definition, with each switch that the equations also have as their ramp.
+    """Give a definition the equations' ramp at each switch that it shares with them.
 
     Along a switch, only the place within the ramp says how much of each side applies. The mapping gives the
     position among `ramps` of each half-width that the formula takes.
     """
     ramped, candidates = with_ramps(expression, coordinates, "a definition")
-    shared = {
-        candidate.name: position
-        for candidate in candidates
-        for position, ramp in enumerate(ramps)
-        if ramp.is_jump
-        and candidate.argument.expression in (ramp.argument.expression, -ramp.argument.expression)
+    shared = {}
+    for candidate in candidates:
+        for position, ramp in enumerate(ramps):
+            if _is_same_jump(candidate, ramp):
+                shared[candidate.name] = position
+    if not shared:
+        return Formula(expression, coordinates), shared
+    unshared = [symbol(candidate.name) for candidate in candidates if candidate.name not in shared]
+    sharpened = ramped.xreplace(dict.fromkeys(unshared, sympy.Float(_SHARP_WIDTH)))
+    return Formula(sharpened, coordinates), shared
+
+
+def _is_same_jump(candidate: Ramp, ramp: Ramp) -> bool:
+    argument = ramp.argument.expression
+    return (
+        ramp.is_jump
+        and candidate.argument.expression in (argument, -argument)
         and np.array_equal(candidate.thresholds, ramp.thresholds)
-    }
-    sharp = {
-        symbol(candidate.name): sympy.Float(1e-100)
-        for candidate in candidates
-        if candidate.name not in shared
-    }
-    return Formula(ramped.xreplace(sharp) if shared else expression, coordinates), shared
+    )
 
 
 def _is_root(power: sympy.Pow) -> bool:
-    """Whether it may take a field to zero in a finite time. Its slope is infinite there, as a jump's is."""
+    """Return whether it is a field's power below 1, whose slope at zero is infinite as a jump's is."""
     slots = slots_of(power.base)
     has_values_only = bool(slots) and not any(any(slot.orders) for slot in slots)
     return has_values_only and is_fractional_power(power) and not (power.exp - 1).is_nonnegative
 
 
 def _with_steps(node: sympy.Basic, steps: Mapping[sympy.Expr, sympy.Expr]) -> sympy.Expr:
+    """Replace each switch by a blend of its branches. `steps` maps switching functions to their ramps."""
     if steps.keys().isdisjoint(levels(node)):
         return node
     if isinstance(node, sympy.sign | sympy.Heaviside) and node.args[0] in steps:
@@ -94,13 +107,13 @@ def _with_steps(node: sympy.Basic, steps: Mapping[sympy.Expr, sympy.Expr]) -> sy
         return node.func(*(_with_steps(part, steps) for part in node.args))
     total = sympy.S.Zero
     for branch, condition in reversed(node.args):
-        share = _truth(condition, steps)
-        total = Gated(share, _with_steps(branch, steps)) + Gated(1 - share, total)
+        weight = _truth(condition, steps)
+        total = Gated(weight, _with_steps(branch, steps)) + Gated(1 - weight, total)
     return total
 
 
 def _truth(condition: sympy.Basic, steps: Mapping[sympy.Expr, sympy.Expr]) -> sympy.Expr:
-    """From 0 where it is false to 1 where it is true."""
+    """Return the condition's smoothed indicator, from 0 where it is false to 1 where it is true."""
     if isinstance(condition, sympy.And):
         return sympy.Mul(*(_truth(part, steps) for part in condition.args))
     if isinstance(condition, sympy.Or):
@@ -110,27 +123,26 @@ def _truth(condition: sympy.Basic, steps: Mapping[sympy.Expr, sympy.Expr]) -> sy
     if isinstance(condition, sympy.ITE):
         test, then, otherwise = (_truth(part, steps) for part in condition.args)
         return test * then + (1 - test) * otherwise
-    is_greater = isinstance(condition, sympy.Gt | sympy.Ge)
-    if (is_greater or isinstance(condition, sympy.Lt | sympy.Le)) and condition.lhs - condition.rhs in steps:
-        step = steps[condition.lhs - condition.rhs]
-        return step if is_greater else 1 - step
+    if isinstance(condition, sympy.Gt | sympy.Ge | sympy.Lt | sympy.Le):
+        step = steps.get(condition.lhs - condition.rhs)
+        if step is not None:
+            return step if isinstance(condition, sympy.Gt | sympy.Ge) else 1 - step
     return sympy.Piecewise((1, condition), (0, True))
 
 
 def _blended_rows(node: Lookup, half_width: Callable[[sympy.Expr, np.ndarray], sympy.Symbol]) -> sympy.Expr:
-    """A table that jumps at its rows, with a ramp at each."""
-
-    def blend(lookups: list[tuple[sympy.Expr, list]], axis: int) -> list[tuple[sympy.Expr, list]]:
-        argument, knots = node.args[axis], node.table.around_knots(axis)
+    """Put a ramp at each row of a table that jumps there, as a weighted sum of look-ups on either side."""
+    lookups = [(sympy.S.One, list(node.args))]  # each is a weight, and the table's arguments
+    for axis in node.axes_with_field_jumps:
+        argument = node.args[axis]
+        knots = node.table.around_knots(axis)
         width = half_width(argument, node.table.knots[axis][1:-1])
         width = sympy.Min(width, knots.spacing(argument) / 2, evaluate=False)
         step = SmoothStep((argument - knots.nearest(argument)) / width, 0)
-        sides = (step, knots.nearest(argument)), (1 - step, knots.previous(argument))
-        return [
-            (weight * share, [*arguments[:axis], knot, *arguments[axis + 1 :]])
+        sides = [(step, knots.nearest(argument)), (1 - step, knots.previous(argument))]
+        lookups = [
+            (weight * side_weight, [*arguments[:axis], knot, *arguments[axis + 1 :]])
             for weight, arguments in lookups
-            for share, knot in sides
+            for side_weight, knot in sides
         ]
-
-    terms = reduce(blend, node.axes_with_field_jumps, [(sympy.S.One, list(node.args))])
-    return sympy.Add(*(weight * node.func(*arguments) for weight, arguments in terms))
+    return sympy.Add(*(weight * node.func(*arguments) for weight, arguments in lookups))
