@@ -17,62 +17,89 @@ from pdeinfer.priors.function_bases import banded
 from pdeinfer.result.bands import interval
 from pdeinfer.result.record import Record
 
-_COLUMNS = ("", "_sd", "_low", "_high", "_obs_low", "_obs_high")
-_MOST_THREADS = 4  # more would wait for the interpreter
+_SUFFIXES = ("", "_sd", "_low", "_high")  # of each quantity's columns
+_MEASURED_SUFFIXES = (*_SUFFIXES, "_obs_low", "_obs_high")  # with the band for a new measurement
+_MAX_THREADS = 4  # more would wait for the interpreter
 
 
 def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None = None) -> pd.DataFrame:
-    """The coordinates, and the columns of each quantity in `names` or in the problem."""
+    """Tabulate the coordinates, and the mean, sd and bands of each quantity in `names` or in the problem."""
     problem = record.problem
-    tables = {
-        name: np.full((6 if name in record.data.quantities else 4, len(points)), np.nan)
-        for name in names or problem.quantities
-    }
-    jobs = [
-        (
-            record.parts[k],
-            np.arange(len(points))[rows][block] if problem.has_experiments else block,
-            places[block],
-        )
-        for k, rows, places in by_experiment(problem, points)
-        for block in blocks(len(places), BLOCK)
-    ]
+    tables = {}
+    for name in names or problem.quantities:
+        tables[name] = np.full((len(_suffixes(record, name)), len(points)), np.nan)
 
-    def fill(own: Record, rows: np.ndarray | slice, places: np.ndarray) -> None:
-        quantities = {name: own.problem.quantities[name] for name in tables if name in own.problem.quantities}
-        weights, within = own.posterior.weights, inside(own.problem, places)
+    jobs = []
+    for index, rows, experiment_points in by_experiment(problem, points):
+        for block in blocks(len(experiment_points), BLOCK):
+            block_rows = block if isinstance(rows, slice) else rows[block]
+            jobs.append((record.parts[index], block_rows, experiment_points[block]))
+
+    def fill(part: Record, rows: np.ndarray | slice, block_points: np.ndarray) -> None:
+        quantities = {
+            name: part.problem.quantities[name] for name in tables if name in part.problem.quantities
+        }
+        block_points = inside(part.problem, block_points)
         # A definition may have no value in places, as 1/r on an axis. Its cells are then NaN.
         with np.errstate(all="ignore"):
-            for name, part in zip(quantities, own.posterior.components(quantities, within), strict=True):
-                table = np.full((len(tables[name]), len(places)), np.nan)
-                table[:4] = *part.moments(weights), *interval(part.means, part.sds, weights)
-                if name in own.problem.functions:
-                    table[:4] = banded(own.posterior, own.problem, name, within)
-                if name in record.data.quantities:
-                    table[4:] = interval(
-                        part.means, np.hypot(part.sds, new_noise(own, name, within, part)), weights
-                    )
-                table[:, ~np.isfinite(table[0]) | are_buried(own.problem, name, within)] = np.nan
-                tables[name][:, rows] = table
+            mixtures = part.posterior.components(quantities, block_points)
+            for name, components in zip(quantities, mixtures, strict=True):
+                is_measured = name in record.data.quantities
+                tables[name][:, rows] = _statistics(part, name, block_points, components, is_measured)
 
-    with one_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with one_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
         list(pool.map(fill, *zip(*jobs, strict=True)))
+
     columns = dict(zip(problem.coordinates, points.T, strict=False))
     if problem.has_experiments:
-        labels = np.array([own.name for own in problem.experiments], object)
+        labels = np.array([experiment.name for experiment in problem.experiments], object)
         columns = {COLUMN: labels[points[:, -1].astype(int)], **columns}
     for name, table in tables.items():
-        columns |= {name + suffix: row for suffix, row in zip(_COLUMNS, table, strict=False)}
+        for suffix, values in zip(_suffixes(record, name), table, strict=True):
+            columns[name + suffix] = values
     return pd.DataFrame(columns, copy=False)
 
 
-def new_noise(record: Record, name: str, points: np.ndarray, part: Components) -> np.ndarray | float:
-    """Of a new measurement, for each component. Of several formulas, it is their root mean square."""
-    rows, problem = record.data.quantities.get(name), record.problem
+def _suffixes(record: Record, name: str) -> tuple[str, ...]:
+    return _MEASURED_SUFFIXES if name in record.data.quantities else _SUFFIXES
+
+
+def _statistics(
+    record: Record, name: str, points: np.ndarray, components: Components, is_measured: bool
+) -> np.ndarray:
+    """Return one quantity's statistics in one experiment, as [suffixes, points]."""
+    weights = record.posterior.weights
+    if name in record.problem.functions:
+        rows = list(banded(record.posterior, record.problem, name, points))
+    else:
+        rows = [*components.moments(weights), *interval(components.means, components.sds, weights)]
+    if is_measured:
+        predictive_sds = np.hypot(components.sds, new_noise(record, name, points, components))
+        rows += interval(components.means, predictive_sds, weights)
+    table = np.array(rows, float)
+    has_no_value = ~np.isfinite(table[0]) | are_buried(record.problem, name, points)
+    table[:, has_no_value] = np.nan
+    return table
+
+
+def new_noise(record: Record, name: str, points: np.ndarray, components: Components) -> np.ndarray | float:
+    """Return the noise sd of a new measurement, for each component of the mixture.
+
+    If the quantity's rows follow several formulas for the noise, this is the root mean square of them.
+    """
+    rows = record.data.quantities.get(name)
     if rows is None or rows.rule is None or rows.rule.max() < 0:
-        return record.findings.noise.get(name, np.nan) if part.noise is None else part.noise
-    jets = {Slot(0, (0,) * points.shape[1]): part.means.T}
-    formulas = (list(problem.noises.values())[k].at(record.findings.estimates) for k in set(rows.rule) - {-1})
-    return np.sqrt(
-        np.mean([np.broadcast_to(f(points, jets), part.means.T.shape) ** 2 for f in formulas], axis=0)
-    ).T
+        if components.noise is None:
+            return record.findings.noise.get(name, np.nan)
+        return components.noise
+
+    # A formula for the noise reads the predicted value as its field number 0.
+    predicted = components.means.T
+    value_slot = Slot(0, (0,) * points.shape[1])
+    formulas = list(record.problem.noises.values())
+    variances = []
+    for rule in set(rows.rule) - {-1}:
+        formula = formulas[rule].at(record.findings.estimates)
+        sd = formula(points, {value_slot: predicted})
+        variances.append(np.broadcast_to(sd, predicted.shape) ** 2)
+    return np.sqrt(np.mean(variances, axis=0)).T

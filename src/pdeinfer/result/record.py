@@ -1,4 +1,4 @@
-"""All that a result consists of."""
+"""The data that a result holds, without the methods that present it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -21,7 +21,7 @@ class Record:
     findings: Findings
     method: str
     reason: str  # what was chosen and why, in a sentence
-    settings: dict[str, object]  # of a prior that is not the default
+    settings: dict[str, object]  # of a published method; empty for the default methods
     seed: int
     seconds: float
     request: Request
@@ -29,7 +29,7 @@ class Record:
 
     @property
     def posterior(self) -> Posterior:
-        """Of its only experiment."""
+        """The posterior of a record that has one experiment."""
         (only,) = self.posteriors
         return only
 
@@ -37,34 +37,46 @@ class Record:
     def has_model_error(self) -> bool:
         """Whether the fields were free to leave the equations, and their bands allow for that.
 
-        `auto` frees them once the data contradicts the equations. It left no departures if that failed.
+        `auto` estimates a model discrepancy once the data contradicts the equations. If that failed, there
+        are no departures.
         """
-        was_freed = self.request.method == "auto" and self.findings.physics_contradicted
-        return bool(self.data and self.findings.departures) and (self.method == "prior" or was_freed)
+        if not self.data or not self.findings.departures:
+            return False
+        auto_added_discrepancy = self.request.method == "auto" and self.findings.physics_contradicted
+        return self.method == "prior" or auto_added_discrepancy
 
     @cached_property
     def parts(self) -> tuple["Record", ...]:
-        """A record of each experiment alone, with the findings of all."""
+        """A record for each experiment, with only its data, posterior and outliers."""
         if not self.problem.has_experiments:
             return (self,)
-        found, each = [], zip(self.problem.experiments, self.data.parts, self.posteriors, strict=True)
-        for k, (problem, data, posterior) in enumerate(each):
-            wild = tuple(replace(w, point=w.point[:-1]) for w in self.findings.set_aside if w.point[-1] == k)
-            findings = replace(self.findings, set_aside=wild)
-            found.append(
-                replace(self, problem=problem, data=data, posteriors=(posterior,), findings=findings)
+        parts = []
+        experiments = zip(self.problem.experiments, self.data.parts, self.posteriors, strict=True)
+        for index, (problem, data, posterior) in enumerate(experiments):
+            # A point's last entry is the index of its experiment.
+            outliers = tuple(
+                replace(outlier, point=outlier.point[:-1])
+                for outlier in self.findings.set_aside
+                if outlier.point[-1] == index
             )
-        return tuple(found)
+            findings = replace(self.findings, set_aside=outliers)
+            part = replace(self, problem=problem, data=data, posteriors=(posterior,), findings=findings)
+            parts.append(part)
+        return tuple(parts)
 
     def place(self, point: Sequence[float]) -> dict[str, float | str]:
-        """A point's coordinates by name, and its experiment."""
-        own = dict[str, float | str](zip(self.problem.coordinates, point, strict=False))
-        return (
-            own | {COLUMN: self.problem.experiments[int(point[-1])].name}
-            if self.problem.has_experiments
-            else own
-        )
+        """Return a point's coordinates by name, and the name of its experiment if there are several."""
+        place: dict[str, float | str] = dict(zip(self.problem.coordinates, point, strict=False))
+        if self.problem.has_experiments:
+            place[COLUMN] = self.problem.experiments[int(point[-1])].name
+        return place
 
-    def described(self, point: Sequence[float], digits: int) -> str:
-        pairs = self.place(point).items()
-        return ", ".join(f"{k} {x}" if isinstance(x, str) else f"{k} = {x:.{digits}g}" for k, x in pairs)
+    def describe_point(self, point: Sequence[float], digits: int) -> str:
+        """Return text such as "x = 0.5, experiment B"."""
+        phrases = []
+        for name, value in self.place(point).items():
+            if isinstance(value, str):
+                phrases.append(f"{name} {value}")
+            else:
+                phrases.append(f"{name} = {value:.{digits}g}")
+        return ", ".join(phrases)

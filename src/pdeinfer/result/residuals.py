@@ -1,4 +1,4 @@
-"""The measurements beside the fit."""
+"""The residuals of a fit, for the report's tables and figures."""
 
 from dataclasses import dataclass
 
@@ -11,44 +11,52 @@ from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 
-MOST_ROWS = 3000
+MAX_ROWS = 3000
+_MAX_STANDARDISED = 1e9  # keeps the squares finite where there is no noise
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """Of one quantity, at a random choice of its rows if they are many."""
+    """The residuals of one measured quantity, at a random sample of its rows if they are many."""
 
     name: str
     points: np.ndarray
     fitted: np.ndarray
     misfit: np.ndarray  # measured minus fitted
     noise: np.ndarray
-    inside: float  # the share within the 95% band for a new measurement
+    coverage: float  # the fraction of rows within the 95% band for a new measurement
 
     @classmethod
     def of(cls, record: Record, name: str) -> "Residuals":
         rows = record.data.quantities[name]
-        rows = rows.where(np.sort(np.random.default_rng(0).permutation(len(rows.values))[:MOST_ROWS]))
+        sample = np.random.default_rng(0).permutation(len(rows.values))[:MAX_ROWS]
+        rows = rows.where(np.sort(sample))
         table = predictions(record, rows.points, [name])
-        fitted, sd = table[name].to_numpy(), np.nan_to_num(table[f"{name}_sd"])
-        known = row_noise(record.problem, rows, fitted, record.findings.estimates)
-        misfit, noise = (
-            rows.values - fitted,
-            np.where(np.isnan(known), record.findings.noise.get(name, 0), known),
-        )
+        fitted = table[name].to_numpy()
+        fitted_sd = np.nan_to_num(table[f"{name}_sd"])
+        misfit = rows.values - fitted
+
+        stated_noise = row_noise(record.problem, rows, fitted, record.findings.estimates)
+        estimated_noise = record.findings.noise.get(name, 0)
+        noise = np.where(np.isnan(stated_noise), estimated_noise, stated_noise)
         # Without noise, what is left is the numerical error.
-        noise = np.where(noise > 0, noise, np.maximum(sd, 1e-300))
-        inside = float(np.mean(np.abs(misfit) <= Z95 * np.hypot(noise, sd)))
-        return cls(name, rows.points, fitted, misfit, noise, inside)
+        noise = np.where(noise > 0, noise, np.maximum(fitted_sd, 1e-300))
+        coverage = float(np.mean(np.abs(misfit) <= Z95 * np.hypot(noise, fitted_sd)))
+        return cls(name, rows.points, fitted, misfit, noise, coverage)
 
     @property
-    def scaled(self) -> np.ndarray:
-        return np.nan_to_num(np.clip(self.misfit / self.noise, -1e9, 1e9))
+    def standardised(self) -> np.ndarray:
+        """The residuals over the standard deviation of the noise."""
+        return np.nan_to_num(np.clip(self.misfit / self.noise, -_MAX_STANDARDISED, _MAX_STANDARDISED))
 
     @property
-    def size(self) -> float:
+    def rms(self) -> float:
         return float(rms(self.misfit))
 
     @property
     def has_pattern(self) -> bool:
-        return structure(self.points, np.column_stack([0 * self.scaled, self.scaled]))[0] < FALSE_ALARMS
+        """Whether the residuals are significantly smoother than independent noise would be."""
+        residuals = self.standardised
+        no_sensitivities = np.zeros_like(residuals)
+        p_value = structure(self.points, np.column_stack([no_sensitivities, residuals]))[0]
+        return p_value < FALSE_ALARMS

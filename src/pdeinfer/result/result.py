@@ -59,24 +59,25 @@ class Result(Record):
 
     @property
     def derived(self) -> pd.DataFrame:
-        """The same for each definition that is made of unknowns alone."""
+        """A row for each definition that is made of unknowns alone."""
         return _table(self.findings.derived)
 
     @property
     def correlations(self) -> pd.DataFrame:
-        """Between the unknowns, in their logarithms where they have one sign."""
+        """The correlation matrix of the unknowns. An unknown of one sign enters by its logarithm."""
         names = list(self.findings.unknowns)
         return pd.DataFrame(list(self.findings.correlations), names, names, dtype=float)
 
     @property
     def set_aside(self) -> pd.DataFrame:
-        """A row for each value that was left out as wild, or because another in its row was."""
-        rows = [
-            (w.row, *self.place(w.point).values(), w.quantity, w.value, w.fitted)
-            for w in self.findings.set_aside
-        ]
-        place = self.place([0] * (len(self.problem.coordinates) + 1))
-        return pd.DataFrame(rows, columns=["row", *place, "quantity", "value", "fitted"])
+        """A row for each value that was excluded: an outlier, or a value in the same row as one."""
+        rows = []
+        for outlier in self.findings.set_aside:
+            place = self.place(outlier.point)
+            rows.append((outlier.row, *place.values(), outlier.quantity, outlier.value, outlier.fitted))
+        origin = [0] * (len(self.problem.coordinates) + 1)
+        place_columns = list(self.place(origin))
+        return pd.DataFrame(rows, columns=["row", *place_columns, "quantity", "value", "fitted"])
 
     @property
     def history(self) -> pd.DataFrame:
@@ -85,21 +86,23 @@ class Result(Record):
 
     @property
     def sampling(self) -> pd.DataFrame:
-        """For each variable that NUTS drew: its split R-hat, and its effective sample size."""
-        found = self.findings.sampling
-        return pd.DataFrame(list(map(astuple, found.values())), list(found), ["r_hat", "effective"])
+        """The split R-hat and the effective sample size of each variable that NUTS drew."""
+        diagnoses = self.findings.sampling
+        rows = [astuple(diagnosis) for diagnosis in diagnoses.values()]
+        return pd.DataFrame(rows, index=list(diagnoses), columns=["r_hat", "effective"])
 
     @property
     def draws(self) -> "xr.DataTree":
-        """Those of NUTS, in ArviZ's groups."""
+        """The draws of NUTS, in ArviZ's groups."""
         import xarray as xr
 
         if not self.chains:
             raise InputError('this result has no draws. Fit with posterior="nuts".')
-        groups = {
-            name: {k: (dims.split(), v) for k, (dims, v) in own.items()} for name, own in self.chains.items()
-        }
-        return xr.DataTree.from_dict({name: xr.Dataset(own) for name, own in groups.items()})
+        groups = {}
+        for group, variables in self.chains.items():
+            arrays = {name: (dimensions.split(), values) for name, (dimensions, values) in variables.items()}
+            groups[group] = xr.Dataset(arrays)
+        return xr.DataTree.from_dict(groups)
 
     def suggest(self, count: int = 5, *, target: str | None = None, allowed: Any = None) -> pd.DataFrame:
         """The next points to measure, chosen together to shrink the variance of the fields or of `target`.
@@ -127,16 +130,21 @@ class Result(Record):
         if (points is None) == (grid is None):
             raise InputError("predict takes either a table of points or a grid. Give one of them.")
         problem = with_tables(what_if.changed(self.problem, set)) if set else self.problem
-        places, given = (
-            read_points(problem, points) if grid is None else (grid_points(problem, grid), list(grid))
-        )
-        record = self._under(problem, progress or silent) if set else self
-        names = [name for name in problem.quantities if all(key in given for key in needs(problem, name))]
-        return predictions(record, places, names).drop(
-            columns=[k for k in problem.coordinates if k not in given]
-        )
+        if grid is None:
+            positions, given_coordinates = read_points(problem, points)
+        else:
+            positions = grid_points(problem, grid)
+            given_coordinates = list(grid)
+        record = self._with_problem(problem, progress or silent) if set else self
+        missing = [name for name in problem.coordinates if name not in given_coordinates]
+        names = []
+        for name in problem.quantities:
+            if all(coordinate in given_coordinates for coordinate in needs(problem, name)):
+                names.append(name)
+        return predictions(record, positions, names).drop(columns=missing)
 
-    def _under(self, problem: Problem, report: Report) -> Record:
+    def _with_problem(self, problem: Problem, report: Report) -> Record:
+        """Carry the posterior over to the same problem with other constants, by solving it again."""
         if self.settings:
             raise InputError(
                 "a published method's result cannot be carried to other constants. Fit without it."
@@ -146,10 +154,10 @@ class Result(Record):
             fit = what_if.Fit(
                 self.problem, self.data, self.posteriors, self.findings, self.method, self.has_model_error
             )
-            found = what_if.posteriors(fit, problem, rng, report)
-            for own, posterior in zip(problem.experiments, found, strict=True):
-                check_ranges(own, posterior)
-        return replace(self, problem=problem, posteriors=tuple(found))
+            posteriors = what_if.posteriors(fit, problem, rng, report)
+            for experiment, posterior in zip(problem.experiments, posteriors, strict=True):
+                check_ranges(experiment, posterior)
+        return replace(self, problem=problem, posteriors=tuple(posteriors))
 
     def plot(self, path: str | PathLike[str] | None = None, *, show: str = "fields") -> "Figure":
         """The report's figures of the "fields", the "unknowns", the "residuals" or the "equations".
@@ -184,18 +192,23 @@ class Result(Record):
         write(self, path)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `fit --json` prints."""
+        """Return what `fit --json` prints."""
+        correlations = {name: _finite_or_none(row) for name, row in self.correlations.to_dict().items()}
+        outliers = [
+            _finite_or_none(vars(outlier)) | {"point": self.place(outlier.point)}
+            for outlier in self.findings.set_aside
+        ]
         return {
             "method": self.method,
             "reason": self.reason,
             "converged": self.converged,
             "seconds": round(self.seconds, 2),
             "observations": self.observations,
-            "unknowns": _plain(self.findings.unknowns),
-            "derived": _plain(self.findings.derived),
-            "correlations": {name: _finite(own) for name, own in self.correlations.to_dict().items()},
-            "functions": _plain(self.findings.functions),
-            "sampling": _plain(self.findings.sampling),
+            "unknowns": _as_dicts(self.findings.unknowns),
+            "derived": _as_dicts(self.findings.derived),
+            "correlations": correlations,
+            "functions": _as_dicts(self.findings.functions),
+            "sampling": _as_dicts(self.findings.sampling),
             "noise": self.noise,
             "physics_contradicted": self.physics_contradicted,
             "departures": [vars(departure).copy() for departure in self.findings.departures],
@@ -203,9 +216,7 @@ class Result(Record):
             "uncertainty": self.findings.uncertainty,
             "undetermined": list(self.findings.undetermined),
             "data": list(self.data.notes),
-            "set_aside": [
-                _finite(vars(wild)) | {"point": self.place(wild.point)} for wild in self.findings.set_aside
-            ],
+            "set_aside": outliers,
             "seed": self.seed,
             "warnings": self.warnings,
         }
@@ -215,14 +226,19 @@ class Result(Record):
 
 
 def _table(estimates: Mapping[str, Estimate]) -> pd.DataFrame:
-    kinds = {field.name: field.type for field in fields(Estimate)}
-    return pd.DataFrame(list(map(astuple, estimates.values())), list(estimates), list(kinds)).astype(kinds)
+    dtypes = {field.name: field.type for field in fields(Estimate)}
+    rows = [astuple(estimate) for estimate in estimates.values()]
+    return pd.DataFrame(rows, index=list(estimates), columns=list(dtypes)).astype(dtypes)
 
 
-def _plain(estimates: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-    return {name: _finite(vars(estimate)) for name, estimate in estimates.items()}
+def _as_dicts(instances: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    return {name: _finite_or_none(vars(instance)) for name, instance in instances.items()}
 
 
-def _finite(entries: Mapping[str, Any]) -> dict[str, Any]:
-    """JSON has no infinity."""
-    return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in entries.items()}
+def _finite_or_none(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace infinities and NaN, which JSON lacks, by None."""
+    cleaned = dict(entries)
+    for key, value in entries.items():
+        if isinstance(value, float) and not math.isfinite(value):
+            cleaned[key] = None
+    return cleaned

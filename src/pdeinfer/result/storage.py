@@ -1,8 +1,8 @@
-"""Each kind of posterior as JSON and arrays, and back."""
+"""Encode each kind of posterior as JSON and arrays, and decode it again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -27,162 +27,223 @@ from pdeinfer.uncertainty.solution_mixture import SolutionMixture
 MOST_STORED = 2e7  # numbers in a solution. One with more is solved again when the file is opened.
 
 Arrays = Mapping[str, tuple[str, np.ndarray]]  # for each variable, its dimensions and its values
-Groups = Mapping[str, Mapping[str, np.ndarray]]
+Group = Mapping[str, np.ndarray]  # the values of each variable, as read from the file
+Groups = Mapping[str, Group]
 
 
-def stored(posterior: Posterior, measured: tuple[str, ...]) -> tuple[str, dict[str, Any], Arrays]:
-    """The name of its group, its part of the header, and its arrays."""
+class Encoded(NamedTuple):
+    group: str  # the NetCDF group, whose name tells the kind of posterior
+    metadata: dict[str, Any]  # for the JSON header
+    arrays: Arrays
+
+
+def encode(posterior: Posterior, measured: tuple[str, ...]) -> Encoded:
+    """Encode one experiment's posterior. `measured` names the measured quantities, in the file's order."""
     if isinstance(posterior, NoFields):
-        return "posterior-none", {}, {}
+        return Encoded("posterior-none", {}, {})
     if isinstance(posterior, SolutionMixture):
-        return "posterior-solutions", *_solutions(posterior)
+        return _encode_solution_mixture(posterior)
     if isinstance(posterior, FixedSolution):
-        return "posterior-fixed", *_fixed(posterior)
-    assert isinstance(posterior, TangentMixture | WeightDraws)
-    network = posterior.network
-    described = {"frame": TypeAdapter(Frame).dump_python(network.frame), "sizes": network.sizes}
-    arrays = {"network": ("weight", network.weights)}
+        return _encode_fixed_solution(posterior)
     if isinstance(posterior, WeightDraws):
-        described |= {"noise_units": dict(posterior.noise_units), "known_noise": dict(posterior.known_noise)}
-        return "posterior-draws", described, arrays | {"draws": ("component weight", posterior.draws)}
-    first = (modes := posterior.tangent.modes)[0]
+        return _encode_weight_draws(posterior)
+    assert isinstance(posterior, TangentMixture)
+    return _encode_tangent_mixture(posterior, measured)
+
+
+def decode(problem: Problem, metadata: Mapping[str, Any], groups: Groups) -> Posterior:
+    if "posterior-none" in groups:
+        return NoFields.of(problem)
+    if "posterior-solutions" in groups:
+        return _decode_solution_mixture(problem, metadata, groups["posterior-solutions"])
+    if "posterior-fixed" in groups:
+        return _decode_fixed_solution(problem, metadata, groups["posterior-fixed"])
+    if "posterior-draws" in groups:
+        return _decode_weight_draws(problem, metadata, groups["posterior-draws"])
+    return _decode_tangent_mixture(problem, metadata, groups["posterior-mixture"])
+
+
+def _network_metadata(network: Network) -> dict[str, Any]:
+    return {"frame": TypeAdapter(Frame).dump_python(network.frame), "sizes": network.sizes}
+
+
+def _decode_network(problem: Problem, metadata: Mapping[str, Any], arrays: Group) -> Network:
+    frame = TypeAdapter(Frame).validate_python(metadata["frame"])
+    frame = replace(frame, holes=all_holes(problem))
+    return Network(frame, tuple(metadata["sizes"]), arrays["network"])
+
+
+def _encode_weight_draws(posterior: WeightDraws) -> Encoded:
+    metadata = _network_metadata(posterior.network)
+    metadata["noise_units"] = dict(posterior.noise_units)
+    metadata["known_noise"] = dict(posterior.known_noise)
+    arrays = {
+        "network": ("weight", posterior.network.weights),
+        "draws": ("component weight", posterior.draws),
+    }
+    return Encoded("posterior-draws", metadata, arrays)
+
+
+def _decode_weight_draws(problem: Problem, metadata: Mapping[str, Any], arrays: Group) -> WeightDraws:
+    network = _decode_network(problem, metadata, arrays)
+    return WeightDraws(network, arrays["draws"], metadata["noise_units"], metadata["known_noise"])
+
+
+def _encode_tangent_mixture(posterior: TangentMixture, measured: tuple[str, ...]) -> Encoded:
+    # Fields that share the first field's modes store none.
+    shared_modes = posterior.tangent.modes[0]
+    arrays = {
+        "network": ("weight", posterior.network.weights),
+        "modes": ("mode axis", shared_modes.numbers),
+    }
+    for field, modes in enumerate(posterior.tangent.modes):
+        if modes is not shared_modes:
+            arrays[f"modes-{field}"] = (f"mode-{field} axis", modes.numbers)
     arrays |= {
-        "modes": ("mode axis", first.numbers),
-        **{f"modes-{i}": (f"mode-{i} axis", own.numbers) for i, own in enumerate(modes) if own is not first},
         "shift": ("coefficient", posterior.tangent.shift),
         "basis": ("coefficient rank", posterior.basis),
         "weights": ("component", posterior.weights),
         "means": ("component rank", posterior.means),
         "factors": ("component factor rank", posterior.factors),
-        **{
-            f"noise-{i}": ("component", posterior.noise[name])
-            for i, name in enumerate(measured)
-            if name in posterior.noise
-        },
     }
-    for index, detail in posterior.details.items():
-        arrays |= _spline("detail", index, detail.knots, detail.coefficients)
+    for index, name in enumerate(measured):
+        if name in posterior.noise:
+            arrays[f"noise-{index}"] = ("component", posterior.noise[name])
+    for field, detail in posterior.details.items():
+        arrays |= _spline_arrays("detail", field, detail.knots, detail.coefficients)
     if posterior.values:
-        arrays["unknowns"] = "unknown", np.array(list(posterior.values.values()))
-        arrays["unknowns-basis"] = "unknown rank", posterior.of_unknowns
-    return "posterior-mixture", described, arrays
+        arrays["unknowns"] = ("unknown", np.array(list(posterior.values.values())))
+        arrays["unknowns-basis"] = ("unknown rank", posterior.of_unknowns)
+    return Encoded("posterior-mixture", _network_metadata(posterior.network), arrays)
 
 
-def restored(problem: Problem, described: Mapping[str, Any], groups: Groups) -> Posterior:
-    if "posterior-none" in groups:
-        return NoFields.of(problem)
-    if "posterior-solutions" in groups:
-        return _solution_mixture(problem, described, groups["posterior-solutions"])
-    if "posterior-fixed" in groups:
-        own, order, fields = groups["posterior-fixed"], tuple(described["order"]), range(len(problem.fields))
-        knots = tuple(_knots(own, field, len(order)) for field in fields)
-        solution = Piecewise(order, knots, tuple(own[f"field-{field}"] for field in fields))
-        return FixedSolution.of(problem, solution, described["values"])
-    arrays = groups.get("posterior-draws") or groups["posterior-mixture"]
-    frame = replace(TypeAdapter(Frame).validate_python(described["frame"]), holes=all_holes(problem))
-    network = Network(frame, tuple(described["sizes"]), arrays["network"])
-    if "posterior-draws" in groups:
-        return WeightDraws(network, arrays["draws"], described["noise_units"], described["known_noise"])
-    first, keys = Modes(frame.axes, arrays["modes"]), (f"modes-{i}" for i in range(len(problem.fields)))
-    modes = tuple(Modes(frame.axes, arrays[key]) if key in arrays else first for key in keys)
+def _decode_tangent_mixture(problem: Problem, metadata: Mapping[str, Any], arrays: Group) -> TangentMixture:
+    network = _decode_network(problem, metadata, arrays)
+    axes = network.frame.axes
+    shared_modes = Modes(axes, arrays["modes"])
+    modes = []
+    details = {}
+    for field in range(len(problem.fields)):
+        if f"modes-{field}" in arrays:
+            modes.append(Modes(axes, arrays[f"modes-{field}"]))
+        else:
+            modes.append(shared_modes)
+        if f"detail-{field}" in arrays:
+            details[field] = Detail(_knots(arrays, field, len(axes)), arrays[f"detail-{field}"])
+    noise = {}
+    for index, name in enumerate(metadata["measured"]):
+        if f"noise-{index}" in arrays:
+            noise[name] = arrays[f"noise-{index}"]
+    unknowns = dict(zip(problem.unknowns, arrays.get("unknowns", ()), strict=True))
     return TangentMixture(
-        Tangent(network, modes, arrays["shift"]),
+        Tangent(network, tuple(modes), arrays["shift"]),
         arrays["basis"],
         arrays["weights"],
         arrays["means"],
         arrays["factors"],
-        {
-            name: arrays[f"noise-{index}"]
-            for index, name in enumerate(described["measured"])
-            if f"noise-{index}" in arrays
-        },
-        dict(zip(problem.unknowns, arrays.get("unknowns", ()), strict=True)),
+        noise,
+        unknowns,
         arrays.get("unknowns-basis", np.empty((0, 0))),
-        {
-            i: Detail(_knots(arrays, i, len(frame.axes)), arrays[f"detail-{i}"])
-            for i in range(len(problem.fields))
-            if f"detail-{i}" in arrays
-        },
+        details,
     )
 
 
-def _spline(name: str, field: int, knots: Sequence[np.ndarray], coefficients: np.ndarray) -> Arrays:
-    lines = {f"knots-{field}-{axis}": (f"knot-{field}-{axis}", line) for axis, line in enumerate(knots)}
-    return lines | {
-        f"{name}-{field}": (" ".join(f"spline-{field}-{a}" for a in range(len(knots))), coefficients)
-    }
+def _spline_arrays(name: str, field: int, knots: Sequence[np.ndarray], coefficients: np.ndarray) -> Arrays:
+    """Return the knots along each axis, and the coefficients, of one field's tensor-product spline."""
+    arrays = {f"knots-{field}-{axis}": (f"knot-{field}-{axis}", line) for axis, line in enumerate(knots)}
+    dimensions = " ".join(f"spline-{field}-{axis}" for axis in range(len(knots)))
+    arrays[f"{name}-{field}"] = (dimensions, coefficients)
+    return arrays
 
 
-def _knots(arrays: Mapping[str, np.ndarray], field: int, count: int) -> tuple[np.ndarray, ...]:
-    return tuple(arrays[f"knots-{field}-{axis}"] for axis in range(count))
+def _knots(arrays: Group, field: int, axis_count: int) -> tuple[np.ndarray, ...]:
+    return tuple(arrays[f"knots-{field}-{axis}"] for axis in range(axis_count))
 
 
-def _fixed(posterior: FixedSolution) -> tuple[dict[str, Any], Arrays]:
-    solution, arrays = posterior.solution, dict[str, tuple[str, np.ndarray]]()
-    for field, pair in enumerate(zip(solution.knots, solution.coefficients, strict=True)):
-        arrays |= _spline("field", field, *pair)
-    return {"order": solution.order, "values": dict(posterior.values)}, arrays
+def _encode_fixed_solution(posterior: FixedSolution) -> Encoded:
+    solution = posterior.solution
+    arrays: dict[str, tuple[str, np.ndarray]] = {}
+    for field, (knots, coefficients) in enumerate(zip(solution.knots, solution.coefficients, strict=True)):
+        arrays |= _spline_arrays("field", field, knots, coefficients)
+    return Encoded("posterior-fixed", {"order": solution.order, "values": dict(posterior.values)}, arrays)
 
 
-def _solutions(posterior: SolutionMixture) -> tuple[dict[str, Any], Arrays]:
-    arrays, solutions = {"weights": ("component", posterior.weights)}, []
+def _decode_fixed_solution(problem: Problem, metadata: Mapping[str, Any], arrays: Group) -> FixedSolution:
+    order = tuple(metadata["order"])
+    fields = range(len(problem.fields))
+    knots = tuple(_knots(arrays, field, len(order)) for field in fields)
+    coefficients = tuple(arrays[f"field-{field}"] for field in fields)
+    return FixedSolution.of(problem, Piecewise(order, knots, coefficients), metadata["values"])
+
+
+def _encode_solution_mixture(posterior: SolutionMixture) -> Encoded:
+    arrays = {"weights": ("component", posterior.weights)}
+    entries = []
     for k, solution in enumerate(posterior.solutions):
-        solutions.append({
+        entry = {
             "values": posterior.values[k].tolist(),
             "mesh": [np.asarray(line).tolist() for line in solution.space.mesh],
             "levels": [[field, level.tolist()] for field, level in solution.levels.items()],
-        })  # fmt: skip
-        if len(solution.steps) == 1 or len(solution.steps) * solution.steps[0].size <= MOST_STORED:
-            arrays[f"times-{k}"] = f"time-{k}", solution.times
-            arrays[f"steps-{k}"] = f"step-{k} column node coefficient-{k}", np.array(solution.steps)
+        }
+        entries.append(entry)
+        step_count = len(solution.steps)
+        if step_count == 1 or step_count * solution.steps[0].size <= MOST_STORED:
+            arrays[f"times-{k}"] = (f"time-{k}", solution.times)
+            arrays[f"steps-{k}"] = (f"step-{k} column node coefficient-{k}", np.array(solution.steps))
             if solution.widths.size:
-                arrays[f"widths-{k}"] = f"step-{k} ramp", solution.widths
-    arrays["factors"] = "component factor unknown", posterior.factors
-    errors, noise = dict(posterior.errors), dict(posterior.noise)
-    return {
-        "solutions": solutions,
+                arrays[f"widths-{k}"] = (f"step-{k} ramp", solution.widths)
+    arrays["factors"] = ("component factor unknown", posterior.factors)
+    metadata = {
+        "solutions": entries,
         "tolerance": posterior.tolerance,
-        "errors": errors,
-        "noise": noise,
-    }, arrays
+        "errors": dict(posterior.errors),
+        "noise": dict(posterior.noise),
+    }
+    return Encoded("posterior-solutions", metadata, arrays)
 
 
-def _solution_mixture(
-    problem: Problem, described: Mapping[str, Any], arrays: Mapping[str, np.ndarray]
-) -> SolutionMixture:
-    entries, solver, solutions = described["solutions"], Solver(problem), []
+def _decode_solution_mixture(problem: Problem, metadata: Mapping[str, Any], arrays: Group) -> SolutionMixture:
+    entries = metadata["solutions"]
+    solver = Solver(problem)
+    solutions = []
     for k, entry in enumerate(entries):
-        solver.place(dict(zip(problem.unknowns, entry["values"], strict=True)))
+        unknowns = dict(zip(problem.unknowns, entry["values"], strict=True))
+        solver.place(unknowns)
         solver.mesh = tuple(
             np.array(line, float) if isinstance(line, list) else int(line) for line in entry["mesh"]
         )
         if not solver.meshing.is_allowed(solver.mesh):
             raise InputError("its mesh is over the solver's limits. Fit again.")
         if f"steps-{k}" in arrays:
-            space = Space(solver.problem, solver.plan, solver.mesh)
-            solution = Solution(
-                space, tuple(solver.names), arrays[f"times-{k}"], list(arrays[f"steps-{k}"]), []
-            )
-            solution = replace(solution, widths=arrays.get(f"widths-{k}", solution.widths))
+            solution = _stored_solution(solver, arrays, k)
         else:
-            with one_thread():
-                found = solver.on_mesh(
-                    dict(zip(problem.unknowns, entry["values"], strict=True)), described["tolerance"]
-                )
-            if found is None or not solver.is_whole(found):
-                raise InputError("its equations could not be solved again. Fit again.")
-            solution = found
-        solutions.append(
-            replace(solution, levels={field: np.array(level) for field, level in entry["levels"]})
-        )
-    shape = len(entries), len(problem.unknowns)
+            solution = _solve_again(solver, unknowns, metadata["tolerance"])
+        levels = {field: np.array(level) for field, level in entry["levels"]}
+        solutions.append(replace(solution, levels=levels))
+    values = np.reshape([entry["values"] for entry in entries], (len(entries), len(problem.unknowns)))
     return SolutionMixture(
         problem,
         solutions,
-        described["tolerance"],
-        np.reshape([entry["values"] for entry in entries], shape),
+        metadata["tolerance"],
+        values,
         arrays["weights"],
         arrays["factors"],
-        described["errors"],
-        described["noise"],
+        metadata["errors"],
+        metadata["noise"],
     )
+
+
+def _stored_solution(solver: Solver, arrays: Group, k: int) -> Solution:
+    """Rebuild the solution of component `k` on the solver's mesh."""
+    space = Space(solver.problem, solver.plan, solver.mesh)
+    solution = Solution(space, tuple(solver.names), arrays[f"times-{k}"], list(arrays[f"steps-{k}"]), [])
+    return replace(solution, widths=arrays.get(f"widths-{k}", solution.widths))
+
+
+def _solve_again(solver: Solver, unknowns: dict[str, float], tolerance: float) -> Solution:
+    """Compute a solution that was too large to store, on the solver's mesh."""
+    with one_thread():
+        solution = solver.on_mesh(unknowns, tolerance)
+    if solution is None or not solver.is_whole(solution):
+        raise InputError("its equations could not be solved again. Fit again.")
+    return solution

@@ -1,4 +1,8 @@
-"""Where to measure next."""
+"""Where to measure next: a Bayesian A-optimal design for the linearised posterior.
+
+A candidate is a row that holds the coordinates, the index of the experiment if there are several, and last
+the index of a group. A group is a set of quantities that are measured together, such as u and v.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from pdeinfer.backends.pinn.representation.rows import blocks
 from pdeinfer.backends.pinn.residuals.sampling import kronecker
@@ -23,146 +26,214 @@ from pdeinfer.uncertainty.solution_mixture import SolutionMixture
 
 MAX_COUNT = 200
 MAX_ALLOWED = 100_000
-_CANDIDATES = 3000
-_ZOOMS = (1.0, 0.25, 0.06)  # around the places chosen so far, as shares of the candidates' spacing
-_ON_FACES = 0.06  # how far the candidates reach beyond the box, before they are moved onto it
-_FIRST_INSTANT = 1e-3
+_CANDIDATES = 3000  # for each group
+_INTEGRAL_CANDIDATES = 24  # An integral costs hundreds of points and varies slowly, so it gets few.
+_INTEGRAL_TARGET_POINTS = 32
+_REFINEMENT_RADII = (1.0, 0.25, 0.06)  # around the points chosen so far, over the candidates' spacing
+_REFINEMENT_CANDIDATES = 600  # shared among those points
+_MIN_REFINEMENT_CANDIDATES = 8  # for each of them
+_OVERHANG = 0.06  # how far the candidates reach beyond the box, before they are moved onto its faces
+_FIRST_INSTANT = 1e-3  # as a fraction of the time span
 _TARGET_RANK = 64
-_LEAST_NOISE = 1e-3  # as a share of the largest doubt, for data that had none
-_MOST_NUMBERS = 4e7
+_MIN_RELATIVE_NOISE = 1e-3  # of the largest sensitivity, for data that had no noise
+_MAX_BATCH_NUMBERS = 4e7  # in the sensitivities of one batch of candidates
+_RANDOM_DESIGNS = 21  # whose median is reported for comparison
+
+Groups = Sequence[Sequence[str]]
 
 
-class _Spreads:
-    """Quantities as linear functions of one standard normal, for all the experiments."""
+class _LinearisedPosterior:
+    """The quantities of all experiments, as affine functions of one standard normal vector of size `rank`."""
 
     def __init__(self, record: Record) -> None:
-        self.record, self.posteriors = record, list[SolutionMixture | TangentMixture]()
-        for own in record.posteriors:
-            assert isinstance(own, SolutionMixture | TangentMixture)
-            self.posteriors.append(own)
-        ranks = [own.unknowns[1].shape[0] for own in self.posteriors]
-        # Solutions share their draws. Networks were linearised apart.
-        is_shared = isinstance(self.posteriors[0], SolutionMixture)
-        whole = block_diag(*map(np.eye, ranks))
-        self._places = (
-            [np.eye(ranks[0])] * len(ranks) if is_shared else np.split(whole, np.cumsum(ranks)[:-1])
-        )
-        self.rank = self._places[0].shape[1]
+        self.record = record
+        self.posteriors: list[SolutionMixture | TangentMixture] = []
+        for posterior in record.posteriors:
+            assert isinstance(posterior, SolutionMixture | TangentMixture)
+            self.posteriors.append(posterior)
+        ranks = [posterior.unknowns[1].shape[0] for posterior in self.posteriors]
+        # Each embedding maps an experiment's standard normal vector into the common one.
+        if isinstance(self.posteriors[0], SolutionMixture):
+            # The solutions of all experiments depend on the same unknowns.
+            self._embeddings = [np.eye(ranks[0])] * len(ranks)
+        else:
+            # The networks were linearised separately.
+            self._embeddings = np.split(np.eye(sum(ranks)), np.cumsum(ranks)[:-1])
+        self.rank = self._embeddings[0].shape[1]
 
-    def of(self, k: int, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """[formulas, points, 1 + rank]: each value, and then its changes."""
+    def evaluate(self, experiment: int, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+        """Return each value and then its sensitivities, as [formulas, points, 1 + rank]."""
+        posterior = self.posteriors[experiment]
         with np.errstate(all="ignore"):
-            parts = [
-                self.posteriors[k].linear(formulas, points[block]) for block in blocks(len(points), BLOCK)
-            ]
+            parts = [posterior.linear(formulas, points[block]) for block in blocks(len(points), BLOCK)]
         table = np.nan_to_num(np.concatenate(parts, axis=1), posinf=0, neginf=0)
-        return (
-            table if len(self._places) == 1 else np.dstack([table[..., :1], table[..., 1:] @ self._places[k]])
-        )
+        if len(self._embeddings) == 1:
+            return table
+        return np.dstack([table[..., :1], table[..., 1:] @ self._embeddings[experiment]])
 
     def target(self, name: str | None) -> np.ndarray:
-        """Rows whose variances are to be summed."""
+        """Return the matrix T of the criterion trace(T C T'), where C is the covariance after measuring.
+
+        T is the truncated SVD of the sensitivities of `name`, or of all the fields, scaled to unit norm.
+        """
         rows = []
-        for k, own in enumerate(self.record.problem.experiments):
-            points = open_points(own)
-            if name in own.reported or name in own.derived:
-                number = own.derived.get(name) or Formula(symbol(name), own.coordinates)
-                rows.append(self.of(k, [number], points[:1])[0, :, 1:])
-            elif name in own.quantities:
-                formula = own.latent(name) if name in own.functions else own.quantities[name]
-                rows.append(
-                    self.of(k, [formula], points[: None if isinstance(formula, Formula) else 32])[0, :, 1:]
-                )
-            elif name is None:
-                # Each field counts by its own range.
-                tables = self.of(k, [own.quantities[key] for key in own.fields], points)
-                rows += [
-                    table[:, 1:] / math.hypot(np.ptp(table[:, 0]), table[:, 1:].std(), 1e-150)
-                    for table in tables
-                ]
+        for index in range(len(self.posteriors)):
+            rows += self._target_sensitivities(index, name)
         if not rows:
-            names = [
-                *self.record.findings.unknowns,
-                *self.record.findings.derived,
-                *self.record.problem.quantities,
-            ]
-            known = [own for own in names if own not in self.record.problem.noise_unknowns]
-            raise InputError(
-                f"{quoted(name)} is no unknown or quantity of the fields.{did_you_mean(str(name), known)} "
-                f"Use one of {', '.join(known[:12])}."
-            )
-        _, sizes, axes = np.linalg.svd(np.vstack(rows), False)
-        if not sizes.any():
+            raise self._unknown_target(name)
+        _, singular_values, right_vectors = np.linalg.svd(np.vstack(rows), full_matrices=False)
+        if not singular_values.any():
             raise InputError(
                 "this fit takes the equations as exact, and leaves nothing to learn. Use --method prior."
             )
-        return (sizes[:, None] / sizes[0] * axes)[:_TARGET_RANK]
+        return (singular_values[:, None] / singular_values[0] * right_vectors)[:_TARGET_RANK]
 
-    def measured(self, groups: Sequence[Sequence[str]], places: np.ndarray) -> np.ndarray:
-        """[places, quantities, rank], in units of the noise. Each place ends in the number of its group."""
-        rows = np.zeros((len(places), max(map(len, groups)), self.rank))
-        for index, names in enumerate(groups):
-            chosen = np.flatnonzero(places[:, -1] == index)
-            for k, own, points in (
-                by_experiment(self.record.problem, places[chosen, :-1]) if len(chosen) else ()
-            ):
-                part, points = self.record.parts[k], inside(self.record.problem.experiments[k], points)
-                tables = self.of(k, [part.problem.quantities[name] for name in names], points)
-                for at, (name, table) in enumerate(zip(names, tables, strict=True)):
-                    noise = new_noise(part, name, points, Components(table[:, :1], table[:, :1], None))
-                    noise = np.hypot(noise, _LEAST_NOISE * np.abs(table[:, 1:]).max() + 1e-300)
-                    rows[chosen[own], at] = (
-                        table[:, 1:] / noise * ~are_buried(part.problem, name, points)[:, None]
-                    )
-        return rows
+    def _target_sensitivities(self, index: int, name: str | None) -> list[np.ndarray]:
+        """Return the target's sensitivities in one experiment, as blocks of [points, rank]."""
+        problem = self.record.problem.experiments[index]
+        points = open_points(problem)
+        if name in problem.reported or name in problem.derived:
+            constant = problem.derived.get(name) or Formula(symbol(name), problem.coordinates)
+            return [self.evaluate(index, [constant], points[:1])[0, :, 1:]]
+        if name in problem.quantities:
+            formula = problem.latent(name) if name in problem.functions else problem.quantities[name]
+            if not isinstance(formula, Formula):
+                points = points[:_INTEGRAL_TARGET_POINTS]
+            return [self.evaluate(index, [formula], points)[0, :, 1:]]
+        if name is not None:
+            return []
+        # Each field is scaled by its range, so that its unit does not matter.
+        scaled = []
+        for table in self.evaluate(index, [problem.quantities[field] for field in problem.fields], points):
+            values, sensitivities = table[:, 0], table[:, 1:]
+            scaled.append(sensitivities / math.hypot(np.ptp(values), sensitivities.std(), 1e-150))
+        return scaled
+
+    def _unknown_target(self, name: str | None) -> InputError:
+        findings = self.record.findings
+        problem = self.record.problem
+        names = [*findings.unknowns, *findings.derived, *problem.quantities]
+        targets = [target for target in names if target not in problem.noise_unknowns]
+        return InputError(
+            f"{quoted(name)} is no unknown or quantity of the fields.{did_you_mean(str(name), targets)} "
+            f"Use one of {', '.join(targets[:12])}."
+        )
+
+    def whitened_sensitivities(self, groups: Groups, candidates: np.ndarray) -> np.ndarray:
+        """Return the measurements' sensitivities over their noise sd, as [candidates, quantities, rank]."""
+        whitened = np.zeros((len(candidates), max(map(len, groups)), self.rank))
+        for group, names in enumerate(groups):
+            members = np.flatnonzero(candidates[:, -1] == group)
+            if not len(members):
+                continue
+            for index, rows, points in by_experiment(self.record.problem, candidates[members, :-1]):
+                part = self.record.parts[index]
+                points = inside(part.problem, points)
+                tables = self.evaluate(index, [part.problem.quantities[name] for name in names], points)
+                for column, (name, table) in enumerate(zip(names, tables, strict=True)):
+                    whitened[members[rows], column] = _whiten(part, name, points, table)
+        return whitened
+
+
+def _whiten(record: Record, name: str, points: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """Divide one quantity's sensitivities by the noise sd. A point in a hole carries no information."""
+    values, sensitivities = table[:, :1], table[:, 1:]
+    noise = new_noise(record, name, points, Components(values, values, None))
+    noise = np.hypot(noise, _MIN_RELATIVE_NOISE * np.abs(sensitivities).max() + 1e-300)
+    is_buried = are_buried(record.problem, name, points)
+    return np.where(is_buried[:, None], 0.0, sensitivities / noise)
+
+
+class _DesignSearch:
+    """The best design so far, which Fedorov's exchange algorithm improves with each batch of candidates."""
+
+    def __init__(
+        self, posterior: _LinearisedPosterior, groups: Groups, target: np.ndarray, count: int
+    ) -> None:
+        self._posterior = posterior
+        self._groups = groups
+        self._target = target
+        self._count = count
+        self.chosen = np.empty((0, 0))
+        self.sensitivities = np.empty((0, max(map(len, groups)), posterior.rank))
+
+    def offer(self, candidates: np.ndarray) -> np.ndarray:
+        """Choose again from the design and the candidates, and return the sensitivities of them all."""
+        kept = len(self.chosen)
+        pool = np.vstack([self.chosen, candidates]) if kept else candidates
+        pool = _distinct(self._posterior.record, self._groups, pool)
+        new_sensitivities = self._posterior.whitened_sensitivities(self._groups, pool[kept:])
+        sensitivities = np.vstack([self.sensitivities, new_sensitivities])
+        best = design.choose(sensitivities, self._target, min(self._count, len(pool)), list(range(kept)))
+        self.chosen = pool[best]
+        self.sensitivities = sensitivities[best]
+        return sensitivities
 
 
 def suggestions(record: Record, count: int, name: str | None, allowed: Any) -> pd.DataFrame:
-    _check(record, count)
-    problem, spreads, rng = record.problem, _Spreads(record), np.random.default_rng(record.seed)
-    groups, target = record.data.together(), spreads.target(name)
-    most = int(_MOST_NUMBERS / (spreads.rank * len(record.data.quantities)))
-    # An integral costs hundreds of points and varies slowly, so it gets few candidates.
-    is_local = np.array([all(isinstance(problem.quantities[key], Formula) for key in own) for own in groups])
-    if allowed is None:
-        numbers = np.maximum(np.where(is_local, min(_CANDIDATES, most), 24) // len(record.parts), 2 * count)
-        lists = [_anywhere(record, int(number), rng) for number in numbers]
-    else:
-        points, given = read_points(problem, allowed)
-        if len(points) > MAX_ALLOWED:
-            raise InputError(f"the allowed positions are over the limit of {MAX_ALLOWED:,}. Thin them.")
-        lists = [points[: len(points) * set(given).issuperset(needs(problem, own[0]))] for own in groups]
-    places = np.vstack([np.column_stack([own, np.full(len(own), k)]) for k, own in enumerate(lists)])
-    places = _distinct(record, groups, rng.permutation(places))
-    if len(places) < count:
-        raise InputError(f"only {len(places)} distinct positions are allowed. Add some, or lower the count.")
+    """Choose `count` points that together leave the least variance of `name`, or of all the fields.
 
-    # The places chosen so far meet each further batch of candidates.
-    batches = np.array_split(places, math.ceil(len(places) / max(most, count)))
-    best, kept = places[:0], np.empty((0, max(map(len, groups)), spreads.rank))
-    spacing = len(places) ** (-1 / len(problem.coordinates))
-    for batch in [*batches, *(_ZOOMS if allowed is None else ())]:
-        local = best[is_local[best[:, -1].astype(int)]]
-        new = _near(record, local, batch * spacing, rng) if isinstance(batch, float) else batch
-        pool = _distinct(record, groups, np.vstack([best, new]))
-        rows = np.vstack([kept, spreads.measured(groups, pool[len(best) :])])
-        if not len(best):
-            usual = [design.share_left(rng.choice(rows, count), target) for _ in range(21)]
-        chosen = design.choose(rows, target, min(count, len(rows)), list(range(len(best))))
-        best, kept = pool[chosen], rows[chosen]
-    order, shares = design.in_order(kept, target)
-    table = pd.DataFrame([record.place(point) for point in best[order]])
-    if len(groups) > 1:
-        table["measure"] = [" ".join(groups[int(k)]) for k in best[order, -1]]
-    for key in problem.coordinates:
-        table.loc[[key not in needs(problem, groups[int(k)][0]) for k in best[order, -1]], key] = np.nan
-    table = table.dropna(axis=1, how="all").assign(variance_left=shares)
-    table.attrs = {
-        "of": name or "the fields",
-        "variance_left": shares[-1],
-        "at_random": float(np.median(usual)),
-    }
+    The candidates are the `allowed` positions. Without them they fill the domain, and then are drawn ever
+    closer to the points chosen so far.
+    """
+    _check(record, count)
+    problem = record.problem
+    posterior = _LinearisedPosterior(record)
+    rng = np.random.default_rng(record.seed)
+    groups = record.data.together()
+    target = posterior.target(name)
+    batch_size = int(_MAX_BATCH_NUMBERS / (posterior.rank * len(record.data.quantities)))
+    is_pointwise = np.array([_is_pointwise(record, group) for group in groups])
+
+    if allowed is None:
+        totals = np.where(is_pointwise, min(_CANDIDATES, batch_size), _INTEGRAL_CANDIDATES)
+        per_experiment = np.maximum(totals // len(record.parts), 2 * count)
+        points_by_group = [_space_filling(record, int(number), rng) for number in per_experiment]
+    else:
+        points_by_group = _allowed_points(record, groups, allowed)
+    labelled = [_with_index(points, group) for group, points in enumerate(points_by_group)]
+    candidates = _distinct(record, groups, rng.permutation(np.vstack(labelled)))
+    if len(candidates) < count:
+        raise InputError(
+            f"only {len(candidates)} distinct positions are allowed. Add some, or lower the count."
+        )
+
+    search = _DesignSearch(posterior, groups, target, count)
+    batch_count = math.ceil(len(candidates) / max(batch_size, count))
+    first_batch, *other_batches = np.array_split(candidates, batch_count)
+    at_random = _left_by_random_designs(search.offer(first_batch), target, count, rng)
+    for batch in other_batches:
+        search.offer(batch)
+    if allowed is None:
+        spacing = len(candidates) ** (-1 / len(problem.coordinates))
+        for radius in _REFINEMENT_RADII:
+            movable = search.chosen[is_pointwise[search.chosen[:, -1].astype(int)]]
+            search.offer(_perturbed(record, movable, radius * spacing, rng))
+
+    order, variance_left = design.in_order(search.sensitivities, target)
+    table = _table(record, groups, search.chosen[order]).assign(variance_left=variance_left)
+    table.attrs = {"of": name or "the fields", "variance_left": variance_left[-1], "at_random": at_random}
     return table
+
+
+def _left_by_random_designs(
+    sensitivities: np.ndarray, target: np.ndarray, count: int, rng: np.random.Generator
+) -> float:
+    """Return the median fraction of the variance that `count` candidates drawn at random would leave."""
+    fractions = [design.share_left(rng.choice(sensitivities, count), target) for _ in range(_RANDOM_DESIGNS)]
+    return float(np.median(fractions))
+
+
+def _table(record: Record, groups: Groups, chosen: np.ndarray) -> pd.DataFrame:
+    """List the chosen points. A coordinate that a measurement does not depend on is left empty."""
+    table = pd.DataFrame([record.place(point) for point in chosen])
+    chosen_groups = [groups[int(index)] for index in chosen[:, -1]]
+    if len(groups) > 1:
+        table["measure"] = [" ".join(group) for group in chosen_groups]
+    for coordinate in record.problem.coordinates:
+        is_unused = [coordinate not in needs(record.problem, group[0]) for group in chosen_groups]
+        table.loc[is_unused, coordinate] = np.nan
+    return table.dropna(axis=1, how="all")
 
 
 def _check(record: Record, count: int) -> None:
@@ -178,39 +249,70 @@ def _check(record: Record, count: int) -> None:
         raise InputError("this fit did not converge, so it cannot say where to measure. Mend it first.")
 
 
-def _distinct(record: Record, groups: Sequence[Sequence[str]], places: np.ndarray) -> np.ndarray:
-    """Outside holes, in their order, and without those that differ only in what their group does not need."""
-    problem, keys, is_open = record.problem, places.copy(), np.ones(len(places), bool)
-    for index, (name, *_) in enumerate(groups):
-        own = np.flatnonzero(places[:, -1] == index)
-        keys[own, : len(problem.coordinates)] *= np.isin(problem.coordinates, needs(problem, name))
-        for k, rows, points in by_experiment(problem, places[own, :-1]):
-            is_open[own[rows]] = ~are_buried(problem.experiments[k], name, points)
-    return places[is_open][np.sort(np.unique(keys[is_open], axis=0, return_index=True)[1])]
+def _is_pointwise(record: Record, group: Sequence[str]) -> bool:
+    """Return whether no quantity of the group is an integral."""
+    return all(isinstance(record.problem.quantities[name], Formula) for name in group)
 
 
-def _anywhere(record: Record, count: int, rng: np.random.Generator) -> np.ndarray:
-    """That many points in each experiment."""
+def _with_index(points: np.ndarray, index: int) -> np.ndarray:
+    return np.column_stack([points, np.full(len(points), index)])
+
+
+def _allowed_points(record: Record, groups: Groups, allowed: Any) -> list[np.ndarray]:
+    """Return the user's positions for each group, or none for a group that needs a coordinate they lack."""
+    points, given_coordinates = read_points(record.problem, allowed)
+    if len(points) > MAX_ALLOWED:
+        raise InputError(f"the allowed positions are over the limit of {MAX_ALLOWED:,}. Thin them.")
+    points_by_group = []
+    for group in groups:
+        is_located = set(needs(record.problem, group[0])) <= set(given_coordinates)
+        points_by_group.append(points if is_located else points[:0])
+    return points_by_group
+
+
+def _distinct(record: Record, groups: Groups, candidates: np.ndarray) -> np.ndarray:
+    """Drop the candidates in holes, and repeats: those equal in each coordinate that their group needs."""
+    problem = record.problem
+    keys = candidates.copy()
+    is_open = np.ones(len(candidates), bool)
+    for group, names in enumerate(groups):
+        members = np.flatnonzero(candidates[:, -1] == group)
+        for axis, coordinate in enumerate(problem.coordinates):
+            if coordinate not in needs(problem, names[0]):
+                keys[members, axis] = 0
+        for index, rows, points in by_experiment(problem, candidates[members, :-1]):
+            is_open[members[rows]] = ~are_buried(problem.experiments[index], names[0], points)
+    _, first_occurrences = np.unique(keys[is_open], axis=0, return_index=True)
+    return candidates[is_open][np.sort(first_occurrences)]
+
+
+def _space_filling(record: Record, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Return `count` points of a Kronecker sequence in each experiment, with some on the domain's faces."""
     parts = []
-    for k, axes in enumerate(own.axes for own in record.posteriors):
-        shares = np.clip(kronecker(count, len(axes), rng) * (1 + 2 * _ON_FACES) - _ON_FACES, 0, 1)
-        lines = [axis.position(own) for axis, own in zip(axes, shares.T, strict=True)]
-        parts.append(np.column_stack(lines + [np.full(count, k)] * record.problem.has_experiments))
+    for index, posterior in enumerate(record.posteriors):
+        unit_points = kronecker(count, len(posterior.axes), rng)
+        unit_points = np.clip(unit_points * (1 + 2 * _OVERHANG) - _OVERHANG, 0, 1)
+        columns = [axis.position(column) for axis, column in zip(posterior.axes, unit_points.T, strict=True)]
+        points = np.column_stack(columns)
+        parts.append(_with_index(points, index) if record.problem.has_experiments else points)
     return _after_start(record, np.vstack(parts))
 
 
 def _after_start(record: Record, points: np.ndarray) -> np.ndarray:
-    """Nobody can measure in the first instant, where a sudden start would seem to tell the most."""
+    """Move points out of the first instant, where a sudden start tells most but nobody can measure."""
     if "t" in record.problem.domain:
-        (low, high), axis = record.problem.domain["t"], record.problem.coordinates.index("t")
-        points[:, axis] = np.maximum(points[:, axis], low + _FIRST_INSTANT * (high - low))
+        start, end = record.problem.domain["t"]
+        axis = record.problem.coordinates.index("t")
+        points[:, axis] = np.maximum(points[:, axis], start + _FIRST_INSTANT * (end - start))
     return points
 
 
-def _near(record: Record, places: np.ndarray, reach: float, rng: np.random.Generator) -> np.ndarray:
-    near = np.repeat(places, 600 // (len(places) + 1) + 8, axis=0)
-    for k, rows, points in by_experiment(record.problem, near[:, :-1]):
-        for index, axis in enumerate(record.posteriors[k].axes):
-            shares = axis.stretched(points[:, index])[0] + reach * rng.standard_normal(len(points))
-            near[rows, index] = axis.position(np.clip(shares, 0, 1))
-    return _after_start(record, near)
+def _perturbed(record: Record, centres: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
+    """Draw candidates around each centre, from a Gaussian of sd `radius` in the stretched unit box."""
+    copies = _REFINEMENT_CANDIDATES // (len(centres) + 1) + _MIN_REFINEMENT_CANDIDATES
+    candidates = np.repeat(centres, copies, axis=0)
+    for index, rows, points in by_experiment(record.problem, candidates[:, :-1]):
+        for column, axis in enumerate(record.posteriors[index].axes):
+            fractions = axis.stretched(points[:, column])[0] + radius * rng.standard_normal(len(points))
+            candidates[rows, column] = axis.position(np.clip(fractions, 0, 1))
+    return _after_start(record, candidates)

@@ -22,25 +22,27 @@ PARTS = {
 
 
 def draw(record: Record, part: str) -> Figure:
-    """One part's panels, one below the other."""
+    """Draw the panels of one part, one below the other."""
     from matplotlib import pyplot
 
     if part not in PARTS:
         raise InputError(f"{quoted(part)} is not a picture. Use one of {', '.join(PARTS)}.")
-    if not (panels := PARTS[part](View(record))):
+    panels = PARTS[part](View(record))
+    if not panels:
         raise InputError(f"this result has no picture of {part}. Draw its fields.")
     widths, heights = zip(*(panel.size for panel in panels), strict=True)
     figure = pyplot.figure(figsize=(max(widths), sum(heights)), layout="constrained")
-    places = figure.subfigures(len(panels), height_ratios=heights, squeeze=False)
-    for panel, place in zip(panels, places.flat, strict=True):
-        panel.draw(place)
+    subfigures = figure.subfigures(len(panels), height_ratios=heights, squeeze=False)
+    for panel, subfigure in zip(panels, subfigures.flat, strict=True):
+        panel.draw(subfigure)
     if not record.findings.converged:
         figure.suptitle("NOT CONVERGED")
     return figure
 
 
 def as_png(panel: Panel) -> bytes:
-    figure, memory = Figure(panel.size, layout="constrained"), io.BytesIO()
+    figure = Figure(panel.size, layout="constrained")
+    memory = io.BytesIO()
     panel.draw(figure)
     # A name in a script that the font lacks shows as boxes. The page around it has the name.
     with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -1,20 +1,20 @@
-"""What the fit leaves: of the measurements, and of the equations."""
+"""Figures of the residuals of the measurements and of the equations."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from scipy.special import ndtri
 
 from pdeinfer.model.places import anywhere
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import rms
-from pdeinfer.result.figures.view import MOST_QUANTITIES, WIDTH, Panel, View, colour_bar
+from pdeinfer.result.figures.view import MAX_QUANTITIES, SIGNED_COLOURS, WIDTH, Panel, View, colour_bar
 from pdeinfer.result.residuals import Residuals
 
-_ACROSS = 3
-_MOST_EQUATIONS = 6
+_COLUMNS = 3
+_MAX_EQUATIONS = 6
 
 
 def residual_panels(view: View) -> list[Panel]:
@@ -22,76 +22,95 @@ def residual_panels(view: View) -> list[Panel]:
         "{}: measured minus fitted, in units of the noise. Noise alone has no pattern, and follows the line."
     )
     return [
-        Panel(caption.format(own.name), (WIDTH, 3.3), partial(_residuals, view, own))
-        for own in view.residuals[: MOST_QUANTITIES // 2]
+        Panel(caption.format(residuals.name), (WIDTH, 3.3), partial(_draw_residuals, view, residuals))
+        for residuals in view.residuals[: MAX_QUANTITIES // 2]
     ]
 
 
-def _residuals(view: View, own: Residuals, figure: FigureBase) -> None:
-    (where, by_value, spread), z = figure.subplots(1, 3), own.scaled
-    size = float(np.clip(6000 / len(z), 5, 30))
-    if len(axes := view.axes_of(own.name) or [0]) == 1:
-        where.scatter(own.points[:, axes[0]], z, size, lw=0)
-        where.axhline(0, color="k", lw=0.8)
-        view.set_axis(where, axes[0])
-    else:
-        order, limit = np.argsort(np.abs(z)), max(3.0, float(np.quantile(np.abs(z), 0.9)))
-        style: dict[str, Any] = {
-            "cmap": "RdBu_r",
-            "vmin": -limit,
-            "vmax": limit,
-            "edgecolors": "k",
-            "lw": 0.3 * (len(z) < 500),
-        }
-        dots = where.scatter(*own.points[order][:, view.plane].T, s=size, c=z[order], clip_on=False, **style)
-        view.set_plane(where, view.plane)
-        colour_bar(where, dots)
-    where.set_title(f"residual of {own.name}, by place")
-    by_value.scatter(own.fitted, z, size, lw=0, alpha=0.7)
+def _draw_residuals(view: View, residuals: Residuals, figure: FigureBase) -> None:
+    """Draw the standardised residuals by position, by fitted value, and as a normal Q-Q plot."""
+    by_place, by_value, qq_plot = figure.subplots(1, 3)
+    z = residuals.standardised
+    marker_size = float(np.clip(6000 / len(z), 5, 30))
+    _draw_by_place(view, residuals, by_place, marker_size)
+
+    by_value.scatter(residuals.fitted, z, marker_size, lw=0, alpha=0.7)
     by_value.axhspan(-Z95, Z95, color="k", alpha=0.07, lw=0)
-    by_value.set(title="by fitted value", xlabel=view.label(own.name))
+    by_value.set(title="by fitted value", xlabel=view.label(residuals.name))
     by_value.locator_params(axis="x", nbins=5)
-    spread.scatter(ndtri((np.arange(len(z)) + 0.5) / len(z)), np.sort(z), size, lw=0)
-    spread.axline((0, 0), slope=1, color="k", lw=0.8)
-    spread.set(title="against a Gaussian", xlabel="its quantiles")
+
+    normal_quantiles = ndtri((np.arange(len(z)) + 0.5) / len(z))
+    qq_plot.scatter(normal_quantiles, np.sort(z), marker_size, lw=0)
+    qq_plot.axline((0, 0), slope=1, color="k", lw=0.8)
+    qq_plot.set(title="against a Gaussian", xlabel="its quantiles")
+
+
+def _draw_by_place(view: View, residuals: Residuals, axes: Axes, marker_size: float) -> None:
+    z = residuals.standardised
+    varying = view.axes_of(residuals.name) or [0]
+    if len(varying) == 1:
+        axes.scatter(residuals.points[:, varying[0]], z, marker_size, lw=0)
+        axes.axhline(0, color="k", lw=0.8)
+        view.set_axis(axes, varying[0])
+    else:
+        order = np.argsort(np.abs(z))  # The largest are drawn last, on top.
+        x, y = residuals.points[order][:, view.plane].T
+        limit = max(3.0, float(np.quantile(np.abs(z), 0.9)))
+        dots = axes.scatter(
+            x,
+            y,
+            s=marker_size,
+            c=z[order],
+            clip_on=False,
+            cmap=SIGNED_COLOURS,
+            vmin=-limit,
+            vmax=limit,
+            edgecolors="k",
+            lw=0.3 if len(z) < 500 else 0.0,
+        )
+        view.set_plane(axes, view.plane)
+        colour_bar(axes, dots)
+    axes.set_title(f"residual of {residuals.name}, by place")
 
 
 def equation_panels(view: View) -> list[Panel]:
-    """Only fields that were free to leave the equations have anything to show."""
-    count = min(len(view.problem.equations), _MOST_EQUATIONS) * bool(view.record.findings.departures)
+    """Return panels of the equations' residuals, for a fit that reports departures from them."""
+    count = min(len(view.problem.equations), _MAX_EQUATIONS)
+    if not count or not view.record.findings.departures:
+        return []
     caption = "Left minus right for the fitted fields, in each equation's own units: the term that it lacks."
-    if count and view.problem.has_experiments:
-        view = max(map(View, view.record.parts), key=_departure)
+    if view.problem.has_experiments:
+        view = max(map(View, view.record.parts), key=_first_equation_residual)
         caption = f"Experiment {view.problem.name}, which departs most. {caption}"
-    rows = [range(start, min(start + _ACROSS, count)) for start in range(0, count, _ACROSS)]
-    return [
-        Panel(caption, (WIDTH * min(len(own) + 0.5, _ACROSS) / _ACROSS, 3.6), partial(_equations, view, own))
-        for own in rows
-    ]
+    panels = []
+    for start in range(0, count, _COLUMNS):
+        indices = range(start, min(start + _COLUMNS, count))
+        width = WIDTH * min(len(indices) + 0.5, _COLUMNS) / _COLUMNS
+        panels.append(Panel(caption, (width, 3.6), partial(_draw_equations, view, indices)))
+    return panels
 
 
-def _departure(view: View) -> float:
+def _first_equation_residual(view: View) -> float:
+    """Return the root mean square of the first equation's residual over the domain."""
     points = anywhere(view.problem, 256)
-    return float(rms(view.centre([view.problem.equations[0].formula], points)[0]))
+    (residual,) = view.evaluate([view.problem.equations[0].formula], points)
+    return float(rms(residual))
 
 
-def _equations(view: View, indices: range, figure: FigureBase) -> None:
-    is_line = len(view.names) == 1
-    # On the boundary itself, the equations need not hold.
-    points = (
-        view.line(0, view.through, 400)[1:-1]
-        if is_line
-        else view.grid(view.plane, view.through, 70)[1:-1, 1:-1]
-    )
+def _draw_equations(view: View, indices: range, figure: FigureBase) -> None:
+    # The boundary is left out, since the equations need not hold on it.
+    if view.dimension == 1:
+        points = view.line(0, view.anchor, 400)[1:-1]
+    else:
+        points = view.grid(view.plane, view.anchor, 70)[1:-1, 1:-1]
     formulas = [view.problem.equations[index].formula for index in indices]
-    values = view.centre(formulas, points)
-    for axes, index, own in zip(
-        figure.subplots(1, len(indices), squeeze=False).flat, indices, values, strict=True
-    ):
-        if is_line:
-            axes.plot(points[:, 0], own)
+    residuals = view.evaluate(formulas, points)
+    subplots = figure.subplots(1, len(indices), squeeze=False)
+    for axes, index, residual in zip(subplots.flat, indices, residuals, strict=True):
+        if view.dimension == 1:
+            axes.plot(points[:, 0], residual)
             axes.axhline(0, color="k", lw=0.8)
             view.set_axis(axes, 0)
         else:
-            view.map(axes, view.plane, points, own, "RdBu_r")
-        axes.set_title(f"equation {index + 1}{view.held(view.plane, view.through)}")
+            view.draw_map(axes, view.plane, points, residual, SIGNED_COLOURS)
+        axes.set_title(f"equation {index + 1}{view.cut_title(view.plane, view.anchor)}")

@@ -1,6 +1,5 @@
 """Each quantity with its band and the data: profiles, maps and slices."""
 
-import itertools
 import math
 from functools import partial
 from typing import Any
@@ -11,200 +10,245 @@ from matplotlib.figure import FigureBase
 
 from pdeinfer.model.places import open_points
 from pdeinfer.result.figures import flow
-from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View, plain
+from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View, escaped
 from pdeinfer.result.prediction import predictions
 
-WILD: dict[str, Any] = {"marker": "x", "color": "crimson", "linewidths": 0.8}
-_SHARES = (0.1, 0.5, 0.9)
-_MOST_LINES, _MOST_MAPS = 16, 3  # experiments that are drawn
-_ACROSS = 4
+_OUTLIER_STYLE: dict[str, Any] = {"marker": "x", "color": "crimson", "linewidths": 0.8}
+_PROFILE_FRACTIONS = (0.1, 0.5, 0.9)
+_COLUMNS = 4
+_MAX_EXPERIMENTS_AS_CURVES = 16
+_MAX_EXPERIMENTS_AS_MAPS = 3
+_MAX_MAPS_PER_EXPERIMENT = 3
+_MAX_CURVES = 32  # over all experiments and quantities
+_MAX_SLICED_QUANTITIES = 6
 
 
 def panels(view: View) -> list[Panel]:
-    if not view.problem.has_experiments:
-        return _panels(view, view.shown)
-    views, found = [View(own) for own in view.record.parts[:_MOST_LINES]], []
-    lines = [name for name in view.shown if len(view.axes_of(name)) == 1]
-    some = f"the first {len(views)} experiments" if len(views) < len(view.record.parts) else "each experiment"
-    for name in lines[: max(2 * _MOST_LINES // len(views), 2)]:
-        size = WIDTH, 1 + 2.3 * math.ceil(len(views) / _ACROSS)
-        found.append(
-            Panel(f"{name} with its 95% band, in {some}.", size, partial(_side_by_side, views, name))
-        )
-    for own in views[:_MOST_MAPS]:
-        for panel in _panels(own, [name for name in own.shown if name not in lines][:3]):
-            caption = f"Experiment {own.problem.name}: {panel.caption}"
-            found.append(Panel(caption, panel.size, partial(_titled, own.problem.name, panel)))
-    return found
+    if view.problem.has_experiments:
+        return _panels_of_experiments(view)
+    return _panels_of_quantities(view, view.shown)
 
 
-def _panels(view: View, names: list[str]) -> list[Panel]:
-    found = flow.panels(view) if len(view.names) > 1 and names else []
+def _panels_of_experiments(view: View) -> list[Panel]:
+    """Return the experiments' curves side by side, and then the maps of the first few."""
+    parts = view.record.parts
+    views = [View(part) for part in parts[:_MAX_EXPERIMENTS_AS_CURVES]]
+    curve_names = [name for name in view.shown if len(view.axes_of(name)) == 1]
+    which = f"the first {len(views)} experiments" if len(views) < len(parts) else "each experiment"
+    size = (WIDTH, 1 + 2.3 * math.ceil(len(views) / _COLUMNS))
+    panels = []
+    for name in curve_names[: _MAX_CURVES // len(views)]:
+        caption = f"{name} with its 95% band, in {which}."
+        panels.append(Panel(caption, size, partial(_draw_side_by_side, views, name)))
+    for experiment in views[:_MAX_EXPERIMENTS_AS_MAPS]:
+        title = experiment.problem.name
+        map_names = [name for name in experiment.shown if name not in curve_names]
+        for panel in _panels_of_quantities(experiment, map_names[:_MAX_MAPS_PER_EXPERIMENT]):
+            caption = f"Experiment {title}: {panel.caption}"
+            panels.append(Panel(caption, panel.size, partial(_draw_with_title, title, panel)))
+    return panels
+
+
+def _panels_of_quantities(view: View, names: list[str]) -> list[Panel]:
+    problem = view.problem
+    panels = flow.panels(view) if view.dimension > 1 and names else []
+    sliced = (*problem.fields, *view.record.data.quantities)[:_MAX_SLICED_QUANTITIES]
     for name in names:
-        of = view.problem.functions[name].of if name in view.problem.functions else ()
-        if len(of) == 1 and of[0] in view.problem.fields:
-            caption = f"{name} with its 95% band, over the values that {of[0]} takes."
-            found.append(Panel(caption, (WIDTH, 3.6), partial(_against, view, name, of[0])))
+        arguments = problem.functions[name].of if name in problem.functions else ()
+        if len(arguments) == 1 and arguments[0] in problem.fields:
+            field = arguments[0]
+            caption = f"{name} with its 95% band, over the values that {field} takes."
+            panels.append(Panel(caption, (WIDTH, 3.6), partial(_draw_against_field, view, name, field)))
         elif len(view.axes_of(name)) == 1:
-            found.append(Panel(f"{name} with its 95% band.", (WIDTH, 3.6), partial(_line, view, name)))
+            caption = f"{name} with its 95% band."
+            panels.append(Panel(caption, (WIDTH, 3.6), partial(_draw_line, view, name)))
         elif view.axes_of(name):
             caption = f"{name}: its mean, the half-width of its 95% band, and profiles."
-            found.append(Panel(caption, (WIDTH, 3.7), partial(_plane, view, name)))
-            if len(view.names) > 2 and name in (*view.problem.fields, *view.record.data.quantities)[:6]:
-                found.append(
-                    Panel(f"{name} in three more slices.", (WIDTH, 3.4), partial(_slices, view, name))
-                )
-    return found
+            panels.append(Panel(caption, (WIDTH, 3.7), partial(_draw_plane, view, name)))
+            if view.dimension > 2 and name in sliced:
+                caption = f"{name} in three more slices."
+                panels.append(Panel(caption, (WIDTH, 3.4), partial(_draw_slices, view, name)))
+    return panels
 
 
-def _titled(title: str, panel: Panel, figure: FigureBase) -> None:
+def _draw_with_title(title: str, panel: Panel, figure: FigureBase) -> None:
     panel.draw(figure)
-    figure.suptitle(plain(title))
+    figure.suptitle(escaped(title))
 
 
-def _side_by_side(views: list[View], name: str, figure: FigureBase) -> None:
-    shape = math.ceil(len(views) / _ACROSS), min(len(views), _ACROSS)
-    places = figure.subplots(*shape, sharey=True, squeeze=False)
-    for view, axes in zip(views, places.flat, strict=False):
+def _draw_side_by_side(views: list[View], name: str, figure: FigureBase) -> None:
+    rows = math.ceil(len(views) / _COLUMNS)
+    subplots = figure.subplots(rows, min(len(views), _COLUMNS), sharey=True, squeeze=False)
+    for view, axes in zip(views, subplots.flat, strict=False):
         if name in view.problem.quantities:
-            _curve(view, name, axes, view.line(view.axes_of(name)[0], view.through, 200))
-        axes.set_title(plain(view.problem.name), fontsize="medium")
+            points = view.line(view.axes_of(name)[0], view.anchor, 200)
+            _draw_curve(view, name, axes, points)
+        axes.set_title(escaped(view.problem.name), fontsize="medium")
         axes.label_outer()
-    for axes in places.flat[len(views) :]:
+    for axes in subplots.flat[len(views) :]:
         axes.remove()
 
 
-def _band(view: View, name: str, axes: Axes, points: np.ndarray, along: int, colour: str, label: str) -> None:
-    table, x = predictions(view.record, points, [name]), points[:, along]
+def _draw_band(
+    view: View, name: str, axes: Axes, points: np.ndarray, along: int, colour: str, label: str
+) -> None:
+    """Draw the mean and its band. A quantity of one coordinate also gets the band for new measurements."""
+    table = predictions(view.record, points, [name])
+    x = points[:, along]
+    is_only_curve = len(view.axes_of(name)) == 1
     axes.plot(x, table[name], color=colour, label=label)
-    is_alone = len(view.axes_of(name)) == 1
-    bounds = table[f"{name}_low"], table[f"{name}_high"]
-    axes.fill_between(x, *bounds, color=colour, alpha=0.3, lw=0, label="95% band" if is_alone else None)
-    if is_alone and f"{name}_obs_low" in table:
-        bounds = table[f"{name}_obs_low"], table[f"{name}_obs_high"]
-        axes.fill_between(x, *bounds, color=colour, alpha=0.12, lw=0, label="95% of new measurements")
-
-
-def _line(view: View, name: str, figure: FigureBase) -> None:
-    (along,) = view.axes_of(name)
-    x = np.concatenate(
-        [own.points[:, along] for own in view.record.data.quantities.values()] or [np.zeros(1)]
+    low, high = table[f"{name}_low"], table[f"{name}_high"]
+    axes.fill_between(
+        x, low, high, color=colour, alpha=0.3, lw=0, label="95% band" if is_only_curve else None
     )
-    # Measurements that crowd towards zero, as at a wall, are also shown on a logarithmic axis.
-    is_graded = x.min() > 0 and np.median(x) < 0.35 * x.max() > 5 * x.min() and not view.is_logarithmic(along)
-    for index, axes in enumerate(figure.subplots(1, 1 + is_graded, squeeze=False).flat):
-        points = view.line(along, view.through, 500 if len(view.names) == 1 else 100)
-        if index:
-            points[:, along] = np.geomspace(
-                max(x.min() / 3, points[0, along]), points[-1, along], len(points)
-            )
-        _curve(view, name, axes, points, bool(index))
+    if is_only_curve and f"{name}_obs_low" in table:
+        low, high = table[f"{name}_obs_low"], table[f"{name}_obs_high"]
+        axes.fill_between(x, low, high, color=colour, alpha=0.12, lw=0, label="95% of new measurements")
+
+
+def _draw_line(view: View, name: str, figure: FigureBase) -> None:
+    """Draw a quantity of one coordinate. Data that crowds towards zero also gets a logarithmic axis."""
+    (along,) = view.axes_of(name)
+    points = view.line(along, view.anchor, 500 if view.dimension == 1 else 100)
+    columns = [readings.points[:, along] for readings in view.record.data.quantities.values()]
+    positions = np.concatenate(columns) if columns else np.zeros(1)
+    if _crowds_towards_zero(positions) and not view.is_logarithmic(along):
+        linear_axes, axes = figure.subplots(1, 2, squeeze=False)[0]
+        _draw_curve(view, name, linear_axes, points)
+        start = max(positions.min() / 3, points[0, along])
+        log_points = points.copy()
+        log_points[:, along] = np.geomspace(start, points[-1, along], len(points))
+        _draw_curve(view, name, axes, log_points, is_logarithmic=True)
+    else:
+        axes = figure.subplots()
+        _draw_curve(view, name, axes, points)
     axes.legend(frameon=False)
 
 
-def _against(view: View, name: str, field: str, figure: FigureBase) -> None:
+def _crowds_towards_zero(positions: np.ndarray) -> bool:
+    """Return whether the positions are positive and mostly small, as in a traverse from a wall."""
+    small = 0.35 * positions.max()
+    return bool(positions.min() > 0 and np.median(positions) < small and 5 * positions.min() < small)
+
+
+def _draw_against_field(view: View, name: str, field: str, figure: FigureBase) -> None:
     axes = figure.subplots()
     table = predictions(view.record, open_points(view.problem), [name, field]).sort_values(field)
     axes.plot(table[field], table[name], label="estimate")
-    axes.fill_between(
-        table[field], table[f"{name}_low"], table[f"{name}_high"], alpha=0.3, lw=0, label="95% band"
-    )
+    low, high = table[f"{name}_low"], table[f"{name}_high"]
+    axes.fill_between(table[field], low, high, alpha=0.3, lw=0, label="95% band")
     axes.set(xlabel=view.label(field), ylabel=view.label(name))
     axes.legend(frameon=False)
 
 
-def _curve(view: View, name: str, axes: Axes, points: np.ndarray, is_logarithmic: bool = False) -> None:
-    (along,), everywhere = view.axes_of(name), view.order
-    rows, (places, wild) = (
-        view.marks(name, everywhere, view.through),
-        view.wild(name, everywhere, view.through),
-    )
+def _draw_curve(view: View, name: str, axes: Axes, points: np.ndarray, is_logarithmic: bool = False) -> None:
+    """Draw a quantity of one coordinate, with all its data and outliers."""
+    (along,) = view.axes_of(name)
+    data = view.data_near(name, view.order, view.anchor)
+    outlier_points, outlier_values = view.outliers_near(name, view.order, view.anchor)
     view.set_axis(axes, along)
     if is_logarithmic:
         axes.set_xscale("log")
-    _band(view, name, axes, points, along, "C0", "mean")
-    if len(rows.values):
-        axes.plot(
-            rows.points[:, along], rows.values, "k.", ms=6 if len(rows.values) < 300 else 2, label="data"
-        )
-    if len(wild):
-        # One beyond the picture is drawn on its edge.
+    _draw_band(view, name, axes, points, along, "C0", "mean")
+    if len(data.values):
+        marker_size = 6 if len(data.values) < 300 else 2
+        axes.plot(data.points[:, along], data.values, "k.", ms=marker_size, label="data")
+    if len(outlier_values):
+        # The limits are frozen, and an outlier beyond them is drawn on the edge.
         axes.set_ylim(axes.get_ylim())
-        axes.scatter(
-            places[:, along], np.clip(wild, *axes.get_ylim()), label="set aside", clip_on=False, **WILD
-        )
+        clipped = np.clip(outlier_values, *axes.get_ylim())
+        axes.scatter(outlier_points[:, along], clipped, label="set aside", clip_on=False, **_OUTLIER_STYLE)
     axes.set_ylabel(view.label(name))
 
 
-def _mean(
+def _draw_mean(
     view: View, name: str, axes: Axes, plane: Plane, through: np.ndarray, points: np.ndarray, mean: np.ndarray
 ) -> None:
-    mesh, rows = view.map(axes, plane, points, mean, "viridis"), view.marks(name, plane, through, 500)
-    size = float(np.clip(2500 / max(len(rows.values), 1), 8, 30))
-    fill = mesh.cmap(mesh.norm(rows.values))
-    x, y = rows.points[:, plane].T
-    axes.scatter(x, y, s=size, c=fill, edgecolors="k", lw=size / 50, clip_on=False)
-    x, y = view.wild(name, plane, through)[0][:, plane].T
-    axes.scatter(x, y, s=size, **WILD)
-    axes.set_title(f"{view.label(name)}{view.held(plane, through)}")
+    """Draw a map of the mean, with the nearby data as dots in the same colours."""
+    mesh = view.draw_map(axes, plane, points, mean, "viridis")
+    data = view.data_near(name, plane, through, 500)
+    marker_size = float(np.clip(2500 / max(len(data.values), 1), 8, 30))
+    colours = mesh.cmap(mesh.norm(data.values))
+    x, y = data.points[:, plane].T
+    axes.scatter(x, y, s=marker_size, c=colours, edgecolors="k", lw=marker_size / 50, clip_on=False)
+    outlier_points, _ = view.outliers_near(name, plane, through)
+    x, y = outlier_points[:, plane].T
+    axes.scatter(x, y, s=marker_size, **_OUTLIER_STYLE)
+    axes.set_title(f"{view.label(name)}{view.cut_title(plane, through)}")
 
 
-def _plane(view: View, name: str, figure: FigureBase) -> None:
-    (field, has_discrepancy, cuts), (first, second), through = figure.subplots(1, 3), view.plane, view.through
-    points, table = view.mapped
+def _draw_plane(view: View, name: str, figure: FigureBase) -> None:
+    mean_axes, width_axes, profile_axes = figure.subplots(1, 3)
+    points, table = view.plane_predictions
     mean = table[name].to_numpy().reshape(points.shape[:2])
-    _mean(view, name, field, view.plane, through, points, mean)
-    view.map(
-        has_discrepancy,
-        view.plane,
-        points,
-        (table[f"{name}_high"] - table[f"{name}_low"]).to_numpy() / 2,
-        "magma_r",
-    )
-    has_discrepancy.set_title("half-width of its 95% band")
-    if len(places := view.marks(name, view.plane, through).points) <= 300:
-        has_discrepancy.scatter(
-            *places[:, view.plane].T, s=12, c="white", edgecolors="k", lw=0.4, clip_on=False
-        )
+    _draw_mean(view, name, mean_axes, view.plane, view.anchor, points, mean)
 
-    # Profiles run along lines of sensors; or else in space, and the way in which the field changes most.
-    few = [0 < len(set(places[:, axis])) <= min(8, len(places) / 3) for axis in (second, first)]
-    change = [np.nan_to_num(np.abs(np.diff(mean, axis=k))).max(axis=k).max() for k in (1, 0)]
-    is_first = few[0] if few[0] != few[1] else view.names[second] == "t" or change[0] >= change[1]
-    _profiles(view, name, cuts, *((first, second) if is_first else (second, first)))
+    half_width = (table[f"{name}_high"] - table[f"{name}_low"]).to_numpy() / 2
+    view.draw_map(width_axes, view.plane, points, half_width, "magma_r")
+    width_axes.set_title("half-width of its 95% band")
+    sensors = view.data_near(name, view.plane, view.anchor).points
+    if len(sensors) <= 300:
+        x, y = sensors[:, view.plane].T
+        width_axes.scatter(x, y, s=12, c="white", edgecolors="k", lw=0.4, clip_on=False)
+
+    horizontal, vertical = view.plane
+    if _are_profiles_horizontal(view, sensors, mean):
+        _draw_profiles(view, name, profile_axes, along=horizontal, across=vertical)
+    else:
+        _draw_profiles(view, name, profile_axes, along=vertical, across=horizontal)
 
 
-def _profiles(view: View, name: str, axes: Axes, along: int, across: int) -> None:
-    for index, at in enumerate(view.stations(across, _SHARES, name)):
-        through, colour = view.through.copy(), f"C{index}"
-        through[across] = at
-        _band(
-            view,
-            name,
-            axes,
-            view.line(along, through, 250),
-            along,
-            colour,
-            f"{view.names[across]} = {at:.4g}",
-        )
-        rows = view.marks(name, [along], through, 300)
-        axes.plot(rows.points[:, along], rows.values, ".", color=colour, ms=5 if len(rows.values) < 50 else 3)
+def _are_profiles_horizontal(view: View, sensors: np.ndarray, mean: np.ndarray) -> bool:
+    """Choose a direction: along lines of sensors, else in space, else where the mean is steepest."""
+    horizontal, vertical = view.plane
+    are_in_rows = _has_few_values(sensors[:, vertical])
+    are_in_columns = _has_few_values(sensors[:, horizontal])
+    if are_in_rows != are_in_columns:
+        return are_in_rows
+    if view.coordinates[vertical] == "t":
+        return True
+    horizontal_change = np.nan_to_num(np.abs(np.diff(mean, axis=1))).max()
+    vertical_change = np.nan_to_num(np.abs(np.diff(mean, axis=0))).max()
+    return bool(horizontal_change >= vertical_change)
+
+
+def _has_few_values(positions: np.ndarray) -> bool:
+    return 0 < len(set(positions)) <= min(8, len(positions) / 3)
+
+
+def _draw_profiles(view: View, name: str, axes: Axes, along: int, across: int) -> None:
+    for index, station in enumerate(view.stations(across, _PROFILE_FRACTIONS, name)):
+        colour = f"C{index}"
+        through = view.anchor.copy()
+        through[across] = station
+        label = f"{view.coordinates[across]} = {station:.4g}"
+        _draw_band(view, name, axes, view.line(along, through, 250), along, colour, label)
+        data = view.data_near(name, [along], through, 300)
+        axes.plot(data.points[:, along], data.values, ".", color=colour, ms=5 if len(data.values) < 50 else 3)
     view.set_axis(axes, along)
     axes.margins(y=0.1)
-    axes.set_title(f"95% bands{', with nearby data' * (name in view.record.data.quantities)}")
+    axes.set_title("95% bands, with nearby data" if name in view.record.data.quantities else "95% bands")
     axes.legend(frameon=False)
 
 
-def _slices(view: View, name: str, figure: FigureBase) -> None:
-    """Along a third coordinate. With four, the other two planes of space, and the first one at the end."""
-    cuts = []
-    if len(view.names) == 4:
-        cuts = [((a, b), view.through) for a, b in itertools.combinations(view.order[:3], 2)][1:]
-    for at in view.stations(view.order[-1], [1] if cuts else [0, 0.7, 1]):
-        through = view.through.copy()
-        through[view.order[-1]] = at
+def _draw_slices(view: View, name: str, figure: FigureBase) -> None:
+    """Draw the main plane at three values of the last coordinate.
+
+    With four coordinates, draw the other two planes of space, and the main plane at the last one's end.
+    """
+    cuts: list[tuple[Plane, np.ndarray]] = []
+    fractions = [0, 0.7, 1]
+    if view.dimension == 4:
+        first, second, third = view.order[:3]
+        cuts = [((first, third), view.anchor), ((second, third), view.anchor)]
+        fractions = [1]
+    last = view.order[-1]
+    for station in view.stations(last, fractions):
+        through = view.anchor.copy()
+        through[last] = station
         cuts.append((view.plane, through))
-    for axes, (plane, through) in zip(figure.subplots(1, len(cuts), squeeze=False).flat, cuts, strict=True):
+    subplots = figure.subplots(1, len(cuts), squeeze=False)
+    for axes, (plane, through) in zip(subplots.flat, cuts, strict=True):
         points = view.grid(plane, through, 50)
-        mean = view.centre([view.problem.quantities[name]], points)
-        _mean(view, name, axes, plane, through, points, mean[0])
+        (mean,) = view.evaluate([view.problem.quantities[name]], points)
+        _draw_mean(view, name, axes, plane, through, points, mean)

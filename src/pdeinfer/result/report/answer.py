@@ -1,4 +1,4 @@
-"""What a result comes to, in a few plain sentences."""
+"""The report's opening: the answer, in a few plain sentences."""
 
 import numpy as np
 
@@ -8,59 +8,82 @@ from pdeinfer.result.figures.view import View
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import rounded
 
-_MOST = 6  # unknowns or fields that are named
+MAX_NAMED = 6  # unknowns or fields in one sentence or title
+_ROWS_PER_NEIGHBOUR = 30  # Each residual is averaged with the nearest thirtieth of the rows.
 
 
 def listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def _two_digits(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"
+    """Join words as in "a, b and c"."""
+    if len(words) < 2:
+        return "".join(words)
+    return f"{', '.join(words[:-1])} and {words[-1]}"
 
 
 def answer(record: Record) -> list[str]:
-    findings, problem = record.findings, record.problem
-
-    def unit(name: str) -> str:
-        return f" {problem.units[declared(name)]}" if declared(name) in problem.units else ""
-
+    findings = record.findings
     if not findings.converged:
         return ["The fit did not converge. Do not rely on anything on this page."]
-    sentences = []
-    estimates = {**findings.unknowns, **findings.derived}
-    shared = [name for name in estimates if name == declared(name)]
-    for name, found in [
-        (name, estimates[name]) for name in (shared if len(estimates) > _MOST and shared else estimates)
-    ][:_MOST]:
-        value, low, high = rounded(found)
-        interval = "" if np.isnan(found.sd) else f", with a 95% interval from {low} to {high}"
-        sentence = f"{name} is {value}{unit(name)}{interval}."
-        sentences.append(sentence if found.identified else f"The data does not determine {name}.")
-    for name, own in list(findings.functions.items())[:_MOST]:
-        sentences.append(
-            f"{name} ranges from {own.least:.3g} to {own.most:.3g}{unit(name)}, and is typically known to "
-            f"±{_two_digits(2 * own.sd)}{unit(name)}."
-        )
-    known = [
-        name for name in problem.fields if name not in findings.undetermined and name in findings.uncertainty
-    ]
-    doubts = listed(
-        [
-            f"{name} to within about ±{_two_digits(2 * findings.uncertainty[name])}{unit(name)}"
-            for name in known[:_MOST]
-        ]
-    )
+    precision = _precision_of_fields(record)
     if not record.data:
-        return [f"The equations were solved with no data, which gives {doubts or 'no field uniquely'}."]
-    if doubts:
-        sentences.append(f"The equations and {len(record.data):,} measured values give {doubts}, at 95%.")
+        return [f"The equations were solved with no data, which gives {precision or 'no field uniquely'}."]
+
+    sentences = [*_constants(record), *_functions(record)]
+    if precision:
+        sentences.append(f"The equations and {len(record.data):,} measured values give {precision}, at 95%.")
     if findings.undetermined:
         sentences.append(f"They leave {listed(list(findings.undetermined))} undetermined.")
     sentences += _verdict(record)
-    if count := len({wild.row for wild in findings.set_aside}):
-        sentences.append(f"{count:,} wild {'rows were' if count > 1 else 'row was'} set aside.")
+    excluded = len({outlier.row for outlier in findings.set_aside})
+    if excluded:
+        sentences.append(f"{excluded:,} wild {'rows were' if excluded > 1 else 'row was'} set aside.")
     return sentences
+
+
+def _unit(record: Record, name: str) -> str:
+    units = record.problem.units
+    return f" {units[declared(name)]}" if declared(name) in units else ""
+
+
+def _half_width(record: Record, name: str, sd: float) -> str:
+    """Format two standard deviations to two digits, as in "±1,200 Pa"."""
+    two_digits = float(f"{2 * sd:.2g}")
+    return f"±{two_digits:,g}{_unit(record, name)}"
+
+
+def _constants(record: Record) -> list[str]:
+    """Describe the estimates. Of too many, only those that all experiments share are described."""
+    estimates = {**record.findings.unknowns, **record.findings.derived}
+    names = list(estimates)
+    shared = [name for name in names if name == declared(name)]
+    if len(names) > MAX_NAMED and shared:
+        names = shared
+    sentences = []
+    for name in names[:MAX_NAMED]:
+        estimate = estimates[name]
+        if not estimate.identified:
+            sentences.append(f"The data does not determine {name}.")
+            continue
+        value, low, high = rounded(estimate)
+        interval = "" if np.isnan(estimate.sd) else f", with a 95% interval from {low} to {high}"
+        sentences.append(f"{name} is {value}{_unit(record, name)}{interval}.")
+    return sentences
+
+
+def _functions(record: Record) -> list[str]:
+    return [
+        f"{name} ranges from {function.least:.3g} to {function.most:.3g}{_unit(record, name)}, and is "
+        f"typically known to {_half_width(record, name, function.sd)}."
+        for name, function in list(record.findings.functions.items())[:MAX_NAMED]
+    ]
+
+
+def _precision_of_fields(record: Record) -> str:
+    findings = record.findings
+    phrases = []
+    for name in record.problem.fields:
+        if name in findings.uncertainty and name not in findings.undetermined:
+            phrases.append(f"{name} to within about {_half_width(record, name, findings.uncertainty[name])}")
+    return listed(phrases[:MAX_NAMED])
 
 
 def _verdict(record: Record) -> list[str]:
@@ -81,19 +104,22 @@ def _verdict(record: Record) -> list[str]:
     return sentences
 
 
-def hot_spots(view: View) -> list[str]:
-    """Where each measured quantity is furthest from a fit that obeys the equations."""
+def largest_misfits(view: View) -> list[str]:
+    """Say where the smoothed residual of each measured quantity is largest."""
     sentences = []
-    for own in (own for own in view.residuals if len(own.misfit) > 1):
-        rows = np.arange(len(own.misfit))
-        around = np.column_stack(
-            [rows, Neighbours(own.points, view.problem.has_experiments).of(rows, len(rows) // 30 + 1)]
-        )
-        smooth = np.nan_to_num(own.misfit)[around].mean(axis=1)
-        row = np.argmax(np.abs(smooth))
-        place = view.record.described(own.points[row], 3)
-        side = "above" if smooth[row] > 0 else "below"
+    for residuals in view.residuals:
+        rows = np.arange(len(residuals.misfit))
+        if len(rows) < 2:
+            continue
+        neighbours = Neighbours(residuals.points, view.problem.has_experiments)
+        nearest = neighbours.of(rows, len(rows) // _ROWS_PER_NEIGHBOUR + 1)
+        windows = np.column_stack([rows, nearest])
+        smoothed = np.nan_to_num(residuals.misfit)[windows].mean(axis=1)
+        worst = np.argmax(np.abs(smoothed))
+        place = view.record.describe_point(residuals.points[worst], digits=3)
+        side = "above" if smoothed[worst] > 0 else "below"
         sentences.append(
-            f"The measured {own.name} is furthest off around {place}: {abs(smooth[row]):.2g} {side} the fit."
+            f"The measured {residuals.name} is furthest off around {place}: "
+            f"{abs(smoothed[worst]):.2g} {side} the fit."
         )
     return sentences

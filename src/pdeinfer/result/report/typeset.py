@@ -1,8 +1,9 @@
-"""Formulas as MathML, which browsers set without a script. Terms keep their written order."""
+"""Formulas as MathML, which browsers typeset without a script. Terms keep their written order."""
 
 import ast
 import unicodedata
 from contextlib import suppress
+from typing import TypeGuard
 
 from markupsafe import Markup
 
@@ -11,16 +12,24 @@ from pdeinfer.model.relations import sides
 from pdeinfer.model.symbolic.parser import syntax
 
 _SIGNS = {
-    ast.Add: "+", ast.Sub: "\u2212", ast.UAdd: "+", ast.USub: "\u2212",
-    ast.Lt: "<", ast.LtE: "\u2264", ast.Gt: ">", ast.GtE: "\u2265", ast.Eq: "=", ast.NotEq: "\u2260",
-}  # fmt: skip
+    ast.Add: "+",
+    ast.Sub: "\u2212",
+    ast.UAdd: "+",
+    ast.USub: "\u2212",
+    ast.Lt: "<",
+    ast.LtE: "\u2264",
+    ast.Gt: ">",
+    ast.GtE: "\u2265",
+    ast.Eq: "=",
+    ast.NotEq: "\u2260",
+}
 _PARTIAL = Markup('<mi mathvariant="normal">\u2202</mi>')
 _D = Markup('<mi mathvariant="normal">d</mi>')
-_SUM, _PRODUCT, _ATOM = range(3)  # how tightly a part holds together
+_SUM, _PRODUCT, _ATOM = range(3)  # levels of precedence, from the lowest
 
 
 def _tag(name: str, *parts: str) -> Markup:
-    """Parts that are not markup already are escaped."""
+    """Wrap the parts in an element. Those that are not yet markup are escaped."""
     return Markup("<{0}>{1}</{0}>").format(name, Markup().join(parts))
 
 
@@ -37,55 +46,72 @@ def _words(text: str) -> Markup:
 
 
 def _fenced(inner: Markup, fences: str = "()") -> Markup:
-    return _tag("mrow", _tag("mo", fences[0]), inner, *(_tag("mo", sign) for sign in fences[1:]))
+    """Put brackets around `inner`. A single character gives only an opening one."""
+    opening, *closing = (_tag("mo", fence) for fence in fences)
+    return _tag("mrow", opening, inner, *closing)
 
 
 def _letter(word: str) -> Markup:
-    with suppress(KeyError):
-        if word[1:].islower():
-            case, spelled = (
-                "CAPITAL" if word[0].isupper() else "SMALL",
-                word.upper().replace("LAMBDA", "LAMDA"),
-            )
+    """Typeset a name or a whole number. A Greek letter that is spelled out becomes that letter."""
+    if word[1:].islower():
+        case = "CAPITAL" if word[0].isupper() else "SMALL"
+        spelled = word.upper().replace("LAMBDA", "LAMDA")  # Unicode's spelling
+        with suppress(KeyError):
             word = unicodedata.lookup(f"GREEK {case} LETTER {spelled}")
-    return _tag("mn" if word.isdigit() else "mi", "\u221e" if word == "inf" else word)
+    if word == "inf":
+        return _tag("mi", "\u221e")
+    return _tag("mn" if word.isdigit() else "mi", word)
 
 
 def symbol(name: str) -> Markup:
-    """u_tau has a subscript, and so has c0."""
-    base, _, below = name.partition("_")
-    if not below and (stem := name.rstrip("0123456789")) != name:
-        base, below = stem, name[len(stem) :]
-    # wall_stress is two words.
-    is_letter = len(base) < 4 or _letter(base) != _tag("mi", base)
-    return _tag("msub", _letter(base), _letter(below)) if base and below and is_letter else _letter(name)
+    """Typeset a name. u_tau and c0 have subscripts, but wall_stress is two words and has none."""
+    base, _, subscript = name.partition("_")
+    stem = name.rstrip("0123456789")
+    if not subscript and stem != name:
+        base = stem
+        subscript = name.removeprefix(stem)
+    is_greek = _letter(base) != _tag("mi", base)
+    if base and subscript and (len(base) < 4 or is_greek):
+        return _tag("msub", _letter(base), _letter(subscript))
+    return _letter(name)
 
 
 def _number(word: str) -> Markup:
-    digits, _, power = word.lower().partition("e")
-    if not power:
-        return _tag("mn", digits)
-    tens = _tag("msup", _tag("mn", "10"), _tag("mn", str(int(power)).replace("-", "\u2212")))
-    return tens if digits == "1" else _tag("mrow", _tag("mn", digits), _tag("mo", "\u00d7"), tens)
+    mantissa, _, exponent = word.lower().partition("e")
+    if not exponent:
+        return _tag("mn", mantissa)
+    exponent = str(int(exponent)).replace("-", "\u2212")
+    power_of_ten = _tag("msup", _tag("mn", "10"), _tag("mn", exponent))
+    if mantissa == "1":
+        return power_of_ten
+    return _tag("mrow", _tag("mn", mantissa), _tag("mo", "\u00d7"), power_of_ten)
 
 
 def _raised(base: Markup, power: int) -> Markup:
     return _tag("msup", base, _tag("mn", str(power))) if power > 1 else base
 
 
+def _is_sum(node: ast.expr) -> TypeGuard[ast.BinOp]:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)
+
+
 class Typesetter:
+    """Turns a problem's formulas into MathML, by a walk over their syntax trees."""
+
     def __init__(self, problem: Problem) -> None:
-        self._scope, self._is_ordinary = problem.scope, len(problem.coordinates) == 1
-        self._words: dict[str, str] = {}
+        self._scope = problem.scope
+        self._is_ode = len(problem.coordinates) == 1
+        self._words: dict[str, str] = {}  # the name or number for each placeholder in the current tree
 
     def relation(self, text: str) -> Markup:
+        """Typeset an equation, or a condition with its place."""
         left, right, *place = sides(text)
-        at = (
-            [_space(0.5), _words("at"), self._equal(*place) if place[1:] else _tag("mtext", place[0].strip())]
-            if place
-            else []
-        )
-        return _displayed(self._equal(left, right), *at)
+        equation = self._equal(left, right)
+        if not place:
+            return _displayed(equation)
+        # The place is either the two sides of "x = 0", or the name of a hole.
+        where = self._equal(*place) if len(place) > 1 else _tag("mtext", place[0].strip())
+        return _displayed(equation, _space(0.5), _words("at"), where)
 
     def labelled(self, label: str, text: str) -> Markup:
         return _displayed(_tag("mtext", label), _space(0.5), self._expression(text))
@@ -95,81 +121,100 @@ class Typesetter:
 
     def _expression(self, text: str) -> Markup:
         tree, self._words = syntax(text)
-        return self._part(tree, _SUM)
+        return self._operand(tree, _SUM)
 
-    def _part(self, node: ast.expr, least: int) -> Markup:
-        """In brackets, unless it holds together as tightly as `least`."""
-        markup, tightness = self._set(node)
-        return markup if tightness >= least else _fenced(markup)
+    def _operand(self, node: ast.expr, min_precedence: int) -> Markup:
+        """Typeset a node, in brackets if its precedence is below `min_precedence`."""
+        markup, precedence = self._typeset(node)
+        return markup if precedence >= min_precedence else _fenced(markup)
 
-    def _set(self, node: ast.expr) -> tuple[Markup, int]:
+    def _typeset(self, node: ast.expr) -> tuple[Markup, int]:
+        """Return a node's markup and its precedence."""
         match node:
             case ast.Name(id=placeholder):
                 return self._name(self._words[placeholder])
             case ast.Call(func=ast.Name(id=placeholder), args=arguments):
                 return self._call(self._words[placeholder], arguments)
             case ast.BinOp(op=ast.Pow(), left=left, right=right):
-                return _tag("msup", self._part(left, _ATOM), self._part(right, _SUM)), _PRODUCT
+                return _tag("msup", self._operand(left, _ATOM), self._operand(right, _SUM)), _PRODUCT
             case ast.BinOp(op=ast.Div(), left=left, right=right):
-                return _tag("mfrac", self._part(left, _SUM), self._part(right, _SUM)), _PRODUCT
+                return _tag("mfrac", self._operand(left, _SUM), self._operand(right, _SUM)), _PRODUCT
             case ast.BinOp(op=ast.Mult(), left=left, right=right):
-                # A sign at the front needs no brackets, and makes the whole a term of a sum.
-                first, tightness = self._set(left)
-                is_signed = tightness == _SUM and not (
-                    isinstance(left, ast.BinOp) and type(left.op) in _SIGNS
-                )
-                second = self._part(right, _PRODUCT)
-                is_number = second.removeprefix("<msup>").removeprefix("<mfrac>").startswith("<mn>")
-                between = _tag("mo", "\u00b7") if is_number else _space(0.2)
-                first = first if is_signed or tightness > _SUM else _fenced(first)
-                return _tag("mrow", first, between, second), _SUM if is_signed else _PRODUCT
+                return self._product(left, right)
             case ast.BinOp():
-                # A long sum leans left in the tree, too deeply for recursion.
-                parts: list[Markup] = []
-                while isinstance(node, ast.BinOp) and type(node.op) in _SIGNS:
-                    parts[:0] = _tag("mo", _SIGNS[type(node.op)]), self._part(node.right, _PRODUCT)
-                    node = node.left
-                return _tag("mrow", self._part(node, _SUM), *parts), _SUM
+                return self._sum(node), _SUM
             case ast.UnaryOp(op=sign, operand=operand):
-                first = _words("not") if isinstance(sign, ast.Not) else _tag("mo", _SIGNS[type(sign)])
-                return _tag("mrow", first, self._part(operand, _PRODUCT)), _SUM
-            case ast.Compare(left=left, ops=signs, comparators=rest):
-                pairs = (
-                    _tag("mo", _SIGNS[type(s)]) + self._part(r, _SUM)
-                    for s, r in zip(signs, rest, strict=True)
-                )
-                return _tag("mrow", self._part(left, _SUM), *pairs), _SUM
+                prefix = _words("not") if isinstance(sign, ast.Not) else _tag("mo", _SIGNS[type(sign)])
+                return _tag("mrow", prefix, self._operand(operand, _PRODUCT)), _SUM
+            case ast.Compare():
+                return self._comparison(node), _SUM
         assert isinstance(node, ast.BoolOp)
-        tests = (self._part(test, _ATOM if isinstance(test, ast.BoolOp) else _SUM) for test in node.values)
-        return _tag("mrow", _words("and" if isinstance(node.op, ast.And) else "or").join(tests)), _SUM
+        conjunction = _words("and" if isinstance(node.op, ast.And) else "or")
+        tests = [self._operand(test, _ATOM if isinstance(test, ast.BoolOp) else _SUM) for test in node.values]
+        return _tag("mrow", conjunction.join(tests)), _SUM
+
+    def _product(self, left: ast.expr, right: ast.expr) -> tuple[Markup, int]:
+        first, first_precedence = self._typeset(left)
+        precedence = _PRODUCT
+        if _is_sum(left):
+            first = _fenced(first)
+        elif first_precedence == _SUM:
+            # A sign at the front needs no brackets, and makes the whole a term of a sum.
+            precedence = _SUM
+        second = self._operand(right, _PRODUCT)
+        starts_with_number = second.removeprefix("<msup>").removeprefix("<mfrac>").startswith("<mn>")
+        times = _tag("mo", "\u00b7") if starts_with_number else _space(0.2)
+        return _tag("mrow", first, times, second), precedence
+
+    def _sum(self, node: ast.expr) -> Markup:
+        # A long sum leans left in the tree, too deeply for recursion.
+        parts: list[Markup] = []
+        while _is_sum(node):
+            parts = [_tag("mo", _SIGNS[type(node.op)]), self._operand(node.right, _PRODUCT), *parts]
+            node = node.left
+        return _tag("mrow", self._operand(node, _SUM), *parts)
+
+    def _comparison(self, node: ast.Compare) -> Markup:
+        parts = [self._operand(node.left, _SUM)]
+        for sign, operand in zip(node.ops, node.comparators, strict=True):
+            parts += [_tag("mo", _SIGNS[type(sign)]), self._operand(operand, _SUM)]
+        return _tag("mrow", *parts)
 
     def _name(self, word: str) -> tuple[Markup, int]:
         if word[0] in ".0123456789":
-            return _number(word), _PRODUCT if "e" in word.lower() else _ATOM
+            precedence = _PRODUCT if "e" in word.lower() else _ATOM
+            return _number(word), precedence
         if word in self._scope or self._scope.is_normal(word) or word == "\u03c0":
             return symbol(word), _ATOM
-        owner, coordinates = self._scope.spelled(word)
-        return self._slope(coordinates, symbol(owner)), _PRODUCT
+        quantity, coordinates = self._scope.spelled(word)
+        return self._derivative(coordinates, symbol(quantity)), _PRODUCT
 
-    def _slope(self, coordinates: tuple[str, ...], of: Markup) -> Markup:
-        d = _D if self._is_ordinary else _PARTIAL
-        below = (d + _raised(symbol(name), coordinates.count(name)) for name in dict.fromkeys(coordinates))
-        return _tag("mfrac", _tag("mrow", _raised(d, len(coordinates)), of), _tag("mrow", *below))
+    def _derivative(self, coordinates: tuple[str, ...], quantity: Markup) -> Markup:
+        """Typeset a derivative in Leibniz's notation. `coordinates` repeats a name for each order."""
+        d = _D if self._is_ode else _PARTIAL
+        numerator = _tag("mrow", _raised(d, len(coordinates)), quantity)
+        factors = [d + _raised(symbol(name), coordinates.count(name)) for name in dict.fromkeys(coordinates)]
+        return _tag("mfrac", numerator, _tag("mrow", *factors))
 
     def _call(self, name: str, arguments: list[ast.expr]) -> tuple[Markup, int]:
-        parts = [self._part(argument, _SUM) for argument in arguments]
+        parts = [self._operand(argument, _SUM) for argument in arguments]
         if name == "diff":
-            by = arguments[1]
-            assert isinstance(by, ast.Name)
-            return _tag("mrow", self._slope((self._words[by.id],), Markup()), _fenced(parts[0])), _PRODUCT
+            coordinate = arguments[1]
+            assert isinstance(coordinate, ast.Name)
+            operator = self._derivative((self._words[coordinate.id],), Markup())
+            return _tag("mrow", operator, _fenced(parts[0])), _PRODUCT
         if name == "integral":
-            integrand = self._part(arguments[0], _PRODUCT)
+            integrand = self._operand(arguments[0], _PRODUCT)
             return _tag("mrow", _tag("mo", "\u222b"), integrand, _space(0.2), _D, parts[1]), _PRODUCT
         if name == "where":
-            cases = (parts[1], _words("if") + parts[0]), (parts[2], _words("otherwise"))
-            rows = (_tag("mtr", *(_tag("mtd", cell) for cell in case)) for case in cases)
-            return _fenced(_tag("mtable", *rows), "{"), _SUM
-        if name in ("sqrt", "abs"):
-            return _tag("msqrt", parts[0]) if name == "sqrt" else _fenced(parts[0], "||"), _ATOM
+            condition, if_true, if_false = parts
+            first_case = _tag("mtr", _tag("mtd", if_true), _tag("mtd", _words("if") + condition))
+            second_case = _tag("mtr", _tag("mtd", if_false), _tag("mtd", _words("otherwise")))
+            return _fenced(_tag("mtable", first_case, second_case), "{"), _SUM
+        if name == "sqrt":
+            return _tag("msqrt", parts[0]), _ATOM
+        if name == "abs":
+            return _fenced(parts[0], "||"), _ATOM
         label = _tag("mi", "\u03b4" if name == "dirac" else name)
-        return _tag("mrow", label, _fenced(_tag("mrow", _tag("mo", ",").join(parts)))), _ATOM
+        argument_list = _tag("mrow", _tag("mo", ",").join(parts))
+        return _tag("mrow", label, _fenced(argument_list)), _ATOM
