@@ -70,14 +70,14 @@ def fit(
     ] = None,
 ) -> None:
     """Infer the fields and the unknown constants from the equations and some measurements."""
-    described = pdeinfer.Problem.from_file(problem)
+    parsed = pdeinfer.Problem.from_file(problem)
     if out:
-        check_target(out, [problem, *arguments.tables(described, data or [])])
+        check_target(out, [problem, *arguments.tables(parsed, data or [])])
         formats.check_result(out)
     published = arguments.published({"prior": prior, "pinn": pinn, "fem": fem})
     with progress_bar() as progress:
         result = pdeinfer.fit(
-            described,
+            parsed,
             data or None,
             method=method,
             seed=seed,
@@ -105,12 +105,12 @@ def solve(
     ] = None,
 ) -> None:
     """Solve the equations alone, with no data."""
-    described = pdeinfer.Problem.from_file(problem)
+    parsed = pdeinfer.Problem.from_file(problem)
     if out:
-        check_target(out, [problem, *arguments.tables(described, [])])
+        check_target(out, [problem, *arguments.tables(parsed, [])])
         formats.check_result(out)
     with progress_bar() as progress:
-        result = pdeinfer.solve(described, method=method, seed=seed, accuracy=accuracy, progress=progress)
+        result = pdeinfer.solve(parsed, method=method, seed=seed, accuracy=accuracy, progress=progress)
     _finish(result, out, as_json)
 
 
@@ -124,16 +124,17 @@ def example(
 ) -> None:
     """List the examples, or write one out and run it."""
     with progress_bar() as progress:
-        found = pdeinfer.example(name, out, progress=progress)
-    if isinstance(found, dict):
-        print("\n".join(f"{key:16}{text}" for key, text in found.items()))
+        result = pdeinfer.example(name, out, progress=progress)
+    if isinstance(result, dict):
+        for example_name, description in result.items():
+            print(f"{example_name:16}{description}")
         return
     stem = Path(out or str(name)) / str(name)
-    print(f"{found}\n\nWrote {stem}.toml, with its data, .nc (result) and .png (picture).")
+    print(f"{result}\n\nWrote {stem}.toml, with its data, .nc (result) and .png (picture).")
     print(f"For the points to measure next, run: pdeinfer suggest {stem}.nc")
     print(f"For a full report, run: pdeinfer report {stem}.nc --out {stem}.html")
     print(f"Edit the problem, and run it again with: pdeinfer fit {stem}.toml")
-    raise typer.Exit(0 if found.converged else NOT_CONVERGED)
+    raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
 
 def _finish(result: "pdeinfer.Result", out: Path | None, as_json: bool) -> None:

@@ -26,10 +26,20 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for command in (
-    fits.check, fits.fit, fits.solve, outputs.predict, outputs.suggest, outputs.plot, outputs.report,
-    outputs.average, fits.example, runs.batch, runs.study,
-):  # fmt: skip
+_COMMANDS = (
+    fits.check,
+    fits.fit,
+    fits.solve,
+    outputs.predict,
+    outputs.suggest,
+    outputs.plot,
+    outputs.report,
+    outputs.average,
+    fits.example,
+    runs.batch,
+    runs.study,
+)
+for command in _COMMANDS:
     app.command()(command)
 
 
@@ -51,7 +61,7 @@ def _options(
 
 
 def _set_up_jax() -> None:
-    """It reads these when it is imported, here or in a worker. A user's own settings stand."""
+    """Set the variables that JAX reads on import, here or in a worker, unless the user has set them."""
     settings = {
         "JAX_COMPILATION_CACHE_DIR": platformdirs.user_cache_dir("pdeinfer"),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.3",
@@ -65,7 +75,7 @@ def _set_up_jax() -> None:
 
 
 def _escape_missing_characters() -> None:
-    """A console that lacks a character, such as µ, then shows its code."""
+    """Make a console that lacks a character, such as µ, show its code."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -74,7 +84,7 @@ def _escape_missing_characters() -> None:
 def main(words: list[str] | None = None) -> None:
     # Collecting the objects of SymPy and pandas would add half a second to the exit.
     atexit.register(gc.freeze)
-    # And a tenth to the start, in collections of everything while they are imported.
+    # Full collections while they are imported would add a tenth of a second to the start.
     gc.set_threshold(2000, 10, 100)
     _set_up_jax()
     _escape_missing_characters()

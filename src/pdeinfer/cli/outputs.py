@@ -1,8 +1,9 @@
 """The commands that write a table, a picture or a page."""
 
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -63,10 +64,10 @@ def suggest(
         tables.check_out(out, [result, *arguments.files([allowed] if allowed else [])])
     loaded = pdeinfer.load(result)
     table = loaded.suggest(count, target=target, allowed=allowed)
-    found = table.attrs
+    gain = table.attrs
     print(
-        f"These should leave {found['variance_left']:.1%} of the variance of {found['of']}. "
-        f"As many points at random would leave {found['at_random']:.1%}.",
+        f"These should leave {gain['variance_left']:.1%} of the variance of {gain['of']}. "
+        f"As many points at random would leave {gain['at_random']:.1%}.",
         file=sys.stderr,
     )
     tables.write(table, out, loaded.problem.units)
@@ -110,11 +111,15 @@ def average(
         tables.check_average(out, frames)
     with progress_bar() as progress:
         table = pdeinfer.average(frames, progress=progress)
-    found = table.attrs
-    units = ", ".join(f"{name} in {unit}" for name, unit in found["units"].items() if unit)
-    print(
-        f"Averaged {found['frames']:,} frame{'s' * (found['frames'] > 1)}, and dropped {found['dropped']:,} "
-        f"of {found['vectors']:,} vectors as bad, masked or empty.{f' Units: {units}.' * bool(units)}",
-        file=sys.stderr,
+    print(_average_summary(table.attrs), file=sys.stderr)
+    tables.write(table, out, tables.with_stresses(table.attrs["units"]), missing="nan")
+
+
+def _average_summary(attrs: Mapping[str, Any]) -> str:
+    noun = "frames" if attrs["frames"] > 1 else "frame"
+    summary = (
+        f"Averaged {attrs['frames']:,} {noun}, and dropped {attrs['dropped']:,} "
+        f"of {attrs['vectors']:,} vectors as bad, masked or empty."
     )
-    tables.write(table, out, tables.with_stresses(found["units"]), missing="nan")
+    units = ", ".join(f"{name} in {unit}" for name, unit in attrs["units"].items() if unit)
+    return f"{summary} Units: {units}." if units else summary

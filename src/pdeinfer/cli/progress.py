@@ -26,17 +26,18 @@ def progress_bar() -> Iterator[Report]:
 
 
 def show(text: str) -> None:
-    """Lines that stay, above any bar."""
+    """Print lines that stay on the screen, above any bar."""
     print(text, file=sys.stderr, flush=True)
 
 
 def _log() -> Report:
-    last = -float("inf")
+    """Return a reporter that prints a stage only if the last was printed a while ago."""
+    last_printed = -float("inf")
 
     def report(stage: str) -> None:
-        nonlocal last
-        if time.monotonic() - last > _QUIET_SECONDS:
-            last = time.monotonic()
+        nonlocal last_printed
+        if time.monotonic() - last_printed > _QUIET_SECONDS:
+            last_printed = time.monotonic()
             print(stage, file=sys.stderr, flush=True)
 
     return report

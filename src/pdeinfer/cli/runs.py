@@ -55,7 +55,7 @@ def study(
     full: Annotated[
         bool, typer.Option("--full", help="The paper's own sizes, however long they take.")
     ] = False,
-    repeats: Annotated[int | None, typer.Option(metavar="N", help="Of each row.")] = None,
+    repeats: Annotated[int | None, typer.Option(metavar="N", help="How many times to run each row.")] = None,
     data: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The tunnel's field, for boundary-layer.")
     ] = None,
@@ -64,7 +64,11 @@ def study(
     """Reproduce a study of one of the two papers, beside the defaults."""
     if quick and full:
         raise InputError("--quick and --full are two sizes. Leave one of them out.")
-    size = "quick" if quick else "full" if full else "standard"
+    size = "standard"
+    if quick:
+        size = "quick"
+    elif full:
+        size = "full"
     with progress_bar() as progress:
         table = pdeinfer.study(
             name, out, size=size, repeats=repeats, data=data, scheduler=scheduler, progress=progress

@@ -19,7 +19,7 @@ from pdeinfer.output.text import write_text
 if TYPE_CHECKING:
     import pandas as pd
 
-_BANDS = ("_sd", "_low", "_high", "_obs_low", "_obs_high")
+_BAND_SUFFIXES = ("_sd", "_low", "_high", "_obs_low", "_obs_high")
 
 
 def check_out(out: Path, inputs: Iterable[Path]) -> None:
@@ -28,7 +28,7 @@ def check_out(out: Path, inputs: Iterable[Path]) -> None:
 
 
 def dimensions(problem: "pdeinfer.Problem", counts: Mapping[str, int]) -> dict[str, int]:
-    """Of the predictions on a grid, which each experiment has in turn."""
+    """Return the dimensions of predictions on a grid. The experiment is the first, if there are several."""
     from pdeinfer.model.experiments import COLUMN
 
     experiments = {COLUMN: len(problem.experiments)} if problem.has_experiments else {}
@@ -45,11 +45,11 @@ def check_predictions(
         check_size(out, math.prod(grid.values()))
     elif points and is_workbook(out):
         try:
-            places = read_points(problem, points)[0]
+            positions, _ = read_points(problem, points)
         except InputError:
             # The prediction names the fault, or has a domain that --set has moved.
             return
-        check_size(out, len(places))
+        check_size(out, len(positions))
 
 
 def check_average(out: Path, frames: list[Path]) -> None:
@@ -63,9 +63,11 @@ def check_average(out: Path, frames: list[Path]) -> None:
 
 
 def with_stresses(units: Mapping[str, str]) -> dict[str, str]:
-    """With the units of products such as uv."""
-    pairs = itertools.product(units, repeat=2)
-    stresses = {a + b: f"({units[a]})^2" for a, b in pairs if units[a] and units[a] == units[b]}
+    """Add the units of Reynolds stresses such as uv, for components that have the same unit."""
+    stresses = {}
+    for first, second in itertools.product(units, repeat=2):
+        if units[first] and units[first] == units[second]:
+            stresses[first + second] = f"({units[first]})^2"
     return {**stresses, **units}
 
 
@@ -76,10 +78,10 @@ def write(
     grid: Mapping[str, int] | None = None,
     missing: str = "",
 ) -> None:
-    """A quantity's bands have its unit."""
+    """Write a table to `out`, or to standard output. A quantity's bands get its unit."""
     if out is None:
         write_text(table, sys.stdout, missing=missing)
         return
-    bands = {name + suffix: unit for name, unit in units.items() for suffix in _BANDS}
+    bands = {name + suffix: unit for name, unit in units.items() for suffix in _BAND_SUFFIXES}
     write_table(table, out, units={**bands, **units}, grid=grid, missing=missing)
     print(f"Wrote {len(table):,} points to {out}.", file=sys.stderr)

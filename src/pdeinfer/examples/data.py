@@ -6,7 +6,7 @@ import numpy as np
 
 
 def cole_hopf(x: np.ndarray, t: np.ndarray, nu: float) -> np.ndarray:
-    """Burgers' equation from u = -sin(pi x), by Gauss-Hermite quadrature of the Cole-Hopf transform."""
+    """Solve Burgers' equation from u = -sin(pi x), by Gauss-Hermite quadrature of the Cole-Hopf formula."""
     nodes, weights = np.polynomial.hermite.hermgauss(200)
     y = np.asarray(x)[:, None] - np.sqrt(4 * nu * np.asarray(t))[:, None] * nodes
     exponent = -np.cos(np.pi * y) / (2 * np.pi * nu) + np.log(weights)
@@ -16,8 +16,12 @@ def cole_hopf(x: np.ndarray, t: np.ndarray, nu: float) -> np.ndarray:
 
 def wall_and_wake(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The log law with Coles' wake, in a layer that thickens slowly downstream."""
-    u_tau, kappa, thickness = 0.027, 0.41, 0.1 * (1 + 0.2 * x)
-    return u_tau * ((np.log(y * u_tau / 1e-6) + 0.3 * np.sin(np.pi / 2 * y / thickness) ** 2) / kappa + 4.8)
+    u_tau = 0.027
+    kappa = 0.41
+    thickness = 0.1 * (1 + 0.2 * x)
+    y_plus = y * u_tau / 1e-6
+    wake = 0.3 * np.sin(np.pi / 2 * y / thickness) ** 2
+    return u_tau * ((np.log(y_plus) + wake) / kappa + 4.8)
 
 
 def fin(x: np.ndarray) -> np.ndarray:
@@ -27,18 +31,23 @@ def fin(x: np.ndarray) -> np.ndarray:
 
 
 def infected(t: np.ndarray) -> np.ndarray:
+    """The number infected in an SIR epidemic."""
     from scipy.integrate import solve_ivp
 
     def rates(_: float, state: np.ndarray) -> list[float]:
-        infections = 4e-7 * state[0] * state[1]
-        return [-infections, infections - 0.1 * state[1]]
+        susceptible, infectious = state
+        infections = 4e-7 * susceptible * infectious
+        return [-infections, infections - 0.1 * infectious]
 
-    return solve_ivp(rates, (0, 100), [1e6, 25], dense_output=True, rtol=1e-9).sol(t)[1]
+    solution = solve_ivp(rates, (0, 100), [1e6, 25], dense_output=True, rtol=1e-9)
+    return solution.sol(t)[1]
 
 
 def kovasznay(x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
-    """Water at 4 mm/s behind a grid of 10 mm, which is a Reynolds number of 40."""
-    speed, rate, phase = 0.004, 20 - np.sqrt(400 + 4 * np.pi**2), 2 * np.pi * y / 0.01
+    """Kovasznay's flow of water at 4 mm/s behind a grid of 10 mm, which is a Reynolds number of 40."""
+    speed = 0.004
+    rate = 20 - np.sqrt(400 + 4 * np.pi**2)
+    phase = 2 * np.pi * y / 0.01
     decay = np.exp(rate * x / 0.01)
     return {
         "u": speed * (1 - decay * np.cos(phase)),
@@ -48,38 +57,47 @@ def kovasznay(x: np.ndarray, y: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _table(columns: dict[str, np.ndarray], separator: str = ",") -> str:
-    rows = [separator.join(f"{value:.5g}" for value in row) for row in zip(*columns.values(), strict=True)]
-    return "\n".join([separator.join(columns), *rows, ""])
+    lines = [separator.join(columns)]
+    for row in zip(*columns.values(), strict=True):
+        lines.append(separator.join(f"{value:.5g}" for value in row))
+    return "\n".join(lines) + "\n"
 
 
 def _wall() -> str:
+    """A traverse as a European spreadsheet saves it, with one outlier."""
     y = np.geomspace(0.002, 0.06, 28).round(5)
-    u = (wall_and_wake(0 * y, y) + np.random.default_rng(0).normal(0, 0.002, len(y))).round(4)
+    noise = np.random.default_rng(0).normal(0, 0.002, len(y))
+    u = (wall_and_wake(np.zeros_like(y), y) + noise).round(4)
     u[11] += 0.3
-    return "Traverse 3;\n\n" + _table({"Height [mm]": 1e3 * y, "Velocity [cm/s]": 100 * u}, ";").replace(
-        ".", ","
-    )
+    table = _table({"Height [mm]": 1e3 * y, "Velocity [cm/s]": 100 * u}, ";")
+    return "Traverse 3;\n\n" + table.replace(".", ",")
 
 
 def _piv() -> str:
+    """A .vec file with 12 outliers and a masked region."""
     rng = np.random.default_rng(0)
     x, y = (line.ravel() for line in np.meshgrid(np.linspace(0, 0.012, 21), np.linspace(0, 0.015, 26)))
-    vectors = np.array([kovasznay(x, y)[name] for name in "uv"]) + rng.normal(0, 5e-5, (2, len(x)))
-    vectors[:, rng.choice(len(x), 12, replace=False)] = rng.uniform(-0.008, 0.008, (2, 12))
+    truth = kovasznay(x, y)
+    vectors = np.array([truth["u"], truth["v"]]) + rng.normal(0, 5e-5, (2, len(x)))
+    outliers = rng.uniform(-0.008, 0.008, (2, 12))
+    vectors[:, rng.choice(len(x), 12, replace=False)] = outliers
     is_masked = np.hypot(x - 0.008, y - 0.004) < 0.0016  # a reflection
+    vectors[:, is_masked] *= 0
     columns = {
         '"X mm"': 1e3 * x,
         '"Y mm"': 1e3 * y,
-        '"U m/s"': vectors[0] * ~is_masked,
-        '"V m/s"': vectors[1] * ~is_masked,
+        '"U m/s"': vectors[0],
+        '"V m/s"': vectors[1],
+        '"CHC"': np.where(is_masked, -2, 1),
     }
-    header, rows = _table(columns | {'"CHC"': np.where(is_masked, -2, 1)}, ", ").split("\n", 1)
+    header, rows = _table(columns, ", ").split("\n", 1)
     return f'TITLE="piv.vec" VARIABLES={header} ZONE I=21, J=26, F=POINT\n{rows}'
 
 
 def _viscosity() -> str:
     rng = np.random.default_rng(0)
-    x, t = rng.uniform(-1, 1, 1000), rng.uniform(0, 1, 1000)
+    x = rng.uniform(-1, 1, 1000)
+    t = rng.uniform(0, 1, 1000)
     return _table({"x": x, "t": t, "u": cole_hopf(x, t, 0.01 / np.pi) + rng.normal(0, 0.05, 1000)})
 
 
@@ -90,16 +108,17 @@ def _outbreak() -> str:
 
 def _burgers() -> str:
     rng = np.random.default_rng(0)
-    x, t = rng.uniform(-1, 1, 50), rng.uniform(0, 2, 50)
+    x = rng.uniform(-1, 1, 50)
+    t = rng.uniform(0, 2, 50)
     return _table({"x": x, "t": t, "u": cole_hopf(x, t, 0.12) + rng.normal(0, 0.05, 50)})
 
 
 def _boundary_layer() -> str:
     rng = np.random.default_rng(0)
-    x, y = np.repeat([0.02, 0.06, 0.09, 0.13, 0.17], 6), rng.uniform(0.002, 0.08, 30)
-    return _table(
-        {"x [mm]": 1e3 * x, "y [mm]": 1e3 * y, "u [m/s]": wall_and_wake(x, y) + rng.normal(0, 0.002, 30)}
-    )
+    x = np.repeat([0.02, 0.06, 0.09, 0.13, 0.17], 6)
+    y = rng.uniform(0.002, 0.08, 30)
+    u = wall_and_wake(x, y) + rng.normal(0, 0.002, 30)
+    return _table({"x [mm]": 1e3 * x, "y [mm]": 1e3 * y, "u [m/s]": u})
 
 
 def _fin() -> str:
@@ -108,65 +127,84 @@ def _fin() -> str:
 
 
 def dosed(t: np.ndarray, dose: float | np.ndarray, volume: float | np.ndarray) -> np.ndarray:
-    since = np.asarray(t)[:, None] - [0, 12, 24, 36]
-    return dose / volume * np.sum((since > 0) * np.exp(-0.12 * since), axis=1)
+    """The concentration in one compartment with first-order elimination, after a dose every 12 hours."""
+    since_dose = np.asarray(t)[:, None] - [0, 12, 24, 36]
+    remaining = np.where(since_dose > 0, np.exp(-0.12 * since_dose), 0)
+    return dose / volume * np.sum(remaining, axis=1)
 
 
 def dosing(seed: int = 0) -> str:
-    subject, t = np.repeat(np.arange(12), 10), np.tile([1.0, 3, 7, 11, 14, 23, 27, 38, 46, 58], 12)
-    levels = dosed(t, np.array([80, 100, 120, 150])[subject % 4], 20.0 + 3 * subject)
+    subject = np.repeat(np.arange(12), 10)
+    t = np.tile([1.0, 3, 7, 11, 14, 23, 27, 38, 46, 58], 12)
+    dose = np.array([80, 100, 120, 150])[subject % 4]
+    volume = 20.0 + 3 * subject
     noise = 0.1 * np.random.default_rng(seed).standard_normal(len(t))
-    return _table({"experiment": subject + 1, "t": t, "C": levels * (1 + noise)})
+    return _table({"experiment": subject + 1, "t": t, "C": dosed(t, dose, volume) * (1 + noise)})
 
 
 def around_hole(
     rng: np.random.Generator, box: list[tuple[float, float]], radius: float, count: int
 ) -> np.ndarray:
-    x, y = (rng.uniform(*ends, 2 * count) for ends in box)
-    return np.array([x, y])[:, np.hypot(x, y) > 1.001 * radius][:, :count]
+    """Draw points, as [2, count], uniformly from a box without a disc about the origin."""
+    x = rng.uniform(*box[0], 2 * count)
+    y = rng.uniform(*box[1], 2 * count)
+    is_outside = np.hypot(x, y) > 1.001 * radius
+    return np.array([x, y])[:, is_outside][:, :count]
 
 
 def cylinder(seed: int = 0) -> str:
     from pdeinfer.examples import elements
 
-    x, y = around_hole(rng := np.random.default_rng(seed), [(-2, 4), (-2, 2)], 0.5, 200)
+    rng = np.random.default_rng(seed)
+    x, y = around_hole(rng, [(-2, 4), (-2, 2)], 0.5, 200)
     truth = elements.cylinder()(x, y)
-    return _table({"x": x, "y": y, **{name: truth[name] + rng.normal(0, 0.005, len(x)) for name in "uv"}})
+    u = truth["u"] + rng.normal(0, 0.005, len(x))
+    v = truth["v"] + rng.normal(0, 0.005, len(x))
+    return _table({"x": x, "y": y, "u": u, "v": v})
 
 
 def plate(seed: int = 0) -> str:
+    """Displacements around the hole, and a last row with the load."""
     from pdeinfer.examples import elements
 
-    x, y = around_hole(rng := np.random.default_rng(seed), [(-0.05, 0.05), (-0.03, 0.03)], 0.01, 200)
-    moved = {
-        f"{name} [um]": 1e6 * own + rng.normal(0, 0.05, len(x))
-        for name, own in elements.plate()(x, y).items()
-    }
-    columns = {"x [mm]": 1e3 * x, "y [mm]": 1e3 * y, **moved, "load [kN]": np.nan * x}
-    return _table(columns).replace("nan", "") + f"40,,,,{rng.normal(6, 0.01):.4f}\n"
+    rng = np.random.default_rng(seed)
+    x, y = around_hole(rng, [(-0.05, 0.05), (-0.03, 0.03)], 0.01, 200)
+    columns = {"x [mm]": 1e3 * x, "y [mm]": 1e3 * y}
+    for name, displacement in elements.plate()(x, y).items():
+        columns[f"{name} [um]"] = 1e6 * displacement + rng.normal(0, 0.05, len(x))
+    columns["load [kN]"] = np.full(len(x), np.nan)
+    load_row = f"40,,,,{rng.normal(6, 0.01):.4f}\n"
+    return _table(columns).replace("nan", "") + load_row
 
 
 def conductivity(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Its logarithm is a random field with a correlation length of 0.2, and a standard deviation of 0.7."""
+    """A log-normal field, by random Fourier features. Its log has a correlation length of 0.2 and sd 0.7."""
     rng = np.random.default_rng(1)
-    rates, phases = rng.normal(0, 5, (2, 60)), rng.uniform(0, 2 * np.pi, 60)
-    return np.exp(0.7 * np.cos(np.stack([x, y], axis=-1) @ rates + phases).sum(axis=-1) / np.sqrt(30))
+    wavenumbers = rng.normal(0, 5, (2, 60))
+    phases = rng.uniform(0, 2 * np.pi, 60)
+    features = np.cos(np.stack([x, y], axis=-1) @ wavenumbers + phases)
+    return np.exp(0.7 * features.sum(axis=-1) / np.sqrt(30))
 
 
 def _aquifer() -> str:
     from pdeinfer.examples import elements
 
-    x, y = (rng := np.random.default_rng(0)).random((2, 400))
-    return _table({"x": x, "y": y, "h": elements.aquifer(conductivity)(x, y)["h"] + rng.normal(0, 4e-4, 400)})
+    rng = np.random.default_rng(0)
+    x, y = rng.random((2, 400))
+    head = elements.aquifer(conductivity)(x, y)["h"]
+    return _table({"x": x, "y": y, "h": head + rng.normal(0, 4e-4, 400)})
 
 
 def _plume() -> str:
-    x, t = (rng := np.random.default_rng(0)).uniform([0, 0], [8, 6], (60, 2)).T
+    """A Gaussian pulse that drifts and diffuses."""
+    rng = np.random.default_rng(0)
+    x, t = rng.uniform([0, 0], [8, 6], (60, 2)).T
     c = np.exp(-((x - 2 - 0.5 * t) ** 2) / (0.2 + 0.08 * t)) / np.sqrt(1 + 0.4 * t)
     return _table({"x": x, "t": t, "c": c + rng.normal(0, 0.01, len(x))})
 
 
 def _enzyme() -> str:
+    """Michaelis-Menten kinetics, whose solution is Lambert's W function."""
     from scipy.special import lambertw
 
     t = np.arange(1.0, 13)
@@ -175,11 +213,15 @@ def _enzyme() -> str:
 
 
 def _vortex() -> str:
-    x, y, t = (rng := np.random.default_rng(0)).uniform(0, [2 * np.pi, 2 * np.pi, 2.5], (200, 3)).T
-    u, v = np.exp(-0.2 * t) * [np.sin(x) * np.cos(y), -np.cos(x) * np.sin(y)] + rng.normal(0, 0.05, (2, 200))
+    """The Taylor-Green vortex in two dimensions."""
+    rng = np.random.default_rng(0)
+    x, y, t = rng.uniform(0, [2 * np.pi, 2 * np.pi, 2.5], (200, 3)).T
+    initial = np.array([np.sin(x) * np.cos(y), -np.cos(x) * np.sin(y)])
+    u, v = np.exp(-0.2 * t) * initial + rng.normal(0, 0.05, (2, 200))
     return _table({"x": x, "y": y, "t": t, "u": u, "v": v})
 
 
+# For each example, the function that returns the text of its data file.
 MAKERS: dict[str, Callable[[], str]] = {
     "burgers": _burgers,
     "boundary-layer": _boundary_layer,

@@ -18,7 +18,7 @@ from pdeinfer.output import check_target
 from pdeinfer.output.tables import write_table
 from pdeinfer.output.text import EXACT
 from pdeinfer.progress import Report, silent
-from pdeinfer.runs.pool import Job, digest, prepared, run_all
+from pdeinfer.runs.pool import Job, digest, make_records_folder, run_all
 
 _COPIED_KEYS = ("converged", "physics_contradicted", "method", "observations", "set_aside", "seconds")
 
@@ -46,7 +46,7 @@ def batch(
         raise InputError("batch takes files. Name one or more, or a pattern.")
     if len(problem.sources) > 1:
         raise InputError("each file takes the place of the problem's [[data]], and it has several. Keep one.")
-    prepared(folder)
+    make_records_folder(folder)
     check_target(folder / "results.csv", paths)
 
     options = {"method": method, "seed": seed, "keep_wild": keep_wild}

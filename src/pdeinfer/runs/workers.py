@@ -7,7 +7,7 @@ from pdeinfer.errors import InputError
 
 
 class Workers:
-    """Those of a Dask client. They are sent only a function of the standard library, which any can run."""
+    """Checks the versions of a Dask client's workers, by a standard library function that any can run."""
 
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -19,10 +19,11 @@ class Workers:
             raise self._refusal("the Dask scheduler lacks pdeinfer") from None
 
     def checked_threads(self) -> int:
-        """How many threads the workers have now. Raises `InputError` if a new one has another version."""
+        """Count the workers' threads. Raise `InputError` if a new worker has another version."""
         threads = self._client.nthreads()
-        if new := sorted(threads.keys() - self._checked):
-            answers = self._client.run(version, "pdeinfer", workers=new, on_error="return")
+        unchecked = sorted(threads.keys() - self._checked)
+        if unchecked:
+            answers = self._client.run(version, "pdeinfer", workers=unchecked, on_error="return")
             for address, answer in answers.items():
                 self._check(address, answer)
         return sum(threads.values())
@@ -30,7 +31,7 @@ class Workers:
     def _check(self, address: str, answer: str | Exception) -> None:
         if isinstance(answer, PackageNotFoundError):
             raise self._refusal(f"the Dask worker at {address} lacks pdeinfer")
-        if isinstance(answer, Exception):  # It has just been lost.
+        if isinstance(answer, Exception):  # The worker has just been lost.
             return
         if answer != self._version:
             raise self._refusal(f"the Dask worker at {address} runs pdeinfer {answer}, not {self._version}")

@@ -18,43 +18,44 @@ _LABELS = {
 }
 
 
-def figures(watched: tuple[float, ...], summary: pd.DataFrame, curves: pd.DataFrame) -> dict[str, "Figure"]:
-    """`watched` are the noise levels whose histories are drawn."""
+def figures(
+    history_noises: tuple[float, ...], summary: pd.DataFrame, curves: pd.DataFrame
+) -> dict[str, "Figure"]:
+    """Draw the scores against the noise, and the PINN's training at the levels `history_noises`."""
     nu = float(curves["true_nu"].iloc[0])
-    return {"against-noise": _against_noise(summary, nu), "histories": _histories(curves, watched, nu)}
+    return {"against-noise": _against_noise(summary, nu), "histories": _histories(curves, history_noises, nu)}
 
 
 def _against_noise(summary: pd.DataFrame, nu: float) -> "Figure":
-    """Means over the repeats, with bars between their quartiles."""
+    """Draw the means over the repeats, with bars between their quartiles."""
     summary = summary[~summary["case"].str.contains("slices")]
     figure, (panels,) = canvas(1, len(_LABELS), 3.6)
     for axes, (measure, label) in zip(panels, _LABELS.items(), strict=True):
-        for index, (method, own) in enumerate(
-            summary[summary["measure"] == measure].groupby("method", sort=False)
-        ):
-            places = np.arange(len(own)) + 0.1 * (index - 1.5)
-            axes.plot(places, own["mean"], "o-", ms=4, lw=1, color=f"C{index}", label=method)
-            axes.vlines(places, own["q25"], own["q75"], color=f"C{index}")
-        axes.set_xticks(range(len(own)), own["case"].str.removeprefix("noise "), fontsize=8)
+        by_method = summary[summary["measure"] == measure].groupby("method", sort=False)
+        for index, (method, rows) in enumerate(by_method):
+            # The methods are offset a little, so that their bars do not overlap.
+            x = np.arange(len(rows)) + 0.1 * (index - 1.5)
+            axes.plot(x, rows["mean"], "o-", ms=4, lw=1, color=f"C{index}", label=method)
+            axes.vlines(x, rows["q25"], rows["q75"], color=f"C{index}")
+        axes.set_xticks(range(len(rows)), rows["case"].str.removeprefix("noise "), fontsize=8)
         axes.set(yscale="log", xlabel="noise", title=label)
     panels[1].axhline(nu, color="k", ls="--", lw=0.8)
     bounds = summary[summary["measure"] == "cramer_rao"].drop_duplicates("case")["mean"]
-    # The mean size of a Gaussian error.
-    panels[2].plot(
-        np.sqrt(2 / np.pi) * bounds.where(bounds > 0).to_numpy(), "k--", lw=0.8, label="truth; Cramér-Rao"
-    )
+    # The mean absolute value of a Gaussian error is sqrt(2 / pi) times its sd.
+    least_errors = np.sqrt(2 / np.pi) * bounds.where(bounds > 0).to_numpy()
+    panels[2].plot(least_errors, "k--", lw=0.8, label="truth; Cramér-Rao")
     figure.legend(*panels[2].get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
     return figure
 
 
-def _histories(curves: pd.DataFrame, watched: tuple[float, ...], nu: float) -> "Figure":
-    figure, (losses, values) = canvas(2, len(watched), sharex=True)
-    for above, below, noise in zip(losses, values, watched, strict=True):
-        own = curves[(curves["case"] == f"noise {noise:g}") & curves["physics loss"].notna()]
+def _histories(curves: pd.DataFrame, history_noises: tuple[float, ...], nu: float) -> "Figure":
+    figure, (losses, values) = canvas(2, len(history_noises), sharex=True)
+    for above, below, noise in zip(losses, values, history_noises, strict=True):
+        history = curves[(curves["case"] == f"noise {noise:g}") & curves["physics loss"].notna()]
         for name in ("physics", "data", "validation", "test"):
-            above.semilogy(own["step number"], own[f"{name} loss"], lw=1, label=name)
+            above.semilogy(history["step number"], history[f"{name} loss"], lw=1, label=name)
         above.set(title=f"PINN, noise {noise:g}", ylabel="loss")
-        below.semilogy(own["step number"], own["nu"], "k", lw=1)
+        below.semilogy(history["step number"], history["nu"], "k", lw=1)
         below.axhline(nu, color="crimson", ls="--", lw=0.8)
         below.set(xlabel="step", ylabel="viscosity")
     figure.legend(*above.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 def canvas(rows: int, columns: int, height: float = 3.0, **shared: str | bool) -> tuple["Figure", np.ndarray]:
+    """Return a figure and its [rows, columns] of axes. `height` is that of one row, in inches."""
     from matplotlib.figure import Figure
 
     figure = Figure((max(3.6 * columns, 7), height * rows), layout="constrained")
@@ -45,14 +46,15 @@ def _map(
 
 
 def _errors(summary: pd.DataFrame) -> "Figure":
-    """Each row's median and quartiles, beside the paper's."""
+    """Draw the median and quartiles of each case and method, beside the paper's value."""
     rows = summary.groupby(["case", "method"], sort=False).size().index
     figure, (panels,) = canvas(1, 3, 1.4 + 0.26 * len(rows), sharey=True)
     for axes, measure in zip(panels, ("squared_error", "variance", "mse"), strict=True):
-        own, places = summary[summary["measure"] == measure], np.arange(len(rows))
-        axes.hlines(places, own["q25"], own["q75"])
-        axes.plot(own["median"], places, "o", label="this run")
-        axes.plot(own["paper"], places, "kx", label="paper")
+        scores = summary[summary["measure"] == measure]
+        y = np.arange(len(rows))
+        axes.hlines(y, scores["q25"], scores["q75"])
+        axes.plot(scores["median"], y, "o", label="this run")
+        axes.plot(scores["paper"], y, "kx", label="paper")
         axes.set(xscale="log", xlabel=measure.replace("_", " "), ylim=(len(rows) - 0.5, -0.5))
         axes.tick_params(which="minor", labelbottom=False)
         axes.grid(axis="y", alpha=0.3)
@@ -62,6 +64,7 @@ def _errors(summary: pd.DataFrame) -> "Figure":
 
 
 def _slices(groups: list[list[tuple[str, pd.DataFrame]]]) -> "Figure":
+    """Draw a row of bands for each group of titled tables."""
     figure, rows = canvas(len(groups), len(groups[0]), 2.6, sharex=True, sharey=True)
     for row, group in zip(rows, groups, strict=True):
         for axes, (title, table) in zip(row, group, strict=True):
@@ -71,58 +74,78 @@ def _slices(groups: list[list[tuple[str, pd.DataFrame]]]) -> "Figure":
     return figure
 
 
+def _split(table: pd.DataFrame, column: str) -> dict[str, pd.DataFrame]:
+    """Split a table by the values of a column, in the order of their first appearance."""
+    return dict(iter(table.groupby(column, sort=False)))
+
+
 def comparison(summary: pd.DataFrame, curves: pd.DataFrame) -> dict[str, "Figure"]:
-    kinds = dict(iter(curves.groupby("curve")))
-    truth, ((field, cuts),) = canvas(1, 2)
-    _map(field, kinds["field"], "t", "u", kinds["data"].drop_duplicates(["x", "t"]), (-1, 1))
-    for t, table in kinds["slices"].drop_duplicates(["x", "t"]).groupby("t"):
-        cuts.plot(table["x"], table["truth"], label=f"t = {t:g}")
-    cuts.set(xlabel="x", ylabel="u")
-    cuts.legend(frameon=False)
-    methods = list(kinds["slices"].groupby("method", sort=False))
-    groups = [[(f"{method}, t = {t}", own[own["t"] == t]) for method, own in methods] for t in (0.67, 1.33)]
+    by_kind = _split(curves, "curve")
+    truth, panels = canvas(1, 2)
+    field_axes, slice_axes = panels[0]
+    data = by_kind["data"].drop_duplicates(["x", "t"])
+    _map(field_axes, by_kind["field"], "t", "u", data, (-1, 1))
+    for t, table in by_kind["slices"].drop_duplicates(["x", "t"]).groupby("t"):
+        slice_axes.plot(table["x"], table["truth"], label=f"t = {t:g}")
+    slice_axes.set(xlabel="x", ylabel="u")
+    slice_axes.legend(frameon=False)
+
+    by_method = _split(by_kind["slices"], "method")
+    groups = []
+    for t in (0.67, 1.33):
+        groups.append([(f"{method}, t = {t}", table[table["t"] == t]) for method, table in by_method.items()])
     return {"figure-1": truth, "figure-2": _slices(groups), "table-1": _errors(summary)}
 
 
 def sensitivity(summary: pd.DataFrame, curves: pd.DataFrame) -> dict[str, "Figure"]:
-    rows = curves[(curves["curve"] == "slices") & (curves["t"] == 0.67)].groupby(
-        ["case", "method"], sort=False
-    )
-    panels = [(": ".join(key), table) for key, table in rows]
-    return {
-        "table-2": _errors(summary),
-        "slices": _slices([panels[i : i + 4] for i in range(0, len(panels), 4)]),
-    }
+    slices = curves[(curves["curve"] == "slices") & (curves["t"] == 0.67)]
+    panels = [(": ".join(key), table) for key, table in slices.groupby(["case", "method"], sort=False)]
+    rows_of_four = [panels[start : start + 4] for start in range(0, len(panels), 4)]
+    return {"table-2": _errors(summary), "slices": _slices(rows_of_four)}
 
 
 def boundary_layer(summary: pd.DataFrame, curves: pd.DataFrame) -> dict[str, "Figure"]:
-    kinds = dict(iter(curves.groupby("curve")))
-    cases = [
-        list(own.groupby("method", sort=False)) for _, own in kinds["profile"].groupby("case", sort=False)
-    ]
-    figure, (maps, profiles) = canvas(2, len(cases[0]))
-    limits, data = (
-        (kinds["field"]["truth"].min(), kinds["field"]["truth"].max()),
-        kinds["data"].drop_duplicates(["x", "y"]),
-    )
-    for above, axes, (method, own) in zip(maps, profiles, cases[0], strict=True):
-        _map(above, kinds["field"][kinds["field"]["method"] == method], "y", "u", data, limits)
-        above.set_title(method)
-        axes.fill_betweenx(
-            own["y"], own["u_obs_low"], own["u_obs_high"], color="0.88", label="new measurement"
-        )
-        axes.plot(own["u"], own["y"], label="mean")
-        axes.plot(own["truth"], own["y"], "--", color="crimson", label="measured")
-        axes.plot(kinds["physics"]["u"], kinds["physics"]["y"], "k:", label="the equation alone")
-        axes.set(xlabel="u [m/s]", ylabel="y [m]", xlim=(limits[0] - 0.1, limits[1] + 0.1))
-    profiles[0].legend(frameon=False, fontsize=8)
+    by_kind = _split(curves, "curve")
+    return {
+        "figure-4": _velocities(by_kind),
+        "reynolds-stress": _stresses(by_kind["profile"]),
+        "table-3": _errors(summary),
+    }
 
-    stress, (panels,) = canvas(1, 2, 3.6, sharey=True)
-    for axes, methods in zip(panels, cases, strict=True):
-        for method, own in methods:
-            axes.plot(1e3 * own["uv"], own["y"], label=method)
-        axes.plot(1e3 * own["stress"], own["y"], "k--", label="measured")
-        axes.set(title=own["case"].iloc[0], xlabel="Reynolds stress [1e-3 m²/s²]")
+
+def _velocities(by_kind: dict[str, pd.DataFrame]) -> "Figure":
+    """Draw each method's velocity field above its mean profile, for the first case."""
+    first_case, *_ = _split(by_kind["profile"], "case").values()
+    by_method = _split(first_case, "method")
+    fields = by_kind["field"]
+    physics = by_kind["physics"]
+    data = by_kind["data"].drop_duplicates(["x", "y"])
+    low, high = fields["truth"].min(), fields["truth"].max()
+    figure, (maps, profiles) = canvas(2, len(by_method))
+    for map_axes, axes, (method, profile) in zip(maps, profiles, by_method.items(), strict=True):
+        _map(map_axes, fields[fields["method"] == method], "y", "u", data, (low, high))
+        map_axes.set_title(method)
+        y = profile["y"]
+        axes.fill_betweenx(
+            y, profile["u_obs_low"], profile["u_obs_high"], color="0.88", label="new measurement"
+        )
+        axes.plot(profile["u"], y, label="mean")
+        axes.plot(profile["truth"], y, "--", color="crimson", label="measured")
+        axes.plot(physics["u"], physics["y"], "k:", label="the equation alone")
+        axes.set(xlabel="u [m/s]", ylabel="y [m]", xlim=(low - 0.1, high + 0.1))
+    profiles[0].legend(frameon=False, fontsize=8)
+    return figure
+
+
+def _stresses(profiles: pd.DataFrame) -> "Figure":
+    """Draw each method's Reynolds stress beside the measured one, with a panel for each case."""
+    figure, (panels,) = canvas(1, 2, 3.6, sharey=True)
+    for axes, (case, table) in zip(panels, _split(profiles, "case").items(), strict=True):
+        for method, profile in _split(table, "method").items():
+            axes.plot(1e3 * profile["uv"], profile["y"], label=method)
+        # Every method's profile has the same measured stress.
+        axes.plot(1e3 * profile["stress"], profile["y"], "k--", label="measured")
+        axes.set(title=case, xlabel="Reynolds stress [1e-3 m²/s²]")
     panels[0].set_ylabel("y [m]")
-    stress.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
-    return {"figure-4": figure, "reynolds-stress": stress, "table-3": _errors(summary)}
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=5, frameon=False)
+    return figure

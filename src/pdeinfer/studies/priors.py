@@ -14,7 +14,10 @@ from pdeinfer.studies import prior_figures
 from pdeinfer.studies.plan import DEFAULT, Study, problem_entries
 from pdeinfer.studies.scores import curve, field_scores, fit_with
 
-INFORMED, VAGUE = "physics-informed", "vague"
+INFORMED = "physics-informed"
+VAGUE = "vague"
+# The count and noise of the data, the prior's sd, the viscosity, the times and any fixed positions of the
+# data, and whether the initial condition is a cosine.
 _USUAL: dict[str, Any] = {
     "n": 50,
     "noise": 0.1,
@@ -40,17 +43,19 @@ _TABLE_2: dict[str, tuple[dict[str, Any], tuple[float, ...]]] = {
     "nu = 0.01": ({"nu": 0.01}, (0.19, 1.15, 1.38, 230)),
 }
 _TABLE_1 = {INFORMED: (0.15, 1.08, 1.25, 174), VAGUE: (15.69, 16.73, 32.36, 178)}
-_X, _T = np.linspace(-1, 1, 100), np.linspace(0, 2, 1000)
-_SLICES = (0, 0.67, 1.33, 2)
+_X = np.linspace(-1, 1, 100)
+_T = np.linspace(0, 2, 1000)
+_SLICE_TIMES = (0, 0.67, 1.33, 2)
 
 
 def _truth(x: np.ndarray, t: np.ndarray, nu: float, cosine: bool) -> pd.DataFrame:
-    return pd.DataFrame({"x": x, "t": t, "u": cole_hopf(x - 0.5 * cosine, t, nu)})
+    shift = 0.5 if cosine else 0.0  # cos(pi x) = -sin(pi (x - 1/2))
+    return pd.DataFrame({"x": x, "t": t, "u": cole_hopf(x - shift, t, nu)})
 
 
 @cache
 def _grid(nu: float, cosine: bool) -> pd.DataFrame:
-    """The paper's, at every tenth time."""
+    """Return the truth on the paper's grid, at every tenth time."""
     x, t = np.meshgrid(_X, _T[5::10])
     return _truth(x.ravel(), t.ravel(), nu, cosine)
 
@@ -58,29 +63,37 @@ def _grid(nu: float, cosine: bool) -> pd.DataFrame:
 def simulate(
     case: str, method: str, repeat: int, scenario: dict[str, Any], prior: dict[str, Any] | None
 ) -> dict[str, Any]:
-    entries, rng, n, flow = (
-        problem_entries("burgers"),
-        np.random.default_rng(repeat),
-        scenario["n"],
-        (scenario["nu"], scenario["cosine"]),
-    )
-    entries["constants"] = {"nu": scenario["nu"]}
-    if scenario["cosine"]:
+    """Draw one data set, fit it with one prior, and score the fit."""
+    nu = scenario["nu"]
+    cosine = scenario["cosine"]
+    entries = problem_entries("burgers")
+    entries["constants"] = {"nu": nu}
+    if cosine:
         entries |= {"conditions": ["u = cos(pi*x) at t = 0"], "periodic": ["x"]}
-    times = _T[(scenario["t"][0] <= _T) & (scenario["t"][1] >= _T)]
-    data = _truth(rng.choice(scenario["x"] or _X, n), rng.choice(times, n), *flow)
-    data["u"] += rng.normal(0, scenario["noise"], n)
-    result, grid = fit_with(Problem(**entries), data, prior, repeat), _grid(*flow)
-    labels, curves = {"case": case, "method": method}, []
+    data = _draw_data(scenario, np.random.default_rng(repeat))
+    result = fit_with(Problem(**entries), data, prior, repeat)
+
+    grid = _grid(nu, cosine)
+    labels = {"case": case, "method": method}
+    curves = []
     if repeat == 0:
-        slices = _truth(np.tile(_X, len(_SLICES)), np.repeat(_SLICES, len(_X)), *flow)
-        curves = [
-            curve(labels, "slices", result.predict(slices).assign(truth=slices["u"])),
-            curve(labels, "data", data),
-        ]
-        curves += [curve(labels, "field", grid)] * (method == DEFAULT and case in _COMPARISON)
+        slices = _truth(np.tile(_X, len(_SLICE_TIMES)), np.repeat(_SLICE_TIMES, len(_X)), nu, cosine)
+        curves.append(curve(labels, "slices", result.predict(slices).assign(truth=slices["u"])))
+        curves.append(curve(labels, "data", data))
+        if method == DEFAULT and case in _COMPARISON:
+            curves.append(curve(labels, "field", grid))
     scores = field_scores(result, result.predict(grid), grid["u"])
     return {"scores": [{**labels, "repeat": repeat, **scores}], "curves": curves}
+
+
+def _draw_data(scenario: dict[str, Any], rng: np.random.Generator) -> pd.DataFrame:
+    count = scenario["n"]
+    start, end = scenario["t"]
+    x = rng.choice(scenario["x"] or _X, count)
+    t = rng.choice(_T[(start <= _T) & (end >= _T)], count)
+    data = _truth(x, t, scenario["nu"], scenario["cosine"])
+    data["u"] += rng.normal(0, scenario["noise"], count)
+    return data
 
 
 def _jobs(
@@ -96,33 +109,38 @@ def _jobs(
                 DEFAULT: None,
             }
             settings = {"case": case, "repeat": repeat, "scenario": scenario}
-            jobs += [
-                Job(simulate, {**settings, "method": method, "prior": priors[method]}) for method in methods
-            ]
+            for method in methods:
+                jobs.append(Job(simulate, {**settings, "method": method, "prior": priors[method]}))
     return jobs
 
 
-def _numbers(row: tuple[float, ...]) -> dict[str, float]:
-    return {"squared_error": row[0] / 100, "variance": row[1] / 100, "mse": row[2] / 100, "seconds": row[3]}
+def _paper_scores(row: tuple[float, ...]) -> dict[str, float]:
+    squared_bias, variance, mse, seconds = row
+    return {
+        "squared_error": squared_bias / 100,
+        "variance": variance / 100,
+        "mse": mse / 100,
+        "seconds": seconds,
+    }
 
 
 _COMPARISON: dict[str, dict[str, Any]] = {"n = 50": {}}
 _SHOWN = ("squared_error", "variance", "mse", "coverage", "seconds")
 COMPARISON = Study(
-    partial(_jobs, _COMPARISON, [INFORMED, VAGUE, DEFAULT]),
-    (10, 100, 100),
-    prior_figures.comparison,
-    _SHOWN,
-    "median",
-    {("n = 50", method): _numbers(row) for method, row in _TABLE_1.items()},
-    [INFORMED],
+    jobs=partial(_jobs, _COMPARISON, [INFORMED, VAGUE, DEFAULT]),
+    repeats=(10, 100, 100),
+    figures=prior_figures.comparison,
+    shown=_SHOWN,
+    statistic="median",
+    paper={("n = 50", method): _paper_scores(row) for method, row in _TABLE_1.items()},
+    unranked=[INFORMED],
 )
 SENSITIVITY = Study(
-    partial(_jobs, {case: changes for case, (changes, _) in _TABLE_2.items()}, [INFORMED, DEFAULT]),
-    (1, 20, 20),
-    prior_figures.sensitivity,
-    _SHOWN,
-    "median",
-    {(case, INFORMED): _numbers(row) for case, (_, row) in _TABLE_2.items()},
-    [INFORMED],
+    jobs=partial(_jobs, {case: changes for case, (changes, _) in _TABLE_2.items()}, [INFORMED, DEFAULT]),
+    repeats=(1, 20, 20),
+    figures=prior_figures.sensitivity,
+    shown=_SHOWN,
+    statistic="median",
+    paper={(case, INFORMED): _paper_scores(row) for case, (_, row) in _TABLE_2.items()},
+    unranked=[INFORMED],
 )

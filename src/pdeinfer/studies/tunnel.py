@@ -15,8 +15,12 @@ from pdeinfer.studies import prior_figures
 from pdeinfer.studies.plan import DEFAULT, Study, problem_entries
 from pdeinfer.studies.scores import curve, field_scores, fit_with
 
-CLOSURE, MEASURED = "velocity", "stress measured too"
-_COLUMNS, _EACH, _MOST_TESTED = 5, 6, 20_000
+# The two cases: the stress comes from the closure alone, or is measured too.
+CLOSURE = "velocity"
+MEASURED = "stress measured too"
+_COLUMNS = 5  # values of x that are measured
+_ROWS_PER_COLUMN = 6
+_MAX_TEST_POINTS = 20_000
 _NETWORK = {"hidden": [10, 10], "learning_rate": 0.01}
 _PRIORS: dict[str, dict[str, Any] | None] = {
     "C = 0.03": {"kind": "relative", "size": 0.03, **_NETWORK},
@@ -41,7 +45,7 @@ _PAPER: dict[tuple[str, str], dict[str, float]] = {
 
 
 def _entries(case: str) -> dict[str, Any]:
-    """The authors' code has the stress as a second output, and observes it."""
+    """Return the problem. A measured stress is a second field, as in the authors' code."""
     entries = problem_entries("water-tunnel")
     if case == MEASURED:
         entries["fields"].append("uv")
@@ -52,17 +56,24 @@ def _entries(case: str) -> dict[str, Any]:
 def simulate(
     case: str, method: str, repeat: int, prior: dict[str, Any] | None, field: pd.DataFrame
 ) -> dict[str, Any]:
+    """Sample the tunnel's field, fit the sample with one prior, and score the fit on the whole field."""
     rng = np.random.default_rng(repeat)
     columns = rng.choice(field["x"].unique(), _COLUMNS, replace=False)
-    data = pd.concat(field[field["x"] == x].sample(_EACH, random_state=rng) for x in columns)
+    data = pd.concat(field[field["x"] == x].sample(_ROWS_PER_COLUMN, random_state=rng) for x in columns)
     problem = Problem(**_entries(case))
-    result = fit_with(problem, data if case == MEASURED else data.drop(columns="uv"), prior, repeat)
-    # Whole columns, evenly spaced.
-    field = field[field["x"].isin(np.unique(field["x"])[:: len(field) // _MOST_TESTED + 1])]
-    table, labels, curves = result.predict(field), {"case": case, "method": method}, []
+    fitted_data = data if case == MEASURED else data.drop(columns="uv")
+    result = fit_with(problem, fitted_data, prior, repeat)
+
+    # Test on whole columns, evenly spaced.
+    stride = len(field) // _MAX_TEST_POINTS + 1
+    field = field[field["x"].isin(np.unique(field["x"])[::stride])]
+    table = result.predict(field)
     scores = field_scores(result, table, field["u"], "_obs")
     scores["stress_error"] = float(np.mean((table["uv"] - field["uv"].to_numpy()) ** 2))
     scores["stress_error_of_zero"] = float(np.mean(field["uv"] ** 2))
+
+    labels = {"case": case, "method": method}
+    curves = []
     if repeat == 0:
         table = table.assign(truth=field["u"].to_numpy(), stress=field["uv"].to_numpy())
         kept = ["u", "u_obs_low", "u_obs_high", "truth", "uv", "stress"]
@@ -78,35 +89,33 @@ def simulate(
 
 def _jobs(size: str, repeats: int, data: Path | None) -> list[Job]:
     assert data
-    found = gather(Problem(**_entries(MEASURED)), data)
-    if found.together() != [["u", "uv"]]:
+    measurements = gather(Problem(**_entries(MEASURED)), data)
+    if measurements.together() != [["u", "uv"]]:
         raise InputError(f"{data} must have u and uv in every row. Give the tunnel's field.")
-    x, y = found.quantities["u"].points.T
-    field, fingerprint = pd.DataFrame({"x": x, "y": y, **found.values}), digest(data)
-    if (counts := field["x"].value_counts()).min() < _EACH or len(counts) < _COLUMNS:
+    x, y = measurements.quantities["u"].points.T
+    field = pd.DataFrame({"x": x, "y": y, **measurements.values})
+    counts = field["x"].value_counts()
+    if counts.min() < _ROWS_PER_COLUMN or len(counts) < _COLUMNS:
         raise InputError(
-            f"{data} is no grid of {_COLUMNS} or more values of x, each with {_EACH} rows. "
+            f"{data} is no grid of {_COLUMNS} or more values of x, each with {_ROWS_PER_COLUMN} rows. "
             "Give the tunnel's field."
         )
-    return [
-        Job(
-            simulate,
-            {"case": case, "method": method, "repeat": repeat, "prior": prior},
-            lambda: {"field": field},
-            fingerprint,
-        )
-        for repeat in range(repeats)
-        for case in (CLOSURE, MEASURED)
-        for method, prior in _PRIORS.items()
-    ]
+    fingerprint = digest(data)
+    jobs = []
+    for repeat in range(repeats):
+        for case in (CLOSURE, MEASURED):
+            for method, prior in _PRIORS.items():
+                settings = {"case": case, "method": method, "repeat": repeat, "prior": prior}
+                jobs.append(Job(simulate, settings, inputs=lambda: {"field": field}, fingerprint=fingerprint))
+    return jobs
 
 
 STUDY = Study(
-    _jobs,
-    (2, 10, 20),
-    prior_figures.boundary_layer,
-    ("squared_error", "variance", "mse", "coverage", "stress_error", "seconds"),
-    "median",
-    _PAPER,
+    jobs=_jobs,
+    repeats=(2, 10, 20),
+    figures=prior_figures.boundary_layer,
+    shown=("squared_error", "variance", "mse", "coverage", "stress_error", "seconds"),
+    statistic="median",
+    paper=_PAPER,
     takes_data=True,
 )
