@@ -34,9 +34,11 @@ def test_noise_that_grows_has_the_right_likelihood(measured, method):
 
     best = minimize(cost, np.log([0.5, 20, 0.05, 0.1]))
     result = pdeinfer.fit(decay("a + b*C", "ab"), {"t": T, "C": measured}, method=method)
-    found = result.unknowns
+    estimates = result.unknowns
     assert not result.physics_contradicted and result.set_aside.empty
-    assert np.all(np.abs(found.estimate - np.exp(best.x)) < (1 if method == "prior" else 0.3) * found.sd)
+    assert np.all(
+        np.abs(estimates.estimate - np.exp(best.x)) < (1 if method == "prior" else 0.3) * estimates.sd
+    )
 
     table = result.predict({"t": [1, 9]})
     widths = (table.C_obs_high - table.C_obs_low) / 3.92

@@ -61,18 +61,22 @@ def test_a_skewed_likelihood_gives_its_own_profile():
 @pytest.mark.parametrize(("k", "open_end", "bound"), [(1e-6, "low", 0), (300, "high", np.inf)])
 def test_data_that_gives_only_a_bound_has_a_one_sided_interval(k, open_end, bound):
     result = pdeinfer.fit(decay(noise=0.05), measured(k, 0.05))
-    found = result.unknowns.loc["k"]
-    assert (found[open_end], found.identified, result.converged) == (bound, False, True)
-    assert found.low <= k <= found.high and (found.high < 0.02 or 5 < found.low < 30)
+    unknown = result.unknowns.loc["k"]
+    assert (unknown[open_end], unknown.identified, result.converged) == (bound, False, True)
+    assert unknown.low <= k <= unknown.high and (unknown.high < 0.02 or 5 < unknown.low < 30)
     assert "only a bound on k" in repr(result).splitlines()[0]
     json.dumps(result.to_dict(), allow_nan=False)
 
 
 def test_an_estimate_on_a_stated_bound_is_identified():
-    found = pdeinfer.fit(
+    unknowns = pdeinfer.fit(
         decay(start="2*f", k=POSITIVE, f={"min": 0, "max": 0.99}), measured(0.7, 0.01)
     ).unknowns
-    assert (found.estimate.f, found.high.f, found.identified.all()) == (pytest.approx(0.99), 0.99, True)
+    assert (unknowns.estimate.f, unknowns.high.f, unknowns.identified.all()) == (
+        pytest.approx(0.99),
+        0.99,
+        True,
+    )
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
@@ -97,19 +101,19 @@ def test_an_unknown_that_no_measurement_feels_is_not_identified():
 
 def test_a_prior_settles_what_the_data_cannot():
     problem = decay("a*b", a=POSITIVE, b={"prior": "lognormal(0.01, 1.1)"})
-    found = pdeinfer.fit(problem, measured(0.7, 1e-3)).unknowns
+    unknowns = pdeinfer.fit(problem, measured(0.7, 1e-3)).unknowns
     np.testing.assert_allclose(
-        found.loc["a", ["low", "high"]].astype(float), 70 * 1.1 ** np.array([-1.96, 1.96]), rtol=0.01
+        unknowns.loc["a", ["low", "high"]].astype(float), 70 * 1.1 ** np.array([-1.96, 1.96]), rtol=0.01
     )
-    assert list(found.identified) == [True, False]
+    assert list(unknowns.identified) == [True, False]
 
 
 def test_a_normal_prior_combines_with_the_data_by_their_precisions():
     problem = decay("0.7", "A", noise=0.5, A={"prior": "normal(1, 0.5)"})
     data, shape = measured(0.7, 0.5), np.exp(-0.7 * T)
     precision = (1 + shape @ shape) / 0.25
-    found = pdeinfer.fit(problem, data).unknowns.loc["A"]
-    assert (found.estimate, found.sd) == pytest.approx(
+    unknown = pdeinfer.fit(problem, data).unknowns.loc["A"]
+    assert (unknown.estimate, unknown.sd) == pytest.approx(
         ((1 + shape @ data["c"]) / 0.25 / precision, precision**-0.5), rel=0.02
     )
 

@@ -8,15 +8,15 @@ from pdeinfer.uncertainty.moments import Moments, with_unknowns
 
 
 @pytest.mark.parametrize(
-    ("tilt", "own", "half_width"), [(0.03, 0.005, 1.96 * np.hypot(0.045, 0.005)), (0, 1e-9, 1e-4)]
+    ("tilt", "sd", "half_width"), [(0.03, 0.005, 1.96 * np.hypot(0.045, 0.005)), (0, 1e-9, 1e-4)]
 )
-def test_an_interval_keeps_the_spread_from_an_open_unknown_and_from_numerical_error(tilt, own, half_width):
+def test_an_interval_keeps_the_spread_from_an_open_unknown_and_from_numerical_error(tilt, sd, half_width):
     positive = {"min": 0}
     problem = Problem(
         fields="u", equations="u_t = a - b*u", domain={"t": [0, 1]}, unknowns={"a": positive, "b": positive}
     )
-    factor = np.array([[own, 0], [1.5 * tilt, 1.5]])
+    factor = np.array([[sd, 0], [1.5 * tilt, 1.5]])
     whole = Moments(np.zeros(2), factor.T @ factor)
-    found = with_unknowns(problem, Transform(problem.unknowns), whole, Findings(True)).unknowns
-    assert found["a"].identified and not found["b"].identified
-    assert np.log(found["a"].high) == pytest.approx(half_width, rel=0.02)
+    estimates = with_unknowns(problem, Transform(problem.unknowns), whole, Findings(True)).unknowns
+    assert estimates["a"].identified and not estimates["b"].identified
+    assert np.log(estimates["a"].high) == pytest.approx(half_width, rel=0.02)

@@ -28,11 +28,11 @@ def short_chains(monkeypatch):
 def test_the_draws_follow_a_posterior_that_a_bound_cuts_and_open_in_arviz(tmp_path):
     problem = line(unknowns={"a": {"min": 2, "guess": 3}}, define={"twice": "2*a"})
     result = pdeinfer.fit(problem, {"x": X, "u": 2 * X, "u_sd": 0.02 + 0 * X}, posterior="nuts")
-    exact, found = stats.halfnorm(2, 0.02 / np.linalg.norm(X)), result.unknowns.loc["a"]
+    exact, unknown = stats.halfnorm(2, 0.02 / np.linalg.norm(X)), result.unknowns.loc["a"]
     chance = 4 * exact.std() / np.sqrt(result.sampling.effective["a"])
-    assert abs(found.estimate - exact.median()) < 1.3 * chance and abs(found.sd - exact.std()) < chance
-    assert result.derived.sd["twice"] == pytest.approx(2 * found.sd) and result.sampling.r_hat.max() < 1.05
-    assert result.predict({"x": [1]}).u_sd[0] == pytest.approx(found.sd, rel=0.05)
+    assert abs(unknown.estimate - exact.median()) < 1.3 * chance and abs(unknown.sd - exact.std()) < chance
+    assert result.derived.sd["twice"] == pytest.approx(2 * unknown.sd) and result.sampling.r_hat.max() < 1.05
+    assert result.predict({"x": [1]}).u_sd[0] == pytest.approx(unknown.sd, rel=0.05)
 
     result.save(tmp_path / "r.nc")
     again = pdeinfer.load(tmp_path / "r.nc")
@@ -49,7 +49,7 @@ def test_the_settings_of_the_prior_are_drawn_too(monkeypatch):
     data = {"x": X, "u": X + X**2 + np.random.default_rng(0).normal(0, 0.02, len(X)), "u_sd": 0.02 + 0 * X}
     fast, drawn = (pdeinfer.fit(line(constants={"a": 1}), data, posterior=kind) for kind in ("fast", "nuts"))
     assert "error_size" in drawn.sampling.index and drawn.physics_contradicted
-    pd.testing.assert_series_equal(*(own.predict({"x": X}).u_sd for own in (fast, drawn)), rtol=0.2)
+    pd.testing.assert_series_equal(*(result.predict({"x": X}).u_sd for result in (fast, drawn)), rtol=0.2)
 
 
 def test_many_coordinates_keep_their_64_bits(monkeypatch):

@@ -1,6 +1,7 @@
-"""Whether the residuals are more than noise, and how much of them is model error.
+"""Tests for lack of fit: whether the residuals are more than noise, and how much of them is model error.
 
-Model error is smooth, so it shows in a few cosines of the points' ranks, or between nearest neighbours.
+Model error is smooth. So it shows in the first few cosines of the points' ranks, or as a correlation between
+nearest neighbours.
 """
 
 import math
@@ -15,19 +16,23 @@ from pdeinfer.numerics import neighbours
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood
 
-FALSE_ALARMS = 0.004  # the level of all the tests together
-_MOST_ROWS = 6000
-_MOST_WAVES = 256
-_LEAST_EFFECT = 0.1  # of a unit step in a transformed unknown, in units of the noise
-_FEW_ROWS = 16  # with fewer, a misfit cannot be told from noise that was understated
+FALSE_ALARMS = 0.004  # the significance level of all the tests together
+_MAX_ROWS = 6000
+_MAX_COSINES = 256
+_MIN_EFFECT = 0.1  # of a unit step in a transformed parameter, in units of the noise
+_FEW_ROWS = 16  # with fewer, lack of fit cannot be told from noise that was understated
+_RANK_TOLERANCE = 1e-7  # the relative size below which a singular value of the Jacobian counts as zero
+_TINY = 1e-300  # keeps a divisor from being zero
 
 
 @dataclass(frozen=True)
 class Misfit:
-    chance: float  # that noise alone would look like this
-    visible: float  # the model error's sum of squares, in units of the noise
-    size: float  # the root mean square of all that is not noise, as a share of its quantity's scale, at worst
-    scatter: float  # the mean square residual, in units of the noise
+    """The result of the tests."""
+
+    chance: float  # the p-value: the probability that noise alone would look like this
+    visible: float  # the sum of squares of the model error in the residuals, in units of the noise
+    size: float  # the RMS of all that is not noise, as a share of its quantity's scale, at worst
+    scatter: float  # the reduced chi-square of the rows with known noise, or 1 if there are none
 
     @property
     def is_significant(self) -> bool:
@@ -35,71 +40,113 @@ class Misfit:
 
 
 def examine(likelihood: Likelihood, point: Point) -> Misfit:
-    chances, visible, size, squares, freedoms = [], 0.0, 0.0, 0.0, 0.0
-    columns = np.append(_are_fitted(likelihood, point), True)
+    """Test each quantity's residuals for smooth structure, and by chi-square where the noise is known.
+
+    The p-values are combined by Bonferroni's correction.
+    """
+    p_values = []
+    visible = size = total_chi_square = total_freedom = 0.0
+    columns = np.append(_are_fitted(likelihood, point), True)  # the last column is the residual
     for name, readings in likelihood.data.quantities.items():
         table, sds = likelihood.whitened(name, point.z, point.state)
         table = table[:, columns]
-        chosen = np.sort(np.random.default_rng(0).permutation(len(table))[:_MOST_ROWS])
-        chance, own = structure(readings.points[chosen], table[chosen], float(np.isfinite(readings.sd).all()))
-        own = excess = own * len(table) / len(chosen)
-        chances.append(chance)
-        if (is_known := np.isfinite(likelihood.known(name, point.state))).any():
-            count, total = is_known.sum(), np.sum(table[is_known, -1] ** 2)
-            freedom = max(count * (1 - len(point.z) / len(likelihood.data)), 1)
-            chances.append(chdtrc(freedom, total))
-            squares, freedoms = squares + total, freedoms + freedom
-            excess = max(own, total - freedom)
-        visible += excess if len(table) < _FEW_ROWS else own
+        sample = np.sort(np.random.default_rng(0).permutation(len(table))[:_MAX_ROWS])
+        min_variance = 1.0 if np.isfinite(readings.sd).all() else 0.0
+        p_value, smooth_in_sample = structure(readings.points[sample], table[sample], min_variance)
+        p_values.append(p_value)
+        smooth = smooth_in_sample * len(table) / len(sample)
+
+        excess = smooth  # the sum of squares that noise does not account for
+        is_known = np.isfinite(likelihood.known(name, point.state))
+        if is_known.any():
+            chi_square = np.sum(table[is_known, -1] ** 2)
+            freedom = max(is_known.sum() * (1 - len(point.z) / len(likelihood.data)), 1)
+            p_values.append(chdtrc(freedom, chi_square))
+            total_chi_square += chi_square
+            total_freedom += freedom
+            excess = max(smooth, chi_square - freedom)
+        visible += excess if len(table) < _FEW_ROWS else smooth
         size = max(size, math.sqrt(excess / np.sum(sds**-2.0)) / likelihood.scales[name])
-    return Misfit(float(min(chances) * len(chances)), visible, size, squares / freedoms if freedoms else 1.0)
+    reduced_chi_square = total_chi_square / total_freedom if total_freedom else 1.0
+    return Misfit(float(_bonferroni(p_values)), visible, size, reduced_chi_square)
 
 
 def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:
-    """An unknown at a bound, or on its way to zero, has not taken up the misfit along its slope."""
+    """Which unknowns have absorbed the misfit along their column of the Jacobian.
+
+    An unknown at a bound has not, and nor has one that is on its way to zero.
+    """
     low, high = likelihood.box
     effects = np.linalg.norm(point.rows[:, :-1], axis=0)
-    return (low < point.z) & (point.z < high) & (effects > _LEAST_EFFECT)
+    return (low < point.z) & (point.z < high) & (effects > _MIN_EFFECT)
 
 
 def structure(points: np.ndarray, table: np.ndarray, least: float = 0.0) -> tuple[float, float]:
-    """The chance of so smooth a residual, and its smooth part's sum of squares.
+    """Test a residual for smooth structure. Returns the p-value, and the smooth part's sum of squares.
 
-    The residual is the table's last column, after the slopes. Its noise has a variance of `least` or more.
+    `table` is [Jacobian | residual], and the variance of the noise is `least` or more. Nested F tests compare
+    the first 2, 4, 8, ... cosines with all the rest. Many rows also get a test of their nearest neighbours.
     """
-    count, residual = len(table), table[:, -1]
-    ranks, waves = _waves(points)
-    slopes = linalg.orth(table[:, :-1] / (np.linalg.norm(table[:, :-1], axis=0) + 1e-300), 1e-7)
-    fitted = slopes.shape[1]
-    waves = waves[:, : (count - fitted) // 2]
-    if not waves.size or not residual.any():
+    count = len(table)
+    jacobian, residual = table[:, :-1], table[:, -1]
+    ranks, cosines = _cosine_basis(points)
+    fitted_basis = linalg.orth(jacobian / (np.linalg.norm(jacobian, axis=0) + _TINY), _RANK_TOLERANCE)
+    rank = fitted_basis.shape[1]
+    cosines = cosines[:, : (count - rank) // 2]
+    if not cosines.size or not residual.any():
         return 1.0, 0.0
-    # What lies along the slopes was fitted, and says nothing. The rest is rotated onto ever finer waves.
-    powers = linalg.qr(np.column_stack([slopes, waves, residual]), mode="raw")[1][fitted:, -1] ** 2
-    counts = np.unique(np.minimum(2 ** np.arange(1, 9), waves.shape[1]))
-    smooth, rest = np.cumsum(powers)[counts - 1], count - fitted - counts
-    noise = np.maximum(np.cumsum(powers[::-1])[::-1][counts] / rest, least + 1e-300)
-    chances = fdtrc(counts, rest, smooth / counts / noise).tolist()
-    visible = float(np.max(smooth - noise * (counts + np.sqrt(2 * counts)), initial=0))
-    if count > 4 * _MOST_WAVES:
-        nearest = KDTree(ranks).query(ranks, 2)[1]
-        pairs = np.unique(np.sort(nearest, axis=1), axis=0)
-        products = residual[pairs].prod(axis=1)
-        spread = np.linalg.norm(products) + 1e-300
-        chances.append(ndtr(-products.sum() / spread))
-        visible = max(visible, (products.sum() - 2 * spread) * count / len(pairs))
-    return min(chances) * len(chances), visible
+
+    # The residual along the Jacobian was fitted, and says nothing. QR splits the rest into sequential sums
+    # of squares: one for each cosine, and last the remainder.
+    _, triangle = linalg.qr(np.column_stack([fitted_basis, cosines, residual]), mode="raw")
+    squares = triangle[rank:, -1] ** 2
+    smooth_freedoms = np.unique(np.minimum(2 ** np.arange(1, 9), cosines.shape[1]))
+    rough_freedoms = count - rank - smooth_freedoms
+    smooth_squares = np.cumsum(squares)[smooth_freedoms - 1]
+    rough_squares = np.cumsum(squares[::-1])[::-1][smooth_freedoms]
+    variances = np.maximum(rough_squares / rough_freedoms, least + _TINY)
+    p_values = fdtrc(smooth_freedoms, rough_freedoms, smooth_squares / smooth_freedoms / variances).tolist()
+    # Noise is allowed the mean of its chi-square distribution, and one standard deviation more.
+    noise_squares = variances * (smooth_freedoms + np.sqrt(2 * smooth_freedoms))
+    visible = float(np.max(smooth_squares - noise_squares, initial=0))
+
+    if count > 4 * _MAX_COSINES:
+        p_value, shared_squares = _neighbour_correlation(ranks, residual)
+        p_values.append(p_value)
+        visible = max(visible, shared_squares)
+    return _bonferroni(p_values), visible
 
 
-def _waves(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points' ranks from 0 to 1, and products of their cosines from the smoothest on."""
-    numbers, columns = np.zeros((1, 0), int), []
+def _neighbour_correlation(ranks: np.ndarray, residual: np.ndarray) -> tuple[float, float]:
+    """A one-sided z test of the sum of products of nearest neighbours' residuals.
+
+    Returns the p-value, and a lower bound at two standard errors on the sum of squares that they share.
+    """
+    _, nearest = KDTree(ranks).query(ranks, 2)
+    pairs = np.unique(np.sort(nearest, axis=1), axis=0)
+    products = residual[pairs].prod(axis=1)
+    standard_error = np.linalg.norm(products) + _TINY
+    p_value = ndtr(-products.sum() / standard_error)
+    return p_value, (products.sum() - 2 * standard_error) * len(residual) / len(pairs)
+
+
+def _bonferroni(p_values: list[float]) -> float:
+    return min(p_values) * len(p_values)
+
+
+def _cosine_basis(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points' ranks r from 0 to 1, and the products of cos(pi k r) over the axes, smoothest first."""
+    ranks = [neighbours.ranks(line) for line in points.T]
+    wavenumbers = np.zeros((1, 0), int)  # [basis functions, axes so far]
     for line in points.T:
-        columns.append(neighbours.ranks(line))
-        own = np.arange(min(len(np.unique(line)), _MOST_WAVES))
-        numbers = np.column_stack([np.repeat(numbers, len(own), axis=0), np.tile(own, len(numbers))])
-        numbers = numbers[np.argsort(np.sum(numbers**2, axis=1), kind="stable")[:_MOST_WAVES]]
-    waves = np.ones((len(points), len(numbers)))
-    for ranks, own in zip(columns, numbers.T, strict=True):
-        waves *= np.cos(np.pi * np.outer(ranks, np.arange(own.max() + 1)))[:, own]
-    return np.column_stack(columns), waves
+        along_axis = np.arange(min(len(np.unique(line)), _MAX_COSINES))
+        combinations = np.column_stack(
+            [np.repeat(wavenumbers, len(along_axis), axis=0), np.tile(along_axis, len(wavenumbers))]
+        )
+        smoothest_first = np.argsort(np.sum(combinations**2, axis=1), kind="stable")
+        wavenumbers = combinations[smoothest_first[:_MAX_COSINES]]
+    basis = np.ones((len(points), len(wavenumbers)))
+    for axis_ranks, axis_wavenumbers in zip(ranks, wavenumbers.T, strict=True):
+        cosines = np.cos(np.pi * np.outer(axis_ranks, np.arange(axis_wavenumbers.max() + 1)))
+        basis *= cosines[:, axis_wavenumbers]
+    return np.column_stack(ranks), basis

@@ -1,93 +1,125 @@
-"""Before any fit: the rows that stand far outside all their neighbours.
+"""Gross outliers, before any fit: the rows that lie far outside the range of their neighbours.
 
-They would spoil the scales and the search. The fit of the others then confirms them, or takes them back.
+They would spoil the scales and the search. The fit of the other rows then confirms them, or takes them back.
 """
 
 import numpy as np
 
 from pdeinfer.numerics.neighbours import Neighbours
 
-MAD = 0.6745  # the median size of a standard normal
+MAD = 0.6745  # the median absolute value of a standard normal
 FLOOR = 3e-4  # of a quantity's scale. Solvers err as much, so no smaller noise counts.
-_MANY = 5000  # rows, beyond which a quick look picks those worth a careful one
-_FEW = 100  # with fewer, a steep curve has rows that stand out, and a fit can judge them better
-_GROSS = 0.2  # of the range. A crowd of smaller errors is a noisy place.
-_MOST_GROWTH = 12
+_MIN_GAP = 5  # between an outlier and its neighbours, in standard deviations of the noise
+_MANY_ROWS = 5000  # with more, a running median first picks the rows that are worth a careful look
+_FEW_ROWS = 100  # with fewer, a steep curve has rows that stand out, and a fit can judge them better
+_GROSS = 0.2  # of the range of the values. A cluster of smaller errors is only a noisy place.
+_AGREEMENT = 0.15  # a neighbour agrees with a row if it is within this share of the row's deviation
+_SURROUNDED = 0.4  # the share of its neighbours that are outliers, above which a row joins their cluster
+_MAX_CLUSTERED = 0.2  # the share of all rows at which the clusters stop growing
+_MAX_GROWTH_STEPS = 12
 
 
 def screen(near: Neighbours, values: np.ndarray, sds: np.ndarray) -> np.ndarray:
-    """`values` and their stated `sds` are [rows, quantities]. A row is wild if any of its values is."""
-    count = min(max(6 * near.dimension + 2, 16 * (len(near) > _FEW)), len(near) - 1)
-    wild = np.zeros(len(near), bool)
-    rows = _promising(near, values)
+    """A mask of the rows in which any value is a gross outlier.
+
+    `values` and their stated `sds` are [rows, quantities].
+    """
+    is_few = len(near) <= _FEW_ROWS
+    wanted = 6 * near.dimension + 2
+    count = min(wanted if is_few else max(wanted, 16), len(near) - 1)  # of neighbours
+    rows = _candidates(near, values)
     around = near.of(rows, count)
-    sample = np.arange(0, len(near), len(near) // _MANY + 1)
-    usual = around if len(rows) == len(near) else near.of(sample, count)
-    own = values if len(rows) == len(near) else values[sample]
-    noise = np.median(np.abs(own - np.median(values[usual[:, :4]], axis=1)), axis=0) / MAD
-    spans = np.diff(np.quantile(own, [0.2, 0.8], axis=0), axis=0)[0]
-    least = 5 * np.fmax(np.maximum(noise, FLOOR * spans), sds)
 
-    # One neighbour at each end of the range may be wild as well.
-    ordered, trim = np.sort(values[around], axis=1), int(count >= 6)
-    factor = 1.5 if len(near) > _FEW else 5
-    wild[rows] = _is_outside(values[rows], ordered[:, trim], ordered[:, -1 - trim], factor, least[rows])
-    # Several may be, if they are far beyond the usual range, as -9999 for a lost reading is.
-    middle = ordered[:, count // 3], ordered[:, -1 - count // 3]
-    wild[rows] |= _is_outside(values[rows], *middle, 10, least[rows] + 10 * spans)
-    gross = np.maximum(least, _GROSS * np.ptp(np.quantile(own, [0.04, 0.96], axis=0), axis=0))
-    odd = rows[_is_outside(values[rows], ordered[:, trim], ordered[:, -1 - trim], 0.25, gross[rows] / 2)]
-    if wild.sum() >= len(near) / 3:
+    if len(rows) == len(near):
+        sample_values, sample_around = values, around
+    else:
+        sample = np.arange(0, len(near), len(near) // _MANY_ROWS + 1)
+        sample_values, sample_around = values[sample], near.of(sample, count)
+    local_medians = np.median(values[sample_around[:, :4]], axis=1)
+    noise = np.median(np.abs(sample_values - local_medians), axis=0) / MAD
+    central_spans = np.diff(np.quantile(sample_values, [0.2, 0.8], axis=0), axis=0)[0]
+    full_spans = np.ptp(np.quantile(sample_values, [0.04, 0.96], axis=0), axis=0)
+    min_gaps = _MIN_GAP * np.fmax(np.maximum(noise, FLOOR * central_spans), sds)
+
+    # The lowest and the highest neighbour may be outliers too, so they are left out of the range.
+    ordered = np.sort(values[around], axis=1)
+    trim = 1 if count >= 6 else 0
+    low, high = ordered[:, trim], ordered[:, -1 - trim]
+    factor = 5 if is_few else 1.5
+    is_outlier = np.zeros(len(near), bool)
+    is_outlier[rows] = _is_outside(values[rows], low, high, factor, min_gaps[rows])
+    # Several neighbours may be outliers if they are far beyond the usual range, as -9999 for a lost value is.
+    middle_third = ordered[:, count // 3], ordered[:, -1 - count // 3]
+    is_outlier[rows] |= _is_outside(values[rows], *middle_third, 10, min_gaps[rows] + 10 * central_spans)
+    if is_outlier.sum() >= len(near) / 3:
         return np.zeros(len(near), bool)
-    if len(rows := np.flatnonzero(wild)):
-        others = values[near.of(rows, count, ~wild)]
-        wild[rows] = _is_outside(
-            values[rows], others.min(axis=1), others.max(axis=1), factor / 2, least[rows]
+
+    # Confirm each against the whole range of its nearest neighbours that are not outliers.
+    flagged = np.flatnonzero(is_outlier)
+    if len(flagged):
+        others = values[near.of(flagged, count, ~is_outlier)]
+        is_outlier[flagged] = _is_outside(
+            values[flagged], others.min(axis=1), others.max(axis=1), factor / 2, min_gaps[flagged]
         )
-    return _with_crowds(near, values, gross, wild, odd) if len(near) > _FEW else wild
+    if is_few:
+        return is_outlier
+    gross_gaps = np.maximum(min_gaps, _GROSS * full_spans)
+    borderline = rows[_is_outside(values[rows], low, high, 0.25, gross_gaps[rows] / 2)]
+    return _with_clusters(near, values, gross_gaps, is_outlier, borderline)
 
 
-def _promising(near: Neighbours, values: np.ndarray) -> np.ndarray:
-    if len(near) <= _MANY:
+def _candidates(near: Neighbours, values: np.ndarray) -> np.ndarray:
+    """The rows worth testing. Among many, they are those far from a running median of nearby rows."""
+    if len(near) <= _MANY_ROWS:
         return np.arange(len(near))
     from scipy.ndimage import median_filter
 
-    along = values[near.order]
-    gaps = np.abs(along - median_filter(along, (7, 1), mode="mirror"))
-    return near.order[(gaps > 3 * np.quantile(gaps, 0.7, axis=0)).any(axis=1)]
+    along_path = values[near.order]
+    gaps = np.abs(along_path - median_filter(along_path, (7, 1), mode="mirror"))
+    is_far = gaps > 3 * np.quantile(gaps, 0.7, axis=0)
+    return near.order[is_far.any(axis=1)]
 
 
 def _is_outside(
-    values: np.ndarray, low: np.ndarray, high: np.ndarray, factor: float, least: np.ndarray
+    values: np.ndarray, low: np.ndarray, high: np.ndarray, factor: float, min_gaps: np.ndarray
 ) -> np.ndarray:
-    return (np.maximum(values - high, low - values) > np.maximum(factor * (high - low), least)).any(axis=1)
+    """Whether a row has a value outside [low, high], by over `factor` times that range and its least gap."""
+    gaps = np.maximum(values - high, low - values)
+    return (gaps > np.maximum(factor * (high - low), min_gaps)).any(axis=1)
 
 
-def _with_crowds(
-    near: Neighbours, values: np.ndarray, least: np.ndarray, wild: np.ndarray, odd: np.ndarray
+def _with_clusters(
+    near: Neighbours, values: np.ndarray, min_gaps: np.ndarray, is_outlier: np.ndarray, borderline: np.ndarray
 ) -> np.ndarray:
-    """Where an instrument fails, wild rows crowd and hide each other.
+    """Add the outliers that mask each other, as they do in a patch where an instrument failed.
 
-    So look harder beside those found, and where several that are slightly `odd` stand together.
+    Clusters grow from the known outliers, and from places where several `borderline` rows lie together.
     """
 
     def failing(rows: np.ndarray) -> np.ndarray:
-        """By a normalised median, as is usual in PIV. Rows at a front agree with others on their side."""
-        others = values[near.of(rows, 5 * near.dimension + 1, ~wild)]
-        middle = np.median(others, axis=1, keepdims=True)
-        gaps, spread = np.abs(values[rows] - middle[:, 0]), np.median(np.abs(others - middle), axis=1)
-        agree = np.abs(others - values[rows, None]) < 0.15 * np.maximum(least[rows], gaps)[:, None]
-        fails = (gaps > np.maximum(3 * spread, least[rows])).any(axis=1)
-        return rows[fails & (agree.all(axis=2).sum(axis=1) < 2)]
+        """Those of `rows` that fail the normalised median test, which is usual in PIV."""
+        others = values[near.of(rows, 5 * near.dimension + 1, ~is_outlier)]
+        medians = np.median(others, axis=1, keepdims=True)
+        gaps = np.abs(values[rows] - medians[:, 0])
+        median_deviations = np.median(np.abs(others - medians), axis=1)
+        fails = (gaps > np.maximum(3 * median_deviations, min_gaps[rows])).any(axis=1)
+        # A row at a front is spared, because it agrees with the neighbours on its side.
+        tolerances = _AGREEMENT * np.maximum(min_gaps[rows], gaps)
+        agrees = (np.abs(others - values[rows, None]) < tolerances[:, None]).all(axis=2)
+        return rows[fails & (agrees.sum(axis=1) < 2)]
 
-    odd = failing(odd)
-    wild[odd[np.isin(near.of(odd, 16 * near.dimension), odd).sum(axis=1) >= 2]] = True
-    suspects, found = np.zeros(len(near), bool), np.flatnonzero(wild)
-    for _ in range(_MOST_GROWTH):
-        if not len(found) or wild.mean() > 0.2:
+    seeds = failing(borderline)
+    seeds_nearby = np.isin(near.of(seeds, 16 * near.dimension), seeds).sum(axis=1)
+    is_outlier[seeds[seeds_nearby >= 2]] = True
+
+    is_suspect = np.zeros(len(near), bool)
+    newest = np.flatnonzero(is_outlier)
+    for _ in range(_MAX_GROWTH_STEPS):
+        if not len(newest) or is_outlier.mean() > _MAX_CLUSTERED:
             break
-        suspects[near.of(found, 8 * near.dimension)] = True
-        rows = np.flatnonzero(suspects & ~wild)
-        is_surrounded = wild[near.of(rows, 10 * near.dimension)].mean(axis=1) > 0.4
-        wild[found := np.union1d(failing(rows), rows[is_surrounded])] = True
-    return wild
+        is_suspect[near.of(newest, 8 * near.dimension)] = True
+        suspects = np.flatnonzero(is_suspect & ~is_outlier)
+        is_surrounded = is_outlier[near.of(suspects, 10 * near.dimension)].mean(axis=1) > _SURROUNDED
+        newest = np.union1d(failing(suspects), suspects[is_surrounded])
+        is_outlier[newest] = True
+    return is_outlier

@@ -1,4 +1,4 @@
-"""How well some values of the unknowns explain the measurements."""
+"""The Gaussian likelihood of the measurements, in the form that Gauss-Newton needs."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,50 +13,58 @@ from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
-from pdeinfer.observe.noise import Noise, trials
+from pdeinfer.observe.noise import LARGEST_ENTRY, Noise, trials
 
-Z95 = 1.959963984540054
+Z95 = 1.959963984540054  # the 97.5% quantile of a standard normal
+_MIN_SCALE = 1e-3  # of a quantity, as a share of its largest absolute value
+_VARIANCE_FLOOR = 0.01  # of the noise of too few rows, as a share of the squared scale
+_RANK_TOLERANCE = 1e-6  # the relative size below which a singular value of the Jacobian counts as zero
+_NORM_OFFSET = 1e-3  # added to a column's norm, so that a column of zeros can be divided by it
+_MIN_FREEDOM = 0.9  # residual degrees of freedom, for an estimate of the noise
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """For each measured quantity: its values, and their slopes by the unknowns as [rows, unknowns]."""
+    """For each measured quantity: its values, and their Jacobian by the unknowns as [rows, unknowns]."""
 
     values: Mapping[str, np.ndarray]
     jacobians: Mapping[str, np.ndarray]
-    fields: Any  # the representation's own solution
+    fields: Any  # the solution, in the back end's representation
     noise: Noise | None = None  # of the rows that have a formula for it
 
 
 class Model(Protocol):
-    """What network and solver both offer. Work is counted in units of about a second."""
+    """A forward model, which predicts the data from the unknowns. Both back ends provide one."""
 
     @property
     def resolution(self) -> float:
         """Roughly the numerical error, as a share of a quantity's scale."""
 
     @property
-    def spent(self) -> float: ...
+    def spent(self) -> float:
+        """The work done so far, in units of about a second."""
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
-        """None if there is no solution to be had at these values."""
+        """The prediction at these values of the unknowns, or None if the solve fails."""
 
 
 def data_scales(data: Measurements) -> dict[str, float]:
+    """Half the range of each measured quantity. A quantity that is all zeros borrows the largest scale."""
     scales = {
-        name: float(max(np.ptp(rows.values) / 2, 1e-3 * np.abs(rows.values).max()))
+        name: float(max(np.ptp(rows.values) / 2, _MIN_SCALE * np.abs(rows.values).max()))
         for name, rows in data.quantities.items()
     }
     return {name: scale or max(scales.values()) or 1.0 for name, scale in scales.items()}
 
 
 def selected(data: Measurements, choose: Callable[[Readings], np.ndarray]) -> Measurements:
+    """The rows that `choose` picks from each quantity. A quantity that is left with none is dropped."""
     kept = {name: rows.where(choose(rows)) for name, rows in data.quantities.items()}
     return replace(data, quantities={name: rows for name, rows in kept.items() if len(rows.values)})
 
 
 def thinned(data: Measurements, most: int, rng: np.random.Generator) -> Measurements:
-    """At most that many rows of each quantity. Quantities that were measured together keep the same rows."""
+    """A random `most` rows of each quantity. Quantities that were measured together keep the same rows."""
     if all(len(rows.values) <= most for rows in data.quantities.values()):
         return data
     seed = rng.integers(2**32)
@@ -65,15 +73,20 @@ def thinned(data: Measurements, most: int, rng: np.random.Generator) -> Measurem
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Gaussian noise. Where it is not given, it is what suits each point best, unless `noise` has it."""
+    """Independent Gaussian errors, as a function of the transformed parameters `z`.
+
+    The cost is -2 log(likelihood * prior), up to a constant. A row of known noise adds (residual / sd)^2.
+    Any other row takes its sd from `noise` if the quantity is listed there. If it is not, the sd is profiled
+    out: it is the RMS residual of such rows at `z`, and each of them adds 2 log(sd).
+    """
 
     model: Model
     data: Measurements
     transform: Transform
     scales: Mapping[str, float]
-    ruled_by: Problem | None = None  # without it, a formula for the noise counts as none
+    ruled_by: Problem | None = None  # holds the noise formulas. If it is None, they are ignored.
     noise: Mapping[str, float] = field(default_factory=dict)
-    widening: float = 1.0  # of all the noise
+    widening: float = 1.0  # the inflation factor of every sd
 
     def __call__(self, z: np.ndarray) -> Point | None:
         prediction = self.model.predict(self.transform.values(z), self.data)
@@ -84,77 +97,101 @@ class Likelihood:
         return self.transform.low, self.transform.high
 
     def point(self, z: np.ndarray, prediction: Prediction) -> Point | None:
-        priors = self.transform.priors(z)
-        cost, parts = np.sum(priors[:, -1] ** 2), [priors]
+        """The cost of a prediction, with its weighted Jacobian and residual, compressed by QR.
+
+        It is None if the residuals overflow, or the noise formulas cannot be fitted to them.
+        """
+        prior_rows = self.transform.priors(z)
+        cost = np.sum(prior_rows[:, -1] ** 2)
+        blocks = [prior_rows]
         with np.errstate(all="ignore"):
             if self.ruled_by and self.data.has_formulas:
-                floors = {name: self.model.resolution * scale for name, scale in self.scales.items()}
-                own, used = trials(self.data, prediction.values, floors), len(z) / len(self.data)
-                noise = prediction.noise or Noise(self.ruled_by, own, self.transform.values(z), used)
+                noise = prediction.noise or self._fit_noise_formulas(self.ruled_by, z, prediction)
                 if noise.best is None:
                     return None
-                added, rows = noise.share(prediction.jacobians, self.transform, z)
-                prediction, cost = replace(prediction, noise=noise), cost + added / self.widening**2
-                parts.append(rows / self.widening)
+                noise_cost, noise_rows = noise.contribution(prediction.jacobians, self.transform, z)
+                prediction = replace(prediction, noise=noise)
+                cost += noise_cost / self.widening**2
+                blocks.append(noise_rows / self.widening)
             for name in self.data.quantities:
                 table, sds = self.whitened(name, z, prediction)
-                if not np.abs(table).max() < 1e140:
+                if not np.abs(table).max() < LARGEST_ENTRY:
                     return None
-                is_free = np.isnan(self.known(name, prediction)) & (name not in self.noise)
-                cost += np.where(is_free, 2 * np.log(sds / self.scales[name]), table[:, -1] ** 2).sum()
-                parts.append(linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)[1])
-        return Point(z, float(cost), np.vstack(parts), prediction)
+                is_profiled = np.isnan(self.known(name, prediction)) & (name not in self.noise)
+                cost += np.where(is_profiled, 2 * np.log(sds / self.scales[name]), table[:, -1] ** 2).sum()
+                _, triangle = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)
+                blocks.append(triangle)
+        return Point(z, float(cost), np.vstack(blocks), prediction)
+
+    def _fit_noise_formulas(self, problem: Problem, z: np.ndarray, prediction: Prediction) -> Noise:
+        floors = {name: self.model.resolution * scale for name, scale in self.scales.items()}
+        formula_rows = trials(self.data, prediction.values, floors)
+        return Noise(problem, formula_rows, self.transform.values(z), used=len(z) / len(self.data))
 
     def known(self, name: str, prediction: Prediction) -> np.ndarray:
-        """Each row's noise, as stated or by its formula, or else NaN."""
+        """Each row's noise sd, as stated or by its formula. It is NaN where it must be estimated."""
         stated = self.data.quantities[name].sd
         return prediction.noise.sds(name, stated) if prediction.noise else stated
 
     def whitened(self, name: str, z: np.ndarray, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
-        """The slopes beside the residual, in units of the noise; and each row's noise."""
-        readings, known = self.data.quantities[name], self.known(name, prediction)
-        residual, is_free = prediction.values[name] - readings.values, np.isnan(known)
+        """The table [Jacobian by z | residual] with each row divided by its sd, and those sds."""
+        residual = prediction.values[name] - self.data.quantities[name].values
+        known_sds = self.known(name, prediction)
+        is_estimated = np.isnan(known_sds)
         if name in self.noise:
-            guess = self.noise[name]
+            estimated_sd = self.noise[name]
         else:
-            # As many rows as unknowns could be met exactly, and would then outweigh everything.
-            spare = 0.01 * self.scales[name] ** 2 * (is_free.sum() <= len(z))
-            guess = np.sqrt(np.sum(residual[is_free] ** 2) / max(is_free.sum(), 1) + spare)
-        floor = self.model.resolution * self.scales[name]
-        sds = self.widening * np.hypot(np.where(is_free, guess, known), floor)
-        slopes = prediction.jacobians[name] * self.transform.derivatives(z)
-        return np.column_stack([slopes, residual]) / sds[:, None], sds
+            count = is_estimated.sum()
+            variance = np.sum(residual[is_estimated] ** 2) / max(count, 1)
+            if count <= len(z):
+                # So few rows could be fitted exactly, and would then outweigh all others.
+                variance += _VARIANCE_FLOOR * self.scales[name] ** 2
+            estimated_sd = np.sqrt(variance)
+        numerical_error = self.model.resolution * self.scales[name]
+        sds = self.widening * np.hypot(np.where(is_estimated, estimated_sd, known_sds), numerical_error)
+        jacobian = prediction.jacobians[name] * self.transform.derivatives(z)
+        return np.column_stack([jacobian, residual]) / sds[:, None], sds
 
     def unexplained(self, point: Point) -> float:
-        """The share of the data's variance that the fit leaves, for the quantity that it serves worst."""
-        return max(
-            float(np.mean((point.state.values[name] - rows.values) ** 2))
-            / max(float(np.var(rows.values)), self.scales[name] ** 2 / 20)
-            for name, rows in self.data.quantities.items()
-        )
+        """The fraction of variance unexplained, 1 - R^2, of the quantity that is fitted worst."""
+        fractions = []
+        for name, rows in self.data.quantities.items():
+            mean_square = float(np.mean((point.state.values[name] - rows.values) ** 2))
+            variance = max(float(np.var(rows.values)), self.scales[name] ** 2 / 20)
+            fractions.append(mean_square / variance)
+        return max(fractions)
 
     def with_fitted_noise(self, point: Point) -> tuple["Likelihood", dict[str, float], list[str]]:
-        """With the noise fixed, at a size that makes a Gaussian's 95% interval Student's.
+        """Estimate each unknown noise sd from the residuals at `point`, and hold it fixed.
 
-        Also the estimate of each noise, and the quantities that have too few rows for one.
+        The estimate is s^2 = RSS / f. The degrees of freedom f are the number of rows less the sum of their
+        leverages. The sd is fixed at s t(0.975, f) / Z95, so that a Gaussian 95% interval is Student's.
+
+        Returns the new likelihood, each quantity's noise, and the quantities with too few rows to tell it.
         """
-        inverse = np.linalg.pinv(point.rows[:, :-1] / _norms(point), 1e-6) / _norms(point)[:, None]
-        noise, fixed, lacking, freedoms = {}, {}, [], {}
+        jacobian = point.rows[:, :-1]
+        norms = np.linalg.norm(jacobian, axis=0) + _NORM_OFFSET
+        pseudoinverse = np.linalg.pinv(jacobian / norms, _RANK_TOLERANCE) / norms[:, None]
+        estimates, fixed_sds, freedoms = {}, {}, {}
+        too_few = []
         for name, readings in self.data.quantities.items():
-            (table, sds), known = self.whitened(name, point.z, point.state), self.known(name, point.state)
-            noise[name], is_free = float(np.sqrt(np.mean(known**2))), np.isnan(known)
-            if is_free.any():
-                root = np.linalg.qr(table[is_free, :-1], mode="r")
-                freedom = is_free.sum() - np.sum((root @ inverse) ** 2)
-                if is_free.sum() > len(point.z) or freedom > 0.9:
-                    noise[name] = math.sqrt(np.sum((table[:, -1] * sds)[is_free] ** 2) / freedom)
-                    freedoms[name] = freedom
-                else:
-                    noise[name] = fixed[name] = max(self.scales[name], np.abs(readings.values).max() / 2)
-                    lacking.append(name)
-        fixed |= {name: noise[name] * stdtrit(freedom, 0.975) / Z95 for name, freedom in freedoms.items()}
-        return replace(self, noise=fixed), noise, lacking
-
-
-def _norms(point: Point) -> np.ndarray:
-    return np.linalg.norm(point.rows[:, :-1], axis=0) + 1e-3
+            table, sds = self.whitened(name, point.z, point.state)
+            known_sds = self.known(name, point.state)
+            is_estimated = np.isnan(known_sds)
+            if not is_estimated.any():
+                estimates[name] = float(np.sqrt(np.mean(known_sds**2)))
+                continue
+            triangle = np.linalg.qr(table[is_estimated, :-1], mode="r")
+            total_leverage = np.sum((triangle @ pseudoinverse) ** 2)
+            freedom = is_estimated.sum() - total_leverage
+            if is_estimated.sum() > len(point.z) or freedom > _MIN_FREEDOM:
+                residuals = (table[:, -1] * sds)[is_estimated]
+                estimates[name] = math.sqrt(np.sum(residuals**2) / freedom)
+                freedoms[name] = freedom
+            else:
+                estimates[name] = max(self.scales[name], np.abs(readings.values).max() / 2)
+                fixed_sds[name] = estimates[name]
+                too_few.append(name)
+        for name, freedom in freedoms.items():
+            fixed_sds[name] = estimates[name] * stdtrit(freedom, 0.975) / Z95
+        return replace(self, noise=fixed_sds), estimates, too_few

@@ -1,6 +1,7 @@
-"""Noise that a formula gives, from the fitted value and from unknowns of its own.
+"""Noise whose standard deviation is a formula of the fitted value and of noise parameters.
 
-Those unknowns leave the fields alone, so they are fitted afresh to the residuals of each trial.
+The noise parameters do not affect the fields. So they are profiled out: fitted afresh to the residuals of
+each trial solution.
 """
 
 import math
@@ -18,152 +19,217 @@ from pdeinfer.model.symbolic.symbols import symbol
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
 
-_BALANCINGS = 10
-_SAMPLE = 2000  # rows, for the start
+LARGEST_ENTRY = 1e140  # of a weighted Jacobian or residual, so that sums of squares stay finite
+_MAX_USED = 0.8  # the largest share of the degrees of freedom that the fit of the fields is charged with
+_TOLERANCE = 1e-3  # the predicted reduction in cost at which Fisher scoring stops
+_MAX_STEPS = 40
+_START_SWEEPS = 10
+_START_ROWS = 2000
+_START_DAMPING = 0.6  # the power of the correction that each sweep applies
 
 
-class Sizes(NamedTuple):
-    """For each row, or NaN where no formula applies."""
+class FormulaSds(NamedTuple):
+    """Each row's sd by its formula, with derivatives. Where no formula applies, the sd is NaN."""
 
     sd: np.ndarray
-    by_value: np.ndarray
+    by_value: np.ndarray  # the derivative by the fitted value
     by_unknown: dict[str, np.ndarray]
 
+    def jacobian(self, transform: Transform, z: np.ndarray) -> np.ndarray:
+        """The derivatives by the transformed parameters of `transform`, with the fitted values held fixed."""
+        derivatives = {name: column for name, column in self.by_unknown.items() if name in transform.names}
+        return transform.columns(derivatives, z, len(self.sd))
 
-def sizes(problem: Problem, rows: Readings, fitted: np.ndarray, values: Mapping[str, float]) -> Sizes:
-    found = Sizes(np.full(len(fitted), np.nan), np.zeros(len(fitted)), {})
-    slot = Slot(0, (0,) * len(problem.coordinates))
+
+def formula_sds(
+    problem: Problem, rows: Readings, fitted: np.ndarray, values: Mapping[str, float]
+) -> FormulaSds:
+    """Evaluate each row's noise formula at its fitted value, and at these values of the unknowns."""
+    count = len(fitted)
+    result = FormulaSds(np.full(count, np.nan), np.zeros(count), {})
+    if rows.rule is None:
+        return result
+    dimension = len(problem.coordinates)
+    slot = Slot(0, (0,) * dimension)  # stands for the fitted value
     for index, formula in enumerate(problem.noises.values()):
-        if rows.rule is not None and (own := rows.rule == index).any():
-            points = rows.points[own, : len(slot.orders)]
-            found.sd[own], slopes, by_unknown = formula.at(values).expand(points, {slot: fitted[own]})
-            found.by_value[own] = slopes.get(slot, 0)
-            for name, slope in by_unknown.items():
-                found.by_unknown.setdefault(name, np.zeros(len(fitted)))[own] = slope
-    return found
+        applies = rows.rule == index
+        if not applies.any():
+            continue
+        points = rows.points[applies, :dimension]
+        sd, by_slot, by_unknown = formula.at(values).expand(points, {slot: fitted[applies]})
+        result.sd[applies] = sd
+        result.by_value[applies] = by_slot.get(slot, 0)
+        for name, derivative in by_unknown.items():
+            result.by_unknown.setdefault(name, np.zeros(count))[applies] = derivative
+    return result
 
 
 def row_noise(
     problem: Problem, rows: Readings, fitted: np.ndarray, values: Mapping[str, float]
 ) -> np.ndarray:
-    """Each row's standard deviation, as stated or by its formula. NaN where it is estimated for all alike."""
-    return np.fmax(rows.sd, np.abs(sizes(problem, rows, fitted, values).sd))
+    """Each row's sd, as stated or by its formula. It is NaN where one sd is estimated for all rows."""
+    return np.fmax(rows.sd, np.abs(formula_sds(problem, rows, fitted, values).sd))
 
 
 @dataclass(frozen=True)
 class Trial:
-    """The rows of one quantity that have a formula, beside a fit."""
+    """The rows of one quantity that have a noise formula, with a trial solution's values at them."""
 
-    chosen: np.ndarray  # among all its rows
+    chosen: np.ndarray  # a mask of these among all the quantity's rows
     rows: Readings
     fitted: np.ndarray
-    level: np.ndarray  # at which the formula is read
-    floor: float  # of the noise: the numerical error
+    level: np.ndarray  # the value of the quantity at which the formula is evaluated
+    floor: float  # the numerical error, which is added to the sd in quadrature
+
+    @property
+    def residuals(self) -> np.ndarray:
+        return self.fitted - self.rows.values
+
+
+class _Scoring(NamedTuple):
+    """The terms of Fisher scoring for the sds of one trial, written as a least squares problem.
+
+    A row costs (r / sd)^2 + 2 f log(sd). Its Jacobian is `weights` times the derivatives of its formula.
+    With `residuals`, that gives the exact gradient, and the expected information in place of the Hessian.
+    """
+
+    formula: FormulaSds
+    sds: np.ndarray
+    weights: np.ndarray
+    residuals: np.ndarray
 
 
 class Noise:
-    """The best values of the noise's unknowns, for some trials and for `values` of the other unknowns.
+    """The maximum likelihood fit of the noise parameters, with the other unknowns held at `values`.
 
-    A share `used` of the rows went into fitting the fields, and so says nothing of the noise.
+    Fitting the fields took up a share `used` of the rows' degrees of freedom. As in restricted maximum
+    likelihood, the terms log(sd) count only with the share f that is left. `best` is None if the fit fails.
     """
 
     def __init__(
         self, problem: Problem, trials: Mapping[str, Trial], values: Mapping[str, float], used: float
     ) -> None:
-        self._problem, self.trials, self._others = problem, trials, values
-        self._left = 1 - min(used, 0.8) * bool(problem.noise_unknowns)
-        start = self._balanced()
+        self._problem = problem
+        self.trials = trials
+        self._other_values = values
+        self._free_share = 1 - min(used, _MAX_USED) if problem.noise_unknowns else 1.0
+        start = self._starting_values()
         self.transform = Transform(problem.noise_unknowns, start)
         first = self(self.transform.of(start))
-        self.best = first and minimise(self, first, (self.transform.low, self.transform.high), 1e-3, 40)
-        self.values = {**values, **(self.transform.values(self.best.z) if self.best else start)}
+        box = self.transform.low, self.transform.high
+        self.best = None if first is None else minimise(self, first, box, _TOLERANCE, _MAX_STEPS)
+        noise_values = self.transform.values(self.best.z) if self.best else start
+        self.values = {**values, **noise_values}
 
     def __call__(self, z: np.ndarray) -> Point | None:
-        """Minus twice the log-likelihood, with rows for Fisher's scoring."""
-        cost, parts = 0.0, [self.transform.priors(z)]
+        """Minus twice the log-likelihood of the noise parameters, with the rows for Fisher scoring."""
+        values = {**self._other_values, **self.transform.values(z)}
+        prior_rows = self.transform.priors(z)
+        blocks = [prior_rows]
+        cost = 0.0
         for trial in self.trials.values():
-            sds, rates, found, pulls = self._terms(trial, {**self._others, **self.transform.values(z)})
-            own = {name: slope for name, slope in found.by_unknown.items() if name in self.transform.names}
-            parts.append(np.column_stack([rates[:, None] * self.transform.columns(own, z, len(sds)), pulls]))
-            cost += np.sum(((trial.fitted - trial.rows.values) / sds) ** 2) + self._price(trial, sds)
-        table = np.vstack(parts)
-        if not np.abs(table).max() < 1e140:
+            scoring = self._scoring(trial, values)
+            jacobian = scoring.weights[:, None] * scoring.formula.jacobian(self.transform, z)
+            blocks.append(np.column_stack([jacobian, scoring.residuals]))
+            cost += np.sum((trial.residuals / scoring.sds) ** 2) + self._log_determinant(trial, scoring.sds)
+        table = np.vstack(blocks)
+        if not np.abs(table).max() < LARGEST_ENTRY:
             return None
-        return Point(z, float(cost + np.sum(parts[0][:, -1] ** 2)), np.asarray(np.linalg.qr(table, mode="r")))
+        cost += np.sum(prior_rows[:, -1] ** 2)
+        return Point(z, float(cost), np.asarray(np.linalg.qr(table, mode="r")))
 
     def sds(self, name: str, stated: np.ndarray) -> np.ndarray:
-        """`stated`, with the formulas' sizes filled in."""
-        if (trial := self.trials.get(name)) is None:
+        """The stated sds of a quantity, with those from the formulas filled in."""
+        trial = self.trials.get(name)
+        if trial is None:
             return stated
-        filled = stated.copy()
-        filled[trial.chosen] = np.abs(sizes(self._problem, trial.rows, trial.level, self.values).sd)
-        return filled
+        sds = stated.copy()
+        sds[trial.chosen] = np.abs(formula_sds(self._problem, trial.rows, trial.level, self.values).sd)
+        return sds
 
-    def share(
-        self, slopes: Mapping[str, np.ndarray], transform: Transform, z: np.ndarray
+    def contribution(
+        self, jacobians: Mapping[str, np.ndarray], transform: Transform, z: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        """What a noise that varies adds to the cost and to the rows of a fit, beside its weighted residuals.
+        """The cost and the least squares rows that the varying sds add to the fit of the other unknowns.
 
-        `slopes` are those of the fitted values by the values of the other unknowns.
+        `jacobians` holds the derivatives of the fitted values by the values of those unknowns.
         """
         assert self.best
-        cost, own, others = float(np.sum(self.transform.priors(self.best.z)[:, -1] ** 2)), [], []
+        cost = float(np.sum(self.transform.priors(self.best.z)[:, -1] ** 2))
+        noise_blocks, other_blocks = [], []
         for name, trial in self.trials.items():
-            sds, rates, found, pulls = self._terms(trial, self.values)
-            cost += self._price(trial, sds)
-            inner, outer = (
-                which.columns({k: v for k, v in found.by_unknown.items() if k in which.names}, at, len(sds))
-                for which, at in ((self.transform, self.best.z), (transform, z))
-            )
-            outer += found.by_value[:, None] * slopes[name][trial.chosen] * transform.derivatives(z)
-            own.append(rates[:, None] * inner)
-            others.append(np.column_stack([rates[:, None] * outer, pulls]))
-        inner, table = np.vstack(own), np.vstack(others)
-        # What the noise's own unknowns could mimic tells nothing of the others.
-        table[:, :-1] -= inner @ np.linalg.solve(
-            inner.T @ inner + np.eye(inner.shape[1]), inner.T @ table[:, :-1]
-        )
+            formula, sds, weights, residuals = self._scoring(trial, self.values)
+            cost += self._log_determinant(trial, sds)
+            by_noise = formula.jacobian(self.transform, self.best.z)
+            by_others = formula.jacobian(transform, z)
+            by_others += formula.by_value[:, None] * jacobians[name][trial.chosen] * transform.derivatives(z)
+            noise_blocks.append(weights[:, None] * by_noise)
+            other_blocks.append(np.column_stack([weights[:, None] * by_others, residuals]))
+        noise_jacobian = np.vstack(noise_blocks)
+        table = np.vstack(other_blocks)
+        # A change that the noise parameters could mimic says nothing of the others, so it is projected out.
+        gram = noise_jacobian.T @ noise_jacobian + np.eye(noise_jacobian.shape[1])
+        table[:, :-1] -= noise_jacobian @ np.linalg.solve(gram, noise_jacobian.T @ table[:, :-1])
         return cost, np.asarray(np.linalg.qr(table, mode="r"))
 
     def check(self) -> None:
+        """Refuse a fitted formula that is negative, or that is zero at a row which the fit misses."""
         for name, trial in self.trials.items():
-            own = sizes(self._problem, trial.rows, trial.level, self.values).sd
-            # Where the signal is zero, so may its noise be. But then the row must be met.
-            slack, gaps = 30 * trial.floor, np.abs(trial.fitted - trial.rows.values)
-            is_void = (own <= 0) & (gaps > slack) & ((own == 0) | (gaps > 5 * np.abs(own)))
-            if (wrong := ~(own > -max(slack, 0.01 * np.nanmax(np.append(own, 0)))) | is_void).any():
-                raise not_positive(self._problem, name, trial.rows, own, wrong)
+            sds = formula_sds(self._problem, trial.rows, trial.level, self.values).sd
+            slack = 30 * trial.floor
+            largest_sd = np.nanmax(np.append(sds, 0))
+            is_negative = ~(sds > -max(slack, 0.01 * largest_sd))  # or NaN
+            # Where the signal is zero, its noise may be zero too. But then the fit must match the row.
+            misfits = np.abs(trial.residuals)
+            is_missed = (misfits > slack) & ((sds == 0) | (misfits > 5 * np.abs(sds)))
+            is_wrong = is_negative | ((sds <= 0) & is_missed)
+            if is_wrong.any():
+                raise not_positive(self._problem, name, trial.rows, sds, is_wrong)
 
-    def _terms(
-        self, trial: Trial, values: Mapping[str, float]
-    ) -> tuple[np.ndarray, np.ndarray, Sizes, np.ndarray]:
-        """The noise, and the factor that makes a change of its formula a row, with that row's residual."""
-        found = sizes(self._problem, trial.rows, trial.level, values)
-        sds = np.hypot(found.sd, trial.floor)
-        pulls = (self._left - ((trial.fitted - trial.rows.values) / sds) ** 2) / math.sqrt(2 * self._left)
-        return sds, math.sqrt(2 * self._left) * found.sd / sds**2, found, pulls
+    def _scoring(self, trial: Trial, values: Mapping[str, float]) -> _Scoring:
+        formula = formula_sds(self._problem, trial.rows, trial.level, values)
+        sds = np.hypot(formula.sd, trial.floor)
+        root_information = math.sqrt(2 * self._free_share)  # of log(sd), in one row
+        weights = root_information * formula.sd / sds**2
+        residuals = (self._free_share - (trial.residuals / sds) ** 2) / root_information
+        return _Scoring(formula, sds, weights, residuals)
 
-    def _price(self, trial: Trial, sds: np.ndarray) -> float:
-        return 2 * self._left * float(np.log(sds / (np.abs(trial.rows.values).max() or 1)).sum())
+    def _log_determinant(self, trial: Trial, sds: np.ndarray) -> float:
+        """The sum of 2 f log(sd), with the sds in units of the largest measured value."""
+        unit = np.abs(trial.rows.values).max() or 1
+        return 2 * self._free_share * float(np.log(sds / unit).sum())
 
-    def _balanced(self) -> dict[str, float]:
-        """Values at which each term is about as large as the residuals. A lost one could never come back."""
-        unknowns, formulas = self._problem.noise_unknowns, self._problem.noises
-        values, some = {name: own.start or 1.0 for name, own in unknowns.items()}, slice(_SAMPLE)
-        powers = [p.exp for f in formulas for p in f.atoms(sympy.Pow, sympy.exp)]
-        factors = [name for name in unknowns if not any(power.has(symbol(name)) for power in powers)]
-        for trial in list(self.trials.values()) * _BALANCINGS * bool(factors):
-            found = sizes(
-                self._problem, trial.rows.where(some), trial.level[some], {**self._others, **values}
-            )
-            gaps = np.abs(trial.fitted - trial.rows.values)[some] + trial.floor
-            for name in found.by_unknown.keys() & factors:
-                if len(own := np.flatnonzero(np.abs(np.nan_to_num(found.by_unknown[name])) > 0)):
-                    ratio = np.median(gaps[own] / np.abs(found.by_unknown[name][own] * values[name]))
-                    values[name] = float(
-                        np.clip(values[name] * ratio**0.6, unknowns[name].low, unknowns[name].high)
-                    )
+    def _starting_values(self) -> dict[str, float]:
+        """Values at which each term of a formula is about as large as the residuals.
+
+        A term that started out negligible would have no gradient, and could never grow.
+        """
+        unknowns = self._problem.noise_unknowns
+        values = {name: unknown.start or 1.0 for name, unknown in unknowns.items()}
+        powers = [power for formula in self._problem.noises for power in formula.atoms(sympy.Pow, sympy.exp)]
+        factors = [name for name in unknowns if not any(power.exp.has(symbol(name)) for power in powers)]
+        if factors:
+            for _ in range(_START_SWEEPS):
+                for trial in self.trials.values():
+                    values |= self._rescaled(trial, values, factors)
         return values
+
+    def _rescaled(self, trial: Trial, values: Mapping[str, float], factors: list[str]) -> dict[str, float]:
+        """New values of the `factors`, which bring their terms closer to the size of the residuals."""
+        sample = slice(_START_ROWS)
+        all_values = {**self._other_values, **values}
+        formula = formula_sds(self._problem, trial.rows.where(sample), trial.level[sample], all_values)
+        misfits = np.abs(trial.residuals)[sample] + trial.floor
+        rescaled = {}
+        for name in formula.by_unknown.keys() & factors:
+            derivative = formula.by_unknown[name]
+            affected = np.flatnonzero(np.abs(np.nan_to_num(derivative)) > 0)
+            if len(affected):
+                ratio = np.median(misfits[affected] / np.abs(derivative[affected] * values[name]))
+                unknown = self._problem.noise_unknowns[name]
+                value = values[name] * ratio**_START_DAMPING
+                rescaled[name] = float(np.clip(value, unknown.low, unknown.high))
+        return rescaled
 
 
 def trials(
@@ -172,36 +238,46 @@ def trials(
     floors: Mapping[str, float],
     levels: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, Trial]:
-    return {
-        name: Trial(own, rows.where(own), fitted[name][own], (levels or fitted)[name][own], floors[name])
-        for name, rows in data.quantities.items()
-        if rows.rule is not None and (own := rows.rule >= 0).any()
-    }
-
-
-def filled(data: Measurements, noise: Noise) -> Measurements:
-    """As if each row had stated the noise that its formula gives."""
-    own = {name: replace(rows, sd=noise.sds(name, rows.sd)) for name, rows in data.quantities.items()}
-    return replace(data, quantities=own)
-
-
-def check_before(problem: Problem, data: Measurements) -> None:
-    """Refuse a formula that no fit could make positive, from its sizes at the measured values."""
-    starts = {name: own.start for name, own in (problem.unknowns | problem.noise_unknowns).items()}
+    """A trial for each quantity that has rows with a noise formula. `levels` defaults to `fitted`."""
+    levels = levels or fitted
+    by_quantity = {}
     for name, rows in data.quantities.items():
         if rows.rule is None:
             continue
-        found = sizes(problem, rows, rows.values, starts)
-        is_ruled = rows.rule >= 0
-        wrong = is_ruled & ~(found.sd > 0) & (rows.values != 0)
-        if wrong.sum() > (0.9 if found.by_unknown else 0.5) * is_ruled.sum():
-            raise not_positive(problem, name, rows, found.sd, wrong)
+        chosen = rows.rule >= 0
+        if chosen.any():
+            by_quantity[name] = Trial(
+                chosen, rows.where(chosen), fitted[name][chosen], levels[name][chosen], floors[name]
+            )
+    return by_quantity
+
+
+def filled(data: Measurements, noise: Noise) -> Measurements:
+    """The data as if each row had stated the sd that its formula gives."""
+    quantities = {name: replace(rows, sd=noise.sds(name, rows.sd)) for name, rows in data.quantities.items()}
+    return replace(data, quantities=quantities)
+
+
+def check_before(problem: Problem, data: Measurements) -> None:
+    """Refuse a formula that no fit could make positive, judging it at the measured values."""
+    starts = {name: unknown.start for name, unknown in (problem.unknowns | problem.noise_unknowns).items()}
+    for name, rows in data.quantities.items():
+        if rows.rule is None:
+            continue
+        formula = formula_sds(problem, rows, rows.values, starts)
+        has_formula = rows.rule >= 0
+        is_wrong = has_formula & ~(formula.sd > 0) & (rows.values != 0)
+        # Fitting its unknowns may yet mend a formula that has some.
+        allowed_share = 0.9 if formula.by_unknown else 0.5
+        if is_wrong.sum() > allowed_share * has_formula.sum():
+            raise not_positive(problem, name, rows, formula.sd, is_wrong)
 
 
 def not_positive(
-    problem: Problem, name: str, rows: Readings, sds: np.ndarray, wrong: np.ndarray
+    problem: Problem, name: str, rows: Readings, sds: np.ndarray, is_wrong: np.ndarray
 ) -> InputError:
-    first = int(np.argmax(wrong))
+    """The error that names the first row at which a noise formula is not positive."""
+    first = int(np.argmax(is_wrong))
     place = ", ".join(
         f"{key} = {x:.6g}" for key, x in zip(problem.coordinates, rows.points[first], strict=False)
     )

@@ -1,12 +1,13 @@
-"""What dense data shows of a field on finer scales than the forcing reaches.
+"""The detail that dense data shows in a field, on finer scales than the model discrepancy resolves.
 
-It is a penalised spline through the residuals, kept only if it predicts rows that it has not seen.
+It is a penalised cubic spline (a P-spline) through the residuals, kept only if it predicts held-out rows.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -15,104 +16,152 @@ from pdeinfer.outcomes.findings import rms
 
 LEAST_ROWS = 1000
 _DEGREE = 3
-_LEAST_LINES = 8  # distinct values of each coordinate
-_MOST_COEFFICIENTS = (4000, 14_000, 5000, 4100)  # by the number of coordinates
-_MOST_ENTRIES = 5e6  # of the design matrix
-_REACH = 4.0  # in knots, over which it fades where there are no rows
+_PADDING = 2 * _DEGREE  # knots beyond each end of the data
+_MIN_DISTINCT = 8  # values of each coordinate
+_MAX_COEFFICIENTS = (4000, 14_000, 5000, 4100)  # by the number of coordinates
+_MAX_ENTRIES = 5e6  # of the design matrix
+_DECAY_LENGTH = 4.0  # in knots, over which the spline fades where there are no rows
 _PENALTIES = np.geomspace(100, 0.003, 8)
-_GAIN = 0.9  # of the mean error on unseen rows
+_MAX_ERROR_RATIO = 0.9  # of the mean held-out error with the spline to that without it
+_NO_WORSE = 1.002  # fewer knots are preferred while the error ratio grows by no more than this factor
+_SD_PER_MEDIAN = 1.5  # roughly a normal's standard deviation over its median absolute value
+_TINY = 1e-300  # keeps a divisor from being zero
 
 
 @dataclass(frozen=True)
 class Detail:
+    """A tensor product spline that is added to a field. It is zero outside its knots."""
+
     knots: tuple[np.ndarray, ...]
-    coefficients: np.ndarray  # zero all round, so that it ends smoothly
+    coefficients: np.ndarray  # zero all round the edge, so that the spline ends smoothly
     _sizes: dict[tuple[int, ...], float] = field(default_factory=dict)
 
     def __call__(self, points: np.ndarray, orders: Sequence[int]) -> np.ndarray:
         from scipy.interpolate import NdBSpline
 
         low, high = np.transpose([line[[_DEGREE, -_DEGREE - 1]] for line in self.knots])
+        is_inside = ((low <= points) & (points <= high)).all(axis=1)
         spline = NdBSpline(self.knots, self.coefficients, _DEGREE)
-        return spline(np.clip(points, low, high), nu=orders) * ((low <= points) & (points <= high)).all(
-            axis=1
-        )
+        return spline(np.clip(points, low, high), nu=orders) * is_inside
 
     def size(self, orders: tuple[int, ...]) -> float:
-        """A derivative's usual size. Errors that neighbours share look the same, so it is its doubt too."""
+        """The typical size of a derivative.
+
+        It also serves as the derivative's standard deviation, since correlated noise would look the same.
+        """
         if orders not in self._sizes:
             rng = np.random.default_rng(0)
-            points = np.column_stack([np.quantile(line[6:-6], rng.random(2000)) for line in self.knots])
-            self._sizes[orders] = 1.5 * float(np.median(np.abs(self(points, orders))))
+            columns = [np.quantile(line[_PADDING:-_PADDING], rng.random(2000)) for line in self.knots]
+            values = self(np.column_stack(columns), orders)
+            self._sizes[orders] = _SD_PER_MEDIAN * float(np.median(np.abs(values)))
         return self._sizes[orders]
+
+
+class _Candidate(NamedTuple):
+    """The spline on one set of knots, with its errors on the held-out rows."""
+
+    detail: Detail
+    error_ratio: float  # the mean absolute error, over that with no spline
+    rms_error: float
 
 
 def fit_detail(
     points: np.ndarray, residuals: np.ndarray, sds: np.ndarray, rng: np.random.Generator
 ) -> tuple[Detail, float] | None:
-    """With its root mean square error on unseen rows."""
-    some = rng.permutation(len(points))[: int(_MOST_ENTRIES / (_DEGREE + 1) ** points.shape[1])]
-    points, residuals, usual = points[some], residuals[some], np.nanmedian(np.append(sds, 0)) + 1e-300
-    weights = 1 / np.clip(np.nan_to_num(sds[some] / usual, nan=1), 0.5, 100)
-    most, best = min(_MOST_COEFFICIENTS[points.shape[1] - 1], 1.5 * len(points)), None
-    # Fewer knots, for as long as they predict no worse.
-    while (knots := _knots(points, most)) is not None:
-        found = _fitted(knots, points, residuals, weights)
-        if best and found[0] > 1.002 * best[0]:
+    """The spline through the residuals and its RMS error on held-out rows, or None if it does not help."""
+    dimension = points.shape[1]
+    max_rows = int(_MAX_ENTRIES / (_DEGREE + 1) ** dimension)
+    sample = rng.permutation(len(points))[:max_rows]
+    points, residuals = points[sample], residuals[sample]
+    typical_sd = np.nanmedian(np.append(sds, 0)) + _TINY
+    relative_sds = np.nan_to_num(sds[sample] / typical_sd, nan=1)
+    weights = 1 / np.clip(relative_sds, 0.5, 100)
+
+    # Take ever fewer knots, for as long as they predict no worse.
+    max_coefficients = min(_MAX_COEFFICIENTS[dimension - 1], 1.5 * len(points))
+    best: _Candidate | None = None
+    while (knots := _knots(points, max_coefficients)) is not None:
+        candidate = _fit_spline(knots, points, residuals, weights)
+        if best is not None and candidate.error_ratio > _NO_WORSE * best.error_ratio:
             break
-        most, best = most / 3, found
-    return best[1:] if best and best[0] < _GAIN else None
+        best = candidate
+        max_coefficients /= 3
+    if best is not None and best.error_ratio < _MAX_ERROR_RATIO:
+        return best.detail, best.rms_error
+    return None
 
 
-def _fitted(
+def _fit_spline(
     knots: tuple[np.ndarray, ...], points: np.ndarray, residuals: np.ndarray, weights: np.ndarray
-) -> tuple[float, Detail, float]:
-    """First the share of the mean error that it leaves on a fifth of the rows, which are held out."""
+) -> _Candidate:
+    """Minimise |W (B c - r)|^2 + penalty |R c|^2 over the coefficients c of the B-splines B.
+
+    The penalty is chosen on the first fifth of the rows, which are held out. The last fit uses all rows.
+    """
     from scipy.interpolate import NdBSpline
 
     shape = tuple(len(line) - _DEGREE - 1 for line in knots)
-    inner = tuple(size - 2 * _DEGREE for size in shape)
-    is_free = np.pad(np.ones(inner, bool), _DEGREE).ravel()
+    free_shape = tuple(size - 2 * _DEGREE for size in shape)
+    is_free = np.pad(np.ones(free_shape, bool), _DEGREE).ravel()
     design = NdBSpline.design_matrix(np.ascontiguousarray(points), knots, _DEGREE)
     design.resize(len(points), len(is_free))
-    design, residuals = sparse.diags_array(weights) @ design[:, np.flatnonzero(is_free)], weights * residuals
+    design = sparse.diags_array(weights) @ design[:, np.flatnonzero(is_free)]
+    targets = weights * residuals
 
-    steps = [sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(n, n)) for n in inner[::-1]]
-    root = reduce(sparse.kronsum, steps) + sparse.eye_array(design.shape[1]) / _REACH**2
-    held = len(points) // 5
-    whole, part, roughness = _bands([design.T @ design, design[held:].T @ design[held:], root @ root])
+    held_count = len(points) // 5
+    held_out, training = slice(held_count), slice(held_count, None)
+    root = _roughness_root(free_shape)
+    full_gram, training_gram, roughness = _bands(
+        [design.T @ design, design[training].T @ design[training], root @ root]
+    )
 
-    def solved(gram: np.ndarray, rows: slice, penalty: float) -> np.ndarray:
-        return linalg.solveh_banded(gram + penalty * roughness, design[rows].T @ residuals[rows], lower=True)
+    def solve(gram: np.ndarray, rows: slice, penalty: float) -> np.ndarray:
+        return linalg.solveh_banded(gram + penalty * roughness, design[rows].T @ targets[rows], lower=True)
 
-    errors = [residuals[:held] - design[:held] @ solved(part, slice(held, None), p) for p in _PENALTIES]
+    errors = [
+        targets[held_out] - design[held_out] @ solve(training_gram, training, penalty)
+        for penalty in _PENALTIES
+    ]
     best = int(np.argmin(np.abs(errors).mean(axis=1)))
-    share = np.abs(errors[best]).mean() / (np.abs(residuals[:held]).mean() + 1e-300)
-    coefficients = np.pad(solved(whole, slice(None), _PENALTIES[best]).reshape(inner), _DEGREE)
-    return share, Detail(knots, coefficients), float(rms(errors[best] / weights[:held]))
+    error_ratio = np.abs(errors[best]).mean() / (np.abs(targets[held_out]).mean() + _TINY)
+    free_coefficients = solve(full_gram, slice(None), _PENALTIES[best]).reshape(free_shape)
+    detail = Detail(knots, np.pad(free_coefficients, _DEGREE))
+    return _Candidate(detail, error_ratio, float(rms(errors[best] / weights[held_out])))
 
 
-def _knots(points: np.ndarray, most: float) -> tuple[np.ndarray, ...] | None:
-    """No more than one for each line of rows, spaced roughly as those are, and six more beyond each end."""
+def _roughness_root(shape: tuple[int, ...]) -> sparse.sparray:
+    """The matrix R = -Laplacian + I / length^2 on the grid of coefficients, by second differences."""
+    differences = [sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(n, n)) for n in shape[::-1]]
+    return reduce(sparse.kronsum, differences) + sparse.eye_array(math.prod(shape)) / _DECAY_LENGTH**2
+
+
+def _knots(points: np.ndarray, max_coefficients: float) -> tuple[np.ndarray, ...] | None:
+    """The knots along each axis, or None if an axis would have too few.
+
+    There is at most one for each distinct value of the coordinate, and they are spaced roughly as those are.
+    """
     lines = [np.unique(line) for line in points.T]
-    counts, knots = np.array(list(map(len, lines)), float), []
-    while math.prod(counts + 2) > most and counts.max() >= _LEAST_LINES:
+    counts = np.array([len(line) for line in lines], float)
+    while math.prod(counts + 2) > max_coefficients and counts.max() >= _MIN_DISTINCT:
         counts = np.minimum(counts, 0.97 * counts.max())
-    if counts.min() < _LEAST_LINES:
+    if counts.min() < _MIN_DISTINCT:
         return None
+    levels = np.linspace(0, 1, 17)
+    steps = np.arange(1, _PADDING + 1)
+    knots = []
     for line, count in zip(lines, counts, strict=True):
-        shares, beyond = np.linspace(0, 1, 17), np.arange(1, 2 * _DEGREE + 1)
-        own = np.interp(np.linspace(0, 1, int(count)), shares, np.quantile(line, shares))
-        knots.append(
-            np.r_[own[0] - beyond[::-1] * (own[1] - own[0]), own, own[-1] + beyond * (own[-1] - own[-2])]
-        )
+        inner = np.interp(np.linspace(0, 1, int(count)), levels, np.quantile(line, levels))
+        before = inner[0] - steps[::-1] * (inner[1] - inner[0])
+        after = inner[-1] + steps * (inner[-1] - inner[-2])
+        knots.append(np.concatenate([before, inner, after]))
     return tuple(knots)
 
 
 def _bands(matrices: Sequence[sparse.sparray]) -> np.ndarray:
-    """Symmetric matrices, in LAPACK's storage for a lower band."""
+    """Symmetric matrices in LAPACK's storage for a lower band, all with the same bandwidth."""
     lowers = [sparse.tril(matrix, format="coo") for matrix in matrices]
-    bands = np.zeros((len(lowers), max((m.row - m.col).max() for m in lowers) + 1, lowers[0].shape[0]))
+    bandwidth = max((lower.row - lower.col).max() for lower in lowers)
+    bands = np.zeros((len(lowers), bandwidth + 1, lowers[0].shape[0]))
     for band, lower in zip(bands, lowers, strict=True):
         band[lower.row - lower.col, lower.col] = lower.data
     return bands

@@ -10,9 +10,12 @@ from pdeinfer.backends.pinn.residuals.sampling import quadrature, uniform
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem, Quantity
 
-AIM = 1e-4  # for training, as a share of the fields' scales
+AIM = 1e-4  # the accuracy that training aims for, as a share of the fields' scales
 SOLVED = 3e-3  # the largest scaled residual of a solution
-NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is no contradiction: other solvers err as much
+NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is not lack of fit: other solvers err as much
+_FACE_POINTS = 512
+_INTERIOR_POINTS = 2048
+_SCALE_POINTS = 256
 
 # The values of formulas at points, as [formulas, points].
 Fields = Callable[[Sequence[Quantity], np.ndarray], np.ndarray]
@@ -24,7 +27,10 @@ class Verdict(str):
 
 @dataclass(frozen=True)
 class Departure:
-    """Mean absolute values over the domain or the face, in the relation's own units."""
+    """The residual of an equation or a condition, beside its largest term.
+
+    Both are mean absolute values over the domain or the face, in the units of the relation.
+    """
 
     relation: str
     residual: float  # left - right, for the posterior mean
@@ -37,7 +43,7 @@ class Departure:
 
 @dataclass(frozen=True)
 class Estimate:
-    """With its 95% interval. An end that neither the data nor a bound sets is infinite."""
+    """An estimate with its 95% interval. An end that neither the data nor a bound sets is infinite."""
 
     estimate: float
     sd: float
@@ -48,7 +54,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class FunctionSummary:
-    """Over the domain: the range of an unknown function's estimate, and its median standard deviation."""
+    """The range of an unknown function's estimate over the domain, and its median standard deviation."""
 
     least: float
     most: float
@@ -57,7 +63,7 @@ class FunctionSummary:
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Of one variable's draws."""
+    """The convergence diagnostics of one variable's draws: R-hat, and the effective sample size."""
 
     r_hat: float
     effective: float
@@ -65,7 +71,7 @@ class Diagnosis:
 
 @dataclass(frozen=True)
 class Outlier:
-    """A value in a row that was set aside. Another value of that row may be the cause."""
+    """A value in a row that was excluded. Another value of that row may be the cause."""
 
     quantity: str
     row: str  # such as "run.csv, line 12"
@@ -76,6 +82,8 @@ class Outlier:
 
 @dataclass(frozen=True)
 class Findings:
+    """The estimates and the diagnostics of a fit. These names are the keys in a result file."""
+
     converged: bool
     physics_contradicted: bool = False
     noise: dict[str, float] = field(default_factory=dict)
@@ -89,7 +97,7 @@ class Findings:
     correlations: tuple[tuple[float, ...], ...] = ()  # of the unknowns
     # For each unknown, the values at which its likelihood was profiled, and the deviance at each.
     profiles: dict[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
-    widening: float = 1.0  # of the unknowns' intervals, beyond those for noise alone
+    widening: float = 1.0  # the inflation factor of the unknowns' intervals, over those for noise alone
     set_aside: tuple[Outlier, ...] = ()
     history: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of a published recipe, by column
     functions: dict[str, FunctionSummary] = field(default_factory=dict)
@@ -97,20 +105,21 @@ class Findings:
 
     @property
     def estimates(self) -> dict[str, float]:
-        return {name: found.estimate for name, found in self.unknowns.items()}
+        return {name: unknown.estimate for name, unknown in self.unknowns.items()}
 
     def as_reported(self) -> "Findings":
-        """Without a verdict on the data or the equations if the fit did not converge: that is our failure."""
-        warnings = tuple(
-            str(text) for text in self.warnings if self.converged or not isinstance(text, Verdict)
-        )
+        """The findings that the user sees.
+
+        A fit that did not converge passes no verdict on the data or the equations: the failure is ours.
+        """
         if self.converged:
-            return replace(self, warnings=warnings)
+            return replace(self, warnings=tuple(str(text) for text in self.warnings))
+        warnings = tuple(str(text) for text in self.warnings if not isinstance(text, Verdict))
         return replace(self, warnings=warnings, physics_contradicted=False, undetermined=())
 
 
 def rms(values: np.ndarray) -> np.ndarray:
-    """Along the last axis. Places where a formula has no value count as zero."""
+    """The root mean square along the last axis. Values that are not finite count as zero."""
     return np.sqrt(np.mean(np.where(np.isfinite(values), values, 0) ** 2, axis=-1))
 
 
@@ -126,21 +135,25 @@ def unsolved(error: float, allowed: float = SOLVED) -> list[str]:
 def departures(
     problem: Problem, frame: Frame, fields: Fields, rng: np.random.Generator
 ) -> tuple[Departure, ...]:
-    found = []
+    """The mean absolute residual of each equation and condition, by quadrature."""
+    results = []
     for relation in problem.relations:
-        points, shares = quadrature(frame, 512 if relation.place else 2048, rng, relation.place)
+        count = _FACE_POINTS if relation.place else _INTERIOR_POINTS
+        points, weights = quadrature(frame, count, rng, relation.place)
         sizes = np.abs(fields([relation.formula, *relation.terms], points))
-        residual, *terms = (np.nan_to_num(sizes, posinf=0) @ shares).tolist()
-        found.append(Departure(relation.text, residual, max(terms)))
-    return tuple(found)
+        residual, *terms = (np.nan_to_num(sizes, posinf=0) @ weights).tolist()
+        results.append(Departure(relation.text, residual, max(terms)))
+    return tuple(results)
 
 
 def quantity_scales(problem: Problem, data: Measurements, frame: Frame, fields: Fields) -> dict[str, float]:
-    """How much each measured quantity varies, in the data and in the physics together."""
-    points, scales = uniform(frame, 256, np.random.default_rng(0)), {}
+    """Half the range of each measured quantity, over the data and the solution together."""
+    points = uniform(frame, _SCALE_POINTS, np.random.default_rng(0))
+    scales = {}
     for name, readings in data.quantities.items():
-        physics = fields([problem.quantities[name]], points)[0]
-        values = np.append(readings.values, np.quantile(np.nan_to_num(physics), [0.02, 0.98]))
+        solution = fields([problem.quantities[name]], points)[0]
+        solution_range = np.quantile(np.nan_to_num(solution), [0.02, 0.98])
+        values = np.append(readings.values, solution_range)
         scales[name] = float(max(np.ptp(values) / 2, 1e-9 * np.abs(values).max()) or 1)
         if name in problem.fields:
             scales[name] = max(scales[name], frame.scales[problem.fields.index(name)])

@@ -17,6 +17,8 @@ Draws = Mapping[str, Mapping[str, tuple[str, np.ndarray]]]
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of one method, with the steps that remain to be run on it."""
+
     problem: Problem  # with the bases that its functions were given
     posteriors: Sequence[Posterior]  # for each experiment
     findings: Findings
@@ -28,8 +30,8 @@ class Outcome:
     sampled: Callable[["Outcome"], "Outcome"] | None = None
     refit: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
     finish: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
-    # A quicker way than a new fit, for nearly the same rows.
+    # Fits nearly the same rows again, more quickly than from the start.
     again: Callable[[Measurements], "Outcome"] | None = None
     draws: Draws = field(default_factory=dict)
     is_resolved: bool = True  # if not, another representation of the fields may do better
-    has_model_error: bool = False  # whether the fields were free to leave the equations
+    has_model_error: bool = False  # whether the fit included a model discrepancy

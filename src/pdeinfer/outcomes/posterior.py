@@ -25,12 +25,15 @@ class Components(NamedTuple):
     noise: np.ndarray | None  # the standard deviation of a new measurement's error, if it was measured
 
     def moments(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The mixture's mean and standard deviation."""
+        """The mixture's mean and standard deviation, by the law of total variance."""
         mean = self.means @ weights
-        return mean, np.sqrt(((self.means - mean[:, None]) ** 2 + self.sds**2) @ weights)
+        variance = ((self.means - mean[:, None]) ** 2 + self.sds**2) @ weights
+        return mean, np.sqrt(variance)
 
 
 class Posterior(Protocol):
+    """The posterior of the fields of one experiment, as a mixture of Gaussians."""
+
     @property
     def weights(self) -> np.ndarray: ...
 
@@ -41,7 +44,7 @@ class Posterior(Protocol):
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]: ...
 
     def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """For the fields and the unknowns at the middle, which is much quicker: [formulas, points]."""
+        """The formulas at the central estimate, as [formulas, points]. It is quicker than `components`."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class TangentMixture:
     factors: np.ndarray  # [components, rank, rank]; a covariance is factor.T @ factor
     noise: Mapping[str, np.ndarray]  # [components] for each measured quantity
     values: Mapping[str, float]  # of the unknowns
-    of_unknowns: np.ndarray  # their part of the basis: [unknowns, rank]
+    of_unknowns: np.ndarray  # the unknowns' part of the basis: [unknowns, rank]
     details: Mapping[int, Detail] = field(default_factory=dict)  # by field. The centre has none.
 
     @property
@@ -77,39 +80,50 @@ class TangentMixture:
         unknowns = dict(zip(self.values, self.of_unknowns, strict=True))
         tables = self.tangent.along(self.basis, formulas, points, unknowns, detail)
         for name, formula, table in zip(quantities, formulas, tables, strict=True):
-            spread = table[:, 1:] @ self.factors.transpose(0, 2, 1)
-            sds = np.sqrt(np.einsum("knr,knr->nk", spread, spread) + self._doubt(formula, points))
+            at_centre, jacobian = table[:, :1], table[:, 1:]
+            deviations = jacobian @ self.factors.transpose(0, 2, 1)  # [components, points, rank]
+            variances = np.einsum("knr,knr->nk", deviations, deviations)
+            sds = np.sqrt(variances + self._detail_variance(formula, points))
             noise = np.broadcast_to(self.noise[name], sds.shape) if name in self.noise else None
-            yield Components(table[:, :1] + table[:, 1:] @ self.means.T, sds, noise)
+            yield Components(at_centre + jacobian @ self.means.T, sds, noise)
 
     @cached_property
     def _root(self) -> np.ndarray:
+        """A triangular factor of the covariance of the whole mixture."""
         return np.linalg.qr(pooled_factor(self.weights, self.means, self.factors)).R
 
     @property
     def unknowns(self) -> tuple[Mapping[str, float], np.ndarray]:
-        """Their values, and a factor of their covariance whose rows are the columns of `linear`."""
-        return self.values, self._root @ self.of_unknowns.reshape(len(self.values), self._root.shape[1]).T
+        """The unknowns' values, and a factor of their covariance.
+
+        Its rows belong to the same standard normal variables as the derivatives in `linear`.
+        """
+        of_unknowns = self.of_unknowns.reshape(len(self.values), self._root.shape[1])
+        return self.values, self._root @ of_unknowns.T
 
     def linear(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """Each value, and then its slopes by one standard normal: [formulas, points, 1 + rank]."""
-        unknowns = dict(zip(self.values, self.unknowns[1].T, strict=True))
-        own = [formula.at(self.values) for formula in formulas]
-        return np.array(self.tangent.along(self.basis @ self._root.T, own, points, unknowns))
+        """The formulas as linear functions of independent standard normal variables.
 
-    def _doubt(self, formula: Quantity, points: np.ndarray) -> np.ndarray | float:
-        """The variance of the detail. In an integral, it averages out."""
-        own = [slot for slot in formula.slots if slot.field in self.details]
-        if not own or not isinstance(formula, Formula):
+        Each value is followed by its derivatives by those variables: [formulas, points, 1 + rank].
+        """
+        _, factor = self.unknowns
+        unknowns = dict(zip(self.values, factor.T, strict=True))
+        at_values = [formula.at(self.values) for formula in formulas]
+        return np.array(self.tangent.along(self.basis @ self._root.T, at_values, points, unknowns))
+
+    def _detail_variance(self, formula: Quantity, points: np.ndarray) -> np.ndarray | float:
+        """The variance that the details add to a formula. In an integral, they average out."""
+        slots = [slot for slot in formula.slots if slot.field in self.details]
+        if not slots or not isinstance(formula, Formula):
             return 0.0
-        is_plain = formula.is_linear and not formula.unknowns
-        jets = (
-            dict.fromkeys(formula.slots, np.zeros(len(points)))
-            if is_plain
-            else self.tangent.jets([formula], points)
-        )
-        slopes = formula.linearise(points, jets)[1]
-        return sum((slopes[s][:, None] * self.details[s.field].size(s.orders)) ** 2 for s in own)
+        if formula.is_linear and not formula.unknowns:
+            # Its derivatives do not depend on the fields, so those need not be evaluated.
+            jets = dict.fromkeys(formula.slots, np.zeros(len(points)))
+        else:
+            jets = self.tangent.jets([formula], points)
+        derivatives = formula.linearise(points, jets)[1]
+        sds = [derivatives[slot][:, None] * self.details[slot.field].size(slot.orders) for slot in slots]
+        return sum(sd**2 for sd in sds)
 
 
 @dataclass(frozen=True)
@@ -136,22 +150,25 @@ class WeightDraws:
         return np.hstack([self.network.evaluate(formulas, points[block]) for block in blocks(len(points))])
 
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
-        frame, first = self.network.frame, len(self.network.frame.scales)
-        probe = Probe.at(frame, points, (slot for formula in quantities.values() for slot in formula.slots))
-        outputs = np.stack([self.network.with_weights(w).outputs(probe) for w in self.draws], axis=1)
+        frame = self.network.frame
+        field_count = len(frame.scales)
+        slots = [slot for formula in quantities.values() for slot in formula.slots]
+        probe = Probe.at(frame, points, slots)
+        outputs = np.stack([self.network.with_weights(draw).outputs(probe) for draw in self.draws], axis=1)
         for name, formula in quantities.items():
             assert isinstance(formula, Formula)
             means = np.broadcast_to(formula(points, probe.read(outputs)), outputs.shape[1:3]).T
             noise = np.full_like(means, self.known_noise[name]) if name in self.known_noise else None
             if name in self.noise_units:
-                raw = outputs[0, :, :, first + list(self.noise_units).index(name)].T
-                noise = self.noise_units[name] * np.sqrt(np.logaddexp(0, raw))
+                raw = outputs[0, :, :, field_count + list(self.noise_units).index(name)].T
+                variance = np.logaddexp(0, raw)  # softplus
+                noise = self.noise_units[name] * np.sqrt(variance)
             yield Components(means, np.zeros_like(means), noise)
 
 
 @dataclass(frozen=True)
 class NoFields:
-    """What stands for a solution that was not found: it has no value anywhere."""
+    """The posterior of a fit that has no solution. It is NaN everywhere."""
 
     axes: tuple[Axis, ...]
 
@@ -172,13 +189,17 @@ class NoFields:
 
 
 def pooled_factor(weights: np.ndarray, means: np.ndarray, factors: np.ndarray) -> np.ndarray:
-    """Of a mixture's whole covariance."""
-    rows = np.concatenate([factors, (means - weights @ means)[:, None]], axis=1)
+    """A factor F of the covariance F.T @ F of a mixture: within its components, plus between their means."""
+    offsets = means - weights @ means
+    rows = np.concatenate([factors, offsets[:, None]], axis=1)
     return np.vstack(list(np.sqrt(weights)[:, None, None] * rows))
 
 
 def moments(posterior: Posterior, problem: Problem, name: str, points: np.ndarray) -> np.ndarray:
     """A quantity's mean and standard deviation: [2, points]."""
     quantity = {name: problem.quantities[name]}
-    parts = (next(posterior.components(quantity, points[block])) for block in blocks(len(points), BLOCK))
-    return np.hstack([part.moments(posterior.weights) for part in parts])
+    parts = []
+    for block in blocks(len(points), BLOCK):
+        components = next(posterior.components(quantity, points[block]))
+        parts.append(components.moments(posterior.weights))
+    return np.hstack(parts)

@@ -1,4 +1,4 @@
-"""What a fit gives that found no solution, or was stopped on its way."""
+"""The outcome of a fit that reached no solution, or was stopped on its way."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,7 +22,7 @@ TIME_LIMIT = "The time limit stopped the fit. This is the best that it had found
 def without_intervals(
     problem: Problem, values: Mapping[str, float], warnings: Sequence[str] = ()
 ) -> Findings:
-    """Each constant at its value, or else at its guess, and known only to lie within its bounds."""
+    """Findings with each constant at its value, or else at its guess, and its bounds as its interval."""
     unknowns = {
         name: Estimate(float(values.get(name, unknown.start)), math.inf, unknown.low, unknown.high, False)
         for name, unknown in (problem.unknowns | problem.noise_unknowns).items()
@@ -33,21 +33,23 @@ def without_intervals(
 
 
 def in_training(problem: Problem, budgets: Sequence[Budget], method: str, reason: str) -> Outcome:
-    """The networks as they stand, with no bands. An experiment that has none yet has no fields."""
+    """The networks as they stand, with no bands. An experiment that has no network yet has no fields."""
     trained = {name: value for budget in budgets for name, value in budget.values.items()}
     values = {name: trained.get(name, value) for name, value in problem.values.items()}
-    posteriors: list[Posterior] = [
-        without_bands(budget.network, {name: values[name] for name in experiment.unknowns})
-        if budget.network
-        else NoFields.of(experiment)
-        for experiment, budget in zip(problem.experiments, budgets, strict=True)
-    ]
+    posteriors: list[Posterior] = []
+    for experiment, budget in zip(problem.experiments, budgets, strict=True):
+        if budget.network:
+            experiment_values = {name: values[name] for name in experiment.unknowns}
+            posteriors.append(without_bands(budget.network, experiment_values))
+        else:
+            posteriors.append(NoFields.of(experiment))
     return Outcome(problem, posteriors, without_intervals(problem, values), method, reason)
 
 
 def without_bands(
     network: Network, values: Mapping[str, float], measured: Iterable[str] = ()
 ) -> TangentMixture:
+    """A posterior whose mean is the network, and whose standard deviations are NaN."""
     tangent = Tangent.of(network, [Modes.lowest(network.frame, 1)] * len(network.frame.scales))
     return TangentMixture(
         tangent,
@@ -62,5 +64,6 @@ def without_bands(
 
 
 def stopped(outcome: Outcome) -> Outcome:
+    """The outcome marked as not converged, with a warning that the time limit stopped it."""
     findings = replace(outcome.findings, converged=False, warnings=(TIME_LIMIT, *outcome.findings.warnings))
     return replace(outcome, findings=findings)

@@ -1,4 +1,4 @@
-"""From the optimum to what is reported: the noise, the test of the equations, and the intervals."""
+"""From the optimum to what is reported: the noise, the test for lack of fit, and the intervals."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,21 +13,31 @@ from pdeinfer.model import Problem
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.observe.noise import Noise
-from pdeinfer.outcomes.findings import NEGLIGIBLE, Findings, Verdict
+from pdeinfer.outcomes.findings import NEGLIGIBLE, Estimate, Findings, Verdict
 from pdeinfer.uncertainty.intervals import Intervals, intervals
 
-ENOUGH = 1e-3  # a promised fall in cost: a step of a thirtieth of a standard deviation
-_UNSEEN, _LARGE = 2.5, 0.2  # calibrated on benchmarks/wrong_models.py
+ENOUGH = 1e-3  # a predicted reduction in cost at which to stop: a step of a thirtieth of a standard deviation
 TOO_NARROW = Verdict(
     "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
 )
-_PROFILING = 5.0  # work for profiles, beyond as much as the fit took
-_RIVAL = 3.84  # another optimum within this of the cost is inside the 95% region
+# These two are empirical, and calibrated on benchmarks/wrong_models.py.
+_MAX_HIDDEN_RATIO = 2.5  # of the model error that leaves no residual, to that which does
+_LARGE_MISFIT = 0.2  # as a share of the data's scale. At this size, the ratio has fallen to 1.
+_PROFILE_WORK = 5.0  # the work allowed for profiles, on top of as much as the fit took
+_MAX_PROFILE_ROUNDS = 3
+_BETTER_OPTIMUM = 0.3  # the reduction in cost along a profile that restarts the fit from there
+_CONVERGED = 0.5  # the largest predicted reduction in cost at an optimum
+_AT_BOUND = 1e-9  # in a transformed parameter
+_BEYOND_BOUND = 3  # standard deviations
+_CHI_SQUARE_95 = 3.84  # another optimum within this of the cost is inside the 95% region
+_DISTINCT = 0.05  # the least distance between two optima, in a transformed parameter
 
 
 @dataclass(frozen=True)
 class Assessment:
-    best: Point  # by the likelihood that the intervals come from
+    """An optimum with its intervals, and the likelihood, with fixed and inflated noise, that gave both."""
+
+    best: Point
     likelihood: Likelihood
     intervals: Intervals
     findings: Findings
@@ -42,76 +52,99 @@ def assess(
     may_widen: bool,
     linear: float,
 ) -> Assessment:
-    """`errors` estimates each row's numerical error, and `roughness` its size as a share of the scales.
+    """Estimate the noise at an optimum, test for lack of fit, and find the intervals.
 
-    See `intervals` for `linear`.
+    The noise sd is inflated by w = sqrt(1 + m^2 + kappa^2 S + max(chi^2 / nu - 1, 0)). Here m is the shift of
+    the estimate from numerical error, in standard errors, and S is the sum of squares of the smooth part of
+    the standardised residuals. The last two terms count only if the misfit is significant. See
+    `_hidden_error_ratio` for kappa, and `intervals` for `linear`.
+
+    `errors` estimates each row's numerical error, and `roughness` its size as a share of the scales.
     """
     if point.state.noise:
         point.state.noise.check()
-    misfit, (fixed, noise, lacking) = examine(likelihood, point), likelihood.with_fitted_noise(point)
-    numerical = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    contradicted = is_contradiction(misfit, max(2 * numerical, 5 * roughness))
-    variance = 1 + movement(fixed, point, errors)[1] ** 2
-    if misfit.is_significant and (may_widen or not contradicted):
-        unseen = _unseen(misfit.size) if contradicted else 1
-        variance += unseen**2 * misfit.visible + max(misfit.scatter - 1, 0)
-        # The shape of a likelihood that the data contradicts says nothing of the model's error.
-        linear = math.inf if contradicted and misfit.visible else linear
-    fixed = replace(fixed, widening=math.sqrt(variance))
+    misfit = examine(likelihood, point)
+    fixed_noise, noise, too_few_rows = likelihood.with_fitted_noise(point)
+    numerical_error = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
+    lack_of_fit = is_contradiction(misfit, max(2 * numerical_error, 5 * roughness))
 
-    best = fixed.point(point.z, point.state) or point
-    limit = 2 * fixed.model.spent + _PROFILING
-    for _ in range(3):
-        best = minimise(fixed, best, fixed.box, 10 * ENOUGH, 10)
-        found = intervals(problem, fixed.transform, fixed, best, linear, lambda: fixed.model.spent > limit)
-        # Walking along a profile can lead over a ridge, to a better optimum.
-        lowest = min(
-            (p for profile in found.profiles for _, p in profile.trace), key=lambda p: p.cost, default=best
-        )
-        if lowest.cost > best.cost - 0.3:
-            break
-        best = lowest
+    _, numerical_shift = movement(fixed_noise, point, errors)
+    variance_factor = 1 + numerical_shift**2
+    if misfit.is_significant and (may_widen or not lack_of_fit):
+        kappa = _hidden_error_ratio(misfit.size) if lack_of_fit else 1
+        variance_factor += kappa**2 * misfit.visible + max(misfit.scatter - 1, 0)
+        if lack_of_fit and misfit.visible:
+            # The shape of a wrong model's likelihood says nothing of its error, so use Wald intervals.
+            linear = math.inf
+    inflated = replace(fixed_noise, widening=math.sqrt(variance_factor))
+    best, estimates = _optimum_and_intervals(problem, inflated, point, linear)
 
     warnings = [
         f"There are too few rows to estimate the noise of {name}. Give it as noise in [[data]]."
-        for name in lacking
+        for name in too_few_rows
     ]
-    if contradicted and not may_widen:
+    if lack_of_fit and not may_widen:
         warnings.append(TOO_NARROW)
-    warnings += _pressed(likelihood, point)
-    is_settled = gauss_newton(best, fixed.box, 1.0)[1] < 0.5
-    if not is_settled:
+    warnings += _bound_warnings(likelihood, point)
+    failures = _convergence_warnings(inflated, best, estimates)
+    findings = Findings(
+        converged=not failures,
+        physics_contradicted=lack_of_fit,
+        noise=noise,
+        warnings=(*estimates.sentences, *warnings, *failures),
+        unknowns=estimates.unknowns,
+        derived=estimates.derived,
+        correlations=estimates.correlations,
+        profiles=estimates.traces(inflated.transform),
+        widening=inflated.widening,
+    )
+    return Assessment(best, inflated, estimates, with_noise(problem, findings, best.state.noise))
+
+
+def _optimum_and_intervals(
+    problem: Problem, likelihood: Likelihood, near: Point, linear: float
+) -> tuple[Point, Intervals]:
+    """Polish the optimum and find its intervals. Start again if a profile leads to a better optimum."""
+    best = likelihood.point(near.z, near.state) or near
+    work_limit = 2 * likelihood.model.spent + _PROFILE_WORK
+
+    def is_spent() -> bool:
+        return likelihood.model.spent > work_limit
+
+    for _ in range(_MAX_PROFILE_ROUNDS):
+        best = minimise(likelihood, best, likelihood.box, 10 * ENOUGH, 10)
+        estimates = intervals(problem, likelihood.transform, likelihood, best, linear, is_spent)
+        visited = [point for profile in estimates.profiles for _, point in profile.trace]
+        lowest = min(visited, key=lambda point: point.cost, default=best)
+        if lowest.cost > best.cost - _BETTER_OPTIMUM:
+            break
+        best = lowest
+    return best, estimates
+
+
+def _convergence_warnings(likelihood: Likelihood, best: Point, estimates: Intervals) -> list[str]:
+    """A warning if `best` is not an optimum, and another if a profile could not be traced."""
+    warnings = []
+    _, predicted_reduction = gauss_newton(best, likelihood.box, 1.0)
+    if not predicted_reduction < _CONVERGED:
         warnings.append("The search for the unknowns did not settle. Give closer guesses, or tighter bounds.")
-    untraced = [
-        name
-        for name, profile in zip(fixed.transform.names, found.profiles, strict=True)
-        if profile.has_failed
-    ]
+    profiles = zip(likelihood.transform.names, estimates.profiles, strict=True)
+    untraced = [name for name, profile in profiles if profile.has_failed]
     if untraced:
         warnings.append(
             f"The interval of {untraced[0]} could not be traced, as no solution was found at nearby values. "
             "Give it bounds, or shorten the domain."
         )
-    findings = Findings(
-        converged=is_settled and not untraced,
-        physics_contradicted=bool(contradicted),
-        noise=noise,
-        warnings=(*found.sentences, *warnings),
-        unknowns=found.unknowns,
-        derived=found.derived,
-        correlations=found.correlations,
-        profiles=found.traces(fixed.transform),
-        widening=fixed.widening,
-    )
-    return Assessment(best, fixed, found, with_noise(problem, findings, best.state.noise))
+    return warnings
 
 
 def is_contradiction(misfit: Misfit, numerical: float) -> bool:
+    """Whether there is lack of fit: a misfit that is significant, and larger than the numerical error."""
     return bool(misfit.is_significant and misfit.size > max(numerical, NEGLIGIBLE))
 
 
 def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Findings:
-    """With the unknowns of the noise's formulas. Their errors are all but independent of the others'."""
+    """Add the estimates of the noise parameters. Their errors are taken as independent of the others'."""
     if not problem.noise_unknowns:
         return findings
     if noise is None or noise.best is None:
@@ -120,68 +153,85 @@ def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Fin
             "unknown, or the column that states the noise."
         )
     with np.errstate(all="ignore"):
-        own = intervals(problem, noise.transform, noise, noise.best, 0.0)
+        estimates = intervals(problem, noise.transform, noise, noise.best, 0.0)
     count = len(findings.unknowns)
-    correlations = block_diag(np.reshape(findings.correlations, (count, count)), own.correlations)
+    correlations = block_diag(np.reshape(findings.correlations, (count, count)), estimates.correlations)
     return replace(
         findings,
-        unknowns=findings.unknowns | own.unknowns,
-        derived=findings.derived | own.derived,
+        unknowns=findings.unknowns | estimates.unknowns,
+        derived=findings.derived | estimates.derived,
         correlations=tuple(map(tuple, correlations.tolist())),
-        profiles=findings.profiles | own.traces(noise.transform),
-        warnings=(*own.sentences, *findings.warnings),
+        profiles=findings.profiles | estimates.traces(noise.transform),
+        warnings=(*estimates.sentences, *findings.warnings),
     )
 
 
-def _pressed(likelihood: Likelihood, point: Point) -> list[str]:
-    """A warning for each unknown that the data would take well beyond a bound."""
-    pulls = -point.rows[:, -1] @ point.rows[:, :-1] / (np.linalg.norm(point.rows[:, :-1], axis=0) + 1e-3)
-    (low, high), names = likelihood.box, likelihood.transform.names
-    is_pressed = ((point.z < low + 1e-9) & (pulls < -3)) | ((point.z > high - 1e-9) & (pulls > 3))
+def _bound_warnings(likelihood: Likelihood, point: Point) -> list[str]:
+    """A warning for each unknown that the data would take well beyond a bound, by the score test."""
+    jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
+    scores = -residual @ jacobian / (np.linalg.norm(jacobian, axis=0) + 1e-3)
+    low, high = likelihood.box
+    is_pushed_below = (point.z < low + _AT_BOUND) & (scores < -_BEYOND_BOUND)
+    is_pushed_above = (point.z > high - _AT_BOUND) & (scores > _BEYOND_BOUND)
+    names = likelihood.transform.names
     return [
-        Verdict(f"The data would take {names[i]} beyond its bound. Check min and max.")
-        for i in np.flatnonzero(is_pressed)
+        Verdict(f"The data would take {names[index]} beyond its bound. Check min and max.")
+        for index in np.flatnonzero(is_pushed_below | is_pushed_above)
     ]
 
 
-def _unseen(size: float) -> float:
-    """The standard deviation of model error along an unknown's own effect, over the misfit that is seen.
+def _hidden_error_ratio(size: float) -> float:
+    """The ratio kappa = max(1, 2.5 / sqrt(1 + (12.5 s)^2)), for an RMS misfit of s times the data's scale.
 
-    A small misfit may be the trace of a much larger error. A large one hardly can, or nothing would fit.
+    Model error that looks like a change of a parameter biases the estimate and leaves no residual. It is
+    taken as kappa times the error that the residuals do show. A small misfit may be the trace of a much
+    larger error. A large one hardly can be, or nothing would fit.
     """
-    return max(_UNSEEN / math.hypot(1, _UNSEEN * size / _LARGE), 1)
+    return max(_MAX_HIDDEN_RATIO / math.hypot(1, _MAX_HIDDEN_RATIO * size / _LARGE_MISFIT), 1)
 
 
 def movement(
     likelihood: Likelihood, point: Point, errors: Mapping[str, np.ndarray]
 ) -> tuple[np.ndarray, float]:
-    """How far errors in the predictions move the estimate: in its coordinates, and in sds."""
-    priors = likelihood.transform.priors(point.z)
-    priors[:, -1] = 0
-    parts = [priors]
+    """How far errors in the predictions move the estimate: the Gauss-Newton step with them as residuals.
+
+    Returns the step in the transformed parameters, and its length in standard errors.
+    """
+    prior_rows = likelihood.transform.priors(point.z)
+    prior_rows[:, -1] = 0
+    blocks = [prior_rows]
     for name, error in errors.items():
         table, sds = likelihood.whitened(name, point.z, point.state)
         table[:, -1] = error / sds
-        parts.append(table)
-    step, predicted_reduction = gauss_newton(Point(point.z, 0, np.vstack(parts)), likelihood.box, 1.0)
+        blocks.append(table)
+    step, predicted_reduction = gauss_newton(Point(point.z, 0, np.vstack(blocks)), likelihood.box, 1.0)
     return step, math.sqrt(max(predicted_reduction, 0))
 
 
 def rivals(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
-    """A warning if the search met another optimum that is as good, outside the intervals."""
-    transform, unknowns = assessment.likelihood.transform, assessment.intervals.unknowns
-    if not all(found.identified for found in unknowns.values()):
+    """A warning if the search met another optimum that fits as well, and lies outside the intervals."""
+    estimates = assessment.intervals.unknowns
+    if not all(estimate.identified for estimate in estimates.values()):
         return []
-    nearest = min(optima, key=lambda point: np.linalg.norm(point.z - assessment.best.z))
-    for point in (point for point in optima if point.cost < nearest.cost + _RIVAL and point is not nearest):
-        values = transform.values(point.z)
-        is_far = np.abs(point.z - assessment.best.z).max(initial=0) > 0.05
-        if is_far and any(
-            not 1.5 * e.low - e.estimate / 2 <= values[n] <= 1.5 * e.high - e.estimate / 2
-            for n, e in unknowns.items()
-        ):
+    best_z = assessment.best.z
+    # The costs in `optima` are by the search's likelihood, so they are compared only with each other.
+    nearest = min(optima, key=lambda point: np.linalg.norm(point.z - best_z))
+    for point in optima:
+        fits_as_well = point is not nearest and point.cost < nearest.cost + _CHI_SQUARE_95
+        is_distinct = np.abs(point.z - best_z).max(initial=0) > _DISTINCT
+        if not (fits_as_well and is_distinct):
+            continue
+        values = assessment.likelihood.transform.values(point.z)
+        if not all(_is_near_interval(values[name], estimate) for name, estimate in estimates.items()):
             listed = ", ".join(f"{name} = {value:.4g}" for name, value in values.items())
             return [
                 f"{listed} fits the data as well. The intervals leave that out: use bounds to choose one."
             ]
     return []
+
+
+def _is_near_interval(value: float, estimate: Estimate) -> bool:
+    """Whether a value lies in the interval, once that is stretched 1.5 times about the estimate."""
+    low = 1.5 * estimate.low - estimate.estimate / 2
+    high = 1.5 * estimate.high - estimate.estimate / 2
+    return low <= value <= high

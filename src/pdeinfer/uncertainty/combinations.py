@@ -1,4 +1,4 @@
-"""Plain words for what the data does not determine."""
+"""Warnings that say which unknowns, or which combinations of them, the data does not determine."""
 
 import math
 from collections.abc import Mapping
@@ -9,7 +9,12 @@ from scipy.sparse.csgraph import connected_components
 from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.findings import Estimate, Verdict
 
-_TIED = 0.99  # a correlation
+_TIED = 0.99  # the correlation above which two unknowns are determined only together
+_TIED_IF_FLAT = 0.1  # the same if both lie along flat directions, of which there may be several
+_FLAT_VARIANCE = 1e6
+_TOLERANCE = 0.02  # for an exponent or a coefficient to count as a simple number
+_PRODUCTS = {1: "{}*{}", -1: "{}/{}", 2: "{}*{}^2", -2: "{}/{}^2", 0.5: "{}^2*{}", -0.5: "{}^2/{}"}
+_SUMS = {1: "{} + {}", -1: "{} - {}"}
 
 
 def unidentified_sentences(
@@ -19,21 +24,23 @@ def unidentified_sentences(
     correlations: np.ndarray,
     covariance: np.ndarray,
 ) -> tuple[str, ...]:
-    loose = np.flatnonzero([not estimate.identified for estimate in unknowns.values()])
-    # With several flat directions, partners need not be fully correlated.
-    is_flat = covariance.diagonal() > 1e6
-    tied = np.abs(correlations) > np.where(np.outer(is_flat, is_flat), 0.1, _TIED)
-    count, labels = connected_components(tied[np.ix_(loose, loose)], False)
+    """A warning for each group of unidentified unknowns that are strongly correlated with each other."""
+    unidentified = np.flatnonzero([not estimate.identified for estimate in unknowns.values()])
+    is_flat = covariance.diagonal() > _FLAT_VARIANCE
+    is_tied = np.abs(correlations) > np.where(np.outer(is_flat, is_flat), _TIED_IF_FLAT, _TIED)
+    count, labels = connected_components(is_tied[np.ix_(unidentified, unidentified)], directed=False)
     sentences = []
-    for group in (loose[labels == label] for label in range(count)):
+    for label in range(count):
+        group = unidentified[labels == label]
         names = [transform.names[index] for index in group]
         if len(group) == 1:
-            sentences.append(_alone(names[0], unknowns[names[0]], transform))
+            sentences.append(_sentence_for_single(names[0], unknowns[names[0]], transform))
             continue
-        direction = (
-            np.linalg.eigh(covariance[np.ix_(group, group)])[1][:, -1] * transform.derivatives(z)[group]
-        )
-        combination = _pair(names, direction, transform.array(z)[group]) if len(group) == 2 else None
+        combination = None
+        if len(group) == 2:
+            _, eigenvectors = np.linalg.eigh(covariance[np.ix_(group, group)])
+            flattest_direction = eigenvectors[:, -1] * transform.derivatives(z)[group]
+            combination = _invariant_of_pair(names, flattest_direction, transform.array(z)[group])
         sentences.append(
             f"The data does not determine {', '.join(names[:-1])} and {names[-1]} separately, but only "
             f"{combination or 'in combination'}. "
@@ -42,9 +49,10 @@ def unidentified_sentences(
     return tuple(map(Verdict, sentences))
 
 
-def _alone(name: str, estimate: Estimate, transform: Transform) -> str:
+def _sentence_for_single(name: str, estimate: Estimate, transform: Transform) -> str:
     unknown = transform.unknowns[name]
-    has_low, has_high = estimate.low > unknown.low, estimate.high < unknown.high
+    has_low = estimate.low > unknown.low
+    has_high = estimate.high < unknown.high
     if unknown.prior:
         return f"The data does not determine {name}: its interval is mostly that of its prior."
     if has_low != has_high:
@@ -53,11 +61,13 @@ def _alone(name: str, estimate: Estimate, transform: Transform) -> str:
     return f"The data does not determine {name}. Measure where it has an effect, or fix it in [constants]."
 
 
-def _pair(names: list[str], direction: np.ndarray, values: np.ndarray) -> str | None:
-    """The simple combination of two unknowns that stays the same along a direction, if there is one."""
-    (a, b), ratio = names, -direction[0] / direction[1]
-    power = ratio * values[1] / values[0] if values[0] else math.nan
-    forms = {1: "{}*{}", -1: "{}/{}", 2: "{}*{}^2", -2: "{}/{}^2", 0.5: "{}^2*{}", -0.5: "{}^2/{}"}
-    found = [form.format(a, b) for simple, form in forms.items() if abs(power / simple - 1) < 0.02]
-    found += [f"{a} {sign} {b}" for simple, sign in ((1, "+"), (-1, "-")) if abs(ratio - simple) < 0.02]
-    return found[0] if len(found) == 1 else None
+def _invariant_of_pair(names: list[str], direction: np.ndarray, values: np.ndarray) -> str | None:
+    """The simple combination of two unknowns that is constant along a direction, if there is exactly one.
+
+    Along (da, db), the sum a + c b is constant for c = -da / db, and the product a b^p for p = c b / a.
+    """
+    coefficient = -direction[0] / direction[1]
+    power = coefficient * values[1] / values[0] if values[0] else math.nan
+    forms = [form for simple, form in _PRODUCTS.items() if abs(power / simple - 1) < _TOLERANCE]
+    forms += [form for simple, form in _SUMS.items() if abs(coefficient - simple) < _TOLERANCE]
+    return forms[0].format(*names) if len(forms) == 1 else None

@@ -1,4 +1,4 @@
-"""The Gaussian at an optimum, and the directions in which the data says nothing."""
+"""The Laplace approximation at an optimum, and the flat directions, of which the data says nothing."""
 
 import math
 
@@ -7,33 +7,44 @@ import numpy as np
 from pdeinfer.numerics.trust_region import Point
 
 _NULL = 3e-5  # a singular value of the normalised Jacobian that numerical error could account for
-BROAD = 2.0  # the standard deviation that stands in for none at all, in predictions
+_LEAKAGE = 3e-3  # the share of a gradient that may lie along flat directions, for its sd to be finite
+_FLAT_VARIANCE = 1e12
+BROAD = 2.0  # the standard deviation that stands in for an infinite one, in predictions
 
 
 class Curvature:
+    """The covariance (J^T J)^-1 of the transformed parameters, by the SVD of J with normalised columns."""
+
     def __init__(self, point: Point) -> None:
         jacobian = point.rows[:, :-1]
-        norms = np.linalg.norm(jacobian, axis=0) + 1e-6
-        _, values, vectors = np.linalg.svd(np.vstack([jacobian / norms, np.zeros((len(norms),) * 2)]), False)
-        is_null = values < _NULL
-        self._units, self._null = norms, vectors[is_null]
-        self._root = vectors[~is_null] / values[~is_null, None] / norms
-        self._flat = np.linalg.qr((self._null / norms).T)[0].T
+        size = jacobian.shape[1]
+        self._norms = np.linalg.norm(jacobian, axis=0) + 1e-6
+        # The zeros give a full set of singular vectors, even with fewer rows than unknowns.
+        padded = np.vstack([jacobian / self._norms, np.zeros((size, size))])
+        _, singular_values, vectors = np.linalg.svd(padded, full_matrices=False)
+        is_null = singular_values < _NULL
+        self._null_vectors = vectors[is_null]  # in the normalised parameters
+        self._flat = np.linalg.qr((self._null_vectors / self._norms).T).Q.T  # orthonormal rows, in z
+        self._root = vectors[~is_null] / singular_values[~is_null, None] / self._norms
 
     def sd(self, gradient: np.ndarray) -> float:
-        """Of a function with this gradient. It is infinite if the function changes along a flat direction."""
-        scaled = gradient / self._units
-        is_closed = np.linalg.norm(self._null @ scaled) <= 3e-3 * np.linalg.norm(scaled) < math.inf
-        return float(np.linalg.norm(self._root @ gradient)) if is_closed else math.inf
+        """The sd of a function with this gradient, by the delta method.
+
+        It is infinite if the function changes along a flat direction.
+        """
+        scaled = gradient / self._norms
+        along_flat = np.linalg.norm(self._null_vectors @ scaled)
+        is_estimable = along_flat <= _LEAKAGE * np.linalg.norm(scaled) < math.inf
+        return float(np.linalg.norm(self._root @ gradient)) if is_estimable else math.inf
 
     @property
     def covariance(self) -> np.ndarray:
-        """Flat directions get a huge variance."""
-        return self._root.T @ self._root + 1e12 * self._flat.T @ self._flat
+        """The covariance, with a huge variance along each flat direction."""
+        return self._root.T @ self._root + _FLAT_VARIANCE * self._flat.T @ self._flat
 
     @property
     def factor(self) -> np.ndarray:
-        """A root of the covariance, with no direction wider than `BROAD`."""
-        own = self._root - self._root @ self._flat.T @ self._flat
-        _, sds, axes = np.linalg.svd(np.vstack([own, BROAD * self._flat]), False)
+        """A factor F of the covariance F.T @ F, with no direction wider than `BROAD`."""
+        determined = self._root - self._root @ self._flat.T @ self._flat
+        _, sds, axes = np.linalg.svd(np.vstack([determined, BROAD * self._flat]), full_matrices=False)
         return np.minimum(sds, BROAD)[:, None] * axes

@@ -1,7 +1,7 @@
 """Estimates with 95% intervals, for the unknowns and for numbers derived from them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,9 +18,10 @@ from pdeinfer.uncertainty.combinations import unidentified_sentences
 from pdeinfer.uncertainty.curvature import Curvature
 from pdeinfer.uncertainty.profile import FARTHEST, Function, Profile
 
-_AGREEMENTS, _CLOSE = 3, 0.05  # profiles in a row, each with its ends within this share of a Gaussian's
-_WIDEST = math.log(100)  # an interval that spans more does not pin its unknown down
-_UNMOVED = 0.7  # nor does one that keeps this share of its prior's width
+_AGREEMENTS = 3  # profiles in a row that must agree with Wald's intervals, before the rest are skipped
+_CLOSE = 0.05  # the relative difference in their ends that counts as agreement
+_WIDEST = math.log(100)  # an unknown of one sign is not identified if its interval spans a larger factor
+_PRIOR_SHARE = 0.7  # nor is an unknown whose interval keeps this share of its prior's width
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,17 @@ class Intervals:
     unknowns: dict[str, Estimate]
     derived: dict[str, Estimate]
     correlations: tuple[tuple[float, ...], ...]
-    sentences: tuple[str, ...]  # on what the data does not determine
+    sentences: tuple[str, ...]  # warnings on what the data does not determine
     profiles: tuple[Profile, ...]  # of the unknowns
 
     def traces(self, transform: Transform) -> dict[str, tuple[tuple[float, float], ...]]:
-        """Each unknown's values along its profile, with their deviances. None where it was not traced."""
-        return {
-            name: tuple(sorted((transform.values(point.z)[name], root**2) for root, point in profile.trace))
-            for name, profile in zip(transform.names, self.profiles, strict=True)
-            if profile.trace
-        }
+        """The pairs (value, deviance) along the profile of each unknown that was profiled."""
+        traces = {}
+        for name, profile in zip(transform.names, self.profiles, strict=True):
+            if profile.trace:
+                pairs = [(transform.values(point.z)[name], root**2) for root, point in profile.trace]
+                traces[name] = tuple(sorted(pairs))
+        return traces
 
 
 def intervals(
@@ -48,52 +50,35 @@ def intervals(
     linear: float,
     is_spent: Callable[[], bool] = lambda: False,
 ) -> Intervals:
-    """While no unknown's half-width is over `linear` in its coordinate, the likelihood is a Gaussian.
+    """Wald intervals if the likelihood is nearly Gaussian, and otherwise profile likelihood intervals.
 
-    `is_spent` says when profiles have had enough work.
+    It counts as Gaussian if each transformed parameter's half-width is below `linear`, and none is near a
+    bound. `is_spent` says when the profiles have used up their budget.
     """
-    curvature, box, units = Curvature(best), (transform.low, transform.high), np.eye(len(transform))
-    sds = np.array([curvature.sd(unit) for unit in units])
-    # An unknown that leans on a bound changes the intervals of the others.
-    leans = (np.minimum(best.z - box[0], box[1] - best.z) < 2 * Z95 * sds) & (len(transform) > 1)
-    is_linear = bool(np.all(np.isinf(sds) | ((Z95 * sds < linear) & ~leans)))
+    curvature = Curvature(best)
+    box = transform.low, transform.high
+    unit_vectors = np.eye(len(transform))
+    sds = np.array([curvature.sd(unit) for unit in unit_vectors])
+    # An unknown that is near a bound changes the intervals of the others.
+    distance_to_bound = np.minimum(best.z - transform.low, transform.high - best.z)
+    is_near_bound = (distance_to_bound < 2 * Z95 * sds) & (len(transform) > 1)
+    is_narrow = (Z95 * sds < linear) & ~is_near_bound
+    is_gaussian = bool(np.all(np.isinf(sds) | is_narrow))
 
-    def ends(profile: Profile, sd: float, farthest: float) -> np.ndarray:
-        if is_linear or not 0 < sd < math.inf:
-            return profile.function(best.z)[0] + Z95 * sd * np.array([-1, 1])
-        return np.array([profile.end(sign, sd, farthest) for sign in (-1, 1)])
-
-    profiles = [Profile(objective, box, best, partial(_coordinate, unit)) for unit in units]
-    if is_linear:
-        spans = best.z + Z95 * np.outer([-1, 1], sds)
+    profiles = [Profile(objective, box, best, partial(_component, unit)) for unit in unit_vectors]
+    if is_gaussian:
+        ends = best.z + Z95 * np.outer([-1, 1], sds)
     else:
-        expected = _gaussian_spans(transform, best.z, sds)
-        spans = _profiled(
-            transform, best.z, expected, lambda k: ends(profiles[k], sds[k], FARTHEST), leans, is_spent
-        )
-    columns = transform.array(best.z), transform.derivatives(best.z) * sds, *transform.array(spans)
-    unknowns = dict(
-        zip(transform.names, map(_estimate, *columns, _are_pinned(transform, best.z, spans)), strict=True)
-    )
+        ends = _profiled_ends(transform, best.z, sds, profiles, is_near_bound, is_spent)
+    unknowns = _estimates_of_unknowns(transform, best.z, sds, ends)
 
     derived = {}
-    for name, formula in (
-        pair for pair in problem.derived.items() if unknowns.keys() >= set(pair[1].unknowns)
-    ):
-        is_positive = _is_positive(formula, transform)
-        profile = Profile(objective, box, best, _function(formula, transform, is_positive))
-        value, gradient = profile.function(best.z)
-        sd = curvature.sd(gradient)
-        low, high = ends(profile, sd, FARTHEST if is_positive else 5 * Z95 * sd)
-        widest = _WIDEST if is_positive else math.inf
-        if not all(unknowns[other].identified for other in formula.unknowns):
-            # Then a wide interval is that of a prior or a bound, and not of the data.
-            widest = 1 if is_positive else abs(value)
-        with np.errstate(over="ignore"):
-            found = np.exp([value, low, high]) if is_positive else (value, low, high)
-        derived[name] = _estimate(
-            found[0], sd * (found[0] if is_positive else 1), found[1], found[2], high - low < widest
-        )
+    for name, formula in problem.derived.items():
+        if unknowns.keys() >= set(formula.unknowns):
+            in_logs = _is_positive(formula, transform)
+            profile = Profile(objective, box, best, _function(formula, transform, in_logs))
+            inputs = {other: unknowns[other] for other in formula.unknowns}
+            derived[name] = _estimate_of_derived(profile, curvature, inputs, in_logs, is_gaussian)
 
     covariance = curvature.covariance
     correlations = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
@@ -101,78 +86,143 @@ def intervals(
     return Intervals(unknowns, derived, tuple(map(tuple, correlations.tolist())), sentences, tuple(profiles))
 
 
-def _gaussian_spans(transform: Transform, z: np.ndarray, sds: np.ndarray) -> np.ndarray:
-    """In the logarithm of an unknown of one sign, and in the value of any other: [2, unknowns]."""
-    reach, is_plain = Z95 * np.outer([-1, 1], sds), transform.is_linear | (transform.signs != 0)
-    own = np.where(is_plain, 0, z)
-    return np.where(is_plain, z + reach, np.arcsinh(np.sinh(own) + np.cosh(own) * reach))
+def _estimates_of_unknowns(
+    transform: Transform, z: np.ndarray, sds: np.ndarray, ends: np.ndarray
+) -> dict[str, Estimate]:
+    """Convert the transformed parameters, their sds and their intervals' ends to the unknowns' units."""
+    values = transform.array(z)
+    value_sds = transform.derivatives(z) * sds
+    lows, highs = transform.array(ends)
+    are_identified = _are_identified(transform, z, ends)
+    return {
+        name: _estimate(values[index], value_sds[index], lows[index], highs[index], are_identified[index])
+        for index, name in enumerate(transform.names)
+    }
 
 
-def _profiled(
+def _estimate_of_derived(
+    profile: Profile, curvature: Curvature, inputs: Mapping[str, Estimate], in_logs: bool, is_gaussian: bool
+) -> Estimate:
+    """The estimate of a number derived from the unknowns `inputs`.
+
+    With `in_logs`, the function of `profile` is the logarithm of that number.
+    """
+    value, gradient = profile.function(profile.best.z)
+    sd = curvature.sd(gradient)
+    if is_gaussian or not 0 < sd < math.inf:
+        low, high = value + Z95 * sd * np.array([-1, 1])
+    else:
+        low, high = profile.ends(sd, FARTHEST if in_logs else 5 * Z95 * sd)
+
+    if all(estimate.identified for estimate in inputs.values()):
+        widest = _WIDEST if in_logs else math.inf
+    else:
+        # Then a wide interval is that of a prior or a bound, and not of the data.
+        widest = 1 if in_logs else abs(value)
+    is_identified = high - low < widest
+    if in_logs:
+        with np.errstate(over="ignore"):
+            value, low, high = np.exp([value, low, high])
+        sd = sd * value
+    return _estimate(value, sd, low, high, is_identified)
+
+
+def _wald_ends(transform: Transform, z: np.ndarray, sds: np.ndarray) -> np.ndarray:
+    """The ends of Wald intervals, as transformed parameters: [2, unknowns].
+
+    An interval is symmetric in the logarithm of an unknown of one sign, and in the value of any other.
+    """
+    offsets = Z95 * np.outer([-1, 1], sds)
+    is_symmetric_in_z = transform.is_linear | (transform.signs != 0)
+    asinh_z = np.where(is_symmetric_in_z, 0, z)  # the others are zeroed, as their sinh could overflow
+    symmetric_in_value = np.arcsinh(np.sinh(asinh_z) + np.cosh(asinh_z) * offsets)
+    return np.where(is_symmetric_in_z, z + offsets, symmetric_in_value)
+
+
+def _profiled_ends(
     transform: Transform,
     z: np.ndarray,
-    expected: np.ndarray,
-    profile: Callable[[int], np.ndarray],
-    leans: np.ndarray,
+    sds: np.ndarray,
+    profiles: list[Profile],
+    is_near_bound: np.ndarray,
     is_spent: Callable[[], bool],
 ) -> np.ndarray:
-    """Each profile costs solutions with all their slopes, so many unknowns cannot all have one.
+    """The ends of profile likelihood intervals, as transformed parameters: [2, unknowns].
 
-    The widest of each kind go first. Once they agree with a Gaussian, or the work is spent, the others get
-    the Gaussian's ends, stretched as much as those last profiles were.
+    A profile costs several solves with their Jacobians, so many unknowns cannot all have one. Among the
+    unknowns of one sign, and then among the rest, the widest go first. Once their profiles agree with Wald's
+    intervals, or the budget is spent, the others get Wald's, stretched as much as the last profiles were.
     """
-    spans, reach = expected.copy(), expected - z
-    order = [
-        k for k in np.argsort(reach[0] - reach[1]) if np.isfinite(reach[:, k]).all() and reach[:, k].all()
-    ]
-    for is_logarithm in (True, False):
-        ratios: list[np.ndarray] = []
-        for k in (k for k in order if bool(transform.signs[k]) == is_logarithm):
-            last = np.ravel(ratios[-_AGREEMENTS:])
-            is_known = len(ratios) >= _AGREEMENTS and np.isfinite(last).all()
-            if is_known and (is_spent() or (np.abs(last - 1).max() < _CLOSE and not leans[k])):
-                spans[:, k] = z[k] + max(last.max(), 1) * reach[:, k]
+    ends = _wald_ends(transform, z, sds)
+    wald_offsets = ends - z
+    can_profile = np.isfinite(wald_offsets).all(axis=0) & wald_offsets.all(axis=0)
+    widest_first = np.argsort(wald_offsets[0] - wald_offsets[1])
+    has_one_sign = transform.signs != 0
+    for in_group in (has_one_sign, ~has_one_sign):
+        stretches: list[np.ndarray] = []  # of each profile's two ends, over Wald's
+        for index in widest_first:
+            if not (in_group[index] and can_profile[index]):
+                continue
+            recent = np.ravel(stretches[-_AGREEMENTS:])
+            may_skip = False
+            if len(stretches) >= _AGREEMENTS and np.isfinite(recent).all():
+                agrees_with_wald = np.abs(recent - 1).max() < _CLOSE and not is_near_bound[index]
+                may_skip = is_spent() or agrees_with_wald
+            if may_skip:
+                ends[:, index] = z[index] + max(recent.max(), 1) * wald_offsets[:, index]
+                continue
+            if sds[index] > 0:
+                ends[:, index] = profiles[index].ends(sds[index], FARTHEST)
             else:
-                spans[:, k] = profile(k)
-                ratios.append((spans[:, k] - z[k]) / reach[:, k])
-    return spans
+                ends[:, index] = z[index]
+            stretches.append((ends[:, index] - z[index]) / wald_offsets[:, index])
+    return ends
 
 
-def _coordinate(unit: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:
+def _component(unit: np.ndarray, z: np.ndarray) -> tuple[float, np.ndarray]:
+    """The component of `z` along a unit vector, and its gradient."""
     return float(z @ unit), unit
 
 
-def _are_pinned(transform: Transform, z: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    is_open = np.array([spans[0] <= transform.low, spans[1] >= transform.high])
-    widths = np.diff(transform.clip(spans), axis=0)[0]
-    is_wide = (widths > np.where(transform.signs, _WIDEST, FARTHEST)) | is_open.all(axis=0)
+def _are_identified(transform: Transform, z: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Whether the data confines each unknown much more than its bounds and its prior do."""
+    reaches_low = ends[0] <= transform.low
+    reaches_high = ends[1] >= transform.high
+    widths = np.diff(transform.clip(ends), axis=0)[0]
+    is_wide = widths > np.where(transform.signs, _WIDEST, FARTHEST)
+    is_wide |= reaches_low & reaches_high
     # An interval that ends at a stated bound is still narrow if the data keeps it close to that bound.
-    is_wide |= is_open.any(axis=0) & (
-        np.ptp(transform.array(spans), axis=0) > np.ptp(transform.bounds, axis=0) / 2
-    )
-    return ~is_wide & (widths * np.linalg.norm(transform.priors(z)[:, :-1], axis=0) < _UNMOVED * 2 * Z95)
+    covers_half = np.ptp(transform.array(ends), axis=0) > np.ptp(transform.bounds, axis=0) / 2
+    is_wide |= (reaches_low | reaches_high) & covers_half
+    inverse_prior_sds = np.linalg.norm(transform.priors(z)[:, :-1], axis=0)  # zero where there is no prior
+    is_narrower_than_prior = widths * inverse_prior_sds < _PRIOR_SHARE * 2 * Z95
+    return ~is_wide & is_narrower_than_prior
 
 
 def _estimate(value: float, sd: float, low: float, high: float, identified: bool) -> Estimate:
-    """Where the likelihood is flat at the estimate and steep beyond, the interval gives the better sd."""
     if not sd < high - low:
+        # The likelihood is flat at the estimate and steep beyond, so the interval gives the better sd.
         sd = (high - low) / (2 * Z95)
     return Estimate(float(value), float(sd), float(low), float(high), bool(identified))
 
 
 def _is_positive(formula: Formula, transform: Transform) -> bool:
+    """Whether the signs of the unknowns imply that a formula is positive."""
     signs = zip(transform.names, transform.signs, strict=True)
-    known = {symbol(name): int(sign) * sympy.Dummy(positive=True) for name, sign in signs if sign}
-    return bool(formula.expression.xreplace(known).is_positive)
+    signed = {symbol(name): int(sign) * sympy.Dummy(positive=True) for name, sign in signs if sign}
+    return bool(formula.expression.xreplace(signed).is_positive)
 
 
-def _function(formula: Formula, transform: Transform, is_logarithm: bool) -> Function:
+def _function(formula: Formula, transform: Transform, in_logs: bool) -> Function:
+    """A derived number, or its logarithm, as a function of the transformed parameters."""
+
     def function(z: np.ndarray) -> tuple[float, np.ndarray]:
         with np.errstate(all="ignore"):
             value, _, by_unknown = formula.at(transform.values(z)).on_grid([0] * formula.dimension, {})
-            gradient = np.array(
-                [by_unknown.get(name, 0) for name in transform.names]
-            ) * transform.derivatives(z)
-            return (float(np.log(value)), gradient / value) if is_logarithm else (float(value), gradient)
+            by_values = np.array([by_unknown.get(name, 0) for name in transform.names])
+            gradient = by_values * transform.derivatives(z)
+            if in_logs:
+                return float(np.log(value)), gradient / value
+            return float(value), gradient
 
     return function

@@ -15,11 +15,13 @@ from pdeinfer.uncertainty.assessment import ENOUGH
 from pdeinfer.uncertainty.curvature import BROAD
 from pdeinfer.uncertainty.intervals import intervals
 
-_UNMOVED = 0.25  # a direction that keeps this share of a broad belief's variance was not measured
+_UNMEASURED = 0.25  # a direction that keeps this share of the broad prior's variance is flat
+_MIN_LOADING = 0.05  # an unknown with a smaller component along the flat directions stays identified
+_WALD_HALF_WIDTH = 0.05  # in a transformed parameter. Wider intervals are profiled.
 
 
 class Moments(NamedTuple):
-    """Over the coordinates of some unknowns."""
+    """The mean and the covariance of some transformed parameters."""
 
     mean: np.ndarray
     covariance: np.ndarray
@@ -28,38 +30,54 @@ class Moments(NamedTuple):
     def spanning(
         cls, mean: np.ndarray, deviations: np.ndarray, is_basis_coefficient: np.ndarray
     ) -> "Moments":
-        """With the 95% intervals of some draws. An unknown noise or forcing makes their tails heavy."""
-        ratios = np.quantile(np.abs(deviations), 0.95, axis=0) / (Z95 * deviations.std(axis=0) + 1e-300)
-        stretch = np.max(ratios[~is_basis_coefficient], initial=1)
-        return cls(mean, stretch**2 * deviations.T @ deviations / len(deviations))
+        """The moments of some draws, inflated until the Gaussian 95% intervals cover those of the draws.
+
+        An unknown noise level or model discrepancy makes the tails of the draws heavy.
+        """
+        half_widths = np.quantile(np.abs(deviations), 0.95, axis=0)
+        ratios = half_widths / (Z95 * deviations.std(axis=0) + 1e-300)
+        inflation = np.max(ratios[~is_basis_coefficient], initial=1)
+        return cls(mean, inflation**2 * deviations.T @ deviations / len(deviations))
 
 
 def with_unknowns(problem: Problem, transform: Transform, whole: Moments, findings: Findings) -> Findings:
-    """The constants' intervals, without the limit that the broad belief put on their width."""
-    if not (own := [transform.names.index(name) for name in problem.reported if name in transform.names]):
-        return findings
-    transform, mean = transform.only(problem.reported), whole.mean[own]
-    # Data with no noise still leaves the numerical error.
-    covariance = whole.covariance[np.ix_(own, own)] + (AIM / Z95) ** 2 * np.eye(len(own))
-    variances, axes = np.linalg.eigh(covariance)
-    if (flat := axes[:, variances >= _UNMOVED * BROAD**2]).size:
-        # An unknown that a flat direction hardly moves stays identified, and keeps the spread that it gives.
-        rest = null_space(np.where(np.linalg.norm(flat, axis=1, keepdims=True) > 0.05, flat, 0).T)
-        variances, axes = np.linalg.eigh(rest.T @ covariance @ rest)
-        axes = rest @ axes
-    root = (axes / np.sqrt(variances)).T
+    """Add the constants' intervals, from their marginal in the Gaussian `whole`.
 
-    def surrogate(z: np.ndarray) -> Point:
+    Directions in which only the broad prior limits that Gaussian are taken as flat.
+    """
+    indices = [transform.names.index(name) for name in problem.reported if name in transform.names]
+    if not indices:
+        return findings
+    transform = transform.only(problem.reported)
+    mean = whole.mean[indices]
+    # Data with no noise still leaves the numerical error.
+    covariance = whole.covariance[np.ix_(indices, indices)] + (AIM / Z95) ** 2 * np.eye(len(indices))
+    root = _precision_root(covariance)
+
+    def gaussian_cost(z: np.ndarray) -> Point:
         residual = root @ (z - mean)
         return Point(z, float(residual @ residual), np.column_stack([root, residual]))
 
     box = transform.low, transform.high
-    best = minimise(surrogate, surrogate(transform.clip(mean)), box, ENOUGH)
-    found = intervals(problem, transform, surrogate, best, 0.05)
+    best = minimise(gaussian_cost, gaussian_cost(transform.clip(mean)), box, ENOUGH)
+    estimates = intervals(problem, transform, gaussian_cost, best, _WALD_HALF_WIDTH)
     return replace(
         findings,
-        unknowns=found.unknowns,
-        derived=found.derived,
-        correlations=found.correlations,
-        warnings=(*found.sentences, *findings.warnings),
+        unknowns=estimates.unknowns,
+        derived=estimates.derived,
+        correlations=estimates.correlations,
+        warnings=(*estimates.sentences, *findings.warnings),
     )
+
+
+def _precision_root(covariance: np.ndarray) -> np.ndarray:
+    """A factor R of the precision R.T @ R, with no precision along the flat directions."""
+    variances, axes = np.linalg.eigh(covariance)
+    flat = axes[:, variances >= _UNMEASURED * BROAD**2]
+    if flat.size:
+        # An unknown that the flat directions hardly move keeps the finite spread that they give it.
+        is_moved = np.linalg.norm(flat, axis=1, keepdims=True) > _MIN_LOADING
+        measured = null_space(np.where(is_moved, flat, 0).T)
+        variances, axes = np.linalg.eigh(measured.T @ covariance @ measured)
+        axes = measured @ axes
+    return (axes / np.sqrt(variances)).T

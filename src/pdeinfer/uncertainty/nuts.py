@@ -1,4 +1,4 @@
-"""The posterior by NUTS, in coordinates that the fast posterior makes nearly standard normal."""
+"""The posterior by NUTS, in variables that the fast posterior makes nearly standard normal."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics import chains
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood
-from pdeinfer.outcomes.findings import Diagnosis
+from pdeinfer.outcomes.findings import Diagnosis, Estimate, Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.priors.hyperprior import Hyperprior
 from pdeinfer.priors.joint_model import JointModel
@@ -21,27 +22,39 @@ from pdeinfer.progress import Report
 from pdeinfer.uncertainty.assessment import Assessment
 from pdeinfer.uncertainty.curvature import BROAD
 
-_NUDGE = 1e-5
-_STEP_SECONDS, _MOST_STRIDE = 2e-3, 4
-_WIDENED = 1.05
-_DOUBTFUL, _FAILED = 1.03, 1.1  # R-hat
-_LEAST_EFFECTIVE = 100
-_DIVERGENT = 0.02
-_GRID = (33, 9)  # points along each argument of a function, by their number
+_DIFFERENCE_STEP = 1e-5  # for the gradient by the hyperparameters
+_STEP_SECONDS = 2e-3  # if a gradient costs less than this, the chain is run longer and thinned
+_MOST_STRIDE = 4
+_MIN_INFLATION = 1.05  # a smaller inflation factor of the noise is ignored
+_R_HAT_WARNING = 1.03
+_R_HAT_FAILURE = 1.1
+_MIN_EFFECTIVE = 100  # sample size
+_MAX_DIVERGENT = 0.02  # the share of divergent transitions
+_GRID_POINTS = (33, 9)  # along each argument of an unknown function, by the number of arguments
+
+Variables = dict[str, tuple[str, np.ndarray]]  # the dimensions and the values of each, as ArviZ stores them
 
 
 class Sampled(NamedTuple):
-    z: np.ndarray  # of the unknowns: [chains, draws, coordinates]
-    others: dict[str, np.ndarray]  # settings by name
+    """The draws of one run of NUTS."""
+
+    z: np.ndarray  # the transformed parameters: [chains, draws, parameters]
+    others: dict[str, np.ndarray]  # the hyperparameters, by name
     statistics: dict[str, np.ndarray]
 
 
 def _whitening(particles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Their mean, and a root of their covariance. Few particles get some of their variances alone."""
-    share, centred = min(3 * particles.shape[1] / len(particles), 1), particles - particles.mean(axis=0)
-    covariance = centred.T @ centred / len(centred)
-    blend = (1 - share) * covariance + np.diag(share * covariance.diagonal() + 1e-4)
-    return particles.mean(axis=0), np.linalg.cholesky(blend).T
+    """The particles' mean, and a factor F of their covariance F.T @ F.
+
+    The covariance is shrunk towards its diagonal, the more so the fewer particles there are per dimension.
+    """
+    count, dimension = particles.shape
+    mean = particles.mean(axis=0)
+    centred = particles - mean
+    covariance = centred.T @ centred / count
+    shrinkage = min(3 * dimension / count, 1)
+    shrunk = (1 - shrinkage) * covariance + np.diag(shrinkage * covariance.diagonal() + 1e-4)
+    return mean, np.linalg.cholesky(shrunk).T
 
 
 @dataclass(frozen=True)
@@ -50,79 +63,126 @@ class Target:
 
     likelihood: Likelihood
     best: Point
-    # For functions: their hyperprior, and particles that end in its settings.
+    # If there are unknown functions: their hyperprior, and particles whose last columns are its parameters.
     functions: tuple[Hyperprior, np.ndarray] | None = None
 
     @classmethod
     def of(cls, assessment: Assessment, plain: Likelihood) -> "Target":
-        """Intervals that were widened for the error of the model, or of its solution, stay so."""
-        likelihood = assessment.likelihood if assessment.findings.widening > _WIDENED else plain
+        """The target for a fit of constants. It keeps any inflation for model or numerical error."""
+        likelihood = assessment.likelihood if assessment.findings.widening > _MIN_INFLATION else plain
         return cls(likelihood, likelihood.point(assessment.best.z, assessment.best.state) or assessment.best)
 
     def sample(self, rng: np.random.Generator, report: Report) -> Sampled:
-        transform, best, size = self.likelihood.transform, self.best, len(self.best.z)
-        hyperprior, particles = self.functions or (None, np.empty((1, 0)))
-        centre, root = _whitening(particles[:, particles.shape[1] - len(hyperprior or ()) :])
-        rows, is_basis_coefficient = np.linalg.qr(best.rows).R, transform.is_basis_coefficient
-
-        @lru_cache(16)
-        def frame(*white: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-            """The linearised posterior under some settings. Following it leaves NUTS no funnel to cross."""
-            setting, weights = centre + np.array(white) @ root, np.full(size, 1 / BROAD)
-            if hyperprior:
-                weights[is_basis_coefficient] = hyperprior.variances(setting[None])[0][0] ** -0.5
-            prior = np.column_stack([np.diag(weights), weights * best.z * is_basis_coefficient])
-            table = linalg.qr(np.vstack([rows, prior]), mode="raw")[1][:size]
-            cost = setting @ setting / 2 + np.log(np.abs(table.diagonal())).sum() - np.log(weights).sum()
-            return table[:, :-1], table[:, -1], weights * is_basis_coefficient, cost
-
-        def place(position: np.ndarray) -> tuple[np.ndarray, float]:
-            """The unknowns, and the part of the potential that needs no solution."""
-            factor, residual, weights, cost = frame(*position[size:])
-            signs = np.sign(factor.diagonal())
-            z = best.z + linalg.solve_triangular(factor, signs * position[:size] - residual)
-            return z, cost + np.sum((weights * z) ** 2) / 2
-
-        def potential(position: np.ndarray) -> tuple[float, np.ndarray]:
-            z, cost = place(position)
-            folded, signs = _folded(z, transform)
-            if not np.isfinite(cost) or (point := self.likelihood(folded)) is None:
-                return np.inf, 0 * position
-            pull = signs * (point.rows[:, -1] @ point.rows[:, :-1])
-            factor, _, weights, _ = frame(*position[size:])
-            gradient = np.sign(factor.diagonal()) * linalg.solve_triangular(
-                factor, pull + weights**2 * z, "T"
-            )
-            nudged = (place(position + step) for step in _NUDGE * np.eye(len(position))[size:])
-            by_settings = [(pull @ (other - z) + more - cost) / _NUDGE for other, more in nudged]
-            return cost + (point.cost - best.cost) / 2, np.append(gradient, by_settings)
-
-        positions, statistics = chains.run(potential, size + len(centre), rng, report)
-        z = np.apply_along_axis(lambda position: _folded(place(position)[0], transform)[0], 2, positions)
-        return Sampled(
-            z, hyperprior.named(centre + positions[..., size:] @ root) if hyperprior else {}, statistics
-        )
+        potential = _Potential(self)
+        positions, statistics = chains.run(potential, potential.dimension, rng, report)
+        z = np.apply_along_axis(potential.parameters, 2, positions)
+        return Sampled(z, potential.hyperparameters(positions), statistics)
 
 
-def _folded(z: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
-    """Mirrored in the bounds, so that a trajectory bounces off them; and the slopes of that."""
+class _Conditional(NamedTuple):
+    """The linearised posterior of z given the hyperparameters: triangle @ (z - best) + residual ~ N(0, I)."""
+
+    triangle: np.ndarray
+    residual: np.ndarray
+    prior_weights: np.ndarray  # one over the prior sd of each basis coefficient, and zero for the constants
+    cost: float  # the terms of the potential that depend on the hyperparameters alone
+
+
+class _Potential:
+    """Minus the log posterior density of a target, as a function of the sampler's position.
+
+    A position holds the whitened parameters, and then the whitened hyperparameters. The parameters are
+    whitened by their linearised posterior given those hyperparameters, which leaves no funnel to cross.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self._likelihood = target.likelihood
+        self._transform = target.likelihood.transform
+        self._best = target.best
+        self._size = len(target.best.z)
+        hyperprior, particles = target.functions or (None, np.empty((1, 0)))
+        self._hyperprior: Hyperprior | None = hyperprior
+        hyperparameter_count = len(self._hyperprior or ())
+        self._centre, self._root = _whitening(particles[:, particles.shape[1] - hyperparameter_count :])
+        self._data_rows = np.linalg.qr(target.best.rows).R
+        self._conditional = lru_cache(16)(self._linearised_posterior)
+        self.dimension = self._size + hyperparameter_count
+
+    def __call__(self, position: np.ndarray) -> tuple[float, np.ndarray]:
+        """The potential and its gradient. That by the hyperparameters is a forward difference."""
+        z, prior_cost = self._unwhitened(position)
+        reflected, signs = _reflected(z, self._transform)
+        point = self._likelihood(reflected) if np.isfinite(prior_cost) else None
+        if point is None:
+            return np.inf, 0 * position
+        jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
+        data_gradient = signs * (residual @ jacobian)
+        triangle, _, prior_weights, _ = self._conditional(*position[self._size :])
+        by_z = data_gradient + prior_weights**2 * z
+        by_parameters = np.sign(triangle.diagonal()) * linalg.solve_triangular(triangle, by_z, trans="T")
+        by_hyperparameters = []
+        for step in _DIFFERENCE_STEP * np.eye(len(position))[self._size :]:
+            moved_z, moved_prior_cost = self._unwhitened(position + step)
+            change = data_gradient @ (moved_z - z) + moved_prior_cost - prior_cost
+            by_hyperparameters.append(change / _DIFFERENCE_STEP)
+        return prior_cost + (point.cost - self._best.cost) / 2, np.append(by_parameters, by_hyperparameters)
+
+    def parameters(self, position: np.ndarray) -> np.ndarray:
+        """The transformed parameters at one position, within their bounds."""
+        z, _ = self._unwhitened(position)
+        return _reflected(z, self._transform)[0]
+
+    def hyperparameters(self, positions: np.ndarray) -> dict[str, np.ndarray]:
+        if not self._hyperprior:
+            return {}
+        return self._hyperprior.named(self._centre + positions[..., self._size :] @ self._root)
+
+    def _unwhitened(self, position: np.ndarray) -> tuple[np.ndarray, float]:
+        """The transformed parameters, and the part of the potential that needs no solve."""
+        triangle, residual, prior_weights, cost = self._conditional(*position[self._size :])
+        # QR leaves the sign of each row open. Fixing it keeps z continuous in the hyperparameters.
+        signs = np.sign(triangle.diagonal())
+        z = self._best.z + linalg.solve_triangular(triangle, signs * position[: self._size] - residual)
+        return z, cost + np.sum((prior_weights * z) ** 2) / 2
+
+    def _linearised_posterior(self, *whitened: float) -> _Conditional:
+        hyperparameters = self._centre + np.array(whitened) @ self._root
+        is_coefficient = self._transform.is_basis_coefficient
+        # The constants get a broad prior around the optimum. It serves only to whiten flat directions.
+        weights = np.full(self._size, 1 / BROAD)
+        if self._hyperprior:
+            weights[is_coefficient] = self._hyperprior.variances(hyperparameters[None])[0][0] ** -0.5
+        prior_rows = np.column_stack([np.diag(weights), weights * self._best.z * is_coefficient])
+        table = linalg.qr(np.vstack([self._data_rows, prior_rows]), mode="raw")[1][: self._size]
+        log_determinant = np.log(np.abs(table.diagonal())).sum()  # of the whitening
+        cost = hyperparameters @ hyperparameters / 2 + log_determinant - np.log(weights).sum()
+        return _Conditional(table[:, :-1], table[:, -1], weights * is_coefficient, cost)
+
+
+def _reflected(z: np.ndarray, transform: Transform) -> tuple[np.ndarray, np.ndarray]:
+    """Reflect z in its bounds, so that a trajectory bounces off them. Also returns the derivatives."""
     width = transform.high - transform.low
-    along = (z - transform.low) % (2 * width)
+    phase = (z - transform.low) % (2 * width)
     is_inside = (transform.low <= z) & (z <= transform.high)
-    return np.where(is_inside, z, transform.high - np.abs(along - width)), np.where(along <= width, 1, -1)
+    reflected = np.where(is_inside, z, transform.high - np.abs(phase - width))
+    return reflected, np.where(phase <= width, 1, -1)
 
 
 def of_hyperparameters(
     model: JointModel, particles: Sequence[np.ndarray], rng: np.random.Generator, report: Report
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """For linear models, whose amplitudes are integrated out. `particles` are each experiment's."""
+    """Sample the hyperparameters of linear models, whose coefficients are integrated out.
+
+    `particles` has an array for each experiment. Returns the draws, and the sampler's statistics.
+    """
     centres, roots = zip(*map(_whitening, particles), strict=True)
-    centre, root = np.concatenate(centres), linalg.block_diag(*roots)
+    centre = np.concatenate(centres)
+    root = linalg.block_diag(*roots)
 
     def potential(position: np.ndarray) -> tuple[float, np.ndarray]:
-        setting = centre + position @ root
-        value, gradient = model.log_likelihood(setting)
-        return setting @ setting / 2 - value, root @ (setting - gradient)
+        hyperparameters = centre + position @ root  # their prior is standard normal
+        log_likelihood, gradient = model.log_likelihood(hyperparameters)
+        return hyperparameters @ hyperparameters / 2 - log_likelihood, root @ (hyperparameters - gradient)
 
     # Few rows leave a posterior far from a Gaussian, which mixes slowly. But then each step is cheap.
     stride = int(np.clip(_STEP_SECONDS / model.cost, 1, _MOST_STRIDE))
@@ -130,73 +190,106 @@ def of_hyperparameters(
     return centre + positions @ root, statistics
 
 
-def reported(outcome: Outcome, transform: Transform, found: Sampled) -> Outcome:
-    """With the intervals of the draws, their diagnostics, and the draws themselves."""
+def reported(outcome: Outcome, transform: Transform, sampled: Sampled) -> Outcome:
+    """The outcome with the intervals of the draws, their diagnostics, and the draws themselves."""
     problem, findings = outcome.problem, outcome.findings
-    values = dict(zip(transform.names, np.moveaxis(transform.array(found.z), 2, 0), strict=True))
-    variables = {name: values[name] for name in findings.unknowns if name in values}
+    values = dict(zip(transform.names, np.moveaxis(transform.array(sampled.z), 2, 0), strict=True))
+    scalars = {name: values[name] for name in findings.unknowns if name in values}
     for name, formula in problem.derived.items():
         if values.keys() >= set(formula.unknowns):
-            variables[name] = formula.at(values).value_on([0] * formula.dimension, {})
+            scalars[name] = formula.at(values).value_on([0] * formula.dimension, {})
 
-    def redone(estimates: Mapping) -> dict:
-        ends = {name: np.quantile(own, [0.5, 0.025, 0.975]).tolist() for name, own in variables.items()}
-        return {
-            name: replace(
-                own,
-                estimate=ends[name][0],
-                low=ends[name][1],
-                high=ends[name][2],
-                sd=float(variables[name].std()),
-            )
-            if name in variables
-            else own
-            for name, own in estimates.items()
-        }
+    variables = {
+        _netcdf_name(name): ("chain draw", draws) for name, draws in (scalars | sampled.others).items()
+    }
+    function_variables, function_grids = _functions_on_grids(problem, values)
+    variables |= function_variables
+    diagnoses = {name: Diagnosis(*chains.diagnosed(draws)) for name, (_, draws) in variables.items()}
+    worst_r_hat = max(diagnosis.r_hat for diagnosis in diagnoses.values())
+    least_effective = min(diagnosis.effective for diagnosis in diagnoses.values())
+    divergent_share = float(sampled.statistics["diverging"].mean())
 
-    own = [index for index, name in enumerate(findings.unknowns) if name in values]
-    correlations = np.reshape(findings.correlations, (len(findings.unknowns),) * 2).copy()
-    chosen = [transform.names.index(name) for name in findings.unknowns if name in values]
-    if len(own) > 1 and np.ptp(flat := found.z[..., chosen].reshape(-1, len(own)), axis=0).all():
-        correlations[np.ix_(own, own)] = np.corrcoef(flat.T)
-    # A NetCDF name has no slash, which that of an experiment may.
-    arrays = {name.replace("/", "_"): ("chain draw", own) for name, own in (variables | found.others).items()}
-    lines = {"chain": np.arange(chains.CHAINS), "draw": np.arange(chains.DRAWS)}
-    for function in {
-        own.name: own for part in problem.experiments for own in part.functions.values()
-    }.values():
-        grid = {
-            f"{key}_of_{declared(function.name)}": np.linspace(ends[0], ends[1], _GRID[len(function.of) - 1])
-            for key, ends in zip(function.of, function.ranges, strict=True)
-        }
-        arrays[function.name.replace("/", "_")] = (
-            " ".join(["chain draw", *grid]),
-            function.on_grid(values, list(grid.values())),
-        )
-        lines |= grid
-    diagnoses = {name: Diagnosis(*chains.diagnosed(own)) for name, (_, own) in arrays.items()}
-    worst, least = max(d.r_hat for d in diagnoses.values()), min(d.effective for d in diagnoses.values())
-    divergent, warnings = float(found.statistics["diverging"].mean()), []
-    if worst > _DOUBTFUL or least < _LEAST_EFFECTIVE or divergent > _DIVERGENT:
-        warnings.append(
-            f"NUTS mixed poorly: R-hat is up to {worst:.2f}, the effective sample as small as {least:.0f}, "
-            f"and {divergent:.0%} of the steps diverged. Give priors to unknowns that are not identified."
-        )
     findings = replace(
         findings,
-        converged=findings.converged and worst < _FAILED,
-        unknowns=redone(findings.unknowns),
-        derived=redone(findings.derived),
-        correlations=tuple(map(tuple, correlations.tolist())),
-        profiles={name: trace for name, trace in findings.profiles.items() if name not in variables},
+        converged=findings.converged and worst_r_hat < _R_HAT_FAILURE,
+        unknowns=_estimates_from_draws(findings.unknowns, scalars),
+        derived=_estimates_from_draws(findings.derived, scalars),
+        correlations=_correlations_from_draws(findings, transform, sampled.z),
+        profiles={name: trace for name, trace in findings.profiles.items() if name not in scalars},
         sampling=diagnoses,
-        warnings=(*findings.warnings, *warnings),
+        warnings=(*findings.warnings, *_mixing_warnings(worst_r_hat, least_effective, divergent_share)),
     )
-    coordinates = {name: (name, line) for name, line in lines.items()}
-    statistics = {name: ("chain draw", own) for name, own in found.statistics.items()}
-    draws = {
-        "posterior": arrays | coordinates,
-        "sample_stats": statistics | {name: coordinates[name] for name in ("chain", "draw")},
-    }
+    indices = {"chain": ("chain", np.arange(chains.CHAINS)), "draw": ("draw", np.arange(chains.DRAWS))}
+    statistics = {name: ("chain draw", statistic) for name, statistic in sampled.statistics.items()}
+    groups = {"posterior": variables | indices | function_grids, "sample_stats": statistics | indices}
     reason = f"{outcome.reason} The intervals are from {chains.CHAINS * chains.DRAWS:,} draws by NUTS."
-    return replace(outcome, findings=findings, reason=reason, draws=draws)
+    return replace(outcome, findings=findings, reason=reason, draws=groups)
+
+
+def _netcdf_name(name: str) -> str:
+    """An experiment's name may have a slash, which NetCDF does not allow."""
+    return name.replace("/", "_")
+
+
+def _functions_on_grids(problem: Problem, values: Mapping[str, np.ndarray]) -> tuple[Variables, Variables]:
+    """The draws of each unknown function on a regular grid, and the coordinates of those grids."""
+    functions = {
+        function.name: function
+        for experiment in problem.experiments
+        for function in experiment.functions.values()
+    }
+    variables: Variables = {}
+    coordinates: Variables = {}
+    for name, function in functions.items():
+        grid = {
+            f"{argument}_of_{declared(name)}": np.linspace(
+                ends[0], ends[1], _GRID_POINTS[len(function.of) - 1]
+            )
+            for argument, ends in zip(function.of, function.ranges, strict=True)
+        }
+        dimensions = " ".join(["chain draw", *grid])
+        variables[_netcdf_name(name)] = dimensions, function.on_grid(values, list(grid.values()))
+        coordinates |= {dimension: (dimension, line) for dimension, line in grid.items()}
+    return variables, coordinates
+
+
+def _estimates_from_draws(
+    estimates: Mapping[str, Estimate], draws: Mapping[str, np.ndarray]
+) -> dict[str, Estimate]:
+    """Replace each estimate that has draws by their median, sd and central 95% interval."""
+    updated = dict(estimates)
+    for name, estimate in estimates.items():
+        if name in draws:
+            median, low, high = np.quantile(draws[name], [0.5, 0.025, 0.975]).tolist()
+            updated[name] = replace(
+                estimate, estimate=median, sd=float(draws[name].std()), low=low, high=high
+            )
+    return updated
+
+
+def _correlations_from_draws(
+    findings: Findings, transform: Transform, z: np.ndarray
+) -> tuple[tuple[float, ...], ...]:
+    """The unknowns' correlations, with those among the sampled unknowns taken from the draws."""
+    names = list(findings.unknowns)
+    correlations = np.reshape(findings.correlations, (len(names), len(names))).copy()
+    sampled_names = [name for name in names if name in transform.names]
+    if len(sampled_names) > 1:
+        columns = [transform.names.index(name) for name in sampled_names]
+        draws = z[..., columns].reshape(-1, len(columns))
+        all_vary = np.ptp(draws, axis=0).all()
+        if all_vary:
+            indices = [names.index(name) for name in sampled_names]
+            correlations[np.ix_(indices, indices)] = np.corrcoef(draws.T)
+    return tuple(map(tuple, correlations.tolist()))
+
+
+def _mixing_warnings(r_hat: float, effective: float, divergent_share: float) -> list[str]:
+    if r_hat > _R_HAT_WARNING or effective < _MIN_EFFECTIVE or divergent_share > _MAX_DIVERGENT:
+        return [
+            f"NUTS mixed poorly: R-hat is up to {r_hat:.2f}, "
+            f"the effective sample as small as {effective:.0f}, "
+            f"and {divergent_share:.0%} of the steps diverged. "
+            "Give priors to unknowns that are not identified."
+        ]
+    return []

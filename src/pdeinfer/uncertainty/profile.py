@@ -1,70 +1,97 @@
-"""One number's interval from the likelihood's real shape: hold it at a value, and fit all else again."""
+"""Profile likelihood intervals: hold one number at a value, and fit everything else again.
+
+The deviance is the rise in cost over the optimum. A 95% interval ends where its square root is Z95.
+"""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from pdeinfer.numerics.trust_region import Box, Objective, Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Z95
 
-FARTHEST = 7.0  # a factor of a thousand. An interval that reaches so far is open.
-_OPEN = 1 / 3  # of that: a profile that is flat so far counts as open, even if nothing solves beyond
-_MOST_TRIALS = 9
-_CLOSE = 0.06  # to the critical root of the deviance, as a share of it
+FARTHEST = 7.0  # in a logarithm, a factor of a thousand. An interval that reaches so far is open.
+_OPEN_SHARE = 1 / 3  # a profile that is flat for this share of the way is open, even if solves fail beyond
+_MAX_TRIALS = 9
+_TOLERANCE = 0.06  # of the root of the deviance at an end, relative to Z95
+_MIN_PROGRESS = 0.3  # a trial that moves less than this share of the intended step was stopped by a bound
+_OVERSHOOT = 1.1  # extrapolation aims a little beyond the end, so as to bracket it
+_MAX_GROWTH = 3  # of the distance, in one extrapolation
+_STIFFNESS = 100  # of the penalty, over the distance from the optimum
 
-# A number that depends on the unknowns' coordinates, and its gradient by them.
+# A number that depends on the transformed parameters, and its gradient by them.
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+class _Trial(NamedTuple):
+    """A point on one side of a profile."""
+
+    distance: float  # of the function from its value at the optimum
+    root: float  # of the deviance
 
 
 @dataclass
 class Profile:
+    """The profile likelihood of one function of the transformed parameters."""
+
     objective: Objective
     box: Box
     best: Point
     function: Function
-    # The points found, each with the signed root of its deviance, which a Gaussian's z would equal.
+    # The points visited, each after the signed root of its deviance, which for a Gaussian is the z score.
     trace: list[tuple[float, Point]] = field(default_factory=list)
-    has_failed: bool = False  # whether an end is open only because nothing solved on the way to it
+    has_failed: bool = False  # whether an end is open only because the solves failed on the way to it
+
+    def ends(self, sd: float, farthest: float) -> np.ndarray:
+        """The lower and the upper end of the interval. `sd` is the function's sd from the curvature."""
+        return np.array([self.end(sign, sd, farthest) for sign in (-1, 1)])
 
     def end(self, sign: int, sd: float, farthest: float) -> float:
-        """Where the interval ends on one side. It is infinite if the data sets no limit in bounds."""
+        """One end of the interval. It is infinite if the data sets no limit within the bounds.
+
+        The root of the deviance is nearly linear in the distance. So the end is bracketed by extrapolation,
+        and then located by regula falsi.
+        """
         centre = self.function(self.best.z)[0]
-        inner, outer = (0.0, 0.0, self.best), (math.inf, math.inf)
+        inside = _Trial(0.0, 0.0)
+        outside = _Trial(math.inf, math.inf)
+        inside_point = self.best
+        has_failed_solve = False
         distance = min(Z95 * sd, farthest / 5)
-        unsolved = math.inf  # the least distance at which nothing solved
-        for _ in range(_MOST_TRIALS):
-            point = self._held(inner[2], centre + sign * distance, distance)
+        for _ in range(_MAX_TRIALS):
+            point = self._constrained_optimum(inside_point, centre + sign * distance, distance)
             if point is None:
-                # Where nothing solves, nothing is known. Try closer, and else leave the interval open.
-                distance, unsolved = (inner[0] + distance) / 2, min(unsolved, distance)
+                # A failed solve says nothing of the likelihood. Try closer, and else leave the end open.
+                has_failed_solve = True
+                distance = (inside.distance + distance) / 2
                 continue
             reached = sign * (self.function(point.z)[0] - centre)
             root = math.sqrt(max(point.cost - self.best.cost, 0))
             self.trace.append((sign * root, point))
-            if abs(root - Z95) < _CLOSE * Z95:
+            if abs(root - Z95) < _TOLERANCE * Z95:
                 return centre + sign * reached * Z95 / root
+            is_blocked = reached - inside.distance < _MIN_PROGRESS * (distance - inside.distance)
             if root > Z95:
-                outer = (reached, root)
-            elif reached > 0.95 * farthest or reached - inner[0] < 0.3 * (distance - inner[0]):
+                outside = _Trial(reached, root)
+            elif reached > 0.95 * farthest or is_blocked:
                 break
             else:
-                inner = (reached, root, point)
-            if math.isinf(outer[0]):
-                distance = min(inner[0] * min(1.1 * Z95 / (inner[1] + 1e-9), 3), farthest)
-            else:
-                share = (Z95 - inner[1]) / (outer[1] - inner[1])
-                distance = inner[0] + (outer[0] - inner[0]) * float(np.clip(share, 0.2, 0.9))
-        is_open = math.isinf(outer[0]) and unsolved < math.inf
-        self.has_failed |= is_open and inner[0] < _OPEN * farthest
-        return centre + sign * outer[0]
+                inside = _Trial(reached, root)
+                inside_point = point
+            distance = _next_distance(inside, outside, farthest)
+        if math.isinf(outside.distance) and has_failed_solve and inside.distance < _OPEN_SHARE * farthest:
+            self.has_failed = True
+        return centre + sign * outside.distance
 
-    def _held(self, near: Point, target: float, distance: float) -> Point | None:
-        """The best point at which the function is about `target`. A stiff spring holds it there."""
-        stiffness = 100 / distance
+    def _constrained_optimum(self, near: Point, target: float, distance: float) -> Point | None:
+        """The best point at which the function is about `target`, by a quadratic penalty."""
+        stiffness = _STIFFNESS / distance
 
-        def tied(point: Point | None) -> Point | None:
+        def penalised(point: Point | None) -> Point | None:
+            """The point with the penalty as one more row. Its state is the point without the penalty."""
             if point is None:
                 return None
             value, gradient = self.function(point.z)
@@ -73,8 +100,23 @@ class Profile:
                 return None
             return Point(point.z, point.cost + row[-1] ** 2, np.vstack([point.rows, row]), point)
 
-        if (start := tied(near)) is None:
+        def penalised_objective(z: np.ndarray) -> Point | None:
+            return penalised(self.objective(z))
+
+        start = penalised(near)
+        if start is None:
             return None
-        z = np.clip(near.z + gauss_newton(start, self.box, FARTHEST)[0], *self.box)
-        first = tied(self.objective(z))
-        return first and minimise(lambda z: tied(self.objective(z)), first, self.box, 0.05, 12).state
+        step, _ = gauss_newton(start, self.box, FARTHEST)
+        first = penalised_objective(np.clip(near.z + step, *self.box))
+        if first is None:
+            return None
+        return minimise(penalised_objective, first, self.box, 0.05, 12).state
+
+
+def _next_distance(inside: _Trial, outside: _Trial, farthest: float) -> float:
+    """Extrapolate until a trial lies outside the interval. Then interpolate, keeping clear of both."""
+    if math.isinf(outside.distance):
+        growth = min(_OVERSHOOT * Z95 / (inside.root + 1e-9), _MAX_GROWTH)
+        return min(inside.distance * growth, farthest)
+    share = (Z95 - inside.root) / (outside.root - inside.root)
+    return inside.distance + (outside.distance - inside.distance) * float(np.clip(share, 0.2, 0.9))
