@@ -13,7 +13,7 @@ NOISE = np.random.default_rng(0).normal(0, 0.02, 60)
 
 @pytest.fixture(autouse=True)
 def brief_search(monkeypatch):
-    monkeypatch.setattr(search, "_EFFORTS", (0, 1, 1, 1.5))
+    monkeypatch.setattr(search, "_SCAN_BUDGETS", (0, 1, 1, 1.5))
 
 
 def fit(equation, start, values, **guesses):

@@ -5,7 +5,7 @@ from scipy.special import erfi
 import pdeinfer
 from benchmarks import real_cases
 from benchmarks.equations import CASES
-from pdeinfer.methods.accuracy import reached
+from pdeinfer.methods.accuracy import worst_relative_error
 
 ROD = pdeinfer.Problem(
     fields="u",
@@ -46,7 +46,7 @@ def test_a_large_error_is_never_scored_as_exact(share):
         return 1 / (points.T + 0.2)
 
     span = 1 / 0.2 - 1 / 1.2
-    assert reached(ROD, exact, {"u": share * span}) == pytest.approx(share)
+    assert worst_relative_error(ROD, exact, {"u": share * span}) == pytest.approx(share)
 
 
 def test_fields_that_are_zero_do_not_spoil_an_accuracy():

@@ -1,11 +1,13 @@
-"""A start that needs no solution: smooth the measured fields, and fit the equations to their derivatives.
+"""Gradient matching: smooth the measured fields, and fit the equations to their derivatives.
 
-Smoothing biases the values, but this fit has few false optima, even where the solution oscillates.
+It gives a start that needs no solution. Smoothing biases the values, but this fit has few false optima, even
+where the solution oscillates.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -17,84 +19,126 @@ from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import thinned
 
-_LEAST_ROWS, _MOST_ROWS = 8, 300
-_LEAST_LINES = 4  # distinct values of each coordinate
-_LENGTHS = 0.025 * 2.0 ** np.arange(6)  # as shares of the range of the data
-_NOISES = np.logspace(-9, 0, 10)  # variances, as shares of the signal's
+_LEAST_ROWS = 8
+_MOST_ROWS = 300
+_LEAST_DISTINCT = 4  # values of each coordinate
+_LENGTH_SCALES = 0.025 * 2.0 ** np.arange(6)  # as shares of the range of the data
+_NOISE_VARIANCES = np.logspace(-9, 0, 10)  # as shares of the signal's variance
+_INNER_SHARE = 0.8  # of the points
+_TOLERANCE = 0.3  # a predicted reduction in cost
 
-Site = tuple[Formula, np.ndarray, dict[Slot, np.ndarray]]  # with its points, and the derivatives there
-Smooth = Callable[[np.ndarray, tuple[int, ...]], np.ndarray]  # a derivative, from points and its orders
+# It takes points and the order of the derivative along each axis, and returns that derivative.
+Smoother = Callable[[np.ndarray, tuple[int, ...]], np.ndarray]
+
+
+class _Collocation(NamedTuple):
+    """The residual of one relation, with its points and the smoothed derivatives there."""
+
+    residual: Formula
+    points: np.ndarray
+    derivatives: dict[Slot, np.ndarray]
 
 
 def gradient_matching_estimate(
     problem: Problem, data: Measurements, transform: Transform, z: np.ndarray, rng: np.random.Generator
 ) -> dict[str, float]:
-    """Values for the unknowns of those relations whose fields are all measured. The descent starts at `z`."""
-    rows = thinned(data, _MOST_ROWS, rng).quantities
-    known = {
-        k: rows[name] for k, name in enumerate(problem.fields) if name in rows and _is_spread(rows[name])
+    """Estimate the unknowns of the relations whose fields are all measured. The descent starts at `z`."""
+    readings = thinned(data, _MOST_ROWS, rng).quantities
+    measured = {
+        field: readings[name]
+        for field, name in enumerate(problem.fields)
+        if name in readings and _can_be_smoothed(readings[name])
     }
-    smoothed, values = cache(lambda field: _smoothed(known[field])), dict[str, float]()
+
+    @cache
+    def smoother(field: int) -> Smoother:
+        return _gaussian_process(measured[field])
+
+    estimates: dict[str, float] = {}
     # The smoothing is worst on the faces, so the conditions set only what the equations have not.
-    for relations in (problem.equations, [own for own in problem.conditions if own.face]):
-        sites = []
-        for relation in (own for own in relations if own.unknowns - values.keys()):
-            formula = relation.normalised
-            if formula.slots and {slot.field for slot in formula.slots} <= known.keys():
-                points = _inner(known[formula.slots[0].field].points)
-                if face := relation.face:
-                    points[:, face.axis] = list(problem.domain.values())[face.axis][face.side]
-                sites.append(
-                    (formula, points, {s: smoothed(s.field)(points, s.orders) for s in formula.slots})
-                )
-        free = {name for formula, _, _ in sites for name in formula.unknowns} - values.keys()
-        objective, box = partial(_misfit, sites, transform), transform.box_for(free, z)
+    face_conditions = [condition for condition in problem.conditions if condition.face]
+    for relations in (problem.equations, face_conditions):
+        collocations = []
+        for relation in relations:
+            if not relation.unknowns - estimates.keys():
+                continue
+            residual = relation.normalised
+            fields = {slot.field for slot in residual.slots}
+            if not (fields and fields <= measured.keys()):
+                continue
+            points = _inner_points(measured[residual.slots[0].field].points)
+            if face := relation.face:
+                points[:, face.axis] = list(problem.domain.values())[face.axis][face.side]
+            derivatives = {slot: smoother(slot.field)(points, slot.orders) for slot in residual.slots}
+            collocations.append(_Collocation(residual, points, derivatives))
+
+        involved = {name for collocation in collocations for name in collocation.residual.unknowns}
+        free = involved - estimates.keys()
+        objective = partial(_profile_likelihood, collocations, transform)
+        box = transform.box_for(free, z)
         with np.errstate(all="ignore"):
-            if free and (first := objective(z)):
-                z = minimise(objective, first, box, 0.3).z
-                values |= {name: value for name, value in transform.values(z).items() if name in free}
-    return values
+            start = objective(z) if free else None
+            if start:
+                z = minimise(objective, start, box, _TOLERANCE).z
+                estimates |= {name: value for name, value in transform.values(z).items() if name in free}
+    return estimates
 
 
-def _misfit(sites: Sequence[Site], transform: Transform, z: np.ndarray) -> Point | None:
-    """Each relation's residual counts as noise of an unknown size, so its units do not matter."""
-    cost, parts = 0.0, []
-    for formula, points, jets in sites:
-        value, _, slopes = formula.at(transform.values(z)).expand(points, jets)
-        if not 0 < (size := np.linalg.norm(value) / math.sqrt(len(points))) < math.inf:
+def _profile_likelihood(
+    collocations: Sequence[_Collocation], transform: Transform, z: np.ndarray
+) -> Point | None:
+    """The cost is the sum of 2 n log(RMS residual) over the relations, where each has n points.
+
+    Each residual thus counts as Gaussian noise of an unknown size, and its units do not matter.
+    """
+    cost = 0.0
+    blocks = []
+    for formula, points, derivatives in collocations:
+        residual, _, sensitivities = formula.at(transform.values(z)).expand(points, derivatives)
+        rms_residual = np.linalg.norm(residual) / math.sqrt(len(points))
+        if not 0 < rms_residual < math.inf:
             return None
-        parts.append(np.column_stack([transform.columns(slopes, z, len(points)), value]) / size)
-        cost += 2 * len(points) * math.log(size)
-    return Point(z, cost, np.vstack(parts))
+        jacobian = transform.columns(sensitivities, z, len(points))
+        blocks.append(np.column_stack([jacobian, residual]) / rms_residual)
+        cost += 2 * len(points) * math.log(rms_residual)
+    return Point(z, cost, np.vstack(blocks))
 
 
-def _inner(points: np.ndarray) -> np.ndarray:
-    """Derivatives are worst at the rim of the data."""
-    rim = np.abs(2 * (points - points.min(axis=0)) / np.ptp(points, axis=0) - 1).max(axis=1)
-    return points[rim <= np.quantile(rim, 0.8)]
+def _inner_points(points: np.ndarray) -> np.ndarray:
+    """The points away from the edges of the data, where the derivatives are worst."""
+    centred = 2 * (points - points.min(axis=0)) / np.ptp(points, axis=0) - 1
+    distances = np.abs(centred).max(axis=1)
+    return points[distances <= np.quantile(distances, _INNER_SHARE)]
 
 
-def _is_spread(rows: Readings) -> bool:
+def _can_be_smoothed(rows: Readings) -> bool:
     """A few sensors say nothing of the derivatives between them."""
-    lines = min(len(np.unique(line)) for line in rows.points.T)
-    return len(rows.values) >= _LEAST_ROWS and lines >= _LEAST_LINES and np.ptp(rows.values) > 0
+    distinct = min(len(np.unique(coordinate)) for coordinate in rows.points.T)
+    return len(rows.values) >= _LEAST_ROWS and distinct >= _LEAST_DISTINCT and np.ptp(rows.values) > 0
 
 
-def _smoothed(rows: Readings) -> Smooth:
-    """A Gaussian process, with the length and the noise that explain the rows best."""
-    spans, level = np.ptp(rows.points, axis=0), rows.values.mean()
-    squares, trials = cdist(rows.points / spans, rows.points / spans, "sqeuclidean"), []
-    for length in _LENGTHS:
-        powers, axes = np.linalg.eigh(np.exp(-squares / (2 * length**2)))
-        along = (rows.values - level) @ axes
-        for variances in powers + _NOISES[:, None]:
-            cost = len(along) * np.log(np.sum(along**2 / variances)) + np.log(variances).sum()
-            trials.append((cost, length * spans, axes @ (along / variances)))
-    _, lengths, weights = min(trials, key=lambda trial: trial[0])
+def _gaussian_process(rows: Readings) -> Smoother:
+    """Gaussian process regression with a squared exponential kernel.
 
-    def smooth(points: np.ndarray, orders: tuple[int, ...]) -> np.ndarray:
-        gaps = (rows.points - points[:, None]) / lengths
-        kernel = eval_hermitenorm(orders, gaps) * np.exp(-(gaps**2) / 2) / lengths ** np.array(orders)
-        return kernel.prod(axis=2) @ weights + level * (not any(orders))
+    The length scale and the noise maximise the marginal likelihood on a grid, with the signal's variance
+    profiled out. The kernel's derivatives are Hermite polynomials times the kernel.
+    """
+    spans = np.ptp(rows.points, axis=0)
+    mean = rows.values.mean()
+    squared_distances = cdist(rows.points / spans, rows.points / spans, "sqeuclidean")
+    candidates = []
+    for length in _LENGTH_SCALES:
+        eigenvalues, eigenvectors = np.linalg.eigh(np.exp(-squared_distances / (2 * length**2)))
+        projected = (rows.values - mean) @ eigenvectors
+        for variances in eigenvalues + _NOISE_VARIANCES[:, None]:
+            cost = len(projected) * np.log(np.sum(projected**2 / variances)) + np.log(variances).sum()
+            candidates.append((cost, length * spans, eigenvectors @ (projected / variances)))
+    _, lengths, weights = min(candidates, key=lambda candidate: candidate[0])
 
-    return smooth
+    def derivative(points: np.ndarray, orders: tuple[int, ...]) -> np.ndarray:
+        offsets = (rows.points - points[:, None]) / lengths
+        factors = eval_hermitenorm(orders, offsets) * np.exp(-(offsets**2) / 2) / lengths ** np.array(orders)
+        fluctuation = factors.prod(axis=2) @ weights
+        return fluctuation if any(orders) else fluctuation + mean
+
+    return derivative

@@ -1,4 +1,4 @@
-"""The experiments of a problem as one model of its data, and their findings as one."""
+"""Several experiments as one model of the data, and their findings as one."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,15 +15,18 @@ from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import Model, Prediction
 from pdeinfer.outcomes.findings import Findings
 
-Part = TypeVar("Part", bound=Model)
+_MOST_NAMED = 6  # experiments in one warning
+
+ExperimentModel = TypeVar("ExperimentModel", bound=Model)
 
 
-class Pooled(Generic[Part]):
-    """A prediction's `fields` are a list of each experiment's."""
+class Pooled(Generic[ExperimentModel]):
+    """A model that stacks those of the experiments. A prediction's `fields` list each experiment's."""
 
-    def __init__(self, problem: Problem, models: Sequence[Part]) -> None:
-        self.problem, self.models = problem, models
-        self.columns = [positions(problem, own) for own in problem.experiments]
+    def __init__(self, problem: Problem, models: Sequence[ExperimentModel]) -> None:
+        self.problem = problem
+        self.models = models
+        self.columns = [positions(problem, experiment) for experiment in problem.experiments]
 
     @property
     def resolution(self) -> float:
@@ -31,70 +34,96 @@ class Pooled(Generic[Part]):
 
     @property
     def spent(self) -> float:
-        """More experiments deserve a longer search, though not in proportion."""
+        """The work so far. More experiments deserve a longer search, though not in proportion."""
         return sum(model.spent for model in self.models) / math.sqrt(len(self.models))
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
-        fitted = {name: np.empty(len(rows.values)) for name, rows in data.quantities.items()}
-        slopes, fields = {name: np.zeros((len(own), len(values))) for name, own in fitted.items()}, []
-        for k, (model, problem) in enumerate(zip(self.models, self.problem.experiments, strict=True)):
-            if (found := model.predict({n: values[n] for n in problem.unknowns}, data.parts[k])) is None:
+        predicted = {name: np.empty(len(rows.values)) for name, rows in data.quantities.items()}
+        jacobians = {
+            name: np.zeros((len(rows.values), len(values))) for name, rows in data.quantities.items()
+        }
+        fields = []
+        for index, (model, experiment) in enumerate(zip(self.models, self.problem.experiments, strict=True)):
+            prediction = model.predict(
+                {name: values[name] for name in experiment.unknowns}, data.parts[index]
+            )
+            if prediction is None:
                 return None
-            for name in found.values:
-                rows = data.rows(name, k)
-                block = np.zeros((len(found.values[name]), len(values)))
-                block[:, self.columns[k]] = found.jacobians[name]
-                fitted[name][rows], slopes[name][rows] = found.values[name], block
-            fields.append(found.fields)
-        return Prediction(fitted, slopes, fields)
+            for name in prediction.values:
+                rows = data.rows(name, index)
+                block = np.zeros((len(prediction.values[name]), len(values)))
+                block[:, self.columns[index]] = prediction.jacobians[name]
+                predicted[name][rows] = prediction.values[name]
+                jacobians[name][rows] = block
+            fields.append(prediction.fields)
+        return Prediction(predicted, jacobians, fields)
 
 
 def positions(problem: Problem, experiment: Problem) -> list[int]:
-    """Of its unknowns among all."""
+    """The indices of an experiment's unknowns among those of the whole problem."""
     return [list(problem.unknowns).index(name) for name in experiment.unknowns]
 
 
 def plausible(problem: Problem, data: Measurements, rng: np.random.Generator) -> balance.Plausible:
-    """See `balance.plausible`. A shared unknown takes the median of what the experiments suggest."""
-    found = [
-        balance.plausible(own, rows.values, rng)
-        for own, rows in zip(problem.experiments, data.parts, strict=True)
+    """`balance.plausible` for all experiments. A shared unknown takes the median of what they suggest."""
+    suggestions = [
+        balance.plausible(experiment, rows.values, rng)
+        for experiment, rows in zip(problem.experiments, data.parts, strict=True)
     ]
-    if len(found) == 1:
-        return found[0]
-    near, balanced = (median([own.transform.values(own[k]) for own in found]) for k in (1, 2))  # type: ignore[arg-type]
+    if len(suggestions) == 1:
+        return suggestions[0]
+    near = median([suggestion.transform.values(suggestion.near) for suggestion in suggestions])
+    balanced = median([suggestion.transform.values(suggestion.balanced) for suggestion in suggestions])
     transform = Transform(problem.unknowns, balanced)
     return balance.Plausible(transform, transform.of(near), transform.of(balanced))
 
 
-def median(entries: Sequence[Mapping[str, float]]) -> dict[str, float]:
-    names = dict.fromkeys(name for own in entries for name in own)
-    return {name: float(np.median([own[name] for own in entries if name in own])) for name in names}
+def median(mappings: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    """For each name, the median over the mappings that have it."""
+    samples: dict[str, list[float]] = {}
+    for mapping in mappings:
+        for name, value in mapping.items():
+            samples.setdefault(name, []).append(value)
+    return {name: float(np.median(values)) for name, values in samples.items()}
 
 
-def merged(problem: Problem, found: Sequence[Findings]) -> Findings:
-    """Of the fields. The departures are those of the experiment that has the largest."""
-    if len(found) == 1:
-        return found[0]
-    owners: dict[str, list[str]] = {}
-    for own, experiment in zip(found, problem.experiments, strict=True):
-        for warning in own.warnings:
-            owners.setdefault(warning, []).append(quoted(experiment.name))
-    worst = max(
-        found, key=lambda own: max((d.share for d in own.departures[: len(problem.equations)]), default=0)
-    )
+def merged(problem: Problem, parts: Sequence[Findings]) -> Findings:
+    """Merge the experiments' findings about the fields.
+
+    The equation residuals are those of the experiment that has the largest.
+    """
+    if len(parts) == 1:
+        return parts[0]
+
+    def largest_residual(findings: Findings) -> float:
+        of_equations = findings.departures[: len(problem.equations)]
+        return max((departure.share for departure in of_equations), default=0)
+
     return replace(
-        worst,
-        converged=all(own.converged for own in found),
-        physics_contradicted=any(own.physics_contradicted for own in found),
-        noise=median([own.noise for own in found]),
-        moved=median([own.moved for own in found]),
-        uncertainty=median([own.uncertainty for own in found]),
-        undetermined=tuple(dict.fromkeys(name for own in found for name in own.undetermined)),
-        warnings=tuple(
-            f"In {', '.join(names[:6])}{', ...' * (len(names) > 6)}: {warning}"
-            if len(names) < len(found)
-            else warning
-            for warning, names in owners.items()
-        ),
+        max(parts, key=largest_residual),
+        converged=all(part.converged for part in parts),
+        physics_contradicted=any(part.physics_contradicted for part in parts),
+        noise=median([part.noise for part in parts]),
+        moved=median([part.moved for part in parts]),
+        uncertainty=median([part.uncertainty for part in parts]),
+        undetermined=tuple(dict.fromkeys(name for part in parts for name in part.undetermined)),
+        warnings=_merged_warnings(problem, parts),
     )
+
+
+def _merged_warnings(problem: Problem, parts: Sequence[Findings]) -> tuple[str, ...]:
+    """Each warning once. Unless it applies to all experiments, it names those that it applies to."""
+    affected: dict[str, list[str]] = {}
+    for part, experiment in zip(parts, problem.experiments, strict=True):
+        for warning in part.warnings:
+            affected.setdefault(warning, []).append(quoted(experiment.name))
+    warnings = []
+    for warning, names in affected.items():
+        if len(names) >= len(parts):
+            warnings.append(warning)
+            continue
+        listing = ", ".join(names[:_MOST_NAMED])
+        if len(names) > _MOST_NAMED:
+            listing += ", ..."
+        warnings.append(f"In {listing}: {warning}")
+    return tuple(warnings)

@@ -17,23 +17,23 @@ from pdeinfer.priors.hyperprior import usual_spectrum
 
 _UNRESOLVED = 0.01  # an error, as a share of the range
 _LOST_IN_BAND = 0.3  # where the data sets the band, an error under this many of its sds changes nothing
-_ERROR_LENGTH = 0.2  # of the forcing that stands for the residual, as in the bands
+_ERROR_LENGTH = 0.2  # the length scale of the random forcing that stands for the residual, as in the bands
 _MIN_RANGE_IN_ERRORS = 30  # a field whose range is under this many of its errors may be constant
-_ROUNDING = 1e-9  # and so may one whose range is under this share of its nominal range
+_ROUNDING = 1e-9  # and so may a field whose range is under this share of its nominal range
 
 
-def reached(
+def worst_relative_error(
     problem: Problem,
-    fields: Callable[..., np.ndarray],
+    evaluate: Callable[..., np.ndarray],
     errors: Mapping[str, float],
     frame: Frame | None = None,
 ) -> float:
-    """The largest error / range of any field. `fields` evaluates formulas; `errors` are root mean squares.
+    """The largest error / range of any field. `evaluate` evaluates formulas; `errors` are root mean squares.
 
     The range of a constant field is all error. So where a field may be constant, its range counts as no less
     than a nominal one, which `frame` has from the conditions or from a balance of the equations' terms.
     """
-    values = fields([problem.quantities[name] for name in problem.fields], open_points(problem))
+    values = evaluate([problem.quantities[name] for name in problem.fields], open_points(problem))
     ranges = np.ptp(values, axis=1)
     rms_errors = np.array([errors[name] for name in problem.fields])
     frame = frame or scaled_frame(problem, {}, {}, np.random.default_rng(0))
@@ -43,12 +43,16 @@ def reached(
     return float(np.max(rms_errors / ranges))
 
 
-def held_to(accuracy: float, outcome: Outcome) -> Outcome:
+def require_accuracy(accuracy: float, outcome: Outcome) -> Outcome:
+    """Mark a solution as not converged if its relative error is above the `accuracy` that was asked for."""
     findings = outcome.findings
     if not findings.converged:
         return outcome
-    each = zip(outcome.problem.experiments, outcome.posteriors, strict=True)
-    if (worst := max(reached(own, fit.centre, findings.uncertainty) for own, fit in each)) <= accuracy:
+    worst = max(
+        worst_relative_error(experiment, posterior.centre, findings.uncertainty)
+        for experiment, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True)
+    )
+    if worst <= accuracy:
         return outcome
     other = "pinn" if outcome.method == "solver" else "solver"
     warning = (
@@ -58,8 +62,8 @@ def held_to(accuracy: float, outcome: Outcome) -> Outcome:
     return replace(outcome, findings=_not_converged(findings, warning))
 
 
-def held_to_resolution(findings: Findings, fit: Linearisation) -> Findings:
-    """A network has not converged if its numerical error is over 1% of a field's range."""
+def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
+    """Mark a network as not converged if its numerical error is over 1% of a field's range."""
     if not findings.converged:
         return findings
     problem = fit.fitted
@@ -67,12 +71,11 @@ def held_to_resolution(findings: Findings, fit: Linearisation) -> Findings:
     if is_complete(problem) and not fit.data:
         errors = {name: network_error(fit, name, points) for name in problem.fields}
     else:
-        left = {name: _error_left_by_data(fit, name, points) for name in problem.fields}
-        errors = {
-            name: error if error > _LOST_IN_BAND * findings.uncertainty[name] else 0.0
-            for name, error in left.items()
-        }
-    worst = reached(problem, fit.fields.evaluate, errors, fit.fields.frame)
+        errors = {}
+        for name in problem.fields:
+            error = _error_left_by_data(fit, name, points)
+            errors[name] = error if error > _LOST_IN_BAND * findings.uncertainty[name] else 0.0
+    worst = worst_relative_error(problem, fit.fields.evaluate, errors, fit.fields.frame)
     if worst <= _UNRESOLVED:
         return findings
     warning = (
@@ -85,30 +88,34 @@ def held_to_resolution(findings: Findings, fit: Linearisation) -> Findings:
 
 def network_error(fit: Linearisation, name: str, points: np.ndarray) -> float:
     """The root mean square numerical error of a quantity, before any data corrects it."""
-    return _total_rms(_changes(fit, name, points) * _error_sds(fit))
+    return _total_rms(_jacobian(fit, name, points) * _error_sds(fit))
 
 
 def _error_left_by_data(fit: Linearisation, name: str, points: np.ndarray) -> float:
-    """The share of an error that data leaves is the posterior covariance over the prior covariance."""
+    """The root mean square numerical error of a quantity, after the data has corrected it.
+
+    The share of an error that remains is the posterior covariance over the prior covariance.
+    """
     columns = fit.response.error_draws
     deviations = fit.deviations.reshape(-1, len(fit.mean))
     covariance = deviations.T @ deviations[:, columns] / len(deviations)
-    return _total_rms(_changes(fit, name, points) @ covariance / _error_sds(fit)[columns])
+    return _total_rms(_jacobian(fit, name, points) @ covariance / _error_sds(fit)[columns])
 
 
 def _error_sds(fit: Linearisation) -> np.ndarray:
-    """Of the amplitudes, for the network's error alone."""
-    forcings = fit.response.forcings
-    return np.concatenate([each.error * np.sqrt(usual_spectrum(each, _ERROR_LENGTH)) for each in forcings])
+    """The standard deviations that the coefficients have from the network's error alone."""
+    return np.concatenate(
+        [forcing.error * np.sqrt(usual_spectrum(forcing, _ERROR_LENGTH)) for forcing in fit.response.forcings]
+    )
 
 
-def _changes(fit: Linearisation, name: str, points: np.ndarray) -> np.ndarray:
-    """Of a quantity for each unit of each amplitude: [points, amplitudes]."""
-    return np.vstack([change for _, _, change in fit.response.of(name, points)])
+def _jacobian(fit: Linearisation, name: str, points: np.ndarray) -> np.ndarray:
+    """The derivatives of a quantity with respect to the coefficients, as [points, coefficients]."""
+    return np.vstack([block for _, _, block in fit.response.of(name, points)])
 
 
 def _total_rms(errors: np.ndarray) -> float:
-    """Of the sum of independent errors, one in each column."""
+    """The root mean square of a sum of independent errors, of which each column holds one."""
     return float(rms(np.linalg.norm(errors, axis=1)))
 
 

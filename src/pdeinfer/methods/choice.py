@@ -12,8 +12,8 @@ from pdeinfer.model.analysis.peaks import peaks
 from pdeinfer.model.analysis.structure import jumps_with_a_field, starts_apart
 
 BY_NETWORK = "A network represents the fields"
-_NARROWEST_PEAK = 2e-4  # as a share of the range
-_BY_PRIOR = "The equations are a belief that the data may correct"
+_BY_PRIOR = "The equations are a prior that the data may correct"
+_NARROWEST_PEAK = 2e-4  # that a network can resolve, as a share of the range
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Choice:
 
 
 def choose(problem: Problem, asked: str, has_data: bool) -> Choice:
-    """`asked` is a method or auto. Raises `InputError` if nothing that it allows applies."""
+    """Choose a method. `asked` is a method or auto. Raises `InputError` if nothing that it allows applies."""
     refusal = network_refusal(problem)
     if refusal and asked in ("prior", "pinn"):
         raise InputError(f"{refusal} Use --method solver.")
@@ -62,18 +62,19 @@ def network_refusal(problem: Problem) -> InputError | None:
             return InputError(
                 f"a network cannot hold a start value on a face alone, as in {quoted(start.text)}."
             )
-        for name, width in _unseen_peaks(experiment):
+        for name, width in _narrow_peaks(experiment):
             return InputError(f"a network cannot resolve a peak that is {2 * width:.1g} wide along {name}.")
-        # Its sensitivities would not change across the switch.
-        for relation in filter(jumps_with_a_field, experiment.relations if problem.unknowns else ()):
-            return InputError(
-                f"a network cannot estimate unknowns across the jump in {quoted(relation.text)}, "
-                "unless that is written as a steep step with tanh."
-            )
+        for relation in experiment.relations:
+            # A network's sensitivities would not change across the switch.
+            if problem.unknowns and jumps_with_a_field(relation):
+                return InputError(
+                    f"a network cannot estimate unknowns across the jump in {quoted(relation.text)}, "
+                    "unless that is written as a steep step with tanh."
+                )
     return None
 
 
-def _unseen_peaks(problem: Problem) -> Iterator[tuple[str, float]]:
+def _narrow_peaks(problem: Problem) -> Iterator[tuple[str, float]]:
     """The coordinate and the width of each inner peak that could fall between the collocation points."""
     for axis, (name, (low, high)) in enumerate(problem.domain.items()):
         for position, width in peaks(problem.relations, axis, problem.values):
@@ -82,6 +83,10 @@ def _unseen_peaks(problem: Problem) -> Iterator[tuple[str, float]]:
 
 
 def _discretisation(problem: Problem) -> str:
-    is_bounded = any(name != "t" and name not in problem.periodic for name in problem.coordinates)
-    kinds = ["Finite elements"] * is_bounded + ["Fourier modes"] * bool(problem.periodic)
+    """The solver's discretisation, in words."""
+    kinds = []
+    if any(name != "t" and name not in problem.periodic for name in problem.coordinates):
+        kinds.append("Finite elements")
+    if problem.periodic:
+        kinds.append("Fourier modes")
     return " and ".join(kinds) or "Implicit steps in time"

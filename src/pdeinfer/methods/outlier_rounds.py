@@ -1,4 +1,7 @@
-"""Fit, judge the rows, and fit again until the verdicts stand. The result is that of the rows kept."""
+"""Fit, test the rows for outliers, and fit again without them until the verdicts repeat.
+
+A row is known by its key, an integer that is the same for all the quantities that were measured in it.
+"""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +24,8 @@ from pdeinfer.outcomes.posterior import moments
 from pdeinfer.progress import Report
 
 _MOST_FITS = 4
-_MANY, _SLIGHT = 1000, 0.03  # among so many values, a change of this share needs no new start
+_MANY_VALUES = 1000
+_SLIGHT_CHANGE = 0.03  # among many values, a change of this share of them needs no new start
 _HIGH_LEVERAGE = 0.2  # as in Huber's rule of thumb
 _HOPELESS = 1000  # a studentised residual that is not worth a fit, as that of -9999 for a lost reading
 _MOST_REJECTIONS = 3  # by the likelihood ratio, since each costs a fit
@@ -31,142 +35,176 @@ Fit = Callable[[Measurements], Outcome]
 
 @dataclass(frozen=True)
 class _Round:
-    aside: np.ndarray  # the keys of rows
-    kept: dict[str, np.ndarray]
-    data: Measurements
+    """One fit, and its verdicts on all the rows."""
+
+    excluded: np.ndarray  # the keys of the rows that it left out
+    kept: dict[str, np.ndarray]  # for each quantity, a mask of the rows that it fitted
+    data: Measurements  # those rows
     outcome: Outcome
     verdicts: dict[str, Verdict]
-    wild: np.ndarray  # the keys of the rows that it finds so
+    outliers: np.ndarray  # the keys of the rows that it finds to be outliers
 
 
 def without_outliers(
     problem: Problem, data: Measurements, fit: Fit, report: Report
 ) -> tuple[Measurements, Outcome, np.ndarray]:
-    """The rows that are kept, their fit, and the keys of the others."""
+    """Returns the rows that are kept, their fit, and the keys of the excluded rows.
+
+    An excluded row of high leverage is put back if it passes a likelihood ratio test.
+    """
     rounds = _Rounds(problem, data, fit, report)
-    last, rejected = rounds.settled(rounds.screened()), list[int]()
+    current = rounds.iterate(rounds.screened())
+    rejected: list[int] = []
     while len(rejected) < _MOST_REJECTIONS and not deadline.has_passed():
-        candidates = [key for key in rounds.influential(last) if key not in rejected]
+        candidates = [key for key in rounds.influential(current) if key not in rejected]
         if not candidates:
             break
-        trial = rounds.without(np.setdiff1d(last.aside, candidates[:1]))
-        if not deadline.has_passed() and _explains(trial, last, data):
-            rounds.explained.append(candidates[0])
-            last = rounds.settled(trial.aside)
+        candidate = candidates[0]
+        trial = rounds.fit_without(np.setdiff1d(current.excluded, [candidate]))
+        if not deadline.has_passed() and _explains(trial, current, data):
+            rounds.readmitted.append(candidate)
+            current = rounds.iterate(trial.excluded)
         else:
-            rejected.append(candidates[0])
-    return last.data, last.outcome, last.aside
+            rejected.append(candidate)
+    return current.data, current.outcome, current.excluded
 
 
 class _Rounds:
     """Fits of the data without some of its rows."""
 
     def __init__(self, problem: Problem, data: Measurements, fit: Fit, report: Report) -> None:
-        self.data, self.fit, self.report = data, fit, report
+        self.data = data
+        self.fit = fit
+        self.report = report
         self.keys = {name: data.origins.keys(name) for name in data.quantities}
+        # The names of quantities that were measured together, with the neighbours of their rows.
         self.groups = [
             (names, Neighbours(data.quantities[names[0]].points, problem.has_experiments))
             for names in data.together()
         ]
-        self.explained: list[int] = []  # the keys of rows that passed the likelihood ratio test
-        self._made: list[_Round] = []
+        self.readmitted: list[int] = []  # the keys of rows that passed the likelihood ratio test
+        self._finished: list[_Round] = []
 
     def screened(self) -> np.ndarray:
-        return _union([_screened(self.data, names, near, self.keys) for names, near in self.groups])
+        """The keys of the rows that stand out from their neighbours, before any fit."""
+        return _union(
+            [_screened(self.data, names, neighbours, self.keys) for names, neighbours in self.groups]
+        )
 
-    def without(self, aside: np.ndarray, shortcut: Fit | None = None) -> _Round:
-        for made in self._made:
-            if np.array_equal(made.aside, aside):
-                return made
-        if self._made:
-            self.report(f"Fitting again, without {len(aside):,} wild rows")
-        kept = {name: ~np.isin(keys, aside) for name, keys in self.keys.items()}
+    def fit_without(self, excluded: np.ndarray, quick_fit: Fit | None = None) -> _Round:
+        """Fit the other rows, unless that has been done, and test all the rows against that fit."""
+        for earlier in self._finished:
+            if np.array_equal(earlier.excluded, excluded):
+                return earlier
+        if self._finished:
+            self.report(f"Fitting again, without {len(excluded):,} outliers")
+        kept = {name: ~np.isin(keys, excluded) for name, keys in self.keys.items()}
         quantities = {
             name: rows.where(kept[name]) for name, rows in self.data.quantities.items() if kept[name].any()
         }
-        some = replace(self.data, quantities=quantities)
+        subset = replace(self.data, quantities=quantities)
         with suppress(deadline.OutOfTime):
-            outcome = (shortcut or self.fit)(some)
+            outcome = (quick_fit or self.fit)(subset)
         if deadline.has_passed():
             # A fit that was stopped cannot judge the rows, and an earlier one that was finished is better.
-            return self._made[-1] if self._made else _Round(aside, kept, some, outcome, {}, aside)
-        self.report("Looking for wild values")
-        verdicts = {
-            name: _judged(outcome, name, self.data.quantities[name], near, kept[name])
-            for names, near in self.groups
-            for name in names
-            if name in quantities
-        }
-        wild = _union([self.keys[name][verdict.wild] for name, verdict in verdicts.items()])
-        # A fit that failed acquits nothing.
-        wild = wild if outcome.findings.converged else np.union1d(aside, wild)
-        self._made.append(_Round(aside, kept, some, outcome, verdicts, wild))
-        return self._made[-1]
+            if self._finished:
+                return self._finished[-1]
+            return _Round(excluded, kept, subset, outcome, {}, excluded)
 
-    def settled(self, aside: np.ndarray) -> _Round:
-        """Leave out what each fit finds wild, until that repeats."""
-        visited, shortcut, held = list[_Round](), None, np.empty(0, int)
+        self.report("Looking for outliers")
+        verdicts = {}
+        for names, neighbours in self.groups:
+            for name in names:
+                if name in quantities:
+                    verdicts[name] = _verdict(
+                        outcome, name, self.data.quantities[name], neighbours, kept[name]
+                    )
+        outliers = _union([self.keys[name][verdict.wild] for name, verdict in verdicts.items()])
+        if not outcome.findings.converged:
+            # A fit that failed clears no row.
+            outliers = np.union1d(excluded, outliers)
+        self._finished.append(_Round(excluded, kept, subset, outcome, verdicts, outliers))
+        return self._finished[-1]
+
+    def iterate(self, excluded: np.ndarray) -> _Round:
+        """Leave out the outliers of each fit from the next, until the same rows come up again."""
+        visited: list[_Round] = []
+        quick_fit = None
+        held_out = np.empty(0, int)
         while True:
-            last = self.without(aside, shortcut)
+            current = self.fit_without(excluded, quick_fit)
             if deadline.has_passed():
-                return last
-            if visited and len(unexplained := self._unexplained(last, visited[-1])):
-                held = np.union1d(held, unexplained)
-                aside = np.union1d(aside, held)
-                continue
-            visited.append(last)
-            aside = np.setdiff1d(np.union1d(last.wild, held), np.array(self.explained, int))
-            if any(np.array_equal(earlier.aside, aside) for earlier in visited):
+                return current
+            if visited:
+                unexplained = self._unexplained(current, visited[-1])
+                if len(unexplained):
+                    held_out = np.union1d(held_out, unexplained)
+                    excluded = np.union1d(excluded, held_out)
+                    continue
+            visited.append(current)
+            suspects = np.union1d(current.outliers, held_out)
+            excluded = np.setdiff1d(suspects, np.array(self.readmitted, int))
+            if any(np.array_equal(earlier.excluded, excluded) for earlier in visited):
                 break
-            changed = len(np.setxor1d(aside, last.aside))
+            changed = len(np.setxor1d(excluded, current.excluded))
             # Real errors have tails, which another round would only trim a little further.
-            if len(visited) == _MOST_FITS or (shortcut and changed < len(aside) / 4):
+            if len(visited) == _MOST_FITS or (quick_fit and changed < len(excluded) / 4):
                 break
-            is_slight = len(self.data) >= _MANY and changed < _SLIGHT * len(self.data) and _are_mild(last)
-            shortcut = last.outcome.again if is_slight else None
-        # A row that is suspected when in and acquitted when out stays in.
-        return next((each for each in reversed(visited) if _is_upheld(each)), last)
+            is_slight = len(self.data) >= _MANY_VALUES and changed < _SLIGHT_CHANGE * len(self.data)
+            quick_fit = current.outcome.again if is_slight and not _has_gross_outlier(current) else None
+        # A row that is an outlier when it is fitted, and none when it is left out, stays in.
+        for earlier in reversed(visited):
+            if _confirms_exclusions(earlier):
+                return earlier
+        return current
 
     def _unexplained(self, trial: _Round, before: _Round) -> np.ndarray:
         """Influential rows that were taken back together and spoiled the fit. They are then tested singly."""
-        added = np.setdiff1d(before.aside, trial.aside)
+        added = np.setdiff1d(before.excluded, trial.excluded)
         if not len(added) or _explains(trial, before, self.data):
-            return added[:0]
+            return np.empty(0, int)
         return np.intersect1d(added, np.array(self.influential(before), int))
 
-    def influential(self, last: _Round) -> list[int]:
-        """The excluded rows that could move the constants far, the most plausible first.
+    def influential(self, current: _Round) -> list[int]:
+        """The keys of the excluded rows that could move the constants far, the most plausible first.
 
         The fit without such a row is too uncertain there for its linearisation to judge the row. If it did
         not find all the constants, any row may be the one that fixes them.
         """
-        outcome, findings = last.outcome, last.outcome.findings
-        if not (len(last.aside) and _is_parametric(outcome)):
+        outcome = current.outcome
+        if not (len(current.excluded) and _is_parametric(outcome)):
             return []
-        is_open = not (findings.converged and all(found.identified for found in findings.unknowns.values()))
-        high: list[tuple[float, int]] = []
-        low: list[tuple[float, int]] = []
-        for name, verdict in last.verdicts.items():
-            readings, rows = self.data.quantities[name], np.flatnonzero(~last.kept[name])
+        findings = outcome.findings
+        is_determined = findings.converged and all(
+            unknown.identified for unknown in findings.unknowns.values()
+        )
+        high_leverage: list[tuple[float, int]] = []
+        others: list[tuple[float, int]] = []
+        for name, verdict in current.verdicts.items():
+            readings = self.data.quantities[name]
+            rows = np.flatnonzero(~current.kept[name])
             if not len(rows):
                 continue
             noises = verdict.noise[rows]
-            sds = np.hypot(noises, np.nan_to_num(_sds(outcome, name, readings.points[rows])))
+            predictive_sds = np.hypot(noises, np.nan_to_num(_sds(outcome, name, readings.points[rows])))
             misfits = np.nan_to_num(np.abs(readings.values - verdict.means)[rows])
-            # The fit may be arbitrary at such rows, so the least unusual value goes first.
-            usual = np.median(readings.values[last.kept[name]])
-            for row, misfit, sd, noise in zip(rows, misfits, sds, noises, strict=True):
-                key, leverage = int(self.keys[name][row]), 1 - (noise / sd) ** 2
-                if leverage > _HIGH_LEVERAGE and (is_open or misfit / _HOPELESS < sd):
-                    high.append((abs(readings.values[row] - usual) / noise, key))
-                elif is_open:
-                    low.append((-leverage, key))
-        return [key for _, key in sorted(high) + sorted(low)]
+            # The fit may be arbitrary at such rows, so the value nearest to the median goes first.
+            median = np.median(readings.values[current.kept[name]])
+            for row, misfit, sd, noise in zip(rows, misfits, predictive_sds, noises, strict=True):
+                key = int(self.keys[name][row])
+                leverage = 1 - (noise / sd) ** 2
+                is_worth_a_fit = not is_determined or misfit / _HOPELESS < sd
+                if leverage > _HIGH_LEVERAGE and is_worth_a_fit:
+                    high_leverage.append((abs(readings.values[row] - median) / noise, key))
+                elif not is_determined:
+                    others.append((-leverage, key))
+        return [key for _, key in sorted(high_leverage) + sorted(others)]
 
 
-def _is_upheld(last: _Round) -> bool:
-    """Whether it confirms nearly all of the rows that it left out."""
-    return 4 * len(np.setdiff1d(last.aside, last.wild)) <= len(last.aside)
+def _confirms_exclusions(fitted: _Round) -> bool:
+    """Whether a round finds at least three quarters of the rows that it left out to be outliers."""
+    cleared = np.setdiff1d(fitted.excluded, fitted.outliers)
+    return 4 * len(cleared) <= len(fitted.excluded)
 
 
 def _is_parametric(outcome: Outcome) -> bool:
@@ -175,55 +213,60 @@ def _is_parametric(outcome: Outcome) -> bool:
     return bool(problem.unknowns) and not (problem.functions or outcome.findings.departures)
 
 
-def _explains(trial: _Round, last: _Round, data: Measurements) -> bool:
-    """The likelihood ratio test of the rows that `trial` adds, with the noise of the fit without it.
+def _explains(trial: _Round, before: _Round, data: Measurements) -> bool:
+    """The likelihood ratio test of the rows that `trial` adds, with the noise of the fit `before` it.
 
     For a linear model, the rise in deviance is the square of the externally studentised residual.
     """
     if not (trial.outcome.findings.converged and _is_parametric(trial.outcome)):
         return False
-    added = np.setdiff1d(last.aside, trial.aside)
-    if not last.outcome.findings.converged:
+    added = np.setdiff1d(before.excluded, trial.excluded)
+    if not before.outcome.findings.converged:
         # There is no deviance to compare with, so the fit with the rows judges them.
-        return not np.isin(added, trial.wild).any()
+        return not np.isin(added, trial.outliers).any()
 
     def deviance(fitted: _Round) -> float:
         distribution = fitted.outcome.distribution
-        total = np.sum(distribution.transform.priors(distribution.mean)[:, -1] ** 2)
-        for name in fitted.verdicts.keys() & last.verdicts.keys():
-            misfit = data.quantities[name].values - fitted.verdicts[name].means
-            total += np.nansum((misfit / last.verdicts[name].noise)[fitted.kept[name]] ** 2)
+        prior_residuals = distribution.transform.priors(distribution.mean)[:, -1]
+        total = np.sum(prior_residuals**2)
+        for name in fitted.verdicts.keys() & before.verdicts.keys():
+            residuals = data.quantities[name].values - fitted.verdicts[name].means
+            standardised = residuals / before.verdicts[name].noise
+            total += np.nansum(standardised[fitted.kept[name]] ** 2)
         return float(total)
 
-    threshold = max(verdict.threshold for verdict in last.verdicts.values())
-    return deviance(trial) - deviance(last) < len(added) * threshold**2
+    threshold = max(verdict.threshold for verdict in before.verdicts.values())
+    return deviance(trial) - deviance(before) < len(added) * threshold**2
 
 
-def _are_mild(last: _Round) -> bool:
-    """Whether no row that was fitted is so far off that it could have misled the fit altogether."""
-    for name, verdict in last.verdicts.items():
-        rows = last.data.quantities[name]
+def _has_gross_outlier(fitted: _Round) -> bool:
+    """Whether a row that was fitted is so far off that it could have misled the fit altogether."""
+    for name, verdict in fitted.verdicts.items():
         if len(verdict.means) < LEAST_ROWS:
             continue
-        if np.abs(rows.values - verdict.means[last.kept[name]]).max() > np.ptp(
-            np.quantile(rows.values, [0.01, 0.99])
-        ):
-            return False
-    return True
+        values = fitted.data.quantities[name].values
+        residuals = values - verdict.means[fitted.kept[name]]
+        central_range = np.ptp(np.quantile(values, [0.01, 0.99]))
+        if np.abs(residuals).max() > central_range:
+            return True
+    return False
 
 
 def _screened(
-    data: Measurements, names: list[str], near: Neighbours, keys: dict[str, np.ndarray]
+    data: Measurements, names: list[str], neighbours: Neighbours, keys: dict[str, np.ndarray]
 ) -> np.ndarray:
-    """Each experiment has values of its own, so it is screened alone."""
-    wild = np.zeros(len(near), bool)
-    for k in range(len(data.parts)):
-        rows = data.rows(names[0], k)
-        own = [data.quantities[name].where(rows) for name in names]
-        if len(own[0].values) >= LEAST_ROWS:
-            values, sds = np.column_stack([r.values for r in own]), np.column_stack([r.sd for r in own])
-            wild[rows] = screen(Neighbours(own[0].points) if data.experiments else near, values, sds)
-    return _union([keys[name][wild] for name in names])
+    """Screen quantities that were measured together. Experiments differ, so each is screened alone."""
+    is_outlier = np.zeros(len(neighbours), bool)
+    for experiment in range(len(data.parts)):
+        rows = data.rows(names[0], experiment)
+        group = [data.quantities[name].where(rows) for name in names]
+        if len(group[0].values) < LEAST_ROWS:
+            continue
+        values = np.column_stack([readings.values for readings in group])
+        sds = np.column_stack([readings.sd for readings in group])
+        in_experiment = Neighbours(group[0].points) if data.experiments else neighbours
+        is_outlier[rows] = screen(in_experiment, values, sds)
+    return _union([keys[name][is_outlier] for name in names])
 
 
 def _union(parts: list[np.ndarray]) -> np.ndarray:
@@ -231,48 +274,60 @@ def _union(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def _means(outcome: Outcome, name: str, points: np.ndarray) -> np.ndarray:
+    """The fitted values of a quantity."""
     values = np.empty(len(points))
     with np.errstate(all="ignore"):
-        for k, chosen, places in by_experiment(outcome.problem, points):
-            quantity = outcome.problem.experiments[k].quantities[name]
-            values[chosen] = outcome.posteriors[k].centre([quantity], places)[0]
+        for index, rows, coordinates in by_experiment(outcome.problem, points):
+            quantity = outcome.problem.experiments[index].quantities[name]
+            values[rows] = outcome.posteriors[index].centre([quantity], coordinates)[0]
     return values
 
 
 def _sds(outcome: Outcome, name: str, points: np.ndarray) -> np.ndarray:
-    """Of the fitted values, for noise alone."""
-    values = np.empty(len(points))
+    """The standard deviations of the fitted values, without any inflation for lack of fit."""
+    sds = np.empty(len(points))
     with np.errstate(all="ignore"):
-        for k, chosen, places in by_experiment(outcome.problem, points):
-            values[chosen] = moments(outcome.posteriors[k], outcome.problem.experiments[k], name, places)[1]
-    return values / outcome.findings.widening
+        for index, rows, coordinates in by_experiment(outcome.problem, points):
+            experiment = outcome.problem.experiments[index]
+            sds[rows] = moments(outcome.posteriors[index], experiment, name, coordinates)[1]
+    return sds / outcome.findings.widening
 
 
-def _judged(outcome: Outcome, name: str, rows: Readings, near: Neighbours, kept: np.ndarray) -> Verdict:
-    problem, findings = outcome.problem, outcome.findings
+def _verdict(
+    outcome: Outcome, name: str, rows: Readings, neighbours: Neighbours, kept: np.ndarray
+) -> Verdict:
+    """Test all the rows of one quantity against a fit of those that are `kept`."""
+    problem = outcome.problem
+    findings = outcome.findings
+    constants = [unknown for unknown in problem.unknowns.values() if not unknown.function]
+    has_unmodelled_misfit = findings.physics_contradicted and not outcome.has_model_error
     fit = Fitted(
         partial(_means, outcome, name),
         partial(_sds, outcome, name),
         findings.noise.get(name, 0.0),
-        sum(not unknown.function for unknown in problem.unknowns.values()),
-        findings.physics_contradicted and not outcome.has_model_error,
+        len(constants),
+        has_unmodelled_misfit,
     )
     if rows.rule is not None:
         rows = replace(rows, sd=row_noise(problem, rows, fit.mean(rows.points), findings.estimates))
-    return judge(rows, near, kept, fit)
+    return judge(rows, neighbours, kept, fit)
 
 
 def listed(outcome: Outcome, data: Measurements, excluded: np.ndarray) -> Outcome:
-    """With each value in the `excluded` rows of `data`, beside the final fit."""
+    """List in the findings each value in the `excluded` rows of `data`, beside its fitted value."""
     if not len(excluded):
         return outcome
-    pairs = []
+    keyed_outliers = []
     for name, readings in data.quantities.items():
         keys = data.origins.keys(name)
         rows = np.flatnonzero(np.isin(keys, excluded))
-        means = _means(outcome, name, readings.points[rows]) if len(rows) else np.empty(0)
+        if not len(rows):
+            continue
+        means = _means(outcome, name, readings.points[rows])
         for row, mean in zip(rows, means.tolist(), strict=True):
-            label, point = data.origins.label(keys[row]), tuple(readings.points[row].tolist())
-            pairs.append((keys[row], Outlier(name, label, point, float(readings.values[row]), mean)))
-    wild = tuple(value for _, value in sorted(pairs, key=lambda pair: pair[0]))
-    return replace(outcome, findings=replace(outcome.findings, set_aside=wild))
+            label = data.origins.label(keys[row])
+            point = tuple(readings.points[row].tolist())
+            keyed_outliers.append((keys[row], Outlier(name, label, point, float(readings.values[row]), mean)))
+    keyed_outliers.sort(key=lambda pair: pair[0])
+    outliers = tuple(outlier for _, outlier in keyed_outliers)
+    return replace(outcome, findings=replace(outcome.findings, set_aside=outliers))

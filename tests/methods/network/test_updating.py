@@ -27,5 +27,5 @@ def test_the_widened_posterior_does_not_mix_two_scales_of_an_unknown(monkeypatch
     data = Measurements({"u": Readings(x[:, None], 2 * x + rng.normal(0, 0.02, 10), np.full(10, 0.02))})
     fit = updating.Updating(problem, data, rng, [Budget(silent)])
     widened = fit.with_discrepancy(fit.run([None], False), [None])
-    (last,) = widened.lasts
+    (last,) = widened.linearisations
     assert widened.transform.values(last.response.coordinates(last.mean))["a"] == pytest.approx(2, abs=0.2)

@@ -1,6 +1,6 @@
-"""The physics-informed prior with the doubt in the equations: they hold up to a smooth random forcing.
+"""The physics-informed prior: the equations hold up to a model discrepancy, a smooth random forcing.
 
-Without data there is no doubt, so the same steps solve the physics, and the bands show the numerical error.
+Without data there is no discrepancy, so the same steps solve the equations and estimate the numerical error.
 """
 
 import math
@@ -9,40 +9,93 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.backends.pinn.residuals.sampling import uniform
 from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import calibrated
 from pdeinfer.data.table import Measurements
-from pdeinfer.methods.accuracy import held_to_resolution, network_error
-from pdeinfer.methods.network.linearisation import Linearisation, Stance
-from pdeinfer.methods.network.relinearisation import UNSETTLED
+from pdeinfer.methods.accuracy import network_error, require_resolution
+from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
+from pdeinfer.methods.network.relinearisation import LARGE_SHIFT
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_holes
 from pdeinfer.outcomes.findings import AIM, NEGLIGIBLE, Findings, Verdict, departures, quantity_scales, rms
 
-_CONTRADICTED = math.log(30)  # the Bayes factor for doubt, against the physics as written
-_OPEN = 0.2  # a field is undetermined if its standard deviation is this share of its scale
+_LACK_OF_FIT = math.log(30)  # the log Bayes factor for a discrepancy, against the equations as written
+_UNDETERMINED = 0.2  # a field's standard deviation, as a share of its scale
+_SAMPLE_POINTS = 1024
+_CHECKED_ROWS = 512  # of each quantity
+_NOT_CONVERGED = (
+    "The fit did not converge: another pass would move it by more than its bands. "
+    "Check the units and the constants, add conditions, or shorten the domain."
+)
 
 
-def begin(
+def first_linearisation(
     problem: Problem,
     data: Measurements,
     rng: np.random.Generator,
     budget: Budget,
-    stance: Stance,
+    assumptions: Assumptions,
     network: Network | None,
 ) -> Linearisation:
-    """At `network`, or else at one that is calibrated on the physics."""
-    fields = (network and recut(network, problem)) or calibrated(problem, AIM, data.values, rng, budget)
+    """Linearise at `network`, or else at a network that is trained on the equations alone."""
+    reused = recut(network, problem) if network else None
+    fields = reused or calibrated(problem, AIM, data.values, rng, budget)
     scales = quantity_scales(problem, data, fields.frame, fields.evaluate)
-    return Linearisation.at(problem, fields, data, scales, stance, rng)
+    return Linearisation.at(problem, fields, data, scales, assumptions, rng)
+
+
+def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.random.Generator) -> Findings:
+    """The findings of a fit, from its first and last linearisations.
+
+    `shift` is how far another pass would move the mean, in posterior standard deviations.
+    """
+    problem = last.fitted
+    frame = last.response.network.frame
+    has_one_solution = is_complete(problem)
+    points = uniform(frame, _SAMPLE_POINTS, rng)
+    sds = _uncertainty(last, points)
+    formulas = field_values(problem)
+    as_written = _without_forcing(first).evaluate(formulas, points)
+    distances = rms(last.fields.evaluate(formulas, points) - as_written)
+    moved = dict(zip(problem.fields, distances.tolist(), strict=True))
+
+    warnings = last.unsolved
+    if shift > LARGE_SHIFT:
+        warnings.append(_NOT_CONVERGED)
+    converged = not warnings
+    undetermined: tuple[str, ...] = ()
+    if not has_one_solution:
+        scales = zip(problem.fields, frame.scales, strict=True)
+        undetermined = tuple(name for name, scale in scales if sds[name] > _UNDETERMINED * scale)
+    if undetermined:
+        warnings.append(_undetermined_warning(problem, undetermined))
+
+    has_lack_of_fit = False
+    if last.data:
+        # The equations as written are linearised best at their solution, if they have only one.
+        exact = first if has_one_solution else last
+        log_bayes_factor = last.log_evidence_given(True, rng) - exact.log_evidence_given(False, rng)
+        has_lack_of_fit = bool(log_bayes_factor > _LACK_OF_FIT) and _has_moved_materially(first, last)
+    findings = Findings(
+        converged=converged,
+        physics_contradicted=has_lack_of_fit,
+        noise=_noise(last),
+        departures=departures(problem, frame, last.fields.evaluate, rng),
+        moved=moved if last.data and has_one_solution else {},
+        uncertainty=sds,
+        undetermined=undetermined,
+        warnings=tuple(warnings),
+    )
+    return require_resolution(findings, last)
 
 
 def revised(findings: Findings, last: Linearisation, rng: np.random.Generator) -> Findings:
-    """For the same linearisation, with a few rows more or less."""
-    points = uniform(last.response.network.frame, 1024, rng)
+    """Renew the noise and the uncertainty in the findings, after a small change of the posterior."""
+    points = uniform(last.response.network.frame, _SAMPLE_POINTS, rng)
     return replace(findings, noise=_noise(last), uncertainty=_uncertainty(last, points))
 
 
@@ -54,53 +107,30 @@ def _uncertainty(last: Linearisation, points: np.ndarray) -> dict[str, float]:
     return {name: float(rms(last.sds(name, points))) for name in last.problem.fields}
 
 
-def _is_material(first: Linearisation, last: Linearisation) -> bool:
-    """Data with no noise would contradict the network's own error, too."""
-    physics = first.response.forced(0 * first.mean)
+def _without_forcing(linearisation: Linearisation) -> Tangent:
+    """The fields with all coefficients at zero, which solve the equations as written."""
+    return linearisation.response.forced(0 * linearisation.mean)
+
+
+def _has_moved_materially(first: Linearisation, last: Linearisation) -> bool:
+    """Whether the data moved a measured quantity by more than a trifle, and more than the network's error.
+
+    Data with no noise would otherwise show that error as a lack of fit.
+    """
+    as_written = _without_forcing(first)
     for name, rows in last.data.quantities.items():
-        points = rows.points[:: len(rows.points) // 512 + 1]
-        before = physics.evaluate([first.problem.quantities[name]], points)
-        moved = rms(last.fields.evaluate([last.fitted.quantities[name]], points) - before)
+        stride = len(rows.points) // _CHECKED_ROWS + 1
+        points = rows.points[::stride]
+        before = as_written.evaluate([first.problem.quantities[name]], points)
+        after = last.fields.evaluate([last.fitted.quantities[name]], points)
+        moved = rms(after - before)
         if moved > NEGLIGIBLE * last.scales[name] and moved > 2 * network_error(first, name, points):
             return True
     return False
 
 
-def describe(first: Linearisation, last: Linearisation, gap: float, rng: np.random.Generator) -> Findings:
-    problem, frame = last.fitted, last.response.network.frame
-    values, points, complete = field_values(problem), uniform(frame, 1024, rng), is_complete(problem)
-    sds = _uncertainty(last, points)
-    physics = first.response.forced(0 * first.mean).evaluate(values, points)
-    moved = dict(
-        zip(problem.fields, rms(last.fields.evaluate(values, points) - physics).tolist(), strict=True)
-    )
-
-    warnings = last.unsolved
-    if gap > UNSETTLED:
-        warnings.append(
-            "The fit did not settle: another pass would move it by more than its bands. "
-            "Check the units and the constants, add conditions, or shorten the domain."
-        )
-    converged = not warnings
-    loose = [
-        name for name, scale in zip(problem.fields, frame.scales, strict=True) if sds[name] > _OPEN * scale
-    ]
-    undetermined = () if complete else tuple(loose)
-    if undetermined:
-        places = [f"along {problem.coordinates[axis]}" for axis in open_axes(problem)]
-        along = " and ".join(places + [f"at {name}" for name in open_holes(problem)])
-        cure = f"Add {f'conditions {along}' if along else 'equations'}, or measurements."
-        warnings.append(Verdict(f"Left undetermined: {', '.join(undetermined)}. {cure}"))
-    # The physics as written is linearised best at its own solution, if it has only one.
-    odds = last.evidence(True, rng) - (first if complete else last).evidence(False, rng) if last.data else 0
-    findings = Findings(
-        converged=converged,
-        physics_contradicted=bool(odds > _CONTRADICTED) and _is_material(first, last),
-        noise=_noise(last),
-        departures=departures(problem, frame, last.fields.evaluate, rng),
-        moved=moved if last.data and complete else {},
-        uncertainty=sds,
-        undetermined=undetermined,
-        warnings=tuple(warnings),
-    )
-    return held_to_resolution(findings, last)
+def _undetermined_warning(problem: Problem, fields: tuple[str, ...]) -> Verdict:
+    places = [f"along {problem.coordinates[axis]}" for axis in open_axes(problem)]
+    places += [f"at {name}" for name in open_holes(problem)]
+    missing = f"conditions {' and '.join(places)}" if places else "equations"
+    return Verdict(f"Left undetermined: {', '.join(fields)}. Add {missing}, or measurements.")

@@ -1,4 +1,8 @@
-"""The posterior under one linearisation, averaged over the forcing's size and smoothness and the noise."""
+"""The posterior under one linearisation of the equations, averaged over the hyperparameters.
+
+The fields are linear in a vector of coefficients: those of the model discrepancy, of what the equations leave
+open, of the network's error and of the unknowns. Given the hyperparameters, their posterior is Gaussian.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,49 +16,84 @@ from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
+from pdeinfer.model.analysis.structure import floating_fields
 from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.sequential_monte_carlo import Sample
 from pdeinfer.outcomes.findings import rms, unsolved
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.linear_model import LinearModel
+from pdeinfer.uncertainty.curvature import BROAD
+
+_NOT_DISCREPANCY = ("free", "unknowns", "function", "error")  # kinds of forcing
+_RESIDUAL_OVER_DISCREPANCY = 0.3  # up to this ratio, the equations count as solved
 
 
 @dataclass(frozen=True)
-class Stance:
+class Assumptions:
     """What is assumed beside the data."""
 
-    has_discrepancy: bool = True  # whether the physics may be wrong
-    distribution: Callable[[Problem], Gaussian | None] = lambda problem: (
-        None
-    )  # of the unknowns, around their values
+    has_discrepancy: bool = True  # whether the equations may be wrong
+    # It gives the prior of the unknowns, which may be centred on their values in the problem.
+    prior: Callable[[Problem], Gaussian | None] = lambda problem: None
+
+    @classmethod
+    def with_prior(cls, prior: Gaussian, has_discrepancy: bool) -> "Assumptions":
+        """The unknowns have this prior, wherever the equations are linearised."""
+        return cls(has_discrepancy, lambda problem: prior)
+
+    @classmethod
+    def with_broad_prior(cls, transform: Transform, has_discrepancy: bool) -> "Assumptions":
+        """The unknowns have a broad prior, which is centred anew at each linearisation."""
+
+        def prior(problem: Problem) -> Gaussian | None:
+            return Gaussian.broad(transform, transform.of(problem.values), BROAD) if transform else None
+
+        return cls(has_discrepancy, prior)
 
 
 def levelled_fields(problem: Problem, data: Measurements) -> set[int]:
-    """The fields whose level the data can set."""
+    """The indices of the fields whose level the data can set, as they are measured without a derivative."""
     slots = [slot for name in data.quantities for slot in problem.quantities[name].slots]
     return {slot.field for slot in slots if not any(slot.orders)}
 
 
+def has_fitted_level(problem: Problem, data: Measurements) -> bool:
+    """Whether the data sets the level of a field that the equations define only up to a constant."""
+    return bool(levelled_fields(problem, data) & set(floating_fields(problem)))
+
+
 class Linearisation:
+    """The posterior of the coefficients, as their `mean` and draws of their `deviations` from it.
+
+    `fields` are the fields at that mean, and `fitted` is the problem with its unknowns there.
+    """
+
     def __init__(
         self,
         response: NetworkResponse,
         data: Measurements,
         scales: Mapping[str, float],
-        stance: Stance,
+        assumptions: Assumptions,
         rng: np.random.Generator,
         particles: np.ndarray | None = None,
     ) -> None:
-        """`particles` are settings from another sampler."""
-        self.problem, self.response, self.data = response.problem, response, data
-        self.scales, self.stance = scales, stance
-        self.settings = Hyperposterior(
-            LinearModel(response, data, scales), stance.has_discrepancy and bool(data)
+        """The hyperparameters are drawn here, unless `particles` has draws from another sampler."""
+        self.problem = response.problem
+        self.response = response
+        self.data = data
+        self.scales = scales
+        self.assumptions = assumptions
+        has_discrepancy = assumptions.has_discrepancy and bool(data)
+        self.hyperposterior = Hyperposterior(LinearModel(response, data, scales), has_discrepancy)
+        sample = self.hyperposterior.sample(rng) if particles is None else Sample(particles, math.nan)
+        self.particles = sample.particles
+        self.log_evidence = sample.log_evidence
+        self.mean, self.deviations, self.noise = self.hyperposterior.amplitudes(
+            self.particles, data, scales, rng
         )
-        found = self.settings.sample(rng) if particles is None else Sample(particles, math.nan)
-        self.particles, self.log_evidence = found.particles, found.log_evidence
-        self.mean, self.deviations, self.noise = self.settings.amplitudes(self.particles, data, scales, rng)
-        self.fields, self.fitted = response.forced(self.mean), response.moved(self.mean)
+        self.fields = response.forced(self.mean)
+        self.fitted = response.moved(self.mean)
 
     @classmethod
     def at(
@@ -63,57 +102,62 @@ class Linearisation:
         network: Network | Tangent,
         data: Measurements,
         scales: Mapping[str, float],
-        stance: Stance,
+        assumptions: Assumptions,
         rng: np.random.Generator,
         sites: list[Site] | None = None,
     ) -> "Linearisation":
-        """The network solves the physics alone, or else the forced physics of `sites`."""
-        levelled, is_step = levelled_fields(problem, data), bool(sites and data)
+        """Linearise at a network that solves the equations, with the forcing in `sites` if that is given."""
+        levelled = levelled_fields(problem, data)
+        is_step = bool(sites and data)
         response = NetworkResponse(
-            problem, network, rng, levelled, sites, is_step, stance.distribution(problem)
+            problem, network, rng, levelled, sites, is_step, assumptions.prior(problem)
         )
-        return cls(response, data, scales, stance, rng)
+        return cls(response, data, scales, assumptions, rng)
 
-    def again(self, data: Measurements, rng: np.random.Generator) -> "Linearisation":
-        return Linearisation(self.response, data, self.scales, self.stance, rng)
+    def with_data(self, data: Measurements, rng: np.random.Generator) -> "Linearisation":
+        """The posterior for other data, under the same linearisation."""
+        return Linearisation(self.response, data, self.scales, self.assumptions, rng)
 
     @property
     def cost(self) -> float:
-        """The effort that this took, roughly."""
+        """The work that this took, roughly."""
         size = len(self.fields.shift) / 1000
-        return (
-            size**3 + 1e-4 * len(self.data) * size * len(self.mean) / 1000 + 1000 * self.settings.model.cost
-        )
+        factorisation = size**3
+        jacobian = 1e-4 * len(self.data) * size * len(self.mean) / 1000
+        sampling = 1000 * self.hyperposterior.model.cost
+        return factorisation + jacobian + sampling
 
     @property
     def is_costly(self) -> bool:
-        return self.settings.is_costly
+        return self.hyperposterior.is_costly
 
     @property
-    def error(self) -> float:
+    def residual(self) -> float:
         """The scaled residual that the network leaves."""
         return math.hypot(*(forcing.error for forcing in self.response.forcings))
 
     @property
-    def departure(self) -> float:
-        """The size of the mean forcing, on the same scale."""
-        own = [
+    def discrepancy(self) -> float:
+        """The size of the mean model discrepancy, on the scale of `residual`."""
+        coefficients = [
             self.mean[forcing.columns]
             for forcing in self.response.forcings
-            if forcing.kind not in ("free", "unknowns", "function", "error")
+            if forcing.kind not in _NOT_DISCREPANCY
         ]
-        return float(np.linalg.norm(np.concatenate([[], *own])))
+        return float(np.linalg.norm(np.concatenate([[], *coefficients])))
 
     @property
     def unsolved(self) -> list[str]:
-        """Where the data calls for a forcing, the equations need only be solved to well within its size."""
-        return unsolved(self.error, 0.3 * self.departure)
+        """A warning if the residual is too large. It need only be well below any model discrepancy."""
+        return unsolved(self.residual, _RESIDUAL_OVER_DISCREPANCY * self.discrepancy)
 
     def sds(self, name: str, points: np.ndarray) -> np.ndarray:
+        """The posterior standard deviations of a quantity, from every third draw."""
         draws = self.deviations.reshape(-1, len(self.mean))[::3]
-        return np.concatenate([rms(change @ draws.T) for _, _, change in self.response.of(name, points)])
+        return np.concatenate([rms(jacobian @ draws.T) for _, _, jacobian in self.response.of(name, points)])
 
-    def evidence(self, has_discrepancy: bool, rng: np.random.Generator) -> float:
-        if has_discrepancy == self.stance.has_discrepancy:
+    def log_evidence_given(self, has_discrepancy: bool, rng: np.random.Generator) -> float:
+        """The log marginal likelihood of the data, with a model discrepancy or without."""
+        if has_discrepancy == self.assumptions.has_discrepancy:
             return self.log_evidence
-        return Hyperposterior(self.settings.model, has_discrepancy).sample(rng).log_evidence
+        return Hyperposterior(self.hyperposterior.model, has_discrepancy).sample(rng).log_evidence

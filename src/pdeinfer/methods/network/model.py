@@ -19,27 +19,32 @@ from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import Prediction, data_scales
 from pdeinfer.outcomes.findings import AIM, rms
 
-_FAILED = 0.03  # a scaled residual
-_MOST_COSTLY = 5  # solutions, once the effort is used up
+_FAILED_RESIDUAL = 0.03  # a scaled residual
+_LEAST_SOLUTIONS = 5  # so many are allowed even if the budget is spent
+# The error that a linear step may have, in standard errors of the mean of the data.
+_OPTIMISER_TOLERANCE = 0.1
+_SAMPLER_TOLERANCE = 0.4
 
 
 @dataclass(frozen=True)
 class Anchor:
-    """The physics, solved at some values. Near them, its linear response saves a new solution."""
+    """A solution at some values of the unknowns. Near them, a first-order expansion saves a new solution."""
 
     fields: Network | Tangent
     response: NetworkResponse
+    # These three have an entry for each measured quantity.
     values: dict[str, np.ndarray]
-    slopes: dict[str, np.ndarray]  # by the coordinates
-    errors: dict[str, np.ndarray]
+    jacobians: dict[str, np.ndarray]  # with respect to the transformed parameters
+    errors: dict[str, np.ndarray]  # numerical
 
     @property
     def residual(self) -> float:
+        """The scaled residual that the network leaves."""
         return math.hypot(*(forcing.error for forcing in self.response.forcings))
 
 
 class NetworkModel:
-    """It serves one set of measurements."""
+    """The predictions of one experiment, for one set of measurements."""
 
     resolution = AIM / 30
 
@@ -52,10 +57,15 @@ class NetworkModel:
         rng: np.random.Generator,
         budget: Budget,
     ) -> None:
-        self._problem, self._transform, self._network, self._data = problem, transform, network, data
-        self._rng, self._budget, self._anchors = rng, budget, list[Anchor]()
+        self._problem = problem
+        self._transform = transform
+        self._network = network
+        self._data = data
+        self._rng = rng
+        self._budget = budget
+        self._anchors: list[Anchor] = []
         self._solving = Solving(AIM, data.values, rng, budget)
-        self.is_sampled = False  # A sampler needs less precision than an optimum, but a value everywhere.
+        self.is_sampled = False  # A sampler needs less precision than an optimiser, but a value everywhere.
 
     @property
     def spent(self) -> float:
@@ -64,56 +74,64 @@ class NetworkModel:
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
         assert data is self._data
         z = self._transform.of(values)
-        anchor = min(self._anchors, key=lambda a: np.abs(z - a.response.z).max(initial=0), default=None)
-        is_spent = self._budget.is_exhausted and len(self._anchors) >= _MOST_COSTLY
-        if anchor is None or not (
-            self._is_near(anchor, z - anchor.response.z) or (is_spent and self.is_sampled)
-        ):
-            if is_spent:
-                return None
-            fresh = self._solve(self._problem.at(values), anchor.fields if anchor else self._network)
-            if anchor and fresh.residual > _FAILED:
-                return None
-            self._anchors.append(anchor := fresh)
-        step, units = z - anchor.response.z, self._transform.derivatives(z)
-        return Prediction(
-            {name: own + anchor.slopes[name] @ step for name, own in anchor.values.items()},
-            {name: slopes / units for name, slopes in anchor.slopes.items()},
-            anchor,
+        anchor = self._anchor_for(values, z)
+        if anchor is None:
+            return None
+        step = z - anchor.response.z
+        derivatives = self._transform.derivatives(z)
+        predicted = {
+            name: at_anchor + anchor.jacobians[name] @ step for name, at_anchor in anchor.values.items()
+        }
+        jacobians = {name: jacobian / derivatives for name, jacobian in anchor.jacobians.items()}
+        return Prediction(predicted, jacobians, anchor)
+
+    def _anchor_for(self, values: Mapping[str, float], z: np.ndarray) -> Anchor | None:
+        """The nearest anchor if it is near enough, or else a new one. None if none can be had."""
+        nearest = min(
+            self._anchors, key=lambda anchor: np.abs(z - anchor.response.z).max(initial=0), default=None
         )
+        if nearest and self._is_near(nearest, z - nearest.response.z):
+            return nearest
+        if self._budget.is_exhausted and len(self._anchors) >= _LEAST_SOLUTIONS:
+            return nearest if self.is_sampled else None
+        new = self._solve(self._problem.at(values), nearest.fields if nearest else self._network)
+        if nearest and new.residual > _FAILED_RESIDUAL:
+            return None
+        self._anchors.append(new)
+        return new
 
     def _is_near(self, anchor: Anchor, step: np.ndarray) -> bool:
-        """Whether what a linear step leaves out is lost in the noise or in the network's error."""
+        """Whether the second-order term that a linear step omits is lost in the noise or numerical error."""
+        tolerance = _SAMPLER_TOLERANCE if self.is_sampled else _OPTIMISER_TOLERANCE
         for name, scale in data_scales(self._data).items():
-            slopes, measured = anchor.slopes[name], self._data.quantities[name].values
-            size, noise = (
-                rms(np.abs(slopes) @ np.abs(step)),
-                rms(anchor.values[name] + slopes @ step - measured),
+            jacobian = anchor.jacobians[name]
+            measured = self._data.quantities[name].values
+            first_order = rms(np.abs(jacobian) @ np.abs(step))
+            relative_step = max(np.abs(step).max(initial=0), first_order / scale)
+            second_order = first_order * relative_step / 2
+            noise = rms(anchor.values[name] + jacobian @ step - measured)
+            negligible = max(
+                tolerance * noise / math.sqrt(len(measured)),
+                rms(anchor.errors[name]) / 3,
+                self.resolution * scale,
+                anchor.residual * scale / 100,
             )
-            left_out = size * max(np.abs(step).max(initial=0), size / scale) / 2
-            unseen = (0.4 if self.is_sampled else 0.1) * noise / math.sqrt(len(measured))
-            if left_out > max(
-                unseen, rms(anchor.errors[name]) / 3, self.resolution * scale, anchor.residual * scale / 100
-            ):
+            if second_order > negligible:
                 return False
         return True
 
-    def _solve(self, problem: Problem, near: Network | Tangent | None) -> Anchor:
-        fields, z = self._solving.solve(problem, near), self._transform.of(problem.values)
+    def _solve(self, problem: Problem, warm_start: Network | Tangent | None) -> Anchor:
+        fields = self._solving.solve(problem, warm_start)
         self._budget.report("Finding the response to the unknowns")
-        distribution, levelled = (
-            Gaussian(self._transform, z, np.eye(len(z))),
-            levelled_fields(problem, self._data),
-        )
-        anchor = Anchor(
-            fields,
-            NetworkResponse(problem, fields, self._rng, levelled, distribution=distribution),
-            {},
-            {},
-            {},
-        )
-        self._budget.spent += (len(anchor.response.error_shifts) / 1000) ** 3
+        z = self._transform.of(problem.values)
+        # With a unit covariance, the response to the coefficients is the Jacobian.
+        unit_gaussian = Gaussian(self._transform, z, np.eye(len(z)))
+        levelled = levelled_fields(problem, self._data)
+        response = NetworkResponse(problem, fields, self._rng, levelled, distribution=unit_gaussian)
+        self._budget.spent += (len(response.error_shifts) / 1000) ** 3
+        values = {}
+        jacobians = {}
+        errors = {}
         for name, readings in self._data.quantities.items():
-            found = anchor.response.by_unknowns(name, readings.points)
-            anchor.values[name], anchor.slopes[name], anchor.errors[name] = found
-        return anchor
+            values[name], jacobians[name], errors[name] = response.by_unknowns(name, readings.points)
+        return Anchor(fields, response, values, jacobians, errors)

@@ -1,4 +1,4 @@
-"""The method `pinn` where the physics has one solution, and its solution with no data."""
+"""The method `pinn` where the physics has one solution, and a network's solution with no data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,10 +15,10 @@ from pdeinfer.backends.pinn.training.solving import Solving
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
 from pdeinfer.estimate.pooled import Pooled, merged, plausible
-from pdeinfer.methods.accuracy import reached
+from pdeinfer.methods.accuracy import worst_relative_error
 from pdeinfer.methods.network import forcing_prior
-from pdeinfer.methods.network.linearisation import Linearisation, Stance
-from pdeinfer.methods.network.model import NetworkModel
+from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
+from pdeinfer.methods.network.model import Anchor, NetworkModel
 from pdeinfer.methods.network.relinearisation import relinearise
 from pdeinfer.methods.network.summarise import summarise
 from pdeinfer.model import Problem
@@ -33,52 +33,62 @@ from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import ENOUGH, assess
 from pdeinfer.uncertainty.curvature import Curvature
 
-_ROUNDS_OF_GROWTH = 4
-_NEARLY_GAUSSIAN = 0.3  # a half-width in the coordinates. A profile costs seconds for each point.
+_ROUNDS_AFTER_GROWTH = 4
+# An interval is not profiled if its half-width in the transformed parameters is below this. A profile costs
+# seconds for each point.
+_NEARLY_GAUSSIAN = 0.3
+
+Solved = tuple[TangentMixture, Findings]
 
 
 def solve(
     problem: Problem, rng: np.random.Generator, budget: Budget, distribution: Gaussian | None = None
-) -> tuple[TangentMixture, Findings]:
-    """The bands carry the `belief` of any unknowns."""
+) -> Solved:
+    """Solve one experiment without data. The bands include the `distribution` of any unknowns."""
     fields = Solving(AIM, {}, rng, budget).solve(problem, None) if is_complete(problem) else None
     if isinstance(fields, Tangent) or (fields and distribution):
         return _without_data(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
-    first = forcing_prior.begin(problem, Measurements(), rng, budget, Stance(), fields)
-    last, gap = relinearise(first, rng, budget)
-    findings = forcing_prior.describe(first, last, gap, rng)
+    first = forcing_prior.first_linearisation(problem, Measurements(), rng, budget, Assumptions(), fields)
+    last, shift = relinearise(first, rng, budget)
+    findings = forcing_prior.describe(first, last, shift, rng)
     return summarise(last, rng), findings
 
 
-def solve_to(
-    accuracy: float, problem: Problem, rng: np.random.Generator, budget: Budget
-) -> tuple[TangentMixture, Findings]:
-    """The usual solution, and then sharper ones from ever larger networks."""
+def solve_to(accuracy: float, problem: Problem, rng: np.random.Generator, budget: Budget) -> Solved:
+    """Solve as usual, and then with ever larger networks until the relative error is within `accuracy`."""
     fields = Solving(max(AIM, accuracy), {}, rng, budget).solve(problem, None)
-    best = _without_data(NetworkResponse(problem, fields, rng), rng)
-    if isinstance(fields, Tangent) or not best[1].converged:
-        return best
+    posterior, findings = _without_data(NetworkResponse(problem, fields, rng), rng)
+    if isinstance(fields, Tangent) or not findings.converged:
+        return posterior, findings
 
-    def error(found: tuple[TangentMixture, Findings]) -> float:
-        return reached(problem, found[0].centre, found[1].uncertainty)
+    def error(solved: Solved) -> float:
+        posterior, findings = solved
+        return worst_relative_error(problem, posterior.centre, findings.uncertainty)
 
+    best = posterior, findings
     training = Training(fields, sites_of(problem), rng, budget)
     while error(best) > accuracy:
         sharp = sharpened(problem, training.network, rng, budget)
-        best = min(best, _without_data(NetworkResponse(problem, sharp, rng), rng), key=error)
-        if error(best) <= accuracy or budget.is_exhausted or not training.grow():
+        candidate = _without_data(NetworkResponse(problem, sharp, rng), rng)
+        best = min(best, candidate, key=error)
+        if error(best) <= accuracy or budget.is_exhausted:
             break
-        for _ in range(_ROUNDS_OF_GROWTH):
+        has_grown = training.grow()
+        if not has_grown:
+            break
+        for _ in range(_ROUNDS_AFTER_GROWTH):
             training.round()
     return best
 
 
-def _without_data(response: NetworkResponse, rng: np.random.Generator) -> tuple[TangentMixture, Findings]:
-    last = Linearisation(response, Measurements(), {}, Stance(False), rng)
-    return summarise(last, rng), forcing_prior.describe(last, last, 0, rng)
+def _without_data(response: NetworkResponse, rng: np.random.Generator) -> Solved:
+    """The fields, with bands for the numerical error and for the distribution of the unknowns."""
+    linearisation = Linearisation(response, Measurements(), {}, Assumptions(has_discrepancy=False), rng)
+    posterior = summarise(linearisation, rng)
+    return posterior, forcing_prior.describe(linearisation, linearisation, 0, rng)
 
 
-def reduced(
+def fit_constants(
     problem: Problem,
     networks: Sequence[Network | None],
     data: Measurements,
@@ -87,11 +97,13 @@ def reduced(
     rng: np.random.Generator,
     budgets: Sequence[Budget],
 ) -> Outcome:
-    """The network fits the physics alone, and only the unknowns fit the data."""
+    """Maximum likelihood in the reduced space: networks fit the physics alone, and the unknowns the data."""
     transform = plausible(problem, data, rng).transform
     models = [
-        NetworkModel(own, transform.only(own.unknowns), network, rows, rng, budget)
-        for own, network, rows, budget in zip(problem.experiments, networks, data.parts, budgets, strict=True)
+        NetworkModel(experiment, transform.only(experiment.unknowns), network, rows, rng, budget)
+        for experiment, network, rows, budget in zip(
+            problem.experiments, networks, data.parts, budgets, strict=True
+        )
     ]
     likelihood = Likelihood(Pooled(problem, models), data, transform, data_scales(data), problem)
     point = likelihood(transform.of(problem.values))
@@ -100,35 +112,46 @@ def reduced(
             "a measured definition has no value for the fields that were found. Give closer guesses."
         )
     point = minimise(likelihood, point, likelihood.box, 10 * ENOUGH, 20)
-    anchors = point.state.fields
-    errors, residual = data.joined([own.errors for own in anchors]), max(own.residual for own in anchors)
-    assessment = assess(problem, likelihood, point, errors, residual, may_widen, _NEARLY_GAUSSIAN)
+    row_errors = data.joined([anchor.errors for anchor in point.state.fields])
+    residual = max(anchor.residual for anchor in point.state.fields)
+    assessment = assess(problem, likelihood, point, row_errors, residual, may_widen, _NEARLY_GAUSSIAN)
     best = assessment.best
 
-    def built(distribution: Gaussian, outcome: Outcome) -> Outcome:
-        found, posteriors, solved = outcome.findings, [], []
-        for own, anchor in zip(problem.experiments, best.state.fields, strict=True):
-            posterior, physics = _without_data(
-                anchor.response.with_distribution(distribution.of(own.unknowns)), rng
-            )
-            noise = {name: np.full(len(posterior.weights), sd) for name, sd in found.noise.items()}
-            posteriors.append(replace(posterior, noise=noise))
-            solved.append(physics)
-        physics = merged(problem, solved)
-        findings = replace(
-            found,
-            converged=found.converged and physics.converged,
-            uncertainty=physics.uncertainty,
-            warnings=tuple(dict.fromkeys([*found.warnings, *physics.warnings])),
-        )
-        return replace(outcome, posteriors=posteriors, findings=findings, distribution=distribution)
-
-    def sampled(outcome: Outcome) -> Outcome:
+    def by_nuts(outcome: Outcome) -> Outcome:
         for model in models:
             model.is_sampled = True
-        found = nuts.Target.of(assessment, likelihood).sample(rng, budgets[0].report)
-        outcome = built(Gaussian.of_draws(transform, np.vstack(list(found.z))), outcome)
-        return nuts.reported(outcome, transform, found)
+        samples = nuts.Target.of(assessment, likelihood).sample(rng, budgets[0].report)
+        distribution = Gaussian.of_draws(transform, np.vstack(list(samples.z)))
+        outcome = _with_fields(outcome, problem, best.state.fields, distribution, rng)
+        return nuts.reported(outcome, transform, samples)
 
-    first = Outcome(problem, (), assessment.findings, "pinn", reason, sampled=sampled)
-    return built(Gaussian(transform, best.z, Curvature(best).factor), first)
+    outcome = Outcome(problem, (), assessment.findings, "pinn", reason, sampled=by_nuts)
+    laplace = Gaussian(transform, best.z, Curvature(best).factor)
+    return _with_fields(outcome, problem, best.state.fields, laplace, rng)
+
+
+def _with_fields(
+    outcome: Outcome,
+    problem: Problem,
+    anchors: Sequence[Anchor],
+    distribution: Gaussian,
+    rng: np.random.Generator,
+) -> Outcome:
+    """Propagate the distribution of the unknowns linearly to the fields of each experiment."""
+    findings = outcome.findings
+    posteriors = []
+    parts = []
+    for experiment, anchor in zip(problem.experiments, anchors, strict=True):
+        response = anchor.response.with_distribution(distribution.of(experiment.unknowns))
+        posterior, part = _without_data(response, rng)
+        noise = {name: np.full(len(posterior.weights), sd) for name, sd in findings.noise.items()}
+        posteriors.append(replace(posterior, noise=noise))
+        parts.append(part)
+    field_findings = merged(problem, parts)
+    findings = replace(
+        findings,
+        converged=findings.converged and field_findings.converged,
+        uncertainty=field_findings.uncertainty,
+        warnings=tuple(dict.fromkeys([*findings.warnings, *field_findings.warnings])),
+    )
+    return replace(outcome, posteriors=posteriors, findings=findings, distribution=distribution)

@@ -1,6 +1,10 @@
-"""Linearise again at the posterior mean, until that would not move it."""
+"""The iterated Laplace approximation: linearise again at the posterior mean, until that would not move it.
+
+A shift is a root mean square change of the mean, in posterior standard deviations.
+"""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -17,131 +21,159 @@ from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.outcomes.findings import AIM, SOLVED, rms
 
-UNSETTLED = 2.0  # a change of the mean, in posterior standard deviations, that must not be left out
-_SETTLED = 0.25  # one that is not worth another pass
+LARGE_SHIFT = 2.0  # it must not be left out
+_SMALL_SHIFT = 0.25  # it is not worth another pass
 _MOST_PASSES = 12
-_LEAST_ALLOWANCE = 1.5  # of effort for each pass, which may otherwise take as much as the calibration
-_STALLED = 0.7  # a pass that leaves this share of the gap calls for a larger network
-_WORSE = 1.0  # a fall in the log-evidence that is more than chance
-_RESOLUTION = 1e-5  # of the scales: no smaller change counts
-_CHECKED = 512  # rows of each measured definition
+_LEAST_WORK_LIMIT = 1.5  # for each pass, which may otherwise take as much as the first training
+_STALLED = 0.7  # a pass that leaves this share of the shift calls for a larger network
+_WORSE_EVIDENCE = 1.0  # a fall in the log evidence that is more than chance
+_RESOLUTION = 1e-5  # as a share of the scales; no smaller change counts
+_RESIDUAL_OVER_SD = 0.1  # the target of retraining
+_CHECKED_POINTS = 512  # in the domain, and among the rows of each measured definition
+_STEP_LENGTHS = 0.5 ** np.arange(6)
+_LARGEST_RESIDUAL = 1e30  # so that its square does not overflow
 
 
 def relinearise(
     latest: Linearisation, rng: np.random.Generator, budget: Budget
 ) -> tuple[Linearisation, float]:
-    """The linearisation to use, and how far one more pass would have moved the mean.
+    """Returns the linearisation to use, and the shift that one more pass would have made.
 
-    Where the physics has one solution, each linearisation is a prior in its own right, whose forcing includes
-    the terms that it leaves out. So a later one must explain the data as well as an earlier, and while those
-    terms are small it is worth one pass only.
+    Where the equations have one solution, each linearisation is a prior in its own right, whose discrepancy
+    includes the terms that it leaves out. So a later one must explain the data as well as an earlier, and
+    while those terms are small it is worth one pass only.
     """
-    problem, frame = latest.problem, latest.response.network.frame
-    values, points, before = field_values(problem), spread(frame, None, 512, rng), None
-    is_anchored, work_limit = bool(latest.data) and is_complete(problem), max(budget.spent, _LEAST_ALLOWANCE)
-    last_gap, was_optional, best = math.inf if latest.data else 0.0, False, latest
-    best_data_gap = math.inf
+    problem = latest.problem
+    frame = latest.response.network.frame
+    formulas = field_values(problem)
+    points = spread(frame, None, _CHECKED_POINTS, rng)
+    compares_evidence = bool(latest.data) and is_complete(problem)
+    work_limit = max(budget.spent, _LEAST_WORK_LIMIT)
+
+    best = latest
+    best_data_shift = math.inf
+    previous_mean = None
+    previous_shift = math.inf if latest.data else 0.0
+    was_optional = False
     for count in range(1, _MOST_PASSES + 1):
         budget.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
-        mean = latest.fields.evaluate(values, points)
+        mean = latest.fields.evaluate(formulas, points)
         sds = np.array([latest.sds(name, points) for name in problem.fields])
         sds += _RESOLUTION * np.array(frame.scales)[:, None]
-        gap = float(rms((latest.response.corrected(latest.mean).evaluate(values, points) - mean) / sds).max())
-        if before is not None:
-            gap = min(gap, float(rms((mean - before) / sds).max()))
-        data_gap = _data_gap(latest)
-        gap = max(gap, data_gap)
-        if not is_anchored or best_data_gap > UNSETTLED or _is_as_good(latest, best):
-            best, best_data_gap = latest, data_gap
-        is_optional = is_anchored and gap < UNSETTLED
-        is_settled = gap < (UNSETTLED / 2 if latest.is_costly else _SETTLED)
-        if is_settled or count == _MOST_PASSES or budget.is_exhausted or (is_optional and was_optional):
+        next_mean = latest.response.corrected(latest.mean).evaluate(formulas, points)
+        shift = _largest_shift(next_mean - mean, sds)
+        if previous_mean is not None:
+            shift = min(shift, _largest_shift(mean - previous_mean, sds))
+        data_shift = _data_shift(latest)
+        shift = max(shift, data_shift)
+        if not compares_evidence or best_data_shift > LARGE_SHIFT or _is_as_good(latest, best):
+            best = latest
+            best_data_shift = data_shift
+
+        is_optional = compares_evidence and shift < LARGE_SHIFT
+        tolerance = LARGE_SHIFT / 2 if latest.is_costly else _SMALL_SHIFT
+        if (
+            shift < tolerance
+            or count == _MOST_PASSES
+            or budget.is_exhausted
+            or (is_optional and was_optional)
+        ):
             break
-        # A long step cannot meet both the mean and the physics, whatever the network's size.
-        may_grow = not is_optional and _STALLED * last_gap < gap < math.inf
-        last_gap, was_optional = gap, is_optional
-        enough = float(np.clip(0.1 * np.min(rms(sds) / frame.scales), AIM, SOLVED))
-        problem, aim, sites = _step(latest)
-        network = retrain(problem, aim, sites, enough, rng, budget, work_limit, may_grow)
-        if network is None or not math.isfinite(_misfit(latest, problem, network)):
+
+        # A long step cannot meet both the mean and the equations, whatever the network's size.
+        may_grow = not is_optional and _STALLED * previous_shift < shift < math.inf
+        relative_sd = np.min(rms(sds) / frame.scales)
+        target_residual = float(np.clip(_RESIDUAL_OVER_SD * relative_sd, AIM, SOLVED))
+        problem, target, sites = _damped_step(latest)
+        network = retrain(problem, target, sites, target_residual, rng, budget, work_limit, may_grow)
+        if network is None or not math.isfinite(_nonlinear_misfit(latest, problem, network)):
             break
-        before, latest = (
-            mean,
-            Linearisation.at(problem, network, latest.data, latest.scales, latest.stance, rng, sites),
+        latest = Linearisation.at(
+            problem, network, latest.data, latest.scales, latest.assumptions, rng, sites
         )
         budget.spent += latest.cost
         if is_optional and not _is_as_good(latest, best):
             break
-    return best, gap
+        previous_mean = mean
+        previous_shift = shift
+        was_optional = is_optional
+    return best, shift
+
+
+def _largest_shift(changes: np.ndarray, sds: np.ndarray) -> float:
+    """The largest shift of any field. Both arrays are [fields, points]."""
+    return float(rms(changes / sds).max())
 
 
 def _is_as_good(later: Linearisation, earlier: Linearisation) -> bool:
-    return bool(earlier.unsolved) or (
-        not later.unsolved and later.log_evidence > earlier.log_evidence - _WORSE
-    )
+    if earlier.unsolved:
+        return True
+    return not later.unsolved and later.log_evidence > earlier.log_evidence - _WORSE_EVIDENCE
 
 
-def _curved(latest: Linearisation) -> list[tuple[str, np.ndarray, np.ndarray]]:
-    """The measured definitions that are not linear in the fields, each with some points and values."""
-    return [
-        (
-            name,
-            rows.points[(some := slice(None, None, math.ceil(len(rows.values) / _CHECKED)))],
-            rows.values[some],
-        )
-        for name, rows in latest.data.quantities.items()
-        if (formula := latest.problem.quantities[name]).unknowns or not formula.is_linear
-    ]
+def _nonlinear_measurements(latest: Linearisation) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """The name and some points and values of each measured definition that is not linear in the fields."""
+    for name, rows in latest.data.quantities.items():
+        formula = latest.problem.quantities[name]
+        if formula.unknowns or not formula.is_linear:
+            stride = math.ceil(len(rows.values) / _CHECKED_POINTS)
+            yield name, rows.points[::stride], rows.values[::stride]
 
 
-def _data_gap(latest: Linearisation) -> float:
-    """What linearising those left out, in standard deviations of their fitted values."""
-    gaps = [0.0]
-    for name, points, _ in _curved(latest):
-        linear = [value + change @ latest.mean for _, value, change in latest.response.of(name, points)]
-        left_out = latest.fields.evaluate([latest.fitted.quantities[name]], points)[0] - np.concatenate(
-            linear
-        )
+def _data_shift(latest: Linearisation) -> float:
+    """The largest error from linearising a measured definition, in its posterior standard deviations."""
+    shifts = [0.0]
+    for name, points, _ in _nonlinear_measurements(latest):
+        blocks = [value + jacobian @ latest.mean for _, value, jacobian in latest.response.of(name, points)]
+        exact = latest.fields.evaluate([latest.fitted.quantities[name]], points)[0]
+        errors = exact - np.concatenate(blocks)
         sds = latest.sds(name, points) + _RESOLUTION * latest.scales[name]
-        gaps.append(float(rms(left_out / sds)) if np.isfinite(left_out).all() else math.inf)
-    return max(gaps)
+        shifts.append(float(rms(errors / sds)) if np.isfinite(errors).all() else math.inf)
+    return max(shifts)
 
 
-def _misfit(latest: Linearisation, problem: Problem, fields: Network | Tangent) -> float:
-    """Their sum of squares. It is infinite if one has no value."""
+def _nonlinear_misfit(latest: Linearisation, problem: Problem, fields: Network | Tangent) -> float:
+    """The scaled sum of squares of the nonlinear measurements. It is infinite if one has no value."""
     total = 0.0
-    for name, points, values in _curved(latest):
-        errors = (fields.evaluate([problem.quantities[name]], points)[0] - values) / latest.scales[name]
-        total += (
-            float(np.sum(np.minimum(np.abs(errors), 1e30) ** 2)) if np.isfinite(errors).all() else math.inf
-        )
+    for name, points, measured in _nonlinear_measurements(latest):
+        predicted = fields.evaluate([problem.quantities[name]], points)[0]
+        residuals = (predicted - measured) / latest.scales[name]
+        if not np.isfinite(residuals).all():
+            return math.inf
+        total += float(np.sum(np.minimum(np.abs(residuals), _LARGEST_RESIDUAL) ** 2))
     return total
 
 
-def _step(latest: Linearisation) -> tuple[Problem, Tangent, list[Site]]:
-    """The unknowns, fields and forced physics to go to: the mean, or the part of the way that fits best.
+def _damped_step(latest: Linearisation) -> tuple[Problem, Tangent, list[Site]]:
+    """The unknowns, the fields and the forced equations at the next point of linearisation.
 
-    The whole way may overshoot, as to where a measured logarithm has no value.
+    It is the longest step towards the posterior mean whose misfit is within twice the least. The whole step
+    may overshoot, as to where a measured logarithm has no value.
     """
-    fields, sites = latest.fields, latest.response.forced_sites(latest.mean)
+    fields = latest.fields
     response = latest.response
-    shares = 0.5 ** np.arange(6) / np.abs(response.coordinates(latest.mean) - response.z).max(initial=1)
+    forced_sites = response.forced_sites(latest.mean)
+    # No transformed parameter moves by more than 1.
+    lengths = _STEP_LENGTHS / np.abs(response.coordinates(latest.mean) - response.z).max(initial=1)
     misfits = [
-        _misfit(latest, response.moved(latest.mean, s), fields.shifted(s * fields.shift)) for s in shares
+        _nonlinear_misfit(latest, response.moved(latest.mean, length), fields.shifted(length * fields.shift))
+        for length in lengths
     ]
-    share = shares[np.argmax(np.less_equal(misfits, 2 * min(misfits)))]
-    problem = response.moved(latest.mean, share)
-    sites = [site.at(problem.values) for site in sites]
-    if share == 1:
+    is_acceptable = np.less_equal(misfits, 2 * min(misfits))
+    length = lengths[np.argmax(is_acceptable)]
+    problem = response.moved(latest.mean, length)
+    sites = [site.at(problem.values) for site in forced_sites]
+    if length == 1:
         return problem, fields, sites
 
-    def between(old: Site, new: Site, points: np.ndarray) -> np.ndarray:
+    def blended_forcing(old: Site, new: Site, points: np.ndarray) -> np.ndarray:
         assert new.targets
-        return share * new.targets(points) + (1 - share) * (old.targets(points) if old.targets else 0)
+        new_forcing = new.targets(points)
+        old_forcing = old.targets(points) if old.targets else 0
+        return length * new_forcing + (1 - length) * old_forcing
 
-    pairs = zip(latest.response.sites, sites, strict=True)
-    return (
-        problem,
-        fields.shifted(share * fields.shift),
-        [replace(new, targets=partial(between, old, new)) for old, new in pairs],
-    )
+    blended_sites = [
+        replace(new, targets=partial(blended_forcing, old, new))
+        for old, new in zip(response.sites, sites, strict=True)
+    ]
+    return problem, fields.shifted(length * fields.shift), blended_sites

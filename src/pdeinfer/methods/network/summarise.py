@@ -1,73 +1,106 @@
-"""Thousands of draws, reduced to a few Gaussians in one small basis."""
+"""Reduce thousands of posterior draws to a mixture of a few Gaussians in one small basis."""
 
 import numpy as np
 from scipy import linalg
 
 from pdeinfer.backends.pinn.residuals.sampling import spread
+from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.methods.network.linearisation import Linearisation
 from pdeinfer.model import Formula
 from pdeinfer.outcomes.posterior import TangentMixture
 
-_ROWS = 1536
+_ALL_POINTS = 1536  # shared among the quantities
+_LEAST_POINTS = 256  # for each quantity
+_INTEGRAL_POINTS = 24
 _MOST_RANK = 280
-_LOST = 1e-3  # the share of the variance that the basis may leave out
-_SPLITS = (4, 2)  # particles are grouped by the width of their bands, and then by their noise
+_LOST_VARIANCE = 1e-3  # the share that the basis may leave out
+# Particles are grouped by the width of their bands, and within that by their noise.
+_WIDTH_GROUPS = 4
+_NOISE_GROUPS = 2
+_TINY = 1e-300
 
 
-def summarise(found: Linearisation, rng: np.random.Generator) -> TangentMixture:
-    response, noise = found.response, found.noise
-    particles, each, _ = found.deviations.shape
-    draws = found.deviations.reshape(particles * each, -1)
-    names = list(response.problem.quantities)
-    points = spread(response.network.frame, None, max(_ROWS // len(names), 256), rng)
-    # An integral costs many points, and mostly follows the fields.
-    own = {
-        name: points if isinstance(response.problem.quantities[name], Formula) else points[:24]
-        for name in names
-    }
-    rows = np.vstack([change for name in names for _, _, change in response.of(name, own[name])])
-    values = np.nan_to_num(rows, posinf=0, neginf=0) @ draws.T
-    # Each point counts alike, however narrow its band.
-    values /= np.linalg.norm(values, axis=1, keepdims=True) + 1e-300
+def summarise(posterior: Linearisation, rng: np.random.Generator) -> TangentMixture:
+    """The basis is the draws' principal components. Each group of similar particles gives one Gaussian."""
+    response = posterior.response
+    particle_count, draws_per_particle, _ = posterior.deviations.shape
+    draws = posterior.deviations.reshape(particle_count * draws_per_particle, -1)
+    values = _normalised_values(response, draws, rng)
+    scores, explained = _principal_scores(values, rng)
+    # The basis is inflated to make up for the variance that it leaves out.
+    directions = draws.T @ scores / np.sqrt(explained)
 
-    scores, share = _principal_scores(values, rng)
-    directions, distribution = draws.T @ scores / np.sqrt(share), response.distribution
-    slopes = distribution.transform.derivatives(distribution.transform.of(found.fitted.values))
-    of_unknowns = slopes[:, None] * (distribution.factor.T @ directions[response.unknowns])
-    scores = scores.reshape(particles, each, -1)
-    widths = np.sum(values.reshape(-1, particles, each) ** 2, axis=(0, 2))
-    loudness = sum((np.log(sds + 1e-300) for sds in noise.values()), np.zeros(particles))
-    groups = [
-        group
-        for band in np.array_split(np.argsort(widths), _SPLITS[0])
-        for group in np.array_split(band[np.argsort(loudness[band])], _SPLITS[1])
-    ]
-    members = [scores[group].reshape(len(group) * each, -1) for group in groups]
-    means = np.array([member.mean(axis=0) for member in members])
-    factors = [
-        np.linalg.qr(m - mean, mode="r") / np.sqrt(len(m)) for m, mean in zip(members, means, strict=True)
-    ]
+    transform = response.distribution.transform
+    derivatives = transform.derivatives(transform.of(posterior.fitted.values))
+    transformed_directions = response.distribution.factor.T @ directions[response.unknowns]
+    unknown_directions = derivatives[:, None] * transformed_directions
+
+    scores = scores.reshape(particle_count, draws_per_particle, -1)
+    widths = np.sum(values.reshape(-1, particle_count, draws_per_particle) ** 2, axis=(0, 2))
+    groups = _group_particles(widths, posterior)
+    means = []
+    factors = []
+    for group in groups:
+        members = scores[group].reshape(len(group) * draws_per_particle, -1)
+        mean = members.mean(axis=0)
+        means.append(mean)
+        factors.append(np.linalg.qr(members - mean, mode="r") / np.sqrt(len(members)))
+    noise = {}
+    for name, sds in posterior.noise.items():
+        noise[name] = np.sqrt([np.mean(sds[group] ** 2) for group in groups])
     return TangentMixture(
-        found.fields,
+        posterior.fields,
         response.change(directions),
-        np.array([len(group) / particles for group in groups]),
-        means,
+        np.array([len(group) / particle_count for group in groups]),
+        np.array(means),
         np.array(factors),
-        {name: np.sqrt([np.mean(sds[group] ** 2) for group in groups]) for name, sds in noise.items()},
-        found.fitted.values,
-        of_unknowns,
+        noise,
+        posterior.fitted.values,
+        unknown_directions,
     )
 
 
+def _normalised_values(response: NetworkResponse, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """How each draw changes every quantity at some points, as [points, draws] with rows of unit norm."""
+    quantities = response.problem.quantities
+    points = spread(response.network.frame, None, max(_ALL_POINTS // len(quantities), _LEAST_POINTS), rng)
+    blocks = []
+    for name, quantity in quantities.items():
+        # An integral costs many evaluations, and mostly follows the fields.
+        chosen = points if isinstance(quantity, Formula) else points[:_INTEGRAL_POINTS]
+        blocks += [jacobian for _, _, jacobian in response.of(name, chosen)]
+    values = np.nan_to_num(np.vstack(blocks), posinf=0, neginf=0) @ draws.T
+    # Each point counts alike, however narrow its band.
+    values /= np.linalg.norm(values, axis=1, keepdims=True) + _TINY
+    return values
+
+
+def _group_particles(widths: np.ndarray, posterior: Linearisation) -> list[np.ndarray]:
+    """The indices of the particles in each of some groups of about equal size."""
+    log_noise = np.zeros(len(widths))
+    for sds in posterior.noise.values():
+        log_noise = log_noise + np.log(sds + _TINY)
+    groups = []
+    for similar in np.array_split(np.argsort(widths), _WIDTH_GROUPS):
+        by_noise = similar[np.argsort(log_noise[similar])]
+        groups += np.array_split(by_noise, _NOISE_GROUPS)
+    return groups
+
+
 def _principal_scores(values: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """The leading right singular vectors, by a randomised range finder, and their share of the variance."""
+    """The leading right singular vectors, and the share of the variance that they explain.
+
+    It uses a randomised range finder with one power iteration (Halko, Martinsson and Tropp 2011).
+    """
     total = np.sum(values**2)
     if not total:
         return np.zeros((values.shape[1], 1)), 1.0
-    sketch = values.T @ (values @ (values.T @ rng.standard_normal((len(values), _MOST_RANK))))
-    span = linalg.qr(sketch, mode="economic", check_finite=False)[0]
-    reduced = values @ span
-    powers, vectors = np.linalg.eigh(reduced.T @ reduced)
-    shares = np.cumsum(powers[::-1]) / total
-    rank = min(int(np.searchsorted(shares, 1 - _LOST)) + 1, len(shares))
-    return span @ vectors[:, ::-1][:, :rank], float(shares[rank - 1])
+    sketch = values.T @ rng.standard_normal((len(values), _MOST_RANK))
+    sketch = values.T @ (values @ sketch)
+    basis = linalg.qr(sketch, mode="economic", check_finite=False)[0]
+    projected = values @ basis
+    eigenvalues, eigenvectors = np.linalg.eigh(projected.T @ projected)
+    explained = np.cumsum(eigenvalues[::-1]) / total
+    rank = min(int(np.searchsorted(explained, 1 - _LOST_VARIANCE)) + 1, len(explained))
+    leading = eigenvectors[:, ::-1][:, :rank]
+    return basis @ leading, float(explained[rank - 1])
