@@ -14,14 +14,17 @@ import optax
 from pdeinfer import deadline
 from pdeinfer.progress import Report
 
-_CHUNKS = 20  # the times that progress is reported
-_MOST_DRAWS = 4096  # of the weights in one epoch. A longer one uses them again.
+_PROGRESS_REPORTS = 20
+_MAX_DRAWS_PER_EPOCH = 4096  # a longer epoch uses its draws of the weights again
+_FINAL_RATE_FRACTION = 0.01  # where the cosine decay of the learning rate ends
 
-# From the weights, and some rows of each column.
-Likelihoods = Callable[[jax.Array, Sequence[jax.Array]], jax.Array]
+# Maps the weights, and a batch of rows of each column, to each row's log-likelihood.
+LogLikelihoods = Callable[[jax.Array, Sequence[jax.Array]], jax.Array]
 
 
 class Diagonal(NamedTuple):
+    """A Gaussian whose components are independent."""
+
     mean: Any
     sd: Any
 
@@ -31,16 +34,18 @@ class Schedule(NamedTuple):
     batch: int
     epochs: int
     learning_rate: float
-    published: bool
+    published: bool  # average the log-likelihood over a batch, and keep the learning rate constant
 
 
-def divergence(posterior: Diagonal, prior: Diagonal) -> jax.Array:
-    ratio, gap = posterior.sd / prior.sd, (posterior.mean - prior.mean) / prior.sd
-    return jnp.sum((ratio**2 + gap**2 - 1) / 2 - jnp.log(ratio))
+def kl_divergence(posterior: Diagonal, prior: Diagonal) -> jax.Array:
+    """Return the Kullback-Leibler divergence KL(posterior ‖ prior)."""
+    sd_ratio = posterior.sd / prior.sd
+    standardised_shift = (posterior.mean - prior.mean) / prior.sd
+    return jnp.sum((sd_ratio**2 + standardised_shift**2 - 1) / 2 - jnp.log(sd_ratio))
 
 
 def bayes_by_backprop(
-    log_likelihoods: Likelihoods,
+    log_likelihoods: LogLikelihoods,
     columns: Sequence[np.ndarray],
     prior: Diagonal,
     start: Diagonal,
@@ -48,30 +53,34 @@ def bayes_by_backprop(
     seed: int,
     report: Report,
 ) -> Diagonal:
-    """Call it with 64-bit JAX enabled."""
-    parameters = jnp.asarray(start.mean), jnp.asarray(start.sd + np.log(-np.expm1(-start.sd)))
+    """Minimise KL(q ‖ prior) - E_q[log-likelihood] over diagonal Gaussians q, with Adam on mini-batches.
+
+    Each step draws the weights once, as mean + softplus(rho) * normal. Call it with 64-bit JAX enabled.
+    """
+    start_rho = start.sd + np.log(-np.expm1(-start.sd))  # the inverse of softplus
+    parameters = jnp.asarray(start.mean), jnp.asarray(start_rho)
     state = parameters, _optimiser(schedule).init(parameters)
-    ends = np.linspace(0, schedule.epochs, _CHUNKS + 1).astype(int)
+    report_epochs = np.linspace(0, schedule.epochs, _PROGRESS_REPORTS + 1).astype(int)
     key = jax.random.key(seed)
     with suppress(deadline.OutOfTime):
-        for first, last in itertools.pairwise(ends):
+        for first, last in itertools.pairwise(report_epochs):
             report(f"Bayes by Backprop, epoch {first:,} of {schedule.epochs:,}")
             state = _epochs(log_likelihoods, schedule, columns, prior, key, first, last, state)
             jax.block_until_ready(state)
-    mean, softness = map(np.asarray, state[0])
-    return Diagonal(mean, np.logaddexp(0, softness))
+    (mean, rho), _ = state
+    return Diagonal(np.asarray(mean), np.logaddexp(0, np.asarray(rho)))
 
 
 def _optimiser(schedule: Schedule) -> optax.GradientTransformation:
-    rows, batch, epochs, rate, published = schedule
-    return optax.adam(
-        rate if published else optax.cosine_decay_schedule(rate, epochs * (rows // batch), 0.01)
-    )
+    if schedule.published:
+        return optax.adam(schedule.learning_rate)
+    steps = schedule.epochs * (schedule.rows // schedule.batch)
+    return optax.adam(optax.cosine_decay_schedule(schedule.learning_rate, steps, _FINAL_RATE_FRACTION))
 
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _epochs(
-    log_likelihoods: Likelihoods,
+    log_likelihoods: LogLikelihoods,
     schedule: Schedule,
     columns: Sequence[jax.Array],
     prior: Diagonal,
@@ -80,27 +89,32 @@ def _epochs(
     last: int,
     state: Any,
 ) -> Any:
-    rows, batch, _, _, published = schedule
-    batches, optimiser = rows // batch, _optimiser(schedule)
+    """Run the epochs from `first` up to `last`. `state` is the parameters, and the optimiser's state."""
+    rows, batch = schedule.rows, schedule.batch
+    batches = rows // batch
+    optimiser = _optimiser(schedule)
 
-    def cost(parameters: tuple[jax.Array, jax.Array], indices: jax.Array, normals: jax.Array) -> jax.Array:
-        mean, sd = parameters[0], jax.nn.softplus(parameters[1])
-        fit = log_likelihoods(mean + sd * normals, [column[indices] for column in columns])
-        return batch / rows * divergence(Diagonal(mean, sd), prior) - (fit.mean() if published else fit.sum())
+    def loss(parameters: tuple[jax.Array, jax.Array], indices: jax.Array, normals: jax.Array) -> jax.Array:
+        mean, rho = parameters
+        sd = jax.nn.softplus(rho)
+        by_row = log_likelihoods(mean + sd * normals, [column[indices] for column in columns])
+        penalty = batch / rows * kl_divergence(Diagonal(mean, sd), prior)
+        return penalty - (by_row.mean() if schedule.published else by_row.sum())
 
     def epoch(number: jax.Array, state: Any) -> Any:
-        shuffle, draws = jax.random.split(jax.random.fold_in(key, number))
-        order = jax.random.permutation(shuffle, rows)[: batches * batch].reshape(batches, batch)
+        shuffle_key, draw_key = jax.random.split(jax.random.fold_in(key, number))
+        indices = jax.random.permutation(shuffle_key, rows)[: batches * batch].reshape(batches, batch)
         # Drawing for many steps at once halves the time of each.
-        normals = jax.random.normal(draws, (min(batches, _MOST_DRAWS), len(prior.mean)), jnp.float32)
+        draws = min(batches, _MAX_DRAWS_PER_EPOCH)
+        normals = jax.random.normal(draw_key, (draws, len(prior.mean)), jnp.float32)
 
         def step(index: jax.Array, state: Any) -> Any:
-            parameters, moments = state
-            gradient = jax.grad(cost)(parameters, order[index], normals[index % len(normals)])
+            parameters, optimiser_state = state
+            gradient = jax.grad(loss)(parameters, indices[index], normals[index % draws])
             # A draw may reach a state in which a measured definition has no value.
-            gradient = jax.tree.map(lambda g: jnp.where(jnp.isfinite(g), g, 0), gradient)
-            updates, moments = optimiser.update(gradient, moments)
-            return optax.apply_updates(parameters, updates), moments
+            gradient = jax.tree.map(lambda part: jnp.where(jnp.isfinite(part), part, 0), gradient)
+            updates, optimiser_state = optimiser.update(gradient, optimiser_state)
+            return optax.apply_updates(parameters, updates), optimiser_state
 
         return jax.lax.fori_loop(0, batches, step, state)
 

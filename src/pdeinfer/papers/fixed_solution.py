@@ -31,4 +31,4 @@ class FixedSolution:
 
     def components(self, quantities: Mapping[str, Any], points: np.ndarray) -> Iterator[Components]:
         for means in self.centre(list(quantities.values()), points)[..., None]:
-            yield Components(means, *np.full((2, *means.shape), np.nan))
+            yield Components(means, np.full(means.shape, np.nan), np.full(means.shape, np.nan))

@@ -1,12 +1,13 @@
-"""The same problem, as a recipe wants it."""
+"""Changes to a problem that a recipe asks for."""
 
 import sympy
 
 from pdeinfer.errors import InputError
-from pdeinfer.model import Problem
+from pdeinfer.model import Formula, Problem
 
 
 def with_floor(problem: Problem, floor: float | None) -> Problem:
+    """Raise to `floor` the lower bound of every unknown that cannot be negative."""
     entries = problem.to_dict()
     for name, unknown in problem.unknowns.items():
         if floor is not None and 0 <= unknown.low < floor:
@@ -15,20 +16,29 @@ def with_floor(problem: Problem, floor: float | None) -> Problem:
 
 
 def with_stream_function(problem: Problem) -> Problem:
-    """u = psi_y and v = -psi_x take the place of u_x + v_y = 0."""
-    for equation in problem.equations:
-        slots = equation.formula.slots
-        if len({s.field for s in slots}) == len({s.orders for s in slots}) == len(slots) == 2:
-            plain = sympy.simplify(equation.formula.expression / (slots[0].symbol + slots[1].symbol))
-            if plain.is_number and all(sum(slot.orders) == 1 for slot in slots):
-                break
-    else:
+    """Replace the equation u_x + v_y = 0 by the definitions u = psi_y and v = -psi_x."""
+    continuity = next((equation for equation in problem.equations if _is_continuity(equation.formula)), None)
+    if continuity is None:
         raise InputError("a stream function needs an equation u_x + v_y = 0. Set stream=false.")
-    entries, name = problem.to_dict(), "psi"
-    while name in repr(entries):
-        name += "0"
-    (u, x), (v, y) = ((problem.fields[s.field], problem.coordinates[s.orders.index(1)]) for s in slots)
-    entries["fields"] = [name, *(field for field in problem.fields if field not in (u, v))]
-    entries["define"] = {u: f"diff({name}, {y})", v: f"-diff({name}, {x})", **entries.get("define", {})}
-    entries["equations"].remove(equation.text)
+    u, v = [problem.fields[slot.field] for slot in continuity.formula.slots]
+    x, y = [problem.coordinates[slot.orders.index(1)] for slot in continuity.formula.slots]
+
+    entries = problem.to_dict()
+    psi = "psi"
+    while psi in repr(entries):
+        psi += "0"
+    entries["fields"] = [psi, *(field for field in problem.fields if field not in (u, v))]
+    entries["define"] = {u: f"diff({psi}, {y})", v: f"-diff({psi}, {x})", **entries.get("define", {})}
+    entries["equations"].remove(continuity.text)
     return Problem(**entries)
+
+
+def _is_continuity(formula: Formula) -> bool:
+    """Return whether the formula is a multiple of u_x + v_y, for any two fields and two coordinates."""
+    if len(formula.slots) != 2:
+        return False
+    first, second = formula.slots
+    are_distinct = first.field != second.field and first.orders != second.orders
+    if not are_distinct or sum(first.orders) != 1 or sum(second.orders) != 1:
+        return False
+    return bool(sympy.simplify(formula.expression / (first.symbol + second.symbol)).is_number)

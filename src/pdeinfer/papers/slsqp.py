@@ -19,7 +19,7 @@ from pdeinfer.papers.fixed_grid.projection import Projection
 from pdeinfer.progress import Report
 from pdeinfer.recipes import FemRecipe
 
-_FAILED = 1e10  # times the data's mean square: the loss where there is no solution
+_FAILURE_LOSS = 1e10  # times 1 + the data's mean square: the loss where there is no solution
 
 
 def scheme_of(problem: Problem, recipe: FemRecipe) -> Implicit | Projection:
@@ -31,65 +31,82 @@ def scheme_of(problem: Problem, recipe: FemRecipe) -> Implicit | Projection:
 def search(
     scheme: Implicit | Projection, data: Measurements, recipe: FemRecipe, report: Report
 ) -> tuple[dict[str, float], bool, dict[str, tuple[float, ...]]]:
-    """The best values that it met, whether SLSQP converged, and every evaluation."""
-    problem, rows = scheme.problem, list[dict[str, float]]()
-    is_adjoint = (recipe.gradient or ("adjoint" if recipe.kind == "implicit" else "")) == "adjoint"
-    is_plain = set(data.quantities) <= set(problem.fields) and not any(
-        c.formula.unknowns for c in problem.conditions
-    )
-    if is_adjoint and not (isinstance(scheme, Implicit) and is_plain):
-        raise InputError(
-            "the adjoint needs the implicit scheme, measurements of the fields themselves, and unknowns "
-            "in the equations only. Set gradient=differences."
-        )
-    failed = _FAILED * (1 + max(np.mean(own**2) for own in data.values.values()))
+    """Minimise the mean squared residual within the unknowns' bounds.
+
+    Return the best values that were tried, whether SLSQP converged, and the history of every evaluation.
+    """
+    problem = scheme.problem
+    adjoint_scheme = _adjoint_scheme(scheme, data, recipe)
+    failure_loss = _FAILURE_LOSS * (1 + max(np.mean(values**2) for values in data.values.values()))
+    rows: list[dict[str, float]] = []
 
     def objective(x: np.ndarray) -> float | tuple[float, np.ndarray]:
         values = dict(zip(problem.unknowns, x.tolist(), strict=True))
         report(f"SLSQP, solution {len(rows) + 1}{listed(values)}")
+        loss = float(failure_loss)
         with np.errstate(all="ignore"):
             solution = scheme.solve(values)
-            misfits = {} if solution is None else _misfits(problem.at(values), solution, data)
-            loss = float(
-                np.fmin(sum(own @ own for own in misfits.values()) / len(data) if misfits else failed, failed)
-            )
+            if solution is not None:
+                residuals = _residuals(problem.at(values), solution, data)
+                mean_square = sum(residual @ residual for residual in residuals.values()) / len(data)
+                loss = float(np.fmin(mean_square, failure_loss))
         rows.append({"step number": len(rows), "data loss": loss, **values})
         deadline.check()
-        if not (is_adjoint and isinstance(scheme, Implicit)):
+        if adjoint_scheme is None:
             return loss
-        if solution is None or loss == failed:
-            return loss, 0 * x
-        return loss, scheme.gradient(
-            values, solution, 2 / len(data) * _pulled(problem, solution, data, misfits)
-        )
+        if solution is None or loss == failure_loss:
+            return loss, np.zeros_like(x)
+        by_coefficient = 2 / len(data) * _transposed_interpolation(problem, solution, data, residuals)
+        return loss, adjoint_scheme.gradient(values, solution, by_coefficient)
 
-    bounds = [(unknown.low, unknown.high) for unknown in problem.unknowns.values()]
-    options = {"ftol": recipe.tolerance, "maxiter": recipe.iterations}
-    start, jacobian, has_converged = list(problem.values.values()), is_adjoint or "3-point", False
+    has_converged = False
     with suppress(deadline.OutOfTime):
-        optimum = minimize(objective, start, method="SLSQP", jac=jacobian, bounds=bounds, options=options)
+        optimum = minimize(
+            objective,
+            list(problem.values.values()),
+            method="SLSQP",
+            jac="3-point" if adjoint_scheme is None else True,
+            bounds=[(unknown.low, unknown.high) for unknown in problem.unknowns.values()],
+            options={"ftol": recipe.tolerance, "maxiter": recipe.iterations},
+        )
         has_converged = bool(optimum.success)
     best = min(rows, key=lambda row: row["data loss"])
     history = {key: tuple(row[key] for row in rows) for key in best}
     return {name: best[name] for name in problem.unknowns}, has_converged, history
 
 
-def _misfits(problem: Problem, solution: Piecewise, data: Measurements) -> dict[str, np.ndarray]:
+def _adjoint_scheme(scheme: Implicit | Projection, data: Measurements, recipe: FemRecipe) -> Implicit | None:
+    """Return the scheme if its adjoint is to give the gradient, or None for central differences."""
+    default = "adjoint" if recipe.kind == "implicit" else "differences"
+    if (recipe.gradient or default) == "differences":
+        return None
+    problem = scheme.problem
+    measures_fields = set(data.quantities) <= set(problem.fields)
+    has_unknown_conditions = any(condition.formula.unknowns for condition in problem.conditions)
+    if not isinstance(scheme, Implicit) or not measures_fields or has_unknown_conditions:
+        raise InputError(
+            "the adjoint needs the implicit scheme, measurements of the fields themselves, and unknowns "
+            "in the equations only. Set gradient=differences."
+        )
+    return scheme
+
+
+def _residuals(problem: Problem, solution: Piecewise, data: Measurements) -> dict[str, np.ndarray]:
     return {
         name: solution.evaluate([problem.local(name)], rows.points)[0] - rows.values
         for name, rows in data.quantities.items()
     }
 
 
-def _pulled(
-    problem: Problem, solution: Piecewise, data: Measurements, misfits: Mapping[str, np.ndarray]
+def _transposed_interpolation(
+    problem: Problem, solution: Piecewise, data: Measurements, residuals: Mapping[str, np.ndarray]
 ) -> np.ndarray:
-    """The misfits, carried back to the coefficients of the fields."""
-    pulls = np.zeros((len(problem.fields), *solution.coefficients[0].shape))
-    for name, misfit in misfits.items():
-        spline, points = solution.splines[problem.fields.index(name)], data.quantities[name].points
-        design: sparse.csr_array = NdBSpline.design_matrix(
-            np.ascontiguousarray(points[:, solution.order]), spline.t, spline.k
-        )
-        pulls[problem.fields.index(name)].flat[: design.shape[1]] = misfit @ design
-    return pulls
+    """Return Bᵀr for each field, where B maps its coefficients to its values at the measured points."""
+    by_coefficient = np.zeros((len(problem.fields), *solution.coefficients[0].shape))
+    for name, residual in residuals.items():
+        field = problem.fields.index(name)
+        spline = solution.splines[field]
+        points = np.ascontiguousarray(data.quantities[name].points[:, solution.order])
+        design: sparse.csr_array = NdBSpline.design_matrix(points, spline.t, spline.k)
+        by_coefficient[field].flat[: design.shape[1]] = residual @ design
+    return by_coefficient

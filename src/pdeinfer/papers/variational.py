@@ -1,4 +1,4 @@
-"""Fit with a `WeightPrior`: calibrate its means on the physics, and update it with the data."""
+"""Fit with a `WeightPrior`: centre it on a network trained on the physics, and update it with the data."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -21,114 +21,141 @@ from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.outcomes.findings import AIM, Findings, departures, quantity_scales, rms, unsolved
 from pdeinfer.outcomes.posterior import WeightDraws, moments
-from pdeinfer.papers.backprop import Diagonal, Likelihoods, Schedule, bayes_by_backprop
+from pdeinfer.papers.backprop import Diagonal, LogLikelihoods, Schedule, bayes_by_backprop
 from pdeinfer.papers.weight_prior import WeightPrior
 
-_FIRST_SD = 0.01  # a wider start drowns the gradient in noise
-_FIRST_LEVEL = -3.0  # the noise starts at a fifth of its quantity's scale
-_LEVEL_SD = 10.0  # for the bias of a variance output, which must reach over many decades
-_PATTERN_SD = 0.1  # for its other weights. Few rows leave those at their prior, which inflates the variance.
-_LEAST_NOISE = 1e-4  # as a share of the quantity's scale
+_MAX_START_SD = 0.01  # of a weight. A wider start drowns the gradient in noise.
+_MIN_NOISE = 1e-4  # as a fraction of the quantity's scale
+_SUMMARY_POINTS = 512
+
+# For an output that gives a noise variance.
+_VARIANCE_START_BIAS = -3.0  # the noise starts at a fifth of its quantity's scale
+_VARIANCE_BIAS_SD = 10.0  # the bias must reach over many decades
+_VARIANCE_WEIGHT_SD = 0.1  # few rows leave the weights at their prior, which inflates the variance
 
 
 def infer(
     problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, budget: Budget
 ) -> tuple[WeightDraws, Findings]:
-    description, is_whole = json.dumps(problem.to_dict()), is_complete(problem)
-    if prior.is_informed and is_whole:
-        budget.report("Calibrating on the physics")
-        physics, error = _calibrated(description, prior.hidden)
-        warnings = unsolved(error)
-    elif prior.is_informed:
-        training = PhysicsTraining(problem, AIM, rng, budget, data.values, prior.hidden).run()
-        physics, warnings = training.network, unsolved(training.error)
-    else:
-        frame = first_frame(problem, {}, {} if is_whole else data.values, np.random.default_rng(0))
-        physics, warnings = new_network(frame, prior.hidden, rng), []
+    """Fit a mean-field Gaussian posterior to the weights by Bayes by Backprop, and draw from it."""
+    # The problem as text is the key of the caches.
+    description = json.dumps(problem.to_dict())
+    physics, warnings = _prior_network(problem, description, data, prior, rng, budget)
     scales = quantity_scales(problem, data, physics.frame, physics.evaluate)
-    learned = [name for name, readings in data.quantities.items() if readings.is_estimated]
+    unknown_noise = [name for name, readings in data.quantities.items() if readings.is_estimated]
 
-    def widened(weights: np.ndarray, filling: float, bias: float) -> Network:
-        """With an output for each unknown variance. The physics says nothing of it, so its prior is vague."""
+    def with_variance_outputs(weights: np.ndarray, new_weight: float, new_bias: float) -> Network:
         *layers, last = physics.with_weights(weights).layers
-        last = np.pad(last, ((0, 0), (0, len(learned))), constant_values=filling)
-        last[-1, len(problem.fields) :] = bias
+        last = np.pad(last, ((0, 0), (0, len(unknown_noise))), constant_values=new_weight)
+        last[-1, len(problem.fields) :] = new_bias
         return Network.of_layers(physics.frame, [*layers, last])
 
+    # The physics says nothing about the noise, so the prior of those outputs is vague.
     means, sds = prior.moments(physics)
-    network = widened(physics.weights, 0, _FIRST_LEVEL)
-    distribution = Diagonal(widened(means, 0, 0).weights, widened(sds, _PATTERN_SD, _LEVEL_SD).weights)
-    start = Diagonal(network.weights, np.minimum(distribution.sd, _FIRST_SD))
-    schedule = Schedule(len(data), *prior.schedule(len(data)), prior.learning_rate, prior.published)
+    weight_prior = Diagonal(
+        mean=with_variance_outputs(means, 0, 0).weights,
+        sd=with_variance_outputs(sds, _VARIANCE_WEIGHT_SD, _VARIANCE_BIAS_SD).weights,
+    )
+    network = with_variance_outputs(physics.weights, 0, _VARIANCE_START_BIAS)
+    start = Diagonal(network.weights, np.minimum(weight_prior.sd, _MAX_START_SD))
+    batch, epochs = prior.schedule(len(data))
+    schedule = Schedule(len(data), batch, epochs, prior.learning_rate, prior.published)
     with jax.enable_x64(True):
-        likelihoods = _likelihoods(description, tuple(data.quantities), network.frame, network.sizes)
-        columns = _columns(problem, data, network.frame, scales, learned)
-        found = bayes_by_backprop(
-            likelihoods, columns, distribution, start, schedule, int(rng.integers(2**31)), budget.report
+        log_likelihoods = _log_likelihoods(description, tuple(data.quantities), network.frame, network.sizes)
+        columns = _columns(problem, data, network.frame, scales, unknown_noise)
+        seed = int(rng.integers(2**31))
+        fitted = bayes_by_backprop(
+            log_likelihoods, columns, weight_prior, start, schedule, seed, budget.report
         )
 
-    # Opposite pairs leave less chance in the mean of few draws.
-    normals = rng.standard_normal(((prior.draws + 1) // 2, len(found.mean)))
+    stated_noise = {
+        name: float(rms(rows.sd)) for name, rows in data.quantities.items() if name not in unknown_noise
+    }
     posterior = WeightDraws(
-        network.with_weights(found.mean),
-        found.mean + found.sd * np.vstack([normals, -normals])[: prior.draws],
-        {name: scales[name] for name in learned},
-        {name: float(rms(rows.sd)) for name, rows in data.quantities.items() if name not in learned},
+        network.with_weights(fitted.mean),
+        _antithetic_draws(fitted, prior.draws, rng),
+        {name: scales[name] for name in unknown_noise},
+        stated_noise,
     )
-    return posterior, _findings(
-        problem, data, posterior, physics if prior.is_informed else None, warnings, rng
-    )
+    findings = _findings(problem, data, posterior, physics if prior.is_informed else None, warnings, rng)
+    return posterior, findings
+
+
+def _prior_network(
+    problem: Problem,
+    description: str,
+    data: Measurements,
+    prior: WeightPrior,
+    rng: np.random.Generator,
+    budget: Budget,
+) -> tuple[Network, list[str]]:
+    """Return the network trained on the physics, with any warnings. For a vague prior it is untrained."""
+    has_all_conditions = is_complete(problem)
+    if not prior.is_informed:
+        measured = {} if has_all_conditions else data.values
+        frame = first_frame(problem, {}, measured, np.random.default_rng(0))
+        return new_network(frame, prior.hidden, rng), []
+    if has_all_conditions:
+        budget.report("Training on the physics")
+        network, error = _trained_on_physics(description, prior.hidden)
+        return network, unsolved(error)
+    training = PhysicsTraining(problem, AIM, rng, budget, data.values, prior.hidden).run()
+    return training.network, unsolved(training.error)
 
 
 @lru_cache(8)
-def _calibrated(description: str, hidden: tuple[int, ...]) -> tuple[Network, float]:
-    """Complete physics needs no data and no seed, so every fit of it shares one network."""
+def _trained_on_physics(description: str, hidden: tuple[int, ...]) -> tuple[Network, float]:
+    """Train on a complete problem. That needs no data and no seed, so every fit of it shares one network."""
     problem = Problem(**json.loads(description))
     training = PhysicsTraining(problem, AIM, np.random.default_rng(0), Budget(), None, hidden).run()
     return training.network, training.error
 
 
+def _antithetic_draws(gaussian: Diagonal, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw in opposite pairs, which lowers the Monte Carlo error of the mean."""
+    normals = rng.standard_normal(((count + 1) // 2, len(gaussian.mean)))
+    return gaussian.mean + gaussian.sd * np.vstack([normals, -normals])[:count]
+
+
 def _columns(
-    problem: Problem, data: Measurements, frame: Frame, scales: Mapping[str, float], learned: list[str]
+    problem: Problem, data: Measurements, frame: Frame, scales: Mapping[str, float], unknown_noise: list[str]
 ) -> list[np.ndarray]:
-    """What `_likelihoods` needs of each row."""
-    names, readings = list(data.quantities), list(data.quantities.values())
-    slots = (slot for name in names for slot in problem.quantities[name].slots)
-    probe = Probe.at(frame, np.vstack([r.points for r in readings]), slots)
-    owners = np.repeat(np.arange(len(names)), [len(r.values) for r in readings])
-    units = np.array([scales[name] for name in names])[owners]
-    outputs = np.array([len(problem.fields) + learned.index(n) if n in learned else 0 for n in names])[owners]
-    values, sds = np.concatenate([r.values for r in readings]), np.concatenate([r.sd for r in readings])
-    return [
-        probe.points,
-        probe.inputs.swapaxes(0, 1),
-        owners,
-        outputs,
-        units,
-        values,
-        np.nan_to_num(sds, nan=-1),
-    ]
+    """Return what `_log_likelihoods` needs, as arrays with a row for each measurement."""
+    names = list(data.quantities)
+    readings = list(data.quantities.values())
+    slots = [slot for name in names for slot in problem.quantities[name].slots]
+    probe = Probe.at(frame, np.vstack([rows.points for rows in readings]), slots)
+    quantities = np.repeat(np.arange(len(names)), [len(rows.values) for rows in readings])
+    output_of = {name: output for output, name in enumerate(unknown_noise, len(problem.fields))}
+    variance_outputs = np.array([output_of.get(name, 0) for name in names])[quantities]
+    row_scales = np.array([scales[name] for name in names])[quantities]
+    values = np.concatenate([rows.values for rows in readings])
+    # A negative sd marks noise that is to be estimated, as NaN would spoil the gradient.
+    sds = np.nan_to_num(np.concatenate([rows.sd for rows in readings]), nan=-1)
+    return [probe.points, probe.inputs.swapaxes(0, 1), quantities, variance_outputs, row_scales, values, sds]
 
 
 @lru_cache(8)
-def _likelihoods(
+def _log_likelihoods(
     description: str, names: tuple[str, ...], frame: Frame, sizes: tuple[int, ...]
-) -> Likelihoods:
-    """The same function for the same problem, so that JAX compiles it once."""
-    formulas = list(map(Problem(**json.loads(description)).local, names))
-    probe = Probe.at(frame, np.empty((0, len(frame.axes))), (s for f in formulas for s in f.slots))
+) -> LogLikelihoods:
+    """Build each row's Gaussian log-likelihood. It is cached, so that JAX compiles it once for a problem."""
+    problem = Problem(**json.loads(description))
+    formulas = [problem.local(name) for name in names]
+    slots = [slot for formula in formulas for slot in formula.slots]
+    probe = Probe.at(frame, np.empty((0, len(frame.axes))), slots)
 
-    def likelihoods(weights: jax.Array, rows: Sequence[jax.Array]) -> jax.Array:
-        points, inputs, owner, output, unit, value, sd = rows
+    def log_likelihoods(weights: jax.Array, columns: Sequence[jax.Array]) -> jax.Array:
+        points, inputs, quantities, variance_outputs, scales, values, sds = columns
         jets = Network(frame, sizes, weights).outputs(replace(probe, inputs=inputs.swapaxes(0, 1)), jnp)
-        every = jnp.arange(len(value))
-        mean = jnp.stack([formula(points, probe.read(jets), jnp) for formula in formulas])[owner, every]
-        variance = (
-            jnp.where(sd < 0, jax.nn.softplus(jets[0][every, output]), (sd / unit) ** 2) + _LEAST_NOISE**2
-        )
-        return -0.5 * (((value - mean) / unit) ** 2 / variance + jnp.log(variance))
+        rows = jnp.arange(len(values))
+        predictions = jnp.stack([formula(points, probe.read(jets), jnp) for formula in formulas])
+        means = predictions[quantities, rows]
+        learned_variances = jax.nn.softplus(jets[0][rows, variance_outputs])
+        variances = jnp.where(sds < 0, learned_variances, (sds / scales) ** 2) + _MIN_NOISE**2
+        return -0.5 * (((values - means) / scales) ** 2 / variances + jnp.log(variances))
 
-    return likelihoods
+    return log_likelihoods
 
 
 def _findings(
@@ -139,22 +166,25 @@ def _findings(
     warnings: list[str],
     rng: np.random.Generator,
 ) -> Findings:
+    """Summarise the posterior by root mean squares over random points of the domain."""
     frame = posterior.network.frame
-    points, moved = uniform(frame, 512, rng), {}
-    parts = {
-        name: next(posterior.components({name: problem.quantities[name]}, points)) for name in data.quantities
-    }
-    fields = {name: moments(posterior, problem, name, points) for name in problem.fields}
+    points = uniform(frame, _SUMMARY_POINTS, rng)
+    noise = {}
+    for name in data.quantities:
+        components = next(posterior.components({name: problem.quantities[name]}, points))
+        if components.noise is not None:
+            noise[name] = float(rms(components.noise.ravel()))
+    field_moments = {name: moments(posterior, problem, name, points) for name in problem.fields}
+    moved = {}
     if physics is not None:
-        gaps = rms(np.array([mean for mean, _ in fields.values()]) - physics.values(points))
-        moved = dict(zip(fields, gaps.tolist(), strict=True))
+        means = np.array([mean for mean, _ in field_moments.values()])
+        distances = rms(means - physics.values(points))
+        moved = dict(zip(problem.fields, distances.tolist(), strict=True))
     return Findings(
         converged=not warnings,
-        noise={
-            name: float(rms(part.noise.ravel())) for name, part in parts.items() if part.noise is not None
-        },
+        noise=noise,
         departures=departures(problem, frame, posterior.network.evaluate, rng),
         moved=moved,
-        uncertainty={name: float(rms(sd)) for name, (_, sd) in fields.items()},
+        uncertainty={name: float(rms(sd)) for name, (_, sd) in field_moments.items()},
         warnings=tuple(warnings),
     )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,8 +13,12 @@ from pdeinfer.backends.pinn.training.rounds import MAX_WEIGHTS
 from pdeinfer.errors import InputError
 from pdeinfer.recipes import Hidden, Positive, checked
 
-_SIZES = {"fixed": 0.0025, "relative": 0.03, "vague": 1.0, "vague-by-layer": 1.0}
-_SMALLEST_SD = 1e-12  # the C rule gives a weight of zero no room at all
+_DEFAULT_SIZES = {"fixed": 0.0025, "relative": 0.03, "vague": 1.0, "vague-by-layer": 1.0}
+_MIN_SD = 1e-12  # the relative prior would give a weight of zero no variance at all
+_PUBLISHED_BATCH = 4
+_PUBLISHED_EPOCHS = 10_000
+_DEFAULT_BATCH = 64
+_DEFAULT_STEPS = 20_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class WeightPrior:
 
     def checked(self) -> "WeightPrior":
         prior = checked(WeightPrior, self, "prior")
-        if sum(a * b for a, b in zip(prior.hidden, prior.hidden[1:], strict=False)) > MAX_WEIGHTS:
+        if sum(inputs * outputs for inputs, outputs in pairwise(prior.hidden)) > MAX_WEIGHTS:
             raise InputError(
                 f"the network is over the limit of {MAX_WEIGHTS:,} weights. Make hidden smaller."
             )
@@ -54,16 +59,21 @@ class WeightPrior:
         return self.kind in ("fixed", "relative")
 
     def schedule(self, rows: int) -> tuple[int, int]:
-        """The rows in a batch, and the epochs."""
-        batch = min(self.batch or (4 if self.published else 64), rows)
-        return batch, self.epochs or (10_000 if self.published else math.ceil(20_000 / (rows // batch)))
+        """Return the number of rows in a batch, and the number of epochs."""
+        default_batch = _PUBLISHED_BATCH if self.published else _DEFAULT_BATCH
+        batch = min(self.batch or default_batch, rows)
+        default_epochs = _PUBLISHED_EPOCHS if self.published else math.ceil(_DEFAULT_STEPS / (rows // batch))
+        return batch, self.epochs or default_epochs
 
     def moments(self, network: Network) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and standard deviation of each weight of a calibrated network."""
-        size = self.size or _SIZES[self.kind]
-        counts = np.concatenate([np.full(layer.size, layer.size) for layer in network.layers])
-        sds = {
-            "relative": size / counts * np.abs(network.weights),
-            "vague-by-layer": size / np.sqrt(counts),
-        }.get(self.kind, np.full(len(counts), size))
-        return network.weights * self.is_informed, np.maximum(sds, _SMALLEST_SD)
+        """Return each weight's prior mean and standard deviation, given a network trained on the physics."""
+        size = self.size or _DEFAULT_SIZES[self.kind]
+        layer_sizes = np.concatenate([np.full(layer.size, layer.size) for layer in network.layers])
+        if self.kind == "relative":
+            sds = size / layer_sizes * np.abs(network.weights)
+        elif self.kind == "vague-by-layer":
+            sds = size / np.sqrt(layer_sizes)
+        else:
+            sds = np.full(len(layer_sizes), size)
+        means = network.weights.copy() if self.is_informed else np.zeros_like(network.weights)
+        return means, np.maximum(sds, _MIN_SD)

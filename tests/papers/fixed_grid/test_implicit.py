@@ -39,16 +39,16 @@ PAIR = Problem(
 
 
 @pytest.mark.parametrize("problem", [NONLINEAR, PAIR])
-def test_the_adjoint_gives_the_slopes_of_differences(problem):
+def test_the_adjoint_gradient_matches_differences(problem):
     scheme, values = Implicit(problem, 7, 2, 0.1), problem.values
     solution = scheme.solve(values)
-    pulls = np.random.default_rng(0).normal(size=np.shape(solution.coefficients))
+    weights = np.random.default_rng(0).normal(size=np.shape(solution.coefficients))
 
     def loss(name, change):
-        return np.sum(pulls * scheme.solve({**values, name: values[name] + change}).coefficients)
+        return np.sum(weights * scheme.solve({**values, name: values[name] + change}).coefficients)
 
-    slopes = [(loss(name, 1e-5) - loss(name, -1e-5)) / 2e-5 for name in values]
-    np.testing.assert_allclose(scheme.gradient(values, solution, pulls), slopes, rtol=1e-5)
+    differences = [(loss(name, 1e-5) - loss(name, -1e-5)) / 2e-5 for name in values]
+    np.testing.assert_allclose(scheme.gradient(values, solution, weights), differences, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

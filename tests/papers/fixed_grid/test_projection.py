@@ -43,11 +43,11 @@ def by_scikit_fem(elements, nu, step, steps):
     )
     velocity = np.array(uneven(*fine.doflocs)) @ fold / fold.sum(axis=0)
     for _ in range(steps):
-        u, v = (fine.interpolate(fold @ own) for own in velocity)
+        u, v = (fine.interpolate(fold @ component) for component in velocity)
         carried = np.array([advection.assemble(fine, u=u, v=v, f=f) @ fold for f in (u, v)])
         velocity = np.linalg.solve(mass + step * nu * stiffness, (velocity @ mass - step * carried).T).T
         p = np.linalg.lstsq(poisson, -(divergence[0] @ velocity[0] + divergence[1] @ velocity[1]) / step)[0]
-        velocity -= step * np.linalg.solve(mass, np.transpose([own @ p for own in gradient])).T
+        velocity -= step * np.linalg.solve(mass, np.transpose([component @ p for component in gradient])).T
     return fine.doflocs.T, velocity @ fold.T
 
 
@@ -55,16 +55,16 @@ def test_it_agrees_with_assembled_matrices():
     problem = flow("taylor-green-2d.toml", 0.3, conditions=START)
     nodes, expected = by_scikit_fem(5, 0.1, 0.1, 3)
     solution = Projection(problem, 5, 2, 0.1).solve({"nu": 0.1})
-    found = solution.evaluate(
+    velocity = solution.evaluate(
         [problem.quantities[name] for name in "uv"], np.c_[nodes, np.full(len(nodes), 0.3)]
     )
-    np.testing.assert_allclose(found, expected, atol=1e-10)
+    np.testing.assert_allclose(velocity, expected, atol=1e-10)
 
 
 def test_in_a_volume_it_nears_a_spectral_solution_at_first_order():
     problem, line = flow("taylor-green-3d.toml", 0.8), np.arange(24) * np.pi / 12
     (exact,) = evolve(taylor_green, 0.05, [0.8], 24, 0.05)
-    x, y, z = (own.ravel() for own in np.meshgrid(line, line, line, indexing="ij"))
+    x, y, z = (axis.ravel() for axis in np.meshgrid(line, line, line, indexing="ij"))
     points = np.c_[(x + np.pi) % (2 * np.pi) - np.pi, (y + np.pi) % (2 * np.pi) - np.pi, z, 0 * x + 0.8]
     formulas = [problem.quantities[name] for name in "uvw"]
     errors = [

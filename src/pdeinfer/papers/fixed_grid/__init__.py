@@ -1,1 +1,1 @@
-"""Finite elements on a fixed grid, as the second paper has them."""
+"""Finite elements on a fixed grid, as in the baseline of Jekic et al."""

@@ -1,6 +1,7 @@
 """Backward Euler with Newton's method on a line, and the adjoint of those same steps."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import sympy
@@ -12,146 +13,208 @@ from pdeinfer.model import Formula, Problem, Relation, Slot
 from pdeinfer.model.symbolic.symbols import Diff, expand, slots_of, symbol
 from pdeinfer.papers.fixed_grid.grid import Marching, Piecewise, refusal
 
-_MOST_ITERATIONS = 50
+_MAX_ITERATIONS = 50
+_NEWTON_TOLERANCE = 1e-7  # for the update, relative to the state
 
 
-def _weak(equation: Relation, space: int) -> tuple[Formula, Formula]:
-    """What multiplies a test function, and what multiplies its slope, after integrating by parts."""
-    formula, names = equation.formula, equation.coordinates
-    curved = {s: slope for s, slope in zip(formula.slots, formula.partials, strict=True) if sum(s.orders) > 1}
-    if any(s.orders[space] != sum(s.orders) or sum(s.orders) > 2 for s in curved) or any(
-        any(s.orders) for slope in curved.values() for s in slots_of(slope)
-    ):
-        raise refusal(
-            f"{quoted(equation.text)} is not linear in second derivatives along space, or has others"
-        )
-    first = tuple(int(axis == space) for axis in range(2))
-    flux = sympy.Add(*(slope * Slot(s.field, first).symbol for s, slope in curved.items()))
-    body = formula.expression - expand(Diff(flux, symbol(names[space])), names)
-    return Formula(body.xreplace({s.symbol: sympy.S.Zero for s in curved}), names), Formula(-flux, names)
+class _BoundaryValue(NamedTuple):
+    """A Dirichlet condition."""
+
+    row: int
+    position: float
+    formula: Formula
+
+
+class _Term(NamedTuple):
+    """The element matrices of one term of the Jacobian."""
+
+    equation: int
+    field: int
+    is_rate: bool
+    entries: np.ndarray  # [elements, test functions * trial functions]
+
+
+class _Linearisation(NamedTuple):
+    """One step's residual, with its derivatives by the state and by some unknowns."""
+
+    residual: np.ndarray
+    terms: list[_Term]
+    by_unknown: np.ndarray  # [unknowns, rows]
 
 
 class Implicit(Marching):
+    """Each step solves F((u_n - u_(n-1)) / Δt, u_n) = 0 in weak form."""
+
     def __init__(self, problem: Problem, elements: int, degree: int, step: float | None) -> None:
         super().__init__(problem, elements, degree, step)
         if len(self.plan.space) > 1 or self.plan.multipliers:
             raise refusal("backward Euler takes one coordinate of space and no pressure")
-        (self._space,), line = self.plan.space, self.lines[0][0]
-        self._line, self._shape = line, (len(problem.fields), line.size)
-        self._forms = [_weak(problem.equations[index], self._space) for index in self.plan.equations]
-        own = degree * np.arange(elements)[:, None] + np.arange(degree + 1)
-        self._functions = line.owners[own]  # of each element
+        (self._space,) = self.plan.space
+        line = self.lines[0][0]
+        self._line = line
+        self._shape = (len(problem.fields), line.size)
+        self._forms = [_weak_form(problem.equations[index], self._space) for index in self.plan.equations]
+
+        element_splines = degree * np.arange(elements)[:, None] + np.arange(degree + 1)
+        self._element_dofs = line.dof_of[element_splines]
         self._nodes = line.basis.nodes.reshape(elements, -1)
-        # Each element's functions and their slopes at its nodes, which are the same in all.
+        # An element's functions and their derivatives at its quadrature nodes, which are the same in all.
         self._trials = [line.basis.values(self._nodes[0], order)[:, : degree + 1] for order in (0, 1)]
         self._tests = [trial * line.basis.weights[: len(trial), None] for trial in self._trials]
-        self._ends = []  # the row that each condition takes, its place and its value
-        for index in self.plan.condition_fields:
-            (field, value), face = self.given(index), problem.relations[index].face
-            assert face
-            self._ends.append(
-                (field * line.size + face.side * (line.size - 1), line.nodes[-face.side], value)
-            )
-        self._free = np.isin(np.arange(np.prod(self._shape)), [row for row, *_ in self._ends], invert=True)
+
+        self._boundary_values = [self._boundary_value(index) for index in self.plan.condition_fields]
+        self._is_free = np.ones(np.prod(self._shape), bool)
+        self._is_free[[boundary.row for boundary in self._boundary_values]] = False
 
     def solve(self, values: Mapping[str, float]) -> Piecewise | None:
-        states, nodes = np.zeros((len(self.times), *self._shape)), self._line.nodes
-        for field, start in self.starts.items():
-            wanted = start.at(values).value_on(self.coordinates([nodes], self.times[0]), {})
-            states[0, field] = np.linalg.solve(self._line.values(nodes), wanted + 0 * nodes)
-        for index, time in enumerate(self.times[1:], 1):
-            state = states[index]
-            state[:] = states[index - 1]
-            for row, x, value in self._ends:
-                state.flat[row] = np.sum(
-                    value.at(values).value_on(self.coordinates([np.array([x])], time), {})
-                )
-            for _ in range(_MOST_ITERATIONS):
-                residual, jacobian, *_ = self._system(values, time, state, states[index - 1])
-                if not np.isfinite(residual).all():
-                    return None
-                try:
-                    change = splu(jacobian).solve(residual).reshape(self._shape)
-                except RuntimeError:  # a singular matrix
-                    return None
-                state -= change
-                if np.abs(change).max() <= 1e-7 * np.abs(state).max():
-                    break
-            else:
-                return None
-        return self.solution([states[:, field][:, self._line.owners] for field in range(self._shape[0])])
-
-    def gradient(self, values: Mapping[str, float], solution: Piecewise, pulls: np.ndarray) -> np.ndarray:
-        """Of a loss, by the unknowns in the equations. `pulls` is its gradient by the coefficients."""
-        states = np.stack(solution.coefficients, axis=1)[..., : self._line.size]
-        pulls = np.stack(list(pulls), axis=1) @ np.eye(self._line.size)[self._line.owners]
-        gradient, carried = np.zeros(len(values)), 0.0
-        for index in range(len(self.times) - 1, 0, -1):
-            _, jacobian, mass, by_unknown = self._system(
-                values, self.times[index], states[index], states[index - 1], True
+        """March to the end of time. The result is None if Newton's method fails in a step."""
+        nodes = self._line.nodes
+        states = np.zeros((len(self.times), *self._shape))
+        for field, formula in self.initial_values.items():
+            at_nodes = formula.at(values).value_on(self.coordinates([nodes], self.times[0]), {})
+            states[0, field] = np.linalg.solve(
+                self._line.values(nodes), np.broadcast_to(at_nodes, nodes.shape)
             )
-            adjoint = splu(jacobian).solve(pulls[index].ravel() + carried, "T")
+        for index, time in enumerate(self.times[1:], 1):
+            state = self._advance(values, time, states[index - 1])
+            if state is None:
+                return None
+            states[index] = state
+        return self.solution([states[:, field][:, self._line.dof_of] for field in range(self._shape[0])])
+
+    def gradient(
+        self, values: Mapping[str, float], solution: Piecewise, by_coefficient: np.ndarray
+    ) -> np.ndarray:
+        """Return a loss's gradient by the unknowns, from its gradient g by the solution's coefficients.
+
+        This is the discrete adjoint. Going back in time, solve J_nᵀ λ_n = g_n + M_(n+1)ᵀ λ_(n+1), where J is
+        a step's Jacobian and M the part of it from the rates. The gradient is -Σ λ_nᵀ ∂F_n/∂θ.
+        """
+        states = np.stack(solution.coefficients, axis=1)[..., : self._line.size]
+        by_state = np.stack(list(by_coefficient), axis=1) @ np.eye(self._line.size)[self._line.dof_of]
+        gradient = np.zeros(len(values))
+        from_next_step = 0.0
+        for index in range(len(self.times) - 1, 0, -1):
+            _, terms, by_unknown = self._linearise(
+                values, self.times[index], states[index], states[index - 1], list(values)
+            )
+            jacobian = self._assemble(terms, 1.0)
+            mass = self._assemble([term for term in terms if term.is_rate], 0.0)
+            adjoint = splu(jacobian).solve(by_state[index].ravel() + from_next_step, "T")
             gradient -= by_unknown @ adjoint
-            carried = mass.T @ adjoint
+            from_next_step = mass.T @ adjoint
         return gradient
 
-    def _system(
+    def _boundary_value(self, index: int) -> _BoundaryValue:
+        field, formula = self.given(index)
+        face = self.problem.relations[index].face
+        assert face
+        dof = 0 if face.side == 0 else self._line.size - 1
+        return _BoundaryValue(field * self._line.size + dof, self._line.nodes[dof], formula)
+
+    def _advance(self, values: Mapping[str, float], time: float, previous: np.ndarray) -> np.ndarray | None:
+        """Solve for the state at `time` by Newton's method, from the previous one."""
+        state = previous.copy()
+        for row, position, formula in self._boundary_values:
+            point = self.coordinates([np.array([position])], time)
+            state.flat[row] = np.sum(formula.at(values).value_on(point, {}))
+        for _ in range(_MAX_ITERATIONS):
+            linearisation = self._linearise(values, time, state, previous)
+            if not np.isfinite(linearisation.residual).all():
+                return None
+            try:
+                factors = splu(self._assemble(linearisation.terms, 1.0))
+            except RuntimeError:  # a singular matrix
+                return None
+            update = factors.solve(linearisation.residual).reshape(self._shape)
+            state -= update
+            if np.abs(update).max() <= _NEWTON_TOLERANCE * np.abs(state).max():
+                return state
+        return None
+
+    def _linearise(
         self,
         values: Mapping[str, float],
         time: float,
         state: np.ndarray,
-        before: np.ndarray,
-        is_whole: bool = False,
-    ) -> tuple[np.ndarray, sparse.csc_array, sparse.csc_array, np.ndarray]:
-        """A step's residual and Jacobian. If `is_whole`, minus that by the last state, and by unknowns."""
-        size, where = self._line.size, [self._nodes, self._nodes]
-        where[self.time] = np.array(time)
-        rate = (state - before) / self.step
-        vectors = np.zeros((1 + len(values), *self._shape))
-        entries: list[tuple[bool, int, int, np.ndarray]] = []
-        for field, forms in enumerate(self._forms):
+        previous: np.ndarray,
+        unknowns: Sequence[str] = (),
+    ) -> _Linearisation:
+        coordinates = [self._nodes, self._nodes]
+        coordinates[self.time] = np.array(time)
+        rate = (state - previous) / self.step
+        # The residual, and then its derivative by each unknown.
+        vectors = np.zeros((1 + len(unknowns), *self._shape))
+        terms = []
+        for equation, forms in enumerate(self._forms):
             for form, test in zip(forms, self._tests, strict=True):
-                trials = {slot: self._trials[slot.orders[self._space]] for slot in form.slots}
-                jets = {
-                    slot: (rate if slot.orders[self.time] else state)[slot.field, self._functions] @ trial.T
-                    for slot, trial in trials.items()
-                }
-                value, slopes, by_unknown = form.at(values).on_grid(where, jets)
-                parts = [value, *(by_unknown.get(name, 0.0) for name in values)][: 1 + is_whole * len(values)]
-                for vector, part in zip(vectors, parts, strict=False):
-                    vector[field] += np.bincount(
-                        self._functions.ravel(), ((part + 0 * self._nodes) @ test).ravel(), size
-                    )
-                for slot, slope in slopes.items():
-                    products = (test[:, :, None] * trials[slot][:, None]).reshape(len(test), -1)
-                    is_rate = bool(slot.orders[self.time])
-                    entries.append(
-                        (
-                            is_rate,
-                            field,
-                            slot.field,
-                            (slope + 0 * self._nodes) @ products / self.step**is_rate,
-                        )
-                    )
-        vectors = vectors.reshape(len(vectors), -1) * self._free
-        jacobian = self._matrix(entries, 1.0)
-        return (
-            vectors[0],
-            jacobian,
-            self._matrix([e for e in entries if e[0]], 0.0) if is_whole else jacobian,
-            vectors[1:],
-        )
+                jets = {slot: self._jet(slot, state, rate) for slot in form.slots}
+                value, by_slot, by_unknown = form.at(values).on_grid(coordinates, jets)
+                vectors[0, equation] += self._integrate(value, test)
+                for row, name in enumerate(unknowns, 1):
+                    vectors[row, equation] += self._integrate(by_unknown.get(name, 0.0), test)
+                terms += [self._term(equation, slot, partial, test) for slot, partial in by_slot.items()]
+        vectors = vectors.reshape(len(vectors), -1) * self._is_free
+        return _Linearisation(vectors[0], terms, vectors[1:])
 
-    def _matrix(self, entries: list[tuple[bool, int, int, np.ndarray]], at_ends: float) -> sparse.csc_array:
-        size, count, ends = self._line.size, self._functions.shape[1], np.flatnonzero(~self._free)
-        rows = np.concatenate(
-            [np.repeat(self._functions, count) + size * field for _, field, _, _ in entries]
-        )
-        columns = np.concatenate(
-            [np.tile(self._functions, count).ravel() + size * other for _, _, other, _ in entries]
-        )
-        numbers = np.concatenate([part.ravel() for *_, part in entries]) * self._free[rows]
-        places = np.append(rows, ends), np.append(columns, ends)
-        return sparse.csc_array(
-            (np.append(numbers, np.full(len(ends), at_ends)), places), (len(self._free),) * 2
-        )
+    def _jet(self, slot: Slot, state: np.ndarray, rate: np.ndarray) -> np.ndarray:
+        """Return a derivative of a field at the quadrature nodes, as [elements, nodes]."""
+        coefficients = rate if slot.orders[self.time] else state
+        return coefficients[slot.field, self._element_dofs] @ self._trials[slot.orders[self._space]].T
+
+    def _on_nodes(self, values: np.ndarray | float) -> np.ndarray:
+        return np.full(self._nodes.shape, values, float)
+
+    def _integrate(self, integrand: np.ndarray | float, test: np.ndarray) -> np.ndarray:
+        """Integrate against each degree of freedom's test function."""
+        by_element = self._on_nodes(integrand) @ test
+        return np.bincount(self._element_dofs.ravel(), by_element.ravel(), self._line.size)
+
+    def _term(self, equation: int, slot: Slot, partial: np.ndarray, test: np.ndarray) -> _Term:
+        trial = self._trials[slot.orders[self._space]]
+        products = (test[:, :, None] * trial[:, None]).reshape(len(test), -1)
+        entries = self._on_nodes(partial) @ products
+        is_rate = bool(slot.orders[self.time])
+        return _Term(equation, slot.field, is_rate, entries / self.step if is_rate else entries)
+
+    def _assemble(self, terms: list[_Term], boundary_diagonal: float) -> sparse.csc_array:
+        """Sum the element matrices. The row of a Dirichlet condition has only its diagonal entry."""
+        size = self._line.size
+        per_element = self._element_dofs.shape[1]
+        test_dofs = np.repeat(self._element_dofs, per_element)
+        trial_dofs = np.tile(self._element_dofs, per_element).ravel()
+        rows = np.concatenate([test_dofs + size * term.equation for term in terms])
+        columns = np.concatenate([trial_dofs + size * term.field for term in terms])
+        entries = np.concatenate([term.entries.ravel() for term in terms]) * self._is_free[rows]
+
+        fixed = np.flatnonzero(~self._is_free)
+        entries = np.append(entries, np.full(len(fixed), boundary_diagonal))
+        indices = np.append(rows, fixed), np.append(columns, fixed)
+        return sparse.csc_array((entries, indices), (len(self._is_free), len(self._is_free)))
+
+
+def _weak_form(equation: Relation, space: int) -> tuple[Formula, Formula]:
+    """Integrate by parts. Return what multiplies a test function, and what multiplies its derivative."""
+    formula = equation.formula
+    names = equation.coordinates
+    coefficients = {
+        slot: coefficient
+        for slot, coefficient in zip(formula.slots, formula.partials, strict=True)
+        if sum(slot.orders) > 1
+    }
+    for slot, coefficient in coefficients.items():
+        is_second_in_space = slot.orders[space] == sum(slot.orders) == 2
+        depends_on_derivatives = any(any(inner.orders) for inner in slots_of(coefficient))
+        if not is_second_in_space or depends_on_derivatives:
+            raise refusal(
+                f"{quoted(equation.text)} is not linear in second derivatives along space, or has others"
+            )
+    fluxes = [
+        coefficient * Slot(slot.field, (0, 0)).derivative(space).symbol
+        for slot, coefficient in coefficients.items()
+    ]
+    flux = sympy.Add(*fluxes)
+    remainder = formula.expression - expand(Diff(flux, symbol(names[space])), names)
+    # The second derivatives cancel, though SymPy may not see that.
+    remainder = remainder.xreplace({slot.symbol: sympy.S.Zero for slot in coefficients})
+    return Formula(remainder, names), Formula(-flux, names)
