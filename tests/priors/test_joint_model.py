@@ -12,7 +12,7 @@ INDICES = [[0, 1], [0, 2], [3, 0]]  # of each experiment's two unknowns. All sha
 
 
 class Line:
-    """Four waves of model error, and then a slope and an intercept."""
+    """Four cosines of model discrepancy, and then a slope and an intercept."""
 
     forcings = listed_forcings(
         [("even", 0, np.arange(4.0)[:, None], 0.0), ("unknowns", 0, np.zeros((2, 1)), 0.0)]
@@ -27,7 +27,8 @@ def test_it_agrees_with_one_gaussian_over_all_the_rows(seed):
     rng = np.random.default_rng(seed)
     rows = [Readings(rng.uniform(0, 3, (7, 1)), rng.normal(size=7), np.full(7, np.nan)) for _ in INDICES]
     settings = [
-        Hyperposterior(LinearModel(Line(), Measurements({"u": own}), {"u": 1.0}), True) for own in rows
+        Hyperposterior(LinearModel(Line(), Measurements({"u": readings}), {"u": 1.0}), True)
+        for readings in rows
     ]
     model = JointModel([Experiment(s, slice(4, 6), i) for s, i in zip(settings, INDICES, strict=True)], 4)
     values = np.concatenate([readings.values for readings in rows])
@@ -48,5 +49,5 @@ def test_it_agrees_with_one_gaussian_over_all_the_rows(seed):
     first, second, direction = rng.uniform(0.8, 1.6, (3, model.parts[-1].stop))
     value, gradient = model.log_likelihood(first)
     assert value - model.log_likelihood(second)[0] == pytest.approx(exact(first) - exact(second), rel=1e-6)
-    slope = (exact(first + 1e-5 * direction) - exact(first - 1e-5 * direction)) / 2e-5
-    assert gradient @ direction == pytest.approx(slope, rel=1e-3)
+    derivative = (exact(first + 1e-5 * direction) - exact(first - 1e-5 * direction)) / 2e-5
+    assert gradient @ direction == pytest.approx(derivative, rel=1e-3)

@@ -36,8 +36,8 @@ def test_it_agrees_with_the_textbook_formulas(rows):
     ]
     expected = [stats.multivariate_normal.logpdf(values, unforced, covariance) for covariance in covariances]
     for products in (None, model.products()):
-        found = model.log_likelihood(variances, noises, products)
-        np.testing.assert_allclose(np.diff(found), np.diff(expected), rtol=1e-6)
+        log_likelihoods = model.log_likelihood(variances, noises, products)
+        np.testing.assert_allclose(np.diff(log_likelihoods), np.diff(expected), rtol=1e-6)
 
     step = 1e-6 * rng.normal(size=6 + noises.shape[1])
     moved = [model.log_likelihood(variances[:1] + h[:6], noises[:1] + h[6:])[0] for h in (step, -step)]
@@ -57,12 +57,12 @@ def test_many_rows_for_few_amplitudes_give_their_noise():
     rows = Readings(rng.uniform(0, 3, (200, 1)), rng.normal(0, 0.1, 200), np.full(200, np.nan))
     model = LinearModel(Repeated(), Measurements({"u": rows}), {"u": 1.0})
     sds = np.geomspace(1e-3, 1, 100)
-    found = model.log_likelihood(np.ones((100, 6)), np.column_stack([sds**2, np.full(100, 50)]))
-    assert sds[np.argmax(found)] == pytest.approx(0.1, rel=0.15)
+    log_likelihoods = model.log_likelihood(np.ones((100, 6)), np.column_stack([sds**2, np.full(100, 50)]))
+    assert sds[np.argmax(log_likelihoods)] == pytest.approx(0.1, rel=0.15)
 
 
 def test_a_covariance_that_rounding_leaves_indefinite_has_the_right_likelihood(monkeypatch):
-    monkeypatch.setattr(linear_model, "_ROUNDING", 0)
+    monkeypatch.setattr(linear_model, "_JITTER", 0)
     rng, sd, variance = np.random.default_rng(0), 1e-4, 1e12
     points = rng.uniform(0, 3, (12, 1))
     _, _, design = next(Repeated().of("u", points))

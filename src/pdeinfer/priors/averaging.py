@@ -1,4 +1,4 @@
-"""The amplitudes of a linear model, averaged over their size and smoothness and the noise."""
+"""The posterior of a linear model's coefficients, averaged over the hyperparameters."""
 
 import math
 from collections.abc import Mapping
@@ -13,20 +13,28 @@ from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.hyperprior import Hyperprior
 from pdeinfer.priors.linear_model import LinearModel
 
-_PARTICLES = (24, 384)
+_MIN_PARTICLES = 24
+_MAX_PARTICLES = 384
+_PARTICLE_MULTIPLE = 8
 _SECONDS_PER_SWEEP = 0.035  # sets the number of particles. Many data need few: they leave little to average.
-_COSTLY = 0.005  # seconds for one likelihood
-_DRAWS = 2304
+_COSTLY_SECONDS = 0.005  # for one likelihood
+_DRAWS = 2304  # of the coefficients, over all particles
+_DIFFERENCE_STEP = 1e-6
+# The numbers of random starts in the search for the mode, without and with a warm start.
+_COLD_STARTS = 24
+_WARM_STARTS = 4
 
 
-class Amplitudes(NamedTuple):
+class Coefficients(NamedTuple):
+    """Draws from the posterior of the coefficients, as deviations from their mean."""
+
     mean: np.ndarray
-    deviations: np.ndarray  # [particles, draws, amplitudes]
-    noise: dict[str, np.ndarray]  # for each measured quantity and particle: a new measurement's
+    deviations: np.ndarray  # [particles, draws, coefficients]
+    noise: dict[str, np.ndarray]  # for each measured quantity and particle, the sd of a new measurement
 
 
 class Hyperposterior:
-    """The likelihood of a hyperprior's settings, with the amplitudes integrated out."""
+    """The posterior of the hyperparameters, with the coefficients integrated out."""
 
     def __init__(self, model: LinearModel, has_discrepancy: bool) -> None:
         self.model = model
@@ -34,27 +42,38 @@ class Hyperposterior:
 
     @property
     def is_costly(self) -> bool:
-        return self.model.cost > _COSTLY
+        return self.model.cost > _COSTLY_SECONDS
 
-    def log_likelihood(self, settings: np.ndarray, products: np.ndarray | None = None) -> np.ndarray:
-        return self.model.log_likelihood(*self.hyperprior.variances(settings), products)
+    def log_likelihood(self, hyperparameters: np.ndarray, products: np.ndarray | None = None) -> np.ndarray:
+        """Return the marginal log-likelihood of each row of hyperparameters."""
+        variances, noises = self.hyperprior.variances(hyperparameters)
+        return self.model.log_likelihood(variances, noises, products)
 
-    def expansion(self, setting: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        steps = 1e-6 * np.eye(len(setting) + 1, len(setting), -1)
-        variances, noises = self.hyperprior.variances(setting + steps)
-        slopes = ((rows[1:] - rows[0]) / 1e-6 for rows in (variances, noises))
-        return self.model.expansion(variances[0], noises[0], *slopes)
+    def expansion(self, hyperparameters: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """Return the marginal log-likelihood, its gradient and the information at one point.
+
+        The derivatives of the variances are forward differences.
+        """
+        size = len(hyperparameters)
+        steps = _DIFFERENCE_STEP * np.eye(size + 1, size, -1)  # the first row is zero
+        variances, noises = self.hyperprior.variances(hyperparameters + steps)
+        by_variance = (variances[1:] - variances[0]) / _DIFFERENCE_STEP
+        by_noise = (noises[1:] - noises[0]) / _DIFFERENCE_STEP
+        return self.model.expansion(variances[0], noises[0], by_variance, by_noise)
 
     def best(self, near: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
-        trials = rng.standard_normal((24, len(self.hyperprior)))
-        trials = trials if near is None or len(near) != trials.shape[1] else np.vstack([near, trials[:4]])
-        return peak_of(self.expansion, trials[[np.argmax(self.log_likelihood(trials))]]).mean
+        """Return the posterior mode, searched for from the most likely of `near` and some prior draws."""
+        starts = rng.standard_normal((_COLD_STARTS, len(self.hyperprior)))
+        if near is not None and len(near) == len(self.hyperprior):
+            starts = np.vstack([near, starts[:_WARM_STARTS]])
+        most_likely = np.argmax(self.log_likelihood(starts))
+        return peak_of(self.expansion, starts[[most_likely]]).mean
 
     def sample(self, rng: np.random.Generator) -> Sample:
-        count, size = (
-            8 * int(np.clip(_SECONDS_PER_SWEEP / self.model.cost, *_PARTICLES) // 8),
-            len(self.hyperprior),
-        )
+        """Return particles of the hyperparameters and the evidence, by sequential Monte Carlo."""
+        affordable = np.clip(_SECONDS_PER_SWEEP / self.model.cost, _MIN_PARTICLES, _MAX_PARTICLES)
+        count = _PARTICLE_MULTIPLE * int(affordable // _PARTICLE_MULTIPLE)
+        size = len(self.hyperprior)
         if not len(self.model.data):
             return Sample(rng.standard_normal((count, size)), 0.0)
         likelihood = partial(self.log_likelihood, products=self.model.products())
@@ -62,15 +81,32 @@ class Hyperposterior:
 
     def amplitudes(
         self, particles: np.ndarray, data: Measurements, scales: Mapping[str, float], rng: np.random.Generator
-    ) -> Amplitudes:
-        model, (variances, noises) = self.model, self.hyperprior.variances(particles)
-        each = max(_DRAWS // len(variances), 2)
-        pairs = [model.posterior(*pair, each, rng) for pair in zip(variances, noises, strict=True)]
-        means, deviations = map(np.array, zip(*pairs, strict=True))
-        # Centred draws leave each particle's mean exact.
-        deviations = (deviations - deviations.mean(axis=1, keepdims=True)) * math.sqrt(each / (each - 1))
-        noise = {name: np.full(len(means), rms(rows.sd)) for name, rows in data.quantities.items()}
-        noise |= {name: scales[name] * np.sqrt(noises[:, i]) for i, name in enumerate(model.estimated)}
-        for excess, (name, share) in zip(noises.T[len(model.estimated) :], model.excesses, strict=True):
-            noise[name] *= np.sqrt(1 + share * (excess - 1)) if name in model.estimated else 1
-        return Amplitudes(means.mean(axis=0), deviations + (means - means.mean(axis=0))[:, None], noise)
+    ) -> Coefficients:
+        """Draw the coefficients from their Gaussian posterior under each particle of the hyperparameters."""
+        variances, noises = self.hyperprior.variances(particles)
+        count = max(_DRAWS // len(variances), 2)
+        posteriors = [
+            self.model.posterior(variance, noise, count, rng)
+            for variance, noise in zip(variances, noises, strict=True)
+        ]
+        means = np.array([mean for mean, _ in posteriors])
+        draws = np.array([deviations for _, deviations in posteriors])
+        # Centred draws leave each particle's mean exact, and Bessel's correction restores their variance.
+        within = (draws - draws.mean(axis=1, keepdims=True)) * math.sqrt(count / (count - 1))
+        overall_mean = means.mean(axis=0)
+        between = means - overall_mean
+        return Coefficients(overall_mean, within + between[:, None], self._noise_sds(noises, data, scales))
+
+    def _noise_sds(
+        self, noises: np.ndarray, data: Measurements, scales: Mapping[str, float]
+    ) -> dict[str, np.ndarray]:
+        """Return the sd of a new measurement of each quantity, for each row of noise variances."""
+        estimated = self.model.estimated
+        sds = {name: np.full(len(noises), rms(readings.sd)) for name, readings in data.quantities.items()}
+        for index, name in enumerate(estimated):
+            sds[name] = scales[name] * np.sqrt(noises[:, index])
+        excesses = noises.T[len(estimated) :]
+        for excess, (name, fraction) in zip(excesses, self.model.excesses, strict=True):
+            if name in estimated:
+                sds[name] *= np.sqrt(1 + fraction * (excess - 1))
+        return sds

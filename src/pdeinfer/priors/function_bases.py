@@ -1,4 +1,4 @@
-"""The bases of unknown functions, and what a result says of each."""
+"""The bases of unknown functions, and what a result says of each function."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -14,77 +14,101 @@ from pdeinfer.outcomes.findings import FunctionSummary, Verdict, rms
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
 
-# By the number of arguments.
-FEW_WAVES, _FIRST_WAVES, _MOST_WAVES = (6, 15), (36, 160), (144, 640)
-_FINEST = 0.2  # the share of the waves whose being informed calls for more
-_STRAYED = 0.15  # of a field's range, beyond the one that its function's waves are on
+# Numbers of basis functions, for a function of one argument and of two.
+FEW_WAVES = (6, 15)
+_FIRST_BASIS_SIZES = (36, 160)
+_MAX_BASIS_SIZES = (144, 640)
+# A basis is doubled if the data removes more than `_MAX_INFORMED` of the variance of its finest part.
+_FINEST_FRACTION = 0.2
+_MAX_INFORMED = 0.08
+_RANGE_TOLERANCE = 0.15  # the fraction by which a field's range may differ from that of its function's basis
 
 Ranges = Mapping[str, tuple[float, float]]
 Bases = dict[str, dict[str, Any]]
 
 
 def ranges_of(problem: Problem, data: Measurements, solutions: Sequence[Callable[..., np.ndarray]]) -> Ranges:
-    """Of the coordinates, and of the fields that functions take. `solutions` evaluate each experiment."""
+    """Return the ranges of the coordinates, and of the fields that are arguments of unknown functions.
+
+    `solutions` evaluate formulas in each experiment.
+    """
     ranges = dict(problem.domain)
-    for name in {name for own in problem.functions.values() for name in own.of} - ranges.keys():
-        pairs = zip(problem.experiments, solutions, strict=True)
-        values = [solution([own.quantities[name]], open_points(own))[0] for own, solution in pairs]
-        measured = np.quantile(data.values[name], [0.01, 0.99]) if name in data.values else np.empty(0)
-        low, high = np.nanquantile(np.concatenate([*values, measured]), [0, 1]).tolist()
-        ranges[name] = low, high if high > low else low + (abs(low) or 1)
+    arguments = {name for function in problem.functions.values() for name in function.of}
+    for name in arguments - ranges.keys():
+        values = []
+        for experiment, solution in zip(problem.experiments, solutions, strict=True):
+            values.append(solution([experiment.quantities[name]], open_points(experiment))[0])
+        if name in data.values:
+            values.append(np.quantile(data.values[name], [0.01, 0.99]))
+        low, high = np.nanquantile(np.concatenate(values), [0, 1]).tolist()
+        if not high > low:
+            high = low + (abs(low) or 1)
+        ranges[name] = (low, high)
     return ranges
 
 
-def first_bases(problem: Problem, ranges: Ranges, counts: Sequence[int] = _FIRST_WAVES) -> Bases:
-    return {
-        name: {"ranges": [ranges[key] for key in own.of], "waves": counts[len(own.of) - 1]}
-        for name, own in problem.functions.items()
-    }
+def first_bases(problem: Problem, ranges: Ranges, counts: Sequence[int] = _FIRST_BASIS_SIZES) -> Bases:
+    """Return the ranges and the size of the basis that each unknown function starts with."""
+    bases = {}
+    for name, function in problem.functions.items():
+        argument_ranges = [ranges[argument] for argument in function.of]
+        bases[name] = {"ranges": argument_ranges, "waves": counts[len(function.of) - 1]}
+    return bases
 
 
 def enlarged(problem: Problem, ranges: Ranges, informed: Mapping[str, np.ndarray]) -> Bases:
-    """For the functions whose field has left their range, or whose finest waves the data still informs."""
-    bases = {}
-    for name, own in problem.functions.items():
-        wanted, count = np.array([ranges[key] for key in own.of]), len(own.waves)
-        shares = [informed.get(part.functions[name].name, np.zeros(count)) for part in problem.experiments]
-        if np.any(np.abs(wanted - own.ranges) > _STRAYED * np.diff(wanted)):
-            bases[name] = {"ranges": wanted.tolist()}
-        elif (
-            count < _MOST_WAVES[len(own.of) - 1]
-            and np.max(np.mean(np.array(shares)[:, -int(_FINEST * count) :], axis=1)) > 0.08
-        ):
+    """Return new bases for the functions whose argument has left its range, or whose basis is too coarse.
+
+    `informed` has, for each function, the fraction of each coefficient's variance that the data removes.
+    """
+    bases: Bases = {}
+    for name, function in problem.functions.items():
+        wanted_ranges = np.array([ranges[argument] for argument in function.of])
+        if np.any(np.abs(wanted_ranges - function.ranges) > _RANGE_TOLERANCE * np.diff(wanted_ranges)):
+            bases[name] = {"ranges": wanted_ranges.tolist()}
+            continue
+        count = len(function.waves)
+        if count >= _MAX_BASIS_SIZES[len(function.of) - 1]:
+            continue
+        names = [experiment.functions[name].name for experiment in problem.experiments]
+        fractions = np.array([informed.get(full_name, np.zeros(count)) for full_name in names])
+        finest = fractions[:, -int(_FINEST_FRACTION * count) :]
+        if finest.mean(axis=1).max() > _MAX_INFORMED:
             bases[name] = {"waves": 2 * count}
     return bases
 
 
 def banded(posterior: Posterior, problem: Problem, name: str, points: np.ndarray) -> np.ndarray:
-    """A function's median, standard deviation and 95% band: [4, points]. The band keeps to its bounds."""
-    mean, sd = next(posterior.components({name: problem.latent(name)}, points)).moments(posterior.weights)
-    low, below, middle, above, high = problem.functions[name].from_latent(
-        mean + np.outer([-Z95, -1, 0, 1, Z95], sd)
-    )
-    return np.array([middle, np.abs(above - below) / 2, np.minimum(low, high), np.maximum(low, high)])
+    """Return a function's median, standard deviation and 95% band: [4, points].
+
+    These come from Gaussian quantiles of the latent function, so the band keeps to the function's bounds.
+    """
+    latent = next(posterior.components({name: problem.latent(name)}, points))
+    mean, sd = latent.moments(posterior.weights)
+    quantiles = mean + np.outer([-Z95, -1, 0, 1, Z95], sd)
+    low, below, median, above, high = problem.functions[name].from_latent(quantiles)
+    return np.array([median, np.abs(above - below) / 2, np.minimum(low, high), np.maximum(low, high)])
 
 
 def described(outcome: Outcome) -> Outcome:
-    summaries, loose = {}, []
+    """Add a summary of each unknown function to the findings, and a warning if the data leaves it open."""
+    summaries = {}
+    undetermined = []
     for problem, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True):
         for name, function in problem.functions.items():
             with np.errstate(all="ignore"):
-                middle, sd, *_ = banded(posterior, problem, name, open_points(problem))
-            summaries[function.name] = FunctionSummary(
-                float(middle.min()), float(middle.max()), float(np.median(sd))
-            )
-            loose += [function.name] * bool(np.median(sd) > rms(middle))
-    findings = outcome.findings
+                median, sd, _, _ = banded(posterior, problem, name, open_points(problem))
+            typical_sd = float(np.median(sd))
+            summaries[function.name] = FunctionSummary(float(median.min()), float(median.max()), typical_sd)
+            if typical_sd > rms(median) and function.name not in undetermined:
+                undetermined.append(function.name)
     warnings = [
         Verdict(
             f"The data hardly determines {name}. "
             "Measure it somewhere, give it a prior, or fix another unknown."
         )
-        for name in dict.fromkeys(loose)
+        for name in undetermined
     ]
-    return replace(
-        outcome, findings=replace(findings, functions=summaries, warnings=(*findings.warnings, *warnings))
-    )
+    findings = outcome.findings
+    findings = replace(findings, functions=summaries, warnings=(*findings.warnings, *warnings))
+    return replace(outcome, findings=findings)

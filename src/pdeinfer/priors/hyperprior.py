@@ -1,4 +1,4 @@
-"""How large and how smooth the forcing may be, and how large the noise."""
+"""The hyperprior: how large and how smooth each Gaussian process may be, and how large the noise."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -10,124 +10,194 @@ from pdeinfer.response import Forcing, listed_forcings
 
 
 class _Range(NamedTuple):
-    """Nearly log-uniform, with tails for strong evidence to reach."""
+    """A prior that is nearly log-uniform from `low` to `high`, with tails for strong evidence to reach."""
 
     low: float
     high: float
-    tail: float = 1.0  # the factor by which a setting of -3 lies below `low`
-    head: float = 1.0  # and by which one of 3 lies above `high`
+    lower_tail: float = 1.0  # the factor by which the value at 3 sd below the median lies below `low`
+    upper_tail: float = 1.0  # and by which the value at 3 sd above it lies above `high`
 
 
-_SIZE = _Range(3e-3, 5.0, 7)  # of the model error, as a share of the relations' terms
-# Of that size, for each forcing. Local waves and wrong terms act where the fields are most sensitive, so
-# they move them much further for the same size.
-_SHARES = {"even": _Range(0.03, 1.0, 3), "local": _Range(1e-4, 0.1, 7), "terms": _Range(1e-3, 0.2, 4)}
-_LENGTH = _Range(0.05, 4.0, 1, 1000)  # as a share of a coordinate's range, along which it may well be flat
-_FREE_SIZE = _Range(0.1, 10.0, 3)  # of what the physics leaves open, as a share of the field's scale
+# Lengths are fractions of a coordinate's range.
+_DISCREPANCY_SIZE = _Range(3e-3, 5.0, 7)  # as a fraction of the relations' terms
+# The fraction of that size that each kind of forcing has. Local basis functions and wrong terms act where the
+# fields are most sensitive, so they move them much further for the same size.
+_DISCREPANCY_FRACTIONS = {
+    "even": _Range(0.03, 1.0, 3),
+    "local": _Range(1e-4, 0.1, 7),
+    "terms": _Range(1e-3, 0.2, 4),
+}
+_DISCREPANCY_LENGTH = _Range(0.05, 4.0, 1, 1000)  # it may well be constant along a coordinate
+_FREE_SIZE = _Range(0.1, 10.0, 3)  # of what the physics leaves open, as a fraction of the field's scale
 _FREE_LENGTH = _Range(0.02, 3.0, 3)
-# Of an unknown function: in its logarithm, or as a share of its scale. One that is declared is expected to
-# vary, so it takes evidence to make it nearly flat.
-_VARIATION = _Range(0.25, 3.0, 200, 30)
+# The sd of an unknown function: of its logarithm, or as a fraction of its scale. One that is declared is
+# expected to vary, so it takes evidence to make it nearly constant.
+_FUNCTION_SIZE = _Range(0.25, 3.0, 200, 30)
 _FUNCTION_LENGTH = _Range(0.06, 1.0, 6, 6)
-_ORDER = _Range(1.5, 8.0, 3, 2)  # Matérn's: about the number of derivatives that it has
-_NOISE = _Range(1e-6, 2.0)  # as a share of the quantity's scale
-_EXCESS = _Range(1.0, 100.0)  # of the noise's smooth part, over that of independent errors
-_ERROR_LENGTH = 0.2  # the representation's own error counts as a forcing this smooth
+_FUNCTION_ORDER = _Range(1.5, 8.0, 3, 2)  # the Matérn smoothness: about the number of its derivatives
+_NOISE = _Range(1e-6, 2.0)  # as a fraction of the quantity's scale
+_NOISE_EXCESS = _Range(1.0, 100.0)  # the sd of the noise's smooth part, over that of independent errors
+_NUMERICAL_ERROR_LENGTH = 0.2  # the numerical error counts as a forcing this smooth
 
 
 def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Variances of waves that sum to a product of Matérn 5/2 fields, of variance 1: [settings, waves]."""
+    """Return the variances of the coefficients of cosines, for each row of lengths: [rows, cosines].
+
+    The kernel is a product of Matérn 5/2 kernels, each with the spectral density (1 + (l k)² / 5)⁻³. The sum
+    of the cosines has a mean variance of 1.
+    """
     density = np.ones((len(lengths), len(frequencies)))
-    for along, length in zip(frequencies.T, lengths.T, strict=True):
-        distinct, position = np.unique(along, return_inverse=True)
+    for axis_frequencies, length in zip(frequencies.T, lengths.T, strict=True):
+        distinct, inverse = np.unique(axis_frequencies, return_inverse=True)
         if distinct.any():
-            power = np.where(distinct, 2, 1) / (1 + (length[:, None] * distinct) ** 2 / 5) ** 3
-            density *= power[:, position]
-    return density / (density @ 0.5 ** np.count_nonzero(frequencies, axis=1))[:, None]
+            multiplicity = np.where(distinct, 2, 1)  # a cosine stands for the frequencies k and -k
+            axis_density = multiplicity / (1 + (length[:, None] * distinct) ** 2 / 5) ** 3
+            density *= axis_density[:, inverse]
+    mean_squares = 0.5 ** np.count_nonzero(frequencies, axis=1)
+    return density / (density @ mean_squares)[:, None]
 
 
 def usual_spectrum(forcing: Forcing, length: float) -> np.ndarray:
-    return spectrum(forcing.frequencies, np.full((1, forcing.frequencies.shape[1]), length))[0]
+    """Return `spectrum` for a forcing with the same correlation length along every axis."""
+    lengths = np.full((1, forcing.frequencies.shape[1]), length)
+    return spectrum(forcing.frequencies, lengths)[0]
 
 
-def _matern(frequencies: np.ndarray, lengths: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    """`spectrum`, for one Matérn field of any order in all the coordinates."""
-    orders, varying = orders[:, None], np.count_nonzero(frequencies, axis=1)
-    density = (1 + lengths**2 @ frequencies.T**2 / (2 * orders)) ** -(orders + frequencies.shape[1] / 2)
-    return 2.0**varying * density / density.sum(axis=1, keepdims=True)
+def _matern_spectrum(frequencies: np.ndarray, lengths: np.ndarray, orders: np.ndarray) -> np.ndarray:
+    """Return what `spectrum` does, for one Matérn kernel of order n in all d coordinates.
+
+    Its spectral density is (1 + |l k|² / 2n)^-(n + d / 2).
+    """
+    orders = orders[:, None]
+    dimension = frequencies.shape[1]
+    squared_frequencies = lengths**2 @ frequencies.T**2
+    density = (1 + squared_frequencies / (2 * orders)) ** -(orders + dimension / 2)
+    multiplicity = 2.0 ** np.count_nonzero(frequencies, axis=1)
+    return multiplicity * density / density.sum(axis=1, keepdims=True)
+
+
+class _FieldPrior(NamedTuple):
+    """The indices of the hyperparameters of a model discrepancy or a free field."""
+
+    forcing: Forcing
+    size_factors: list[int]  # their product is its sd
+    lengths: list[int]
+
+
+class _FunctionPrior(NamedTuple):
+    """The indices of the hyperparameters of an unknown function."""
+
+    forcing: Forcing
+    size: int
+    order: int
+    lengths: list[int]
 
 
 class Hyperprior:
-    """Maps settings, which are standard normal, to variances. With `doubt` off, the physics holds."""
+    """Maps hyperparameters, which are standard normal a priori, to variances."""
 
     def __init__(
         self, forcings: Sequence[Forcing], noises: Sequence[str], excesses: int, has_discrepancy: bool = True
     ) -> None:
-        self._ranges, self._labels, self._forcings = list[_Range](), list[str](), forcings
-        self._noises = [self._add(_NOISE, 1, f"{name}_noise")[0] for name in noises]
-        self._noises += self._add(_EXCESS, excesses, "noise_excess")
-        axes = forcings[0].frequencies.shape[1]
-        self._floor = np.concatenate([f.error**2 * usual_spectrum(f, _ERROR_LENGTH) for f in forcings])
-        for forcing in (f for f in forcings if f.kind == "unknowns"):
-            self._floor[forcing.columns] = 1
-        # For each forcing: the settings whose product is its size, and those that are its lengths.
-        self._parts: list[tuple[Forcing, list[int], list[int]]] = []
+        """`noises` names the quantities of unknown noise. Without `has_discrepancy`, the physics is exact."""
+        self._forcings = forcings
+        self._ranges: list[_Range] = []
+        self._labels: list[str] = []
+        self._noises = [self._add(_NOISE, f"{name}_noise") for name in noises]
+        self._noises += self._add_several(_NOISE_EXCESS, "noise_excess", excesses)
+        self._fixed_variances = _fixed_variances(forcings)
+
+        dimension = forcings[0].frequencies.shape[1]
+        self._fields: list[_FieldPrior] = []
         if has_discrepancy:
-            size, lengths = self._add(_SIZE, 1, "error_size"), self._add(_LENGTH, axes, "error_length")
-            with_discrepancy = (f for f in forcings if f.kind in _SHARES)
-            self._parts += [
-                (f, size + self._add(_SHARES[f.kind], 1, "error_share"), lengths) for f in with_discrepancy
-            ]
-        if free := [f for f in forcings if f.kind == "free"]:
-            lengths = self._add(_FREE_LENGTH, axes, "free_length")
-            self._parts += [(f, self._add(_FREE_SIZE, 1, "free_size"), lengths) for f in free]
-        # For each function: its size and its order, and its lengths.
-        self._functions = [
-            (
-                f,
-                self._add(_VARIATION, 1, "function_size") + self._add(_ORDER, 1, "function_order"),
-                self._add(_FUNCTION_LENGTH, f.frequencies.shape[1], "function_length"),
-            )
-            for f in forcings
-            if f.kind == "function"
-        ]
+            self._add_discrepancy(dimension)
+        self._add_free_fields(dimension)
+        self._functions = [self._add_function(forcing) for forcing in forcings if forcing.kind == "function"]
 
     def __len__(self) -> int:
         return len(self._ranges)
 
-    def values(self, settings: np.ndarray) -> np.ndarray:
-        low, high, tail, head = np.log(np.reshape(self._ranges, (-1, 4))).T
-        beyond = np.where(settings < 0, tail, head) * np.clip(settings / 3, -1.5, 1.5) ** 3
-        return np.exp(low + (high - low) * ndtr(settings) + beyond)
+    def values(self, hyperparameters: np.ndarray) -> np.ndarray:
+        """Return the sizes, lengths and orders that standard normal hyperparameters h stand for.
 
-    def variances(self, settings: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row of settings: the variances of the amplitudes, and those of the unknown noises."""
-        values = self.values(settings)
-        variances = np.tile(self._floor, (len(settings), 1))
-        for forcing, factors, lengths in self._parts:
-            sizes = values[:, factors].prod(axis=1, keepdims=True)
+        The logarithm of each is linear in the normal distribution function of h, plus a cubic for the tails.
+        """
+        low, high, lower_tail, upper_tail = np.log(np.reshape(self._ranges, (-1, 4))).T
+        tail = np.where(hyperparameters < 0, lower_tail, upper_tail)
+        cubic = np.clip(hyperparameters / 3, -1.5, 1.5) ** 3
+        return np.exp(low + (high - low) * ndtr(hyperparameters) + tail * cubic)
+
+    def variances(self, hyperparameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the variances of the coefficients and of the noises, for each row of hyperparameters."""
+        values = self.values(hyperparameters)
+        variances = np.tile(self._fixed_variances, (len(hyperparameters), 1))
+        for forcing, size_factors, lengths in self._fields:
+            sizes = values[:, size_factors].prod(axis=1, keepdims=True)
             variances[:, forcing.columns] += sizes**2 * spectrum(forcing.frequencies, values[:, lengths])
-        for forcing, (size, order), lengths in self._functions:
-            shape = _matern(forcing.frequencies, values[:, lengths], values[:, order])
+        for forcing, size, order, lengths in self._functions:
+            shape = _matern_spectrum(forcing.frequencies, values[:, lengths], values[:, order])
             variances[:, forcing.columns] = values[:, [size]] ** 2 * shape
         return variances, values[:, self._noises] ** 2
 
     def of_functions(self) -> "Hyperprior":
-        """For their waves alone. Its settings are the last of these."""
-        own = [(f.kind, f.index, f.frequencies, 0.0) for f in self._forcings if f.kind == "function"]
-        return Hyperprior(listed_forcings(own), (), 0, False)
+        """Return the hyperprior of the unknown functions alone. Its hyperparameters are the last of these."""
+        functions = [prior.forcing for prior in self._functions]
+        parts = [(forcing.kind, forcing.index, forcing.frequencies, 0.0) for forcing in functions]
+        return Hyperprior(listed_forcings(parts), (), 0, False)
 
-    def named(self, settings: np.ndarray, scales: Mapping[str, float] | None = None) -> dict[str, np.ndarray]:
-        """Their values, with a noise in the units of its quantity. Names that recur are numbered."""
-        units, found = {f"{name}_noise": scale for name, scale in (scales or {}).items()}, {}
-        for index, (label, values) in enumerate(
-            zip(self._labels, np.moveaxis(self.values(settings), -1, 0), strict=True)
-        ):
-            number = f"_{self._labels[:index].count(label) + 1}" * (self._labels.count(label) > 1)
-            found[label + number] = values * units.get(label, 1)
-        return found
+    def named(
+        self, hyperparameters: np.ndarray, scales: Mapping[str, float] | None = None
+    ) -> dict[str, np.ndarray]:
+        """Return `values` by name, with a noise in its quantity's units. Names that recur are numbered."""
+        units = {f"{name}_noise": scale for name, scale in (scales or {}).items()}
+        values = self.values(hyperparameters)
+        by_name = {}
+        for index, label in enumerate(self._labels):
+            name = label
+            if self._labels.count(label) > 1:
+                name += f"_{self._labels[:index].count(label) + 1}"
+            by_name[name] = values[..., index] * units.get(label, 1)
+        return by_name
 
-    def _add(self, limits: _Range, count: int, label: str) -> list[int]:
-        self._ranges += [limits] * count
-        self._labels += [label] * count
-        return list(range(len(self._ranges) - count, len(self._ranges)))
+    def _add_discrepancy(self, dimension: int) -> None:
+        size = self._add(_DISCREPANCY_SIZE, "error_size")
+        lengths = self._add_several(_DISCREPANCY_LENGTH, "error_length", dimension)
+        for forcing in self._forcings:
+            if forcing.kind in _DISCREPANCY_FRACTIONS:
+                fraction = self._add(_DISCREPANCY_FRACTIONS[forcing.kind], "error_share")
+                self._fields.append(_FieldPrior(forcing, [size, fraction], lengths))
+
+    def _add_free_fields(self, dimension: int) -> None:
+        free = [forcing for forcing in self._forcings if forcing.kind == "free"]
+        if not free:
+            return
+        lengths = self._add_several(_FREE_LENGTH, "free_length", dimension)
+        for forcing in free:
+            size = self._add(_FREE_SIZE, "free_size")
+            self._fields.append(_FieldPrior(forcing, [size], lengths))
+
+    def _add_function(self, forcing: Forcing) -> _FunctionPrior:
+        size = self._add(_FUNCTION_SIZE, "function_size")
+        order = self._add(_FUNCTION_ORDER, "function_order")
+        lengths = self._add_several(_FUNCTION_LENGTH, "function_length", forcing.frequencies.shape[1])
+        return _FunctionPrior(forcing, size, order, lengths)
+
+    def _add(self, limits: _Range, label: str) -> int:
+        """Add a hyperparameter, and return its index."""
+        self._ranges.append(limits)
+        self._labels.append(label)
+        return len(self._ranges) - 1
+
+    def _add_several(self, limits: _Range, label: str, count: int) -> list[int]:
+        return [self._add(limits, label) for _ in range(count)]
+
+
+def _fixed_variances(forcings: Sequence[Forcing]) -> np.ndarray:
+    """Return the variances that no hyperparameter sets: of the numerical error and the whitened unknowns."""
+    variances = np.concatenate(
+        [forcing.error**2 * usual_spectrum(forcing, _NUMERICAL_ERROR_LENGTH) for forcing in forcings]
+    )
+    for forcing in forcings:
+        if forcing.kind == "unknowns":
+            variances[forcing.columns] = 1
+    return variances

@@ -18,85 +18,110 @@ _OVERHEAD = 5e-4  # seconds for the small factorisations that tie one experiment
 
 
 class Experiment(NamedTuple):
-    settings: Hyperposterior
-    columns: slice  # of its amplitudes that are unknowns
-    indices: Sequence[int]  # of those among all the unknowns
+    hyperposterior: Hyperposterior
+    columns: slice  # where the unknowns are among its coefficients
+    indices: Sequence[int]  # where those are among the unknowns of all experiments
 
 
 class JointModel:
-    """The `size` unknowns are standard normal. With none, the experiments are independent."""
+    """The `size` unknowns are standard normal a priori. With none, the experiments are independent."""
 
     def __init__(self, experiments: Sequence[Experiment], size: int) -> None:
-        self.experiments, self.size = experiments, size
-        ends = np.cumsum([0, *(len(experiment.settings.hyperprior) for experiment in experiments)])
+        self.experiments = experiments
+        self.size = size
+        counts = [len(experiment.hyperposterior.hyperprior) for experiment in experiments]
+        ends = np.cumsum([0, *counts])
         # Where each experiment's hyperparameters are, in the vector of all.
         self.parts = [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
     @property
     def cost(self) -> float:
         """Roughly, the seconds that one likelihood takes. Unknowns need a second factorisation."""
-        costs = [experiment.settings.model.cost for experiment in self.experiments]
-        return sum(2 * cost + _OVERHEAD for cost in costs) if self.size else sum(costs)
+        costs = [experiment.hyperposterior.model.cost for experiment in self.experiments]
+        if not self.size:
+            return sum(costs)
+        return sum(2 * cost + _OVERHEAD for cost in costs)
 
     def log_likelihood(self, hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:
-        """With its gradient. Constant terms are left out."""
+        """Return the marginal log-likelihood of all the data, up to a constant, and its gradient."""
         if not self.size:
-            pairs = zip(self.experiments, self.parts, strict=True)
-            values, gradients = zip(
-                *(_expansion(experiment.settings, hyperparameters[part]) for experiment, part in pairs),
-                strict=True,
-            )
-            return sum(values), np.concatenate(gradients)
-
+            return self._independent_log_likelihood(hyperparameters)
         tables, constant = self._least_squares(hyperparameters)
         triangle = self._with_prior(tables)
-        value = constant - triangle[-1, -1] ** 2 / 2 - np.log(np.abs(triangle.diagonal()[:-1])).sum()
+        least_squares = triangle[-1, -1] ** 2
+        log_determinant = np.log(np.abs(triangle.diagonal()[:-1])).sum()
+        value = constant - least_squares / 2 - log_determinant
+
         # p(all rows) = p(other experiments) p(this one | others), and only the last has its hyperparameters.
         gradient = np.empty(len(hyperparameters))
         for k, (experiment, part) in enumerate(zip(self.experiments, self.parts, strict=True)):
-            mean, factor = _gaussian(self._with_prior(tables[:k] + tables[k + 1 :]))
-            marginal = np.linalg.qr(factor[:, experiment.indices]).R
-            given_others = copy.copy(experiment.settings)
-            given_others.model = experiment.settings.model.substituted(
-                experiment.columns, mean[experiment.indices], marginal
-            )
-            gradient[part] = _expansion(given_others, hyperparameters[part])[1]
+            given_others = self._conditioned(experiment, tables[:k] + tables[k + 1 :])
+            _, gradient[part] = _value_and_gradient(given_others, hyperparameters[part])
         return float(value), gradient
 
     def draw(self, hyperparameters: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Of all the unknowns together, from their posterior under these hyperparameters."""
-        mean, factor = _gaussian(self._with_prior(self._least_squares(hyperparameters)[0]))
+        """Draw all the unknowns together, from their posterior under these hyperparameters."""
+        tables, _ = self._least_squares(hyperparameters)
+        mean, factor = _mean_and_factor(self._with_prior(tables))
         return mean + rng.standard_normal(self.size) @ factor
 
+    def _independent_log_likelihood(self, hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:
+        values, gradients = [], []
+        for experiment, part in zip(self.experiments, self.parts, strict=True):
+            value, gradient = _value_and_gradient(experiment.hyperposterior, hyperparameters[part])
+            values.append(value)
+            gradients.append(gradient)
+        return sum(values), np.concatenate(gradients)
+
+    def _conditioned(self, experiment: Experiment, tables: Sequence[np.ndarray]) -> Hyperposterior:
+        """Return an experiment whose prior on the unknowns is their posterior given these tables."""
+        mean, factor = _mean_and_factor(self._with_prior(tables))
+        marginal_factor = np.linalg.qr(factor[:, experiment.indices]).R
+        conditioned = copy.copy(experiment.hyperposterior)
+        conditioned.model = conditioned.model.substituted(
+            experiment.columns, mean[experiment.indices], marginal_factor
+        )
+        return conditioned
+
     def _least_squares(self, hyperparameters: np.ndarray) -> tuple[list[np.ndarray], float]:
-        """`LinearModel.least_squares` for each experiment, with a column for every unknown."""
-        tables, total = [], 0.0
-        for (settings, columns, indices), part in zip(self.experiments, self.parts, strict=True):
-            if not len(settings.model.data):
+        """Return `LinearModel.least_squares` for each experiment, with a column for every unknown.
+
+        The constants are summed.
+        """
+        tables = []
+        total_constant = 0.0
+        for (hyperposterior, columns, indices), part in zip(self.experiments, self.parts, strict=True):
+            if not len(hyperposterior.model.data):
                 tables.append(np.empty((0, self.size + 1)))
                 continue
-            (variance,), (noise,) = settings.hyperprior.variances(hyperparameters[None, part])
-            narrow, constant = settings.model.least_squares(variance, noise, columns)
-            table = np.zeros((len(narrow), self.size + 1))
-            table[:, [*indices, -1]] = narrow
+            variances, noises = hyperposterior.hyperprior.variances(hyperparameters[None, part])
+            narrow_table, constant = hyperposterior.model.least_squares(variances[0], noises[0], columns)
+            table = np.zeros((len(narrow_table), self.size + 1))
+            table[:, [*indices, -1]] = narrow_table
             tables.append(table)
-            total += constant
-        return tables, total
+            total_constant += constant
+        return tables, total_constant
 
     def _with_prior(self, tables: Sequence[np.ndarray]) -> np.ndarray:
-        """The triangular factor of the tables and the prior's rows. Its last entry is the least misfit."""
-        prior = np.diag([1.0] * self.size + [0.0])
+        """Return R of the QR factorisation of the prior's rows and the tables.
+
+        The square of its last entry is the least sum of squares.
+        """
+        prior = np.eye(self.size + 1)
+        prior[-1, -1] = 0
         return np.linalg.qr(np.vstack([prior, *tables])).R
 
 
-def _expansion(settings: Hyperposterior, hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:
-    if not len(settings.model.data):
+def _value_and_gradient(
+    hyperposterior: Hyperposterior, hyperparameters: np.ndarray
+) -> tuple[float, np.ndarray]:
+    if not len(hyperposterior.model.data):
         return 0.0, np.zeros(len(hyperparameters))
-    value, gradient, _ = settings.expansion(hyperparameters)
+    value, gradient, _ = hyperposterior.expansion(hyperparameters)
     return value, gradient
 
 
-def _gaussian(triangle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean, and a factor of the covariance as factor.T @ factor."""
+def _mean_and_factor(triangle: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the least-squares solution, and a factor F of its covariance FᵀF."""
     inverse = linalg.solve_triangular(triangle[:-1, :-1], np.eye(len(triangle) - 1), check_finite=False)
     return inverse @ triangle[:-1, -1], inverse.T

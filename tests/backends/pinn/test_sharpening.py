@@ -15,7 +15,7 @@ def test_a_rough_network_gains_four_digits():
     rng = np.random.default_rng(0)
     network, points = PhysicsTraining(problem, 1e-3, rng, Budget()).begin().network, rng.random((300, 2))
     before, after = (
-        np.abs(own.evaluate(field_values(problem), points) - 1 / (points.sum(axis=1) + 1)).max()
-        for own in (network, sharpened(problem, network, rng, Budget()))
+        np.abs(fields.evaluate(field_values(problem), points) - 1 / (points.sum(axis=1) + 1)).max()
+        for fields in (network, sharpened(problem, network, rng, Budget()))
     )
     assert after < 1e-4 * before and after < 1e-8

@@ -1,13 +1,14 @@
-"""The shapes that a forcing of each equation and condition is made of."""
+"""The basis functions of the model discrepancy: a forcing term added to each equation and condition."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
+from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
@@ -18,32 +19,34 @@ from pdeinfer.model.symbolic.functions import amplitudes
 from pdeinfer.response import Kind
 
 _FACE_MODES = (1, 32, 120, 200)  # by the number of coordinates
-_UNEVEN = 10  # terms whose size varies by this factor over the domain call for local waves
-_FAINT_TERM = 0.01  # a smaller term may be numerical error, so it is not magnified to full size
+_UNEVEN_RATIO = 10  # terms whose size varies by this factor over the domain call for a local basis
+_SMALLEST_TERM = 0.01  # a smaller term may be numerical error, so it is not magnified to full size
 
 
 @dataclass(frozen=True)
-class Waves:
+class ModeBasis:
+    """Modes, multiplied by a size that may vary from point to point."""
+
     kind: Kind
     modes: Modes
-    size: Callable[[np.ndarray], np.ndarray]  # at some points, in the relation's own units
+    size: Callable[[np.ndarray], np.ndarray]  # at some points, in the units of the relation
 
     @property
     def frequencies(self) -> np.ndarray:
         return self.modes.frequencies
 
-    def shapes(self, points: np.ndarray) -> np.ndarray:
-        """[points, shapes]"""
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """Return each basis function at each point: [points, functions]."""
         return self.modes.values(points) * self.size(points)[:, None]
 
-    def total(self, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    def total(self, coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
         zero = (0,) * points.shape[1]
-        return self.modes.sums(amplitudes, points, {zero})[zero] * self.size(points)
+        return self.modes.sums(coefficients, points, {zero})[zero] * self.size(points)
 
 
 @dataclass(frozen=True)
-class Terms:
-    """The relation's own terms, each brought to the size that all could have."""
+class TermBasis:
+    """The relation's terms, as if their coefficients were wrong. Each is scaled to the residual's scale."""
 
     network: Network | Tangent
     terms: tuple[Formula, ...]
@@ -51,114 +54,154 @@ class Terms:
     kind: Kind = "terms"
 
     @classmethod
-    def of(cls, relation: Relation, network: Network | Tangent, rng: np.random.Generator) -> "Terms":
-        # One term keeps its coefficient. At a fit, all of them sum to the fitted forcing, and offering that
-        # as a shape would count the data twice.
-        sizes = np.nan_to_num(
-            np.abs(network.evaluate(relation.terms, uniform(network.frame, 256, rng, relation.place)))
-        )
-        time = relation.coordinates.index("t") if "t" in relation.coordinates else None
-        ranks = [
-            (
-                0 if time is None else term.order(time),
-                max((sum(s.orders) for s in term.slots), default=-1),
-                np.median(size),
-            )
-            for term, size in zip(relation.terms, sizes, strict=True)
-        ]
-        fixed = {ranks.index(max(ranks))}
-        fields, floating = {slot.field for slot in relation.formula.slots}, set(network.frame.floating)
-        if fields & floating and fields - floating:
-            # A pressure balances whatever the largest terms are, so no data would keep them from vanishing or
-            # changing sign, and it with them. Only the highest derivatives are in doubt.
-            highest, largest = max(rank[1] for rank in ranks), np.argmax(sizes.mean(axis=1))
-            fixed = {i for i, rank in enumerate(ranks) if rank[0] or rank[1] < highest or i == largest}
-        terms = tuple(term for i, term in enumerate(relation.terms) if i not in fixed)
-        raw = cls(network, terms, np.ones(len(terms)))
+    def of(cls, relation: Relation, network: Network | Tangent, rng: np.random.Generator) -> "TermBasis":
+        fixed = _fixed_terms(relation, network, rng)
+        terms = tuple(term for index, term in enumerate(relation.terms) if index not in fixed)
+        unscaled = cls(network, terms, np.ones(len(terms)))
         points = spread(network.frame, relation.place, 512, rng)
-        shares = raw.shapes(points) / residual_scale(network.frame, relation.whole, points)[:, None]
-        return replace(raw, gains=1 / np.maximum(np.sqrt(np.mean(shares**2, axis=0)), _FAINT_TERM))
+        relative = unscaled.values(points) / residual_scale(network.frame, relation.whole, points)[:, None]
+        sizes = np.sqrt(np.mean(relative**2, axis=0))
+        return replace(unscaled, gains=1 / np.maximum(sizes, _SMALLEST_TERM))
 
-    def on(self, relation: Relation, network: Network | Tangent) -> "Terms":
-        def form(term: Formula) -> tuple[set[Any], set[type]]:
-            return term.expression.free_symbols, set(map(type, term.expression.atoms(sympy.Function)))
-
-        left, nothing = list(relation.terms), Formula(sympy.S.Zero, relation.coordinates)
-        found = []
+    def on(self, relation: Relation, network: Network | Tangent) -> "TermBasis":
+        """Return the matching terms of a relation with other constants. One that has vanished is zero."""
+        unmatched = list(relation.terms)
+        matches = []
         for old in self.terms:
-            alike = sorted(
-                (t for t in left if form(t) == form(old)), key=lambda t: t.expression != old.expression
-            )
-            found.append(left.pop(left.index(alike[0])) if alike else nothing)
-        return replace(self, network=network, terms=tuple(found))
+            similar = [term for term in unmatched if _form(term) == _form(old)]
+            identical = [term for term in similar if term.expression == old.expression]
+            if similar:
+                match = identical[0] if identical else similar[0]
+                unmatched.remove(match)
+            else:
+                match = Formula(sympy.S.Zero, relation.coordinates)
+            matches.append(match)
+        return replace(self, network=network, terms=tuple(matches))
 
     @property
     def frequencies(self) -> np.ndarray:
         return np.zeros((len(self.terms), len(self.network.frame.axes)))
 
-    def shapes(self, points: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(self.network.evaluate(self.terms, points).T, posinf=0, neginf=0) * self.gains
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """Return each basis function at each point: [points, functions]."""
+        terms = self.network.evaluate(self.terms, points).T
+        return np.nan_to_num(terms, posinf=0, neginf=0) * self.gains
 
-    def total(self, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
-        return self.shapes(points) @ amplitudes
+    def total(self, coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
+        return self.values(points) @ coefficients
 
 
-def _is_free(relation: Relation) -> bool:
-    """Whether it has an unknown function of all the coordinates that it runs along."""
-    along = {
-        name
-        for axis, name in enumerate(relation.coordinates)
-        if not relation.face or axis != relation.face.axis
-    }
-    return bool(along) and any(along <= set(own.of) for own in amplitudes(relation.residual).values())
+class _Rank(NamedTuple):
+    """The leading term of a relation has the greatest rank."""
+
+    time_order: int
+    order: int  # -1 for a term without a field
+    size: float
+
+
+def _fixed_terms(relation: Relation, network: Network | Tangent, rng: np.random.Generator) -> set[int]:
+    """Return the indices of the terms that keep their coefficients.
+
+    The leading one always does. At a fit, all the terms sum to the fitted discrepancy, and offering that as a
+    basis function would count the data twice.
+    """
+    points = uniform(network.frame, 256, rng, relation.place)
+    sizes = np.nan_to_num(np.abs(network.evaluate(relation.terms, points)))
+    time = relation.coordinates.index("t") if "t" in relation.coordinates else None
+    ranks = []
+    for term, size in zip(relation.terms, sizes, strict=True):
+        time_order = 0 if time is None else term.order(time)
+        order = max((sum(slot.orders) for slot in term.slots), default=-1)
+        ranks.append(_Rank(time_order, order, np.median(size)))
+
+    fields = {slot.field for slot in relation.formula.slots}
+    pressures = fields & set(network.frame.floating)
+    if not pressures or pressures == fields:
+        return {ranks.index(max(ranks))}
+    # A pressure balances whatever the largest terms are, so no data would keep them from vanishing or
+    # changing sign, and it with them. Only the highest derivatives in space are uncertain.
+    highest_order = max(rank.order for rank in ranks)
+    largest = int(np.argmax(sizes.mean(axis=1)))
+    fixed = {index for index, rank in enumerate(ranks) if rank.time_order or rank.order < highest_order}
+    return fixed | {largest}
+
+
+def _form(term: Formula) -> tuple[set[Any], set[type]]:
+    """Return the symbols and the functions in a term, which other values of the constants leave alone."""
+    return term.expression.free_symbols, set(map(type, term.expression.atoms(sympy.Function)))
+
+
+def _tangential_axes(relation: Relation) -> list[int]:
+    """Return the axes along which a relation runs: all but the normal of its face."""
+    normal = relation.face.axis if relation.face else None
+    return [axis for axis in range(len(relation.coordinates)) if axis != normal]
+
+
+def _has_free_function(relation: Relation) -> bool:
+    """Whether the relation has an unknown function of all the coordinates that it runs along."""
+    coordinates = {relation.coordinates[axis] for axis in _tangential_axes(relation)}
+    if not coordinates:
+        return False
+    return any(coordinates <= set(function.of) for function in amplitudes(relation.residual).values())
+
+
+def _is_stretched_along(frame: Frame, relation: Relation) -> bool:
+    axes = [frame.axes[index] for index in _tangential_axes(relation)]
+    return any(any(axis.layers) or axis.steps or axis.cuts for axis in axes)
 
 
 @dataclass(frozen=True)
 class Load:
-    """All the shapes for one relation."""
+    """All the basis functions of one relation's discrepancy."""
 
-    parts: tuple[Waves | Terms, ...]
+    parts: tuple[ModeBasis | TermBasis, ...]
 
     @classmethod
     def of(
         cls, relation: Relation, network: Network | Tangent, count: int, rng: np.random.Generator
     ) -> "Load":
-        frame, face = network.frame, relation.place
-        count = _FACE_MODES[len(frame.axes) - 1] if face else count
-        local = partial(residual_scale, frame, relation.whole)
-        usual = np.median(local(uniform(frame, 256, rng, face)))
-        # A field is continuous whatever else is wrong, and a forcing would only take a free function's place.
-        # But the network may fall short of either.
-        holds = bool(relation.jump) or _is_free(relation)
-        even = Waves(
-            "error" if holds else "even",
-            Modes.lowest(frame.unstretched, count, face),
-            lambda points: np.full(len(points), usual),
+        """Return the bases that suit a relation. An equation gets `count` modes in each."""
+        frame, place = network.frame, relation.place
+        if place:
+            count = _FACE_MODES[len(frame.axes) - 1]
+        local_size = partial(residual_scale, frame, relation.whole)
+        median_size = np.median(local_size(uniform(frame, 256, rng, place)))
+        has_free_function = _has_free_function(relation)
+        # A jump condition holds whatever else is wrong, and a discrepancy would only take a free function's
+        # place. But the network may fall short of either, so modes still stand for its numerical error.
+        is_exact = bool(relation.jump) or has_free_function
+        even = ModeBasis(
+            "error" if is_exact else "even",
+            Modes.lowest(frame.unstretched, count, place),
+            lambda points: np.full(len(points), median_size),
         )
-        parts: list[Waves | Terms] = [even]
-        low, high = np.quantile(local(spread(frame, face, 256, rng)), [0.05, 0.95])
-        along = (a for i, a in enumerate(frame.axes) if not relation.face or i != relation.face.axis)
-        is_stretched = any(any(axis.layers) or axis.steps or axis.cuts for axis in along)
-        if (is_stretched or high > _UNEVEN * low) and not holds:
-            parts.append(Waves("local", Modes.lowest(frame, count, face), local))
-        # On a single point, every term has the shape of the one wave.
-        if len(relation.terms) > 1 and not (_is_free(relation) or (relation.face and len(frame.axes) == 1)):
-            parts.append(Terms.of(relation, network, rng))
+        parts: list[ModeBasis | TermBasis] = [even]
+
+        low, high = np.quantile(local_size(spread(frame, place, 256, rng)), [0.05, 0.95])
+        is_uneven = _is_stretched_along(frame, relation) or high > _UNEVEN_RATIO * low
+        if is_uneven and not is_exact:
+            parts.append(ModeBasis("local", Modes.lowest(frame, count, place), local_size))
+
+        # On a single point, every term is a multiple of the constant mode.
+        is_point = relation.face and len(frame.axes) == 1
+        if len(relation.terms) > 1 and not has_free_function and not is_point:
+            parts.append(TermBasis.of(relation, network, rng))
         return cls(tuple(part for part in parts if len(part.frequencies)))
 
     def on(self, relation: Relation, network: Network | Tangent) -> "Load":
-        """The same errors, in a relation that has other constants and so another solution."""
-        return Load(tuple(p.on(relation, network) if isinstance(p, Terms) else p for p in self.parts))
+        """Return the same discrepancy, in a relation that has other constants and so another solution."""
+        parts = [part.on(relation, network) if isinstance(part, TermBasis) else part for part in self.parts]
+        return Load(tuple(parts))
 
     def __len__(self) -> int:
         return sum(len(part.frequencies) for part in self.parts)
 
-    def shapes(self, points: np.ndarray) -> np.ndarray:
-        return np.hstack([part.shapes(points) for part in self.parts])
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """Return each basis function at each point: [points, functions]."""
+        return np.hstack([part.values(points) for part in self.parts])
 
-    def total(self, amplitudes: np.ndarray, points: np.ndarray) -> np.ndarray:
-        """The shapes times their amplitudes."""
-        split = np.split(
-            amplitudes, np.cumsum([len(part.frequencies) for part in self.parts[:-1]], dtype=int)
-        )
-        return np.sum([part.total(own, points) for part, own in zip(self.parts, split, strict=True)], axis=0)
+    def total(self, coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Return the sum of the basis functions times their coefficients."""
+        ends = np.cumsum([len(part.frequencies) for part in self.parts[:-1]], dtype=int)
+        pairs = zip(self.parts, np.split(coefficients, ends), strict=True)
+        return np.sum([part.total(part_coefficients, points) for part, part_coefficients in pairs], axis=0)

@@ -13,7 +13,7 @@ from pdeinfer.model import Face
 def test_a_stall_beside_a_face_stretches_it_unless_it_has_a_flux(condition, is_stretched, monkeypatch):
     monkeypatch.setattr(physics, "_troubled_faces", lambda training: [Face(0, 1)])
     monkeypatch.setattr(Training, "gain", lambda training, rounds: 1.0)
-    monkeypatch.setattr("pdeinfer.backends.pinn.training.rounds.BUDGET", 0.15)
+    monkeypatch.setattr("pdeinfer.backends.pinn.training.rounds.TRAINING_BUDGET", 0.15)
     problem = Problem(
         fields="u",
         equations="u_xx = 1e3*sin(90*x)",

@@ -12,12 +12,12 @@ from pdeinfer.backends.pinn.representation.pole import Pole
 from pdeinfer.backends.pinn.representation.taylor import Series
 from pdeinfer.model import Face, Place, Slot
 
-_PANELS = (32, 16, 10, 6)  # of an integral, by the number of coordinates
+_PANELS = (32, 16, 10, 6)  # of a composite quadrature rule, by the number of coordinates
 
 
 @dataclass(frozen=True)
 class Corner:
-    """A place on a face where conditions jump: its position along another axis, and how far to keep off."""
+    """A place on a face where conditions jump. They are relaxed within `reach` of `position` along `axis`."""
 
     face_axis: int
     face_side: int
@@ -33,29 +33,35 @@ class Frame:
     axes: tuple[Axis, ...]
     offsets: tuple[float, ...]
     scales: tuple[float, ...]
-    floors: tuple[float, ...]  # below which no scale falls, so that a field may be zero
-    floating: tuple[int, ...] = ()  # fields whose level nothing fixes
+    floors: tuple[float, ...]  # lower bounds of the scales, so that a field may be zero
+    floating: tuple[int, ...] = ()  # the fields that are defined only up to a constant
     corners: tuple[Corner, ...] = ()
-    time: int | None = None  # the axis along which initial conditions lead
-    # For each field, its size as a share of its scale at even steps of stretched time. An error made while a
-    # field is still small grows with it, so it must count for more.
+    time: int | None = None  # the axis along which the problem is an initial value problem
+    # For each field, its size as a fraction of its scale at even steps of stretched time. An error made while
+    # a field is still small grows with it, so it must count for more.
     envelopes: tuple[tuple[float, ...], ...] = ()
-    unseeded: tuple[int, ...] = ()  # fields that start at zero, so that all they have at first is error
+    unseeded: tuple[int, ...] = ()  # the fields whose initial value is zero
     poles: tuple[Pole, ...] = ()
-    holes: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # the problem's, which a file has as text
+    holes: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # not stored: a file has the problem's text
 
     @property
     def inputs(self) -> int:
-        along = sum(axis.features(np.empty(0), 0).shape[-1] for axis in self.axes)
-        return along + sum(pole.inputs for pole in self.poles)
+        """The number of the network's inputs."""
+        axis_inputs = sum(axis.features(np.empty(0), 0).shape[-1] for axis in self.axes)
+        return axis_inputs + sum(pole.inputs for pole in self.poles)
 
     @property
     def pieces(self) -> int:
+        """The number of boxes into which the cuts divide the domain."""
         return math.prod(len(axis.cuts) + 1 for axis in self.axes)
 
     def panels(self, index: int) -> np.ndarray:
+        """Return the edges of the panels of a composite quadrature rule along one axis."""
         axis = self.axes[index]
-        count = _PANELS[len(self.axes) - 1] * (1 + bool(self.holes)) + 2 * len(axis.cuts)
+        count = _PANELS[len(self.axes) - 1]
+        if self.holes:
+            count *= 2
+        count += 2 * len(axis.cuts)
         return np.union1d(axis.position(np.linspace(0, 1, count + 1)), axis.cuts)
 
     @property
@@ -71,42 +77,46 @@ class Frame:
         return replace(self, axes=(*self.axes[:index], axis, *self.axes[index + 1 :]))
 
     def features(self, points: np.ndarray, series: Series) -> np.ndarray:
-        """The jets of the network's inputs: [coefficients, points, inputs]."""
+        """Return the jets of the network's inputs: [coefficients, points, inputs]."""
         blocks = []
         for index, axis in enumerate(self.axes):
             derivatives = axis.features(points[:, index], max(orders[index] for orders in series.orders))
             block = np.zeros((len(series), *derivatives.shape[1:]))
             for k, orders in enumerate(series.orders):
-                if orders[index] == sum(orders):
+                is_along_axis = orders[index] == sum(orders)
+                if is_along_axis:
                     block[k] = derivatives[orders[index]] / series.factorials[k]
             blocks.append(block)
-        return np.concatenate(
-            [*blocks, *(p.features(points, series, self.axes) for p in self.poles)], axis=-1
-        )
+        blocks += [pole.features(points, series, self.axes) for pole in self.poles]
+        return np.concatenate(blocks, axis=-1)
 
     def unit(self, slot: Slot) -> float:
-        """The size, in the user's units, of a derivative that is 1 in scaled fields and coordinates."""
+        """Return the size, in the user's units, of a derivative that is 1 in the scaled variables."""
         spans = [axis.span**order for axis, order in zip(self.axes, slot.orders, strict=True)]
         return self.scales[slot.field] / float(np.prod(spans))
 
-    def fading(self, face: Place, points: np.ndarray) -> np.ndarray:
-        """How much a condition counts. It gives way at a corner where no smooth field could meet it."""
-        share = np.ones(len(points))
+    def corner_weights(self, face: Place, points: np.ndarray) -> np.ndarray:
+        """Return the weight of a condition. It vanishes at a corner where no smooth field could meet it.
+
+        At a distance d from a corner, in units of its reach, the weight is d⁴ / (1 + d⁴).
+        """
+        weights = np.ones(len(points))
         for corner in self.corners:
             if (corner.face_axis, corner.face_side) == face:
-                depth = (points[:, corner.axis] - corner.position) / corner.reach
-                share *= 1 - 1 / (1 + depth**4)
-        return share
+                distance = (points[:, corner.axis] - corner.position) / corner.reach
+                weights *= 1 - 1 / (1 + distance**4)
+        return weights
 
     def envelope(self, field: int, points: np.ndarray) -> np.ndarray:
+        """Return the field's size at each point's time, as a fraction of its scale."""
         if self.time is None or not self.envelopes:
             return np.ones(len(points))
-        shares = np.log(self.envelopes[field])
-        when = self.axes[self.time].stretched(points[:, self.time])[0]
-        return np.exp(np.interp(when, np.linspace(0, 1, len(shares)), shares))
+        log_sizes = np.log(self.envelopes[field])
+        times = self.axes[self.time].stretched(points[:, self.time])[0]
+        return np.exp(np.interp(times, np.linspace(0, 1, len(log_sizes)), log_sizes))
 
     def typical(self, slot: Slot, points: np.ndarray) -> np.ndarray:
-        """The size that a derivative is expected to have at each point, in the user's units."""
+        """Return the size that a derivative is expected to have at each point, in the user's units."""
         size = self.scales[slot.field] * self.envelope(slot.field, points)
         for index, order in enumerate(slot.orders):
             if order:
@@ -114,10 +124,10 @@ class Frame:
         return size
 
     def length(self, index: int, points: np.ndarray) -> np.ndarray:
-        """`Axis.length`, but no more than the distance from the middle of a hole."""
+        """Return `Axis.length`, but no more than the distance from the centre of a hole."""
         length = self.axes[index].length(points[:, index])
-        for pole in (pole for pole in self.poles if index in pole.axes):
-            length = np.minimum(
-                length, pole.radii[pole.axes.index(index)] * np.maximum(pole.distance(points), 1)
-            )
+        for pole in self.poles:
+            if index in pole.axes:
+                radius = pole.radii[pole.axes.index(index)]
+                length = np.minimum(length, radius * np.maximum(pole.distance(points), 1))
         return length

@@ -1,4 +1,4 @@
-"""Smooth global modes: products of cosines of the stretched coordinates."""
+"""A smooth global basis: products of cosines of the stretched coordinates."""
 
 import math
 from collections.abc import Mapping
@@ -13,38 +13,55 @@ from pdeinfer.model import Face, Interfaces, Place
 
 # The cosines belong to a larger box, so that nothing is special about the faces of the domain.
 _MARGIN = 0.25
-_MOST_PER_AXIS, _PER_PIECE = 160, 24
-_LENGTH = 0.15  # modes are kept in order of their share in a random field of this correlation length
+_MAX_MODES_PER_AXIS = 160
+_EXTRA_MODES_PER_CUT = 24
+# Modes are ranked by their variance in a Matérn field with this correlation length.
+_CORRELATION_LENGTH = 0.15
 
 
 def _frequencies(axis: Axis, numbers: np.ndarray) -> np.ndarray:
-    return _lowest(axis) * _multiples(axis, numbers)
+    return _fundamental_frequency(axis) * _harmonics(axis, numbers)
 
 
-def _lowest(axis: Axis) -> float:
+def _fundamental_frequency(axis: Axis) -> float:
     return 2 * np.pi if axis.periodic else np.pi / (1 + 2 * _MARGIN)
 
 
-def _multiples(axis: Axis, numbers: np.ndarray) -> np.ndarray:
-    """A cosine and a sine take turns, or else the pieces do."""
-    return (numbers + 1) // 2 if axis.periodic else numbers // (len(axis.cuts) + 1)
+def _harmonics(axis: Axis, numbers: np.ndarray) -> np.ndarray:
+    """Return each mode's multiple of the fundamental frequency.
+
+    A periodic axis has a cosine and a sine for each multiple. Any other has one cosine on each piece.
+    """
+    if axis.periodic:
+        return (numbers + 1) // 2
+    return numbers // (len(axis.cuts) + 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Modes:
+    """A set of basis functions, each the product of one mode along every axis."""
+
     axes: tuple[Axis, ...]
     numbers: np.ndarray  # [modes, axes]
 
     @classmethod
     def lowest(cls, frame: Frame, count: int, place: Place = None) -> "Modes":
-        """A hyperbolic cross: fine along one axis, or moderate along several. Flat across `place`."""
-        numbers, costs = np.zeros((1, 0), dtype=int), np.zeros(1)
+        """Return the `count` smoothest modes. They are constant across `place`.
+
+        They form a hyperbolic cross: with frequencies k and the correlation length l, they have the smallest
+        product of 1 + (l k)² / 3 over the axes.
+        """
+        numbers = np.zeros((1, 0), dtype=int)
+        costs = np.zeros(1)
         for index, axis in enumerate(frame.axes):
-            is_flat = isinstance(place, Face | Interfaces) and place.axis == index
-            own = np.arange(1 if is_flat else _MOST_PER_AXIS + _PER_PIECE * len(axis.cuts))
-            total = np.add.outer(costs, np.log1p((_LENGTH * _frequencies(axis, own)) ** 2 / 3))
-            kept, added = np.unravel_index(np.argsort(total, axis=None, kind="stable")[:count], total.shape)
-            numbers, costs = np.column_stack([numbers[kept], added]), total[kept, added]
+            is_constant = isinstance(place, Face | Interfaces) and place.axis == index
+            candidates = 1 if is_constant else _MAX_MODES_PER_AXIS + _EXTRA_MODES_PER_CUT * len(axis.cuts)
+            frequencies = _frequencies(axis, np.arange(candidates))
+            pair_costs = np.add.outer(costs, np.log1p((_CORRELATION_LENGTH * frequencies) ** 2 / 3))
+            cheapest = np.argsort(pair_costs, axis=None, kind="stable")[:count]
+            kept, added = np.unravel_index(cheapest, pair_costs.shape)
+            numbers = np.column_stack([numbers[kept], added])
+            costs = pair_costs[kept, added]
         return cls(frame.axes, numbers)
 
     def __len__(self) -> int:
@@ -52,64 +69,81 @@ class Modes:
 
     @property
     def frequencies(self) -> np.ndarray:
-        return np.column_stack([_frequencies(*pair) for pair in zip(self.axes, self.numbers.T, strict=True)])
+        """The angular frequency of each mode along each axis: [modes, axes]."""
+        pairs = zip(self.axes, self.numbers.T, strict=True)
+        return np.column_stack([_frequencies(axis, numbers) for axis, numbers in pairs])
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        """[points, modes]"""
+        """Return the value of each mode at each point: [points, modes]."""
         zero = (0,) * len(self.axes)
         return self.derivatives(points, {zero})[zero]
 
+    def derivatives(self, points: np.ndarray, wanted: set[Orders]) -> Mapping[Orders, np.ndarray]:
+        """Return derivatives by the coordinates as fractions of their spans, each [points, modes]."""
+        tables = self._axis_tables(points, wanted)
+        results = {}
+        for orders in wanted:
+            product = tables[0][orders[0]][self.numbers[:, 0]]
+            for index in range(1, len(self.axes)):
+                product *= tables[index][orders[index]][self.numbers[:, index]]
+            results[orders] = product.T
+        return results
+
     def sums(
-        self, amplitudes: np.ndarray, points: np.ndarray, wanted: set[Orders]
+        self, coefficients: np.ndarray, points: np.ndarray, wanted: set[Orders]
     ) -> dict[Orders, np.ndarray]:
-        """`derivatives` times the amplitudes. Summing along one axis first saves most of the products."""
-        tables, numbers = self._tables(points, wanted), self.numbers
-        others, position = np.unique(numbers[:, 1:], axis=0, return_inverse=True)
-        matrix = np.zeros((len(others), len(tables[0][0])))
-        matrix[position, numbers[:, 0]] = amplitudes
+        """Return `derivatives` times the coefficients, by sum factorisation along the first axis."""
+        tables = self._axis_tables(points, wanted)
+        other_numbers, group = np.unique(self.numbers[:, 1:], axis=0, return_inverse=True)
+        matrix = np.zeros((len(other_numbers), len(tables[0][0])))
+        matrix[group, self.numbers[:, 0]] = coefficients
         results = {}
         for orders in wanted:
             product = matrix @ tables[0][orders[0]]
-            for table, n, own in zip(tables[1:], orders[1:], others.T, strict=True):
-                product *= table[n][own]
+            for table, order, numbers in zip(tables[1:], orders[1:], other_numbers.T, strict=True):
+                product *= table[order][numbers]
             results[orders] = product.sum(axis=0)
         return results
 
-    def _tables(self, points: np.ndarray, wanted: set[Orders]) -> list[list[np.ndarray]]:
-        return [
-            axis_modes(axis, points[:, i], int(self.numbers[:, i].max(initial=0)), max(o[i] for o in wanted))
-            for i, axis in enumerate(self.axes)
-        ]
-
-    def derivatives(self, points: np.ndarray, wanted: set[Orders]) -> Mapping[Orders, np.ndarray]:
-        """Derivatives by the positions as shares of their spans, each [points, modes]."""
-        tables, results = self._tables(points, wanted), {}
-        for orders in wanted:
-            first, *rest = (
-                table[n][own] for table, n, own in zip(tables, orders, self.numbers.T, strict=True)
-            )
-            for factor in rest:
-                first *= factor
-            results[orders] = first.T
-        return results
+    def _axis_tables(self, points: np.ndarray, wanted: set[Orders]) -> list[list[np.ndarray]]:
+        tables = []
+        for index, axis in enumerate(self.axes):
+            highest_number = int(self.numbers[:, index].max(initial=0))
+            highest_order = max(orders[index] for orders in wanted)
+            tables.append(axis_modes(axis, points[:, index], highest_number, highest_order))
+        return tables
 
 
 def axis_modes(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarray]:
-    """One axis's modes and their derivatives, each [numbers, points], by Leibniz's rule on exp(i k s)."""
-    numbers, s = np.arange(highest + 1), axis.within_piece(x, order)
-    multiples, lowest = _multiples(axis, numbers), _lowest(axis)
-    powers = np.ones((multiples[-1] + 1, len(x)), dtype=complex)
-    turn, known = np.exp(1j * lowest * (s[0] + _MARGIN)), 1
-    while known < len(powers):
-        powers[known : 2 * known] = turn * powers[: min(known, len(powers) - known)]
-        turn, known = turn * turn, 2 * known
-    waves: list[np.ndarray] = [powers[multiples]]
+    """Return the modes 0 to `highest` of one axis, and their derivatives up to `order`: [modes, points] each.
+
+    A mode is the real part of f = exp(i k s), where s is the stretched coordinate. Higher derivatives follow
+    from f' = i k s' f by Leibniz's rule.
+    """
+    numbers = np.arange(highest + 1)
+    harmonics = _harmonics(axis, numbers)
+    fundamental = _fundamental_frequency(axis)
+    s = axis.within_piece(x, order)
+    modes = _powers(np.exp(1j * fundamental * (s[0] + _MARGIN)), harmonics[-1] + 1)[harmonics]
     if axis.periodic:
-        waves[0][2::2] *= -1j
+        modes[2::2] *= -1j  # turns every second cosine into a sine
     if axis.cuts:
-        # Each is on one piece alone, but for the constant.
-        waves[0][1:] *= numbers[1:, None] % (len(axis.cuts) + 1) == axis.piece(x)
+        # Each mode but the constant is zero outside its piece.
+        piece_of_mode = numbers[1:, None] % (len(axis.cuts) + 1)
+        modes[1:] *= np.where(piece_of_mode == axis.piece(x), 1.0, 0.0)
+    derivatives = [modes]
     for n in range(order):
-        terms = sum(math.comb(n, j) * s[j + 1] * waves[n - j] for j in range(n + 1))
-        waves.append(1j * lowest * multiples[:, None] * terms)
-    return [np.ascontiguousarray(wave.real) for wave in waves]
+        terms = sum(math.comb(n, j) * s[j + 1] * derivatives[n - j] for j in range(n + 1))
+        derivatives.append(1j * fundamental * harmonics[:, None] * terms)
+    return [np.ascontiguousarray(derivative.real) for derivative in derivatives]
+
+
+def _powers(base: np.ndarray, count: int) -> np.ndarray:
+    """Return the powers 0 to `count - 1` by repeated squaring, which is quicker than `exp` for each."""
+    powers = np.ones((count, len(base)), dtype=complex)
+    filled = 1
+    while filled < count:
+        powers[filled : 2 * filled] = base * powers[: min(filled, count - filled)]
+        base = base * base
+        filled *= 2
+    return powers

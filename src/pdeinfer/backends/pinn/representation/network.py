@@ -20,28 +20,39 @@ class Probe:
     slots: tuple[Slot, ...]
     series: Series
     inputs: Any
-    # For each slot: its Taylor coefficient, and the factor and offset that give the user's units.
-    readings: Mapping[Slot, tuple[int, float, float]]
+    # For each slot: the index of its Taylor coefficient, and the factor and offset to the user's units.
+    conversions: Mapping[Slot, tuple[int, float, float]]
 
     @classmethod
     def at(cls, frame: Frame, points: np.ndarray, slots: Iterable[Slot]) -> "Probe":
         slots = tuple(sorted(set(slots)))
-        series = series_for(frozenset([(0,) * len(frame.axes), *(slot.orders for slot in slots)]))
-        readings = {}
+        zero = (0,) * len(frame.axes)
+        series = series_for(frozenset([zero, *(slot.orders for slot in slots)]))
+        conversions = {}
         for slot in slots:
-            k = series.index[slot.orders]
-            readings[slot] = k, frame.unit(slot) * series.factorials[k], 0 if k else frame.offsets[slot.field]
-        return cls(points, slots, series, frame.features(points, series), readings)
+            index = series.index[slot.orders]
+            factor = frame.unit(slot) * series.factorials[index]
+            offset = frame.offsets[slot.field] if index == 0 else 0
+            conversions[slot] = (index, factor, offset)
+        return cls(points, slots, series, frame.features(points, series), conversions)
+
+    @classmethod
+    def for_formulas(cls, frame: Frame, points: np.ndarray, formulas: Iterable[Formula]) -> "Probe":
+        """Return a probe of all the derivatives that the formulas need."""
+        return cls.at(frame, points, [slot for formula in formulas for slot in formula.slots])
 
     def read(self, outputs: Any) -> dict[Slot, Any]:
+        """Convert the jets of the network's outputs to derivatives in the user's units."""
         return {
-            slot: outputs[k][..., slot.field] * factor + offset
-            for slot, (k, factor, offset) in self.readings.items()
+            slot: outputs[index][..., slot.field] * factor + offset
+            for slot, (index, factor, offset) in self.conversions.items()
         }
 
 
 @dataclass(frozen=True)
 class Network:
+    """A multilayer perceptron with one output for each field."""
+
     frame: Frame
     sizes: tuple[int, ...]  # inputs, hidden layers, outputs
     weights: Any  # for each layer, the matrix by rows and then the bias
@@ -54,56 +65,65 @@ class Network:
     @property
     def spans(self) -> list[slice]:
         """Where each layer's weights are."""
-        ends = itertools.accumulate(((a + 1) * b for a, b in itertools.pairwise(self.sizes)), initial=0)
+        counts = [(fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(self.sizes)]
+        ends = itertools.accumulate(counts, initial=0)
         return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
     @property
     def layers(self) -> list[Any]:
         """Each layer's matrix, with the bias as its last row."""
-        return [self.weights[span].reshape(-1, n) for span, n in zip(self.spans, self.sizes[1:], strict=True)]
+        pairs = zip(self.spans, self.sizes[1:], strict=True)
+        return [self.weights[span].reshape(-1, width) for span, width in pairs]
 
     def with_weights(self, weights: Any) -> "Network":
         return Network(self.frame, self.sizes, weights)
 
     def outputs(self, probe: Probe, xp: Any = np, tape: list[Any] | None = None) -> Any:
-        """The jets of the scaled outputs, in the array library `xp`. `tape` gains what `jacobian` needs."""
-        jet, slope = probe.inputs, None
+        """Return the jets of the scaled outputs, by Taylor-mode differentiation in the array library `xp`.
+
+        `tape` gains what `jacobian` needs: each layer's input, and the derivative of the tanh that gave it.
+        """
+        jet = probe.inputs
+        tanh_derivative = None
         for depth, layer in enumerate(self.layers):
             if depth:
-                values, slope = probe.series.tanh(jet, xp, with_slope=tape is not None)
+                values, tanh_derivative = probe.series.tanh(jet, xp, with_derivative=tape is not None)
                 jet = xp.asarray(values)
             if tape is not None:
-                tape.append((jet, slope))
+                tape.append((jet, tanh_derivative))
             jet = list(jet @ layer[:-1])
             jet[0] += layer[-1]
         return jet
 
     def jets(self, probe: Probe, tape: list[Any] | None = None) -> dict[Slot, np.ndarray]:
-        """The wanted derivatives of the fields, in the user's units."""
+        """Return the wanted derivatives of the fields, in the user's units."""
         return probe.read(self.outputs(probe, tape=tape))
 
     def values(self, points: np.ndarray) -> np.ndarray:
-        """The fields at some points: [fields, points]."""
-        slots = [Slot(field, (0,) * points.shape[1]) for field in range(len(self.frame.scales))]
-        return np.array(list(self.jets(Probe.at(self.frame, points, slots)).values()))
+        """Return the fields at some points: [fields, points]."""
+        zero = (0,) * points.shape[1]
+        slots = [Slot(field, zero) for field in range(len(self.frame.scales))]
+        jets = self.jets(Probe.at(self.frame, points, slots))
+        return np.array(list(jets.values()))
 
     def evaluate(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """[formulas, points]"""
+        """Return the value of each formula at each point: [formulas, points]."""
 
-        def local(own: Sequence[Formula], nodes: np.ndarray) -> list[np.ndarray]:
-            jets = self.jets(Probe.at(self.frame, nodes, (slot for f in own for slot in f.slots)))
-            return [formula(nodes, jets) for formula in own]
+        def at_nodes(parts: Sequence[Formula], nodes: np.ndarray) -> list[np.ndarray]:
+            jets = self.jets(Probe.for_formulas(self.frame, nodes, parts))
+            return [formula(nodes, jets) for formula in parts]
 
-        return np.reshape(read(formulas, points, local, self.frame.panels), (len(formulas), len(points)))
+        values = read(formulas, points, at_nodes, self.frame.panels)
+        return np.reshape(values, (len(formulas), len(points)))
 
     def jacobian(
-        self, probe: Probe, tape: list[Any], slopes: Mapping[Slot, np.ndarray], out: np.ndarray
+        self, probe: Probe, tape: list[Any], partials: Mapping[Slot, np.ndarray], out: np.ndarray
     ) -> None:
-        """Write the gradient of sum(slopes * jets) at each point into a row of `out`.
+        """Write the gradient by the weights of sum(partials * jets) at each point into a row of `out`.
 
-        One backward sweep serves all points, and a layer's part of a row is a sum of outer products.
+        One sweep of backpropagation serves all points. A layer's part of a row is a sum of outer products.
         """
-        for span, jet, cotangent in self._backward(probe, tape, slopes):
+        for span, jet, cotangent in self._backward(probe, tape, partials):
             block = out[:, span].reshape(len(probe.points), jet.shape[-1] + 1, cotangent.shape[-1])
             if len(jet) == 1:
                 np.einsum("ni,no->nio", jet[0], cotangent[0], out=block[:, :-1])
@@ -111,30 +131,33 @@ class Network:
                 np.matmul(jet.transpose(1, 2, 0), cotangent.transpose(1, 0, 2), out=block[:, :-1])
             block[:, -1] = cotangent[0]
 
-    def gradient(self, probe: Probe, tape: list[Any], slopes: Mapping[Slot, np.ndarray]) -> np.ndarray:
-        """The sum of the rows of `jacobian`, without forming them."""
-        parts, ones = [], np.ones(len(probe.points), self.weights.dtype)
-        for _, jet, cotangent in self._backward(probe, tape, slopes):
-            matrix = jet.reshape(-1, jet.shape[-1]).T @ cotangent.reshape(-1, cotangent.shape[-1])
-            parts += [ones @ cotangent[0], matrix.ravel()]
-        return np.concatenate(parts[::-1])
+    def gradient(self, probe: Probe, tape: list[Any], partials: Mapping[Slot, np.ndarray]) -> np.ndarray:
+        """Return the sum of the rows of `jacobian`, without forming them."""
+        ones = np.ones(len(probe.points), self.weights.dtype)
+        reversed_parts = []
+        for _, jet, cotangent in self._backward(probe, tape, partials):
+            by_bias = ones @ cotangent[0]
+            by_matrix = jet.reshape(-1, jet.shape[-1]).T @ cotangent.reshape(-1, cotangent.shape[-1])
+            reversed_parts += [by_bias, by_matrix.ravel()]
+        return np.concatenate(reversed_parts[::-1])
 
     def _backward(
-        self, probe: Probe, tape: list[Any], slopes: Mapping[Slot, np.ndarray]
+        self, probe: Probe, tape: list[Any], partials: Mapping[Slot, np.ndarray]
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """From the last layer on: where its weights are, its inputs, and the slopes by its outputs."""
+        """Yield for each layer, last to first: its span, its inputs and the cotangent of its outputs."""
         cotangent = np.zeros((len(probe.series), len(probe.points), self.sizes[-1]), self.weights.dtype)
-        for slot, slope in slopes.items():
-            k, factor, _ = probe.readings[slot]
-            cotangent[k, :, slot.field] = slope * factor
-        for span, layer, (jet, slope) in reversed(list(zip(self.spans, self.layers, tape, strict=True))):
+        for slot, partial in partials.items():
+            index, factor, _ = probe.conversions[slot]
+            cotangent[index, :, slot.field] = partial * factor
+        steps = list(zip(self.spans, self.layers, tape, strict=True))
+        for span, layer, (jet, tanh_derivative) in reversed(steps):
             yield span, jet, cotangent
-            if slope is not None:
-                pulled = cotangent @ np.ascontiguousarray(layer[:-1].T)
-                cotangent = np.asarray(probe.series.transposed_product(slope, pulled))
+            if tanh_derivative is not None:
+                input_cotangent = cotangent @ np.ascontiguousarray(layer[:-1].T)
+                cotangent = np.asarray(probe.series.transposed_product(tanh_derivative, input_cotangent))
 
     def reframed(self, frame: Frame) -> "Network":
-        """The same function, in a frame with other offsets and scales of the fields."""
+        """Return the same function, in a frame with other offsets and scales of the fields."""
         *layers, last = self.layers
         last = last * np.divide(self.frame.scales, frame.scales)
         last[-1] += np.subtract(self.frame.offsets, frame.offsets) / frame.scales

@@ -1,20 +1,21 @@
 """Rows of a least-squares problem on the network: formulas at points, with weights and targets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network, Probe
-from pdeinfer.model import Formula, Quantity, read
+from pdeinfer.model import Formula, Quantity, Slot, read
 from pdeinfer.model.transform import Transform
 
 # Jets of this many points stay in the processor's cache from layer to layer.
 BLOCK = 512
-# An unknown's coordinate is this times its weight, so that the damping holds it back less than the network.
-STRIDE = 3.0
+# A transformed parameter is this times its entry among the weights, so that the damping holds it back less.
+PARAMETER_SCALE = 3.0
+_LARGEST_RESIDUAL = 1e30
 
 
 def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
@@ -31,92 +32,144 @@ class Rows:
     targets: np.ndarray
 
     def subset(self, chosen: np.ndarray, factor: np.ndarray | float = 1.0) -> "Rows":
-        return Rows(
-            self.formulas, self.points[chosen], factor * self.weights[:, chosen], self.targets[:, chosen]
-        )
+        """Return the rows at the chosen points, with their weights multiplied by `factor`."""
+        weights = factor * self.weights[:, chosen]
+        return Rows(self.formulas, self.points[chosen], weights, self.targets[:, chosen])
 
     def probes(self, frame: Frame) -> Iterator[tuple[slice, Probe]]:
-        slots = [slot for own in self.formulas if isinstance(own, Formula) for slot in own.slots]
-        return ((block, Probe.at(frame, self.points[block], slots)) for block in blocks(len(self.points)))
+        """Yield each block of points, with a probe of the derivatives that the pointwise formulas need."""
+        slots = [slot for formula in self.formulas if isinstance(formula, Formula) for slot in formula.slots]
+        for block in blocks(len(self.points)):
+            yield block, Probe.at(frame, self.points[block], slots)
 
     def residual(self, network: Network) -> np.ndarray:
         return Objective(network, [self]).residual(network.weights).reshape(self.weights.shape)
 
 
-def _defined(residual: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Where a formula has no value, such as the logarithm of a negative field, the misfit is large."""
-    return np.where(np.abs(residual) < 1e30, residual, 1 / np.sqrt(np.maximum(len(weights), 1)))
+class _Block(NamedTuple):
+    rows: Rows
+    first_row: int  # of `rows` in the whole objective
+    points: slice
+    probe: Probe
 
 
 class Objective:
-    """All rows as one function of the network's weights, which with `transform` end in the unknowns."""
+    """All rows as one function of the network's weights. With `transform`, the unknowns follow them."""
 
     def __init__(self, network: Network, groups: Sequence[Rows], transform: Transform | None = None) -> None:
-        self._network, self._transform = network, transform
-        self._blocks = []
+        self._network = network
+        self._transform = transform
+        self._blocks: list[_Block] = []
         self.size = 0
         for rows in groups:
-            self._blocks += [(rows, self.size, *pair) for pair in rows.probes(network.frame)]
+            for points, probe in rows.probes(network.frame):
+                self._blocks.append(_Block(rows, self.size, points, probe))
             self.size += rows.weights.size
         self._jacobian = np.empty((0, 0))
-        self._probes: dict[tuple, Probe] = {}  # of the parts of formulas that look beyond one point
+        self._probes: dict[tuple, Probe] = {}  # at the nodes of integrals and other nonlocal terms
 
     def residual(self, weights: np.ndarray) -> np.ndarray:
         return self._evaluate(weights, None)
 
     def linearise(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The residual and the Jacobian, whose memory the next call reuses."""
+        """Return the residual and the Jacobian, whose memory the next call reuses."""
         if not self._jacobian.size:
             self._jacobian = np.empty((self.size, len(weights)))
         return self._evaluate(weights, self._jacobian), self._jacobian
 
     def _evaluate(self, weights: np.ndarray, jacobian: np.ndarray | None) -> np.ndarray:
-        weights, z = np.split(weights, [len(self._network.weights)])
-        network, residual, transform = (
-            self._network.with_weights(weights),
-            np.empty(self.size),
-            self._transform,
+        weights, parameters = np.split(weights, [len(self._network.weights)])
+        evaluation = _Evaluation(
+            self._network.with_weights(weights), self._transform, parameters, self._probes, jacobian
         )
-        values = transform.values(transform.clip(z * STRIDE)) if transform else None
-        probes: dict[tuple, Probe] = {}
-
-        def fill(formula: Formula, probe: Probe, tape: list, jets: Any, weight: Any, out: np.ndarray) -> Any:
-            """The value. The weighted gradient goes into `out`."""
-            value, slopes, by_unknown = formula.expand(probe.points, jets)
-            if transform:
-                columns = transform.columns(by_unknown, transform.clip(z * STRIDE), len(value))
-                out[:, len(weights) :] = STRIDE * weight[:, None] * columns
-            network.jacobian(probe, tape, {slot: slope * weight for slot, slope in slopes.items()}, out)
-            return value
-
-        def local(formulas: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
-            for formula in formulas:
-                key, tape = (nodes.tobytes(), formula.slots), list[tuple]()
-                probe = probes[key] = self._probes.get(key) or Probe.at(network.frame, nodes, formula.slots)
-                if jacobian is None:
-                    yield formula(nodes, network.jets(probe))
-                    continue
-                table = np.empty((len(nodes), 1 + jacobian.shape[1]))
-                table[:, 0] = fill(
-                    formula, probe, tape, network.jets(probe, tape), np.ones(len(nodes)), table[:, 1:]
-                )
-                yield table
-
+        residual = np.empty(self.size)
         with np.errstate(all="ignore"):
-            for rows, start, block, probe in self._blocks:
-                tape = list[tuple]()
-                jets = network.jets(probe, None if jacobian is None else tape) if probe.slots else {}
-                for index, formula in enumerate(f.at(values) if values else f for f in rows.formulas):
-                    first = start + index * len(rows.points)
-                    here, weight = slice(first + block.start, first + block.stop), rows.weights[index, block]
-                    if not (isinstance(formula, Formula) and formula.slots):
-                        value = read([formula], probe.points, local, network.frame.panels)[0]
-                        if jacobian is not None:
-                            value, jacobian[here] = value[:, 0], weight[:, None] * value[:, 1:]
-                    elif jacobian is None:
-                        value = formula(probe.points, jets)
-                    else:
-                        value = fill(formula, probe, tape, jets, weight, jacobian[here])
-                    residual[here] = _defined(weight * (value - rows.targets[index, block]), rows.points)
-        self._probes = probes
+            for block in self._blocks:
+                evaluation.fill(block, residual)
+        self._probes = evaluation.used_probes
         return residual
+
+
+class _Evaluation:
+    """One evaluation of an objective. It fills `jacobian` too, if that is given."""
+
+    def __init__(
+        self,
+        network: Network,
+        transform: Transform | None,
+        parameters: np.ndarray,
+        cached_probes: Mapping[tuple, Probe],
+        jacobian: np.ndarray | None,
+    ) -> None:
+        self._network = network
+        self._transform = transform
+        self._z = transform.clip(parameters * PARAMETER_SCALE) if transform else parameters
+        self._values = transform.values(self._z) if transform else None
+        self._cached_probes = cached_probes
+        self._jacobian = jacobian
+        self.used_probes: dict[tuple, Probe] = {}
+
+    def fill(self, block: _Block, residual: np.ndarray) -> None:
+        """Write one block's rows of the residual and of the Jacobian."""
+        rows, probe, jacobian = block.rows, block.probe, self._jacobian
+        tape: list[tuple] = []
+        jets = {}
+        if probe.slots:
+            jets = self._network.jets(probe, None if jacobian is None else tape)
+        for index, formula in enumerate(rows.formulas):
+            if self._values:
+                formula = formula.at(self._values)
+            first = block.first_row + index * len(rows.points)
+            here = slice(first + block.points.start, first + block.points.stop)
+            weight = rows.weights[index, block.points]
+            if not (isinstance(formula, Formula) and formula.slots):
+                value = read([formula], probe.points, self._at_nodes, self._network.frame.panels)[0]
+                if jacobian is not None:
+                    jacobian[here] = weight[:, None] * value[:, 1:]
+                    value = value[:, 0]
+            elif jacobian is None:
+                value = formula(probe.points, jets)
+            else:
+                value = self._linearise(formula, probe, tape, jets, weight, jacobian[here])
+            misfit = weight * (value - rows.targets[index, block.points])
+            residual[here] = _penalise_undefined(misfit, len(rows.points))
+
+    def _linearise(
+        self,
+        formula: Formula,
+        probe: Probe,
+        tape: list[tuple],
+        jets: Mapping[Slot, np.ndarray],
+        weight: np.ndarray,
+        out: np.ndarray,
+    ) -> np.ndarray:
+        """Return the formula's value, and write its weighted gradient into `out`."""
+        value, by_slot, by_unknown = formula.expand(probe.points, jets)
+        if self._transform:
+            columns = self._transform.columns(by_unknown, self._z, len(value))
+            out[:, len(self._network.weights) :] = PARAMETER_SCALE * weight[:, None] * columns
+        weighted = {slot: partial * weight for slot, partial in by_slot.items()}
+        self._network.jacobian(probe, tape, weighted, out)
+        return value
+
+    def _at_nodes(self, formulas: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
+        """Yield each formula's values. For a Jacobian, yield a table of the value and then the gradient."""
+        network = self._network
+        for formula in formulas:
+            key = (nodes.tobytes(), formula.slots)
+            probe = self._cached_probes.get(key) or Probe.at(network.frame, nodes, formula.slots)
+            self.used_probes[key] = probe
+            if self._jacobian is None:
+                yield formula(nodes, network.jets(probe))
+                continue
+            tape: list[tuple] = []
+            jets = network.jets(probe, tape)
+            table = np.empty((len(nodes), 1 + self._jacobian.shape[1]))
+            table[:, 0] = self._linearise(formula, probe, tape, jets, np.ones(len(nodes)), table[:, 1:])
+            yield table
+
+
+def _penalise_undefined(residual: np.ndarray, point_count: int) -> np.ndarray:
+    """Give a large residual where a formula has no value, as for the logarithm of a negative field."""
+    penalty = 1 / np.sqrt(max(point_count, 1))
+    return np.where(np.abs(residual) < _LARGEST_RESIDUAL, residual, penalty)

@@ -1,9 +1,7 @@
-"""The network linearised in its weights, and enriched: the space in which the posterior lives."""
+"""The network linearised in its weights and enriched with modes: the space in which the posterior lives."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import iadd
 
 import numpy as np
 
@@ -11,7 +9,11 @@ from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network, Probe
 from pdeinfer.backends.pinn.representation.rows import BLOCK, blocks
+from pdeinfer.backends.pinn.representation.taylor import sum_in_place
 from pdeinfer.model import Formula, Quantity, Slot, read
+
+_COMPLEX_STEP = 1e-30j
+_INVERSE_STEP = 1e30
 
 
 class _ComplexStep:
@@ -39,7 +41,9 @@ class Tangent:
 
     @classmethod
     def of(cls, network: Network, modes: Sequence[Modes]) -> "Tangent":
-        return cls(network, tuple(modes), np.zeros(len(network.weights) + sum(map(len, modes))))
+        """Return the linearisation with all coefficients zero, whose fields are the network's."""
+        size = len(network.weights) + sum(map(len, modes))
+        return cls(network, tuple(modes), np.zeros(size))
 
     @property
     def frame(self) -> Frame:
@@ -48,62 +52,77 @@ class Tangent:
     def shifted(self, shift: np.ndarray) -> "Tangent":
         return replace(self, shift=shift)
 
-    def evaluate(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """[formulas, points]"""
+    def columns(self, field: int) -> slice:
+        """Return where the coefficients of one field's modes are."""
+        start = len(self.network.weights) + sum(map(len, self.modes[:field]))
+        return slice(start, start + len(self.modes[field]))
 
-        def local(own: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
-            values = np.empty((len(own), len(nodes)))
+    def evaluate(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+        """Return the value of each formula at each point: [formulas, points]."""
+
+        def at_nodes(parts: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
+            values = np.empty((len(parts), len(nodes)))
             for block in blocks(len(nodes)):
-                probe, jets = self._evaluate(own, nodes[block])
-                values[:, block] = [formula(probe.points, jets) for formula in own]
+                probe = Probe.for_formulas(self.frame, nodes[block], parts)
+                jets = self._jets(probe)
+                values[:, block] = [formula(probe.points, jets) for formula in parts]
             return values
 
-        return np.array(read(formulas, points, local, self.network.frame.panels))
+        return np.array(read(formulas, points, at_nodes, self.frame.panels))
 
     def jets(self, formulas: Sequence[Formula], points: np.ndarray) -> dict[Slot, np.ndarray]:
-        """The derivatives of the fields that the formulas need."""
-        parts = [self._evaluate(formulas, points[block])[1] for block in blocks(len(points))]
+        """Return the derivatives of the fields that the formulas need."""
+        parts = []
+        for block in blocks(len(points)):
+            parts.append(self._jets(Probe.for_formulas(self.frame, points[block], formulas)))
         return {slot: np.concatenate([part[slot] for part in parts]) for slot in parts[0]}
 
     def rows(
         self, formulas: Sequence[Quantity], points: np.ndarray
     ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
-        """For each block of points and each formula: its value, and its gradient by the coefficients.
+        """Yield a formula's index, a block of points, its values there and their gradients by coefficient.
 
-        The gradient's memory is reused from one to the next.
+        The gradients' memory is reused from one item to the next.
         """
-        if len(plain := [f for f in formulas if isinstance(f, Formula)]) == len(formulas):
-            yield from self._rows(plain, points)
+        pointwise = [formula for formula in formulas if isinstance(formula, Formula)]
+        if len(pointwise) == len(formulas):
+            yield from self._pointwise_rows(pointwise, points)
             return
 
-        def local(own: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
-            tables = np.empty((len(own), len(nodes), 1 + len(self.shift)))
-            for index, block, value, gradient in self._rows(own, nodes):
-                tables[index, block, 0], tables[index, block, 1:] = value, gradient
+        def at_nodes(parts: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
+            tables = np.empty((len(parts), len(nodes), 1 + len(self.shift)))
+            for index, block, value, gradient in self._pointwise_rows(parts, nodes):
+                tables[index, block, 0] = value
+                tables[index, block, 1:] = gradient
             return tables
 
         for block in blocks(len(points)):
-            for index, table in enumerate(read(formulas, points[block], local, self.network.frame.panels)):
+            for index, table in enumerate(read(formulas, points[block], at_nodes, self.frame.panels)):
                 yield index, block, table[:, 0], np.ascontiguousarray(table[:, 1:])
 
-    def _rows(
+    def _pointwise_rows(
         self, formulas: Sequence[Formula], points: np.ndarray
     ) -> Iterator[tuple[int, slice, np.ndarray, np.ndarray]]:
-        frame, memory = self.network.frame, np.empty((0, 0))
+        frame = self.frame
+        gradient = np.empty((0, 0))
         for block in blocks(len(points)):
-            tape = list[tuple]()
-            probe, jets = self._evaluate(formulas, points[block], tape)
-            shapes = self._shapes(probe)
-            if len(memory) != len(probe.points):
-                memory = np.empty((len(probe.points), len(self.shift)))
+            tape: list[tuple] = []
+            probe = Probe.for_formulas(frame, points[block], formulas)
+            jets = self._jets(probe, tape)
+            mode_derivatives = self._mode_derivatives(probe)
+            if len(gradient) != len(probe.points):
+                gradient = np.empty((len(probe.points), len(self.shift)))
             for index, formula in enumerate(formulas):
-                value, slopes = formula.linearise(probe.points, jets)
-                self.network.jacobian(probe, tape, slopes, memory)
+                value, partials = formula.linearise(probe.points, jets)
+                self.network.jacobian(probe, tape, partials, gradient)
                 for field in range(len(frame.scales)):
-                    own = [(slot, slope) for slot, slope in slopes.items() if slot.field == field]
-                    terms = [shapes[slot] * (frame.unit(slot) * slope)[:, None] for slot, slope in own]
-                    memory[:, self.columns(field)] = reduce(iadd, terms) if terms else 0
-                yield index, block, value, memory
+                    terms = [
+                        mode_derivatives[slot] * (frame.unit(slot) * partial)[:, None]
+                        for slot, partial in partials.items()
+                        if slot.field == field
+                    ]
+                    gradient[:, self.columns(field)] = sum_in_place(terms) if terms else 0
+                yield index, block, value, gradient
 
     def along(
         self,
@@ -113,77 +132,75 @@ class Tangent:
         of_unknowns: Mapping[str, np.ndarray],
         added: Callable[[Slot, np.ndarray], np.ndarray | float] = lambda slot, points: 0.0,
     ) -> list[np.ndarray]:
-        """Each formula's values, and then its change along each column of `basis`: [points, 1 + columns].
+        """Return each formula's values, then its derivatives along `basis`: [points, 1 + columns of basis].
 
-        `of_unknowns` has their changes along the same columns. `added` is a further part of the fields.
+        `of_unknowns` has the unknowns' changes along the same columns. `added` is a further part of the
+        fields.
         """
 
-        def local(own: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
-            tables = np.zeros((len(own), len(nodes), 1 + basis.shape[1]))
+        def at_nodes(parts: Sequence[Formula], nodes: np.ndarray) -> np.ndarray:
+            tables = np.zeros((len(parts), len(nodes), 1 + basis.shape[1]))
             for block in blocks(len(nodes), 2 * BLOCK):
-                probe = Probe.at(self.network.frame, nodes[block], (slot for f in own for slot in f.slots))
-                jets, changes = self._changes(basis, probe)
+                probe = Probe.for_formulas(self.frame, nodes[block], parts)
+                jets, changes = self._jets_and_changes(basis, probe)
                 jets = {slot: jet + added(slot, probe.points) for slot, jet in jets.items()}
-                for table, formula in zip(tables[:, block], own, strict=True):
-                    table[:, 0], slopes, by_unknown = formula.expand(probe.points, jets)
-                    for slot, slope in slopes.items():
-                        table[:, 1:] += slope[:, None] * changes[slot]
+                for table, formula in zip(tables[:, block], parts, strict=True):
+                    value, by_slot, by_unknown = formula.expand(probe.points, jets)
+                    table[:, 0] = value
+                    for slot, partial in by_slot.items():
+                        table[:, 1:] += partial[:, None] * changes[slot]
                     if by_unknown:
-                        table[:, 1:] += np.transpose(list(by_unknown.values())) @ [
-                            of_unknowns[k] for k in by_unknown
-                        ]
+                        partials = np.transpose(list(by_unknown.values()))
+                        table[:, 1:] += partials @ [of_unknowns[name] for name in by_unknown]
             return tables
 
-        return read(formulas, points, local, self.network.frame.panels)
+        return read(formulas, points, at_nodes, self.frame.panels)
 
-    def _changes(
+    def _jets_and_changes(
         self, basis: np.ndarray, probe: Probe
     ) -> tuple[dict[Slot, np.ndarray], dict[Slot, np.ndarray]]:
-        """The probe's derivatives of the fields, and their change along each column of `basis`."""
-        network, tape, directions = self.network, list[tuple](), np.column_stack([self.shift, basis])
-        jets, changes = network.jets(probe, tape), {}
-        shapes = self._shapes(probe)
+        """Return the probe's derivatives of the fields, and their change along each column of `basis`."""
+        network = self.network
+        directions = np.column_stack([self.shift, basis])
+        tape: list[tuple] = []
+        jets = network.jets(probe, tape)
+        mode_derivatives = self._mode_derivatives(probe)
         jacobian = np.empty((len(probe.points), len(network.weights)))
+        changes = {}
         for slot in probe.slots:
             network.jacobian(probe, tape, {slot: np.ones(len(jacobian))}, jacobian)
-            moved = jacobian @ directions[: len(network.weights)]
-            moved += network.frame.unit(slot) * (shapes[slot] @ directions[self.columns(slot.field)])
-            jets[slot], changes[slot] = jets[slot] + moved[:, 0], moved[:, 1:]
+            change = jacobian @ directions[: len(network.weights)]
+            change += self.frame.unit(slot) * (mode_derivatives[slot] @ directions[self.columns(slot.field)])
+            jets[slot] = jets[slot] + change[:, 0]
+            changes[slot] = change[:, 1:]
         return jets, changes
 
-    def columns(self, field: int) -> slice:
-        start = len(self.network.weights) + sum(map(len, self.modes[:field]))
-        return slice(start, start + len(self.modes[field]))
-
-    def _shapes(self, probe: Probe) -> dict[Slot, np.ndarray]:
-        """Fields that have the same modes share the work."""
-        shapes: dict[Slot, np.ndarray] = {}
+    def _mode_derivatives(self, probe: Probe) -> dict[Slot, np.ndarray]:
+        """Return each slot's derivative of its field's modes. Fields with the same modes share the work."""
+        by_slot: dict[Slot, np.ndarray] = {}
         for modes in dict.fromkeys(self.modes[slot.field] for slot in probe.slots):
-            own = [slot for slot in probe.slots if self.modes[slot.field] is modes]
-            derivatives = modes.derivatives(probe.points, {slot.orders for slot in own})
-            shapes |= {slot: derivatives[slot.orders] for slot in own}
-        return shapes
+            slots = [slot for slot in probe.slots if self.modes[slot.field] is modes]
+            derivatives = modes.derivatives(probe.points, {slot.orders for slot in slots})
+            by_slot |= {slot: derivatives[slot.orders] for slot in slots}
+        return by_slot
 
-    def _evaluate(
-        self, formulas: Sequence[Formula], points: np.ndarray, tape: list | None = None
-    ) -> tuple[Probe, dict[Slot, np.ndarray]]:
-        network, frame = self.network, self.network.frame
-        probe = Probe.at(frame, points, (slot for formula in formulas for slot in formula.slots))
+    def _jets(self, probe: Probe, tape: list | None = None) -> dict[Slot, np.ndarray]:
+        """Return the probe's derivatives of the fields at `shift`. `tape` records the unshifted network.
+
+        The network's change is a complex-step derivative, Im f(w + i h d) / h, which is exact to rounding.
+        """
+        network = self.network
         if not self.shift.any():
-            return probe, network.jets(probe, tape)
+            return network.jets(probe, tape)
         if tape is not None:
             network.jets(probe, tape)
-        # A complex step gives the directional derivative to rounding.
-        nudged = network.with_weights(network.weights + 1e-30j * self.shift[: len(network.weights)])
-        jets = {
-            slot: jet.real + 1e30 * jet.imag
-            for slot, jet in probe.read(nudged.outputs(probe, _ComplexStep)).items()
-        }
+        weights = network.weights + _COMPLEX_STEP * self.shift[: len(network.weights)]
+        complex_jets = probe.read(network.with_weights(weights).outputs(probe, _ComplexStep))
+        jets = {slot: jet.real + _INVERSE_STEP * jet.imag for slot, jet in complex_jets.items()}
         for field in {slot.field for slot in probe.slots}:
-            own = [slot for slot in probe.slots if slot.field == field]
-            sums = self.modes[field].sums(
-                self.shift[self.columns(field)], points, {slot.orders for slot in own}
-            )
-            for slot in own:
-                jets[slot] += frame.unit(slot) * sums[slot.orders]
-        return probe, jets
+            slots = [slot for slot in probe.slots if slot.field == field]
+            coefficients = self.shift[self.columns(field)]
+            sums = self.modes[field].sums(coefficients, probe.points, {slot.orders for slot in slots})
+            for slot in slots:
+                jets[slot] += self.frame.unit(slot) * sums[slot.orders]
+        return jets

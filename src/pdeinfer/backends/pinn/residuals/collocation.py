@@ -1,10 +1,11 @@
-"""Points at which equations and conditions are enforced. They follow the residual."""
+"""The collocation points at which equations and conditions are enforced. They adapt to the residual."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.residuals.sampling import spread
@@ -13,8 +14,9 @@ from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.model import Formula, Interfaces, Place, Problem, Quantity, Slot
 
 _CONDITION_WEIGHT = 0.5
-_POOL = 4  # fresh points for each one that is kept
-_FOLLOWING = 0.6  # the share of points that is placed in proportion to the residual
+_CANDIDATES_PER_POINT = 4
+_ADAPTIVE_FRACTION = 0.6  # of the points, which is placed in proportion to the residual
+_FACE_DENSITY = 2.5  # relative to one slice of a grid of the domain's points
 
 # Values that formulas should take at some points: [formulas, points], in the user's units.
 Targets = Callable[[np.ndarray], np.ndarray]
@@ -39,61 +41,85 @@ class Site:
 
 @dataclass(frozen=True)
 class Draw:
-    """New rows for one site, and the weighted residuals at the fresh points that they were chosen from."""
+    """New rows for one site, and the weighted residuals at the candidate points they were chosen from."""
 
     rows: Rows
-    fresh_points: np.ndarray
-    fresh_residuals: np.ndarray
-    unseen: Rows  # at some other points, with the weights of a plain mean square
+    candidates: np.ndarray
+    candidate_residuals: np.ndarray
+    validation: Rows  # at candidates that were not chosen, with the weights of a plain mean square
 
     @property
     def misfit(self) -> np.ndarray:
-        """What each fresh point adds to the squared error."""
-        return np.sum(self.fresh_residuals**2, axis=0) / len(self.fresh_points)
+        """What each candidate adds to the mean squared residual."""
+        return np.sum(self.candidate_residuals**2, axis=0) / len(self.candidates)
 
 
 def sites_of(problem: Problem) -> list[Site]:
-    """The equations, and then the conditions at each place."""
-    relations = constraints(problem)
-    places = dict.fromkeys(relation.place for relation in relations)
-    return [Site(place, tuple(r.whole for r in relations if r.place == place)) for place in places]
+    """Return a site for the equations, and then one for the conditions at each place."""
+    formulas: dict[Place, list[Quantity]] = {}
+    for relation in constraints(problem):
+        formulas.setdefault(relation.place, []).append(relation.whole)
+    return [Site(place, tuple(group)) for place, group in formulas.items()]
 
 
 def field_values(problem: Problem) -> tuple[Formula, ...]:
-    """The formulas with which a site asks the fields to follow a given function."""
+    """Return a formula for the value of each field."""
     zero = (0,) * len(problem.coordinates)
-    return tuple(Formula.of_slot(Slot(f, zero), problem.coordinates) for f in range(len(problem.fields)))
+    slots = [Slot(field, zero) for field in range(len(problem.fields))]
+    return tuple(Formula.of_slot(slot, problem.coordinates) for slot in slots)
 
 
 def draw(network: Network, site: Site, count: int, rng: np.random.Generator) -> Draw:
-    """Choose about `count` points for the whole domain, or a face's share of that."""
+    """Choose about `count` points in the domain, or fewer at a place, by residual-based adaptive sampling.
+
+    A candidate's probability is a mixture of a uniform one and one in proportion to its residual.
+    """
     frame = network.frame
+    count = _point_count(frame, site.place, count)
+    candidates = spread(frame, site.place, _CANDIDATES_PER_POINT * count, rng)
+    scales = np.stack([residual_scale(frame, formula, candidates) for formula in site.formulas])
+    weights = site.weight / scales
     if site.place is not None:
-        count = max(min(int(2.5 * count ** (1 - 1 / len(frame.axes))), count // 4), 1)
-    if isinstance(site.place, Interfaces):
-        # On a line, this many keep every one.
-        count *= len(frame.axes[site.place.axis].cuts) * (3 if len(frame.axes) == 1 else 1)
-    pool = spread(frame, site.place, _POOL * count, rng)
-    weights = site.weight / np.stack([residual_scale(frame, formula, pool) for formula in site.formulas])
-    if site.place is not None:
-        weights *= frame.fading(site.place, pool)
-    targets = np.zeros_like(weights) if site.targets is None else site.targets(pool)
-    residuals = Rows(site.formulas, pool, weights, targets).residual(network)
+        weights *= frame.corner_weights(site.place, candidates)
+    targets = np.zeros_like(weights) if site.targets is None else site.targets(candidates)
+    rows = Rows(site.formulas, candidates, weights, targets)
+    residuals = rows.residual(network)
 
-    size = np.linalg.norm(residuals, axis=0) + 1e-300
-    chance = np.minimum(count * (1 - _FOLLOWING + _FOLLOWING * size / size.mean()) / len(pool), 1)
-    # Systematic sampling in order of position leaves no large gaps.
-    order = _by_position(pool, count)
-    chosen = order[np.diff(np.floor(rng.random() + np.append(0, np.cumsum(chance[order])))) > 0]
+    sizes = np.linalg.norm(residuals, axis=0) + 1e-300
+    density = 1 - _ADAPTIVE_FRACTION + _ADAPTIVE_FRACTION * sizes / sizes.mean()
+    probabilities = np.minimum(count * density / len(candidates), 1)
+    chosen = _systematic_sample(probabilities, _spatial_order(candidates, count), rng)
     # The square root undoes only half of the crowding, so hard places also weigh more.
-    share = chance[chosen] ** -0.5
-    rows = Rows(site.formulas, pool, weights, targets)
-    others = np.setdiff1d(np.arange(len(pool)), chosen)[:count] if len(chosen) < len(pool) else chosen
-    return Draw(rows.subset(chosen, np.sqrt(share / share.sum())), pool, residuals, rows.subset(others))
+    importance = probabilities[chosen] ** -0.5
+    training = rows.subset(chosen, np.sqrt(importance / importance.sum()))
+
+    unchosen = np.setdiff1d(np.arange(len(candidates)), chosen)
+    validation = rows.subset(unchosen[:count] if len(unchosen) else chosen)
+    return Draw(training, candidates, residuals, validation)
 
 
-def _by_position(points: np.ndarray, count: int) -> np.ndarray:
-    """An order in which neighbours in the list are mostly neighbours in space."""
+def _point_count(frame: Frame, place: Place, domain_count: int) -> int:
+    """Return the number of points for a place, given the number for the domain."""
+    if place is None:
+        return domain_count
+    per_slice = domain_count ** (1 - 1 / len(frame.axes))
+    count = max(min(int(_FACE_DENSITY * per_slice), domain_count // 4), 1)
+    if isinstance(place, Interfaces):
+        count *= len(frame.axes[place.axis].cuts)
+        if len(frame.axes) == 1:
+            count *= 3  # enough for every cut to be chosen
+    return count
+
+
+def _systematic_sample(probabilities: np.ndarray, order: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the indices of a systematic sample. Taken in order of position, it leaves no large gaps."""
+    cumulative = rng.random() + np.append(0, np.cumsum(probabilities[order]))
+    passes_an_integer = np.diff(np.floor(cumulative)) > 0
+    return order[passes_an_integer]
+
+
+def _spatial_order(points: np.ndarray, count: int) -> np.ndarray:
+    """Sort points strip by strip, so that neighbours in the list are mostly neighbours in space."""
     varying = points[:, np.ptp(points, axis=0) > 0]
     if not varying.size:
         return np.arange(len(points))
@@ -102,6 +128,6 @@ def _by_position(points: np.ndarray, count: int) -> np.ndarray:
     return np.lexsort([ranks[:, 0], *strips.T])
 
 
-def fresh_error(draws: Sequence[Draw]) -> float:
-    """The weighted root mean square of the residuals on points that training has not seen."""
+def validation_error(draws: Sequence[Draw]) -> float:
+    """Return the weighted root mean square of the residuals on points that training has not seen."""
     return float(np.sqrt(sum(draw.misfit.sum() for draw in draws)))

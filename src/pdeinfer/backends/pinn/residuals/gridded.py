@@ -1,7 +1,9 @@
-"""One site's residuals on a grid, for fields that are sums of modes. Every sum then goes axis by axis."""
+"""One site's residuals on a tensor grid, for fields that are sums of modes.
+
+The Jacobian is never formed. Its products go axis by axis, by sum factorisation.
+"""
 
 import math
-from functools import reduce
 
 import numpy as np
 
@@ -14,81 +16,109 @@ from pdeinfer.backends.pinn.residuals.scaling import residual_scale
 from pdeinfer.model import Face, Formula, Slot
 from pdeinfer.model.symbolic.symbols import MAX_ORDER
 
-_POINTS = 1.7e5
+_GRID_POINTS = 1.7e5
+_TIME_RESOLUTION = 0.5  # relative to space, since fields are usually smoothest in time
 
 
 def grid_sizes(frame: Frame) -> tuple[list[int], list[int]]:
-    """The points and the modes along each axis. Time is usually the smoothest."""
-    shares = [0.5 if index == frame.time else 1 for index in range(len(frame.axes))]
-    points = [int(share * (_POINTS / math.prod(shares)) ** (1 / len(shares))) for share in shares]
-    return points, [
-        n - 3 if axis.periodic else n * 3 // 4 for axis, n in zip(frame.axes, points, strict=True)
+    """Return the numbers of points and of modes along each axis."""
+    resolutions = [_TIME_RESOLUTION if index == frame.time else 1 for index in range(len(frame.axes))]
+    points_in_space = (_GRID_POINTS / math.prod(resolutions)) ** (1 / len(resolutions))
+    point_counts = [int(resolution * points_in_space) for resolution in resolutions]
+    mode_counts = [
+        count - 3 if axis.periodic else count * 3 // 4
+        for axis, count in zip(frame.axes, point_counts, strict=True)
     ]
+    return point_counts, mode_counts
 
 
 class Gridded:
-    """Amplitudes are [fields, *mode numbers], and residuals [formulas, points]."""
+    """Coefficients have the shape [fields, *mode numbers], and residuals [formulas, points]."""
 
     def __init__(self, frame: Frame, site: Site) -> None:
-        sizes, counts = grid_sizes(frame)
+        self._frame = frame
+        self._formulas = [formula for formula in site.formulas if isinstance(formula, Formula)]
+        self._slots = {slot for formula in site.formulas for slot in formula.slots}
+        point_counts, self._mode_counts = grid_sizes(frame)
+
         face = site.place if isinstance(site.place, Face) else None
-        formulas = [formula for formula in site.formulas if isinstance(formula, Formula)]
-        lines = [line(axis, size) for axis, size in zip(frame.axes, sizes, strict=True)]
+        lines = [line(axis, count) for axis, count in zip(frame.axes, point_counts, strict=True)]
         if face:
             lines[face.axis] = np.array([frame.axes[face.axis].end(face.side)])
+        self._shape = tuple(map(len, lines))
         points = np.column_stack([x.ravel() for x in np.meshgrid(*lines, indexing="ij")])
-        weights = site.weight / np.stack([residual_scale(frame, formula, points) for formula in formulas])
-        weights *= (frame.fading(face, points) if face else 1) / math.sqrt(len(points))
-        self.rows, self._frame = (
-            Rows(formulas, points, weights, site.targets(points) if site.targets else 0 * weights),
-            frame,
-        )
-        self._formulas = formulas
-        self._shape, self._counts = tuple(map(len, lines)), counts
-        self._tables = [
-            axis_modes(a, x, n - 1, MAX_ORDER) for a, x, n in zip(frame.axes, lines, counts, strict=True)
-        ]
-        self._slots = {slot for formula in site.formulas for slot in formula.slots}
-        self._slopes: list[dict[Slot, np.ndarray]] = []
 
-    def linearise(self, amplitudes: np.ndarray) -> np.ndarray:
-        """The residual. The other methods are for the Jacobian at these amplitudes."""
-        offsets, rows, residuals = self._frame.offsets, self.rows, []
-        jets = {
-            s: jet + (0 if any(s.orders) else offsets[s.field]) for s, jet in self._jets(amplitudes).items()
-        }
-        self._slopes = []
+        scales = np.stack([residual_scale(frame, formula, points) for formula in self._formulas])
+        weights = site.weight / scales
+        weights *= frame.corner_weights(face, points) / math.sqrt(len(points))
+        targets = site.targets(points) if site.targets else 0 * weights
+        self.rows = Rows(self._formulas, points, weights, targets)
+
+        self._tables = [
+            axis_modes(axis, x, count - 1, MAX_ORDER)
+            for axis, x, count in zip(frame.axes, lines, self._mode_counts, strict=True)
+        ]
+        # For each formula, its weighted partial derivatives at the last linearisation.
+        self._partials: list[dict[Slot, np.ndarray]] = []
+
+    def linearise(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return the residual. The other methods then use the Jacobian J at these coefficients."""
+        jets = self._jets(coefficients)
+        for slot in jets:
+            if not any(slot.orders):
+                jets[slot] = jets[slot] + self._frame.offsets[slot.field]
+        rows = self.rows
+        residuals = []
+        self._partials = []
         for formula, weights, targets in zip(self._formulas, rows.weights, rows.targets, strict=True):
-            value, slopes = formula.linearise(rows.points, jets)
+            value, partials = formula.linearise(rows.points, jets)
             residuals.append(np.nan_to_num(weights * (value - targets), nan=1, posinf=1, neginf=1))
-            self._slopes.append({slot: weights * slope for slot, slope in slopes.items()})
+            self._partials.append({slot: weights * partial for slot, partial in partials.items()})
         return np.array(residuals)
 
-    def times(self, amplitudes: np.ndarray) -> np.ndarray:
-        jets = self._jets(amplitudes)
-        return np.array([sum(slope * jets[slot] for slot, slope in own.items()) for own in self._slopes])
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        """Return J times the coefficients."""
+        jets = self._jets(coefficients)
+        products = []
+        for partials in self._partials:
+            products.append(sum(partial * jets[slot] for slot, partial in partials.items()))
+        return np.array(products)
 
-    def transposed(self, residuals: np.ndarray, power: int = 1) -> np.ndarray:
-        """With a `power` of 2 and residuals of 1, about the diagonal of JᵀJ."""
-        total = np.zeros((len(self._frame.scales), *self._counts))
+    def transposed(self, residuals: np.ndarray) -> np.ndarray:
+        """Return Jᵀ times the residuals."""
+        return self._transposed_power(residuals, 1)
+
+    def gram_diagonal(self) -> np.ndarray:
+        """Return the diagonal of JᵀJ, without the cross terms between different derivatives."""
+        return self._transposed_power(np.ones_like(self.rows.weights), 2)
+
+    def _transposed_power(self, residuals: np.ndarray, power: int) -> np.ndarray:
+        """Multiply by Jᵀ, with each derivative's contribution to an entry of J raised to `power`."""
+        total = np.zeros((len(self._frame.scales), *self._mode_counts))
         for slot in self._slots:
-            pairs = zip(self._slopes, residuals, strict=True)
-            values = np.sum([own[slot] ** power * residual for own, residual in pairs if slot in own], axis=0)
-            matrices = [
-                table[order].T ** power for table, order in zip(self._tables, slot.orders, strict=True)
+            terms = [
+                partials[slot] ** power * residual
+                for partials, residual in zip(self._partials, residuals, strict=True)
+                if slot in partials
             ]
-            total[slot.field] += self._frame.unit(slot) ** power * _across(
-                values.reshape(self._shape), matrices
-            )
+            values = np.sum(terms, axis=0).reshape(self._shape)
+            matrices = [matrix.T**power for matrix in self._axis_matrices(slot)]
+            total[slot.field] += self._frame.unit(slot) ** power * _tensor_product(values, matrices)
         return total
 
-    def _jets(self, amplitudes: np.ndarray) -> dict[Slot, np.ndarray]:
+    def _jets(self, coefficients: np.ndarray) -> dict[Slot, np.ndarray]:
         jets = {}
         for slot in self._slots:
-            matrices = [table[order] for table, order in zip(self._tables, slot.orders, strict=True)]
-            jets[slot] = _across(self._frame.unit(slot) * amplitudes[slot.field], matrices).ravel()
+            scaled = self._frame.unit(slot) * coefficients[slot.field]
+            jets[slot] = _tensor_product(scaled, self._axis_matrices(slot)).ravel()
         return jets
 
+    def _axis_matrices(self, slot: Slot) -> list[np.ndarray]:
+        return [table[order] for table, order in zip(self._tables, slot.orders, strict=True)]
 
-def _across(array: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
-    return reduce(lambda partial, matrix: np.tensordot(partial, matrix, (0, 0)), matrices, array)
+
+def _tensor_product(array: np.ndarray, matrices: list[np.ndarray]) -> np.ndarray:
+    """Contract each axis of the array with the rows of one matrix."""
+    for matrix in matrices:
+        array = np.tensordot(array, matrix, (0, 0))
+    return array

@@ -1,4 +1,4 @@
-"""Points spread evenly over the domain, a face, the seams or the rim of a hole."""
+"""Points spread evenly over the domain, a face, the interfaces or the rim of a hole."""
 
 import math
 from collections.abc import Callable
@@ -12,60 +12,55 @@ from pdeinfer.backends.pinn.representation.pole import Pole
 from pdeinfer.model import Face, Place
 from pdeinfer.model.holes import Hole, are_open
 
-# The share of the spacing that crowds toward the faces, where errors would otherwise be largest.
-_CROWDING = 0.6
-_AROUND_HOLES = 0.3  # the share of the points that crowds there
+# The weight of Chebyshev spacing against even spacing. It crowds points toward the faces, where errors would
+# otherwise be largest.
+_CHEBYSHEV_WEIGHT = 0.6
+_FRACTION_AROUND_HOLES = 0.3
+# Rejection sampling estimates its acceptance rate from these multiples of the wanted points, in turn.
+_PILOT_MULTIPLES = (1, 8, 2000)
+_OVERSAMPLING = 1.2
+_SPARE_POINTS = 8
+_MAX_MULTIPLE = 3000
 
 
 def kronecker(count: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
-    """A randomly shifted Kronecker sequence, on the powers of the generalised golden ratio."""
+    """Return a randomly shifted Kronecker sequence in the unit cube: [count, dimension].
+
+    Its increments are the inverse powers of the generalised golden ratio, the root of r^(d + 1) = r + 1.
+    """
     ratio = 2.0
     for _ in range(40):
         ratio = (1 + ratio) ** (1 / (dimension + 1))
-    return (rng.random(dimension) + np.arange(count)[:, None] / ratio ** np.arange(1, dimension + 1)) % 1
+    powers = ratio ** np.arange(1, dimension + 1)
+    return (rng.random(dimension) + np.arange(count)[:, None] / powers) % 1
 
 
 def uniform(frame: Frame, count: int, rng: np.random.Generator, place: Place = None) -> np.ndarray:
-    """Points with an equal share each of the domain, or of a face."""
+    """Return points that are uniform over the domain, or over a face."""
     if not (place is None or isinstance(place, Face)):
         return spread(frame, place, count, rng)
-    return _open(frame, count, lambda number: _even(frame, number, rng, place))
-
-
-def _even(frame: Frame, count: int, rng: np.random.Generator, face: Face | None) -> np.ndarray:
-    cube = kronecker(count, len(frame.axes), rng)
-    if face is not None:
-        cube[:, face.axis] = face.side
-    return [axis.low for axis in frame.axes] + cube * [axis.span for axis in frame.axes]
-
-
-def _open(frame: Frame, count: int, make: Callable[[int], np.ndarray], besides: Place = None) -> np.ndarray:
-    """About `count` of the points that `make` gives, in no hole."""
-    holes, points = [hole for hole in frame.holes if hole is not besides], make(count)
-    for number in (count, 8 * count, 2000 * count) if holes else ():
-        if share := are_open(holes, points if number == count else make(number)).mean():
-            points = make(math.ceil(min(count / share * 1.2 + 8, 3000 * count)))
-            if (is_open := are_open(holes, points)).any():
-                return points[is_open][:count]
-    return points
+    return _outside_holes(frame, count, partial(_uniform_in_box, frame, place, rng))
 
 
 def quadrature(
     frame: Frame, count: int, rng: np.random.Generator, place: Place
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Points that resolve thin layers, and the weights of a mean over the domain or a face."""
+    """Return points that resolve thin layers, and the weights of a mean over the domain or a face.
+
+    This is quasi-Monte Carlo importance sampling, uniform in the stretched coordinates.
+    """
     if not (place is None or isinstance(place, Face)):
         points = spread(frame, place, count, rng)
         return points, np.full(len(points), 1 / len(points))
     free = [(index, axis) for index, axis in enumerate(frame.axes) if place is None or index != place.axis]
 
     def stretched(number: int) -> np.ndarray:
-        points = _even(frame, number, rng, place)
+        points = _uniform_in_box(frame, place, rng, number)
         for index, axis in free:
             points[:, index] = axis.position(axis.distance(points[:, index], 0))
         return points
 
-    points = _open(frame, count, stretched)
+    points = _outside_holes(frame, count, stretched)
     weights = np.ones(len(points))
     for index, axis in free:
         weights /= axis.stretched(points[:, index], 1)[1]
@@ -73,57 +68,105 @@ def quadrature(
 
 
 def lattice(frame: Frame, count: int) -> np.ndarray:
-    """About `count` points on a grid that is spaced as `spread` is. Its sums are far closer to integrals."""
-    side = math.ceil(count ** (1 / len(frame.axes)))
-    points = np.column_stack([x.ravel() for x in np.meshgrid(*(line(axis, side) for axis in frame.axes))])
+    """Return about `count` points on a grid spaced as in `spread`. Its sums are far closer to integrals."""
+    per_axis = math.ceil(count ** (1 / len(frame.axes)))
+    lines = [line(axis, per_axis) for axis in frame.axes]
+    points = np.column_stack([x.ravel() for x in np.meshgrid(*lines)])
     return points[are_open(frame.holes, points)]
 
 
 def line(axis: Axis, count: int) -> np.ndarray:
-    return _placed(axis, (np.arange(count) + 0.5) / count)
-
-
-def _placed(axis: Axis, share: np.ndarray) -> np.ndarray:
-    crowding = 0 if axis.periodic else _CROWDING
-    return axis.position(share + crowding * (np.sin(np.pi / 2 * share) ** 2 - share))
+    """Return the midpoints of `count` cells along an axis, spaced as in `spread`."""
+    return _positions(axis, (np.arange(count) + 0.5) / count)
 
 
 def spread(frame: Frame, place: Place, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Points that are even in the stretched coordinates. A face of one coordinate is a single point."""
+    """Return points that are even in the stretched coordinates, and denser near faces and holes.
+
+    A face of a problem with one coordinate is a single point.
+    """
+    on_place = partial(_on_place, frame, place, rng)
     if place is not None or not frame.poles:
-        return _open(frame, count, lambda number: _on(frame, place, number, rng), place)
-    each = math.ceil(_AROUND_HOLES * count / len(frame.poles))
-    parts = [_open(frame, each, partial(_around, frame, pole, rng)) for pole in frame.poles]
-    rest = max(count - each * len(parts), 1)
-    return np.vstack([*parts, _open(frame, rest, lambda number: _on(frame, None, number, rng))])
+        return _outside_holes(frame, count, on_place, place)
+    per_pole = math.ceil(_FRACTION_AROUND_HOLES * count / len(frame.poles))
+    parts = [_outside_holes(frame, per_pole, partial(_around_pole, frame, pole, rng)) for pole in frame.poles]
+    remaining = max(count - per_pole * len(parts), 1)
+    parts.append(_outside_holes(frame, remaining, on_place))
+    return np.vstack(parts)
 
 
-def _on(frame: Frame, place: Place, count: int, rng: np.random.Generator) -> np.ndarray:
-    if isinstance(place, Hole):
-        fixed, choices = place.axes, rng.permutation(place.rim)[:, place.axes]
-    elif place is None:
-        fixed, choices = [], np.empty((1, 0))
-    else:
-        axis = frame.axes[place.axis]
-        fixed, choices = (
-            [place.axis],
-            np.c_[[axis.end(place.side)] if isinstance(place, Face) else list(axis.cuts)],
-        )
-    free = [index for index in range(len(frame.axes)) if index not in fixed]
-    points = np.empty((count if free or isinstance(place, Hole) else len(choices), len(frame.axes)))
-    points[:, fixed] = choices[np.arange(len(points)) * min(len(choices), len(points)) // len(points)]
-    for index, share in zip(free, kronecker(count, len(free), rng).T, strict=True):
-        points[:, index] = _placed(frame.axes[index], share)
+def _outside_holes(
+    frame: Frame, count: int, propose: Callable[[int], np.ndarray], ignored: Place = None
+) -> np.ndarray:
+    """Return about `count` proposed points that are in no hole but `ignored`, by rejection sampling."""
+    holes = [hole for hole in frame.holes if hole is not ignored]
+    points = propose(count)
+    if not holes:
+        return points
+    for multiple in _PILOT_MULTIPLES:
+        pilot_count = multiple * count
+        pilot = points if pilot_count == count else propose(pilot_count)
+        acceptance_rate = are_open(holes, pilot).mean()
+        if not acceptance_rate:
+            continue
+        needed = count / acceptance_rate * _OVERSAMPLING + _SPARE_POINTS
+        points = propose(math.ceil(min(needed, _MAX_MULTIPLE * count)))
+        is_open = are_open(holes, points)
+        if is_open.any():
+            return points[is_open][:count]
     return points
 
 
-def _around(frame: Frame, pole: Pole, rng: np.random.Generator, count: int) -> np.ndarray:
-    """Even in the logarithm of the distance. A point beyond the box is left where `_on` put it."""
-    points, size = _on(frame, None, 2 ** len(pole.axes) * count, rng), len(pole.axes)
+def _uniform_in_box(frame: Frame, face: Face | None, rng: np.random.Generator, count: int) -> np.ndarray:
+    cube = kronecker(count, len(frame.axes), rng)
+    if face is not None:
+        cube[:, face.axis] = face.side
+    return [axis.low for axis in frame.axes] + cube * [axis.span for axis in frame.axes]
+
+
+def _positions(axis: Axis, fractions: np.ndarray) -> np.ndarray:
+    """Map numbers from 0 to 1 onto an axis, crowding them toward its ends and into its layers."""
+    weight = 0 if axis.periodic else _CHEBYSHEV_WEIGHT
+    chebyshev = np.sin(np.pi / 2 * fractions) ** 2
+    return axis.position(fractions + weight * (chebyshev - fractions))
+
+
+def _on_place(frame: Frame, place: Place, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Return points on a place, or in the whole box, without regard to other holes."""
+    fixed, choices = _fixed_coordinates(frame, place, rng)
+    free = [index for index in range(len(frame.axes)) if index not in fixed]
+    size = count if free or isinstance(place, Hole) else len(choices)
+    points = np.empty((size, len(frame.axes)))
+    # Each choice gets an equal run of the points.
+    points[:, fixed] = choices[np.arange(size) * min(len(choices), size) // size]
+    for index, fractions in zip(free, kronecker(count, len(free), rng).T, strict=True):
+        points[:, index] = _positions(frame.axes[index], fractions)
+    return points
+
+
+def _fixed_coordinates(frame: Frame, place: Place, rng: np.random.Generator) -> tuple[list[int], np.ndarray]:
+    """Return the axes that a place fixes, and the values that they can take there: [choices, those axes]."""
+    if place is None:
+        return [], np.empty((1, 0))
+    if isinstance(place, Hole):
+        return place.axes, rng.permutation(place.rim)[:, place.axes]
+    axis = frame.axes[place.axis]
+    positions = [axis.end(place.side)] if isinstance(place, Face) else list(axis.cuts)
+    return [place.axis], np.c_[positions]
+
+
+def _around_pole(frame: Frame, pole: Pole, rng: np.random.Generator, count: int) -> np.ndarray:
+    """Return points whose distance from a pole is log-uniform. Points anywhere make up for any shortfall."""
+    dimension = len(pole.axes)
+    # A pole in a corner of the box keeps only one proposal in 2**dimension.
+    points = _on_place(frame, None, rng, 2**dimension * count)
     low, high = np.transpose([(frame.axes[index].low, frame.axes[index].high) for index in pole.axes])
-    reach, ways = max(np.min((high - low) / pole.radii) / 2, 2), rng.standard_normal((len(points), size))
-    ways *= reach ** kronecker(len(points), 1, rng) / np.linalg.norm(ways, axis=1, keepdims=True)
-    places = pole.centre + ways * pole.radii
-    is_within = np.all((low <= places) & (places <= high), axis=1)
-    points[np.ix_(is_within, pole.axes)] = places[is_within]
-    return points[np.argsort(~is_within, kind="stable")[:count]]
+    max_distance = max(np.min((high - low) / pole.radii) / 2, 2)
+    directions = rng.standard_normal((len(points), dimension))
+    distances = max_distance ** kronecker(len(points), 1, rng)
+    offsets = directions * (distances / np.linalg.norm(directions, axis=1, keepdims=True))
+    proposals = pole.centre + offsets * pole.radii
+    is_in_box = np.all((low <= proposals) & (proposals <= high), axis=1)
+    points[np.ix_(is_in_box, pole.axes)] = proposals[is_in_box]
+    accepted_first = np.argsort(~is_in_box, kind="stable")
+    return points[accepted_first[:count]]

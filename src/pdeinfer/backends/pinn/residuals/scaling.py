@@ -1,4 +1,4 @@
-"""Sizes read off the equations: of the fields, of the residuals, and of thin layers."""
+"""Scales read off the equations: the sizes of the fields and of the residuals."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -6,64 +6,73 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.frame import Corner, Frame
+from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.pole import Pole
+from pdeinfer.backends.pinn.residuals.corners import stretched_at_corners
 from pdeinfer.backends.pinn.residuals.sampling import spread
 from pdeinfer.backends.pinn.residuals.splitting import constraints, cut, cuts
 from pdeinfer.backends.pinn.residuals.wells import all_holes
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Face, Formula, Problem, Quantity, Relation, Slot, read
-from pdeinfer.model.analysis.completeness import is_complete, open_axes
-from pdeinfer.model.analysis.structure import floating_fields, given_value, jumps_in_conditions
+from pdeinfer.model.analysis.completeness import is_complete
+from pdeinfer.model.analysis.structure import floating_fields, given_value
 
 _STATES = 6
-_DECADES = 10.0 ** np.arange(-30, 30.1, 0.25)
-# Above this share of the span, a plain network resolves a layer.
-_THIN = 0.03
-THINNEST = 1e-8
-_CORNER_LAYER = 1e-4
-_CORNER_LAYER_IN_TIME = 1e-6
-# Residuals count for less inside a layer, so a thin one would leak what a given flux brings in.
-_FLUX_LAYER = 1e-2
-_ROOM_TO_SHRINK = 0.03
-_MOST_CORNERS = 64  # more are the steps of a logged signal, and too many to stretch each
+_STATE_RANGE = 0.8  # as a fraction of each derivative's typical size
+_TRIAL_SCALES = 10.0 ** np.arange(-30, 30.1, 0.25)
+_TRIAL_VALUES = (1e-3, 0.5, -0.5, 2.0, 1e3)  # a relation should be finite for at least one of these
+_CONSTANT_TOLERANCE = 1e-9  # values whose relative range is smaller give no scale
+_ROOM_TO_SHRINK = 0.03  # the floor of a scale that only a balance of terms gave, as a fraction of it
+_IGNORED_RESCALING = 1.5  # a scale is not changed by less than this factor, so that the objective converges
+# A field grows from a seed if it starts with this fraction of the size that it has soon after.
+_MIN_SEED_FRACTION = 0.2
+# Envelopes are used for a seed that is less than `_LARGEST_SEED` times its field's scale.
+_LARGEST_SEED = 0.1
+_SMALLEST_SEED = 1e-7
+
+SampledRelations = Sequence[tuple[Relation, np.ndarray]]  # each relation, with points at which it holds
 
 
 def typical_states(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot, np.ndarray]:
-    """A few fixed states within the scales of the frame: [states, points] for each slot."""
+    """Return a fixed Latin hypercube of states within the frame's scales: [states, points] for each slot."""
+    levels = np.linspace(-_STATE_RANGE, _STATE_RANGE, _STATES)
     states = {}
     for slot in formula.slots:
-        shares = np.random.default_rng([slot.field, *slot.orders]).permutation(
-            np.linspace(-0.8, 0.8, _STATES)
-        )
+        fractions = np.random.default_rng([slot.field, *slot.orders]).permutation(levels)
         offset = 0 if any(slot.orders) else frame.offsets[slot.field] * frame.envelope(slot.field, points)
-        states[slot] = offset + shares[:, None] * frame.typical(slot, points)
+        states[slot] = offset + fractions[:, None] * frame.typical(slot, points)
     return states
 
 
-def _strengths(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot, np.ndarray]:
-    """How much the formula moves, at each point, when a slot changes by its typical size."""
-    _, slopes = formula.linearise(points, typical_states(frame, formula, points))
-    # The median, since a reaction rate may be huge in a state that never occurs.
-    return {
-        slot: np.sort(np.abs(slope), axis=0)[_STATES // 2] * frame.typical(slot, points)
-        for slot, slope in slopes.items()
-    }
+def term_sizes(frame: Frame, formula: Formula, points: np.ndarray) -> dict[Slot, np.ndarray]:
+    """Return how much the formula changes, at each point, when each slot changes by its typical size."""
+    _, partials = formula.linearise(points, typical_states(frame, formula, points))
+    sizes = {}
+    for slot, partial in partials.items():
+        # Not the mean, since a reaction rate may be huge in a state that never occurs.
+        median = np.sort(np.abs(partial), axis=0)[_STATES // 2]
+        sizes[slot] = median * frame.typical(slot, points)
+    return sizes
 
 
 def residual_scale(frame: Frame, formula: Quantity, points: np.ndarray) -> np.ndarray:
-    """The size of a residual that goes with an error as large as the fields, at each point."""
+    """Return the size of the residual that an error as large as the fields would leave, at each point."""
 
-    def local(own: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
-        for part in own:
-            rest, floating = sums = np.zeros((2, len(nodes)))
-            for slot, strength in _strengths(frame, part, nodes).items():
-                sums[int(slot.field in frame.floating)] += strength
+    def at_nodes(parts: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
+        for part in parts:
+            pressure_terms = np.zeros(len(nodes))  # those of fields that are defined up to a constant
+            other_terms = np.zeros(len(nodes))
+            for slot, size in term_sizes(frame, part, nodes).items():
+                if slot.field in frame.floating:
+                    pressure_terms += size
+                else:
+                    other_terms += size
             # A pressure balances the other terms. Its peak at a corner says nothing of its size elsewhere.
-            yield rest + np.where(rest > 0, np.minimum(floating, rest), floating)
+            capped = np.where(other_terms > 0, np.minimum(pressure_terms, other_terms), pressure_terms)
+            yield other_terms + capped
 
-    # The sides of a joint add up, and so do their sizes.
-    scale = read([formula], points, local, frame.panels)[0]
+    # The two sides of a jump condition add up, and so do their sizes.
+    scale = read([formula], points, at_nodes, frame.panels)[0]
     return np.where(scale > 0, scale, scale.max() or 1.0)
 
 
@@ -73,12 +82,8 @@ def first_frame(
     measured: Mapping[str, np.ndarray],
     rng: np.random.Generator,
 ) -> Frame:
-    """`scaled_frame`, stretched at the corners where conditions jump."""
-    frame = scaled_frame(problem, layers, measured, rng)
-    jumps = sorted(jumps_in_conditions(problem, frame.scales))
-    for face, axis, position in jumps if len(jumps) <= _MOST_CORNERS else ():
-        frame = _with_corner(frame, face, axis, position, flux_faces(problem))
-    return frame
+    """Return `scaled_frame`, stretched at the corners where conditions jump."""
+    return stretched_at_corners(scaled_frame(problem, layers, measured, rng), problem)
 
 
 def scaled_frame(
@@ -87,180 +92,192 @@ def scaled_frame(
     measured: Mapping[str, np.ndarray],
     rng: np.random.Generator,
 ) -> Frame:
-    """Offsets and scales from the values that conditions set and data shows, else by balance of terms."""
-    axes = tuple(_axis(problem, index) for index in range(len(problem.coordinates)))
-    count = len(problem.fields)
-    frame = Frame(
-        axes, (0.0,) * count, (0.0,) * count, (), floating_fields(problem), time=_leading_axis(problem)
-    )
-    holes, poles = all_holes(problem), []
-    for hole in (hole for hole in holes if hole.extent):
-        centre, radii = (tuple(own.tolist()) for own in hole.extent or ())
-        poles.append(Pole(tuple(hole.axes), centre, radii, hole not in problem.holes))
-    frame = replace(frame, poles=tuple(poles), holes=holes)
-    for face, thickness in layers.items():
-        frame = frame.with_layer(face, thickness)
-    sites = [(relation, spread(frame, relation.place, 128, rng)) for relation in constraints(problem)]
-    for relation, points in sites[: len(problem.relations)]:
-        _check_finite(frame, relation, points)
+    """Return a frame with the fields' sizes in the conditions and the data, or else by dominant balance."""
+    frame = _unscaled_frame(problem, layers)
+    relations = [(relation, spread(frame, relation.place, 128, rng)) for relation in constraints(problem)]
+    for relation, points in relations[: len(problem.relations)]:
+        _check_finite(relation, points)
 
-    values = [[measured[name]] if name in measured else [] for name in problem.fields]
-    for relation, points in sites:
-        if relation.place and not relation.jump and (given := given_value(relation)):
-            values[given[0]].append(given[1](points, {}))
-            if relation.face == (frame.time, 0) and not values[given[0]][-1].any():
-                frame = replace(frame, unseeded=(*frame.unseeded, given[0]))
-    known = [(joined := np.concatenate([*parts, []]))[np.isfinite(joined)] for parts in values]
-    offsets = tuple(float(v.max() + v.min()) / 2 if len(v) else 0.0 for v in known)
-    scales = [float(np.ptp(v)) / 2 if len(v) and np.ptp(v) > 1e-9 * np.abs(v).max() else 0.0 for v in known]
+    known_values, starting_at_zero = _known_values(problem, frame, relations, measured)
+    offsets, known_scales = zip(*map(_offset_and_scale, known_values), strict=True)
+    frame = replace(frame, offsets=offsets, scales=known_scales, unseeded=starting_at_zero)
+    balanced_scales = _scales_by_balance(frame, relations)
 
-    seen = [bool(scale) for scale in scales]
-    for _ in range(count + 1):
-        frame = replace(frame, offsets=offsets, scales=tuple(scales))
-        for field in range(count):
-            if not scales[field]:
-                found = [size for site in sites if (size := _balance(frame, field, *site))]
-                scales[field] = float(np.exp(np.mean(np.log(found)))) if found else 0.0
     # A balance of terms overestimates, and nothing drives the fields that it leaves without a scale.
     # Only the one solution of a complete problem can show that a field is smaller.
-    room = _ROOM_TO_SHRINK if is_complete(problem) else 1
-    shares = [room if scale and not sure else 1 for scale, sure in zip(scales, seen, strict=True)]
-    scales = [scale or abs(offset) or 1.0 for scale, offset in zip(scales, offsets, strict=True)]
-    return replace(frame, scales=tuple(scales), floors=tuple(np.multiply(scales, shares).tolist()))
+    may_shrink = is_complete(problem)
+    scales, floors = [], []
+    for offset, known_scale, balanced_scale in zip(offsets, known_scales, balanced_scales, strict=True):
+        scale = balanced_scale or abs(offset) or 1.0
+        is_from_balance = balanced_scale and not known_scale
+        scales.append(scale)
+        floors.append(scale * _ROOM_TO_SHRINK if may_shrink and is_from_balance else scale)
+    return replace(frame, scales=tuple(scales), floors=tuple(floors))
 
 
-def flux_faces(problem: Problem) -> set[Face]:
-    """Those whose conditions all have a slope across them."""
-    pairs = [(c.face, c.formula.order(c.face.axis)) for c in problem.conditions if c.face]
-    return {face for face, _ in pairs} - {face for face, order in pairs if not order}
+def _unscaled_frame(problem: Problem, layers: Mapping[Face, float]) -> Frame:
+    """Return a frame with the problem's geometry, in which all offsets and scales are still zero."""
+    axes = []
+    for index, name in enumerate(problem.coordinates):
+        axis = Axis(*problem.domain[name], name in problem.periodic)
+        axes.append(cut(axis, cuts(problem, index)))
+    holes = all_holes(problem)
+    poles = []
+    for hole in holes:
+        if hole.extent:
+            centre, radii = hole.extent
+            is_well = hole not in problem.holes
+            poles.append(Pole(tuple(hole.axes), tuple(centre.tolist()), tuple(radii.tolist()), is_well))
+    zeros = (0.0,) * len(problem.fields)
+    frame = Frame(
+        tuple(axes),
+        offsets=zeros,
+        scales=zeros,
+        floors=(),
+        floating=floating_fields(problem),
+        time=_time_like_axis(problem),
+        poles=tuple(poles),
+        holes=holes,
+    )
+    for face, thickness in layers.items():
+        frame = frame.with_layer(face, thickness)
+    return frame
 
 
-def _with_corner(frame: Frame, face: Face, index: int, position: float, fluxes: set[Face]) -> Frame:
-    """Stretch both axes at a jump in the conditions, and excuse the condition right beside it."""
-    axis = frame.axes[index]
-    if axis.periodic:
-        return frame
-    # Diffusion spreads as the root of time, so time needs the thinner layer.
-    across, along = (_CORNER_LAYER_IN_TIME if i == frame.time else _CORNER_LAYER for i in (face.axis, index))
-    across = _FLUX_LAYER if face in fluxes else across
-    if position in (axis.low, axis.high):
-        side = int(position == axis.high)
-        along = _FLUX_LAYER if (index, side) in fluxes else along
-        along = min(axis.layers[side] or 1, along)
-        frame = frame.with_layer(Face(index, side), along)
-    elif (position, along) not in axis.steps:
-        frame = frame.with_axis(index, replace(axis, steps=(*axis.steps, (position, along))))
-    frame = frame.with_layer(face, min(frame.axes[face.axis].layers[face.side] or 1, across))
-    return replace(frame, corners=(*frame.corners, Corner(*face, index, position, 10 * along * axis.span)))
-
-
-def _axis(problem: Problem, index: int) -> Axis:
-    name = problem.coordinates[index]
-    return cut(Axis(*problem.domain[name], name in problem.periodic), cuts(problem, index))
-
-
-def _leading_axis(problem: Problem) -> int | None:
-    """An axis with conditions at its start and none at its end, so that the solution can be marched."""
+def _time_like_axis(problem: Problem) -> int | None:
+    """Return an axis with conditions at its start and none at its end, along which a solution can march."""
+    names = problem.coordinates
+    if "t" in names:
+        axis = names.index("t")
+    elif len(names) == 1:
+        axis = 0
+    else:
+        return None
     faces = {condition.face for condition in problem.conditions}
-    names = sorted(problem.coordinates, key=lambda name: name != "t")
-    for axis in map(problem.coordinates.index, names):
-        if Face(axis, 0) in faces and Face(axis, 1) not in faces:
-            return axis if len(names) == 1 or problem.coordinates[axis] == "t" else None
-    return None
+    is_initial_value_problem = Face(axis, 0) in faces and Face(axis, 1) not in faces
+    return axis if is_initial_value_problem else None
 
 
-def _check_finite(frame: Frame, relation: Relation, points: np.ndarray) -> None:
+def _check_finite(relation: Relation, points: np.ndarray) -> None:
     formula = relation.formula
-    trials = {
-        s: np.array([[1e-3], [0.5], [-0.5], [2.0], [1e3]]) * np.ones(len(points)) for s in formula.slots
-    }
-    broken = ~np.isfinite(formula(points, trials)).any(axis=0)
-    if broken.any() and (formula.is_linear or not broken.all()):
-        place = ", ".join(
-            f"{c} = {x:.4g}" for c, x in zip(relation.coordinates, points[broken][0], strict=True)
-        )
+    trials = {slot: np.outer(_TRIAL_VALUES, np.ones(len(points))) for slot in formula.slots}
+    is_undefined = ~np.isfinite(formula(points, trials)).any(axis=0)
+    # A nonlinear formula that is undefined everywhere may only need other values of the fields.
+    if is_undefined.any() and (formula.is_linear or not is_undefined.all()):
+        point = zip(relation.coordinates, points[is_undefined][0], strict=True)
+        place = ", ".join(f"{name} = {x:.4g}" for name, x in point)
         raise InputError(
             f"{quoted(relation.text)} has no finite value at {place}. Look for an overflow, a division by "
             "zero, or the root or logarithm of a negative number, and mend the formula or the domain."
         )
 
 
-def _balance(frame: Frame, field: int, relation: Relation, points: np.ndarray) -> float:
-    """The least scale at which a field answers what the rest of the relation drives, or 0."""
-    formula, points = relation.formula, points[:: max(len(points) // 32, 1)]
+def _known_values(
+    problem: Problem, frame: Frame, relations: SampledRelations, measured: Mapping[str, np.ndarray]
+) -> tuple[list[np.ndarray], tuple[int, ...]]:
+    """Return each field's values in the data and Dirichlet conditions, and the fields that start at zero."""
+    parts = [[measured.get(name, np.empty(0))] for name in problem.fields]
+    starting_at_zero = []
+    for relation, points in relations:
+        if not relation.place or relation.jump:
+            continue
+        given = given_value(relation)
+        if not given:
+            continue
+        field, formula = given
+        values = formula(points, {})
+        parts[field].append(values)
+        if relation.face == (frame.time, 0) and not values.any():
+            starting_at_zero.append(field)
+    return [np.concatenate(field_parts, dtype=float) for field_parts in parts], tuple(starting_at_zero)
+
+
+def _offset_and_scale(values: np.ndarray) -> tuple[float, float]:
+    """Return the middle and half of the range of the finite values. The scale is 0 if they are constant."""
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return 0.0, 0.0
+    middle = float(values.max() + values.min()) / 2
+    if np.ptp(values) > _CONSTANT_TOLERANCE * np.abs(values).max():
+        return middle, float(np.ptp(values)) / 2
+    return middle, 0.0
+
+
+def _scales_by_balance(frame: Frame, relations: SampledRelations) -> list[float]:
+    """Replace each scale of 0 with the geometric mean of those at which the field balances a relation."""
+    scales = list(frame.scales)
+    # A scale that one sweep finds can drive another field in the next.
+    for _ in range(len(scales) + 1):
+        frame = replace(frame, scales=tuple(scales))
+        for field in range(len(scales)):
+            if scales[field]:
+                continue
+            estimates = [_balancing_scale(frame, field, relation, points) for relation, points in relations]
+            estimates = [estimate for estimate in estimates if estimate]
+            if estimates:
+                scales[field] = float(np.exp(np.mean(np.log(estimates))))
+    return scales
+
+
+def _balancing_scale(frame: Frame, field: int, relation: Relation, points: np.ndarray) -> float:
+    """Return the least scale at which a field's terms are as large as the rest of the relation, or 0."""
+    formula = relation.formula
     if all(slot.field != field for slot in formula.slots):
         return 0.0
-    # A joint holds differences, in which the offsets cancel.
-    frame = replace(frame, offsets=(0.0,) * len(frame.scales)) if relation.jump else frame
-    still = typical_states(frame, formula, points)
-    unit = typical_states(
-        replace(frame, offsets=(0.0,) * len(frame.scales), scales=(1.0,) * len(frame.scales)), formula, points
-    )
-    moved = {s: still[s] + _DECADES[:, None, None] * unit[s] * (s.field == field) for s in formula.slots}
+    points = points[:: max(len(points) // 32, 1)]
+    zeros = (0.0,) * len(frame.scales)
+    ones = (1.0,) * len(frame.scales)
+    if relation.jump:
+        # A jump condition holds differences, in which the offsets cancel.
+        frame = replace(frame, offsets=zeros)
+    states = typical_states(frame, formula, points)
+    unit_states = typical_states(replace(frame, offsets=zeros, scales=ones), formula, points)
+    trial_states = {}
+    for slot in formula.slots:
+        trial_scales = _TRIAL_SCALES if slot.field == field else np.zeros_like(_TRIAL_SCALES)
+        trial_states[slot] = states[slot] + trial_scales[:, None, None] * unit_states[slot]
     with np.errstate(all="ignore"):
-        drive = formula(points, still)
-        change = np.abs(formula(points, moved) - drive)
-        drive, change = (np.where(np.isfinite(a), np.abs(a), 0) for a in (drive, change))
-        enough = change.mean(axis=1) >= drive.mean(axis=0)
-    return float(np.mean(_DECADES[enough.argmax(axis=0)] * (enough.any(axis=0) & ~enough[0])))
+        rest = formula(points, states)
+        change = formula(points, trial_states) - rest
+        is_enough = _finite_sizes(change).mean(axis=1) >= _finite_sizes(rest).mean(axis=0)  # [trials, points]
+    is_bracketed = is_enough.any(axis=0) & ~is_enough[0]
+    return float(np.mean(np.where(is_bracketed, _TRIAL_SCALES[is_enough.argmax(axis=0)], 0.0)))
 
 
-def possible_layers(problem: Problem, frame: Frame, rng: np.random.Generator) -> dict[Face, float]:
-    """Faces with a condition where the highest derivative balances the others only over a short distance."""
-    faces = sorted({condition.face for condition in problem.conditions if condition.face})
-    found = {face: _thickness(problem, frame, face.axis, spread(frame, face, 32, rng)) for face in faces}
-    return {face: thickness for face, thickness in found.items() if thickness < _THIN}
-
-
-def open_layers(problem: Problem, frame: Frame, rng: np.random.Generator) -> dict[Face, float]:
-    """Faces that lack a condition and lie beside a singularity, as a well does. A layer is likely there."""
-    layers = {}
-    for axis in open_axes(problem):
-        inside = _thickness(problem, frame, axis, spread(frame, None, 32, rng))
-        for face in (Face(axis, 0), Face(axis, 1)):
-            if (thickness := _thickness(problem, frame, axis, spread(frame, face, 32, rng))) < _THIN * inside:
-                layers[face] = thickness
-    return layers
-
-
-def _thickness(problem: Problem, frame: Frame, index: int, points: np.ndarray) -> float:
-    axis, thickness = frame.axes[index], 1.0
-    for formula in (equation.formula for equation in problem.equations):
-        by_order, top = np.zeros(5), formula.order(index)
-        for slot, strength in _strengths(frame, formula, points).items():
-            by_order[slot.orders[index]] += np.median(strength)
-        # On an axis of symmetry the coefficients are infinite or zero, and the field is smooth.
-        if by_order[top] and np.isfinite(formula(points, typical_states(frame, formula, points))).any():
-            ratios = [(by_order[top] / by_order[k]) ** (1 / (top - k)) for k in range(top) if by_order[k]]
-            length = float(axis.length(points[:1, index])[0]) / axis.span
-            thickness = min([thickness, *(length * ratio for ratio in ratios)])
-    return max(float(thickness), THINNEST)
+def _finite_sizes(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), np.abs(values), 0)
 
 
 def refitted(frame: Frame, fields: Callable[[np.ndarray], np.ndarray], rng: np.random.Generator) -> Frame:
-    """The frame, with the sizes that `fields` turn out to have."""
+    """Return the frame with the offsets, scales and envelopes that `fields` turn out to have."""
     points = spread(frame, None, 512 if len(frame.axes) == 1 else 1024, rng)
     values = fields(points)
     low, high = values.min(axis=1), values.max(axis=1)
     scales = np.maximum((high - low) / 2, frame.floors)
-    # Small changes are ignored, so that the objective settles.
-    keep = np.abs(np.log(scales / frame.scales)) < np.log(1.5)
-    offsets, scales = np.where(keep, frame.offsets, (high + low) / 2), np.where(keep, frame.scales, scales)
+    is_kept = np.abs(np.log(scales / frame.scales)) < np.log(_IGNORED_RESCALING)
+    offsets = np.where(is_kept, frame.offsets, (high + low) / 2)
+    scales = np.where(is_kept, frame.scales, scales)
     frame = replace(frame, offsets=tuple(offsets.tolist()), scales=tuple(scales.tolist()), envelopes=())
     if frame.time is None:
         return frame
+    times = frame.axes[frame.time].stretched(points[:, frame.time])[0]
+    initial_values = fields(spread(frame, Face(frame.time, 0), 64, rng))
+    return replace(frame, envelopes=_envelopes(frame, times, values, initial_values))
 
-    when = frame.axes[frame.time].stretched(points[:, frame.time])[0]
-    so_far = np.stack(
-        [np.abs(values[:, when <= end]).max(axis=1) for end in np.linspace(0.02, 1, 32)], axis=1
-    )
-    shares = np.minimum(so_far / scales[:, None], 1)
-    # Only a small start that is not zero can be a seed.
-    start = np.abs(fields(spread(frame, Face(frame.time, 0), 64, rng))).max(axis=1)
-    start[list(frame.unseeded)] = 0
-    seed = max(shares[(start > 0.2 * so_far[:, 0]) & (high - low > frame.floors), 0].min(initial=1), 1e-7)
-    return (
-        replace(frame, envelopes=tuple(map(tuple, np.maximum(shares, seed).tolist())))
-        if seed < 0.1
-        else frame
-    )
+
+def _envelopes(
+    frame: Frame, times: np.ndarray, values: np.ndarray, initial_values: np.ndarray
+) -> tuple[tuple[float, ...], ...]:
+    """Return each field's running maximum over its scale, if some field grows from a small seed."""
+    ends = np.linspace(0.02, 1, 32)
+    running_maxima = np.stack([np.abs(values[:, times <= end]).max(axis=1) for end in ends], axis=1)
+    envelopes = np.minimum(running_maxima / np.array(frame.scales)[:, None], 1)
+    # Only a start that is not zero can be a seed.
+    initial_sizes = np.abs(initial_values).max(axis=1)
+    initial_sizes[list(frame.unseeded)] = 0
+    is_seeded = initial_sizes > _MIN_SEED_FRACTION * running_maxima[:, 0]
+    varies = np.ptp(values, axis=1) > frame.floors
+    seed = max(envelopes[is_seeded & varies, 0].min(initial=1), _SMALLEST_SEED)
+    if seed < _LARGEST_SEED:
+        return tuple(map(tuple, np.maximum(envelopes, seed).tolist()))
+    return ()

@@ -1,4 +1,4 @@
-"""Where the network is split, and the relations that join its pieces."""
+"""The interfaces at which the network is cut into pieces, and the jump conditions that join those."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ import sympy
 
 from pdeinfer.backends.pinn.representation.axis import Axis
 from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.residuals.wells import is_well, rims
+from pdeinfer.backends.pinn.residuals.wells import is_well, rim_conditions
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Interfaces, Problem, Relation
 from pdeinfer.model.analysis.interfaces import breaks, jump_conditions_of, moving_alone, shift
@@ -17,106 +17,141 @@ from pdeinfer.model.symbolic.switches import bends, inner, merged
 from pdeinfer.model.symbolic.symbols import Dirac, hair, is_slot
 from pdeinfer.model.symbolic.tables import Lookup
 
-# By the number of coordinates. Beyond them, a switch that leaves the slopes continuous gets no cut.
-_MOST_CUTS = (60, 16, 6, 2)
-_MOST_BENDS = (15, 6, 2, 0)
-_BENT = 3e-3  # as a share of a table's range
-_ROUNDING = 0.015  # the same, for the half-width of the chord that stands for the slope of a curve
-_MOST_STEPS = 4  # with so few cuts, each has an input of its own
+# By the number of coordinates. Past these limits, a switch that leaves derivatives continuous gets no cut.
+_MAX_CUTS = (60, 16, 6, 2)
+_MAX_BENDS = (15, 6, 2, 0)
+# Both are fractions of a table's range.
+_BEND_THRESHOLD = 3e-3
+_DIFFERENCE_STEP = 0.015
+_MAX_STEP_INPUTS = 4  # with at most this many cuts, the network gets a step function at each as an input
 
 
-def _is_lone(factors: frozenset[Dirac]) -> bool:
+def _is_single(factors: frozenset[Dirac]) -> bool:
+    """Whether an impulse is concentrated along one coordinate only."""
     return len(factors) == 1
 
 
-def _needed(problem: Problem, index: int) -> np.ndarray:
-    found, name = breaks(problem, index, _is_lone), problem.coordinates[index]
-    return found[found < problem.domain[name][1]] if name == "t" else found
+def _required_cuts(problem: Problem, index: int) -> np.ndarray:
+    """Return the positions of the jumps and impulses along one axis. One at the final time has no effect."""
+    positions = breaks(problem, index, _is_single)
+    if problem.coordinates[index] != "t":
+        return positions
+    return positions[positions < problem.domain["t"][1]]
 
 
 def cuts(problem: Problem, index: int) -> tuple[float, ...]:
-    name, size = problem.coordinates[index], len(problem.coordinates) - 1
+    """Return the cuts along one axis: the required ones, then switches and bends of tables if they fit."""
+    name = problem.coordinates[index]
     if name in problem.periodic:
         return ()
-    ends, residuals = problem.domain[name], sympy.Tuple(*(e.residual for e in problem.equations))
-    found = _needed(problem, index)[: _MOST_CUTS[size]]
+    max_cuts = _MAX_CUTS[len(problem.coordinates) - 1]
+    max_bends = _MAX_BENDS[len(problem.coordinates) - 1]
+    ends = problem.domain[name]
+    residuals = sympy.Tuple(*(equation.residual for equation in problem.equations))
+
+    positions = _required_cuts(problem, index)[:max_cuts]
     switches = np.array([at for equation in problem.equations for at in equation.switches[index]])
-    bent = inner(bends(residuals, name, _BENT, _MOST_BENDS[size] + 1), ends)
-    for more in (switches, bent if len(bent) <= _MOST_BENDS[size] else ()):
-        joined = merged(np.append(found, more), ends)
-        found = joined if len(joined) <= _MOST_CUTS[size] else found
-    return tuple(np.minimum(found, ends[1] - hair(ends) / 2).tolist())
+    table_bends = inner(bends(residuals, name, _BEND_THRESHOLD, max_bends + 1), ends)
+    if len(table_bends) > max_bends:
+        table_bends = np.empty(0)
+    for optional in (switches, table_bends):
+        extended = merged(np.append(positions, optional), ends)
+        if len(extended) <= max_cuts:
+            positions = extended
+    return tuple(np.minimum(positions, ends[1] - hair(ends) / 2).tolist())
 
 
-def cut(axis: Axis, at: tuple[float, ...]) -> Axis:
-    return replace(axis, cuts=at, kinks=tuple((x, 0) for x in at) if len(at) <= _MOST_STEPS else ())
+def cut(axis: Axis, positions: tuple[float, ...]) -> Axis:
+    """Return the axis with these cuts."""
+    step_inputs = tuple((x, 0) for x in positions) if len(positions) <= _MAX_STEP_INPUTS else ()
+    return replace(axis, cuts=positions, kinks=step_inputs)
 
 
 def recut(network: Network, problem: Problem) -> Network | None:
-    """With its pieces stretched to where the unknowns put the switches. None if their number has changed."""
+    """Move the network's cuts to where the unknowns now put them. Return None if their number has changed."""
     frame = network.frame
-    for index, axis in enumerate(frame.axes):
-        if len(at := cuts(problem, index)) != len(axis.cuts):
+    for index, axis in enumerate(network.frame.axes):
+        positions = cuts(problem, index)
+        if len(positions) != len(axis.cuts):
             return None
-        frame = frame.with_axis(index, cut(axis, at)) if at else frame
+        if positions:
+            frame = frame.with_axis(index, cut(axis, positions))
     return replace(network, frame=frame)
 
 
 def constraints(problem: Problem) -> list[Relation]:
-    """The problem's relations, and then those around its wells and across its seams."""
-    found, names = [*map(_rounded, problem.relations), *rims(problem)], problem.coordinates
-    for index, name in enumerate(names):
-        step, moved = hair(problem.domain[name]), shift(problem, index, problem.equations)
-        for joint in jump_conditions_of(problem, index, _is_lone) if cuts(problem, index) else ():
-            sides = ((joint.after, step), (joint.before + joint.source, -step))
-            parts = [
-                (Formula(carried(side, moved, name, names), names), Beside(index, gap)) for side, gap in sides
-            ]
-            own = joint.after + joint.source
-            relation = Relation(
-                joint.text,
-                own,
-                problem.domain,
-                Interfaces(index),
-                Formula(own, names),
-                Composite.sum(parts, names),
-            )
-            found.append(relation.at(problem.values))
-    return found
+    """Return the problem's relations, then the conditions on its wells, then its jump conditions."""
+    relations = [_with_smooth_table_derivatives(relation) for relation in problem.relations]
+    relations += rim_conditions(problem)
+    for index in range(len(problem.coordinates)):
+        if cuts(problem, index):
+            relations += _jump_relations(problem, index)
+    return relations
 
 
-def _rounded(relation: Relation) -> Relation:
-    """A curve's slope jumps at each row. A residual that jumped with it would stall the descent."""
-    formula, chords = relation.formula, {}
-    for node in formula.expression.atoms(Lookup):
-        if sum(node.orders) == 1 and is_slot(field := node.args[axis := node.orders.index(1)]):
-            low, high = node.table.knots[axis][[0, -1]]
-            step, value = _ROUNDING * (high - low), node.table.function((0,) * len(node.orders))(*node.args)
-            middle = sympy.Max(sympy.Min(field, high - step, evaluate=False), low + step, evaluate=False)
-            ahead, behind = (value.xreplace({field: middle + gap}) for gap in (step, -step))
-            chords[node] = (ahead - behind) / (2 * step)
-    if not chords:
+def _jump_relations(problem: Problem, index: int) -> list[Relation]:
+    """Return the jump conditions across one axis. Each is the sum of a formula on either side of a cut."""
+    names = problem.coordinates
+    name = names[index]
+    gap = hair(problem.domain[name])
+    displacement = shift(problem, index, problem.equations)
+    relations = []
+    for condition in jump_conditions_of(problem, index, _is_single):
+        after = Formula(carried(condition.after, displacement, name, names), names)
+        before = Formula(carried(condition.before + condition.source, displacement, name, names), names)
+        jump = Composite.sum([(after, Beside(index, gap)), (before, Beside(index, -gap))], names)
+        one_side = condition.after + condition.source
+        relation = Relation(
+            condition.text, one_side, problem.domain, Interfaces(index), Formula(one_side, names), jump
+        )
+        relations.append(relation.at(problem.values))
+    return relations
+
+
+def _with_smooth_table_derivatives(relation: Relation) -> Relation:
+    """Replace each derivative of a table by a field with a central difference.
+
+    The exact derivative jumps at each row of the table, and a residual that jumps would stall the descent.
+    """
+    formula = relation.formula
+    differences = {}
+    for lookup in formula.expression.atoms(Lookup):
+        if sum(lookup.orders) != 1:
+            continue
+        axis = lookup.orders.index(1)
+        field = lookup.args[axis]
+        if not is_slot(field):
+            continue
+        low, high = lookup.table.knots[axis][[0, -1]]
+        step = _DIFFERENCE_STEP * (high - low)
+        value = lookup.table.function((0,) * len(lookup.orders))(*lookup.args)
+        # The whole stencil stays within the table.
+        centre = sympy.Max(sympy.Min(field, high - step, evaluate=False), low + step, evaluate=False)
+        ahead = value.xreplace({field: centre + step})
+        behind = value.xreplace({field: centre - step})
+        differences[lookup] = (ahead - behind) / (2 * step)
+    if not differences:
         return relation
-    return replace(
-        relation, formula=Formula(formula.expression.xreplace(chords), relation.coordinates, formula.values)
-    )
+    smoothed = Formula(formula.expression.xreplace(differences), relation.coordinates, formula.values)
+    return replace(relation, formula=smoothed)
 
 
 def check(problem: Problem) -> None:
-    """Refuse what a network could only smear."""
+    """Refuse the singularities that a network could only smear."""
     for relation in problem.relations:
-        peaks = (
-            own
-            for own in impulses(relation.residual)
-            if relation.place or not (_is_lone(own) or is_well(problem, own))
-        )
-        if any(peaks):
+        unsupported_impulses = [
+            factors
+            for factors in impulses(relation.residual)
+            if relation.place or not (_is_single(factors) or is_well(problem, factors))
+        ]
+        if any(unsupported_impulses):
             raise InputError(f"a network cannot hold the infinite peak in {quoted(relation.text)}.")
         if relation.place and moving_alone(problem, relation):
             raise InputError(f"a network cannot follow the switch that moves in {quoted(relation.text)}.")
     for index, name in enumerate(problem.coordinates):
-        most = _MOST_CUTS[len(problem.coordinates) - 1] * (name not in problem.periodic)
-        if (count := len(_needed(problem, index))) > most:
+        limit = 0 if name in problem.periodic else _MAX_CUTS[len(problem.coordinates) - 1]
+        count = len(_required_cuts(problem, index))
+        if count > limit:
             raise InputError(
-                f"a network can be split {most} times along {name}, which has {count} jumps or impulses."
+                f"a network can be split {limit} times along {name}, which has {count} jumps or impulses."
             )

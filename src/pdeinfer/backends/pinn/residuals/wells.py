@@ -1,6 +1,6 @@
-"""A source at a point of a plane or a volume, as a minute hole through whose rim its strength flows.
+"""A point source in a plane or a volume, as a tiny hole (a well) through whose rim its strength flows.
 
-Beyond the rim, that is the same field to the square of the radius.
+Outside the rim, the field is that of the point source, with an error of the order of the radius squared.
 """
 
 import math
@@ -13,28 +13,33 @@ from pdeinfer.model.holes import Hole
 from pdeinfer.model.symbolic.jump_conditions import impulses
 from pdeinfer.model.symbolic.symbols import Dirac, symbol
 
-_RADIUS = 2e-3  # as a share of the shortest range
+_RADIUS = 2e-3  # as a fraction of the shortest range
 
 
 def is_well(problem: Problem, factors: frozenset[Dirac]) -> bool:
-    """Whether these diracs mark a known point inside space, in which the equations are of second order."""
-    places = {factor.args[0].name: factor.args[1] for factor in factors}
-    if len(places) < 2 or "t" in places or not all(at.is_number for at in places.values()):
+    """Whether these Dirac deltas mark a known point inside space, where the equations are of second order."""
+    positions = {factor.args[0].name: factor.args[1] for factor in factors}
+    if len(positions) < 2 or "t" in positions:
         return False
-    orders = {
-        max(own.formula.order(problem.coordinates.index(name)) for own in problem.equations)
-        for name in places
-    }
+    if not all(position.is_number for position in positions.values()):
+        return False
     margin = 2 * _radius(problem, factors)
-    ends = ((problem.domain[name], float(at)) for name, at in places.items())
-    return orders == {2} and all(low + margin < at < high - margin for (low, high), at in ends)
+    for name, position in positions.items():
+        axis = problem.coordinates.index(name)
+        order = max(equation.formula.order(axis) for equation in problem.equations)
+        low, high = problem.domain[name]
+        if order != 2 or not low + margin < float(position) < high - margin:
+            return False
+    return True
 
 
 def wells(problem: Problem) -> dict[frozenset[Dirac], Hole]:
-    found = (factors for own in problem.equations for factors in impulses(own.residual))
+    """Return the hole that stands for each point source, by the source's Dirac deltas."""
+    sources = [factors for equation in problem.equations for factors in impulses(equation.residual)]
+    sources.sort(key=lambda factors: sorted(map(str, factors)))
     return {
         factors: _hole(factors, _radius(problem, factors), tuple(problem.domain.items()))
-        for factors in sorted(found, key=lambda own: sorted(map(str, own)))
+        for factors in sources
         if is_well(problem, factors)
     }
 
@@ -43,36 +48,58 @@ def all_holes(problem: Problem) -> tuple[Hole, ...]:
     return *problem.holes, *wells(problem).values()
 
 
-def rims(problem: Problem) -> list[Relation]:
-    """Each equation, integrated over each hole. Only its second derivatives and its source are left."""
-    found, names = [], problem.coordinates
+def rim_conditions(problem: Problem) -> list[Relation]:
+    """Return each equation integrated over each well: the flux through the rim balances the source."""
+    conditions = []
     for factors, hole in wells(problem).items():
-        radius, centre = _radius(problem, factors), dict(factor.args for factor in factors)
-        area = 2 * math.pi * radius * (1 if len(factors) == 2 else 2 * radius)
+        radius = _radius(problem, factors)
+        centre = dict(factor.args for factor in factors)
+        rim_area = 2 * math.pi * radius
+        if len(factors) > 2:
+            rim_area *= 2 * radius
         for equation in problem.equations:
-            flux = sympy.S.Zero
-            for (field, orders), slope in zip(equation.formula.slots, equation.formula.partials, strict=True):
-                if sum(orders) == sum(orders[axis] for axis in hole.axes) == 2:
-                    for axis in (axis for axis in hole.axes if orders[axis]):
-                        inner = Slot(field, tuple(n - (k == axis) for k, n in enumerate(orders))).symbol
-                        outward = (symbol(names[axis]) - centre[symbol(names[axis])]) / radius
-                        flux += orders[axis] / 2 * slope * inner * outward
-            if flux != 0:
-                residual = area * flux + sympy.S(impulses(equation.residual).get(factors, 0))
-                formula = Formula(residual, names, problem.values)
-                found.append(Relation(equation.text, residual, problem.domain, hole, formula))
-    return found
+            flux = _outward_flux(problem, equation.formula, hole, centre, radius)
+            if flux == 0:
+                continue
+            strength = sympy.S(impulses(equation.residual).get(factors, 0))
+            residual = rim_area * flux + strength
+            formula = Formula(residual, problem.coordinates, problem.values)
+            conditions.append(Relation(equation.text, residual, problem.domain, hole, formula))
+    return conditions
+
+
+def _outward_flux(
+    problem: Problem, formula: Formula, hole: Hole, centre: dict[sympy.Symbol, sympy.Expr], radius: float
+) -> sympy.Expr:
+    """Return the flux that the divergence theorem makes of the second derivatives along the hole's axes.
+
+    A term a ∂ᵢ∂ⱼu gives a (nᵢ ∂ⱼu + nⱼ ∂ᵢu) / 2, where n is the outward normal.
+    """
+    flux = sympy.S.Zero
+    for (field, orders), coefficient in zip(formula.slots, formula.partials, strict=True):
+        if not sum(orders) == sum(orders[axis] for axis in hole.axes) == 2:
+            continue
+        for axis in hole.axes:
+            if not orders[axis]:
+                continue
+            lowered = list(orders)
+            lowered[axis] -= 1
+            first_derivative = Slot(field, tuple(lowered)).symbol
+            coordinate = symbol(problem.coordinates[axis])
+            normal = (coordinate - centre[coordinate]) / radius
+            flux += orders[axis] / 2 * coefficient * first_derivative * normal
+    return flux
 
 
 def _radius(problem: Problem, factors: frozenset[Dirac]) -> float:
-    return _RADIUS * min(high - low for low, high in (problem.domain[own.args[0].name] for own in factors))
+    ranges = [problem.domain[factor.args[0].name] for factor in factors]
+    return _RADIUS * min(high - low for low, high in ranges)
 
 
 @lru_cache(64)
 def _hole(
     factors: frozenset[Dirac], radius: float, ranges: tuple[tuple[str, tuple[float, float]], ...]
 ) -> Hole:
-    """The same object each time, since places are told apart by identity."""
-    return Hole(
-        "", sympy.Add(*((own.args[0] - own.args[1]) ** 2 for own in factors)) < radius**2, dict(ranges)
-    )
+    """Return the same object each time, since places are told apart by identity."""
+    squared_distance = sympy.Add(*((factor.args[0] - factor.args[1]) ** 2 for factor in factors))
+    return Hole("", squared_distance < radius**2, dict(ranges))

@@ -12,21 +12,26 @@ import numpy as np
 from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
-from pdeinfer.backends.pinn.residuals.balance import felt
+from pdeinfer.backends.pinn.residuals.balance import influential_parameters
 from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining, is_outgrown
-from pdeinfer.backends.pinn.training.rounds import Budget, Steering, Training
-from pdeinfer.model import Problem
+from pdeinfer.backends.pinn.training.rounds import Budget, DataFit, Training
+from pdeinfer.model import Place, Problem, Quantity
 from pdeinfer.model.transform import Transform
 
-# The physics counts for little at first, so that the data shapes the fields and the unknowns follow them.
+# The equations count for little at first, so that the data shapes the fields and the unknowns follow them.
+# These are the last of their weights.
 _STRENGTHS = (0.3, 1.0)
-_AIM = 1e-3
-_LOUD = 0.05  # louder noise makes the data count for less, or the network would fit it
-_HOPELESS = 0.25  # a misfit that calls for another start, and not for a larger network
-_STILL = 0.01  # a change of the coordinates over two rounds
-_ALLOWANCE = 12.0  # of effort, for one field in a plane
+_TOLERANCE = 1e-3
+_PARAMETER_TOLERANCE = 0.01  # on the change of the transformed parameters over two rounds
+_MAX_NOISE = 0.05  # data with more noise than this counts for less, or the network would fit the noise
+_MAX_MISFIT = 0.25  # a larger one calls for another start, and not for a larger network
+_MIN_MISFIT_GAIN = 1.3  # the factor by which the misfit must fall between one widening and the next
+_MIN_GAIN = 1.5  # training has stalled if a round lowers the error by a smaller factor
+_ALLOWANCE = 12.0  # the work limit for one field of two coordinates
+_SIZE_OF_A_LINE = 0.3  # stands in for the number of coordinates less one
+_MAX_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -35,76 +40,110 @@ class JointTraining:
     transform: Transform
     rows: Sequence[Rows]
     measured: Mapping[str, np.ndarray]
-    # What a network misses of the data, as shares of its scale: the smooth part, and the noise.
+    # The smooth part and the noise of a network's misfit to the data, as fractions of the data's scale.
     misfit: Callable[[Network, Problem], tuple[float, float]]
     rng: np.random.Generator
     budget: Budget
 
     def train(self, z: np.ndarray, first_strength: float) -> tuple[Training, Problem]:
-        """From these coordinates of the unknowns. Also returns the problem at the values that were found."""
-        problem, budget = self.problem, self.budget
-        size = max(len(problem.coordinates) - 1, 0.3) ** 2 * math.sqrt(len(problem.fields))
-        limit, steering = budget.spent + _ALLOWANCE * size, Steering(list(self.rows), self.transform, z)
-        training, history, before = self._begin(steering, first_strength), [z], _HOPELESS
-        while budget.spent < limit and training.error > _AIM / 10:
-            training.round()
-            history.append(steering.z)
-            is_still = len(history) > 2 and np.abs(history[-1] - history[-3]).max(initial=0) < _STILL
-            if is_still and training.error < _AIM:
-                break
-            if is_outgrown(training):
-                # Noise and model error keep the residuals up in a network of any size.
-                misfit, _ = self.misfit(training.network, self._at(steering.z))
-                if not 0 < misfit < before / 1.3 or not training.grow():
-                    break
-                before = misfit
-        # The network has fitted some of the noise, at the cost of the physics.
-        for _ in range(3):
-            if training.error < _AIM:
-                break
-            steering.rows = [replace(rows, weights=rows.weights / 3) for rows in steering.rows]
-            training.round()
-            if training.gain(1) < 1.5:
-                break
-        return training, self._at(steering.z)
+        """Train from the transformed parameters `z`. Also return the problem at the fitted values."""
+        size = max(len(self.problem.coordinates) - 1, _SIZE_OF_A_LINE) ** 2
+        size *= math.sqrt(len(self.problem.fields))
+        limit = self.budget.spent + _ALLOWANCE * size
+        data_fit = DataFit(list(self.rows), self.transform, z)
+        training = self._begin(data_fit, first_strength)
+        self._converge(training, data_fit, z, limit)
+        _restore_physics(training, data_fit)
+        return training, self._at(data_fit.z)
 
-    def _begin(self, steering: Steering, first_strength: float) -> Training:
+    def _begin(self, data_fit: DataFit, first_strength: float) -> Training:
         """Start again if the unknowns move so far that the scales and layers read from them do not suit."""
-        relations = [(own.place, own.jump or own.normalised) for own in constraints(self.problem)]
-        plain = [Site(face, tuple(f for at, f in relations if at == face)) for face in dict(relations)]
-
-        def sites(strength: float) -> list[Site]:
-            values = self.transform.values(steering.z)
-            return [replace(site.at(values), strength=1 if site.place else strength) for site in plain]
+        formulas: dict[Place, list[Quantity]] = {}
+        for relation in constraints(self.problem):
+            formulas.setdefault(relation.place, []).append(relation.jump or relation.normalised)
+        sites = [Site(place, tuple(group)) for place, group in formulas.items()]
 
         def start(network: Network) -> Training:
-            return Training(network, sites(first_strength), self.rng, self.budget, steering=steering)
+            weighted_sites = _weighted_sites(sites, data_fit, first_strength)
+            return Training(network, weighted_sites, self.rng, self.budget, data_fit=data_fit)
 
-        calibration = PhysicsTraining(self._at(steering.z), _AIM, self.rng, self.budget, self.measured)
-        for _ in range(3):
-            training = calibration.begin(start)
-            for strength in (math.sqrt(first_strength * _STRENGTHS[0]) / 2, *_STRENGTHS):
-                if strength < 1:
-                    steering.z = felt(self._at(steering.z), self.transform, training.network.frame, self.rng)
-                noise = max(self.misfit(training.network, self._at(steering.z))[1], _LOUD)
-                steering.rows = [replace(rows, weights=rows.weights * _LOUD / noise) for rows in self.rows]
-                training.change(sites(strength))
-                training.round()
-            old = calibration
-            calibration = PhysicsTraining(self._at(steering.z), _AIM, self.rng, self.budget, self.measured)
-            is_thinner = any(t < old.possible.get(face, 1) / 30 for face, t in calibration.possible.items())
-            if not _is_oversized(training.network.frame, calibration.plain) and not (
-                is_thinner and training.error > 30 * _AIM
-            ):
+        physics = self._physics_at(data_fit.z)
+        for _ in range(_MAX_STARTS):
+            training = physics.begin(start)
+            self._raise_strength(training, sites, data_fit, first_strength)
+            previous = physics
+            physics = self._physics_at(data_fit.z)
+            lacks_a_layer = _has_thinner_layer(physics, previous) and training.error > 30 * _TOLERANCE
+            if not lacks_a_layer and not _is_oversized(training.network.frame, physics.base_frame):
                 break
         return training
+
+    def _raise_strength(
+        self, training: Training, sites: Sequence[Site], data_fit: DataFit, first_strength: float
+    ) -> None:
+        """Raise the weight of the equations to 1 by continuation, with one round for each weight."""
+        second_strength = math.sqrt(first_strength * _STRENGTHS[0]) / 2
+        for strength in (second_strength, *_STRENGTHS):
+            if strength < 1:
+                frame = training.network.frame
+                data_fit.z = influential_parameters(self._at(data_fit.z), self.transform, frame, self.rng)
+            _, noise = self.misfit(training.network, self._at(data_fit.z))
+            noise = max(noise, _MAX_NOISE)
+            data_fit.rows = [replace(rows, weights=rows.weights * _MAX_NOISE / noise) for rows in self.rows]
+            training.change(_weighted_sites(sites, data_fit, strength))
+            training.round()
+
+    def _converge(self, training: Training, data_fit: DataFit, first_z: np.ndarray, limit: float) -> None:
+        """Train until the unknowns come to rest, and widen the network while that lowers the misfit."""
+        history = [first_z]
+        previous_misfit = _MAX_MISFIT
+        while self.budget.spent < limit and training.error > _TOLERANCE / 10:
+            training.round()
+            history.append(data_fit.z)
+            if len(history) > 2 and training.error < _TOLERANCE:
+                change = np.abs(history[-1] - history[-3]).max(initial=0)
+                if change < _PARAMETER_TOLERANCE:
+                    return
+            if is_outgrown(training):
+                # Noise and model discrepancy keep the residuals up in a network of any size.
+                misfit, _ = self.misfit(training.network, self._at(data_fit.z))
+                is_improving = 0 < misfit < previous_misfit / _MIN_MISFIT_GAIN
+                if not is_improving or not training.grow():
+                    return
+                previous_misfit = misfit
+
+    def _physics_at(self, z: np.ndarray) -> PhysicsTraining:
+        return PhysicsTraining(self._at(z), _TOLERANCE, self.rng, self.budget, self.measured)
 
     def _at(self, z: np.ndarray) -> Problem:
         return self.problem.at(self.transform.values(z))
 
 
+def _weighted_sites(sites: Sequence[Site], data_fit: DataFit, strength: float) -> list[Site]:
+    """Return the sites at the present unknowns, with the weight `strength` on the equations."""
+    values = data_fit.transform.values(data_fit.z)
+    return [replace(site.at(values), strength=1 if site.place else strength) for site in sites]
+
+
+def _restore_physics(training: Training, data_fit: DataFit) -> None:
+    """Lower the weight of the data, whose noise the network has partly fitted at the cost of the physics."""
+    for _ in range(3):
+        if training.error < _TOLERANCE:
+            return
+        data_fit.rows = [replace(rows, weights=rows.weights / 3) for rows in data_fit.rows]
+        training.round()
+        if training.gain(1) < _MIN_GAIN:
+            return
+
+
+def _has_thinner_layer(new: PhysicsTraining, old: PhysicsTraining) -> bool:
+    """Whether the new unknowns allow a boundary layer that is far thinner than the old ones did."""
+    layers = new.possible_layers.items()
+    return any(thickness < old.possible_layers.get(face, 1) / 30 for face, thickness in layers)
+
+
 def _is_oversized(used: Frame, suited: Frame) -> bool:
     """Whether a field's scale is held at a floor that is far too high."""
-    return bool(
-        np.any(np.less_equal(used.scales, used.floors) & (np.divide(used.floors, suited.floors) > 10))
-    )
+    is_at_floor = np.less_equal(used.scales, used.floors)
+    is_floor_too_high = np.divide(used.floors, suited.floors) > 10
+    return bool(np.any(is_at_floor & is_floor_too_high))

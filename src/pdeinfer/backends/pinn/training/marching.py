@@ -1,4 +1,4 @@
-"""A start for problems that one network cannot learn at once, because the late depends on the early.
+"""Time marching: a start for initial value problems that one network cannot learn at once.
 
 Small networks solve short windows of time in turn, and one network is then fitted to them all.
 """
@@ -18,69 +18,113 @@ from pdeinfer.backends.pinn.residuals.scaling import refitted
 from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.model import Face, Formula, Interfaces, Problem, Slot
 
+# Lengths of windows are fractions of the stretched time.
 _FIRST_WINDOW = 0.1
 _SHORTEST_WINDOW = 1e-4
+_LAST_WINDOW_STRETCH = 1.3  # a window is lengthened by up to this factor to reach the end
+_SHRINKAGE = 2.5  # after a rejected window
+_FAST_GROWTH = 1.6  # after a window that took at most `_FEW_ROUNDS`
+_SLOW_GROWTH = 1.1
+_FEW_ROUNDS = 2
+_MAX_ROUNDS = 8
+_MIN_GAIN = 1.5  # training has stalled if a round lowers the error by a smaller factor
+_ODE_TOLERANCE = 1e-4
+_PDE_TOLERANCE = 1e-3
+_UNITS_PER_PIECE = 12  # of a window's network for an ordinary differential equation
 
 
 def march(
     problem: Problem, frame: Frame, rng: np.random.Generator, budget: Budget, work_limit: float
 ) -> Network | None:
-    """A network near the solution, or None if the windows do not reach the end within the budget."""
+    """Return a network near the solution, or None if the windows do not reach the end within the limit."""
     assert frame.time is not None
-    axis, limit = frame.axes[frame.time], budget.spent + work_limit
-    tolerance = 1e-4 if len(frame.axes) == 1 else 1e-3
+    limit = budget.spent + work_limit
+    tolerance = _ODE_TOLERANCE if len(frame.axes) == 1 else _PDE_TOLERANCE
+    windows = _solve_windows(problem, frame, tolerance, rng, budget, limit)
+    if windows is None:
+        return None
+
+    fields = partial(_piecewise_values, windows, frame.time)
+    frame = refitted(frame, fields, rng)
+    network = new_network(frame, starting_shape(frame), rng)
+    training = Training(network, [Site(None, field_values(problem), fields)], rng, budget, rescale=False)
+    while training.error > 3 * tolerance and budget.spent < limit + work_limit:
+        training.round()
+        if training.gain(1) < _MIN_GAIN and not training.grow():
+            break
+    return training.network
+
+
+def _solve_windows(
+    problem: Problem, frame: Frame, tolerance: float, rng: np.random.Generator, budget: Budget, limit: float
+) -> list[Network] | None:
+    """Return a network for each window. Their lengths adapt as the steps of an integrator do."""
+    assert frame.time is not None
+    axis = frame.axes[frame.time]
     windows: list[Network] = []
-    reached, length = 0.0, _FIRST_WINDOW
-    while reached < 1:
+    start = 0.0
+    length = _FIRST_WINDOW
+    while start < 1:
         if length < _SHORTEST_WINDOW or budget.spent > limit:
             return None
-        end = reached + length if reached + 1.3 * length < 1 else 1.0
-        part = axis.part(*axis.position(np.array([reached, end])).tolist())
-        window = _window(problem, frame.with_axis(frame.time, part), windows[-1:], rng, budget)
-        while window.error > tolerance and window.gain(1) > 1.5 and len(window.errors) < 8:
-            window.round(enough=tolerance / 3)
-        if window.error > 3 * tolerance:
-            length /= 2.5
+        end = start + length if start + _LAST_WINDOW_STRETCH * length < 1 else 1.0
+        low, high = axis.position(np.array([start, end])).tolist()
+        previous = windows[-1] if windows else None
+        training = _start_window(
+            problem, frame.with_axis(frame.time, axis.part(low, high)), previous, rng, budget
+        )
+        while training.error > tolerance and training.gain(1) > _MIN_GAIN:
+            training.round(tolerance=tolerance / 3)
+            if len(training.errors) >= _MAX_ROUNDS:
+                break
+        if training.error > 3 * tolerance:
+            length /= _SHRINKAGE
             continue
-        windows.append(window.network)
-        reached, length = end, length * (1.6 if len(window.errors) <= 2 else 1.1)
-
-    fields = partial(_joined, windows, frame.time)
-    frame = refitted(frame, fields, rng)
-    student = new_network(frame, starting_shape(frame), rng)
-    copy = Training(student, [Site(None, field_values(problem), fields)], rng, budget, rescale=False)
-    while copy.error > 3 * tolerance and budget.spent < limit + work_limit:
-        copy.round()
-        if copy.gain(1) < 1.5 and not copy.grow():
-            break
-    return copy.network
+        windows.append(training.network)
+        start = end
+        length *= _FAST_GROWTH if len(training.errors) <= _FEW_ROUNDS else _SLOW_GROWTH
+    return windows
 
 
-def _window(
-    problem: Problem, frame: Frame, previous: Sequence[Network], rng: np.random.Generator, budget: Budget
+def _start_window(
+    problem: Problem, frame: Frame, previous: Network | None, rng: np.random.Generator, budget: Budget
 ) -> Training:
+    """Set up the training of one window. It takes its initial conditions from the previous one."""
     assert frame.time is not None
-    start, interfaces = Face(frame.time, 0), Interfaces(frame.time)
-    sites = [site for site in sites_of(problem) if site.place != interfaces or frame.axes[frame.time].cuts]
+    time = frame.time
+    sites = sites_of(problem)
+    if not frame.axes[time].cuts:
+        sites = [site for site in sites if site.place != Interfaces(time)]
     frame = replace(frame, envelopes=())
-    for network in previous:
-        slots = [
-            Slot(field, tuple(order * (axis == start.axis) for axis in range(len(frame.axes))))
-            for field in range(len(problem.fields))
-            for order in range(max(e.formula.order(start.axis, field) for e in problem.equations))
-        ]
-        formulas = tuple(Formula.of_slot(slot, problem.coordinates) for slot in slots)
+    if previous is not None:
+        start = Face(time, 0)
         sites = [site for site in sites if site.place != start]
-        sites += [Site(start, formulas, partial(network.evaluate, formulas))] if slots else []
-        offsets = network.values(spread(frame, start, 64, rng)).mean(axis=1)
-        frame = replace(frame, offsets=tuple(offsets.tolist()), scales=network.frame.scales)
-    hidden = (12 * frame.pieces,) if len(frame.axes) == 1 else starting_shape(frame)
+        state = _state_formulas(problem, time)
+        if state:
+            sites.append(Site(start, state, partial(previous.evaluate, state)))
+        offsets = previous.values(spread(frame, start, 64, rng)).mean(axis=1)
+        frame = replace(frame, offsets=tuple(offsets.tolist()), scales=previous.frame.scales)
+    hidden = (_UNITS_PER_PIECE * frame.pieces,) if len(frame.axes) == 1 else starting_shape(frame)
     return Training(new_network(frame, hidden, rng), sites, rng, budget)
 
 
-def _joined(windows: Sequence[Network], time: int, points: np.ndarray) -> np.ndarray:
-    owner = np.searchsorted([window.frame.axes[time].high for window in windows[:-1]], points[:, time])
+def _state_formulas(problem: Problem, time: int) -> tuple[Formula, ...]:
+    """Return what needs an initial condition: each field's derivatives in time below its highest."""
+    formulas = []
+    for field in range(len(problem.fields)):
+        highest = max(equation.formula.order(time, field) for equation in problem.equations)
+        for order in range(highest):
+            orders = tuple(order if axis == time else 0 for axis in range(len(problem.coordinates)))
+            formulas.append(Formula.of_slot(Slot(field, orders), problem.coordinates))
+    return tuple(formulas)
+
+
+def _piecewise_values(windows: Sequence[Network], time: int, points: np.ndarray) -> np.ndarray:
+    """Return the fields at each point from the window that holds it: [fields, points]."""
+    ends = [window.frame.axes[time].high for window in windows[:-1]]
+    window_of_point = np.searchsorted(ends, points[:, time])
     values = np.empty((len(windows[0].frame.scales), len(points)))
-    for index in np.unique(owner):
-        values[:, owner == index] = windows[index].values(points[owner == index])
+    for index in np.unique(window_of_point):
+        is_inside = window_of_point == index
+        values[:, is_inside] = windows[index].values(points[is_inside])
     return values

@@ -1,54 +1,66 @@
-"""Move the network to the posterior mean, so that the physics can be linearised there."""
+"""Retrain the network toward the posterior mean, so that the physics can be linearised there."""
+
+from functools import partial
 
 import numpy as np
 
+from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
 from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.enrichment import enriched
 from pdeinfer.backends.pinn.training.rounds import Budget, Training
-from pdeinfer.model import Problem
+from pdeinfer.model import Formula, Problem
 
-_MOST_ROUNDS = 8
+_MAX_ROUNDS = 8
+_MIN_GAIN = 1.3  # training has stalled if a round lowers the error by a smaller factor
+_GROWTH_THRESHOLD = 10  # a stalled network grows if its error is this many times the tolerance
 
 
 def retrain(
     problem: Problem,
-    aim: Tangent,
+    target: Tangent,
     sites: list[Site],
-    enough: float,
+    tolerance: float,
     rng: np.random.Generator,
     budget: Budget,
     work_limit: float,
     may_grow: bool,
 ) -> Network | Tangent | None:
-    """A network with the values of `aim`. `sites`, the physics with its forcing, set the derivatives.
+    """Return a network with the values of `target`, warm-started from the network that it linearises.
 
-    None if a switch has left the domain or met another.
+    `sites` are the physics with its model discrepancy, and determine the derivatives. The result is None if
+    a switch has left the domain or met another.
     """
-    if not aim.network.weights.any():
+    if not target.network.weights.any():
         # Modes have taken the network's place.
-        return enriched(problem, aim.frame, enough, rng, budget, sites)[0]
-    values = field_values(problem)
-    if (network := recut(aim.network, problem)) is None:
+        return enriched(problem, target.frame, tolerance, rng, budget, sites)[0]
+    network = recut(target.network, problem)
+    if network is None:
         return None
-
-    def targets(points: np.ndarray) -> np.ndarray:
-        """Where a cut has moved, the piece that has grown continues as it ended."""
-        points = points.copy()
-        for x, old, new in zip(points.T, aim.network.frame.axes, network.frame.axes, strict=True):
-            edges, own = np.array([-np.inf, *old.cuts, np.inf]), new.piece(x)
-            x[:] = np.clip(x, edges[own] + old.hair / 4, edges[own + 1])
-        return aim.evaluate(values, points)
-
-    anchor = Site(None, values, targets)
-    training = Training(network, [*sites, anchor], rng, budget, rescale=False)
+    formulas = field_values(problem)
+    value_site = Site(None, formulas, partial(_values_across_cuts, target, formulas, network.frame))
+    training = Training(network, [*sites, value_site], rng, budget, rescale=False)
     limit = budget.spent + work_limit
-    for _ in range(_MOST_ROUNDS):
-        training.round(enough=enough / 2)
-        if training.error < enough or budget.spent > limit:
+    for _ in range(_MAX_ROUNDS):
+        training.round(tolerance=tolerance / 2)
+        if training.error < tolerance or budget.spent > limit:
             break
-        if training.gain(1) < 1.3 and not (may_grow and training.error > 10 * enough and training.grow()):
-            break
+        if training.gain(1) < _MIN_GAIN:
+            should_grow = may_grow and training.error > _GROWTH_THRESHOLD * tolerance
+            if not should_grow or not training.grow():
+                break
     return training.network
+
+
+def _values_across_cuts(
+    target: Tangent, formulas: tuple[Formula, ...], frame: Frame, points: np.ndarray
+) -> np.ndarray:
+    """Evaluate `target` for a frame whose cuts have moved. A piece that has grown keeps its end's value."""
+    points = points.copy()
+    for x, old_axis, new_axis in zip(points.T, target.frame.axes, frame.axes, strict=True):
+        old_edges = np.array([-np.inf, *old_axis.cuts, np.inf])
+        piece = new_axis.piece(x)
+        x[:] = np.clip(x, old_edges[piece] + old_axis.hair / 4, old_edges[piece + 1])
+    return target.evaluate(formulas, points)
