@@ -21,34 +21,35 @@ _MOST_THREADS = 4
 
 
 def average(frames: Any, progress: Report) -> pd.DataFrame:
+    """The mean velocities, Reynolds stresses, counts and standard errors at each point of the grid."""
     tables = tables_of(frames, Path(), MAX_FRAMES)
     if not tables:
         raise InputError("there are no frames to average. Name one or more.")
     stream = _read_ahead(tables)
     first = next(stream)
-    grid, dropped, total = Grid(first), 0, 0
-    sums = _Sums(len(first.velocities), len(grid))
+    grid = Grid(first)
+    dropped = total = 0
+    moments = _RunningMoments(len(first.velocities), len(grid))
     for index, frame in enumerate(itertools.chain([first], stream)):
         progress(f"Averaging frame {index + 1:,} of {len(tables):,}")
         frame = frame.in_units_of(first)
-        is_good = frame.is_good
         for values, is_given in grid.passes(frame):
-            sums.add(values, is_given)
-        dropped, total = dropped + int(np.sum(~is_good)), total + len(is_good)
+            moments.add(values, is_given)
+        dropped += int(np.sum(~frame.is_good))
+        total += len(frame.is_good)
     if dropped == total:
         raise InputError(
             f"every vector is marked as bad or is empty, from {first.name} on. Check the export."
         )
-    table = pd.DataFrame(
-        dict(zip(first.coordinates, grid.points, strict=True)) | sums.columns(first.velocities)
-    )
+    coordinates = dict(zip(first.coordinates, grid.points, strict=True))
+    table = pd.DataFrame(coordinates | moments.columns(first.velocities))
     table = table[table["count"] > 0].reset_index(drop=True)
     table.attrs = {"frames": total // len(grid), "vectors": total, "dropped": dropped, "units": first.units}
     return table
 
 
 def _read_ahead(tables: Sequence[Any]) -> Iterator[Frame]:
-    """In order. pandas parses without the interpreter, so threads help, and only a few frames are held."""
+    """The frames in order, read a few ahead. Threads help, because pandas releases the GIL as it parses."""
     threads = min(os.cpu_count() or 1, _MOST_THREADS)
     with ThreadPoolExecutor(threads) as pool:
         pending = deque(pool.submit(Frame.read, table) for table in tables[:threads])
@@ -58,29 +59,31 @@ def _read_ahead(tables: Sequence[Any]) -> Iterator[Frame]:
         yield from (future.result() for future in pending)
 
 
-class _Sums:
-    """Welford's updates, which lose no digits to a large mean."""
+class _RunningMoments:
+    """Means and sums of products of deviations by Welford's updates, which lose no digits to a large mean."""
 
     def __init__(self, components: int, points: int) -> None:
         self._pairs = [(k, k) for k in range(components)] + list(itertools.combinations(range(components), 2))
-        self._count, self._means = np.zeros(points, int), np.zeros((components, points))
+        self._count = np.zeros(points, int)
+        self._means = np.zeros((components, points))
         self._products = np.zeros((len(self._pairs), points))
 
     def add(self, values: np.ndarray, is_given: np.ndarray) -> None:
-        before = np.where(is_given, values - self._means, 0)
+        deviations = np.where(is_given, values - self._means, 0)  # from the means before this frame
         self._count += is_given
-        share = 1 / np.maximum(self._count, 1)
-        self._means += share * before
+        weight = 1 / np.maximum(self._count, 1)
+        self._means += weight * deviations
         for products, (a, b) in zip(self._products, self._pairs, strict=True):
-            products += (1 - share) * before[a] * before[b]
+            products += (1 - weight) * deviations[a] * deviations[b]
 
     def columns(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         count = self._count
         stresses = self._products / np.maximum(count, 1)
-        errors = np.sqrt(stresses[: len(names)] / np.where(count > 1, count - 1, np.nan))
+        variances = stresses[: len(names)]
+        standard_errors = np.sqrt(variances / np.where(count > 1, count - 1, np.nan))
         return {
             **dict(zip(names, self._means, strict=True)),
-            **{names[a] + names[b]: own for (a, b), own in zip(self._pairs, stresses, strict=True)},
+            **{names[a] + names[b]: stress for (a, b), stress in zip(self._pairs, stresses, strict=True)},
             "count": count,
-            **{f"{name}_sd": own for name, own in zip(names, errors, strict=True)},
+            **{f"{name}_sd": error for name, error in zip(names, standard_errors, strict=True)},
         }

@@ -16,11 +16,13 @@ from pdeinfer.data.units import conversion
 from pdeinfer.errors import InputError, quoted
 
 _WANTED = Wanted(("x", "y", "z", "u", "v", "w", "Vx", "Vy"))
-_SAME = 0.02  # of the spacing. Programs round their coordinates.
+_SAME_POINT = 0.02  # a distance, as a share of the grid's spacing. Programs round their coordinates.
 
 
 @dataclass(frozen=True)
 class Frame:
+    """The vectors of one table."""
+
     sheet: Sheet
     rows: pd.Index
     units: dict[str, str]  # of the coordinates, and then of the velocities
@@ -36,11 +38,13 @@ class Frame:
         check_size(sheet.name, int(np.prod(shape, dtype=float)), 0)
         shaped = (numbers(sheet, k).reshape(sheet.shape(k)) for k in positions.values())
         columns = np.array([np.broadcast_to(column, shape).ravel() for column in shaped])
-        points, values = np.split(columns, [2 + ("z" in positions)])
+        dimension = 3 if "z" in positions else 2
+        points, values = columns[:dimension], columns[dimension:]
         rows = pd.RangeIndex(1, points.shape[1] + 1) if sheet.shapes else sheet.columns[0].index
         if not len(rows):
             raise InputError(f"{sheet.name} has no vectors. Leave it out.")
-        if (empty := np.isnan(points).any(axis=0)).any():
+        empty = np.isnan(points).any(axis=0)
+        if empty.any():
             raise sheet.fault(rows, empty, "a coordinate is empty. Give every coordinate, or delete the row.")
         is_good = ~np.broadcast_to(sheet.marked(), shape).ravel() & ~np.isnan(values).any(axis=0)
         units = {name: split_unit(sheet.headers[k])[1] for name, k in positions.items()}
@@ -59,6 +63,7 @@ class Frame:
         return list(self.units)[len(self.points) :]
 
     def in_units_of(self, first: "Frame") -> "Frame":
+        """This frame, converted to the units of the first. A column with no unit is left as it is."""
         if list(self.units) != list(first.units):
             raise InputError(
                 f"{self.sheet.header_place}: it has {', '.join(self.units)}, and {first.name} has "
@@ -80,28 +85,36 @@ class Frame:
 
 
 def _positions(sheet: Sheet) -> dict[str, int]:
-    """By name or, where the names are others, in the order x, y, u, v."""
-    names = list(map(bare, sheet.headers))
-    spellings = {name: (name,) for name in "xyz"} | SPELLINGS
-    found = {
-        own: names.index(name) for own, listed in spellings.items() for name in listed[::-1] if name in names
-    }
-    is_named = {"x", "y"} <= found.keys(), {"u", "v"} <= found.keys()
-    others = [k for k, column in enumerate(sheet.columns) if k not in found.values() and k not in sheet.marks]
-    for pair, named in zip(("xy", "uv"), is_named, strict=True):
-        if not named:
-            # 'u/Uinf' and 'u_mean' begin with the name. Order counts only where nothing else could be meant.
-            starts = [[k for k in others if names[k].startswith(name)] for name in pair]
-            is_clear = all(starts) or (len(others) >= 2 and not (set(pair) & found.keys() or sheet.shapes))
-            if not is_clear:
-                listed = ", ".join(quoted(header, 30) for header in sheet.headers[:8])
-                raise InputError(
-                    f"{sheet.header_place}: there are no columns for {' and '.join(pair)} among {listed}. "
-                    "Name them x, y, u and v."
-                )
-            found |= zip(pair, [own[0] for own in starts] if all(starts) else others, strict=False)
-            others = [k for k in others if k not in found.values()]
-    return {name: found[name] for name in "xyzuvw" if name in found}
+    """The column of each coordinate and velocity: by name if possible, or else in the order x, y, u, v."""
+    headers = [bare(header) for header in sheet.headers]
+    positions = {}
+    for name, spellings in ({name: (name,) for name in "xyz"} | SPELLINGS).items():
+        present = [spelling for spelling in spellings if spelling in headers]
+        if present:
+            positions[name] = headers.index(present[0])
+    free = [k for k in range(len(sheet.columns)) if k not in positions.values() and k not in sheet.marks]
+    for pair in ("xy", "uv"):
+        if not set(pair) <= positions.keys():
+            positions |= zip(pair, _infer_pair(sheet, pair, free, positions), strict=True)
+            free = [k for k in free if k not in positions.values()]
+    return {name: positions[name] for name in "xyzuvw" if name in positions}
+
+
+def _infer_pair(sheet: Sheet, pair: str, free: list[int], positions: dict[str, int]) -> list[int]:
+    """The columns for x and y, or for u and v, among the `free` ones."""
+    # 'u/Uinf' and 'u_mean' begin with the name.
+    by_prefix = [[k for k in free if bare(sheet.headers[k]).startswith(name)] for name in pair]
+    if all(by_prefix):
+        return [matches[0] for matches in by_prefix]
+    # Order counts only where nothing else could be meant.
+    is_partly_named = any(name in positions for name in pair)
+    if len(free) >= 2 and not is_partly_named and not sheet.shapes:
+        return free[:2]
+    listed = ", ".join(quoted(header, 30) for header in sheet.headers[:8])
+    raise InputError(
+        f"{sheet.header_place}: there are no columns for {' and '.join(pair)} among {listed}. "
+        "Name them x, y, u and v."
+    )
 
 
 class Grid:
@@ -111,40 +124,50 @@ class Grid:
         self._name = first.name
         _, firsts = np.unique(first.points, axis=1, return_index=True)
         self.points = first.points[:, np.sort(firsts)]
-        self._known: tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]] = np.empty(0), []
+        # The last points that were matched to the grid, and for each pass its rows and their grid indices.
+        self._matched_points = np.empty(0)
+        self._matched_passes: list[tuple[np.ndarray, np.ndarray]] = []
 
     def __len__(self) -> int:
         return self.points.shape[1]
 
     def passes(self, frame: Frame) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The velocities at the grid's points, and where they count. A file may hold several frames."""
+        """The velocities at the grid's points, and a mask of the good ones, for each pass over the grid.
+
+        A file that holds several frames makes several passes.
+        """
         if np.array_equal(frame.points, self.points):
             yield frame.values, frame.is_good
             return
-        if not np.array_equal(frame.points, self._known[0]):
-            points = self._match(frame)
-            turns = pd.Series(points).groupby(points).cumcount()
-            self._known = (
-                frame.points,
-                [(rows, points[rows]) for rows in turns.groupby(turns).indices.values()],
-            )
-        for rows, points in self._known[1]:
-            values, is_given = np.zeros((len(frame.values), len(self))), np.zeros(len(self), bool)
-            values[:, points], is_given[points] = frame.values[:, rows], frame.is_good[rows]
+        if not np.array_equal(frame.points, self._matched_points):
+            indices = self._match(frame)
+            pass_of_row = pd.Series(indices).groupby(indices).cumcount()
+            rows_by_pass = pass_of_row.groupby(pass_of_row).indices.values()
+            self._matched_points = frame.points
+            self._matched_passes = [(rows, indices[rows]) for rows in rows_by_pass]
+        for rows, indices in self._matched_passes:
+            values = np.zeros((len(frame.values), len(self)))
+            values[:, indices] = frame.values[:, rows]
+            is_given = np.zeros(len(self), bool)
+            is_given[indices] = frame.is_good[rows]
             yield values, is_given
 
     def _match(self, frame: Frame) -> np.ndarray:
+        """The index on the grid of each row. A frame must cover the whole grid, and lie on it."""
         from scipy.spatial import KDTree
 
-        tree, cure = KDTree(self.points.T), "Average frames on different grids apart."
+        cure = "Average frames on different grids apart."
+        tree = KDTree(self.points.T)
         spacing = np.median(tree.query(self.points.T, [2])[0]) if len(self) > 1 else 0
-        distances, points = tree.query(frame.points.T)
-        if (off := distances > _SAME * spacing).any():
+        distances, indices = tree.query(frame.points.T)
+        off = distances > _SAME_POINT * spacing
+        if off.any():
             place = ", ".join(f"{x:g}" for x in frame.points[:, np.argmax(off)])
             raise frame.sheet.fault(frame.rows, off, f"({place}) is not on the grid of {self._name}. {cure}")
-        if lacking := len(self) - len(np.unique(points)):
+        missing = len(self) - len(np.unique(indices))
+        if missing:
             raise InputError(
-                f"{frame.name}, {frame.sheet.row_word} {frame.rows[-1]}: it ends without {lacking:,} of the "
+                f"{frame.name}, {frame.sheet.row_word} {frame.rows[-1]}: it ends without {missing:,} of the "
                 f"{len(self):,} points on the grid of {self._name}. If it is cut short, copy it again. {cure}"
             )
-        return points
+        return indices

@@ -11,57 +11,68 @@ from pdeinfer.model import Problem
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.output import as_text
 
+_MAX_LISTED = 12  # names of experiments, in an error
+
 
 def experiments_of(problem: Problem, reader: Reader) -> np.ndarray | None:
     """For each row, the position of its experiment, or -1. None if the table has no such column."""
-    if not problem.has_experiments or (position := reader.position(COLUMN)) is None:
+    if not problem.has_experiments:
         return None
-    names, (codes, cells) = (
-        [own.name for own in problem.experiments],
-        pd.factorize(reader.sheet.columns[position]),
-    )
-    loose = list(map(_loose, names))
+    position = reader.position(COLUMN)
+    if position is None:
+        return None
+    names = [experiment.name for experiment in problem.experiments]
+    loose_names = [_loose(name) for name in names]
 
-    def find(text: str) -> int:
-        # Our own predictions have an apostrophe before a name that a spreadsheet would run.
-        if exact := [k for k, name in enumerate(names) if text in (name, as_text(name))]:
-            return exact[0]
-        return loose.index(_loose(text)) if loose.count(_loose(text)) == 1 else -1
+    def index_of(cell: object) -> int:
+        text = " ".join(str(cell).split())
+        for index, name in enumerate(names):
+            # Our predictions have an apostrophe before a name that a spreadsheet would run.
+            if text in (name, as_text(name)):
+                return index
+        loose_text = _loose(text)
+        return loose_names.index(loose_text) if loose_names.count(loose_text) == 1 else -1
 
-    found = np.array([*(find(" ".join(str(cell).split())) for cell in cells), -1])[codes]
+    codes, distinct_cells = pd.factorize(reader.sheet.columns[position])
+    # An empty cell has the code -1, and so takes the last entry.
+    index_by_code = np.array([*map(index_of, distinct_cells), -1])
     reader.used[COLUMN] = position
-    return found.reshape(reader.sheet.shape(position))
+    return index_by_code[codes].reshape(reader.sheet.shape(position))
 
 
 def check_named(problem: Problem, reader: Reader, is_stray: np.ndarray) -> None:
-    if is_stray.any():
-        cells, names = (
-            reader.sheet.columns[reader.used[COLUMN]],
-            [quoted(own.name) for own in problem.experiments],
-        )
-        cell = cells.iloc[int(np.argmax(is_stray))]
-        raise reader.sheet.fault(
-            cells.index,
-            is_stray.ravel(),
-            f"{'an empty cell' if pd.isna(cell) else quoted(cell)} names no experiment. "
-            f"Use {', '.join(names[:12])}{', ...' * (len(names) > 12)}.",
-        )
+    """Refuse the first row that names none of the problem's experiments."""
+    if not is_stray.any():
+        return
+    cells = reader.sheet.columns[reader.used[COLUMN]]
+    cell = cells.iloc[int(np.argmax(is_stray))]
+    shown = "an empty cell" if pd.isna(cell) else quoted(cell)
+    names = [quoted(experiment.name) for experiment in problem.experiments]
+    if len(names) > _MAX_LISTED:
+        names = [*names[:_MAX_LISTED], "..."]
+    message = f"{shown} names no experiment. Use {', '.join(names)}."
+    raise reader.sheet.fault(cells.index, is_stray.ravel(), message)
 
 
 def check_filled(reader: Reader, is_stray: np.ndarray) -> None:
-    """A file may hold experiments that are not fitted, but a row that names none would be lost unseen."""
+    """Refuse a measurement whose experiment is blank, since it would be lost without notice.
+
+    A row may name an experiment that is not being fitted.
+    """
     sheet = reader.sheet
     if sheet.shapes or not is_stray.any():
         return
     cells = sheet.columns[reader.used[COLUMN]]
     is_blank = is_stray & (cells.astype("string").fillna("").str.strip() == "").to_numpy(bool)
     positions = [k for k in map(reader.position, reader.problem.quantities) if k is not None]
-    if (lost := is_blank & np.any([sheet.columns[k].notna() for k in positions], axis=0)).any():
+    has_measurement = np.any([sheet.columns[k].notna() for k in positions], axis=0)
+    lost = is_blank & has_measurement
+    if lost.any():
         raise sheet.fault(cells.index, lost, f"'{COLUMN}' is empty. Name the experiment in every row.")
 
 
 def _loose(text: str) -> str | float:
-    """A spreadsheet turns 01 into 1, and a reader 1 into 1.0."""
+    """A key that ignores case, and the spelling of a number: a spreadsheet turns 01 into 1, or 1 into 1.0."""
     with suppress(ValueError):
         return float(text)
     return text.casefold()

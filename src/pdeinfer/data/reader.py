@@ -17,18 +17,23 @@ _LISTED = 12
 
 
 class Reader:
+    """Finds the column for each name of a problem, converts it, and remembers which columns were read."""
+
     def __init__(
         self, problem: Problem, sheet: Sheet, columns: Mapping[str, Column], section: str = "[[data]]"
     ) -> None:
-        self.problem, self.sheet, self._columns, self._section = problem, sheet, columns, section
-        self._taken = {*problem.coordinates, *problem.quantities, *problem.tables}
+        self.problem = problem
+        self.sheet = sheet
+        self._columns = columns
+        self._section = section
+        self._problem_names = {*problem.coordinates, *problem.quantities, *problem.tables}
         self.mapped = {name: self._locate(name, c.header) for name, c in columns.items() if c.value is None}
         self._read: dict[str, Converted] = {}
         self.used: dict[str, int] = {}  # the position of each column that was read
 
     @property
     def converted(self) -> dict[str, str]:
-        """How each name was, such as 'from mm to m'."""
+        """How each name was converted, such as 'from mm to m'."""
         return {name: column.note for name, column in self._read.items() if column.note}
 
     @property
@@ -37,21 +42,30 @@ class Reader:
         return {name: column.partner for name, column in self._read.items() if column.partner is not None}
 
     def position(self, name: str) -> int | None:
+        """The column for a name: as mapped, or else by its header, by an alias, or by header and unit."""
         if name in self._columns:
             return self.mapped.get(name)
-        headers = [name]
-        if (owner := self._owner(name)) in self.mapped:
+        headers = self._headers_for(name)
+        reserved = self._problem_names | {f"{other}_sd" for other in self._problem_names}
+        matches = [k for header in headers for k in matching(header, self.sheet.headers, reserved)]
+        if not matches:
+            matches = [k for alias, k in self.sheet.aliases.items() if alias == name.lower()]
+        unit = self.problem.units.get(self._owner(name))
+        if not matches and unit:
+            by_unit = [k for header in headers for k in with_unit(header, self.sheet.headers, unit)]
+            matches = [k for k in by_unit if not self._is_for_another(k, reserved - {name}, unit)]
+        return self._only(name, sorted(set(matches) - set(self.mapped.values())))
+
+    def _headers_for(self, name: str) -> list[str]:
+        """The headers that a name may have. A column of sds may be named after its quantity's column."""
+        owner = self._owner(name)
+        if owner in self.mapped:
             header = self.sheet.headers[self.mapped[owner]]
-            headers += [f"{split_unit(header)[0]}_sd", f"{header}_sd"]
-        elif owner != name and (position := self.position(owner)) is not None:
-            headers.append(f"{self.sheet.headers[position]}_sd")
-        taken = self._taken | {f"{other}_sd" for other in self._taken}
-        found = [k for header in headers for k in matching(header, self.sheet.headers, taken)]
-        found = found or [k for alias, k in self.sheet.aliases.items() if alias == name.lower()]
-        if not found and (wanted := self.problem.units.get(owner)):
-            found = [k for header in headers for k in with_unit(header, self.sheet.headers, wanted)]
-            found = [k for k in found if not self._is_for_another(k, taken - {name}, wanted)]
-        return self._only(name, sorted(set(found) - set(self.mapped.values())))
+            return [name, f"{split_unit(header)[0]}_sd", f"{header}_sd"]
+        owner_position = None if owner == name else self.position(owner)
+        if owner_position is None:
+            return [name]
+        return [name, f"{self.sheet.headers[owner_position]}_sd"]
 
     def has(self, name: str) -> bool:
         return name in self._columns or self.position(name) is not None
@@ -59,7 +73,8 @@ class Reader:
     def values(self, name: str) -> np.ndarray:
         """A column, shaped to broadcast against the others."""
         if name not in self._read:
-            column, position = self._columns.get(name, Column(name)), self.position(name)
+            column = self._columns.get(name, Column(name))
+            position = self.position(name)
             if column.value is not None:
                 return np.array(column.value)
             if position is None:
@@ -72,7 +87,10 @@ class Reader:
         return self.sheet.columns[self.used[name]].index
 
     def check_units(self, seen: dict[str, tuple[str, str]]) -> None:
-        """Tables must agree on a unit that is not converted. `seen` has each name's first, and its table."""
+        """Refuse a unit that is not converted, and differs from that of an earlier table.
+
+        `seen` holds each name's first unit with its table, and is updated.
+        """
         for name, column in self._read.items():
             unit, request = column.stated.unit, column.request
             if not unit or request.unit or request.column.conversion or self._owner(name) != name:
@@ -100,12 +118,15 @@ class Reader:
         return f"{listing}. {self.sheet.unread}" if self.sheet.unread else listing
 
     def _locate(self, name: str, header: str | int) -> int:
+        """The position of a mapped column, which is given by its header or by its number from 1."""
         if isinstance(header, int):
             if header > len(self.sheet.headers):
                 raise InputError(f"{self.sheet.name} has no column {header}: {self.listing()}. Mend columns.")
             return header - 1
-        position = self._only(name, matching(header, self.sheet.headers, self._taken - {name}))
-        if (position := self.sheet.aliases.get(header) if position is None else position) is None:
+        position = self._only(name, matching(header, self.sheet.headers, self._problem_names - {name}))
+        if position is None:
+            position = self.sheet.aliases.get(header)
+        if position is None:
             raise self.lacks(name, header)
         return position
 
@@ -119,7 +140,8 @@ class Reader:
 
     def _is_for_another(self, position: int, others: set[str], wanted: str) -> bool:
         """Whether a column has exactly another name of the problem, and its unit does not rule that out."""
-        header, units = self.sheet.headers[position], self.problem.units
+        header = self.sheet.headers[position]
+        units = self.problem.units
         names = {header, *(mention.name for mention in mentions(header))}
         return any(are_alike(units.get(name, wanted), wanted) or name == header for name in names & others)
 
@@ -128,10 +150,12 @@ class Reader:
         return name[:-3] if name.endswith("_sd") and name[:-3] in self.problem.quantities else name
 
     def _convert(self, name: str, position: int, column: Column) -> Converted:
-        sheet, owner = self.sheet, self._owner(name)
-        unit, domain = self.problem.units.get(owner, ""), self.problem.domain.get(name)
-        request = Request(sheet, position, name, column, unit, domain)
+        sheet = self.sheet
+        owner = self._owner(name)
+        unit = self.problem.units.get(owner, "")
+        request = Request(sheet, position, name, column, unit, self.problem.domain.get(name))
         if owner != name and not column.conversion:
+            # A column of sds may follow the conversion of its quantity, so that is read first.
             self.values(owner)
         try:
             return convert(request) if owner == name else convert_deviations(request, self._read.get(owner))

@@ -27,27 +27,27 @@ class Selection:
     source: Source
     reader: Reader
     experiment: int
-    rows: np.ndarray  # true for those of its experiment that pass its `where`
+    rows: np.ndarray  # a mask of the rows that belong to its experiment and pass its `where`
 
     @property
     def place(self) -> dict[str, float]:
-        """The coordinates that it gives one value, such as the position of a sensor."""
+        """The coordinates that it fixes at one value, such as the position of a sensor."""
         columns, coordinates = self.source.columns, self.reader.problem.coordinates
         return {name: c.value for name, c in columns.items() if name in coordinates and c.value is not None}
 
 
 def selections_of(problem: Problem, sources: Sequence[Source], given: Any) -> Iterator[list[Selection]]:
-    """For each table, those of all the [[data]] that name it."""
+    """For each sheet of each table, the selections of all the [[data]] that read it."""
     directory = problem.directory if given is None else Path()
-    users: dict[object, tuple[Any, list[Source]]] = {}
+    by_table: dict[object, tuple[Any, list[Source]]] = {}
     for source in sources:
-        for index, table in enumerate(
-            tables_of(source.path if given is None else given, directory, MAX_FILES)
-        ):
+        tables = tables_of(source.path if given is None else given, directory, MAX_FILES)
+        for index, table in enumerate(tables):
             key = table.resolve() if isinstance(table, Path) else index
-            users.setdefault(key, (table, []))[1].append(source)
-    names = [part.name for part in problem.experiments]
-    for table, its_sources in users.values():
+            _, its_sources = by_table.setdefault(key, (table, []))
+            its_sources.append(source)
+    names = [experiment.name for experiment in problem.experiments]
+    for table, its_sources in by_table.values():
         by_sheet: dict[str, list[Selection]] = {}
         for source, sheet in zip(its_sources, _sheets(problem, table, its_sources, directory), strict=True):
             experiment = names.index(source.experiment)
@@ -59,68 +59,69 @@ def selections_of(problem: Problem, sources: Sequence[Source], given: Any) -> It
 
 
 def _sheets(problem: Problem, table: Any, sources: Sequence[Source], directory: Path) -> Iterator[Sheet]:
-    """The sheet that each source finds in one table. Those that find the same one share it."""
+    """The sheet that each source finds in one table. Sources that find the same sheet share it."""
     by_request: dict[Wanted, Sheet] = {}
     by_layout: dict[object, Sheet] = {}
     for source in sources:
         headers = {*problem.coordinates, *problem.quantities} - set(source.columns)
-        headers |= {
-            c.header for c in source.columns.values() if isinstance(c.header, str) and c.value is None
-        }
-        headers |= {COLUMN} if problem.has_experiments else set()
+        for column in source.columns.values():
+            if isinstance(column.header, str) and column.value is None:
+                headers.add(column.header)
+        if problem.has_experiments:
+            headers.add(COLUMN)
         wanted = Wanted(frozenset(headers), source.sheet, source.axes)
         if wanted not in by_request:
             sheet = sheet_of(table, wanted, directory)
-            layout = (
-                sheet.name,
-                sheet.header_row,
-                tuple(sheet.headers),
-                tuple(sheet.shapes or ()),
-                source.axes,
-            )
+            shapes = tuple(sheet.shapes or ())
+            layout = (sheet.name, sheet.header_row, tuple(sheet.headers), shapes, source.axes)
             by_request[wanted] = by_layout.setdefault(layout, sheet)
         yield by_request[wanted]
 
 
 def _rows_of(problem: Problem, reader: Reader, experiment: int, is_for_all: bool) -> np.ndarray:
-    """Those of one experiment, if the table names any. One that is given for all experiments must."""
-    found = experiments_of(problem, reader)
+    """A mask of one experiment's rows. It takes all rows if the table names no experiment.
+
+    A table that is given for all the experiments must name one in every row.
+    """
+    labels = experiments_of(problem, reader)
     if is_for_all and len(problem.experiments) > 1:
-        if found is None:
+        if labels is None:
             raise InputError(
                 f"{reader.sheet.name} stands for all the experiments, but has no column '{COLUMN}'. Add one, "
                 "or give each [[data]] its own path."
             )
-        check_named(problem, reader, found < 0)
-    if found is None or found.max(initial=-1) < 0:
+        check_named(problem, reader, labels < 0)
+    if labels is None or labels.max(initial=-1) < 0:
         return np.array(True)
-    check_filled(reader, found < 0)
-    return found == experiment
+    check_filled(reader, labels < 0)
+    return labels == experiment
 
 
 def _kept(reader: Reader, source: Source) -> np.ndarray:
-    """The rows that pass `where`."""
-    problem, known = reader.problem, {}
-    test = source.where.subs({
-        symbol: formula.expression
-        for symbol in source.where.free_symbols
-        if (formula := problem.quantities.get(symbol.name)) and not (formula.slots or formula.unknowns)
-    })  # fmt: skip
+    """A mask of the rows that pass `where`."""
+    # A definition of coordinates alone is computed, and needs no column.
+    definitions = {}
+    for symbol in source.where.free_symbols:
+        formula = reader.problem.quantities.get(symbol.name)
+        if formula and not (formula.slots or formula.unknowns):
+            definitions[symbol] = formula.expression
+    test = source.where.subs(definitions)
+    columns = {}
     for symbol in sorted(test.free_symbols, key=str):
         if not reader.has(symbol.name):
             raise InputError(
                 f"where uses {quoted(symbol.name)}, which {reader.sheet.name} lacks: {reader.listing()}. "
                 "Mend the test."
             )
-        known[symbol] = reader.values(symbol.name)
+        columns[symbol] = reader.values(symbol.name)
     with np.errstate(all="ignore"):
-        return np.asarray(evaluate(test, known), dtype=bool)
+        return np.asarray(evaluate(test, columns), dtype=bool)
 
 
 def claimed(selection: Selection, selections: Sequence[Selection]) -> set[int]:
     """The columns that other [[data]] map, and that this one therefore does not match by name.
 
-    One that reads other rows at the same place, as for another experiment, has no claim.
+    A [[data]] that reads other rows at the same place, as for another experiment, has no claim.
     """
     positions: set[int] = set()
     for other in selections:
@@ -140,16 +141,20 @@ class Cells:
     def unread(
         self, selection: Selection, name: str, readings: Readings, rows: pd.Index
     ) -> tuple[Readings, pd.Index]:
-        """Without the cells that another [[data]] has read alike. One that it read otherwise is refused."""
-        position, sheet = selection.reader.position(name), selection.reader.sheet
+        """The readings without the cells that another [[data]] has read in the same way.
+
+        A cell that was read as a different measurement, or for another experiment, is refused.
+        """
+        sheet = selection.reader.sheet
+        position = selection.reader.position(name)
         if position is None:
             return readings, rows
         earlier = self._read.setdefault((name, (position, sheet.header_row)), [])
         for other, other_readings, other_rows in earlier:
-            twin = other_rows.get_indexer(rows)
-            is_repeated = twin >= 0
-            differs = (readings.points != other_readings.points[twin]).any(axis=1)
-            differs |= readings.values != other_readings.values[twin]
+            in_other = other_rows.get_indexer(rows)  # or -1
+            is_repeated = in_other >= 0
+            differs = (readings.points != other_readings.points[in_other]).any(axis=1)
+            differs |= readings.values != other_readings.values[in_other]
             if other.experiment != selection.experiment and is_repeated.any():
                 first, second = sorted(quoted(s.source.experiment) for s in (other, selection))
                 raise sheet.fault(
@@ -158,7 +163,8 @@ class Cells:
                     f"{sheet.label(position)} would count for both the experiments {first} and {second}. Add "
                     f"a column '{COLUMN}' that names each row's, or divide the table with where or columns.",
                 )
-            if (wrong := is_repeated & differs).any():
+            wrong = is_repeated & differs
+            if wrong.any():
                 raise sheet.fault(
                     rows,
                     wrong,

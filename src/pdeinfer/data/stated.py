@@ -28,7 +28,7 @@ class Stated:
 def stated_in(headers: Sequence[str], position: int, name: str, wanted: str) -> Stated:
     """The first part of the header that converts to the wanted unit."""
     header = headers[position]
-    # The problem's own T_C or x_m is a name, and has its unit in [units].
+    # A header that is exactly a name of the problem, as T_C or x_m may be, has its unit in [units].
     candidates = [] if header == name else mentions(header)
     is_difference = bool(_DIFFERENCE.search(f"{name} {split_unit(header)[0]}"))
     refusal = None
@@ -40,7 +40,8 @@ def stated_in(headers: Sequence[str], position: int, name: str, wanted: str) -> 
         except AmbiguousUnitError:
             raise
         except UnitError as error:
-            refusal = refusal or (error if mention.is_certain else None)
+            if refusal is None and mention.is_certain:
+                refusal = error
             continue
         if not change.is_identity and (mention.may_be_label or _has_siblings(headers, position, mention)):
             raise AmbiguousUnitError(
@@ -71,11 +72,13 @@ def _is_last(mention: Mention, header: str) -> bool:
 
 
 def _has_case(headers: Sequence[str], unit: str) -> bool:
-    """False if the table is written in capitals, or its several units are."""
+    """Whether the case of a unit counts. It does not if all the units, or all the headers, are capitals."""
     if not unit.isupper():
         return True
-    units = [stated for header in headers if (stated := split_unit(header)[1]).lower() != stated.upper()]
-    return not "".join(units if len(units) > 1 else headers).isupper()
+    units = [split_unit(header)[1] for header in headers]
+    lettered_units = [stated for stated in units if stated.lower() != stated.upper()]
+    text = "".join(lettered_units if len(lettered_units) > 1 else headers)
+    return not text.isupper()
 
 
 def _has_siblings(headers: Sequence[str], position: int, mention: Mention) -> bool:

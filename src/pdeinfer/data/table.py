@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-_ROWS = 2**32
+_ROWS = 2**32  # the key of a row is its table's position times this, plus its number
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,14 @@ class Readings:
 
     @property
     def is_estimated(self) -> bool:
-        """Whether the noise of any row is."""
+        """Whether any row has no stated noise."""
         return bool(np.isnan(self.sd).any())
 
     @property
     def noise_is(self) -> str:
-        is_ruled = self.rule is not None and self.rule.max() >= 0
-        return "by its formula" if is_ruled else "estimated" if self.is_estimated else "given"
+        if self.rule is not None and self.rule.max() >= 0:
+            return "by its formula"
+        return "estimated" if self.is_estimated else "given"
 
     def where(self, chosen: np.ndarray | slice) -> "Readings":
         rule = None if self.rule is None else self.rule[chosen]
@@ -51,25 +52,28 @@ class Origins:
 
 @dataclass(frozen=True)
 class Measurements:
+    """The readings of every measured quantity, over all experiments."""
+
     quantities: Mapping[str, Readings] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # for each table, which columns and rows were used
     warnings: tuple[str, ...] = ()
-    origins: Origins = Origins()  # until the fit has set any wild rows aside
-    experiments: int = 0
+    origins: Origins = Origins()  # valid until the fit has excluded outliers
+    experiments: int = 0  # their number, or zero if the problem names none
 
     @cached_property
     def parts(self) -> Sequence["Measurements"]:
-        """Each experiment's, with points that have coordinates alone."""
-        found = []
-        for k in range(self.experiments):
-            own = {name: rows.where(self.rows(name, k)) for name, rows in self.quantities.items()}
-            kept = {
-                name: replace(rows, points=rows.points[:, :-1])
-                for name, rows in own.items()
-                if len(rows.values)
-            }
-            found.append(Measurements(kept))
-        return found or [self]
+        """The measurements of each experiment, without the column of points that numbers it."""
+        if not self.experiments:
+            return [self]
+        parts = []
+        for experiment in range(self.experiments):
+            quantities = {}
+            for name, readings in self.quantities.items():
+                chosen = readings.where(self.rows(name, experiment))
+                if len(chosen.values):
+                    quantities[name] = replace(chosen, points=chosen.points[:, :-1])
+            parts.append(Measurements(quantities))
+        return parts
 
     def rows(self, name: str, experiment: int) -> np.ndarray | slice:
         return self._rows[name][experiment] if self.experiments else slice(None)
@@ -82,12 +86,12 @@ class Measurements:
         }
 
     def joined(self, parts: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
-        """A number for each row, from those for the rows of each experiment."""
-        found = {name: np.empty(len(rows.values)) for name, rows in self.quantities.items()}
-        for k, part in enumerate(parts):
+        """Merge an array for each experiment into one, in the order of all the rows."""
+        merged = {name: np.empty(len(rows.values)) for name, rows in self.quantities.items()}
+        for experiment, part in enumerate(parts):
             for name, values in part.items():
-                found[name][self.rows(name, k)] = values
-        return found
+                merged[name][self.rows(name, experiment)] = values
+        return merged
 
     @property
     def has_formulas(self) -> bool:
@@ -101,11 +105,10 @@ class Measurements:
         """The quantities, grouped by the points at which they were measured."""
         groups: list[list[str]] = []
         for name, rows in self.quantities.items():
-            same = [
-                names for names in groups if np.array_equal(self.quantities[names[0]].points, rows.points)
-            ]
-            if same:
-                same[0].append(name)
+            for group in groups:
+                if np.array_equal(self.quantities[group[0]].points, rows.points):
+                    group.append(name)
+                    break
             else:
                 groups.append([name])
         return groups

@@ -13,42 +13,55 @@ from pdeinfer.model.schema import MAX_TABLE_ROWS
 
 def with_tables(problem: Problem) -> Problem:
     """The same problem with the rows of each table in it, and known to span the domain."""
-    if unread := [name for name, entry in problem.description.tables.items() if entry.data is None]:
+    unread = [name for name, entry in problem.description.tables.items() if entry.data is None]
+    if unread:
         entries = problem.to_dict()
         for name in unread:
             entries["tables"][name]["data"] = _rows(problem, name)
         problem = problem.with_entries(entries)
     for table in problem.tables.values():
-        for name, knots in (
-            pair for pair in zip(table.of, table.knots, strict=True) if pair[0] in problem.domain
-        ):
-            ends, own = np.array(problem.domain[name]), knots[[0, -1]]
-            if np.any(((own - ends) * [1, -1] > 0) & ~is_rounded(own, ends, np.ptp(ends))):
-                raise InputError(
-                    f"the table {table.name} runs from {name} = {own[0]:.8g} to {own[1]:.8g}, and does not "
-                    f"span the domain [{ends[0]:.8g}, {ends[1]:.8g}]. It is never extrapolated: add rows up "
-                    "to both ends, check the units, or shorten [domain]."
-                )
+        for name, knots in zip(table.of, table.knots, strict=True):
+            if name in problem.domain:
+                _check_span(table.name, name, knots[[0, -1]], np.array(problem.domain[name]))
     return problem
 
 
+def _check_span(table: str, coordinate: str, span: np.ndarray, domain: np.ndarray) -> None:
+    """Refuse a table that stops short of an end of the domain, by more than rounding."""
+    is_short = np.array([span[0] > domain[0], span[1] < domain[1]])
+    if np.any(is_short & ~is_rounded(span, domain, np.ptp(domain))):
+        raise InputError(
+            f"the table {table} runs from {coordinate} = {span[0]:.8g} to {span[1]:.8g}, and does not "
+            f"span the domain [{domain[0]:.8g}, {domain[1]:.8g}]. It is never extrapolated: add rows up "
+            "to both ends, check the units, or shorten [domain]."
+        )
+
+
 def _rows(problem: Problem, name: str) -> dict[str, list[float]]:
-    source, of, parts = problem.table_sources[name], problem.tables[name].of, []
-    headers = {*of, name, *(c.header for c in source.columns.values() if isinstance(c.header, str))}
+    """The columns of a table, from all its files: its arguments, and then its values."""
+    source = problem.table_sources[name]
+    argument_names = problem.tables[name].of
+    mapped = [column.header for column in source.columns.values() if isinstance(column.header, str)]
+    wanted = Wanted({*argument_names, name, *mapped}, source.sheet, source.axes)
     units: dict[str, tuple[str, str]] = {}
-    for sheet in sheets_of(source.path, Wanted(headers, source.sheet, source.axes), problem.directory):
+    parts = []
+    for sheet in sheets_of(source.path, wanted, problem.directory):
         reader = Reader(problem, sheet, source.columns, "[tables]")
-        arguments = [reader.values(key) for key in of]
+        arguments = [reader.values(key) for key in argument_names]
         taken = {*reader.used.values(), *reader.beside.values()}
         others = [k for k in range(len(sheet.headers)) if k not in taken]
         if not reader.has(name) and len(others) == 1:
+            # The only column that is left holds the values, whatever its header.
             reader = Reader(problem, sheet, {**source.columns, name: Column(others[0] + 1)}, "[tables]")
-        *places, values = (own.ravel() for own in np.broadcast_arrays(*arguments, reader.values(name)))
+        *arguments, values = (array.ravel() for array in np.broadcast_arrays(*arguments, reader.values(name)))
         reader.check_units(units)
-        for key, x in zip(of, places, strict=True):
-            if (empty := np.isnan(x) & ~np.isnan(values)).any():
+        has_value = ~np.isnan(values)
+        for key, argument in zip(argument_names, arguments, strict=True):
+            empty = np.isnan(argument) & has_value
+            if empty.any():
                 raise sheet.fault(reader.rows(name), empty, f"{key} is empty. Fill it in, or delete the row.")
-        parts.append(np.column_stack([*places, values])[~np.isnan(values)])
-    if len(rows := np.vstack(parts)) > MAX_TABLE_ROWS:
+        parts.append(np.column_stack([*arguments, values])[has_value])
+    rows = np.vstack(parts)
+    if len(rows) > MAX_TABLE_ROWS:
         raise InputError(f"the table {name} is over the limit of {MAX_TABLE_ROWS:,} rows. Thin it.")
-    return dict(zip([*of, name], rows.T.tolist(), strict=True))
+    return dict(zip([*argument_names, name], rows.T.tolist(), strict=True))

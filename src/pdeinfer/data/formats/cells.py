@@ -55,7 +55,7 @@ def is_value(cell: str) -> bool:
 
 def decimal_mark(cells: Iterable[str]) -> str:
     """The one mark that some of these cells prove and none rules out, or ''."""
-    proven = {found.pop() for cell in cells if len(found := marks(cell)) == 1}
+    proven = {possible.pop() for possible in map(marks, cells) if len(possible) == 1}
     return proven.pop() if len(proven) == 1 else ""
 
 

@@ -29,7 +29,9 @@ def read_workbook(path: Path, wanted: Wanted, name: str) -> Sheet:
                 f"{name} has no sheet {quoted(wanted.sheet)}.{did_you_mean(wanted.sheet, titles)} "
                 f"Set sheet in [[data]] to one of {', '.join(map(quoted, titles[:12]))}."
             )
-        found, faults, percentages = {}, [], percent_cells(path)
+        percentages = percent_cells(path)
+        sheets = {}
+        faults = []  # each error, after the number of wanted headers in its sheet
         for title in [wanted.sheet] if wanted.sheet else titles:
             cells = book.parse(title, header=None, dtype=object, keep_default_na=False)
             cells = _as_text(cells, (percentages or {}).get(title, ()))
@@ -37,20 +39,25 @@ def read_workbook(path: Path, wanted: Wanted, name: str) -> Sheet:
             text = cells.to_csv(sep="\t", header=False, index=False, lineterminator="\n")
             label = f"{name}, sheet {quoted(title)}" if len(titles) > 1 else name
             try:
-                found[title] = read_delimited(Text.of(text, label), wanted.headers, "\t")
+                sheets[title] = read_delimited(Text.of(text, label), wanted.headers, "\t")
             except InputError as error:
                 faults.append((sum(header in text[:20_000].split() for header in wanted.headers), error))
-    scores = {t: sum(bool(matching(h, sheet.headers)) for h in wanted.headers) for t, sheet in found.items()}
+    scores = {
+        title: sum(bool(matching(header, sheet.headers)) for header in wanted.headers)
+        for title, sheet in sheets.items()
+    }
     best = max(scores.values(), default=-1)
-    if faults and (fault := max(faults, key=lambda pair: pair[0]))[0] > best:
-        raise fault[1]
+    if faults:
+        fault_score, fault = max(faults, key=lambda pair: pair[0])
+        if fault_score > best:
+            raise fault
     first, *others = (title for title, score in scores.items() if score == best)
     if others:
         raise InputError(
             f"{name}: the sheets {quoted(first)} and {quoted(others[0])} could both hold the data. "
             f'Choose in [[data]] with sheet = "{quoted(first)[1:-1]}". To fit both, give each a [[data]].'
         )
-    return replace(found[first], row_word="row", hides_percent=percentages is None)
+    return replace(sheets[first], row_word="row", hides_percent=percentages is None)
 
 
 def _as_text(cells: pd.DataFrame, percentages: Iterable[tuple[int, int]]) -> pd.DataFrame:

@@ -117,8 +117,9 @@ def _careful(body: str, layout: Layout, name: str) -> pd.DataFrame:
         source, names = io.BytesIO(f"{body}\n".encode()), range(layout.widest + _SPARE)
         return _parse(source, layout, names=names, na_values=[""], skipinitialspace=True, low_memory=False)
     except pd.errors.ParserError as error:
-        if found := re.search(r"in line (\d+)", str(error)):
-            place = f"{name}, line {layout.start + int(found[1])}"
+        match = re.search(r"in line (\d+)", str(error))
+        if match:
+            place = f"{name}, line {layout.start + int(match[1])}"
             raise InputError(f"{place}: {_too_wide(layout)}") from None
         raise InputError(f"{name} has a quotation mark that is never closed. Close or remove it.") from None
 
@@ -133,10 +134,15 @@ def _is_cut(tail: str, separator: str) -> bool:
     if len(cells) < min(map(len, earlier_cells)):
         return True
     # Where a program wrote every number alike, so it did the last.
-    *lengths, own = (
-        len(re.sub(r"^[^.,]*", "", "".join(row[-1:]).strip())) for row in (*earlier_cells, cells)
-    )
-    return len(lengths) == _ALIKE and own < min(lengths) == max(lengths) > 4 and _is_padded(earlier_cells)
+    lengths = [_length_from_mark(row) for row in earlier_cells]
+    are_alike = len(lengths) == _ALIKE and min(lengths) == max(lengths) > 4
+    return are_alike and _length_from_mark(cells) < lengths[0] and _is_padded(earlier_cells)
+
+
+def _length_from_mark(row: list[str]) -> int:
+    """The number of characters in a row's last cell, from its decimal mark on."""
+    last_cell = row[-1].strip() if row else ""
+    return len(re.sub(r"^[^.,]*", "", last_cell))
 
 
 def _is_padded(rows: list[list[str]]) -> bool:
