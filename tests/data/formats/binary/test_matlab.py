@@ -47,7 +47,7 @@ def test_objects_are_skipped_and_named_if_a_column_is_missing(tmp_path, write):
 
 def test_the_size_is_checked_before_anything_is_unpacked(tmp_path, monkeypatch):
     for module in ("sheet", "binary.matlab"):
-        monkeypatch.setattr(f"pdeinfer.data.{module}.MAX_UNPACKED", 1000)
+        monkeypatch.setattr(f"pdeinfer.data.formats.{module}.MAX_UNPACKED", 1000)
     savemat(tmp_path / "d.mat", {"t": np.zeros(200), "c": np.zeros(200)}, do_compression=True)
     with pytest.raises(InputError, match="unpacks to over the limit"):
         gather(PROBLEM, tmp_path / "d.mat")
