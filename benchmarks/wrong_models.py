@@ -88,7 +88,10 @@ def main(repeats=8, rows=150, noise=0.002):
             data = gather(problem, places | values)
             # `auto` itself would go on to fit the model error in the fields, which changes no interval.
             with one_thread():
-                plain, wide = (solver_method.fit(problem, data, may, rng, len)[1] for may in (False, True))
+                plain, wide = (
+                    solver_method.fit(problem, data, "", may, rng, len).findings.as_reported()
+                    for may in (False, True)
+                )
             found.setdefault(name, []).extend(
                 [
                     wide.physics_contradicted,
