@@ -121,7 +121,7 @@ def draws(method="auto", count=100, noise=0.2):
 
 def wall_profiles():
     """Each with its problem, its data and the known friction velocity."""
-    problem = pdeinfer.Problem.from_file(PROBLEMS / "friction-velocity.toml")
+    problem = pdeinfer.Problem.from_file(trials.ROOT / "problems/friction-velocity.toml")
     field = pd.read_csv(trials.TUNNEL_FIELD)
     yield "tunnel, 30 points", problem, trials.TUNNEL_FIELD.with_name("sample30.csv"), 0.027
     yield "tunnel, mean profile", problem, field.groupby("y", as_index=False).u.mean(), 0.027

@@ -9,7 +9,8 @@ from scipy.interpolate import RBFInterpolator
 
 import pdeinfer
 from benchmarks.constants import DATA
-from benchmarks.timing import PROBLEMS, timed
+from benchmarks.timing import timed
+from benchmarks.trials import ROOT
 
 CORE = 576, 528
 
@@ -22,7 +23,9 @@ def main(splits=5):
         seen, unseen = table[~is_held], table[is_held & (np.hypot(*(table[:, :2] - CORE).T) > 200)]
         with tempfile.TemporaryDirectory() as folder:
             np.savetxt(Path(folder) / "d.txt", seen, "%.4e", "\t", header="x\ty\tu\tv\tflags\tmask")
-            fitting = timed(["fit", PROBLEMS / "piv-challenge.toml", "d.txt", "--out", "r.nc"], folder)[0]
+            fitting = timed(["fit", ROOT / "problems/piv-challenge.toml", "d.txt", "--out", "r.nc"], folder)[
+                0
+            ]
             reporting = timed(["report", "r.nc", "--out", "r.html"], folder)[0]
             says = "The data contradicts the equations" in (Path(folder) / "r.html").read_text(
                 encoding="utf-8"

@@ -14,9 +14,9 @@ import pandas as pd
 
 from benchmarks import trials
 from pdeinfer.examples.data import cole_hopf
+from pdeinfer.studies.plan import PROBLEMS
 
 REPEATS = 3
-PROBLEMS = trials.ROOT / "problems"
 
 
 def process(words, folder, cap=resource.RLIM_INFINITY):
@@ -36,7 +36,7 @@ def timed(words, folder):
 
 def commands(folder):
     """Each with its name and its target in seconds."""
-    prior = PROBLEMS / "burgers-prior.toml"
+    prior = PROBLEMS / "burgers.toml"
     for name, truth, count in [
         ("same", "the same equation", 50),
         ("wrong", "a source", 50),

@@ -8,6 +8,7 @@ import pandas as pd
 import pdeinfer
 from benchmarks.constants import DATA, draw
 from benchmarks.timing import PROBLEMS
+from benchmarks.trials import ROOT
 
 KINDS = {
     "uniform in -1 to 1": lambda rng, u: rng.uniform(-1, 1, len(u)),
@@ -49,7 +50,7 @@ def pumping_test():
     for r in (30, 90):
         t, h = np.loadtxt(DATA / f"pumping-test/piezometer_h{r}.txt").T
         parts.append(pd.DataFrame({"r": r, "t": t / 1440, "h": h}))
-    entries = pdeinfer.Problem.from_file(PROBLEMS / "pumping-test.toml").to_dict()
+    entries = pdeinfer.Problem.from_file(ROOT / "problems/pumping-test.toml").to_dict()
     return pdeinfer.Problem(**{**entries, "data": []}), pd.concat(parts)
 
 

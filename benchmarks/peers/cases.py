@@ -20,8 +20,8 @@ class Case(NamedTuple):
     noise: float = 0.0
 
 
-def _entries(name):
-    return pdeinfer.Problem.from_file(PROBLEMS / name).to_dict()
+def _entries(name, folder=PROBLEMS):
+    return pdeinfer.Problem.from_file(folder / name).to_dict()
 
 
 def _paper(flow):
@@ -74,12 +74,13 @@ CASES = {
         {"x": [-1, 1], "y": [-1, 1], "t": [0, 1]},
         {"a": 2.0, "b": 0.02},
     ),
-    "Table 1": Case(
-        _entries("burgers-prior.toml"), lambda table: constants.burgers(table, 0.05), {}, 50, 0.1
-    ),
+    "Table 1": Case(_entries("burgers.toml"), lambda table: constants.burgers(table, 0.05), {}, 50, 0.1),
     # The constants are those of the published fit.
     "pumping test": Case(
-        _entries("pumping-test.toml") | {"data": []}, None, {"k": 66.09, "Ss": 2.541e-5}, 69
+        _entries("pumping-test.toml", ROOT / "problems") | {"data": []},
+        None,
+        {"k": 66.09, "Ss": 2.541e-5},
+        69,
     ),
     "pendulum": Case(
         {

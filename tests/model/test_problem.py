@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from pdeinfer import InputError, Problem
+from pdeinfer.studies import plan
 
-PROBLEMS = sorted((Path(__file__).parents[2] / "problems").glob("*.toml"))
+PROBLEMS = sorted([*(Path(__file__).parents[2] / "problems").glob("*.toml"), *plan.PROBLEMS.glob("*.toml")])
 HEAT = """fields = ["u"]
 equations = ["u_t = k*u_xx"]
 conditions = ["u = 0 at x = 0"]
