@@ -56,6 +56,7 @@ def test_a_problem_without_a_solution_exits_3_and_is_saved(run):
     [
         ("fit none.toml d.csv --out r.nc", "cannot read the problem"),
         ("fit d.csv p.toml --out r.nc", "not valid TOML"),
+        ("fit", "Missing argument"),
         ("fit p.toml none.csv --out r.nc", "cannot read the table"),
         ("fit p.toml --out r.nc", "no data is given"),
         ("fit p.toml d.csv --out d.csv", "also an input"),

@@ -5,6 +5,7 @@ import pytest
 
 import pdeinfer
 from pdeinfer.estimate import search
+from pdeinfer.methods.solver import solver_method
 from pdeinfer.methods.solver.model import SolverModel
 
 T = np.linspace(0.1, 10, 60)
@@ -42,6 +43,29 @@ def test_a_missed_optimum_is_no_contradiction():
 def test_a_wrong_equation_is_one_also_with_its_unknown_at_a_bound(values):
     result = fit("u_t = -k*u", 1, values, k=1)
     assert result.converged and result.physics_contradicted
+
+
+def test_descents_that_share_a_start_still_confirm_a_poor_fit():
+    problem = pdeinfer.Problem(
+        fields=["a", "b"],
+        equations=["a_t = -k1*a", "b_t = k1*a - k2*b"],
+        conditions=["a = 1 at t = 0", "b = 0 at t = 0"],
+        domain={"t": [0, 10]},
+        unknowns={"k1": {"guess": 1, "min": 0}, "k2": {"guess": 0.3, "min": 0}},
+    )
+    with_feed = (np.exp(-0.3 * T) - np.exp(-T)) / 0.7 + 0.05 * (1 - np.exp(-0.3 * T)) / 0.3
+    result = pdeinfer.fit(problem, {"t": T, "b": with_feed + NOISE / 20}, method="solver")
+    assert result.converged and result.physics_contradicted
+
+
+def test_a_narrow_interval_needs_no_solution_at_its_ends(monkeypatch):
+    values = np.exp(-0.5 * T)
+    expected = fit("u_t = -k*u", 1, values, k=0.4).unknowns.loc["k"]
+    solve, limit = SolverModel.solve, expected.estimate + expected.sd / 2
+    monkeypatch.setattr(SolverModel, "solve", lambda self, at: solve(self, at) if at["k"] < limit else None)
+    monkeypatch.setattr(solver_method, "_NEARLY_GAUSSIAN", 0)
+    result = fit("u_t = -k*u", 1, values, k=0.4)
+    assert result.converged and result.unknowns.high.k == pytest.approx(expected.high, rel=1e-3)
 
 
 def test_an_interval_that_cannot_be_traced_is_not_called_open(monkeypatch):

@@ -124,7 +124,8 @@ def _read(problem: Problem, selection: Selection, taken: set[int]) -> Read:
             f'Rename one, or map it in [[data]] with columns = {{ {measurable[0]} = "header" }}.'
         )
     # A column of marks that the problem reads is the user's to interpret.
-    is_marked = sheet.marked([*reader.used.values(), *filter(None, map(reader.position, names))])
+    measured = [position for position in map(reader.position, names) if position is not None]
+    is_marked = sheet.marked([*reader.used.values(), *measured])
     is_kept = selection.rows & ~is_marked
     read = {}
     for name in names:

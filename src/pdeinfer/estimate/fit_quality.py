@@ -88,7 +88,7 @@ def is_conclusive(
 ) -> bool:
     """Whether any misfit at `best` can be put down to the equations, and not to an optimum that was missed.
 
-    The poorer the fit, the more descents from different starts must have ended at it.
+    The poorer the fit, the more descents must have ended at it, and not all from one start.
     """
     if not len(likelihood.transform):
         return True
@@ -102,10 +102,11 @@ def is_conclusive(
             return False
     if likelihood.unexplained(best) > MOSTLY_UNEXPLAINED and _count_singletons(descents) >= _MANY_SINGLETONS:
         return False
-    starts = {tuple(np.round(descent.start, 1)) for descent in descents if _are_same(best, descent.optimum)}
+    agreeing = [descent for descent in descents if _are_same(best, descent.optimum)]
+    starts = {tuple(np.round(descent.start, 1)) for descent in agreeing}
     # A costly model may have had few descents. They must then all agree.
     needed = np.clip(len(descents), best_grade - 1, int(best_grade))
-    return len(starts) >= needed
+    return len(agreeing) >= needed and len(starts) >= min(needed, 2)
 
 
 def _count_singletons(descents: Sequence[Descent]) -> int:

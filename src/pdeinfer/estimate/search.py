@@ -104,7 +104,8 @@ class Search:
             share = self._budget_share if self.best else 1
             self._work_limit = first_work + _SCAN_BUDGETS[grade] * work_unit * share
             # Descents from several places that end in one place leave little to find.
-            is_confirmed = fit_quality.count_arrivals(self.best, self._descents) >= _ARRIVALS_NEEDED[grade]
+            arrivals = fit_quality.count_arrivals(self.best, self._descents)
+            is_confirmed = arrivals >= _ARRIVALS_NEEDED[grade] and self.is_conclusive
             if is_confirmed or model.spent > self._work_limit:
                 break
             has_scanned = next(rounds, False)

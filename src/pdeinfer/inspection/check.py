@@ -143,7 +143,7 @@ class Check:
         if self.choice is None:
             return []
         title = "Method" if self.data else "Method, with no data"
-        fallback = " If that does not converge, a network is tried." * self.choice.may_fall_back
+        fallback = " If the solver fails, a network is tried." if self.choice.may_fall_back else ""
         return [f"{title}: {self.choice.method}. {self.choice.reason}{fallback}"]
 
 

@@ -149,6 +149,8 @@ def _quantities(record: Record) -> list[str]:
         "noise sd": findings.noise,
     }
     columns = {title: values for title, values in columns.items() if values}
+    if not columns:
+        return []
     rows = [["quantity", *columns]]
     for name in dict.fromkeys([*record.problem.fields, *findings.noise]):
         cells = [f"{values[name]:.2g}" if name in values else "" for values in columns.values()]

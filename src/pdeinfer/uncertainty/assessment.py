@@ -26,6 +26,7 @@ _LARGE_MISFIT = 0.2  # as a share of the data's scale. At this size, the ratio h
 _PROFILE_WORK = 5.0  # the work allowed for profiles, on top of as much as the fit took
 _MAX_PROFILE_ROUNDS = 3
 _BETTER_OPTIMUM = 0.3  # the reduction in cost along a profile that restarts the fit from there
+_MINUTE_STEP = 1e-6  # in the transformed parameters
 _CONVERGED = 0.5  # the largest predicted reduction in cost at an optimum
 _AT_BOUND = 1e-9  # in a transformed parameter
 _BEYOND_BOUND = 3  # standard deviations
@@ -125,9 +126,12 @@ def _optimum_and_intervals(
 def _convergence_warnings(likelihood: Likelihood, best: Point, estimates: Intervals) -> list[str]:
     """A warning if `best` is not an optimum, and another if a profile could not be traced."""
     warnings = []
-    _, predicted_reduction = gauss_newton(best, likelihood.box, 1.0)
-    if not predicted_reduction < _CONVERGED:
-        warnings.append("The search for the unknowns did not settle. Give closer guesses, or tighter bounds.")
+    step, predicted_reduction = gauss_newton(best, likelihood.box, 1.0)
+    # With exact data, the numerical error moves the cost more than the last minute step would.
+    if not (predicted_reduction < _CONVERGED or np.all(np.abs(step) < _MINUTE_STEP)):
+        warnings.append(
+            "The search for the unknowns did not converge. Give closer guesses, or tighter bounds."
+        )
     profiles = zip(likelihood.transform.names, estimates.profiles, strict=True)
     untraced = [name for name, profile in profiles if profile.has_failed]
     if untraced:

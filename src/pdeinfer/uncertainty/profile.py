@@ -15,6 +15,7 @@ from pdeinfer.observe.likelihood import Z95
 
 FARTHEST = 7.0  # in a logarithm, a factor of a thousand. An interval that reaches so far is open.
 _OPEN_SHARE = 1 / 3  # a profile that is flat for this share of the way is open, even if solves fail beyond
+_PARABOLIC_SHARE = 0.05 / FARTHEST  # an interval within 5% of its estimate is the Wald interval
 _MAX_TRIALS = 9
 _TOLERANCE = 0.06  # of the root of the deviance at an end, relative to Z95
 _MIN_PROGRESS = 0.3  # a trial that moves less than this share of the intended step was stopped by a bound
@@ -83,6 +84,8 @@ class Profile:
                 inside_point = point
             distance = _next_distance(inside, outside, farthest)
         if math.isinf(outside.distance) and has_failed_solve and inside.distance < _OPEN_SHARE * farthest:
+            if Z95 * sd < _PARABOLIC_SHARE * farthest:
+                return centre + sign * Z95 * sd
             self.has_failed = True
         return centre + sign * outside.distance
 
