@@ -56,7 +56,6 @@ def test_a_problem_without_a_solution_exits_3_and_is_saved(run):
     [
         ("fit none.toml d.csv --out r.nc", "cannot read the problem"),
         ("fit d.csv p.toml --out r.nc", "not valid TOML"),
-        ("fit", "Missing argument"),
         ("fit p.toml none.csv --out r.nc", "cannot read the table"),
         ("fit p.toml --out r.nc", "no data is given"),
         ("fit p.toml d.csv --out d.csv", "also an input"),
@@ -143,3 +142,8 @@ def test_an_average_is_ready_to_fit_and_spares_its_frames(tmp_path, monkeypatch,
     assert (tmp_path / "mean.txt").read_text().splitlines() == [
         "x,y,u,v,uu,vv,uv,count,u_sd,v_sd", "0,0,2.5,1,1,0,0,2,1,0", "1,0,2,2,0,1,0,2,0,1",
     ]  # fmt: skip
+
+
+def test_a_missing_argument_is_named(run):
+    status, _, errors = run("fit")
+    assert status == 2 and "Missing argument" in errors
