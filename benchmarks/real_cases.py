@@ -31,7 +31,7 @@ class Case:
             {k: rng.uniform(*ends, 4 * count) for k, ends in (problem.domain | self.sampled).items()}
         )
         for hole in problem.holes:
-            table = table[~hole.holds(table.to_numpy())]
+            table = table[~hole.contains(table.to_numpy())]
         table = table[:count]
         return table.assign(**{name: own(*table.to_numpy().T) for name, own in self.measured.items()})
 

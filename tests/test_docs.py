@@ -89,7 +89,7 @@ def test_the_experiments_page():
     assert estimates.to_dict() == pytest.approx({"k": np.log(2), "V[one]": 20}, rel=1e-3)
     plane = {"fields": "T", "equations": "T_xx + T_yy = 0", "domain": {"x": [-1, 1], "y": [-1, 1]}}
     (hole,) = pdeinfer.Problem(**plane, **entries("docs/how-to/experiments.md", 2)).holes
-    assert hole.buries(np.array([[0.3, 0.3], [0.4, 0.4]])).tolist() == [True, False]
+    assert hole.contains_strictly(np.array([[0.3, 0.3], [0.4, 0.4]])).tolist() == [True, False]
 
 
 def test_the_measurements_page():

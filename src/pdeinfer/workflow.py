@@ -38,7 +38,10 @@ def run(
     time_limit: float | None = None,
     show: Report | None = None,
 ) -> Result:
-    """`published` has any settings of the papers' methods, as `prior`, `pinn` and `fem`."""
+    """Fit the data or, if there is none, solve the problem.
+
+    `published` has any settings of the papers' methods, as `prior`, `pinn` and `fem`.
+    """
     prior = published.get("prior")
 
     def report(stage: str) -> None:
@@ -46,7 +49,8 @@ def run(
         (progress or silent)(stage)
 
     def attempt(rows: Measurements) -> Outcome:
-        rng, budgets = np.random.default_rng(seed), [Budget(report) for _ in problem.experiments]
+        rng = np.random.default_rng(seed)
+        budgets = [Budget(report) for _ in problem.experiments]
         try:
             if prior is None:
                 outcome = Run(problem, rows, request.method, rng, budgets, request.accuracy).outcome()
@@ -59,7 +63,8 @@ def run(
         return outcome
 
     check_before(problem, data)
-    measured, excluded = data, np.empty(0, int)
+    measured = data  # with any outliers
+    excluded = np.empty(0, int)
     with one_thread():
         with deadline.until(started + (time_limit or math.inf)):
             if published.keys() & {"pinn", "fem"}:
@@ -73,10 +78,7 @@ def run(
         if outcome.findings.converged:
             for experiment, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True):
                 check_ranges(experiment, posterior)
-    settings: dict[str, Any] = {
-        option: {key: list(v) if isinstance(v, tuple) else v for key, v in vars(own).items() if key != "test"}
-        for option, own in published.items()
-    }
+    settings: dict[str, Any] = {option: _as_json(recipe) for option, recipe in published.items()}
     return Result(
         outcome.problem,
         data,
@@ -92,8 +94,14 @@ def run(
     )
 
 
+def _as_json(recipe: Any) -> dict[str, Any]:
+    """The settings of a published method, without its test data."""
+    settings = {key: value for key, value in vars(recipe).items() if key != "test"}
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
+
+
 def _completed(outcome: Outcome, request: Request) -> Outcome:
-    """With the costly last steps, as far as the time allows. The estimates stand without them."""
+    """Take the costly last steps, as far as the time allows. The estimates stand without them."""
     lacking = "the model error was estimated, so the bands may be too narrow"
     try:
         outcome = outcome.refit(outcome)
@@ -123,7 +131,7 @@ def _by_weight_prior(
 def _by_recipe(
     problem: Problem, data: Measurements, recipes: Mapping[str, Any], seed: int, report: Report
 ) -> tuple[Mapping[str, Any], Outcome]:
-    """With the recipes that the outcome belongs to: a stream function is a field too."""
+    """Fit by a published recipe. Also return the recipes as they apply to the outcome's fields."""
     from pdeinfer.papers import outcome, rewriting
 
     pinn, fem = recipes.get("pinn"), recipes.get("fem")
@@ -131,5 +139,8 @@ def _by_recipe(
     for recipe in recipes.values():
         problem = rewriting.with_floor(problem, recipe.floor)
     trained = rewriting.with_stream_function(problem) if pinn and pinn.stream else problem
-    found = outcome.fit(problem, trained, data, test, (pinn, fem), np.random.default_rng(seed), report)
-    return recipes if fem else {"pinn": replace(recipes["pinn"], stream=False)}, found
+    fitted = outcome.fit(problem, trained, data, test, (pinn, fem), np.random.default_rng(seed), report)
+    if fem:
+        return recipes, fitted
+    # The outcome's problem already has the stream function as a field.
+    return {"pinn": replace(recipes["pinn"], stream=False)}, fitted

@@ -72,7 +72,10 @@ def test_an_interruption_passes_through_the_sampler():
 
 def test_chains_that_disagree_have_a_large_r_hat():
     draws = np.random.default_rng(0).standard_normal((4, 300))
-    (agreeing, effective), (apart, _) = chains.diagnosed(draws), chains.diagnosed(draws + np.c_[[0, 0, 0, 2]])
+    (agreeing, effective), (apart, _) = (
+        chains.convergence_diagnostics(draws),
+        chains.convergence_diagnostics(draws + np.c_[[0, 0, 0, 2]]),
+    )
     assert agreeing < 1.01 < 1.1 < apart and 900 < effective < 1600
 
 

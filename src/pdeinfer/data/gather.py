@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.data.formats.sheet import Sheet
-from pdeinfer.data.points import are_buried, check_points, inside, needs
+from pdeinfer.data.points import are_in_hole, check_points, inside, needs
 from pdeinfer.data.reader import Reader
 from pdeinfer.data.sharing import Cells, Selection, claimed, selections_of
 from pdeinfer.data.table import Measurements, Origins, Readings
@@ -186,10 +186,10 @@ def _row_numbers(reader: Reader, name: str, shape: tuple[int, ...]) -> pd.Index:
 
 
 def _check_holes(problem: Problem, sheet: Sheet, name: str, rows: pd.Index, points: np.ndarray) -> None:
-    buried = are_buried(problem, name, points)
+    buried = are_in_hole(problem, name, points)
     if buried.any():
         first_buried = points[buried][:1]
-        hole = next(hole.name for hole in problem.holes if hole.buries(first_buried)[0])
+        hole = next(hole.name for hole in problem.holes if hole.contains_strictly(first_buried)[0])
         raise sheet.fault(
             rows,
             buried,

@@ -76,12 +76,12 @@ def needs(problem: Problem, quantity: str) -> list[str]:
     return [name for name in problem.coordinates if any(varies_along(f, name) for f in formulas)]
 
 
-def are_buried(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarray:
+def are_in_hole(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarray:
     """A mask of the points at which a quantity has no value, because they lie in a hole."""
     is_buried = np.zeros(len(points), bool)
     if not problem.quantities[quantity].expression.has(Integral):
         for hole in problem.holes:
-            is_buried |= hole.buries(points)
+            is_buried |= hole.contains_strictly(points)
     return is_buried
 
 

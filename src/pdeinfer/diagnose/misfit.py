@@ -29,14 +29,14 @@ _TINY = 1e-300  # keeps a divisor from being zero
 class Misfit:
     """The result of the tests."""
 
-    chance: float  # the p-value: the probability that noise alone would look like this
-    visible: float  # the sum of squares of the model error in the residuals, in units of the noise
+    p_value: float  # the p-value: the probability that noise alone would look like this
+    smooth_squares: float  # the sum of squares of the model error in the residuals, in units of the noise
     size: float  # the RMS of all that is not noise, as a share of its quantity's scale, at worst
-    scatter: float  # the reduced chi-square of the rows with known noise, or 1 if there are none
+    reduced_chi_square: float  # the reduced chi-square of the rows with known noise, or 1 if there are none
 
     @property
     def is_significant(self) -> bool:
-        return self.chance < FALSE_ALARMS
+        return self.p_value < FALSE_ALARMS
 
 
 def examine(likelihood: Likelihood, point: Point) -> Misfit:
@@ -45,7 +45,7 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
     The p-values are combined by Bonferroni's correction.
     """
     p_values = []
-    visible = size = total_chi_square = total_freedom = 0.0
+    smooth_squares = size = total_chi_square = total_freedom = 0.0
     columns = np.append(_are_fitted(likelihood, point), True)  # the last column is the residual
     for name, readings in likelihood.data.quantities.items():
         table, sds = likelihood.whitened(name, point.z, point.state)
@@ -65,10 +65,10 @@ def examine(likelihood: Likelihood, point: Point) -> Misfit:
             total_chi_square += chi_square
             total_freedom += freedom
             excess = max(smooth, chi_square - freedom)
-        visible += excess if len(table) < _FEW_ROWS else smooth
+        smooth_squares += excess if len(table) < _FEW_ROWS else smooth
         size = max(size, math.sqrt(excess / np.sum(sds**-2.0)) / likelihood.scales[name])
     reduced_chi_square = total_chi_square / total_freedom if total_freedom else 1.0
-    return Misfit(float(_bonferroni(p_values)), visible, size, reduced_chi_square)
+    return Misfit(float(_bonferroni(p_values)), smooth_squares, size, reduced_chi_square)
 
 
 def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:
@@ -108,13 +108,13 @@ def structure(points: np.ndarray, table: np.ndarray, least: float = 0.0) -> tupl
     p_values = fdtrc(smooth_freedoms, rough_freedoms, smooth_squares / smooth_freedoms / variances).tolist()
     # Noise is allowed the mean of its chi-square distribution, and one standard deviation more.
     noise_squares = variances * (smooth_freedoms + np.sqrt(2 * smooth_freedoms))
-    visible = float(np.max(smooth_squares - noise_squares, initial=0))
+    excess = float(np.max(smooth_squares - noise_squares, initial=0))
 
     if count > 4 * _MAX_COSINES:
         p_value, shared_squares = _neighbour_correlation(ranks, residual)
         p_values.append(p_value)
-        visible = max(visible, shared_squares)
-    return _bonferroni(p_values), visible
+        excess = max(excess, shared_squares)
+    return _bonferroni(p_values), excess
 
 
 def _neighbour_correlation(ranks: np.ndarray, residual: np.ndarray) -> tuple[float, float]:

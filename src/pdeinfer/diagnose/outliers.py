@@ -43,14 +43,14 @@ class Fitted:
     sd: Field  # of the mean, due to noise alone
     noise: float
     unknowns: int
-    is_wrong: bool  # whether there is lack of fit that `sd` does not allow for
+    has_lack_of_fit: bool  # whether there is lack of fit that `sd` does not allow for
 
 
 @dataclass(frozen=True)
 class Verdict:
     """The result of the test, with an entry for each row of one quantity."""
 
-    wild: np.ndarray  # whether it is an outlier
+    is_outlier: np.ndarray  # whether it is an outlier
     means: np.ndarray  # the fitted values
     noise: np.ndarray  # a robust standard deviation
     threshold: float  # for an outlier, in those standard deviations
@@ -92,7 +92,7 @@ def judge(readings: Readings, near: Neighbours, kept: np.ndarray, fit: Fitted) -
 
     test = _ResidualTest(readings, near, kept, fit, means, thresholds)
     is_outlier = test.outliers(residuals, sds)
-    if fit.is_wrong and count <= _MAX_PEERS:
+    if fit.has_lack_of_fit and count <= _MAX_PEERS:
         # A smooth misfit would hide an outlier, so test again with the neighbours' median taken away.
         rough = residuals - np.median(residuals[near.of(np.arange(count), 4, kept)], axis=1)
         rough_sds = np.maximum(2 * _trimmed_rms(rough[kept], threshold), sds / 2)
@@ -143,7 +143,7 @@ class _ResidualTest:
         """The thresholds of excluded rows, raised by the uncertainty of the fit's prediction there."""
         fit_sds = np.nan_to_num(self.fit.sd(self.readings.points[excluded]), nan=np.inf, posinf=np.inf)
         thresholds = self.thresholds[excluded] * np.hypot(1, fit_sds / sds)
-        if not self.fit.is_wrong:
+        if not self.fit.has_lack_of_fit:
             return thresholds
         # Wrong equations may well misjudge half of the change from the nearest rows.
         values = self.readings.values

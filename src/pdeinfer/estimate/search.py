@@ -148,7 +148,7 @@ class Search:
 
     def _unweighted_fit(self, near: np.ndarray) -> Point | None:
         """The fit with one noise for all rows. Noise that grows with a poor fit would hide the way down."""
-        unweighted = replace(self.likelihood, ruled_by=None)
+        unweighted = replace(self.likelihood, noise_problem=None)
         start = _lowest([unweighted(self._transform.clip(z)) for z in (self._transform.start, near)])
         if start is None:
             return None
@@ -210,7 +210,7 @@ class Search:
         for horizon in np.unique(np.quantile(np.concatenate(times), _HORIZONS)):
             data = self._data_until(horizon)
             early = replace(
-                likelihood, data=data, ruled_by=None, noise=likelihood.scales, widening=_HORIZON_NOISE
+                likelihood, data=data, noise_problem=None, noise=likelihood.scales, widening=_HORIZON_NOISE
             )
             if len(data) > 2 * len(z) and likelihood.model.spent < self._work_limit:
                 point = early(z)

@@ -9,7 +9,7 @@ from pdeinfer.backends.pinn.residuals import splitting
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.peaks import peaks
-from pdeinfer.model.analysis.structure import jumps_with_a_field, starts_apart
+from pdeinfer.model.analysis.structure import jumps_with_a_field, starts_on_a_face_alone
 
 BY_NETWORK = "A network represents the fields"
 _BY_PRIOR = "The equations are a prior that the data may correct"
@@ -58,7 +58,7 @@ def network_refusal(problem: Problem) -> InputError | None:
     except InputError as error:
         return error
     for experiment in problem.experiments:
-        for start in starts_apart(experiment):
+        for start in starts_on_a_face_alone(experiment):
             return InputError(
                 f"a network cannot hold a start value on a face alone, as in {quoted(start.text)}."
             )

@@ -119,7 +119,7 @@ class _Rounds:
                     verdicts[name] = _verdict(
                         outcome, name, self.data.quantities[name], neighbours, kept[name]
                     )
-        outliers = _union([self.keys[name][verdict.wild] for name, verdict in verdicts.items()])
+        outliers = _union([self.keys[name][verdict.is_outlier] for name, verdict in verdicts.items()])
         if not outcome.findings.converged:
             # A fit that failed clears no row.
             outliers = np.union1d(excluded, outliers)

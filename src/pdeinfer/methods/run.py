@@ -26,13 +26,13 @@ from pdeinfer.methods.solver import function_fit, solver_method
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.analysis.interfaces import is_plain
-from pdeinfer.model.analysis.structure import floating_fields
+from pdeinfer.model.analysis.structure import fields_up_to_a_constant
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.outcomes.unfinished import in_training
-from pdeinfer.priors.function_bases import FEW_WAVES, first_bases
+from pdeinfer.priors.function_bases import SMALL_BASIS_SIZES, first_bases
 from pdeinfer.progress import Report
 from pdeinfer.uncertainty.assessment import TOO_NARROW
 
@@ -123,7 +123,7 @@ class Run:
     def _start_from_network(self) -> Callable[[], Mapping[str, float]] | None:
         """A way to get another start for the search, where an unmeasured field defeats gradient matching."""
         problem = self.problem
-        up_to_a_constant = floating_fields(problem)
+        up_to_a_constant = fields_up_to_a_constant(problem)
         has_unmeasured_field = any(
             name not in self.data.values and index not in up_to_a_constant
             for index, name in enumerate(problem.fields)
@@ -151,7 +151,7 @@ class Run:
         }
         ranges = field_ranges | problem.domain
         # With no prior on their coefficients yet, only a few basis functions can be trained.
-        problem = problem.with_bases(first_bases(problem, ranges, FEW_WAVES))
+        problem = problem.with_bases(first_bases(problem, ranges, SMALL_BASIS_SIZES))
         problem, networks = first_fits(problem, self.data, self.rng, self.budgets, search_first=False)
         return problem.with_bases(first_bases(problem, ranges)), networks
 

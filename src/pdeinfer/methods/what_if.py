@@ -13,7 +13,7 @@ from pdeinfer.backends.pinn.residuals import splitting
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.training.retraining import retrain
 from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.solving import calibrated
+from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.methods.network import network_methods
@@ -24,14 +24,14 @@ from pdeinfer.methods.solver.model import SolverModel
 from pdeinfer.methods.solver.refinement import COSTLY, refine_solution
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.model.analysis.structure import floating_fields
+from pdeinfer.model.analysis.structure import fields_up_to_a_constant
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
-from pdeinfer.outcomes.findings import AIM, Findings
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
 from pdeinfer.outcomes.posterior import Posterior, TangentMixture
 from pdeinfer.progress import Report
-from pdeinfer.uncertainty.curvature import BROAD
+from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 from pdeinfer.uncertainty.solution_mixture import SolutionMixture
 
 _NONLINEAR_SD = 0.05  # in the transformed parameters; from this on, one linearisation is too few
@@ -155,7 +155,7 @@ def _distribution_of_unknowns(problem: Problem, findings: Findings, fitted: Post
     sds = np.array([findings.unknowns[name].sd for name in problem.unknowns])
     transform = _nearly_linear_transform(problem, estimates, sds)
     z = transform.of(estimates)
-    transformed_sds = np.fmin(sds / transform.derivatives(z), BROAD)
+    transformed_sds = np.fmin(sds / transform.derivatives(z), BROAD_PRIOR_SD)
     # The findings may also list the unknowns of the noise.
     names = list(findings.unknowns)
     indices = [names.index(name) for name in problem.unknowns]
@@ -274,9 +274,9 @@ def _solve_with_discrepancy(
         raise InputError("that value adds or removes a switch. Fit with --method solver or pinn to set it.")
     levelled = levelled_fields(problem, fitted.data)
     # A fitted level is relative to the network's offset, so the same data must set that offset.
-    up_to_a_constant = [problem.fields[index] for index in floating_fields(problem)]
+    up_to_a_constant = [problem.fields[index] for index in fields_up_to_a_constant(problem)]
     measured = {name: values for name, values in fitted.data.values.items() if name in up_to_a_constant}
-    network = calibrated(problem, AIM, measured, rng, budget)
+    network = trained_on_physics(problem, TRAINING_TOLERANCE, measured, rng, budget)
     sites = None
     for count in range(1, _PASSES + 1):
         loads = [
@@ -290,7 +290,9 @@ def _solve_with_discrepancy(
             problem = response.moved(fitted.mean)
             sites = [site.at(problem.values) for site in response.forced_sites(fitted.mean)]
             target = response.forced(fitted.mean)
-            retrained = retrain(problem, target, sites, 10 * AIM, rng, budget, _RETRAINING_WORK, True)
+            retrained = retrain(
+                problem, target, sites, 10 * TRAINING_TOLERANCE, rng, budget, _RETRAINING_WORK, True
+            )
             network = retrained or network
     carried = copy.copy(fitted)
     carried.response = response

@@ -45,11 +45,11 @@ class Hole:
         length = sympy.sqrt(sum(component**2 for name, component in self._gradient.items() if name != "t"))
         return -self._gradient[coordinate] / length
 
-    def holds(self, points: np.ndarray) -> np.ndarray:
+    def contains(self, points: np.ndarray) -> np.ndarray:
         """Whether each point is inside."""
         return self.level(points, {}) < 0
 
-    def buries(self, points: np.ndarray) -> np.ndarray:
+    def contains_strictly(self, points: np.ndarray) -> np.ndarray:
         """Whether each point is deeper inside than rounding could have moved it from the rim."""
         gradients = np.column_stack([component(points, {}) for component in self._gradient_formulas])
         steepness = np.linalg.norm(np.nan_to_num(gradients * self._spans), axis=1)
@@ -59,7 +59,7 @@ class Hole:
         """The point just outside the rim between each inner and outer point, by bisection."""
         for _ in range(_BISECTIONS):
             middle = (inner + outer) / 2
-            is_inside = self.holds(middle)[:, None]
+            is_inside = self.contains(middle)[:, None]
             inner = np.where(is_inside, middle, inner)
             outer = np.where(is_inside, outer, middle)
         return outer
@@ -76,8 +76,8 @@ class Hole:
         outer = _uniform_points(self._ends, _RAYS)
         for length in _RAY_LENGTHS:
             candidate = np.clip(inner + length * directions, *self._ends.T)
-            outer = np.where(self.holds(candidate)[:, None], outer, candidate)
-        return self.crossing(inner, outer)[~self.holds(outer)]
+            outer = np.where(self.contains(candidate)[:, None], outer, candidate)
+        return self.crossing(inner, outer)[~self.contains(outer)]
 
     @cached_property
     def extent(self) -> tuple[np.ndarray, np.ndarray] | None:
@@ -87,13 +87,13 @@ class Hole:
         """
         centre = self._deepest_point()
         far_steps = np.diag(2 * self._spans)[self.axes]
-        if self.holds(np.vstack([centre - far_steps, centre + far_steps])).any():
+        if self.contains(np.vstack([centre - far_steps, centre + far_steps])).any():
             return None
         starts = np.tile(centre, (len(far_steps), 1))
         low = self.crossing(starts, centre - far_steps)[:, self.axes].diagonal()
         high = self.crossing(starts, centre + far_steps)[:, self.axes].diagonal()
         centre[self.axes] = (low + high) / 2
-        if not self.holds(centre[None])[0]:
+        if not self.contains(centre[None])[0]:
             return None
         return centre[self.axes], (high - low) / 2
 
@@ -158,7 +158,7 @@ def are_open(holes: Sequence[Hole], points: np.ndarray) -> np.ndarray:
     """Whether each point lies in no hole."""
     is_open = np.ones(len(points), bool)
     for hole in holes:
-        is_open &= ~hole.holds(points)
+        is_open &= ~hole.contains(points)
     return is_open
 
 

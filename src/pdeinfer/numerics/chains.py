@@ -121,7 +121,7 @@ def _as_jax_function(potential: _GuardedPotential, size: int) -> Any:
     return energy
 
 
-def diagnosed(draws: np.ndarray) -> tuple[float, float]:
+def convergence_diagnostics(draws: np.ndarray) -> tuple[float, float]:
     """The largest split R-hat and the least effective sample size of draws given as [chains, draws, ...].
 
     Both are rank-normalised (Vehtari et al. 2021), which keeps heavy tails from hiding a stuck chain.

@@ -129,7 +129,7 @@ def sample(
     prior = _Gaussian(np.zeros(size), np.eye(size), np.ones(size))
     particles = rng.standard_normal((count, size))
     two_likeliest = particles[np.argsort(-log_likelihood(particles))[:2]]
-    laplace = peak_of(expansion, two_likeliest)
+    laplace = laplace_approximation(expansion, two_likeliest)
     if is_costly:
         stages, moves = 2, 1
         particles[:] = laplace.colour(particles)
@@ -162,7 +162,7 @@ def sample(
     return Sample(population.particles, float(log_evidence))
 
 
-def peak_of(expansion: Expansion, starts: np.ndarray) -> _Gaussian:
+def laplace_approximation(expansion: Expansion, starts: np.ndarray) -> _Gaussian:
     """The Laplace approximation at the highest mode that Newton's method reaches from the starts.
 
     Negative curvatures of the likelihood count as zero, so it is nowhere wider than the prior.

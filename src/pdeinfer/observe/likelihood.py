@@ -84,7 +84,7 @@ class Likelihood:
     data: Measurements
     transform: Transform
     scales: Mapping[str, float]
-    ruled_by: Problem | None = None  # holds the noise formulas. If it is None, they are ignored.
+    noise_problem: Problem | None = None  # holds the noise formulas. If it is None, they are ignored.
     noise: Mapping[str, float] = field(default_factory=dict)
     widening: float = 1.0  # the inflation factor of every sd
 
@@ -105,8 +105,8 @@ class Likelihood:
         cost = np.sum(prior_rows[:, -1] ** 2)
         blocks = [prior_rows]
         with np.errstate(all="ignore"):
-            if self.ruled_by and self.data.has_formulas:
-                noise = prediction.noise or self._fit_noise_formulas(self.ruled_by, z, prediction)
+            if self.noise_problem and self.data.has_formulas:
+                noise = prediction.noise or self._fit_noise_formulas(self.noise_problem, z, prediction)
                 if noise.best is None:
                     return None
                 noise_cost, noise_rows = noise.contribution(prediction.jacobians, self.transform, z)

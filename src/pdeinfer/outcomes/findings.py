@@ -10,7 +10,7 @@ from pdeinfer.backends.pinn.residuals.sampling import quadrature, uniform
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem, Quantity
 
-AIM = 1e-4  # the accuracy that training aims for, as a share of the fields' scales
+TRAINING_TOLERANCE = 1e-4  # the accuracy that training aims for, as a share of the fields' scales
 SOLVED = 3e-3  # the largest scaled residual of a solution
 NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is not lack of fit: other solvers err as much
 _FACE_POINTS = 512

@@ -19,7 +19,14 @@ from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.outcomes.findings import AIM, Findings, departures, quantity_scales, rms, unsolved
+from pdeinfer.outcomes.findings import (
+    TRAINING_TOLERANCE,
+    Findings,
+    departures,
+    quantity_scales,
+    rms,
+    unsolved,
+)
 from pdeinfer.outcomes.posterior import WeightDraws, moments
 from pdeinfer.papers.backprop import Diagonal, LogLikelihoods, Schedule, bayes_by_backprop
 from pdeinfer.papers.weight_prior import WeightPrior
@@ -99,7 +106,7 @@ def _prior_network(
         budget.report("Training on the physics")
         network, error = _trained_on_physics(description, prior.hidden)
         return network, unsolved(error)
-    training = PhysicsTraining(problem, AIM, rng, budget, data.values, prior.hidden).run()
+    training = PhysicsTraining(problem, TRAINING_TOLERANCE, rng, budget, data.values, prior.hidden).run()
     return training.network, unsolved(training.error)
 
 
@@ -107,7 +114,9 @@ def _prior_network(
 def _trained_on_physics(description: str, hidden: tuple[int, ...]) -> tuple[Network, float]:
     """Train on a complete problem. That needs no data and no seed, so every fit of it shares one network."""
     problem = Problem(**json.loads(description))
-    training = PhysicsTraining(problem, AIM, np.random.default_rng(0), Budget(), None, hidden).run()
+    training = PhysicsTraining(
+        problem, TRAINING_TOLERANCE, np.random.default_rng(0), Budget(), None, hidden
+    ).run()
     return training.network, training.error
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdeinfer.data.table import Measurements
-from pdeinfer.numerics.sequential_monte_carlo import Sample, peak_of, sample
+from pdeinfer.numerics.sequential_monte_carlo import Sample, laplace_approximation, sample
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.hyperprior import Hyperprior
 from pdeinfer.priors.linear_model import LinearModel
@@ -67,7 +67,7 @@ class Hyperposterior:
         if near is not None and len(near) == len(self.hyperprior):
             starts = np.vstack([near, starts[:_WARM_STARTS]])
         most_likely = np.argmax(self.log_likelihood(starts))
-        return peak_of(self.expansion, starts[[most_likely]]).mean
+        return laplace_approximation(self.expansion, starts[[most_likely]]).mean
 
     def sample(self, rng: np.random.Generator) -> Sample:
         """Return particles of the hyperparameters and the evidence, by sequential Monte Carlo."""

@@ -15,7 +15,7 @@ from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
 
 # Numbers of basis functions, for a function of one argument and of two.
-FEW_WAVES = (6, 15)
+SMALL_BASIS_SIZES = (6, 15)
 _FIRST_BASIS_SIZES = (36, 160)
 _MAX_BASIS_SIZES = (144, 640)
 # A basis is doubled if the data removes more than `_MAX_INFORMED` of the variance of its finest part.

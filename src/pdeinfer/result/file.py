@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from pdeinfer.data.formats.binary import check_root
-from pdeinfer.data.points import are_buried, grid_points
+from pdeinfer.data.points import are_in_hole, grid_points
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
@@ -119,7 +119,7 @@ def _preview(record: Record) -> Arrays:
     for name in (*problem.fields, *problem.functions):
         mean, sd = moments(record.posterior, problem, name, points)
         for variable, values in ((name, mean), (f"{name}_sd", sd)):
-            values[are_buried(problem, name, points)] = np.nan
+            values[are_in_hole(problem, name, points)] = np.nan
             arrays[variable] = (dimensions, values.reshape(shape))
     return arrays
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.backends.pinn.representation.rows import blocks
-from pdeinfer.data.points import are_buried, by_experiment, inside
+from pdeinfer.data.points import are_in_hole, by_experiment, inside
 from pdeinfer.model import Slot
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.numerics import one_thread
@@ -77,7 +77,7 @@ def _statistics(
         predictive_sds = np.hypot(components.sds, new_noise(record, name, points, components))
         rows += interval(components.means, predictive_sds, weights)
     table = np.array(rows, float)
-    has_no_value = ~np.isfinite(table[0]) | are_buried(record.problem, name, points)
+    has_no_value = ~np.isfinite(table[0]) | are_in_hole(record.problem, name, points)
     table[:, has_no_value] = np.nan
     return table
 

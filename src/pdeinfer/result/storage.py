@@ -244,6 +244,6 @@ def _solve_again(solver: Solver, unknowns: dict[str, float], tolerance: float) -
     """Compute a solution that was too large to store, on the solver's mesh."""
     with one_thread():
         solution = solver.on_mesh(unknowns, tolerance)
-    if solution is None or not solver.is_whole(solution):
+    if solution is None or not solver.reaches_end(solution):
         raise InputError("its equations could not be solved again. Fit again.")
     return solution

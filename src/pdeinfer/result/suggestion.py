@@ -13,7 +13,7 @@ import pandas as pd
 
 from pdeinfer.backends.pinn.representation.rows import blocks
 from pdeinfer.backends.pinn.residuals.sampling import kronecker
-from pdeinfer.data.points import are_buried, by_experiment, inside, needs, read_points
+from pdeinfer.data.points import are_in_hole, by_experiment, inside, needs, read_points
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Formula, Quantity
 from pdeinfer.model.places import open_points
@@ -140,7 +140,7 @@ def _whiten(record: Record, name: str, points: np.ndarray, table: np.ndarray) ->
     values, sensitivities = table[:, :1], table[:, 1:]
     noise = new_noise(record, name, points, Components(values, values, None))
     noise = np.hypot(noise, _MIN_RELATIVE_NOISE * np.abs(sensitivities).max() + 1e-300)
-    is_buried = are_buried(record.problem, name, points)
+    is_buried = are_in_hole(record.problem, name, points)
     return np.where(is_buried[:, None], 0.0, sensitivities / noise)
 
 
@@ -281,7 +281,7 @@ def _distinct(record: Record, groups: Groups, candidates: np.ndarray) -> np.ndar
             if coordinate not in needs(problem, names[0]):
                 keys[members, axis] = 0
         for index, rows, points in by_experiment(problem, candidates[members, :-1]):
-            is_open[members[rows]] = ~are_buried(problem.experiments[index], names[0], points)
+            is_open[members[rows]] = ~are_in_hole(problem.experiments[index], names[0], points)
     _, first_occurrences = np.unique(keys[is_open], axis=0, return_index=True)
     return candidates[is_open][np.sort(first_occurrences)]
 

@@ -16,7 +16,9 @@ from pdeinfer.observe.noise import Noise
 from pdeinfer.outcomes.findings import NEGLIGIBLE, Estimate, Findings, Verdict
 from pdeinfer.uncertainty.intervals import Intervals, intervals
 
-ENOUGH = 1e-3  # a predicted reduction in cost at which to stop: a step of a thirtieth of a standard deviation
+COST_TOLERANCE = (
+    1e-3  # a predicted reduction in cost at which to stop: a step of a thirtieth of a standard deviation
+)
 TOO_NARROW = Verdict(
     "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
 )
@@ -73,8 +75,8 @@ def assess(
     variance_factor = 1 + numerical_shift**2
     if misfit.is_significant and (may_widen or not lack_of_fit):
         kappa = _hidden_error_ratio(misfit.size) if lack_of_fit else 1
-        variance_factor += kappa**2 * misfit.visible + max(misfit.scatter - 1, 0)
-        if lack_of_fit and misfit.visible:
+        variance_factor += kappa**2 * misfit.smooth_squares + max(misfit.reduced_chi_square - 1, 0)
+        if lack_of_fit and misfit.smooth_squares:
             # The shape of a wrong model's likelihood says nothing of its error, so use Wald intervals.
             linear = math.inf
     inflated = replace(fixed_noise, widening=math.sqrt(variance_factor))
@@ -113,7 +115,7 @@ def _optimum_and_intervals(
         return likelihood.model.spent > work_limit
 
     for _ in range(_MAX_PROFILE_ROUNDS):
-        best = minimise(likelihood, best, likelihood.box, 10 * ENOUGH, 10)
+        best = minimise(likelihood, best, likelihood.box, 10 * COST_TOLERANCE, 10)
         estimates = intervals(problem, likelihood.transform, likelihood, best, linear, is_spent)
         visited = [point for profile in estimates.profiles for _, point in profile.trace]
         lowest = min(visited, key=lambda point: point.cost, default=best)
@@ -212,7 +214,7 @@ def movement(
     return step, math.sqrt(max(predicted_reduction, 0))
 
 
-def rivals(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
+def rival_optima(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
     """A warning if the search met another optimum that fits as well, and lies outside the intervals."""
     estimates = assessment.intervals.unknowns
     if not all(estimate.identified for estimate in estimates.values()):

@@ -9,7 +9,7 @@ from pdeinfer.numerics.trust_region import Point
 _NULL = 3e-5  # a singular value of the normalised Jacobian that numerical error could account for
 _LEAKAGE = 3e-3  # the share of a gradient that may lie along flat directions, for its sd to be finite
 _FLAT_VARIANCE = 1e12
-BROAD = 2.0  # the standard deviation that stands in for an infinite one, in predictions
+BROAD_PRIOR_SD = 2.0  # the standard deviation that stands in for an infinite one, in predictions
 
 
 class Curvature:
@@ -44,7 +44,9 @@ class Curvature:
 
     @property
     def factor(self) -> np.ndarray:
-        """A factor F of the covariance F.T @ F, with no direction wider than `BROAD`."""
+        """A factor F of the covariance F.T @ F, with no direction wider than `BROAD_PRIOR_SD`."""
         determined = self._root - self._root @ self._flat.T @ self._flat
-        _, sds, axes = np.linalg.svd(np.vstack([determined, BROAD * self._flat]), full_matrices=False)
-        return np.minimum(sds, BROAD)[:, None] * axes
+        _, sds, axes = np.linalg.svd(
+            np.vstack([determined, BROAD_PRIOR_SD * self._flat]), full_matrices=False
+        )
+        return np.minimum(sds, BROAD_PRIOR_SD)[:, None] * axes

@@ -10,9 +10,9 @@ from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import Z95
-from pdeinfer.outcomes.findings import AIM, Findings
-from pdeinfer.uncertainty.assessment import ENOUGH
-from pdeinfer.uncertainty.curvature import BROAD
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
+from pdeinfer.uncertainty.assessment import COST_TOLERANCE
+from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 from pdeinfer.uncertainty.intervals import intervals
 
 _UNMEASURED = 0.25  # a direction that keeps this share of the broad prior's variance is flat
@@ -51,7 +51,9 @@ def with_unknowns(problem: Problem, transform: Transform, whole: Moments, findin
     transform = transform.only(problem.reported)
     mean = whole.mean[indices]
     # Data with no noise still leaves the numerical error.
-    covariance = whole.covariance[np.ix_(indices, indices)] + (AIM / Z95) ** 2 * np.eye(len(indices))
+    covariance = whole.covariance[np.ix_(indices, indices)] + (TRAINING_TOLERANCE / Z95) ** 2 * np.eye(
+        len(indices)
+    )
     root = _precision_root(covariance)
 
     def gaussian_cost(z: np.ndarray) -> Point:
@@ -59,7 +61,7 @@ def with_unknowns(problem: Problem, transform: Transform, whole: Moments, findin
         return Point(z, float(residual @ residual), np.column_stack([root, residual]))
 
     box = transform.low, transform.high
-    best = minimise(gaussian_cost, gaussian_cost(transform.clip(mean)), box, ENOUGH)
+    best = minimise(gaussian_cost, gaussian_cost(transform.clip(mean)), box, COST_TOLERANCE)
     estimates = intervals(problem, transform, gaussian_cost, best, _WALD_HALF_WIDTH)
     return replace(
         findings,
@@ -73,7 +75,7 @@ def with_unknowns(problem: Problem, transform: Transform, whole: Moments, findin
 def _precision_root(covariance: np.ndarray) -> np.ndarray:
     """A factor R of the precision R.T @ R, with no precision along the flat directions."""
     variances, axes = np.linalg.eigh(covariance)
-    flat = axes[:, variances >= _UNMEASURED * BROAD**2]
+    flat = axes[:, variances >= _UNMEASURED * BROAD_PRIOR_SD**2]
     if flat.size:
         # An unknown that the flat directions hardly move keeps the finite spread that they give it.
         is_moved = np.linalg.norm(flat, axis=1, keepdims=True) > _MIN_LOADING

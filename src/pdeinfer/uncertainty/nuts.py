@@ -20,7 +20,7 @@ from pdeinfer.priors.hyperprior import Hyperprior
 from pdeinfer.priors.joint_model import JointModel
 from pdeinfer.progress import Report
 from pdeinfer.uncertainty.assessment import Assessment
-from pdeinfer.uncertainty.curvature import BROAD
+from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 _DIFFERENCE_STEP = 1e-5  # for the gradient by the hyperparameters
 _STEP_SECONDS = 2e-3  # if a gradient costs less than this, the chain is run longer and thinned
@@ -149,7 +149,7 @@ class _Potential:
         hyperparameters = self._centre + np.array(whitened) @ self._root
         is_coefficient = self._transform.is_basis_coefficient
         # The constants get a broad prior around the optimum. It serves only to whiten flat directions.
-        weights = np.full(self._size, 1 / BROAD)
+        weights = np.full(self._size, 1 / BROAD_PRIOR_SD)
         if self._hyperprior:
             weights[is_coefficient] = self._hyperprior.variances(hyperparameters[None])[0][0] ** -0.5
         prior_rows = np.column_stack([np.diag(weights), weights * self._best.z * is_coefficient])
@@ -204,7 +204,9 @@ def reported(outcome: Outcome, transform: Transform, sampled: Sampled) -> Outcom
     }
     function_variables, function_grids = _functions_on_grids(problem, values)
     variables |= function_variables
-    diagnoses = {name: Diagnosis(*chains.diagnosed(draws)) for name, (_, draws) in variables.items()}
+    diagnoses = {
+        name: Diagnosis(*chains.convergence_diagnostics(draws)) for name, (_, draws) in variables.items()
+    }
     worst_r_hat = max(diagnosis.r_hat for diagnosis in diagnoses.values())
     least_effective = min(diagnosis.effective for diagnosis in diagnoses.values())
     divergent_share = float(sampled.statistics["diverging"].mean())

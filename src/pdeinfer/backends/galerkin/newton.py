@@ -77,7 +77,7 @@ class Newton:
         self.is_controlled = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
         # The formulas' inputs, other than coordinates and fields.
         self.values: dict[str, Any] = {**problem.values, **space.diracs}
-        for name in space.plan.joining.delay.unknowns:
+        for name in space.plan.coupling.delay.unknowns:
             self.values[delay_derivative_name(name)] = 0.0
         self.ramps = Ramps(problem, space, self.values)
 

@@ -8,7 +8,7 @@ from pdeinfer.backends.galerkin.discretisation.mesh import Landmarks, relations_
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.model import Problem
 from pdeinfer.model.schema import MAX_TABLE_ROWS
-from pdeinfer.model.symbolic.symbols import hair
+from pdeinfer.model.symbolic.symbols import rounding_offset
 
 # A step ends where a table bends by more than this multiple of the tolerance. A slighter bend acts only for
 # the time of one row, and the error estimate looks after it.
@@ -21,15 +21,17 @@ class Schedule:
     def __init__(self, problem: Problem, plan: Plan, axis: int) -> None:
         self._problem = problem
         self._axis = axis
-        self._delay = plan.joining.delay.at(problem.values)
+        self._delay = plan.coupling.delay.at(problem.values)
         self.ends = list(problem.domain.values())[axis]
         landmarks = Landmarks.of(problem, axis)
-        breaks = plan.joining.breaks(problem, axis) if axis in plan.joining.sides else np.empty(0)
+        breaks = plan.coupling.breaks(problem, axis) if axis in plan.coupling.sides else np.empty(0)
 
         # The start keeps its stated values, so an impulse there follows a first step of negligible length.
-        at_start = [self.ends[0] + hair(self.ends)] if self.ends[0] in breaks else []
+        at_start = [self.ends[0] + rounding_offset(self.ends)] if self.ends[0] in breaks else []
         # Each later jump takes the time of its switch, which may differ from it by rounding.
-        positions = np.searchsorted(landmarks.switches, breaks[len(at_start) :] - 4 * hair(self.ends))
+        positions = np.searchsorted(
+            landmarks.switches, breaks[len(at_start) :] - 4 * rounding_offset(self.ends)
+        )
         self.jumps = {*landmarks.switches[positions], *at_start}
         self.switches = {*landmarks.switches, *at_start}
         self._fixed_stops = np.union1d(landmarks.parts, at_start)

@@ -78,7 +78,7 @@ class Solver:
             for axis, old_peaks in enumerate(self._peaks)
             if have_moved(old_peaks, peaks(relations_along(self.problem, axis), axis, values))
         }
-        event_parameters = self.plan.joining.event_parameters
+        event_parameters = self.plan.coupling.event_parameters
         if not moved_axes and all(values[name] == self.problem.values[name] for name in event_parameters):
             return
         old_meshing = self.meshing
@@ -120,7 +120,7 @@ class Solver:
             self._last_steady_state = solution
         return solution
 
-    def is_whole(self, solution: Solution) -> bool:
+    def reaches_end(self, solution: Solution) -> bool:
         """Return whether the solution reaches the end of the time range."""
         return self.schedule is None or solution.times[-1] == self.schedule.ends[1]
 
@@ -170,7 +170,7 @@ class Solver:
                 break
 
             size = meshing.count(self.mesh)
-            if solution is not None and self.is_whole(solution):
+            if solution is not None and self.reaches_end(solution):
                 best = Attempt(solution, error_ratio * tolerance, self.work.spent - spent_before)
                 if error_ratio <= _SLACK:
                     if meshing.count(next_mesh) < _COARSENING_RATIO * size:

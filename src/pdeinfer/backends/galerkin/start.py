@@ -15,7 +15,7 @@ from pdeinfer.backends.galerkin.discretisation.system import Jets, grid
 from pdeinfer.backends.galerkin.newton import Newton
 from pdeinfer.model import Face, Formula, Problem, Slot
 from pdeinfer.model.analysis.structure import given_value
-from pdeinfer.model.symbolic.symbols import hair
+from pdeinfer.model.symbolic.symbols import rounding_offset
 
 LEVEL_GUESSES = (0.0, 1.0, 1e-3, 1e3)  # tried in turn for a field whose conditions suggest no level
 
@@ -64,8 +64,8 @@ def state_after_jump(newton: Newton, names: Sequence[str], state: np.ndarray, ti
     """Solve the jump conditions before(u⁻) + after(u⁺) = 0 for the state just after `time`."""
     space, plan = newton.space, newton.space.plan
     assert plan.time is not None
-    conditions = plan.joining.sides[plan.time]
-    gap = hair(list(newton.problem.domain.values())[plan.time])
+    conditions = plan.coupling.sides[plan.time]
+    gap = rounding_offset(list(newton.problem.domain.values())[plan.time])
 
     jets = Jets(space, space.interior, list(state[:, :, None]))
     before = {

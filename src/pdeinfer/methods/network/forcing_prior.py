@@ -14,14 +14,22 @@ from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.backends.pinn.residuals.sampling import uniform
 from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.solving import calibrated
+from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
 from pdeinfer.methods.accuracy import network_error, require_resolution
 from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
 from pdeinfer.methods.network.relinearisation import LARGE_SHIFT
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_holes
-from pdeinfer.outcomes.findings import AIM, NEGLIGIBLE, Findings, Verdict, departures, quantity_scales, rms
+from pdeinfer.outcomes.findings import (
+    NEGLIGIBLE,
+    TRAINING_TOLERANCE,
+    Findings,
+    Verdict,
+    departures,
+    quantity_scales,
+    rms,
+)
 
 _LACK_OF_FIT = math.log(30)  # the log Bayes factor for a discrepancy, against the equations as written
 _UNDETERMINED = 0.2  # a field's standard deviation, as a share of its scale
@@ -43,7 +51,7 @@ def first_linearisation(
 ) -> Linearisation:
     """Linearise at `network`, or else at a network that is trained on the equations alone."""
     reused = recut(network, problem) if network else None
-    fields = reused or calibrated(problem, AIM, data.values, rng, budget)
+    fields = reused or trained_on_physics(problem, TRAINING_TOLERANCE, data.values, rng, budget)
     scales = quantity_scales(problem, data, fields.frame, fields.evaluate)
     return Linearisation.at(problem, fields, data, scales, assumptions, rng)
 

@@ -16,14 +16,14 @@ from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
-from pdeinfer.model.analysis.structure import floating_fields
+from pdeinfer.model.analysis.structure import fields_up_to_a_constant
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.sequential_monte_carlo import Sample
 from pdeinfer.outcomes.findings import rms, unsolved
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.linear_model import LinearModel
-from pdeinfer.uncertainty.curvature import BROAD
+from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 _NOT_DISCREPANCY = ("free", "unknowns", "function", "error")  # kinds of forcing
 _RESIDUAL_OVER_DISCREPANCY = 0.3  # up to this ratio, the equations count as solved
@@ -47,7 +47,9 @@ class Assumptions:
         """The unknowns have a broad prior, which is centred anew at each linearisation."""
 
         def prior(problem: Problem) -> Gaussian | None:
-            return Gaussian.broad(transform, transform.of(problem.values), BROAD) if transform else None
+            return (
+                Gaussian.broad(transform, transform.of(problem.values), BROAD_PRIOR_SD) if transform else None
+            )
 
         return cls(has_discrepancy, prior)
 
@@ -60,7 +62,7 @@ def levelled_fields(problem: Problem, data: Measurements) -> set[int]:
 
 def has_fitted_level(problem: Problem, data: Measurements) -> bool:
     """Whether the data sets the level of a field that the equations define only up to a constant."""
-    return bool(levelled_fields(problem, data) & set(floating_fields(problem)))
+    return bool(levelled_fields(problem, data) & set(fields_up_to_a_constant(problem)))
 
 
 class Linearisation:

@@ -17,7 +17,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import Prediction, data_scales
-from pdeinfer.outcomes.findings import AIM, rms
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, rms
 
 _FAILED_RESIDUAL = 0.03  # a scaled residual
 _LEAST_SOLUTIONS = 5  # so many are allowed even if the budget is spent
@@ -46,7 +46,7 @@ class Anchor:
 class NetworkModel:
     """The predictions of one experiment, for one set of measurements."""
 
-    resolution = AIM / 30
+    resolution = TRAINING_TOLERANCE / 30
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class NetworkModel:
         self._rng = rng
         self._budget = budget
         self._anchors: list[Anchor] = []
-        self._solving = Solving(AIM, data.values, rng, budget)
+        self._solving = Solving(TRAINING_TOLERANCE, data.values, rng, budget)
         self.is_sampled = False  # A sampler needs less precision than an optimiser, but a value everywhere.
 
     @property

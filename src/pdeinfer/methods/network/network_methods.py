@@ -26,11 +26,11 @@ from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics.trust_region import minimise
 from pdeinfer.observe.likelihood import Likelihood, data_scales
-from pdeinfer.outcomes.findings import AIM, Findings
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import TangentMixture
 from pdeinfer.uncertainty import nuts
-from pdeinfer.uncertainty.assessment import ENOUGH, assess
+from pdeinfer.uncertainty.assessment import COST_TOLERANCE, assess
 from pdeinfer.uncertainty.curvature import Curvature
 
 _ROUNDS_AFTER_GROWTH = 4
@@ -45,7 +45,9 @@ def solve(
     problem: Problem, rng: np.random.Generator, budget: Budget, distribution: Gaussian | None = None
 ) -> Solved:
     """Solve one experiment without data. The bands include the `distribution` of any unknowns."""
-    fields = Solving(AIM, {}, rng, budget).solve(problem, None) if is_complete(problem) else None
+    fields = (
+        Solving(TRAINING_TOLERANCE, {}, rng, budget).solve(problem, None) if is_complete(problem) else None
+    )
     if isinstance(fields, Tangent) or (fields and distribution):
         return _without_data(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
     first = forcing_prior.first_linearisation(problem, Measurements(), rng, budget, Assumptions(), fields)
@@ -56,7 +58,7 @@ def solve(
 
 def solve_to(accuracy: float, problem: Problem, rng: np.random.Generator, budget: Budget) -> Solved:
     """Solve as usual, and then with ever larger networks until the relative error is within `accuracy`."""
-    fields = Solving(max(AIM, accuracy), {}, rng, budget).solve(problem, None)
+    fields = Solving(max(TRAINING_TOLERANCE, accuracy), {}, rng, budget).solve(problem, None)
     posterior, findings = _without_data(NetworkResponse(problem, fields, rng), rng)
     if isinstance(fields, Tangent) or not findings.converged:
         return posterior, findings
@@ -111,7 +113,7 @@ def fit_constants(
         raise InputError(
             "a measured definition has no value for the fields that were found. Give closer guesses."
         )
-    point = minimise(likelihood, point, likelihood.box, 10 * ENOUGH, 20)
+    point = minimise(likelihood, point, likelihood.box, 10 * COST_TOLERANCE, 20)
     row_errors = data.joined([anchor.errors for anchor in point.state.fields])
     residual = max(anchor.residual for anchor in point.state.fields)
     assessment = assess(problem, likelihood, point, row_errors, residual, may_widen, _NEARLY_GAUSSIAN)

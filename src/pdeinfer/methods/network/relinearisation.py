@@ -19,7 +19,7 @@ from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.methods.network.linearisation import Linearisation
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.outcomes.findings import AIM, SOLVED, rms
+from pdeinfer.outcomes.findings import SOLVED, TRAINING_TOLERANCE, rms
 
 LARGE_SHIFT = 2.0  # it must not be left out
 _SMALL_SHIFT = 0.25  # it is not worth another pass
@@ -83,7 +83,7 @@ def relinearise(
         # A long step cannot meet both the mean and the equations, whatever the network's size.
         may_grow = not is_optional and _STALLED * previous_shift < shift < math.inf
         relative_sd = np.min(rms(sds) / frame.scales)
-        target_residual = float(np.clip(_RESIDUAL_OVER_SD * relative_sd, AIM, SOLVED))
+        target_residual = float(np.clip(_RESIDUAL_OVER_SD * relative_sd, TRAINING_TOLERANCE, SOLVED))
         problem, target, sites = _damped_step(latest)
         network = retrain(problem, target, sites, target_residual, rng, budget, work_limit, may_grow)
         if network is None or not math.isfinite(_nonlinear_misfit(latest, problem, network)):

@@ -15,7 +15,7 @@ from pdeinfer.model.transform import Transform
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.joint_model import Experiment, JointModel
 from pdeinfer.priors.linear_model import LinearModel
-from pdeinfer.uncertainty.curvature import BROAD
+from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 from pdeinfer.uncertainty.moments import Moments
 
 # Posterior variances, as shares of the prior's.
@@ -60,7 +60,7 @@ def combine(
     for indices, linearisation in zip(all_indices, linearisations, strict=True):
         sums[indices] += linearisation.response.coordinates(linearisation.mean)
         counts[indices] += 1
-    prior = Gaussian.broad(transform, transform.clip(sums / counts), BROAD)
+    prior = Gaussian.broad(transform, transform.clip(sums / counts), BROAD_PRIOR_SD)
 
     precision = np.linalg.inv(prior.factor.T @ prior.factor)
     information = precision @ prior.mean

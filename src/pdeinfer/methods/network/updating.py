@@ -20,11 +20,11 @@ from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.observe.noise import Noise, filled, trials
-from pdeinfer.outcomes.findings import AIM, Findings
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import with_noise
-from pdeinfer.uncertainty.curvature import BROAD
+from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 from pdeinfer.uncertainty.moments import Moments, with_unknowns
 
 _CLEAR_SIGN = 3  # a mean has a sign of its own if it is so many standard deviations from zero
@@ -156,7 +156,7 @@ class Updating:
     def _by_nuts(self, updated: Updated, outcome: Outcome) -> Outcome:
         """Draw the hyperparameters of all experiments by NUTS. Given those, the coefficients are Gaussian."""
         transform = updated.transform
-        prior = Gaussian.broad(transform, transform.clip(updated.unknowns.mean), BROAD)
+        prior = Gaussian.broad(transform, transform.clip(updated.unknowns.mean), BROAD_PRIOR_SD)
         model = shared_unknowns.joint_model(self.problem, updated.linearisations, prior)
         particles = [last.particles for last in updated.linearisations]
         chains, statistics = nuts.of_hyperparameters(model, particles, self.rng, self.budgets[0].report)
@@ -218,6 +218,6 @@ class Updating:
                 noise = np.where(np.isnan(rows.sd), np.median(linearisation.noise[name]), rows.sd)
                 leverages = np.minimum(sd / (noise + _TINY), 1) ** 2
                 mean_leverage += np.sum(leverages) / len(data)
-        floors = {name: AIM / 3 * scale for name, scale in data_scales(data).items()}
+        floors = {name: TRAINING_TOLERANCE / 3 * scale for name, scale in data_scales(data).items()}
         values = median([linearisation.fitted.values for linearisation in linearisations])
         return Noise(self.problem, trials(data, means, floors, signals), values, mean_leverage)

@@ -21,7 +21,7 @@ from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.priors.function_bases import FEW_WAVES, Bases, enlarged, first_bases, ranges_of
+from pdeinfer.priors.function_bases import SMALL_BASIS_SIZES, Bases, enlarged, first_bases, ranges_of
 from pdeinfer.progress import Report
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import TOO_NARROW, with_noise
@@ -60,7 +60,7 @@ def fit(
     problem = problem.at(flat.transform.values(search.best.z))
     ranges = ranges_of(problem, data, _evaluators(search.best))
     if not all(function.is_bounded for function in problem.functions.values()):
-        problem = problem.with_bases(first_bases(problem, ranges, FEW_WAVES))
+        problem = problem.with_bases(first_bases(problem, ranges, SMALL_BASIS_SIZES))
         problem = problem.with_bases(_function_scales(problem, flat, report))
     bases = first_bases(problem, ranges)
 

@@ -21,7 +21,7 @@ from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.response import listed_forcings
 from pdeinfer.uncertainty.assessment import is_contradiction
-from pdeinfer.uncertainty.curvature import BROAD
+from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 _MOST_STEPS = 40
 _MOST_WORK = 900.0
@@ -44,7 +44,7 @@ class _LinearResponse:
 
     def __init__(self, likelihood: Likelihood, point: Point) -> None:
         self._point = point
-        self.prior = Gaussian.broad(likelihood.transform, point.z, BROAD)
+        self.prior = Gaussian.broad(likelihood.transform, point.z, BROAD_PRIOR_SD)
         self.forcings = listed_forcings(self.prior.parts)
         quantities = {}
         for name, measured in likelihood.data.values.items():

@@ -47,7 +47,7 @@ class SolverModel:
         solver = self.solver
         stops = len(solver.schedule.stops(self.tolerance)) if solver.schedule else 0
         work_limit = _FIRST_WORK_LIMITS[len(solver.mesh)] * max(stops / _USUAL_STOPS, 1)
-        if solver.plan.joining.points:
+        if solver.plan.coupling.points:
             work_limit *= _JUMP_WORK_FACTOR
         return work_limit
 

@@ -14,7 +14,7 @@ from pdeinfer.model.places import anywhere
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.outcomes.findings import rms
-from pdeinfer.uncertainty.assessment import ENOUGH, movement
+from pdeinfer.uncertainty.assessment import COST_TOLERANCE, movement
 
 # A fit is refined until the numerical error moves its estimates by less than one of these.
 _SHARE_OF_SD = 0.1
@@ -180,7 +180,7 @@ def refine_fit(
         shift *= _error_ratio(max(model.error for model in models), coarse_tolerance)
         value_shifts = np.abs(shift * transform.derivatives(point.z))
         is_minute = value_shifts < _SHARE_OF_VALUE * np.abs(transform.array(point.z))
-        point = minimise(likelihood, finer, likelihood.box, ENOUGH, 20)
+        point = minimise(likelihood, finer, likelihood.box, COST_TOLERANCE, 20)
         is_resolved = max(accuracy.relative_error for accuracy in accuracies) < _UNRESOLVED / 3
         if is_resolved and (shift_in_sds < _SHARE_OF_SD or is_minute.all()):
             break

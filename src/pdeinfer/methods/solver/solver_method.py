@@ -27,7 +27,7 @@ from pdeinfer.outcomes.posterior import NoFields, Posterior, moments
 from pdeinfer.outcomes.unfinished import without_intervals
 from pdeinfer.progress import Report
 from pdeinfer.uncertainty import nuts
-from pdeinfer.uncertainty.assessment import Assessment, assess, rivals
+from pdeinfer.uncertainty.assessment import Assessment, assess, rival_optima
 from pdeinfer.uncertainty.curvature import Curvature
 from pdeinfer.uncertainty.intervals import intervals
 from pdeinfer.uncertainty.solution_mixture import Part, SolutionMixture, along_profile, mixtures
@@ -141,7 +141,7 @@ def fit(
     errors = [accuracy.errors for accuracy in accuracies]
     build = partial(mixtures, problem, transform, pooled.models[0].tolerance, errors, findings.noise)
     posteriors = build(along_profile(assessment))
-    findings = replace(findings, warnings=(*findings.warnings, *rivals(assessment, search.optima)))
+    findings = replace(findings, warnings=(*findings.warnings, *rival_optima(assessment, search.optima)))
     if not is_conclusive:
         findings = replace(findings, converged=False, warnings=(_MISSED, *findings.warnings))
 

@@ -28,7 +28,7 @@ def given_value(condition: Relation) -> tuple[int, Formula] | None:
     return slot.field, Formula(value, condition.coordinates, formula.values)
 
 
-def floating_fields(problem: Problem) -> tuple[int, ...]:
+def fields_up_to_a_constant(problem: Problem) -> tuple[int, ...]:
     """The fields that are defined up to a constant, like a pressure: only their spatial derivatives occur."""
     spatial_axes = [axis for axis, name in enumerate(problem.coordinates) if name != "t"]
     slots = [slot for relation in problem.relations for slot in relation.formula.slots]
@@ -61,7 +61,7 @@ def stored_on_faces(problem: Problem) -> list[tuple[Face, Slot]]:
     return sorted(stored)
 
 
-def starts_apart(problem: Problem) -> list[Relation]:
+def starts_on_a_face_alone(problem: Problem) -> list[Relation]:
     """The initial conditions that give a face with storage another value than the interior beside it."""
     initial_conditions = [
         condition

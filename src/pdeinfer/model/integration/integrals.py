@@ -18,11 +18,11 @@ from pdeinfer.model.symbolic.switches import NEGLIGIBLE_TURN, bends, features, m
 from pdeinfer.model.symbolic.symbols import (
     MAX_ORDER,
     Diff,
+    Differential,
     Dirac,
     Domain,
     Integral,
     Slot,
-    Still,
     ValueAt,
     expand,
     outermost,
@@ -107,7 +107,7 @@ def without_impulses(expression: sympy.Expr) -> sympy.Expr:
                 continue
             if not position.is_number:
                 # This adds nothing to the value, and gives it its derivative by the position.
-                strength += Still(position) * Diff(strength, coordinate)
+                strength += Differential(position) * Diff(strength, coordinate)
             terms.append(others * ValueAt(strength, coordinate, position))
         return sympy.Add(*terms)
 

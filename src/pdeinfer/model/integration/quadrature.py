@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from pdeinfer.model.symbolic.symbols import hair
+from pdeinfer.model.symbolic.symbols import rounding_offset
 
 TOLERANCE = 1e-6  # of the error estimate, which has degree 5. The rule has degree 9, and is far closer.
 MAX_SPLITS = 20_000  # along one line. An integral that needs more has no value.
@@ -85,7 +85,7 @@ class Quadrature:
     @property
     def _gap(self) -> float:
         """How far from an edge its two sides are sampled."""
-        return 8 * hair((self.edges[0], self.edges[-1]))
+        return 8 * rounding_offset((self.edges[0], self.edges[-1]))
 
     def integrate(self, count: int) -> np.ndarray:
         """The integral along each of `count` lines, as [lines, columns]. It is NaN where it diverges."""

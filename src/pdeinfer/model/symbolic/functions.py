@@ -203,7 +203,7 @@ def with_each_coefficient(names: set[str], expression: sympy.Basic) -> set[str]:
     return listed
 
 
-def shortest_wave(expression: sympy.Basic, coordinate: str) -> float:
+def shortest_wavelength(expression: sympy.Basic, coordinate: str) -> float:
     """The shortest wavelength along a coordinate of any basis function in an expression, or infinity."""
     wavelengths = [math.inf]
     for function in amplitudes(expression).values():

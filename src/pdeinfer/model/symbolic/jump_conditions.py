@@ -15,13 +15,13 @@ from pdeinfer.errors import InputError, quoted
 from pdeinfer.model.symbolic.switches import is_along, levels
 from pdeinfer.model.symbolic.symbols import (
     Diff,
+    Differential,
     Dirac,
     Slot,
-    Still,
     expand,
-    hair,
     outermost,
     partial,
+    rounding_offset,
     slots_of,
     symbol,
 )
@@ -114,7 +114,7 @@ def jump_conditions(
     ]
     continuity = _Continuity(coordinate, coordinates)
     balances = _reduced(within_derivatives + of_equations, continuity)
-    return tuple(_jump_condition(balance, continuity, hair(ends)) for balance in balances)
+    return tuple(_jump_condition(balance, continuity, rounding_offset(ends)) for balance in balances)
 
 
 class _Continuity:
@@ -219,11 +219,13 @@ def displacement(moving: Collection[sympy.Expr], coordinate: str, ends: tuple[fl
     x = symbol(coordinate)
     terms = []
     for level in sorted(moving, key=sympy.default_sort_key):
-        terms.append(_indicator(level, x, hair(ends)) * Still(level) / partial(level, x))
+        terms.append(_indicator(level, x, rounding_offset(ends)) * Differential(level) / partial(level, x))
     return -sympy.Add(*terms)
 
 
-def carried(side: sympy.Expr, shift: sympy.Expr, coordinate: str, coordinates: tuple[str, ...]) -> sympy.Expr:
+def shifted_side(
+    side: sympy.Expr, shift: sympy.Expr, coordinate: str, coordinates: tuple[str, ...]
+) -> sympy.Expr:
     """One side of a jump condition whose interface moves by `shift`, to first order."""
     if shift == 0:
         return side

@@ -10,7 +10,7 @@ import sympy
 
 from pdeinfer.model.symbolic.functions import Variation
 from pdeinfer.model.symbolic.real_functions import Abs, Gated, Power, Sign, SmoothStep, is_fractional_power
-from pdeinfer.model.symbolic.symbols import Still, slots_of
+from pdeinfer.model.symbolic.symbols import Differential, slots_of
 from pdeinfer.model.symbolic.tables import Lookup
 
 Operation = Callable[..., Any]  # takes the array library, and then the operands
@@ -135,7 +135,7 @@ def _operation(node: sympy.Basic) -> Operation:
         return lambda xp, argument, _: xp.polyval(coefficients, xp.clip(argument, -1, 1))
     if kind is Gated:
         return lambda xp, weight, value: xp.where(weight == 0, 0.0, weight * value)
-    if kind is Still:
+    if kind is Differential:
         return lambda xp, _: np.float64(0)
     if isinstance(node, Lookup):
         return lambda xp, *parts: node.table.at(xp, node.orders, parts)

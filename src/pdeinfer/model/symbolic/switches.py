@@ -14,7 +14,7 @@ from sympy.core.relational import Relational
 from pdeinfer.errors import InputError
 from pdeinfer.model.symbolic.program import Program, evaluate
 from pdeinfer.model.symbolic.real_functions import Power
-from pdeinfer.model.symbolic.symbols import Dirac, Domain, hair, is_slot, partial, slots_of, symbol
+from pdeinfer.model.symbolic.symbols import Dirac, Domain, is_slot, partial, rounding_offset, slots_of, symbol
 from pdeinfer.model.symbolic.tables import Lookup
 
 MAX_SWITCHES = 5000
@@ -196,7 +196,7 @@ def bends(expression: sympy.Basic, coordinate: str, min_size: float, max_count: 
 def merged(positions: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
     """The positions in the range, sorted. Any that differ from an end or each other by rounding merge."""
     low, high = ends
-    tolerance = 4 * hair(ends)
+    tolerance = 4 * rounding_offset(ends)
     positions = np.sort(positions[(low - tolerance < positions) & (positions < high + tolerance)])
     is_at_low = positions < low + tolerance
     is_at_high = positions > high - tolerance

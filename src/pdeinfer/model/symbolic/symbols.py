@@ -74,7 +74,7 @@ class Normal(sympy.Function):
     is_real = True
 
 
-class Still(sympy.Function):
+class Differential(sympy.Function):
     """The differential of its argument: its value is zero, and its derivative is one."""
 
     nargs = 1
@@ -84,7 +84,7 @@ class Still(sympy.Function):
         return sympy.S.One
 
 
-def hair(ends: tuple[float, float]) -> float:
+def rounding_offset(ends: tuple[float, float]) -> float:
     """An offset along a range that is larger than rounding error, but over which no field changes."""
     return 1e-12 * (ends[1] - ends[0]) + 8 * math.ulp(max(map(abs, ends)))
 

@@ -11,9 +11,9 @@ import sympy
 from pdeinfer.backends.galerkin.discretisation.basis import gauss
 from pdeinfer.model import Problem, Relation
 from pdeinfer.model.analysis.peaks import peaks
-from pdeinfer.model.symbolic.functions import shortest_wave
+from pdeinfer.model.symbolic.functions import shortest_wavelength
 from pdeinfer.model.symbolic.switches import bends, inner
-from pdeinfer.model.symbolic.symbols import hair
+from pdeinfer.model.symbolic.symbols import rounding_offset
 
 # Sampling the formulas.
 _SAMPLES = 4096
@@ -64,7 +64,7 @@ class Landmarks:
 
         # An unknown function may be flat now, but the sensitivities to its coefficients must be resolved.
         residuals = sympy.Tuple(*(relation.residual for relation in relations))
-        wavelength = shortest_wave(residuals, coordinate)
+        wavelength = shortest_wavelength(residuals, coordinate)
         wave_number = max(_highest_wave_number(curves), round((high - low) / wavelength))
 
         parts = _polynomial_parts(switches, x, curves, wavelength)
@@ -103,7 +103,7 @@ def with_edges(edges: np.ndarray, more: np.ndarray) -> np.ndarray:
     """Merge the inner points `more` into sorted `edges`, but for those that nearly coincide with an edge."""
     after = np.searchsorted(edges, more)
     gaps = np.minimum(edges[after] - more, more - edges[after - 1])
-    return np.union1d(edges, more[gaps > 1e3 * hair((edges[0], edges[-1]))])
+    return np.union1d(edges, more[gaps > 1e3 * rounding_offset((edges[0], edges[-1]))])
 
 
 def relations_along(problem: Problem, axis: int) -> list[Relation]:
@@ -128,7 +128,7 @@ def kinks(relations: Sequence[Relation], axis: int, dimension: int) -> np.ndarra
 def are_among(breaks: np.ndarray, places: Iterable[float]) -> np.ndarray:
     """Mark each inner break that is one of the places, up to rounding."""
     gaps = np.abs(breaks[1:-1, None] - np.fromiter(places, float))
-    return gaps.min(axis=1, initial=np.inf) <= 4 * hair((breaks[0], breaks[-1]))
+    return gaps.min(axis=1, initial=np.inf) <= 4 * rounding_offset((breaks[0], breaks[-1]))
 
 
 def adapted_breaks(

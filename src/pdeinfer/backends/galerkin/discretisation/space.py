@@ -16,7 +16,7 @@ from pdeinfer.backends.galerkin.discretisation.basis import Basis, Fourier, Spli
 from pdeinfer.backends.galerkin.discretisation.mesh import Line, Mesh, are_among, kinks
 from pdeinfer.backends.galerkin.formulation.plan import Plan, Testing
 from pdeinfer.model import Face, Formula, Problem, Slot
-from pdeinfer.model.symbolic.symbols import hair
+from pdeinfer.model.symbolic.symbols import rounding_offset
 
 _DEGREE_ON_A_LINE = 5
 _DEGREE_IN_MORE_DIMENSIONS = 4
@@ -63,7 +63,7 @@ class Space:
         self.mesh = mesh
         self.coordinates = problem.coordinates
         self._interfaces = {
-            axis: plan.joining.breaks(problem, axis) for axis in plan.space if axis in plan.joining.sides
+            axis: plan.coupling.breaks(problem, axis) for axis in plan.space if axis in plan.coupling.sides
         }
         by_axis = [
             _bases(problem, plan, axis, line, self._interfaces.get(axis, np.empty(0)))
@@ -196,10 +196,10 @@ class Space:
             if len(interfaces) == 0:
                 continue
             at = self.plan.space.index(axis)
-            gap = hair(problem.domain[problem.coordinates[axis]])
+            gap = rounding_offset(problem.domain[problem.coordinates[axis]])
             before = self._patch_across(at, interfaces - gap)
             after = self._patch_across(at, interfaces + gap)
-            for condition in self.plan.joining.sides[axis]:
+            for condition in self.plan.coupling.sides[axis]:
                 field = condition.field
                 tests = self._surface_tests(equation_tests[field], field, at, len(interfaces))
                 yield _Relation([(condition.before, before), (condition.after, after)], tests)
@@ -223,7 +223,7 @@ class Space:
         """Return each `dirac` and its derivative by its position, as values on the nodes."""
         plan, problem = self.plan, self._problem
         diracs = {}
-        for point in plan.joining.points.values():
+        for point in plan.coupling.points.values():
             at = plan.space.index(point.axis)
             position = float(point.position.at(problem.values).value_on([0] * len(problem.domain), {}))
             later_axes = [1] * (len(plan.space) - at - 1)
@@ -276,7 +276,7 @@ def _bases(problem: Problem, plan: Plan, axis: int, line: Line, interfaces: np.n
         is_multiplier = field in plan.multipliers
         # An order that has no effect is set to zero, so that fields share their splines.
         kink_order = max(formula.order(axis, field) for formula in formulas) if is_kink.any() else 0
-        interface_order = plan.joining.order(field, axis) if len(interfaces) else 0
+        interface_order = plan.coupling.order(field, axis) if len(interfaces) else 0
         trial = splines(is_multiplier, kink_order, 0)
         test = splines(is_multiplier, kink_order, interface_order)
         bases.append(_AxisBases(trial, test))

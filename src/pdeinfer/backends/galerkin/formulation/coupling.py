@@ -13,9 +13,9 @@ from pdeinfer.backends.galerkin.formulation.ramps import Ramp, with_ramps
 from pdeinfer.model import Formula, Problem, Relation, Slot
 from pdeinfer.model.analysis.interfaces import breaks, event_parameters, jump_conditions_of, shift
 from pdeinfer.model.symbolic import symbols
-from pdeinfer.model.symbolic.jump_conditions import carried, impulses
+from pdeinfer.model.symbolic.jump_conditions import impulses, shifted_side
 from pdeinfer.model.symbolic.switches import inner
-from pdeinfer.model.symbolic.symbols import Dirac, Still, symbol
+from pdeinfer.model.symbolic.symbols import Differential, Dirac, symbol
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ def delay_derivative_name(unknown: str) -> str:
     return f"{unknown} speed"
 
 
-class Joining:
+class Coupling:
     """The jump conditions that join the solution across interfaces in space and impulses in time."""
 
     def __init__(self, problem: Problem, time: int | None, multipliers: tuple[int, ...]) -> None:
@@ -106,7 +106,8 @@ class Joining:
         expression = symbols.expand(on_nodes(expression, self.points), coordinates)
         if self._time is not None and self.delay.unknowns:
             shifts = [
-                Still(symbol(name)) * symbol(delay_derivative_name(name)) for name in self.delay.unknowns
+                Differential(symbol(name)) * symbol(delay_derivative_name(name))
+                for name in self.delay.unknowns
             ]
             expression += sympy.Add(*shifts) * symbols.partial(expression, symbol(coordinates[self._time]))
         return Formula(expression, coordinates)
@@ -121,7 +122,7 @@ class Joining:
         displacement = sympy.S.Zero if axis == self._time else shift(problem, axis, problem.equations)
 
         def on_interface(side: sympy.Expr) -> Formula:
-            return self._formula(carried(side, displacement, name, problem.coordinates))
+            return self._formula(shifted_side(side, displacement, name, problem.coordinates))
 
         conditions = jump_conditions_of(problem, axis, partial(self._is_interface, axis))
         befores = [on_interface(condition.before + condition.source) for condition in conditions]

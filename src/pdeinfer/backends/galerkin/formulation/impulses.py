@@ -12,7 +12,7 @@ import sympy
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Problem, Relation, Slot
 from pdeinfer.model.symbolic.jump_conditions import impulses
-from pdeinfer.model.symbolic.symbols import Dirac, Still, partial, symbol
+from pdeinfer.model.symbolic.symbols import Differential, Dirac, partial, symbol
 
 
 class NotApplicable(InputError):
@@ -50,7 +50,9 @@ def on_nodes(expression: sympy.Expr, points: Mapping[Dirac, Point]) -> sympy.Exp
     replacements = {}
     for dirac, point in points.items():
         value, derivative = map(symbol, point.names)
-        replacements[dirac] = value + Still(dirac.args[1]) * derivative if point.position.unknowns else value
+        replacements[dirac] = (
+            value + Differential(dirac.args[1]) * derivative if point.position.unknowns else value
+        )
     return expression.xreplace(replacements)
 
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.backends.galerkin.formulation.coupling import Joining
+from pdeinfer.backends.galerkin.formulation.coupling import Coupling
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp
 from pdeinfer.errors import quoted
 from pdeinfer.model import Face, Formula, Problem, Relation, Slot
 from pdeinfer.model.analysis.completeness import is_complete, open_axes, total_order
-from pdeinfer.model.analysis.structure import floating_fields, stored_on_faces
+from pdeinfer.model.analysis.structure import fields_up_to_a_constant, stored_on_faces
 from pdeinfer.model.symbolic.symbols import partial
 
 # Scores for pairing a field with an equation,
@@ -53,7 +53,7 @@ class Plan:
     testing: dict[tuple[int, int], Testing]  # by field and axis
     formulas: tuple[Formula, ...]  # for each relation, what is to vanish
     ramps: tuple[tuple[Ramp, ...], ...]  # in each of those
-    joining: Joining
+    coupling: Coupling
 
     @classmethod
     def of(cls, problem: Problem) -> "Plan":
@@ -76,14 +76,14 @@ class Plan:
                 testing[field, axis] = field_testing
 
         state_slots = _state_slots(problem, time)
-        floating = floating_fields(problem) if space else ()
-        joining = Joining(problem, time, multipliers)
+        floating = fields_up_to_a_constant(problem) if space else ()
+        coupling = Coupling(problem, time, multipliers)
         prepared = []
         for index, relation in enumerate(problem.relations):
             formula = relation.formula
             if index in condition_fields:
                 formula = _as_traction(relation, condition_fields[index], field_equations, multipliers)
-            prepared.append(joining.prepared(formula, relation, f"relation {index}"))
+            prepared.append(coupling.prepared(formula, relation, f"relation {index}"))
         formulas, ramps = zip(*prepared, strict=True)
         return cls(
             time=time,
@@ -98,7 +98,7 @@ class Plan:
             testing=testing,
             formulas=formulas,
             ramps=ramps,
-            joining=joining,
+            coupling=coupling,
         )
 
     def time_order(self, slot: Slot) -> int:

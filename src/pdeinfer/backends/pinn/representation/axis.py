@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.model.symbolic.symbols import hair
+from pdeinfer.model.symbolic.symbols import rounding_offset
 
 # A layer takes this many lengths of the stretched axis for each factor of e in distance from its face.
 _STRETCH = 0.25
@@ -49,9 +49,9 @@ class Axis:
         return self.high - self.low
 
     @property
-    def hair(self) -> float:
+    def rounding_offset(self) -> float:
         """A tiny distance, which tells the two sides of a cut apart."""
-        return hair((self.low, self.high))
+        return rounding_offset((self.low, self.high))
 
     def piece(self, x: np.ndarray) -> np.ndarray:
         """Return the index of the piece that holds each position."""
@@ -98,7 +98,7 @@ class Axis:
         """Return `stretched`, rescaled to run from 0 to 1 on each piece."""
         stretched = self.stretched(x, order)
         if self.cuts:
-            stretched_cuts = self.stretched(np.add(self.cuts, self.hair / 4))[0]
+            stretched_cuts = self.stretched(np.add(self.cuts, self.rounding_offset / 4))[0]
             edges = np.r_[0, stretched_cuts, 1]
             piece = self.piece(x)
             stretched[0] -= edges[piece]
@@ -114,9 +114,9 @@ class Axis:
         centres = [self.low, self.high, *(at for at, _ in self.steps)]
         table = np.add.outer(centres, np.append(distances, -distances))
         table = np.unique(np.clip(table, self.low, self.high))
-        table = np.union1d(table, np.add.outer(self.cuts, [0, self.hair / 4]))
+        table = np.union1d(table, np.add.outer(self.cuts, [0, self.rounding_offset / 4]))
         positions = np.interp(stretched, self.stretched(table)[0], table)
-        return np.where(positions < self.low + self.hair / 2, self.low, positions)
+        return np.where(positions < self.low + self.rounding_offset / 2, self.low, positions)
 
     def length(self, x: np.ndarray) -> np.ndarray:
         """Return the distance, in the user's units, over which a field may change by its scale."""
@@ -149,7 +149,7 @@ class Axis:
         edges = np.array([self.low, *self.cuts, self.high])
         widths = np.diff(edges)
         # An impulse at an end of the range has a piece of no width on one side.
-        is_empty = widths < self.hair
+        is_empty = widths < self.rounding_offset
         lengths = np.where(is_empty, _EMPTY_PIECE_LENGTH, _PIECE_LENGTH)
         rates = lengths / np.where(is_empty, self.span, widths)
         starts = np.r_[0, np.cumsum(lengths + jump)]

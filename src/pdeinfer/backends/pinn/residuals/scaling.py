@@ -15,7 +15,7 @@ from pdeinfer.backends.pinn.residuals.wells import all_holes
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Face, Formula, Problem, Quantity, Relation, Slot, read
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.model.analysis.structure import floating_fields, given_value
+from pdeinfer.model.analysis.structure import fields_up_to_a_constant, given_value
 
 _STATES = 6
 _STATE_RANGE = 0.8  # as a fraction of each derivative's typical size
@@ -134,7 +134,7 @@ def _unscaled_frame(problem: Problem, layers: Mapping[Face, float]) -> Frame:
         offsets=zeros,
         scales=zeros,
         floors=(),
-        floating=floating_fields(problem),
+        floating=fields_up_to_a_constant(problem),
         time=_time_like_axis(problem),
         poles=tuple(poles),
         holes=holes,

@@ -12,9 +12,9 @@ from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Interfaces, Problem, Relation
 from pdeinfer.model.analysis.interfaces import breaks, jump_conditions_of, moving_alone, shift
 from pdeinfer.model.symbolic.composite import Beside, Composite
-from pdeinfer.model.symbolic.jump_conditions import carried, impulses
+from pdeinfer.model.symbolic.jump_conditions import impulses, shifted_side
 from pdeinfer.model.symbolic.switches import bends, inner, merged
-from pdeinfer.model.symbolic.symbols import Dirac, hair, is_slot
+from pdeinfer.model.symbolic.symbols import Dirac, is_slot, rounding_offset
 from pdeinfer.model.symbolic.tables import Lookup
 
 # By the number of coordinates. Past these limits, a switch that leaves derivatives continuous gets no cut.
@@ -58,7 +58,7 @@ def cuts(problem: Problem, index: int) -> tuple[float, ...]:
         extended = merged(np.append(positions, optional), ends)
         if len(extended) <= max_cuts:
             positions = extended
-    return tuple(np.minimum(positions, ends[1] - hair(ends) / 2).tolist())
+    return tuple(np.minimum(positions, ends[1] - rounding_offset(ends) / 2).tolist())
 
 
 def cut(axis: Axis, positions: tuple[float, ...]) -> Axis:
@@ -93,12 +93,12 @@ def _jump_relations(problem: Problem, index: int) -> list[Relation]:
     """Return the jump conditions across one axis. Each is the sum of a formula on either side of a cut."""
     names = problem.coordinates
     name = names[index]
-    gap = hair(problem.domain[name])
+    gap = rounding_offset(problem.domain[name])
     displacement = shift(problem, index, problem.equations)
     relations = []
     for condition in jump_conditions_of(problem, index, _is_single):
-        after = Formula(carried(condition.after, displacement, name, names), names)
-        before = Formula(carried(condition.before + condition.source, displacement, name, names), names)
+        after = Formula(shifted_side(condition.after, displacement, name, names), names)
+        before = Formula(shifted_side(condition.before + condition.source, displacement, name, names), names)
         jump = Composite.sum([(after, Beside(index, gap)), (before, Beside(index, -gap))], names)
         one_side = condition.after + condition.source
         relation = Relation(

@@ -62,5 +62,5 @@ def _values_across_cuts(
     for x, old_axis, new_axis in zip(points.T, target.frame.axes, frame.axes, strict=True):
         old_edges = np.array([-np.inf, *old_axis.cuts, np.inf])
         piece = new_axis.piece(x)
-        x[:] = np.clip(x, old_edges[piece] + old_axis.hair / 4, old_edges[piece + 1])
+        x[:] = np.clip(x, old_edges[piece] + old_axis.rounding_offset / 4, old_edges[piece + 1])
     return target.evaluate(formulas, points)

@@ -68,7 +68,7 @@ class Solving:
         return training.error > min(acceptable, _ROUGH_ERROR)
 
 
-def calibrated(
+def trained_on_physics(
     problem: Problem,
     tolerance: float,
     measured: Mapping[str, np.ndarray],
