@@ -24,7 +24,7 @@ class Schedule:
         self._delay = plan.coupling.delay.at(problem.values)
         self.ends = list(problem.domain.values())[axis]
         landmarks = Landmarks.of(problem, axis)
-        breaks = plan.coupling.breaks(problem, axis) if axis in plan.coupling.sides else np.empty(0)
+        breaks = plan.coupling.jump_times(problem)
 
         # The start keeps its stated values, so an impulse there follows a first step of negligible length.
         at_start = [self.ends[0] + rounding_offset(self.ends)] if self.ends[0] in breaks else []

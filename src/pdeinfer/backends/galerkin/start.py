@@ -61,7 +61,26 @@ def initial_state(newton: Newton, names: Sequence[str], guess: float) -> np.ndar
 
 
 def state_after_jump(newton: Newton, names: Sequence[str], state: np.ndarray, time: float) -> np.ndarray:
-    """Solve the jump conditions before(u⁻) + after(u⁺) = 0 for the state just after `time`."""
+    """Return the state just after `time`. An impulse in an equation does not reach what a face stores."""
+    space, plan = newton.space, newton.space.plan
+    on_faces = {}
+    for face, slot in plan.stored_on_faces:
+        patch = space.faces[face]
+        jets = Jets(space, patch, list(state))
+        on_faces[face, slot] = jets[slot].reshape(1 + len(names), -1)
+        if jump := plan.coupling.face_jumps.get((face, slot)):
+            before = {other: jets[other].reshape(1 + len(names), -1) for other in jump.slots}
+            on_faces[face, slot] += _evaluate(jump, before, _nodes(newton, time, patch), names)
+    inside = _interior_after_jump(newton, names, state, time) if plan.time in plan.coupling.sides else {}
+    new_state = state.copy()
+    _project_into(new_state, space, inside, on_faces)
+    return new_state
+
+
+def _interior_after_jump(
+    newton: Newton, names: Sequence[str], state: np.ndarray, time: float
+) -> dict[Slot, np.ndarray]:
+    """Solve the jump conditions before(u⁻) + after(u⁺) = 0 at the nodes."""
     space, plan = newton.space, newton.space.plan
     assert plan.time is not None
     conditions = plan.coupling.sides[plan.time]
@@ -80,15 +99,7 @@ def state_after_jump(newton: Newton, names: Sequence[str], state: np.ndarray, ti
     slots = sorted({slot for formula in formulas for slot in formula.slots})
     guesses = np.column_stack([before[slot][0] for slot in slots])
     nodes_after = _nodes(newton, time + gap, space.interior)
-    after = _solve_pointwise(formulas, offsets, slots, guesses, nodes_after, names)
-
-    # An impulse in an equation does not reach what a face stores.
-    on_faces = {
-        (face, slot): Jets(space, space.faces[face], list(state))[slot] for face, slot in plan.stored_on_faces
-    }
-    new_state = state.copy()
-    _project_into(new_state, space, after, on_faces)
-    return new_state
+    return _solve_pointwise(formulas, offsets, slots, guesses, nodes_after, names)
 
 
 def _levels(problem: Problem, guess: float) -> np.ndarray:

@@ -204,7 +204,7 @@ def _jump_condition(balance: _Balance, continuity: _Continuity, offset: float) -
     # A factor outside the derivative must be the same on both sides, so it is read after the interface.
     to_far_side = {x: x + 2 * offset}
     indicators = {
-        dirac: _indicator(x - dirac.args[1], x, offset) for dirac in source.atoms(Dirac) if dirac.args[0] == x
+        dirac: indicator(x - dirac.args[1], x, offset) for dirac in source.atoms(Dirac) if dirac.args[0] == x
     }
     after = sympy.Add(*(factor * flux for flux, factor in factors.items()))
     before = -sympy.Add(*(factor.xreplace(to_far_side) * flux for flux, factor in factors.items()))
@@ -219,7 +219,7 @@ def displacement(moving: Collection[sympy.Expr], coordinate: str, ends: tuple[fl
     x = symbol(coordinate)
     terms = []
     for level in sorted(moving, key=sympy.default_sort_key):
-        terms.append(_indicator(level, x, rounding_offset(ends)) * Differential(level) / partial(level, x))
+        terms.append(indicator(level, x, rounding_offset(ends)) * Differential(level) / partial(level, x))
     return -sympy.Add(*terms)
 
 
@@ -232,7 +232,7 @@ def shifted_side(
     return side + shift * expand(Diff(side, symbol(coordinate)), coordinates)
 
 
-def _indicator(level: sympy.Expr, x: sympy.Symbol, offset: float) -> sympy.Expr:
+def indicator(level: sympy.Expr, x: sympy.Symbol, offset: float) -> sympy.Expr:
     """An expression that is 1 within a few offsets of the level's zero, and 0 elsewhere."""
     is_near = level**2 <= (_INDICATOR_WIDTH * offset * partial(level, x)) ** 2
     return sympy.Piecewise((1.0, is_near), (0.0, True), evaluate=False)

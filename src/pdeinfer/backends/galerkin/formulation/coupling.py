@@ -8,13 +8,13 @@ import numpy as np
 import sympy
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable, on_nodes, points_of
+from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable, jump_on_face, on_nodes, points_of
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp, with_ramps
-from pdeinfer.model import Formula, Problem, Relation, Slot
+from pdeinfer.model import Face, Formula, Problem, Relation, Slot
 from pdeinfer.model.analysis.interfaces import breaks, event_parameters, jump_conditions_of, shift
 from pdeinfer.model.symbolic import symbols
 from pdeinfer.model.symbolic.jump_conditions import impulses, shifted_side
-from pdeinfer.model.symbolic.switches import inner
+from pdeinfer.model.symbolic.switches import inner, merged, switches
 from pdeinfer.model.symbolic.symbols import Differential, Dirac, symbol
 
 
@@ -51,6 +51,28 @@ class Coupling:
             if len(self.breaks(problem, axis)) or shift(problem, axis, problem.equations) != 0
         }
         self.event_parameters = event_parameters(problem)
+        # The jumps of what faces store, and the impulses that cause them.
+        self.face_jumps: dict[tuple[Face, Slot], Formula] = {}
+        self._face_impulses: set[Dirac] = set()
+        for condition in problem.conditions:
+            if condition.face and (jump := jump_on_face(condition)):
+                if time is None:
+                    raise NotApplicable(
+                        "an impulse on a face with storage needs conditions at the start alone"
+                    )
+                slot, size = jump
+                self.face_jumps[condition.face, slot] = self._formula(size)
+                self._face_impulses |= condition.residual.atoms(Dirac)
+
+    def jump_times(self, problem: Problem) -> np.ndarray:
+        """Return the times at which the state jumps, with the unknowns as they are in `problem`."""
+        assert self._time is not None
+        name, ends = list(problem.domain.items())[self._time]
+        times = [switches(dirac, name, ends, problem.values) for dirac in self._face_impulses]
+        if self._time in self.sides:
+            times.append(self.breaks(problem, self._time))
+        positions = merged(np.concatenate([[], *times]), ends)
+        return positions[positions < ends[1]]
 
     def breaks(self, problem: Problem, axis: int) -> np.ndarray:
         """Return the interfaces along an axis, with the unknowns as they are in `problem`.

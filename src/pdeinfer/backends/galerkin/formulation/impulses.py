@@ -11,8 +11,8 @@ import sympy
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Problem, Relation, Slot
-from pdeinfer.model.symbolic.jump_conditions import impulses
-from pdeinfer.model.symbolic.symbols import Differential, Dirac, partial, symbol
+from pdeinfer.model.symbolic.jump_conditions import impulses, indicator
+from pdeinfer.model.symbolic.symbols import Differential, Dirac, partial, rounding_offset, slots_of, symbol
 
 
 class NotApplicable(InputError):
@@ -56,13 +56,40 @@ def on_nodes(expression: sympy.Expr, points: Mapping[Dirac, Point]) -> sympy.Exp
     return expression.xreplace(replacements)
 
 
+def jump_on_face(condition: Relation) -> tuple[Slot, sympy.Expr] | None:
+    """Return what a face with storage holds, and its jump at impulses in time; or None if there are none.
+
+    Integrating C u_t + s dirac(t - a) + ... = 0 across the impulse gives the jump -s / C in u.
+    """
+    strengths = impulses(condition.residual)
+    diracs = condition.residual.atoms(Dirac)
+    if not (condition.face and diracs) or any(dirac.args[0].name != "t" for dirac in diracs):
+        return None
+    time = condition.coordinates.index("t")
+    rates = [slot for slot in condition.formula.slots if sum(slot.orders) == slot.orders[time] > 0]
+    if len({slot.field for slot in rates}) != 1:
+        return None
+    highest = max(rates)
+    capacity = partial(condition.formula.expression, highest.symbol)
+    if slots_of(capacity):
+        return None
+    offset = rounding_offset(condition.domain["t"])
+    amounts = [
+        strength * indicator(symbol("t") - dirac.args[1], symbol("t"), offset)
+        for (dirac,), strength in strengths.items()
+    ]
+    orders = list(highest.orders)
+    orders[time] -= 1
+    return Slot(highest.field, tuple(orders)), -sympy.Add(*amounts) / capacity
+
+
 def with_flux_impulses_as_sources(problem: Problem) -> Problem:
     """Return the same problem, where an impulse of flux through a face is a source just inside it."""
     equations = list(problem.equations)
     conditions = list(problem.conditions)
     for index, condition in enumerate(conditions):
         in_time = [dirac for dirac in condition.residual.atoms(Dirac) if dirac.args[0].name == "t"]
-        if not in_time or not condition.face:
+        if not in_time or not condition.face or jump_on_face(condition):
             continue
         without_impulses = condition.residual.xreplace(dict.fromkeys(in_time, sympy.S.Zero))
         conditions[index] = condition.rewritten(without_impulses)
