@@ -64,8 +64,7 @@ def fit(
     for experiment in problem.experiments:
         check_moving(experiment)
     published = _published_settings(problem, method, prior, pinn, fem)
-    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
-        raise InputError(f"the time limit is {quoted(time_limit)}. Give a positive number of seconds.")
+    check_time_limit(time_limit)
     _check_posterior(problem, method, posterior, bool(published))
 
     from pdeinfer.data.gather import gather
@@ -189,6 +188,11 @@ def prepare_problem(problem: Problem | PathName, seed: int) -> Problem:
 
         return with_tables(problem)
     return problem
+
+
+def check_time_limit(time_limit: float | None) -> None:
+    if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
+        raise InputError(f"the time limit is {quoted(time_limit)}. Give a positive number of seconds.")
 
 
 def check_method(method: str, methods: tuple[str, ...] = _FIT_METHODS) -> None:

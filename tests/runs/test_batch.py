@@ -104,3 +104,8 @@ def test_a_local_cluster_is_private_and_only_what_changed_runs_again(files, monk
     (files / "out/d01.nc").unlink()
     with pytest.raises(pytest.fail.Exception, match="2 to run"):
         pdeinfer.batch("p.toml", names[:2], "out")
+
+
+def test_a_time_limit_reaches_each_fit(files):
+    table = pdeinfer.batch("p.toml", "d00.csv", "fits", time_limit=1e-9)
+    assert not table.converged[0] and "time limit" in table.warnings[0]

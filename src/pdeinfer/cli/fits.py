@@ -17,6 +17,7 @@ from pdeinfer.cli.options import (
     Out,
     ProblemPath,
     Seed,
+    TimeLimit,
 )
 from pdeinfer.cli.progress import progress_bar, show
 from pdeinfer.output import check_target, formats
@@ -65,9 +66,7 @@ def fit(
         ),
     ] = None,
     keep_wild: KeepWild = False,
-    time_limit: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Stop then, and give the best result so far.")
-    ] = None,
+    time_limit: TimeLimit = None,
 ) -> None:
     """Infer the fields and the unknown constants from the equations and some measurements."""
     parsed = pdeinfer.Problem.from_file(problem)

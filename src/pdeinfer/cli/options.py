@@ -25,6 +25,9 @@ Method = Annotated[
     str, typer.Option(metavar="auto|prior|pinn|solver", help="What to assume of the equations.")
 ]
 KeepWild = Annotated[bool, typer.Option("--keep-wild", help="Fit every row, and set no wild one aside.")]
+TimeLimit = Annotated[
+    float | None, typer.Option(metavar="SECONDS", help="Stop a fit then, and give its best result so far.")
+]
 Folder = Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write. Run again to resume.")]
 Scheduler = Annotated[
     str | None,

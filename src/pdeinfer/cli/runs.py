@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 import pdeinfer
-from pdeinfer.cli.options import NOT_CONVERGED, Folder, KeepWild, Method, ProblemPath, Scheduler, Seed
+from pdeinfer.cli.options import (
+    NOT_CONVERGED,
+    Folder,
+    KeepWild,
+    Method,
+    ProblemPath,
+    Scheduler,
+    Seed,
+    TimeLimit,
+)
 from pdeinfer.cli.progress import progress_bar
 from pdeinfer.errors import InputError
 
@@ -18,6 +27,7 @@ def batch(
     method: Method = "auto",
     seed: Seed = 0,
     keep_wild: KeepWild = False,
+    time_limit: TimeLimit = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Fit one problem to each of many files, with one table of results."""
@@ -29,6 +39,7 @@ def batch(
             method=method,
             seed=seed,
             keep_wild=keep_wild,
+            time_limit=time_limit,
             scheduler=scheduler,
             progress=progress,
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from pdeinfer.api import PathName, check_method, fit, prepare_problem
+from pdeinfer.api import PathName, check_method, check_time_limit, fit, prepare_problem
 from pdeinfer.data.formats.sheets import MAX_FILES, tables_of
 from pdeinfer.data.formats.text import check_bytes
 from pdeinfer.errors import InputError
@@ -31,14 +31,17 @@ def batch(
     method: str = "auto",
     seed: int = 0,
     keep_wild: bool = False,
+    time_limit: float | None = None,
     scheduler: str | None = None,
     progress: Report | None = None,
 ) -> pd.DataFrame:
     """Fit one problem to each of many files, in parallel, and return a table with a row for each.
 
     The folder `out` gets that table and each result. A second call does only what is missing there.
+    `time_limit` applies to each file.
     """
     check_method(method)
+    check_time_limit(time_limit)
     problem = prepare_problem(problem, seed)
     folder = Path(out)
     paths = tables_of(data, Path(), MAX_FILES)
@@ -49,7 +52,7 @@ def batch(
     make_records_folder(folder)
     check_target(folder / "results.csv", paths)
 
-    options = {"method": method, "seed": seed, "keep_wild": keep_wild}
+    options = {"method": method, "seed": seed, "keep_wild": keep_wild, "time_limit": time_limit}
     jobs = _jobs(problem, paths, folder, options)
     answers = run_all(jobs, folder, scheduler, progress or silent)
     rows = [_row(path, job, answer) for path, job, answer in zip(paths, jobs, answers, strict=True)]
