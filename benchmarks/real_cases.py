@@ -30,8 +30,8 @@ class Case:
         table = pd.DataFrame(
             {k: rng.uniform(*ends, 4 * count) for k, ends in (problem.domain | self.sampled).items()}
         )
-        for hole in problem.holes:
-            table = table[~hole.contains(table.to_numpy())]
+        for inside in problem.to_dict().get("holes", {}).values():
+            table = table[~table.eval(inside)]
         table = table[:count]
         return table.assign(**{name: own(*table.to_numpy().T) for name, own in self.measured.items()})
 

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import trials
+from benchmarks.trials import PROBLEMS
 from pdeinfer.examples.data import cole_hopf
-from pdeinfer.studies.plan import PROBLEMS
 
 REPEATS = 3
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from benchmarks.references import burgers_with
 from pdeinfer.examples.data import cole_hopf
-from pdeinfer.studies.plan import PROBLEMS
 
 ROOT = Path(__file__).parents[1]
+PROBLEMS = ROOT / "src/pdeinfer/studies/problems"  # by path, so that the record runs on any version
 TUNNEL_FIELD = ROOT.parent / "shared/data/water-tunnel/field.csv"
 
 
