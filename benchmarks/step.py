@@ -14,9 +14,9 @@ from benchmarks.timing import PROBLEMS
 from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.rows import Objective
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
-from pdeinfer.backends.pinn.residuals.scaling import first_frame
 from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.numerics import State, descend, one_thread
+from pdeinfer.scales.sizes import first_frame
 
 _STEPS = 12
 

@@ -1,7 +1,8 @@
-"""The one exception that users are meant to see."""
+"""`InputError` is the one exception that users are meant to see. `SolveFailed` stays inside a fit."""
 
 import difflib
 from collections.abc import Iterable
+from enum import Enum
 
 
 class InputError(ValueError):
@@ -25,3 +26,19 @@ def quoted(text: object, limit: int = 80) -> str:
     line = " ".join(str(text).split())
     line = "".join(character if character.isprintable() else "?" for character in line[: limit + 1])
     return f"'{line[:limit]}...'" if len(line) > limit else f"'{line}'"
+
+
+class Failure(Enum):
+    """Why a model gave no value."""
+
+    NO_SOLUTION = "the iterations diverged, or the solution blew up"
+    OVER_BUDGET = "the solve ran out of iterations"
+    NOT_FINITE = "a prediction or its likelihood is not finite"
+
+
+class SolveFailed(Exception):
+    """A model has no value at some parameters. That is no verdict on them, and users never see it."""
+
+    def __init__(self, reason: Failure) -> None:
+        super().__init__(reason.value)
+        self.reason = reason

@@ -10,6 +10,7 @@ import numpy as np
 
 from pdeinfer import deadline
 from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.unfinished import in_training
 from pdeinfer.data.gather import gather
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_ranges
@@ -19,7 +20,7 @@ from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
 from pdeinfer.observe.noise import check_before
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.outcomes.unfinished import in_training, stopped
+from pdeinfer.outcomes.unfinished import stopped
 from pdeinfer.priors.function_bases import described
 from pdeinfer.progress import Report, silent
 from pdeinfer.request import Request

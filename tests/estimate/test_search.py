@@ -5,7 +5,7 @@ import pdeinfer
 from benchmarks.inverse_problems import CASES, draw
 from benchmarks.manufactured.problems import case
 from pdeinfer import Problem
-from pdeinfer.backends.pinn.residuals.balance import plausible
+from pdeinfer.scales.balance import plausible
 
 
 @pytest.mark.parametrize("seed", [5, 6])

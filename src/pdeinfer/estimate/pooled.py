@@ -7,13 +7,13 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from pdeinfer.backends.pinn.residuals import balance
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import quoted
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import Model, Prediction
 from pdeinfer.outcomes.findings import Findings
+from pdeinfer.scales import balance
 
 _MOST_NAMED = 6  # experiments in one warning
 

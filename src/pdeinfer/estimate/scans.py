@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdeinfer.backends.pinn.residuals.sampling import kronecker
 from pdeinfer.model.transform import Transform
+from pdeinfer.numerics.points import kronecker
 from pdeinfer.numerics.trust_region import Objective, Point, gauss_newton
 from pdeinfer.observe.likelihood import Likelihood, Model
 

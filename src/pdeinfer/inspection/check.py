@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from pdeinfer.backends.pinn.residuals.scaling import first_frame
 from pdeinfer.data.table import Measurements
 from pdeinfer.inspection.conditions import missing_conditions
 from pdeinfer.inspection.data import Range, Table, likely_mistakes, tables_of
@@ -13,6 +12,7 @@ from pdeinfer.inspection.equations import as_read
 from pdeinfer.methods.choice import Choice, choose
 from pdeinfer.model import Problem, Relation
 from pdeinfer.observe.noise import check_before
+from pdeinfer.scales.sizes import first_frame
 
 _TABLES_BEFORE_A_FIT, _TABLES_IN_A_CHECK = 6, 50
 _LONGEST_FORMULA = 400  # characters, in the text

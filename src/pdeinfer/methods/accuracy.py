@@ -5,8 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.residuals.scaling import scaled_frame
 from pdeinfer.methods.network.linearisation import Linearisation
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
@@ -14,6 +12,8 @@ from pdeinfer.model.places import open_points
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.priors.hyperprior import usual_spectrum
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.sizes import scaled_frame
 
 _UNRESOLVED = 0.01  # an error, as a share of the range
 _LOST_IN_BAND = 0.3  # where the data sets the band, an error under this many of its sds changes nothing

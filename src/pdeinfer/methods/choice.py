@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.galerkin.solver import Solver
-from pdeinfer.backends.pinn.residuals import splitting
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.peaks import peaks
 from pdeinfer.model.analysis.structure import jumps_with_a_field, starts_on_a_face_alone
+from pdeinfer.scales import splitting
 
 BY_NETWORK = "A network represents the fields"
 _BY_PRIOR = "The equations are a prior that the data may correct"

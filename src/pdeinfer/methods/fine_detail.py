@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import median
 from pdeinfer.model import Problem
 from pdeinfer.outcomes.detail import LEAST_ROWS, fit_detail
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.outcomes.posterior import TangentMixture
 from pdeinfer.progress import Report
 
 _DETAILED = " The measured fields also follow fine detail that neighbouring rows agree on."

@@ -10,8 +10,8 @@ import numpy as np
 from pdeinfer import deadline
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.residuals.scaling import first_frame
 from pdeinfer.backends.pinn.training.rounds import TRAINING_BUDGET, Budget
+from pdeinfer.backends.pinn.training.unfinished import in_training
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import merged
 from pdeinfer.methods.accuracy import require_accuracy
@@ -31,9 +31,9 @@ from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
-from pdeinfer.outcomes.unfinished import in_training
 from pdeinfer.priors.function_bases import SMALL_BASIS_SIZES, first_bases
 from pdeinfer.progress import Report
+from pdeinfer.scales.sizes import first_frame
 from pdeinfer.uncertainty.assessment import TOO_NARROW
 
 _WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
-from pdeinfer.backends.pinn.residuals import splitting
+from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.training.retraining import retrain
 from pdeinfer.backends.pinn.training.rounds import Budget
@@ -29,10 +30,10 @@ from pdeinfer.model.experiments import declared
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
-from pdeinfer.outcomes.posterior import Posterior, TangentMixture
+from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.progress import Report
+from pdeinfer.scales import splitting
 from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
-from pdeinfer.uncertainty.solution_mixture import SolutionMixture
 
 _NONLINEAR_SD = 0.05  # in the transformed parameters; from this on, one linearisation is too few
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
@@ -280,7 +281,7 @@ def _solve_with_discrepancy(
     sites = None
     for count in range(1, _PASSES + 1):
         loads = [
-            load.on(relation, network)
+            load.on(relation, network.evaluate)
             for load, relation in zip(fitted.response.loads, relations, strict=True)
         ]
         response = NetworkResponse(

@@ -1,24 +1,12 @@
 """What a method reports beside its posterior."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.residuals.sampling import quadrature, uniform
-from pdeinfer.data.table import Measurements
-from pdeinfer.model import Problem, Quantity
-
 TRAINING_TOLERANCE = 1e-4  # the accuracy that training aims for, as a share of the fields' scales
 SOLVED = 3e-3  # the largest scaled residual of a solution
 NEGLIGIBLE = 3e-4  # a misfit below this share of the scale is not lack of fit: other solvers err as much
-_FACE_POINTS = 512
-_INTERIOR_POINTS = 2048
-_SCALE_POINTS = 256
-
-# The values of formulas at points, as [formulas, points].
-Fields = Callable[[Sequence[Quantity], np.ndarray], np.ndarray]
 
 
 class Verdict(str):
@@ -130,31 +118,3 @@ def unsolved(error: float, allowed: float = SOLVED) -> list[str]:
         "The problem may be beyond its limits, or have no solution. Try a shorter domain, or --method solver."
     )
     return [] if error <= max(allowed, SOLVED) else [warning]
-
-
-def departures(
-    problem: Problem, frame: Frame, fields: Fields, rng: np.random.Generator
-) -> tuple[Departure, ...]:
-    """The mean absolute residual of each equation and condition, by quadrature."""
-    results = []
-    for relation in problem.relations:
-        count = _FACE_POINTS if relation.place else _INTERIOR_POINTS
-        points, weights = quadrature(frame, count, rng, relation.place)
-        sizes = np.abs(fields([relation.formula, *relation.terms], points))
-        residual, *terms = (np.nan_to_num(sizes, posinf=0) @ weights).tolist()
-        results.append(Departure(relation.text, residual, max(terms)))
-    return tuple(results)
-
-
-def quantity_scales(problem: Problem, data: Measurements, frame: Frame, fields: Fields) -> dict[str, float]:
-    """Half the range of each measured quantity, over the data and the solution together."""
-    points = uniform(frame, _SCALE_POINTS, np.random.default_rng(0))
-    scales = {}
-    for name, readings in data.quantities.items():
-        solution = fields([problem.quantities[name]], points)[0]
-        solution_range = np.quantile(np.nan_to_num(solution), [0.02, 0.98])
-        values = np.append(readings.values, solution_range)
-        scales[name] = float(max(np.ptp(values) / 2, 1e-9 * np.abs(values).max()) or 1)
-        if name in problem.fields:
-            scales[name] = max(scales[name], frame.scales[problem.fields.index(name)])
-    return scales

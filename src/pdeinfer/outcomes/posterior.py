@@ -1,20 +1,19 @@
 """A posterior is a weighted mixture of components, each a mean with a low-rank factor."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.network import Network, Probe
-from pdeinfer.backends.pinn.representation.rows import blocks
-from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.model import Formula, Problem, Quantity, Slot
-from pdeinfer.outcomes.detail import Detail
+from pdeinfer.model import Problem, Quantity
+from pdeinfer.numerics.points import blocks
+from pdeinfer.scales.axis import Axis
 
 BLOCK = 1024  # points to ask for at once. Fewer keep threads waiting for the interpreter.
+
+# The values of formulas at points, as [formulas, points].
+Fields = Callable[[Sequence[Quantity], np.ndarray], np.ndarray]
 
 
 class Components(NamedTuple):
@@ -45,125 +44,6 @@ class Posterior(Protocol):
 
     def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         """The formulas at the central estimate, as [formulas, points]. It is quicker than `components`."""
-
-
-@dataclass(frozen=True)
-class TangentMixture:
-    """Gaussians over the coefficients of a linearised network, in one basis around their common mean."""
-
-    tangent: Tangent
-    basis: np.ndarray  # [coefficients, rank]
-    weights: np.ndarray  # [components]
-    means: np.ndarray  # [components, rank]
-    factors: np.ndarray  # [components, rank, rank]; a covariance is factor.T @ factor
-    noise: Mapping[str, np.ndarray]  # [components] for each measured quantity
-    values: Mapping[str, float]  # of the unknowns
-    of_unknowns: np.ndarray  # the unknowns' part of the basis: [unknowns, rank]
-    details: Mapping[int, Detail] = field(default_factory=dict)  # by field. The centre has none.
-
-    @property
-    def network(self) -> Network:
-        return self.tangent.network
-
-    @property
-    def axes(self) -> tuple[Axis, ...]:
-        return self.network.frame.axes
-
-    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        return self.tangent.evaluate([formula.at(self.values) for formula in formulas], points)
-
-    def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
-        def detail(slot: Slot, nodes: np.ndarray) -> np.ndarray | float:
-            return self.details[slot.field](nodes, slot.orders) if slot.field in self.details else 0.0
-
-        formulas = [formula.at(self.values) for formula in quantities.values()]
-        unknowns = dict(zip(self.values, self.of_unknowns, strict=True))
-        tables = self.tangent.along(self.basis, formulas, points, unknowns, detail)
-        for name, formula, table in zip(quantities, formulas, tables, strict=True):
-            at_centre, jacobian = table[:, :1], table[:, 1:]
-            deviations = jacobian @ self.factors.transpose(0, 2, 1)  # [components, points, rank]
-            variances = np.einsum("knr,knr->nk", deviations, deviations)
-            sds = np.sqrt(variances + self._detail_variance(formula, points))
-            noise = np.broadcast_to(self.noise[name], sds.shape) if name in self.noise else None
-            yield Components(at_centre + jacobian @ self.means.T, sds, noise)
-
-    @cached_property
-    def _root(self) -> np.ndarray:
-        """A triangular factor of the covariance of the whole mixture."""
-        return np.linalg.qr(pooled_factor(self.weights, self.means, self.factors)).R
-
-    @property
-    def unknowns(self) -> tuple[Mapping[str, float], np.ndarray]:
-        """The unknowns' values, and a factor of their covariance.
-
-        Its rows belong to the same standard normal variables as the derivatives in `linear`.
-        """
-        of_unknowns = self.of_unknowns.reshape(len(self.values), self._root.shape[1])
-        return self.values, self._root @ of_unknowns.T
-
-    def linear(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """The formulas as linear functions of independent standard normal variables.
-
-        Each value is followed by its derivatives by those variables: [formulas, points, 1 + rank].
-        """
-        _, factor = self.unknowns
-        unknowns = dict(zip(self.values, factor.T, strict=True))
-        at_values = [formula.at(self.values) for formula in formulas]
-        return np.array(self.tangent.along(self.basis @ self._root.T, at_values, points, unknowns))
-
-    def _detail_variance(self, formula: Quantity, points: np.ndarray) -> np.ndarray | float:
-        """The variance that the details add to a formula. In an integral, they average out."""
-        slots = [slot for slot in formula.slots if slot.field in self.details]
-        if not slots or not isinstance(formula, Formula):
-            return 0.0
-        if formula.is_linear and not formula.unknowns:
-            # Its derivatives do not depend on the fields, so those need not be evaluated.
-            jets = dict.fromkeys(formula.slots, np.zeros(len(points)))
-        else:
-            jets = self.tangent.jets([formula], points)
-        derivatives = formula.linearise(points, jets)[1]
-        sds = [derivatives[slot][:, None] * self.details[slot.field].size(slot.orders) for slot in slots]
-        return sum(sd**2 for sd in sds)
-
-
-@dataclass(frozen=True)
-class WeightDraws:
-    """Draws of a network's weights, as components of rank zero.
-
-    After the fields, the network has an output for the variance of each quantity in `noise_units`.
-    """
-
-    network: Network
-    draws: np.ndarray  # [components, weights]
-    noise_units: Mapping[str, float]
-    known_noise: Mapping[str, float]  # of the other measured quantities
-
-    @property
-    def weights(self) -> np.ndarray:
-        return np.full(len(self.draws), 1 / len(self.draws))
-
-    @property
-    def axes(self) -> tuple[Axis, ...]:
-        return self.network.frame.axes
-
-    def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        return np.hstack([self.network.evaluate(formulas, points[block]) for block in blocks(len(points))])
-
-    def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
-        frame = self.network.frame
-        field_count = len(frame.scales)
-        slots = [slot for formula in quantities.values() for slot in formula.slots]
-        probe = Probe.at(frame, points, slots)
-        outputs = np.stack([self.network.with_weights(draw).outputs(probe) for draw in self.draws], axis=1)
-        for name, formula in quantities.items():
-            assert isinstance(formula, Formula)
-            means = np.broadcast_to(formula(points, probe.read(outputs)), outputs.shape[1:3]).T
-            noise = np.full_like(means, self.known_noise[name]) if name in self.known_noise else None
-            if name in self.noise_units:
-                raw = outputs[0, :, :, field_count + list(self.noise_units).index(name)].T
-                variance = np.logaddexp(0, raw)  # softplus
-                noise = self.noise_units[name] * np.sqrt(variance)
-            yield Components(means, np.zeros_like(means), noise)
 
 
 @dataclass(frozen=True)

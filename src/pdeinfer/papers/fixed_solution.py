@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.axis import Axis
 from pdeinfer.model import Problem
 from pdeinfer.outcomes.posterior import Components
 from pdeinfer.papers.fixed_grid.grid import Piecewise
+from pdeinfer.scales.axis import Axis
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network, Probe
-from pdeinfer.backends.pinn.representation.rows import blocks
 from pdeinfer.model import Formula, Problem
+from pdeinfer.numerics.points import blocks
 from pdeinfer.recipes import PinnRecipe
+from pdeinfer.scales.axis import Axis
+from pdeinfer.scales.frame import Frame
 
 # The derivatives at this many points fit in the processor's cache. It is even, so pairs are not split.
 _POINTS_PER_BLOCK = 640

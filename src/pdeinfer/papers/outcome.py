@@ -5,13 +5,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from pdeinfer.backends.pinn.posterior import without_bands
 from pdeinfer.data.table import Measurements
+from pdeinfer.diagnose.departures import departures
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
-from pdeinfer.outcomes.findings import Estimate, Findings, departures, rms
+from pdeinfer.outcomes.findings import Estimate, Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
-from pdeinfer.outcomes.unfinished import without_bands
 from pdeinfer.papers import slsqp
 from pdeinfer.papers.fixed_grid.implicit import Implicit
 from pdeinfer.papers.fixed_grid.projection import Projection

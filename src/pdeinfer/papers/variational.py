@@ -9,27 +9,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
+from pdeinfer.backends.pinn.posterior import WeightDraws
 from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.network import Network, Probe
-from pdeinfer.backends.pinn.residuals.sampling import uniform
-from pdeinfer.backends.pinn.residuals.scaling import first_frame
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements
+from pdeinfer.diagnose.departures import departures, quantity_scales
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.outcomes.findings import (
-    TRAINING_TOLERANCE,
-    Findings,
-    departures,
-    quantity_scales,
-    rms,
-    unsolved,
-)
-from pdeinfer.outcomes.posterior import WeightDraws, moments
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings, rms, unsolved
+from pdeinfer.outcomes.posterior import moments
 from pdeinfer.papers.backprop import Diagonal, LogLikelihoods, Schedule, bayes_by_backprop
 from pdeinfer.papers.weight_prior import WeightPrior
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.sampling import uniform
+from pdeinfer.scales.sizes import first_frame
 
 _MAX_START_SD = 0.01  # of a weight. A wider start drowns the gradient in noise.
 _MIN_NOISE = 1e-4  # as a fraction of the quantity's scale

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 
-from pdeinfer.backends.pinn.representation.rows import blocks
 from pdeinfer.data.points import are_in_hole, by_experiment, inside
 from pdeinfer.model import Slot
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.numerics import one_thread
+from pdeinfer.numerics.points import blocks
 from pdeinfer.outcomes.posterior import BLOCK, Components
 from pdeinfer.priors.function_bases import banded
 from pdeinfer.result.bands import interval

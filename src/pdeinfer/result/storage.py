@@ -8,21 +8,22 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from pdeinfer.backends.galerkin.discretisation.space import Space
+from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.backends.galerkin.solver import Solver
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.modes import Modes
+from pdeinfer.backends.pinn.posterior import TangentMixture, WeightDraws
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.wells import all_holes
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
 from pdeinfer.outcomes.detail import Detail
-from pdeinfer.outcomes.posterior import NoFields, Posterior, TangentMixture, WeightDraws
+from pdeinfer.outcomes.posterior import NoFields, Posterior
 from pdeinfer.papers.fixed_grid.grid import Piecewise
 from pdeinfer.papers.fixed_solution import FixedSolution
-from pdeinfer.uncertainty.solution_mixture import SolutionMixture
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.modes import Modes
+from pdeinfer.scales.wells import all_holes
 
 MOST_STORED = 2e7  # numbers in a solution. One with more is solved again when the file is opened.
 

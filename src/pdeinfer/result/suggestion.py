@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pdeinfer.backends.pinn.representation.rows import blocks
-from pdeinfer.backends.pinn.residuals.sampling import kronecker
+from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.data.points import are_in_hole, by_experiment, inside, needs, read_points
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Formula, Quantity
 from pdeinfer.model.places import open_points
 from pdeinfer.model.symbolic.symbols import symbol
-from pdeinfer.outcomes.posterior import BLOCK, Components, TangentMixture
+from pdeinfer.numerics.points import blocks, kronecker
+from pdeinfer.outcomes.posterior import BLOCK, Components
 from pdeinfer.result.prediction import new_noise
 from pdeinfer.result.record import Record
 from pdeinfer.uncertainty import design
-from pdeinfer.uncertainty.solution_mixture import SolutionMixture
 
 MAX_COUNT = 200
 MAX_ALLOWED = 100_000

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import pdeinfer
-from pdeinfer.backends.pinn.residuals.balance import Plausible
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.methods.network import updating
 from pdeinfer.model.transform import Transform
 from pdeinfer.progress import silent
+from pdeinfer.scales.balance import Plausible
 
 
 def test_the_widened_posterior_does_not_mix_two_scales_of_an_unknown(monkeypatch):

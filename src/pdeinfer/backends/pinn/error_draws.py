@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.representation.tangent import Tangent
+from pdeinfer.scales.frame import Frame
 
 DRAWS = 16
 _SD = 3.0  # of g. Only a part of it lies along any one error.

@@ -12,10 +12,10 @@ import numpy as np
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import field_values
-from pdeinfer.backends.pinn.residuals.sampling import lattice, spread
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.numerics import add_gram
+from pdeinfer.scales.sampling import lattice, spread
 
 _DETERMINED_ETA = 2e-5  # on fields that the physics determines
 _FREE_ETA = 3e-3  # on the others. The basis follows an open direction only to about this residual.

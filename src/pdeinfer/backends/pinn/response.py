@@ -18,22 +18,22 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from pdeinfer.backends.pinn.error_draws import DRAWS, regularisation_loads, typical_draw, weighting_loads
-from pdeinfer.backends.pinn.loads import Load
 from pdeinfer.backends.pinn.regularisation import free_fields, penalty_rows, penalty_terms
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.levels import centre
-from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.representation.taylor import sum_in_place
 from pdeinfer.backends.pinn.residuals.collocation import Site, draw, sites_of
-from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.model import Formula, Problem, Quantity, read
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.analysis.interfaces import event_parameters
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics import add_gram, threads_for
+from pdeinfer.numerics.taylor import sum_in_place
+from pdeinfer.priors.discrepancy import Load
 from pdeinfer.response import Forcing, Kind, listed_forcings
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.modes import Modes
+from pdeinfer.scales.splitting import constraints
 
 _MODES = (128, 500, 800, 1000)  # for each field, by the number of coordinates
 _MODES_PER_PIECE = (20, 200, 300, 300)
@@ -90,7 +90,9 @@ class NetworkResponse:
         self.network = self._tangent.network
         self.distribution = distribution or Gaussian.none()
         self.z = self.distribution.transform.of(problem.values)  # where the unknowns were for the training
-        self.loads = loads or [Load.of(relation, fields, count, rng) for relation in relations]
+        self.loads = loads or [
+            Load.of(relation, frame, fields.evaluate, count, rng) for relation in relations
+        ]
         self.sites = sites or sites_of(problem)
         self._relation_indices = [
             [index for index, relation in enumerate(relations) if relation.place == site.place]

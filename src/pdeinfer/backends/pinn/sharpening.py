@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Draw, draw, sites_of
@@ -18,6 +17,7 @@ from pdeinfer.backends.pinn.response import mode_count
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.model import Problem
 from pdeinfer.numerics import threads_for
+from pdeinfer.scales.modes import Modes
 
 _ROWS_PER_COEFFICIENT = 8
 _RIDGES = 10.0 ** np.arange(-11, -5)

@@ -6,11 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.balance import plausible
 from pdeinfer.backends.pinn.training.joint import JointTraining
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.rounds import Budget
@@ -24,6 +22,8 @@ from pdeinfer.model.analysis.interfaces import event_parameters
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import data_scales, thinned
+from pdeinfer.scales.balance import plausible
+from pdeinfer.scales.modes import Modes
 
 _ROWS = 1200  # in all, for each coordinate beyond the first
 _LEAST_NOISE = 1e-6  # as a share of the scale

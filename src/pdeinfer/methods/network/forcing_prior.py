@@ -8,28 +8,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import field_values
-from pdeinfer.backends.pinn.residuals.sampling import uniform
-from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
+from pdeinfer.diagnose.departures import departures, quantity_scales
 from pdeinfer.methods.accuracy import network_error, require_resolution
 from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
 from pdeinfer.methods.network.relinearisation import LARGE_SHIFT
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_holes
-from pdeinfer.outcomes.findings import (
-    NEGLIGIBLE,
-    TRAINING_TOLERANCE,
-    Findings,
-    Verdict,
-    departures,
-    quantity_scales,
-    rms,
-)
+from pdeinfer.outcomes.findings import NEGLIGIBLE, TRAINING_TOLERANCE, Findings, Verdict, rms
+from pdeinfer.scales.sampling import uniform
 
 _LACK_OF_FIT = math.log(30)  # the log Bayes factor for a discrepancy, against the equations as written
 _UNDETERMINED = 0.2  # a field's standard deviation, as a share of its scale

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
@@ -28,7 +29,6 @@ from pdeinfer.numerics.trust_region import minimise
 from pdeinfer.observe.likelihood import Likelihood, data_scales
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.outcomes.posterior import TangentMixture
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import COST_TOLERANCE, assess
 from pdeinfer.uncertainty.curvature import Curvature

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import linalg
 
-from pdeinfer.backends.pinn.residuals.sampling import spread
+from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.methods.network.linearisation import Linearisation
 from pdeinfer.model import Formula
-from pdeinfer.outcomes.posterior import TangentMixture
+from pdeinfer.scales.sampling import spread
 
 _ALL_POINTS = 1536  # shared among the quantities
 _LEAST_POINTS = 256  # for each quantity

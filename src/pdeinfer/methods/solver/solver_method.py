@@ -9,6 +9,7 @@ import numpy as np
 
 from pdeinfer import deadline
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
+from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.gradient_matching import gradient_matching_estimate
 from pdeinfer.estimate.pooled import Pooled, median, merged, plausible
@@ -30,7 +31,7 @@ from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import Assessment, assess, rival_optima
 from pdeinfer.uncertainty.curvature import Curvature
 from pdeinfer.uncertainty.intervals import intervals
-from pdeinfer.uncertainty.solution_mixture import Part, SolutionMixture, along_profile, mixtures
+from pdeinfer.uncertainty.solution_mixture import Part, along_profile, mixtures
 
 _MISSED = (
     "The search did not find a good fit, and may have missed the best one. "

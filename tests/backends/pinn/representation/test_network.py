@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from pdeinfer import Problem
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.growth import new_network, widened
-from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Probe
 from pdeinfer.backends.pinn.representation.tangent import Tangent
+from pdeinfer.scales.axis import Axis
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.modes import Modes
 
 AXES = (Axis(1.0, 3.0, layers=(0.05, 0.0)), Axis(0.0, 0.5, periodic=True))
 FRAME = Frame(AXES, (2.0, 0.0), (0.5, 3.0), (0.5, 3.0))

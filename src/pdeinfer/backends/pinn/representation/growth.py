@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network, Probe
+from pdeinfer.scales.frame import Frame
 
 _FIRST_LAYER_GAIN = 2.0
 _BIAS_GAIN = 0.3

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.axis import Axis
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.model import Problem
 from pdeinfer.model.holes import are_open
+from pdeinfer.scales.axis import Axis
 
 _SPACE_NODES = (128, 28, 12, 9)  # along each axis, by the number of coordinates in space
 _REFINEMENT_FOR_HOLES = 3  # in a plane

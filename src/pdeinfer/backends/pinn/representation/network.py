@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.taylor import Series, series_for
-from pdeinfer.model import Formula, Quantity, Slot, read
+from pdeinfer.model import Formula, Problem, Quantity, Slot, read
+from pdeinfer.numerics.taylor import Series, series_for
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.splitting import cut, cuts
 
 
 @dataclass(frozen=True)
@@ -162,3 +163,15 @@ class Network:
         last = last * np.divide(self.frame.scales, frame.scales)
         last[-1] += np.subtract(self.frame.offsets, frame.offsets) / frame.scales
         return Network.of_layers(frame, [*layers, last])
+
+
+def recut(network: Network, problem: Problem) -> Network | None:
+    """Move the network's cuts to where the unknowns now put them. Return None if their number has changed."""
+    frame = network.frame
+    for index, axis in enumerate(network.frame.axes):
+        positions = cuts(problem, index)
+        if len(positions) != len(axis.cuts):
+            return None
+        if positions:
+            frame = frame.with_axis(index, cut(axis, positions))
+    return replace(network, frame=frame)

@@ -6,20 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network, Probe
 from pdeinfer.model import Formula, Quantity, Slot, read
 from pdeinfer.model.transform import Transform
+from pdeinfer.numerics.points import blocks
+from pdeinfer.scales.frame import Frame
 
-# Jets of this many points stay in the processor's cache from layer to layer.
-BLOCK = 512
 # A transformed parameter is this times its entry among the weights, so that the damping holds it back less.
 PARAMETER_SCALE = 3.0
 _LARGEST_RESIDUAL = 1e30
-
-
-def blocks(count: int, size: int = BLOCK) -> Iterator[slice]:
-    return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network, Probe
-from pdeinfer.backends.pinn.representation.rows import BLOCK, blocks
-from pdeinfer.backends.pinn.representation.taylor import sum_in_place
 from pdeinfer.model import Formula, Quantity, Slot, read
+from pdeinfer.numerics.points import BLOCK, blocks
+from pdeinfer.numerics.taylor import sum_in_place
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.modes import Modes
 
 _COMPLEX_STEP = 1e-30j
 _INVERSE_STEP = 1e30

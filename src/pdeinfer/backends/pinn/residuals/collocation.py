@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
-from pdeinfer.backends.pinn.residuals.sampling import spread
-from pdeinfer.backends.pinn.residuals.scaling import residual_scale
-from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.model import Formula, Interfaces, Place, Problem, Quantity, Slot
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.sampling import spread
+from pdeinfer.scales.sizes import residual_scale
+from pdeinfer.scales.splitting import constraints
 
 _CONDITION_WEIGHT = 0.5
 _CANDIDATES_PER_POINT = 4

@@ -7,14 +7,14 @@ import math
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.modes import axis_modes
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.residuals.collocation import Site
-from pdeinfer.backends.pinn.residuals.sampling import line
-from pdeinfer.backends.pinn.residuals.scaling import residual_scale
 from pdeinfer.model import Face, Formula, Slot
 from pdeinfer.model.symbolic.symbols import MAX_ORDER
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.modes import axis_modes
+from pdeinfer.scales.sampling import line
+from pdeinfer.scales.sizes import residual_scale
 
 _GRID_POINTS = 1.7e5
 _TIME_RESOLUTION = 0.5  # relative to space, since fields are usually smoothest in time

@@ -11,8 +11,6 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.linalg import LinearOperator, cg
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.modes import Modes
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, sites_of
@@ -21,6 +19,8 @@ from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import listed
 from pdeinfer.numerics import add_gram, threads_for
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.modes import Modes
 
 _MAX_MODES = 6400
 _NEARLY_ALL_MODES = 0.9 * _MAX_MODES

@@ -9,16 +9,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
-from pdeinfer.backends.pinn.residuals.balance import influential_parameters
 from pdeinfer.backends.pinn.residuals.collocation import Site
-from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining, is_outgrown
 from pdeinfer.backends.pinn.training.rounds import Budget, DataFit, Training
 from pdeinfer.model import Place, Problem, Quantity
 from pdeinfer.model.transform import Transform
+from pdeinfer.scales.balance import influential_parameters
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.splitting import constraints
 
 # The equations count for little at first, so that the data shapes the fields and the unknowns follow them.
 # These are the last of their weights.

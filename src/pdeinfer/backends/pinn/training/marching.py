@@ -9,14 +9,14 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.growth import new_network, starting_shape
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values, sites_of
-from pdeinfer.backends.pinn.residuals.sampling import spread
-from pdeinfer.backends.pinn.residuals.scaling import refitted
 from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.model import Face, Formula, Interfaces, Problem, Slot
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.sampling import spread
+from pdeinfer.scales.sizes import refitted
 
 # Lengths of windows are fractions of the stretched time.
 _FIRST_WINDOW = 0.1

@@ -4,18 +4,18 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
 from pdeinfer.backends.pinn.representation.growth import new_network, starting_shape
 from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.residuals.boundary_layers import THIN, THINNEST, open_layers, possible_layers
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
-from pdeinfer.backends.pinn.residuals.corners import flux_faces
-from pdeinfer.backends.pinn.residuals.sampling import spread
-from pdeinfer.backends.pinn.residuals.scaling import first_frame
 from pdeinfer.backends.pinn.training.marching import march
 from pdeinfer.backends.pinn.training.rounds import TRAINING_BUDGET, Budget, Training
 from pdeinfer.model import Face, Problem
 from pdeinfer.model.analysis.completeness import is_complete
+from pdeinfer.scales.boundary_layers import THIN, THINNEST, open_layers, possible_layers
+from pdeinfer.scales.corners import flux_faces
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.sampling import spread
+from pdeinfer.scales.sizes import first_frame
 
 # The tolerance loosens as work is spent, since more digits are not worth any wait. It passes
 # `_TOLERANCE_AT_PATIENCE` after the work `_PATIENCE`.

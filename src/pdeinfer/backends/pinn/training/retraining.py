@@ -4,14 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
-from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.enrichment import enriched
 from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.model import Formula, Problem
+from pdeinfer.scales.frame import Frame
 
 _MAX_ROUNDS = 8
 _MIN_GAIN = 1.3  # training has stalled if a round lowers the error by a smaller factor

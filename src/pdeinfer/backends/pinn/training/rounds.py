@@ -10,11 +10,11 @@ from pdeinfer.backends.pinn.representation.growth import widened
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import PARAMETER_SCALE, Objective, Rows
 from pdeinfer.backends.pinn.residuals.collocation import Draw, Site, draw, validation_error
-from pdeinfer.backends.pinn.residuals.sampling import uniform
-from pdeinfer.backends.pinn.residuals.scaling import refitted
 from pdeinfer.model.transform import Transform, listed
 from pdeinfer.numerics import State, descend
 from pdeinfer.progress import Report, silent
+from pdeinfer.scales.sampling import uniform
+from pdeinfer.scales.sizes import refitted
 
 TRAINING_BUDGET = 100.0
 MAX_WEIGHTS = 3000

@@ -4,15 +4,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.splitting import recut
 from pdeinfer.backends.pinn.training.enrichment import enriched
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
+from pdeinfer.scales.frame import Frame
 
 _ROUGH_ERROR = 3e-3  # a scaled residual
 _MIN_GAIN = 1.3  # training has stalled if a round lowers the error by a smaller factor

@@ -6,11 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.pole import Pole
 from pdeinfer.model import Face, Place
 from pdeinfer.model.holes import Hole, are_open
+from pdeinfer.numerics.points import kronecker
+from pdeinfer.scales.axis import Axis
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.pole import Pole
 
 # The weight of Chebyshev spacing against even spacing. It crowds points toward the faces, where errors would
 # otherwise be largest.
@@ -21,18 +22,6 @@ _PILOT_MULTIPLES = (1, 8, 2000)
 _OVERSAMPLING = 1.2
 _SPARE_POINTS = 8
 _MAX_MULTIPLE = 3000
-
-
-def kronecker(count: int, dimension: int, rng: np.random.Generator) -> np.ndarray:
-    """Return a randomly shifted Kronecker sequence in the unit cube: [count, dimension].
-
-    Its increments are the inverse powers of the generalised golden ratio, the root of r^(d + 1) = r + 1.
-    """
-    ratio = 2.0
-    for _ in range(40):
-        ratio = (1 + ratio) ** (1 / (dimension + 1))
-    powers = ratio ** np.arange(1, dimension + 1)
-    return (rng.random(dimension) + np.arange(count)[:, None] / powers) % 1
 
 
 def uniform(frame: Frame, count: int, rng: np.random.Generator, place: Place = None) -> np.ndarray:

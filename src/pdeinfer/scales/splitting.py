@@ -5,9 +5,6 @@ from dataclasses import replace
 import numpy as np
 import sympy
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.residuals.wells import is_well, rim_conditions
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Interfaces, Problem, Relation
 from pdeinfer.model.analysis.interfaces import breaks, jump_conditions_of, moving_alone, shift
@@ -16,6 +13,8 @@ from pdeinfer.model.symbolic.jump_conditions import impulses, shifted_side
 from pdeinfer.model.symbolic.switches import bends, inner, merged
 from pdeinfer.model.symbolic.symbols import Dirac, is_slot, rounding_offset
 from pdeinfer.model.symbolic.tables import Lookup
+from pdeinfer.scales.axis import Axis
+from pdeinfer.scales.wells import is_well, rim_conditions
 
 # By the number of coordinates. Past these limits, a switch that leaves derivatives continuous gets no cut.
 _MAX_CUTS = (60, 16, 6, 2)
@@ -65,18 +64,6 @@ def cut(axis: Axis, positions: tuple[float, ...]) -> Axis:
     """Return the axis with these cuts."""
     step_inputs = tuple((x, 0) for x in positions) if len(positions) <= _MAX_STEP_INPUTS else ()
     return replace(axis, cuts=positions, kinks=step_inputs)
-
-
-def recut(network: Network, problem: Problem) -> Network | None:
-    """Move the network's cuts to where the unknowns now put them. Return None if their number has changed."""
-    frame = network.frame
-    for index, axis in enumerate(network.frame.axes):
-        positions = cuts(problem, index)
-        if len(positions) != len(axis.cuts):
-            return None
-        if positions:
-            frame = frame.with_axis(index, cut(axis, positions))
-    return replace(network, frame=frame)
 
 
 def constraints(problem: Problem) -> list[Relation]:

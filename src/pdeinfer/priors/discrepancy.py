@@ -8,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.modes import Modes
-from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.sampling import spread, uniform
-from pdeinfer.backends.pinn.residuals.scaling import residual_scale
 from pdeinfer.model import Formula, Relation
 from pdeinfer.model.symbolic.functions import amplitudes
+from pdeinfer.outcomes.posterior import Fields
 from pdeinfer.response import Kind
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.modes import Modes
+from pdeinfer.scales.sampling import spread, uniform
+from pdeinfer.scales.sizes import residual_scale
 
 _FACE_MODES = (1, 32, 120, 200)  # by the number of coordinates
 _UNEVEN_RATIO = 10  # terms whose size varies by this factor over the domain call for a local basis
@@ -48,22 +47,23 @@ class ModeBasis:
 class TermBasis:
     """The relation's terms, as if their coefficients were wrong. Each is scaled to the residual's scale."""
 
-    network: Network | Tangent
+    frame: Frame
+    fields: Fields
     terms: tuple[Formula, ...]
     gains: np.ndarray
     kind: Kind = "terms"
 
     @classmethod
-    def of(cls, relation: Relation, network: Network | Tangent, rng: np.random.Generator) -> "TermBasis":
-        fixed = _fixed_terms(relation, network, rng)
+    def of(cls, relation: Relation, frame: Frame, fields: Fields, rng: np.random.Generator) -> "TermBasis":
+        fixed = _fixed_terms(relation, frame, fields, rng)
         terms = tuple(term for index, term in enumerate(relation.terms) if index not in fixed)
-        unscaled = cls(network, terms, np.ones(len(terms)))
-        points = spread(network.frame, relation.place, 512, rng)
-        relative = unscaled.values(points) / residual_scale(network.frame, relation.whole, points)[:, None]
+        unscaled = cls(frame, fields, terms, np.ones(len(terms)))
+        points = spread(frame, relation.place, 512, rng)
+        relative = unscaled.values(points) / residual_scale(frame, relation.whole, points)[:, None]
         sizes = np.sqrt(np.mean(relative**2, axis=0))
         return replace(unscaled, gains=1 / np.maximum(sizes, _SMALLEST_TERM))
 
-    def on(self, relation: Relation, network: Network | Tangent) -> "TermBasis":
+    def on(self, relation: Relation, fields: Fields) -> "TermBasis":
         """Return the matching terms of a relation with other constants. One that has vanished is zero."""
         unmatched = list(relation.terms)
         matches = []
@@ -76,15 +76,15 @@ class TermBasis:
             else:
                 match = Formula(sympy.S.Zero, relation.coordinates)
             matches.append(match)
-        return replace(self, network=network, terms=tuple(matches))
+        return replace(self, fields=fields, terms=tuple(matches))
 
     @property
     def frequencies(self) -> np.ndarray:
-        return np.zeros((len(self.terms), len(self.network.frame.axes)))
+        return np.zeros((len(self.terms), len(self.frame.axes)))
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """Return each basis function at each point: [points, functions]."""
-        terms = self.network.evaluate(self.terms, points).T
+        terms = self.fields(self.terms, points).T
         return np.nan_to_num(terms, posinf=0, neginf=0) * self.gains
 
     def total(self, coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -99,14 +99,14 @@ class _Rank(NamedTuple):
     size: float
 
 
-def _fixed_terms(relation: Relation, network: Network | Tangent, rng: np.random.Generator) -> set[int]:
+def _fixed_terms(relation: Relation, frame: Frame, fields: Fields, rng: np.random.Generator) -> set[int]:
     """Return the indices of the terms that keep their coefficients.
 
     The leading one always does. At a fit, all the terms sum to the fitted discrepancy, and offering that as a
     basis function would count the data twice.
     """
-    points = uniform(network.frame, 256, rng, relation.place)
-    sizes = np.nan_to_num(np.abs(network.evaluate(relation.terms, points)))
+    points = uniform(frame, 256, rng, relation.place)
+    sizes = np.nan_to_num(np.abs(fields(relation.terms, points)))
     time = relation.coordinates.index("t") if "t" in relation.coordinates else None
     ranks = []
     for term, size in zip(relation.terms, sizes, strict=True):
@@ -114,9 +114,9 @@ def _fixed_terms(relation: Relation, network: Network | Tangent, rng: np.random.
         order = max((sum(slot.orders) for slot in term.slots), default=-1)
         ranks.append(_Rank(time_order, order, np.median(size)))
 
-    fields = {slot.field for slot in relation.formula.slots}
-    pressures = fields & set(network.frame.floating)
-    if not pressures or pressures == fields:
+    present = {slot.field for slot in relation.formula.slots}
+    pressures = present & set(frame.floating)
+    if not pressures or pressures == present:
         return {ranks.index(max(ranks))}
     # A pressure balances whatever the largest terms are, so no data would keep them from vanishing or
     # changing sign, and it with them. Only the highest derivatives in space are uncertain.
@@ -158,10 +158,10 @@ class Load:
 
     @classmethod
     def of(
-        cls, relation: Relation, network: Network | Tangent, count: int, rng: np.random.Generator
+        cls, relation: Relation, frame: Frame, fields: Fields, count: int, rng: np.random.Generator
     ) -> "Load":
         """Return the bases that suit a relation. An equation gets `count` modes in each."""
-        frame, place = network.frame, relation.place
+        place = relation.place
         if place:
             count = _FACE_MODES[len(frame.axes) - 1]
         local_size = partial(residual_scale, frame, relation.whole)
@@ -185,12 +185,12 @@ class Load:
         # On a single point, every term is a multiple of the constant mode.
         is_point = relation.face and len(frame.axes) == 1
         if len(relation.terms) > 1 and not has_free_function and not is_point:
-            parts.append(TermBasis.of(relation, network, rng))
+            parts.append(TermBasis.of(relation, frame, fields, rng))
         return cls(tuple(part for part in parts if len(part.frequencies)))
 
-    def on(self, relation: Relation, network: Network | Tangent) -> "Load":
+    def on(self, relation: Relation, fields: Fields) -> "Load":
         """Return the same discrepancy, in a relation that has other constants and so another solution."""
-        parts = [part.on(relation, network) if isinstance(part, TermBasis) else part for part in self.parts]
+        parts = [part.on(relation, fields) if isinstance(part, TermBasis) else part for part in self.parts]
         return Load(tuple(parts))
 
     def __len__(self) -> int:

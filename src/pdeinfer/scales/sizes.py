@@ -5,17 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.pole import Pole
-from pdeinfer.backends.pinn.residuals.corners import stretched_at_corners
-from pdeinfer.backends.pinn.residuals.sampling import spread
-from pdeinfer.backends.pinn.residuals.splitting import constraints, cut, cuts
-from pdeinfer.backends.pinn.residuals.wells import all_holes
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Face, Formula, Problem, Quantity, Relation, Slot, read
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.analysis.structure import fields_up_to_a_constant, given_value
+from pdeinfer.scales.axis import Axis
+from pdeinfer.scales.corners import stretched_at_corners
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.pole import Pole
+from pdeinfer.scales.sampling import spread
+from pdeinfer.scales.splitting import constraints, cut, cuts
+from pdeinfer.scales.wells import all_holes
 
 _STATES = 6
 _STATE_RANGE = 0.8  # as a fraction of each derivative's typical size

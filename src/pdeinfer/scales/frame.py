@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.pole import Pole
-from pdeinfer.backends.pinn.representation.taylor import Series
 from pdeinfer.model import Face, Place, Slot
+from pdeinfer.numerics.taylor import Series
+from pdeinfer.scales.axis import Axis
+from pdeinfer.scales.pole import Pole
 
 _PANELS = (32, 16, 10, 6)  # of a composite quadrature rule, by the number of coordinates
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.taylor import Series
+from pdeinfer.numerics.taylor import Series
+from pdeinfer.scales.axis import Axis
 
 _SMALL_EXPONENT = 1e-6  # the e in log(r) ≈ (1 - r**-e) / e
 _HALF_LOG_RANGE = 3.0  # half of the logarithm of the box's size, in radii of a well

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.residuals.sampling import spread
-from pdeinfer.backends.pinn.residuals.scaling import first_frame, typical_states
-from pdeinfer.backends.pinn.residuals.splitting import constraints
 from pdeinfer.model import Formula, Problem, Slot
 from pdeinfer.model.analysis.interfaces import event_parameters
 from pdeinfer.model.transform import Transform
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.sampling import spread
+from pdeinfer.scales.sizes import first_frame, typical_states
+from pdeinfer.scales.splitting import constraints
 
 # The logarithms of the factors by which an unknown is scanned, nearest first.
 _LOG_FACTORS = sorted(math.log(10) * np.arange(-40, 40.1, 0.5), key=abs)

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from pdeinfer.backends.pinn.representation.frame import Corner, Frame
 from pdeinfer.model import Face, Problem
 from pdeinfer.model.analysis.structure import jumps_in_conditions
+from pdeinfer.scales.frame import Corner, Frame
 
 # Thicknesses of layers, as fractions of the span. Diffusion spreads as the root of time, so time needs the
 # thinner one.

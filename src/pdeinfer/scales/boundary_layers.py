@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.residuals.sampling import spread
-from pdeinfer.backends.pinn.residuals.scaling import term_sizes, typical_states
 from pdeinfer.model import Face, Problem
 from pdeinfer.model.analysis.completeness import open_axes
 from pdeinfer.model.symbolic.symbols import MAX_ORDER
+from pdeinfer.scales.frame import Frame
+from pdeinfer.scales.sampling import spread
+from pdeinfer.scales.sizes import term_sizes, typical_states
 
 # Thicknesses are fractions of the span. A network resolves a layer above `THIN` without stretching.
 THIN = 0.03

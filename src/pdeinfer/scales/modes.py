@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.axis import Axis
-from pdeinfer.backends.pinn.representation.frame import Frame
-from pdeinfer.backends.pinn.representation.taylor import Orders
 from pdeinfer.model import Face, Interfaces, Place
+from pdeinfer.numerics.taylor import Orders
+from pdeinfer.scales.axis import Axis
+from pdeinfer.scales.frame import Frame
 
 # The cosines belong to a larger box, so that nothing is special about the faces of the domain.
 _MARGIN = 0.25
