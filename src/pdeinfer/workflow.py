@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.unfinished import in_training
 from pdeinfer.data.gather import gather
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_ranges
@@ -51,12 +49,11 @@ def run(
 
     def attempt(rows: Measurements) -> Outcome:
         rng = np.random.default_rng(seed)
-        budgets = [Budget(report) for _ in problem.experiments]
         try:
             if prior is None:
-                outcome = Run(problem, rows, request.method, rng, budgets, request.accuracy).outcome()
+                outcome = Run(problem, rows, request.method, rng, report, request.accuracy).outcome()
             else:
-                outcome = _by_weight_prior(problem, rows, prior, rng, budgets[0])
+                outcome = _by_weight_prior(problem, rows, prior, rng, report)
         except deadline.OutOfTime as stop:
             return stop.best()
         if show and outcome.findings.converged and outcome.findings.unknowns:
@@ -119,14 +116,11 @@ def _completed(outcome: Outcome, request: Request) -> Outcome:
 
 
 def _by_weight_prior(
-    problem: Problem, data: Measurements, prior: Any, rng: np.random.Generator, budget: Budget
+    problem: Problem, data: Measurements, prior: Any, rng: np.random.Generator, report: Report
 ) -> Outcome:
     from pdeinfer.papers import variational
 
-    reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
-    deadline.checkpoint(lambda: in_training(problem, [budget], "prior", reason))
-    posterior, findings = variational.infer(problem, data, prior, rng, budget)
-    return Outcome(problem, [posterior], findings, "prior", reason)
+    return variational.infer(problem, data, prior, rng, report)
 
 
 def _by_recipe(

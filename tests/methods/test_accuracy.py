@@ -5,7 +5,7 @@ from scipy.special import erfi
 import pdeinfer
 from benchmarks import real_cases
 from benchmarks.equations import CASES
-from pdeinfer.methods.accuracy import worst_relative_error
+from pdeinfer.diagnose.accuracy import worst_relative_error
 
 ROD = pdeinfer.Problem(
     fields="u",

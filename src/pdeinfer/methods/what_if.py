@@ -1,6 +1,5 @@
 """The fields under other constants, with what the fit learned of the unknowns and the physics."""
 
-import copy
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,36 +9,25 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.backends.pinn.posterior import TangentMixture
-from pdeinfer.backends.pinn.response import NetworkResponse
-from pdeinfer.backends.pinn.training.retraining import retrain
-from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError, did_you_mean, quoted
-from pdeinfer.methods.network import network_methods
-from pdeinfer.methods.network.linearisation import Linearisation, has_fitted_level, levelled_fields
-from pdeinfer.methods.network.summarise import summarise
-from pdeinfer.methods.network.updating import Updating
 from pdeinfer.methods.solver.model import SolverModel
 from pdeinfer.methods.solver.refinement import COSTLY, refine_solution
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.model.analysis.structure import fields_up_to_a_constant
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
-from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
+from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.progress import Report
-from pdeinfer.scales import splitting
 from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 _NONLINEAR_SD = 0.05  # in the transformed parameters; from this on, one linearisation is too few
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 _VARIANCE_WITHIN = 0.25  # the share of the variance that each component of a split Gaussian keeps
-_PASSES = 3
-_RETRAINING_WORK = 5
 # These two keep a covariance positive definite.
 _LEAST_SD = 1e-9
 _LEAST_EIGENVALUE = 1e-12
@@ -93,7 +81,7 @@ def posteriors(fit: Fit, new: Problem, rng: np.random.Generator, report: Report)
             "conditions are missing, and the data stood in for them, so there is no telling what they would "
             "be with other constants. Add the conditions, with unknowns where needed, and fit again."
         )
-    is_network_with_level = fit.method == "pinn" and has_fitted_level(fit.problem, fit.data)
+    is_network_with_level = fit.method == "pinn" and pinn.has_fitted_level(fit.problem, fit.data)
     if not (fit.has_model_error or is_network_with_level):
         return [
             _solve_as_written(after, posterior, fit.findings, rng, report)
@@ -109,18 +97,12 @@ def posteriors(fit: Fit, new: Problem, rng: np.random.Generator, report: Report)
     # A result keeps the fields and not the discrepancy or levels behind them, so those are inferred again.
     distribution = _distribution_of_unknowns(fit.problem, fit.findings, fit.posteriors[0])
     estimates = distribution.transform.values(distribution.mean)
-    updating = Updating(fit.problem.at(estimates), fit.data, rng, [Budget(report) for _ in experiments])
     # Unknowns that were estimated together with those are estimated again, or the data would count twice.
     was_joint = fit.method == "prior" or is_network_with_level or bool(fit.problem.functions)
-    updated = updating.run(
-        [None] * len(experiments), fit.has_model_error, None if was_joint else distribution
+    prior = None if was_joint else distribution
+    return pinn.what_if_after_updating(
+        fit.problem.at(estimates), new.at(estimates), fit.data, fit.has_model_error, prior, rng, report
     )
-    return [
-        _solve_with_discrepancy(experiment, linearisation, rng, Budget(report))
-        for experiment, linearisation in zip(
-            new.at(estimates).experiments, updated.linearisations, strict=True
-        )
-    ]
 
 
 def _still_holds(posterior: Posterior, before: Problem, after: Problem) -> bool:
@@ -186,11 +168,7 @@ def _solve_as_written(
     with suppress(NotApplicable):
         if mixture := _solve_components(problem, transform, components, report):
             return _with_levels(replace(mixture, noise=findings.noise), fitted)
-    splitting.check(problem)
-    posterior, network_findings = network_methods.solve(problem, rng, Budget(report), distribution)
-    _require_solved(network_findings.warnings)
-    noise = {name: np.full(len(posterior.weights), sd) for name, sd in findings.noise.items()}
-    return replace(posterior, noise=noise)
+    return pinn.what_if_as_written(problem, distribution, findings.noise, rng, report)
 
 
 def _components(fitted: Posterior, distribution: Gaussian) -> list[_Component]:
@@ -259,50 +237,3 @@ def _with_levels(mixture: SolutionMixture, fitted: Posterior) -> SolutionMixture
         return mixture
     levels = fitted.solutions[int(np.argmax(fitted.weights))].levels
     return replace(mixture, solutions=[replace(solution, levels=levels) for solution in mixture.solutions])
-
-
-def _solve_with_discrepancy(
-    problem: Problem, fitted: Linearisation, rng: np.random.Generator, budget: Budget
-) -> TangentMixture:
-    """Solve `problem` with the fitted posterior of the discrepancy's coefficients.
-
-    A discrepancy that stands for a wrong coefficient of a term grows with that term.
-    """
-    problem = problem.at(fitted.problem.values)
-    splitting.check(problem)
-    relations = splitting.constraints(problem)
-    if len(relations) != len(fitted.response.loads):
-        raise InputError("that value adds or removes a switch. Fit with --method solver or pinn to set it.")
-    levelled = levelled_fields(problem, fitted.data)
-    # A fitted level is relative to the network's offset, so the same data must set that offset.
-    up_to_a_constant = [problem.fields[index] for index in fields_up_to_a_constant(problem)]
-    measured = {name: values for name, values in fitted.data.values.items() if name in up_to_a_constant}
-    network = trained_on_physics(problem, TRAINING_TOLERANCE, measured, rng, budget)
-    sites = None
-    for count in range(1, _PASSES + 1):
-        loads = [
-            load.on(relation, network.evaluate)
-            for load, relation in zip(fitted.response.loads, relations, strict=True)
-        ]
-        response = NetworkResponse(
-            problem, network, rng, levelled, sites, bool(sites), fitted.response.distribution, loads
-        )
-        if count < _PASSES:
-            problem = response.moved(fitted.mean)
-            sites = [site.at(problem.values) for site in response.forced_sites(fitted.mean)]
-            target = response.forced(fitted.mean)
-            retrained = retrain(
-                problem, target, sites, 10 * TRAINING_TOLERANCE, rng, budget, _RETRAINING_WORK, True
-            )
-            network = retrained or network
-    carried = copy.copy(fitted)
-    carried.response = response
-    carried.fields = response.forced(fitted.mean)
-    carried.fitted = response.moved(fitted.mean)
-    _require_solved(carried.unsolved)
-    return summarise(carried, rng)
-
-
-def _require_solved(warnings: Sequence[str]) -> None:
-    if warnings:
-        raise InputError(f"no solution was found with those constants. {warnings[0]}")

@@ -9,19 +9,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pdeinfer import deadline
 from pdeinfer.backends.pinn.posterior import WeightDraws
 from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.network import Network, Probe
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.unfinished import in_training
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.departures import departures, quantity_scales
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings, rms, unsolved
+from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import moments
 from pdeinfer.papers.backprop import Diagonal, LogLikelihoods, Schedule, bayes_by_backprop
 from pdeinfer.papers.weight_prior import WeightPrior
+from pdeinfer.progress import Report
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.sampling import uniform
 from pdeinfer.scales.sizes import first_frame
@@ -37,9 +41,12 @@ _VARIANCE_WEIGHT_SD = 0.1  # few rows leave the weights at their prior, which in
 
 
 def infer(
-    problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, budget: Budget
-) -> tuple[WeightDraws, Findings]:
+    problem: Problem, data: Measurements, prior: WeightPrior, rng: np.random.Generator, report: Report
+) -> Outcome:
     """Fit a mean-field Gaussian posterior to the weights by Bayes by Backprop, and draw from it."""
+    reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
+    budget = Budget(report)
+    deadline.checkpoint(lambda: in_training(problem, [budget], "prior", reason))
     # The problem as text is the key of the caches.
     description = json.dumps(problem.to_dict())
     physics, warnings = _prior_network(problem, description, data, prior, rng, budget)
@@ -80,7 +87,7 @@ def infer(
         stated_noise,
     )
     findings = _findings(problem, data, posterior, physics if prior.is_informed else None, warnings, rng)
-    return posterior, findings
+    return Outcome(problem, [posterior], findings, "prior", reason)
 
 
 def _prior_network(

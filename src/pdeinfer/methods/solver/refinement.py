@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pdeinfer.backends.galerkin.solution import Solution
-from pdeinfer.methods.accuracy import worst_relative_error
+from pdeinfer.diagnose.accuracy import worst_relative_error
 from pdeinfer.methods.solver.model import SolverModel
 from pdeinfer.model import Formula, Problem
 from pdeinfer.model.places import anywhere

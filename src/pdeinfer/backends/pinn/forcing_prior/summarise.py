@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import linalg
 
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.backends.pinn.response import NetworkResponse
-from pdeinfer.methods.network.linearisation import Linearisation
 from pdeinfer.model import Formula
 from pdeinfer.scales.sampling import spread
 

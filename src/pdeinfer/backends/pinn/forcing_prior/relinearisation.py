@@ -10,12 +10,12 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
 from pdeinfer.backends.pinn.training.retraining import retrain
 from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.methods.network.linearisation import Linearisation
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.outcomes.findings import SOLVED, TRAINING_TOLERANCE, rms

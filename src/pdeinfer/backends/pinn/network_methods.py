@@ -5,6 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from pdeinfer.backends.pinn.forcing_prior.findings import describe
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Assumptions, Linearisation, first_linearisation
+from pdeinfer.backends.pinn.forcing_prior.relinearisation import relinearise
+from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
+from pdeinfer.backends.pinn.model import Anchor, NetworkModel
 from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
@@ -14,14 +19,9 @@ from pdeinfer.backends.pinn.sharpening import sharpened
 from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.backends.pinn.training.solving import Solving
 from pdeinfer.data.table import Measurements
+from pdeinfer.diagnose.accuracy import worst_relative_error
 from pdeinfer.errors import InputError
 from pdeinfer.estimate.pooled import Pooled, merged, plausible
-from pdeinfer.methods.accuracy import worst_relative_error
-from pdeinfer.methods.network import forcing_prior
-from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
-from pdeinfer.methods.network.model import Anchor, NetworkModel
-from pdeinfer.methods.network.relinearisation import relinearise
-from pdeinfer.methods.network.summarise import summarise
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.gaussian import Gaussian
@@ -50,9 +50,9 @@ def solve(
     )
     if isinstance(fields, Tangent) or (fields and distribution):
         return _without_data(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
-    first = forcing_prior.first_linearisation(problem, Measurements(), rng, budget, Assumptions(), fields)
+    first = first_linearisation(problem, Measurements(), rng, budget, Assumptions(), fields)
     last, shift = relinearise(first, rng, budget)
-    findings = forcing_prior.describe(first, last, shift, rng)
+    findings = describe(first, last, shift, rng)
     return summarise(last, rng), findings
 
 
@@ -87,7 +87,7 @@ def _without_data(response: NetworkResponse, rng: np.random.Generator) -> Solved
     """The fields, with bands for the numerical error and for the distribution of the unknowns."""
     linearisation = Linearisation(response, Measurements(), {}, Assumptions(has_discrepancy=False), rng)
     posterior = summarise(linearisation, rng)
-    return posterior, forcing_prior.describe(linearisation, linearisation, 0, rng)
+    return posterior, describe(linearisation, linearisation, 0, rng)
 
 
 def fit_constants(

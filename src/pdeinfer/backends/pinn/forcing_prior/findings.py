@@ -1,26 +1,19 @@
-"""The physics-informed prior: the equations hold up to a model discrepancy, a smooth random forcing.
-
-Without data there is no discrepancy, so the same steps solve the equations and estimate the numerical error.
-"""
+"""What a fit under the forcing prior found: convergence, lack of fit, noise and uncertainty."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.network import Network, recut
+from pdeinfer.backends.pinn.forcing_prior.accuracy import network_error, require_resolution
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
+from pdeinfer.backends.pinn.forcing_prior.relinearisation import LARGE_SHIFT
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import field_values
-from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.solving import trained_on_physics
-from pdeinfer.data.table import Measurements
-from pdeinfer.diagnose.departures import departures, quantity_scales
-from pdeinfer.methods.accuracy import network_error, require_resolution
-from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
-from pdeinfer.methods.network.relinearisation import LARGE_SHIFT
+from pdeinfer.diagnose.departures import departures
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_holes
-from pdeinfer.outcomes.findings import NEGLIGIBLE, TRAINING_TOLERANCE, Findings, Verdict, rms
+from pdeinfer.outcomes.findings import NEGLIGIBLE, Findings, Verdict, rms
 from pdeinfer.scales.sampling import uniform
 
 _LACK_OF_FIT = math.log(30)  # the log Bayes factor for a discrepancy, against the equations as written
@@ -31,21 +24,6 @@ _NOT_CONVERGED = (
     "The fit did not converge: another pass would move it by more than its bands. "
     "Check the units and the constants, add conditions, or shorten the domain."
 )
-
-
-def first_linearisation(
-    problem: Problem,
-    data: Measurements,
-    rng: np.random.Generator,
-    budget: Budget,
-    assumptions: Assumptions,
-    network: Network | None,
-) -> Linearisation:
-    """Linearise at `network`, or else at a network that is trained on the equations alone."""
-    reused = recut(network, problem) if network else None
-    fields = reused or trained_on_physics(problem, TRAINING_TOLERANCE, data.values, rng, budget)
-    scales = quantity_scales(problem, data, fields.frame, fields.evaluate)
-    return Linearisation.at(problem, fields, data, scales, assumptions, rng)
 
 
 def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.random.Generator) -> Findings:

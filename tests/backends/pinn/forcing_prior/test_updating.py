@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import pdeinfer
+from pdeinfer.backends.pinn.forcing_prior import updating
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements, Readings
-from pdeinfer.methods.network import updating
 from pdeinfer.model.transform import Transform
 from pdeinfer.progress import silent
 from pdeinfer.scales.balance import Plausible

@@ -1,7 +1,7 @@
 """Rough values of the unknowns, from training a network on the data and the physics together."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,6 @@ from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.diagnose.misfit import FALSE_ALARMS, structure
 from pdeinfer.estimate.gradient_matching import gradient_matching_estimate
 from pdeinfer.estimate.pooled import median
-from pdeinfer.methods.solver.solver_method import coarse_estimates
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.interfaces import event_parameters
 from pdeinfer.model.transform import Transform
@@ -45,6 +44,14 @@ _TOLERANCE = 1e-3
 _OVERFLOW = 1e140
 
 
+# Another back end's search: the problem at the values that it finds, with bases for any unknown functions.
+Search = Callable[[], Problem | None]
+
+
+def no_search() -> None:
+    return None
+
+
 class _Candidate(NamedTuple):
     """The result of one training."""
 
@@ -58,6 +65,7 @@ def first_fits(
     data: Measurements,
     rng: np.random.Generator,
     budgets: Sequence[Budget],
+    search: Search,
     search_first: bool,
 ) -> tuple[Problem, list[Network | None]]:
     """The problem at rough values, and a network for each experiment.
@@ -68,14 +76,16 @@ def first_fits(
     if len(budgets) > 1 or event_parameters(problem):
         search_first = True
     if search_first and problem.unknowns:
-        values = coarse_estimates(problem, data, rng, budgets[0].report)
-        if values:
-            return problem.at(values), [None] * len(budgets)
+        found = search()
+        if found:
+            return found, [None] * len(budgets)
     estimates = []
     networks: list[Network | None] = []
     for experiment, rows, budget in zip(problem.experiments, data.parts, budgets, strict=True):
         with_fixed_events = experiment.holding(event_parameters(experiment))
-        fitted, network = _first_fit(with_fixed_events, rows, rng, budget, may_search=not search_first)
+        fitted, network = _first_fit(
+            with_fixed_events, rows, rng, budget, no_search if search_first else search
+        )
         estimates.append(fitted.values)
         networks.append(network)
     return problem.at({**problem.values, **median(estimates)}), networks
@@ -127,7 +137,7 @@ def _relative_weights(readings: Readings, scale: float) -> np.ndarray:
 
 
 def _first_fit(
-    problem: Problem, data: Measurements, rng: np.random.Generator, budget: Budget, may_search: bool
+    problem: Problem, data: Measurements, rng: np.random.Generator, budget: Budget, search: Search
 ) -> tuple[Problem, Network]:
     """Train on one experiment from the guesses. After a poor fit, try the solver's search or other starts."""
     transform, near, balanced = plausible(problem, data.values, rng)
@@ -151,10 +161,10 @@ def _first_fit(
     is_on_plateau = np.abs(balanced - transform.start).max(initial=0, where=is_unmatched) > _FAR
     if is_on_plateau or not try_start(near, _WEIGHT_FROM_GUESS):
         # A search needs hundreds of solutions, which only a coarse grid gives in time.
-        values = coarse_estimates(problem, data, rng, budget.report) if may_search else None
-        if values:
-            training, _ = joint.train(transform.of(values), _WEIGHT_FROM_SOLVER)
-            return problem.at(values), training.network
+        found = search()
+        if found:
+            training, _ = joint.train(transform.of(found.values), _WEIGHT_FROM_SOLVER)
+            return found, training.network
         starts = [(near, _WEIGHT_FROM_GUESS)] if is_on_plateau else []
         for shift in _RESTART_SHIFTS:
             starts.append(
@@ -173,7 +183,7 @@ def _first_fit(
     }
     if vanished:
         restored = problem.at({**fitted.values, **vanished}).holding(vanished)
-        fitted, network = _first_fit(restored, data, rng, budget, may_search=False)
+        fitted, network = _first_fit(restored, data, rng, budget, no_search)
     return problem.at({**fitted.values, **vanished}), network
 
 

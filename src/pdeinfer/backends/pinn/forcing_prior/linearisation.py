@@ -10,17 +10,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.response import NetworkResponse
+from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
+from pdeinfer.diagnose.departures import quantity_scales
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.structure import fields_up_to_a_constant
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.sequential_monte_carlo import Sample
-from pdeinfer.outcomes.findings import rms, unsolved
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, rms, unsolved
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
@@ -163,3 +166,18 @@ class Linearisation:
         if has_discrepancy == self.assumptions.has_discrepancy:
             return self.log_evidence
         return Hyperposterior(self.hyperposterior.model, has_discrepancy).sample(rng).log_evidence
+
+
+def first_linearisation(
+    problem: Problem,
+    data: Measurements,
+    rng: np.random.Generator,
+    budget: Budget,
+    assumptions: Assumptions,
+    network: Network | None,
+) -> Linearisation:
+    """Linearise at `network`, or else at a network that is trained on the equations alone."""
+    reused = recut(network, problem) if network else None
+    fields = reused or trained_on_physics(problem, TRAINING_TOLERANCE, data.values, rng, budget)
+    scales = quantity_scales(problem, data, fields.frame, fields.evaluate)
+    return Linearisation.at(problem, fields, data, scales, assumptions, rng)

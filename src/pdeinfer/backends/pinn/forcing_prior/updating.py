@@ -6,14 +6,15 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer.backends.pinn.forcing_prior import shared_unknowns
+from pdeinfer.backends.pinn.forcing_prior.findings import describe, revised
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Assumptions, Linearisation, first_linearisation
+from pdeinfer.backends.pinn.forcing_prior.relinearisation import relinearise
+from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import median, merged, plausible
-from pdeinfer.methods.network import forcing_prior, shared_unknowns
-from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
-from pdeinfer.methods.network.relinearisation import relinearise
-from pdeinfer.methods.network.summarise import summarise
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import within
 from pdeinfer.model.gaussian import Gaussian
@@ -85,7 +86,7 @@ class Updating:
                 )
             else:
                 assumptions = Assumptions.with_prior(distribution.of(experiment.unknowns), has_discrepancy)
-            first = forcing_prior.first_linearisation(experiment, rows, rng, budget, assumptions, network)
+            first = first_linearisation(experiment, rows, rng, budget, assumptions, network)
             last, shift = relinearise(first, rng, budget)
             firsts.append(first)
             lasts.append(last)
@@ -104,7 +105,7 @@ class Updating:
             noise.check()
             firsts = [first.with_data(last.data, rng) for first, last in zip(firsts, lasts, strict=True)]
         findings = [
-            forcing_prior.describe(first, last, shift, rng)
+            describe(first, last, shift, rng)
             for first, last, shift in zip(firsts, lasts, shifts, strict=True)
         ]
 
@@ -112,15 +113,13 @@ class Updating:
         is_estimating = distribution is None and bool(problem.unknowns)
         if is_estimating and len(lasts) > 1:
             unknowns, lasts = shared_unknowns.combine(problem, transform, lasts, rng, self.budgets)
-            findings = [
-                forcing_prior.revised(part, last, rng) for part, last in zip(findings, lasts, strict=True)
-            ]
+            findings = [revised(part, last, rng) for part, last in zip(findings, lasts, strict=True)]
         return Updated(lasts, merged(problem, findings), transform, unknowns, noise)
 
     def again(self, earlier: Updated) -> Updated:
         """Update a fit with no unknowns to nearly the same rows, without linearising again."""
         lasts = self._with_data(earlier.linearisations, self.data)
-        parts = [forcing_prior.revised(earlier.findings, last, self.rng) for last in lasts]
+        parts = [revised(earlier.findings, last, self.rng) for last in lasts]
         findings = replace(merged(self.problem, parts), warnings=earlier.findings.warnings)
         return replace(earlier, linearisations=lasts, findings=findings)
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdeinfer.backends.pinn.forcing_prior.linearisation import levelled_fields
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import Solving
 from pdeinfer.data.table import Measurements
-from pdeinfer.methods.network.linearisation import levelled_fields
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform

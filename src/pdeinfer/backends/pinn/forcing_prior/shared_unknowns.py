@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Assumptions, Linearisation
+from pdeinfer.backends.pinn.forcing_prior.relinearisation import relinearise
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.estimate.pooled import positions
-from pdeinfer.methods.network.linearisation import Assumptions, Linearisation
-from pdeinfer.methods.network.relinearisation import relinearise
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform

@@ -1,0 +1,73 @@
+"""A network's numerical error, and whether it is small enough."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
+from pdeinfer.diagnose.accuracy import worst_relative_error
+from pdeinfer.model.analysis.completeness import is_complete
+from pdeinfer.model.places import open_points
+from pdeinfer.outcomes.findings import Findings, rms
+from pdeinfer.priors.hyperprior import usual_spectrum
+
+_UNRESOLVED = 0.01  # an error, as a share of the range
+_LOST_IN_BAND = 0.3  # where the data sets the band, an error under this many of its sds changes nothing
+_ERROR_LENGTH = 0.2  # the length scale of the random forcing that stands for the residual, as in the bands
+
+
+def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
+    """Mark a network as not converged if its numerical error is over 1% of a field's range."""
+    if not findings.converged:
+        return findings
+    problem = fit.fitted
+    points = open_points(problem)
+    if is_complete(problem) and not fit.data:
+        errors = {name: network_error(fit, name, points) for name in problem.fields}
+    else:
+        errors = {}
+        for name in problem.fields:
+            error = _error_left_by_data(fit, name, points)
+            errors[name] = error if error > _LOST_IN_BAND * findings.uncertainty[name] else 0.0
+    worst = worst_relative_error(problem, fit.fields.evaluate, errors, fit.fields.frame)
+    if worst <= _UNRESOLVED:
+        return findings
+    warning = (
+        f"The network could not resolve the solution: its numerical error may be {min(worst, 1):.0%} of a "
+        "field's range. That is a limit of this method, which finds singular corners, thin domains and "
+        "unstable growth hard. Try --method solver if it applies, or a smaller domain."
+    )
+    return replace(findings, converged=False, warnings=(*findings.warnings, warning))
+
+
+def network_error(fit: Linearisation, name: str, points: np.ndarray) -> float:
+    """The root mean square numerical error of a quantity, before any data corrects it."""
+    return _total_rms(_jacobian(fit, name, points) * _error_sds(fit))
+
+
+def _error_left_by_data(fit: Linearisation, name: str, points: np.ndarray) -> float:
+    """The root mean square numerical error of a quantity, after the data has corrected it.
+
+    The share of an error that remains is the posterior covariance over the prior covariance.
+    """
+    columns = fit.response.error_draws
+    deviations = fit.deviations.reshape(-1, len(fit.mean))
+    covariance = deviations.T @ deviations[:, columns] / len(deviations)
+    return _total_rms(_jacobian(fit, name, points) @ covariance / _error_sds(fit)[columns])
+
+
+def _error_sds(fit: Linearisation) -> np.ndarray:
+    """The standard deviations that the coefficients have from the network's error alone."""
+    return np.concatenate(
+        [forcing.error * np.sqrt(usual_spectrum(forcing, _ERROR_LENGTH)) for forcing in fit.response.forcings]
+    )
+
+
+def _jacobian(fit: Linearisation, name: str, points: np.ndarray) -> np.ndarray:
+    """The derivatives of a quantity with respect to the coefficients, as [points, coefficients]."""
+    return np.vstack([block for _, _, block in fit.response.of(name, points)])
+
+
+def _total_rms(errors: np.ndarray) -> float:
+    """The root mean square of a sum of independent errors, of which each column holds one."""
+    return float(rms(np.linalg.norm(errors, axis=1)))

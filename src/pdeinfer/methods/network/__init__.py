@@ -1,1 +1,0 @@
-"""The methods `pinn` and `prior`, on the network back end."""
