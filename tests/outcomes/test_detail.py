@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pdeinfer
-from pdeinfer.outcomes.detail import fit_detail
+from pdeinfer.outcomes.detail import Details, fit_detail
 
 
 def ripples(points):
@@ -36,3 +36,24 @@ def test_a_fit_follows_detail_that_its_forcing_cannot_and_saves_it(decay, tmp_pa
     np.testing.assert_array_equal(table, result.predict({"t": others}))
     assert np.std(table.c - truth(others)) < 0.01 and result.set_aside.empty
     assert np.mean((table.c_low < truth(others)) & (truth(others) < table.c_high)) > 0.9
+
+
+def test_the_solver_carries_detail_into_its_definitions():
+    problem = pdeinfer.Problem(
+        fields=["c"],
+        equations=["c_t = -c"],
+        conditions=["c = 2 at t = 0"],
+        domain={"t": [0, 1]},
+        define={"square": "c**2"},
+    )
+    rng = np.random.default_rng(0)
+    points = rng.random((2000, 1))
+    detail, _ = fit_detail(points, 0.01 * ripples(points), np.full(2000, np.nan), rng)
+    posterior = pdeinfer.solve(problem).posterior.with_details(Details({0: detail}), {"c": 0.1})
+    c, square = posterior.components(problem.quantities, points)
+    smooth = 2 * np.exp(-points[:, 0])
+    np.testing.assert_allclose(c.means[:, 0], smooth + 0.01 * ripples(points), atol=5e-4)
+    np.testing.assert_allclose(square.means, c.means**2)
+    np.testing.assert_allclose(c.sds, 1.5 * 0.01 * np.sin(np.pi / 4), rtol=0.1)
+    np.testing.assert_allclose(square.sds[:, 0], 2 * smooth * c.sds[:, 0], rtol=1e-3)
+    assert (c.noise == 0.1).all()

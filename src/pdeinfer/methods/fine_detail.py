@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import median
 from pdeinfer.model import Problem
-from pdeinfer.outcomes.detail import LEAST_ROWS, fit_detail
+from pdeinfer.outcomes.detail import LEAST_ROWS, Details, fit_detail
 from pdeinfer.outcomes.outcome import Outcome
+from pdeinfer.outcomes.posterior import LinearisedPosterior
 from pdeinfer.progress import Report
 
 _DETAILED = " The measured fields also follow fine detail that neighbouring rows agree on."
@@ -25,7 +25,7 @@ def with_detail(outcome: Outcome, data: Measurements, rng: np.random.Generator, 
     detailed = [
         _fit_details(experiment, rows, posterior, rng, report)
         for experiment, rows, posterior in experiments
-        if isinstance(posterior, TangentMixture)
+        if isinstance(posterior, LinearisedPosterior)
     ]
     posteriors, noises, sizes = zip(*detailed, strict=True)
     wider = {name: math.hypot(findings.uncertainty[name], size) for name, size in median(sizes).items()}
@@ -37,8 +37,12 @@ def with_detail(outcome: Outcome, data: Measurements, rng: np.random.Generator, 
 
 
 def _fit_details(
-    problem: Problem, data: Measurements, posterior: TangentMixture, rng: np.random.Generator, report: Report
-) -> tuple[TangentMixture, dict[str, float], dict[str, float]]:
+    problem: Problem,
+    data: Measurements,
+    posterior: LinearisedPosterior,
+    rng: np.random.Generator,
+    report: Report,
+) -> tuple[LinearisedPosterior, dict[str, float], dict[str, float]]:
     """Fit the residuals of each measured field of one experiment.
 
     Returns the new posterior and, for each field that has detail, the remaining noise and the detail's size.
@@ -61,5 +65,4 @@ def _fit_details(
         if np.isnan(rows.sd).all():
             variance = held_out_error**2 - sizes[name] ** 2
             noise[name] = math.sqrt(max(variance, held_out_error**2 / 4))
-    component_noise = {name: np.full(len(posterior.weights), sd) for name, sd in noise.items()}
-    return replace(posterior, details=details, noise={**posterior.noise, **component_noise}), noise, sizes
+    return posterior.with_details(Details(details), noise), noise, sizes

@@ -4,7 +4,7 @@ It is a penalised cubic spline (a P-spline) through the residuals, kept only if 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
+from pdeinfer.model import Formula, Quantity, Slot
 from pdeinfer.outcomes.findings import rms
 
 LEAST_ROWS = 1000
@@ -55,6 +56,37 @@ class Detail:
             values = self(np.column_stack(columns), orders)
             self._sizes[orders] = _SD_PER_MEDIAN * float(np.median(np.abs(values)))
         return self._sizes[orders]
+
+
+@dataclass(frozen=True)
+class Details:
+    """The details of a posterior's fields. They enter its predictions, and not its centre."""
+
+    by_field: Mapping[int, Detail] = field(default_factory=dict)
+
+    def __call__(self, slot: Slot, points: np.ndarray) -> np.ndarray | float:
+        """What they add to one derivative of a field."""
+        return self.by_field[slot.field](points, slot.orders) if slot.field in self.by_field else 0.0
+
+    def variance(
+        self, formula: Quantity, points: np.ndarray, fields: Callable[[Formula], Mapping[Slot, np.ndarray]]
+    ) -> np.ndarray:
+        """The variance that they add to a formula f, by the delta method: the sum of (sd df/du)^2.
+
+        `fields` evaluates what a formula needs of the fields at the points. In an integral, details average
+        out.
+        """
+        slots = [slot for slot in formula.slots if slot.field in self.by_field]
+        if not slots or not isinstance(formula, Formula):
+            return np.zeros(len(points))
+        if formula.is_linear and not formula.unknowns:
+            # Its derivatives do not depend on the fields, so those need not be evaluated.
+            jets: Mapping[Slot, np.ndarray] = dict.fromkeys(formula.slots, np.zeros(len(points)))
+        else:
+            jets = fields(formula)
+        _, derivatives = formula.linearise(points, jets)
+        sds = [derivatives[slot] * self.by_field[slot.field].size(slot.orders) for slot in slots]
+        return np.square(sds).sum(axis=0)
 
 
 class _Candidate(NamedTuple):

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from pdeinfer.model import Problem, Quantity
 from pdeinfer.numerics.points import blocks
+from pdeinfer.outcomes.detail import Details
 from pdeinfer.scales.axis import Axis
 
 BLOCK = 1024  # points to ask for at once. Fewer keep threads waiting for the interpreter.
@@ -44,6 +45,27 @@ class Posterior(Protocol):
 
     def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         """The formulas at the central estimate, as [formulas, points]. It is quicker than `components`."""
+
+
+@runtime_checkable
+class LinearisedPosterior(Posterior, Protocol):
+    """A posterior whose fields are linear in Gaussian variables. Each back end gives one."""
+
+    @property
+    def unknowns(self) -> tuple[Mapping[str, float], np.ndarray]:
+        """The unknowns' values, and a factor of their covariance.
+
+        Its rows belong to the same standard normal variables as the derivatives in `linear`.
+        """
+
+    def linear(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+        """The formulas as linear functions of independent standard normal variables.
+
+        Each value is followed by its derivatives by those variables: [formulas, points, 1 + rank].
+        """
+
+    def with_details(self, details: Details, noise: Mapping[str, float]) -> Self:
+        """The posterior with fine detail in its fields, and with the noise that remains in some of them."""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
-from pdeinfer.outcomes.detail import Detail
+from pdeinfer.outcomes.detail import Detail, Details
 from pdeinfer.outcomes.posterior import NoFields, Posterior
 from pdeinfer.papers.fixed_grid.grid import Piecewise
 from pdeinfer.papers.fixed_solution import FixedSolution
@@ -110,7 +110,7 @@ def _encode_tangent_mixture(posterior: TangentMixture, measured: tuple[str, ...]
     for index, name in enumerate(measured):
         if name in posterior.noise:
             arrays[f"noise-{index}"] = ("component", posterior.noise[name])
-    for field, detail in posterior.details.items():
+    for field, detail in posterior.details.by_field.items():
         arrays |= _spline_arrays("detail", field, detail.knots, detail.coefficients)
     if posterior.values:
         arrays["unknowns"] = ("unknown", np.array(list(posterior.values.values())))
@@ -145,7 +145,7 @@ def _decode_tangent_mixture(problem: Problem, metadata: Mapping[str, Any], array
         noise,
         unknowns,
         arrays.get("unknowns-basis", np.empty((0, 0))),
-        details,
+        Details(details),
     )
 
 

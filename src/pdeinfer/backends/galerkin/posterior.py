@@ -1,12 +1,14 @@
 """The solver's posterior: solutions at a few values of the unknowns, each linearised in them."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from pdeinfer.backends.galerkin.solution import Solution
-from pdeinfer.model import Problem, Quantity
+from pdeinfer.model import Formula, Problem, Quantity, Slot
+from pdeinfer.outcomes.detail import Details
 from pdeinfer.outcomes.posterior import Components, pooled_factor
 from pdeinfer.scales.axis import Axis
 
@@ -24,13 +26,15 @@ class SolutionMixture:
 
     problem: Problem
     solutions: Sequence[Solution]
-    tolerance: float
-    values: np.ndarray  # [components, unknowns]
-    weights: np.ndarray
-    factors: np.ndarray  # [components, rank, unknowns]; a covariance of the values is factor.T @ factor
-    errors: Mapping[str, float]  # each quantity's numerical error
-    noise: Mapping[str, float]
+    tolerance: float = 0.0
+    values: np.ndarray = field(default_factory=lambda: np.empty((1, 0)))  # [components, unknowns]
+    weights: np.ndarray = field(default_factory=lambda: np.ones(1))
+    # [components, rank, unknowns and latent variables]; their covariance is factor.T @ factor
+    factors: np.ndarray = field(default_factory=lambda: np.empty((1, 0, 0)))
+    errors: Mapping[str, float] = field(default_factory=dict)  # each quantity's numerical error
+    noise: Mapping[str, float] = field(default_factory=dict)
     latent: tuple[str, ...] = ()
+    details: Details = field(default_factory=Details)
 
     @classmethod
     def certain(
@@ -73,7 +77,6 @@ class SolutionMixture:
 
     @property
     def unknowns(self) -> tuple[Mapping[str, float], np.ndarray]:
-        """The unknowns' values and a factor of their covariance, as in `TangentMixture.unknowns`."""
         return self._best_values, self._pooled_factor[:, : len(self.problem.unknowns)]
 
     @property
@@ -82,7 +85,6 @@ class SolutionMixture:
         return pooled_factor(self.weights, means, self.factors)
 
     def linear(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """The formulas as linear functions of standard normal variables, as in `TangentMixture.linear`."""
         values = self._best_values
         factor = self._pooled_factor
         numbered = {str(index): formula.at(values) for index, formula in enumerate(formulas)}
@@ -91,20 +93,30 @@ class SolutionMixture:
 
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
         """Each quantity's mean and sd in each component, by the delta method, with the numerical error."""
+
+        def fields(formula: Formula) -> Mapping[Slot, np.ndarray]:
+            jets = self._best_solution.jets(set(formula.slots), points, 1)
+            return {slot: jet[0] for slot, jet in jets.items()}
+
         names = list(self.problem.unknowns)
         by_component = []
         for solution, component_values, factor in zip(self.solutions, self.values, self.factors, strict=True):
             values = dict(zip(names, component_values, strict=True))
             formulas = {name: formula.at(values) for name, formula in quantities.items()}
-            expanded = solution.expand(formulas, points, [*names, *self.latent])
+            expanded = solution.expand(formulas, points, [*names, *self.latent], self.details)
             by_component.append(
                 [(mean, np.linalg.norm(jacobian @ factor.T, axis=1)) for mean, jacobian in expanded]
             )
         by_quantity = zip(*by_component, strict=True)
-        for name, moments in zip(quantities, by_quantity, strict=True):
+        for (name, formula), moments in zip(quantities.items(), by_quantity, strict=True):
             means, sds = np.transpose(moments, (1, 2, 0))
             noise = np.full_like(means, self.noise[name]) if name in self.noise else None
-            yield Components(means, np.hypot(sds, self.errors[name]), noise)
+            detail_sds = np.sqrt(self.details.variance(formula.at(self._best_values), points, fields))
+            errors = np.hypot(self.errors[name], detail_sds)
+            yield Components(means, np.hypot(sds, errors[:, None]), noise)
+
+    def with_details(self, details: Details, noise: Mapping[str, float]) -> Self:
+        return replace(self, details=details, noise={**self.noise, **noise})
 
 
 def _boundary_layers(mesh: np.ndarray, length: float) -> tuple[float, float]:

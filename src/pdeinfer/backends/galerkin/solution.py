@@ -1,6 +1,6 @@
 """A solution with its sensitivities: its values anywhere, and an estimate of its error in space."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import pairwise
@@ -51,12 +51,21 @@ class Solution:
         return np.array(read(list(formulas), points, self._evaluate_pointwise, self.panels))
 
     def expand(
-        self, formulas: Mapping[str, Quantity], points: np.ndarray, unknowns: list[str]
+        self,
+        formulas: Mapping[str, Quantity],
+        points: np.ndarray,
+        unknowns: list[str],
+        added: Callable[[Slot, np.ndarray], np.ndarray | float] = lambda slot, points: 0.0,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield each formula's values, and its total derivatives by the unknowns as [points, unknowns]."""
+        """Yield each formula's values, and its total derivatives by the unknowns as [points, unknowns].
+
+        `added` is a further part of the fields.
+        """
 
         def expand_pointwise(pointwise: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
             jets = self.jets(_slots_of(pointwise), nodes)
+            for slot, jet in jets.items():
+                jet[0] += added(slot, nodes)
             for formula in pointwise:
                 yield self._chain_rule(self._with_ramps(formula, nodes), nodes, jets, unknowns)
 

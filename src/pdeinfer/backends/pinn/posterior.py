@@ -1,8 +1,9 @@
 """The posteriors of a network's fields."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from pdeinfer.backends.pinn.representation.network import Network, Probe
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.model import Formula, Quantity, Slot
 from pdeinfer.numerics.points import blocks
-from pdeinfer.outcomes.detail import Detail
+from pdeinfer.outcomes.detail import Details
 from pdeinfer.outcomes.posterior import Components, pooled_factor
 from pdeinfer.scales.axis import Axis
 from pdeinfer.scales.modes import Modes
@@ -28,7 +29,7 @@ class TangentMixture:
     noise: Mapping[str, np.ndarray]  # [components] for each measured quantity
     values: Mapping[str, float]  # of the unknowns
     of_unknowns: np.ndarray  # the unknowns' part of the basis: [unknowns, rank]
-    details: Mapping[int, Detail] = field(default_factory=dict)  # by field. The centre has none.
+    details: Details = field(default_factory=Details)
 
     @property
     def network(self) -> Network:
@@ -42,17 +43,17 @@ class TangentMixture:
         return self.tangent.evaluate([formula.at(self.values) for formula in formulas], points)
 
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
-        def detail(slot: Slot, nodes: np.ndarray) -> np.ndarray | float:
-            return self.details[slot.field](nodes, slot.orders) if slot.field in self.details else 0.0
+        def fields(formula: Formula) -> Mapping[Slot, np.ndarray]:
+            return self.tangent.jets([formula], points)
 
         formulas = [formula.at(self.values) for formula in quantities.values()]
         unknowns = dict(zip(self.values, self.of_unknowns, strict=True))
-        tables = self.tangent.along(self.basis, formulas, points, unknowns, detail)
+        tables = self.tangent.along(self.basis, formulas, points, unknowns, self.details)
         for name, formula, table in zip(quantities, formulas, tables, strict=True):
             at_centre, jacobian = table[:, :1], table[:, 1:]
             deviations = jacobian @ self.factors.transpose(0, 2, 1)  # [components, points, rank]
             variances = np.einsum("knr,knr->nk", deviations, deviations)
-            sds = np.sqrt(variances + self._detail_variance(formula, points))
+            sds = np.sqrt(variances + self.details.variance(formula, points, fields)[:, None])
             noise = np.broadcast_to(self.noise[name], sds.shape) if name in self.noise else None
             yield Components(at_centre + jacobian @ self.means.T, sds, noise)
 
@@ -63,36 +64,18 @@ class TangentMixture:
 
     @property
     def unknowns(self) -> tuple[Mapping[str, float], np.ndarray]:
-        """The unknowns' values, and a factor of their covariance.
-
-        Its rows belong to the same standard normal variables as the derivatives in `linear`.
-        """
         of_unknowns = self.of_unknowns.reshape(len(self.values), self._root.shape[1])
         return self.values, self._root @ of_unknowns.T
 
     def linear(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """The formulas as linear functions of independent standard normal variables.
-
-        Each value is followed by its derivatives by those variables: [formulas, points, 1 + rank].
-        """
         _, factor = self.unknowns
         unknowns = dict(zip(self.values, factor.T, strict=True))
         at_values = [formula.at(self.values) for formula in formulas]
         return np.array(self.tangent.along(self.basis @ self._root.T, at_values, points, unknowns))
 
-    def _detail_variance(self, formula: Quantity, points: np.ndarray) -> np.ndarray | float:
-        """The variance that the details add to a formula. In an integral, they average out."""
-        slots = [slot for slot in formula.slots if slot.field in self.details]
-        if not slots or not isinstance(formula, Formula):
-            return 0.0
-        if formula.is_linear and not formula.unknowns:
-            # Its derivatives do not depend on the fields, so those need not be evaluated.
-            jets = dict.fromkeys(formula.slots, np.zeros(len(points)))
-        else:
-            jets = self.tangent.jets([formula], points)
-        derivatives = formula.linearise(points, jets)[1]
-        sds = [derivatives[slot][:, None] * self.details[slot.field].size(slot.orders) for slot in slots]
-        return sum(sd**2 for sd in sds)
+    def with_details(self, details: Details, noise: Mapping[str, float]) -> Self:
+        by_component = {name: np.full(len(self.weights), sd) for name, sd in noise.items()}
+        return replace(self, details=details, noise={**self.noise, **by_component})
 
 
 @dataclass(frozen=True)
