@@ -52,9 +52,7 @@ def is_rounded(x: np.ndarray, end: np.ndarray, span: float) -> np.ndarray:
 
 def inside(problem: Problem, points: np.ndarray) -> np.ndarray:
     """The points clipped to the domain. They are not copied if none lies outside."""
-    ends = np.array(list(problem.domain.values()))
-    is_inside = all(low <= x.min() <= x.max() <= high for x, (low, high) in zip(points.T, ends, strict=True))
-    return points if is_inside else np.clip(points, *ends.T)
+    return problem.domain.clip(points)
 
 
 def by_experiment(
@@ -77,12 +75,10 @@ def needs(problem: Problem, quantity: str) -> list[str]:
 
 
 def are_in_hole(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarray:
-    """A mask of the points at which a quantity has no value, because they lie in a hole."""
-    is_buried = np.zeros(len(points), bool)
-    if not problem.quantities[quantity].expression.has(Integral):
-        for hole in problem.holes:
-            is_buried |= hole.contains_strictly(points)
-    return is_buried
+    """A mask of the points at which a quantity has no value, because they lie outside the domain."""
+    if problem.quantities[quantity].expression.has(Integral):
+        return np.zeros(len(points), bool)
+    return problem.domain.excludes(points)
 
 
 def read_points(problem: Problem, given: Any) -> tuple[np.ndarray, list[str]]:

@@ -1,4 +1,4 @@
-"""Which conditions a problem lacks. `problem.completeness` counts them, and this says whose they are."""
+"""Which conditions a problem lacks. `completeness` counts them, and this says whose they are."""
 
 from typing import NamedTuple
 
@@ -90,7 +90,8 @@ def _end(problem: Problem, name: str, side: int) -> str:
 
 
 def _at_hole(problem: Problem, name: str) -> list[str]:
-    hole = next(hole for hole in problem.holes if hole.name == name)
+    hole = problem.domain.boundaries[name]
+    assert not isinstance(hole, Face)
     given = {slot.field for c in problem.conditions if c.place is hole for slot in c.formula.slots}
     sentences = []
     for field, field_name in enumerate(problem.fields):

@@ -1,7 +1,8 @@
 """Parse and check the description of a problem, and hold it symbolically."""
 
+from pdeinfer.model.geometry.domain import Domain, Face
 from pdeinfer.model.problem import Problem
-from pdeinfer.model.relations import Face, Interfaces, Place, Relation
+from pdeinfer.model.relations import Interfaces, Place, Relation
 from pdeinfer.model.sources import Column, Source
 from pdeinfer.model.symbolic.composite import Quantity, read
 from pdeinfer.model.symbolic.formula import Formula
@@ -9,6 +10,7 @@ from pdeinfer.model.symbolic.symbols import Slot
 
 __all__ = [
     "Column",
+    "Domain",
     "Face",
     "Formula",
     "Interfaces",

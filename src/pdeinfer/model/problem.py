@@ -19,7 +19,9 @@ from pdeinfer.model.experiments import (
     split_by_experiment,
     within,
 )
-from pdeinfer.model.holes import read_holes
+from pdeinfer.model.geometry.box import Box
+from pdeinfer.model.geometry.domain import Domain
+from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.integration.integrals import Quantities, without_impulses
 from pdeinfer.model.problem_file import read_problem_file
 from pdeinfer.model.relations import read_condition, read_equation
@@ -28,7 +30,7 @@ from pdeinfer.model.scope import Scope, reading
 from pdeinfer.model.sources import Source, noise_names, read_source, table_source
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
-from pdeinfer.model.symbolic.parser import NAME
+from pdeinfer.model.symbolic.parser import NAME, parse_test
 from pdeinfer.model.symbolic.switches import check_limit
 from pdeinfer.model.symbolic.symbols import Dirac, Normal, slots_of, symbol
 from pdeinfer.model.symbolic.tables import Table
@@ -115,19 +117,27 @@ class Problem:
                 self.equations.append(read_equation(text, scope, self.domain))
         for text in description.conditions:
             with reading("the condition", text):
-                self.conditions.append(read_condition(text, scope, self.domain, self.periodic, self.holes))
+                self.conditions.append(read_condition(text, scope, self.domain))
         self._read_definitions()
 
     def _read_domain(self) -> None:
-        self.domain = {
-            name: self.scope.interval(name, ends) for name, ends in self.description.domain.items()
-        }
-        self.periodic = tuple(self.description.periodic)
-        for name in self.periodic:
+        description, scope = self.description, self.scope
+        ranges = {name: scope.interval(name, ends) for name, ends in description.domain.items()}
+        for name in description.periodic:
             with reading("periodic", name):
-                if name not in self.domain:
-                    raise InputError(f"it is not a coordinate. Use one of {', '.join(self.domain)}.")
-        self.holes = read_holes(self.description.holes, self.scope, self.domain)
+                if name not in ranges:
+                    raise InputError(f"it is not a coordinate. Use one of {', '.join(ranges)}.")
+        domain: Domain = Box(ranges, description.periodic)
+        for name, text in description.holes.items():
+            with reading("the hole", name):
+                domain = domain.with_holes(
+                    [*domain.holes, Hole(name, parse_test(text, scope.lookup), ranges)]
+                )
+                if domain.is_covered():
+                    raise InputError(
+                        "it covers all of the domain. Check its size, and the side of the < sign."
+                    )
+        self.domain, self.periodic, self.holes = domain, domain.periodic, domain.holes
 
     def _read_unknowns(self, local_names: Mapping[str, str]) -> None:
         """The constants and the functions' levels come first, and then the functions' coefficients."""
@@ -149,7 +159,7 @@ class Problem:
         self.derived: dict[str, Formula] = {}  # the definitions that are made of unknowns alone
         relations = (*self.equations, *self.conditions)
         moving = {level for relation in relations for level in relation.moving if not slots_of(level)}
-        builder = Quantities(self.domain, self.holes, moving)
+        builder = Quantities(self.domain, moving)
         for name in self.description.define:
             with reading("definition", name):
                 expression = without_impulses(scope.lookup(name))
@@ -225,10 +235,11 @@ class Problem:
         for name, value in parts[0].constants.items():
             if all(part.constants[name] == value for part in parts):
                 self.constants[name] = value
-        self.domain = {}
+        ranges = {}
         for name in self.coordinates:
             lows, highs = zip(*(part.domain[name] for part in parts), strict=True)
-            self.domain[name] = min(lows), max(highs)
+            ranges[name] = min(lows), max(highs)
+        self.domain = self.domain.with_ranges(ranges)
         self._check_unknowns()
 
     def local(self, name: str) -> Formula:

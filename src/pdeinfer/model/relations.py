@@ -1,16 +1,15 @@
 """Equations and conditions: each is a residual that should vanish, in the domain or at a place in it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
-from pdeinfer.model.holes import Hole, is_covered
+from pdeinfer.model.geometry.domain import Boundary, Domain, Face
 from pdeinfer.model.scope import Scope
 from pdeinfer.model.symbolic.composite import Composite, Quantity
 from pdeinfer.model.symbolic.formula import Formula
@@ -19,7 +18,6 @@ from pdeinfer.model.symbolic.jump_conditions import fluxes, impulses
 from pdeinfer.model.symbolic.switches import inner, is_along, jumps_across, levels, switches
 from pdeinfer.model.symbolic.symbols import (
     Diff,
-    Domain,
     Integral,
     Normal,
     expand,
@@ -35,11 +33,6 @@ _AT = re.compile(r"\bat\b")
 _ON_BOUNDARY = 1e-9  # how far a condition may be from its face, as a fraction of the range
 
 
-class Face(NamedTuple):
-    axis: int
-    side: int  # 0 at the low end, 1 at the high end
-
-
 @dataclass(frozen=True)
 class Interfaces:
     """All the places along one axis at which the fields are split."""
@@ -47,12 +40,12 @@ class Interfaces:
     axis: int
 
 
-Place = Face | Interfaces | Hole | None
+Place = Boundary | Interfaces | None
 
 
 @dataclass(frozen=True, eq=False)
 class Relation:
-    """An equation, a condition on a face or a hole, or a jump condition at interfaces."""
+    """An equation, a condition on a boundary, or a jump condition at interfaces."""
 
     text: str
     residual: sympy.Expr  # left - right, with `diff` unexpanded
@@ -63,7 +56,7 @@ class Relation:
 
     @property
     def coordinates(self) -> tuple[str, ...]:
-        return tuple(self.domain)
+        return self.domain.coordinates
 
     @property
     def face(self) -> Face | None:
@@ -159,27 +152,24 @@ def read_equation(text: str, scope: Scope, domain: Domain) -> Relation:
     return _relation(text, text, scope, domain, None)
 
 
-def read_condition(
-    text: str, scope: Scope, domain: Domain, periodic: tuple[str, ...], holes: Sequence[Hole]
-) -> Relation:
-    """Read "left = right at COORDINATE = VALUE", or "left = right at HOLE"."""
+def read_condition(text: str, scope: Scope, domain: Domain) -> Relation:
+    """Read "left = right at COORDINATE = VALUE", or "left = right at NAME"."""
     equality, *places = _AT.split(text)
     place_sides = _EQUALS.split(places[0]) if len(places) == 1 else []
     name = place_sides[0].strip() if place_sides else ""
-    holes_by_name = {hole.name: hole for hole in holes}
-    if len(place_sides) == 1 and name in holes_by_name:
-        return _relation(text, equality, scope, domain, holes_by_name[name])
+    if len(place_sides) == 1 and name in domain.boundaries:
+        return _relation(text, equality, scope, domain, domain.boundaries[name])
     if len(place_sides) != 2:
         raise InputError(
-            f"it does not name one face or hole.{did_you_mean(name, holes_by_name)} "
+            f"it does not name one face or hole.{did_you_mean(name, domain.boundaries)} "
             'Write "left = right at COORDINATE = VALUE", or end it with "at" and a name from [holes].'
         )
     if name not in domain:
         raise InputError(f"{quoted(name)} is not a coordinate. Use one of {', '.join(domain)}.")
-    if name in periodic:
+    if name in domain.periodic:
         raise InputError(f"{name} is periodic, so it has no faces. Remove the condition, or the periodicity.")
     face = _face_at(name, scope.number(place_sides[1]), domain)
-    if is_covered(holes, domain, face):
+    if domain.is_covered(face):
         raise InputError("its face lies inside a hole. Write the condition at that hole.")
     return _relation(text, equality, scope, domain, face)
 
@@ -196,12 +186,12 @@ def _face_at(name: str, value: float, domain: Domain) -> Face:
     return Face(list(domain).index(name), side)
 
 
-def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Place) -> Relation:
+def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Boundary | None) -> Relation:
     side_texts = sides(equality)
     if len(side_texts) != 2 or not all(side.strip() for side in side_texts):
         raise InputError('it needs exactly one = sign, with something on each side. Write "left = right".')
     left, right = map(scope.expression, side_texts)
-    residual = (left - right).replace(Normal, lambda along: _normal(place, along.name, scope.coordinates))
+    residual = (left - right).replace(Normal, lambda along: _normal(domain, place, along.name))
     if residual.has(Integral):
         raise not_built(
             "An integral in an equation or a condition", "Add a field whose derivative is the integrand."
@@ -221,15 +211,10 @@ def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Pla
     return relation
 
 
-def _normal(place: Place, coordinate: str, coordinates: tuple[str, ...]) -> sympy.Expr:
-    """A component of the outward unit normal."""
-    if isinstance(place, Hole):
-        return place.normal(coordinate)
-    if not isinstance(place, Face):
+def _normal(domain: Domain, place: Boundary | None, coordinate: str) -> sympy.Expr:
+    if place is None:
         raise InputError(f"n_{coordinate} is the normal of a boundary. Use it only in conditions.")
-    if coordinates[place.axis] != coordinate:
-        return sympy.Float(0)
-    return sympy.Float(1 if place.side else -1)
+    return domain.normal(place, coordinate)
 
 
 def _refuse_oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) -> None:

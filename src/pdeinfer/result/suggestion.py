@@ -13,10 +13,9 @@ import pandas as pd
 
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.pinn.posterior import TangentMixture
-from pdeinfer.data.points import are_in_hole, by_experiment, inside, needs, read_points
+from pdeinfer.data.points import are_in_hole, by_experiment, needs, read_points
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Formula, Quantity
-from pdeinfer.model.places import open_points
 from pdeinfer.model.symbolic.symbols import symbol
 from pdeinfer.numerics.points import blocks, kronecker
 from pdeinfer.outcomes.posterior import BLOCK, Components
@@ -91,7 +90,7 @@ class _LinearisedPosterior:
     def _target_sensitivities(self, index: int, name: str | None) -> list[np.ndarray]:
         """Return the target's sensitivities in one experiment, as blocks of [points, rank]."""
         problem = self.record.problem.experiments[index]
-        points = open_points(problem)
+        points = problem.domain.probes()
         if name in problem.reported or name in problem.derived:
             constant = problem.derived.get(name) or Formula(symbol(name), problem.coordinates)
             return [self.evaluate(index, [constant], points[:1])[0, :, 1:]]
@@ -128,7 +127,7 @@ class _LinearisedPosterior:
                 continue
             for index, rows, points in by_experiment(self.record.problem, candidates[members, :-1]):
                 part = self.record.parts[index]
-                points = inside(part.problem, points)
+                points = part.problem.domain.clip(points)
                 tables = self.evaluate(index, [part.problem.quantities[name] for name in names], points)
                 for column, (name, table) in enumerate(zip(names, tables, strict=True)):
                     whitened[members[rows], column] = _whiten(part, name, points, table)
@@ -271,7 +270,7 @@ def _allowed_points(record: Record, groups: Groups, allowed: Any) -> list[np.nda
 
 
 def _distinct(record: Record, groups: Groups, candidates: np.ndarray) -> np.ndarray:
-    """Drop the candidates in holes, and repeats: those equal in each coordinate that their group needs."""
+    """Drop the candidates outside the domain, and those that repeat all that their group needs."""
     problem = record.problem
     keys = candidates.copy()
     is_open = np.ones(len(candidates), bool)

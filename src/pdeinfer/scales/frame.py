@@ -55,11 +55,16 @@ class Frame:
         """The number of boxes into which the cuts divide the domain."""
         return math.prod(len(axis.cuts) + 1 for axis in self.axes)
 
+    @property
+    def is_box(self) -> bool:
+        """Whether the domain fills the axes' ranges, with no hole or well."""
+        return not self.holes
+
     def panels(self, index: int) -> np.ndarray:
         """Return the edges of the panels of a composite quadrature rule along one axis."""
         axis = self.axes[index]
         count = _PANELS[len(self.axes) - 1]
-        if self.holes:
+        if not self.is_box:
             count *= 2
         count += 2 * len(axis.cuts)
         return np.union1d(axis.position(np.linspace(0, 1, count + 1)), axis.cuts)

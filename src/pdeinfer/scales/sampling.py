@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from pdeinfer.model import Face, Place
-from pdeinfer.model.holes import Hole, are_open
+from pdeinfer.model.geometry.holes import Hole
+from pdeinfer.model.holes import are_open
 from pdeinfer.numerics.points import kronecker
 from pdeinfer.scales.axis import Axis
 from pdeinfer.scales.frame import Frame

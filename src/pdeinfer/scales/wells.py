@@ -4,14 +4,16 @@ Outside the rim, the field is that of the point source, with an error of the ord
 """
 
 import math
+from dataclasses import replace
 from functools import lru_cache
 
 import sympy
 
 from pdeinfer.model import Formula, Problem, Relation, Slot
-from pdeinfer.model.holes import Hole
+from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.symbolic.jump_conditions import impulses
 from pdeinfer.model.symbolic.symbols import Dirac, symbol
+from pdeinfer.scales.frame import Frame
 
 _RADIUS = 2e-3  # as a fraction of the shortest range
 
@@ -46,6 +48,11 @@ def wells(problem: Problem) -> dict[frozenset[Dirac], Hole]:
 
 def all_holes(problem: Problem) -> tuple[Hole, ...]:
     return *problem.holes, *wells(problem).values()
+
+
+def with_domain(frame: Frame, problem: Problem) -> Frame:
+    """Return the frame on the problem's domain, from which the wells are cut out. A file stores neither."""
+    return replace(frame, holes=all_holes(problem))
 
 
 def rim_conditions(problem: Problem) -> list[Relation]:

@@ -5,9 +5,8 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.model.holes import is_covered
+from pdeinfer.model.geometry.domain import Face
 from pdeinfer.model.problem import Problem
-from pdeinfer.model.relations import Face
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import Slot, slots_of
 
@@ -21,13 +20,15 @@ def is_complete(problem: Problem) -> bool:
 
 
 def open_holes(problem: Problem) -> list[str]:
-    """The holes at which conditions are missing. Each needs half as many as the total order."""
+    """The boundaries other than faces that lack conditions. Each needs half as many as the total order."""
     names = []
-    for hole in problem.holes:
-        given = [condition for condition in problem.conditions if condition.place is hole]
-        order = max(total_order(problem, axis) for axis in hole.axes)
+    for name, boundary in problem.domain.boundaries.items():
+        if isinstance(boundary, Face):
+            continue
+        given = [condition for condition in problem.conditions if condition.place is boundary]
+        order = max(total_order(problem, axis) for axis in boundary.axes)
         if len(given) < order / 2:
-            names.append(hole.name)
+            names.append(name)
     return names
 
 
@@ -75,7 +76,7 @@ def total_order(problem: Problem, axis: int) -> int:
 
 def _on_face(problem: Problem, formula: Formula, face: Face) -> tuple[np.ndarray, dict[Slot, np.ndarray]]:
     """The formula and its derivatives by the slots at a few points of a face, in a generic state."""
-    ends = np.array(list(problem.domain.values()))
+    ends = problem.domain.ends
     fractions = np.random.default_rng(0).random((_POINTS_ON_FACE, len(ends)))
     points = ends[:, 0] + fractions * (ends[:, 1] - ends[:, 0])
     points[:, face.axis] = ends[face]
@@ -85,7 +86,7 @@ def _on_face(problem: Problem, formula: Formula, face: Face) -> tuple[np.ndarray
 
 def implied_conditions(problem: Problem, face: Face) -> int:
     """How many conditions smoothness stands in for, on a face where equations are singular, as at r = 0."""
-    if is_covered(problem.holes, problem.domain, face):
+    if problem.domain.is_covered(face):
         return total_order(problem, face.axis) // 2
     count = 0
     for equation in problem.equations:

@@ -126,7 +126,7 @@ def is_plain(problem: Problem) -> bool:
         or has_impulses
         or problem.functions
         or event_parameters(problem)
-        or problem.holes
+        or not problem.domain.is_box
         or problem.noises
         or problem.has_experiments
     )

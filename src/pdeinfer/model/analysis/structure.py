@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 import sympy
 
-from pdeinfer.model.holes import are_open
+from pdeinfer.model.geometry.domain import Face
 from pdeinfer.model.problem import Problem
-from pdeinfer.model.relations import Face, Relation
+from pdeinfer.model.relations import Relation
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.switches import field_jumps, levels, switches
 from pdeinfer.model.symbolic.symbols import Slot, differentiated, expand
@@ -100,7 +100,7 @@ def jumps_in_conditions(problem: Problem, scales: tuple[float, ...]) -> set[tupl
             if axis != face.axis:
                 jumps |= {(face, axis, position) for position in positions}
 
-    ends = np.array(list(problem.domain.values()))
+    ends = problem.domain.ends
     for (face, condition), (other_face, other) in itertools.permutations(on_faces, 2):
         if face.axis != other_face.axis and _disagree_at_edge(problem, condition, other, scales):
             jumps.add((face, other_face.axis, float(ends[other_face])))
@@ -120,7 +120,7 @@ def _disagree_at_edge(problem: Problem, first: Relation, second: Relation, scale
     if any(slot.field != field or slot.orders[first.face.axis] for slot in slots):
         return False
 
-    ends = np.array(list(problem.domain.values()))
+    ends = problem.domain.ends
     spans = ends[:, 1] - ends[:, 0]
     points = ends[:, 0] + _ALONG_EDGE[:, None] * spans
     for face in (first.face, second.face):
@@ -129,7 +129,7 @@ def _disagree_at_edge(problem: Problem, first: Relation, second: Relation, scale
     residual, by_slot = second.formula.linearise(points, jets)
     size = sum(np.abs(by_slot[slot]) / np.prod(spans**slot.orders) for slot in slots) * scales[field]
     is_violated = np.abs(residual) > _MAX_DISAGREEMENT * size
-    return bool(np.any(is_violated & are_open(problem.holes, points)))
+    return bool(np.any(is_violated & problem.domain.contains(points)))
 
 
 def _derivative(formula: Formula, slot: Slot, coordinates: tuple[str, ...]) -> Formula:

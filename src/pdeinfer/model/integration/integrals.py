@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import sympy
 
-from pdeinfer.model.holes import Hole, are_open
+from pdeinfer.model.geometry.domain import Domain
 from pdeinfer.model.integration.quadrature import Quadrature
 from pdeinfer.model.schema import MAX_TABLE_ROWS
 from pdeinfer.model.symbolic.composite import Beside, Composite, Edges, Local, Quantity, Rule, read
@@ -20,7 +20,6 @@ from pdeinfer.model.symbolic.symbols import (
     Diff,
     Differential,
     Dirac,
-    Domain,
     Integral,
     Slot,
     ValueAt,
@@ -33,11 +32,11 @@ from pdeinfer.model.symbolic.symbols import (
 
 @dataclass(frozen=True, eq=False)
 class Along:
-    """The rule for an integral over one coordinate, outside the holes."""
+    """The rule for an integral over one coordinate, within the domain."""
 
     axis: int
     ends: tuple[float, float]
-    holes: Sequence[Hole]
+    domain: Domain
     breaks: np.ndarray  # where the integrand jumps or bends on every line
     levels: Sequence[Quantity]  # see `Quadrature`
     fixed: dict[int, float]  # a value for each axis along which the integral does not vary
@@ -61,8 +60,8 @@ class Along:
             tables = read(formulas, nodes, local, edges)
             column_shape = tables[0].shape[1:]
             tables = [table.reshape(len(nodes), -1) for table in tables]
-            if self.holes and formulas[0] is part:
-                tables[0] = np.where(are_open(self.holes, nodes)[:, None], tables[0], 0)
+            if not self.domain.is_box and formulas[0] is part:
+                tables[0] = np.where(self.domain.contains(nodes)[:, None], tables[0], 0)
             return tables
 
         first_edges = merged(np.concatenate([self.ends, edges(self.axis), self.breaks]), self.ends)
@@ -119,12 +118,11 @@ class Quantities:
     """Builds the formulas of one problem's definitions."""
 
     domain: Domain
-    holes: Sequence[Hole]
     moving: Collection[sympy.Expr]  # the levels at which the fields jump or bend, where unknowns move them
 
     def of(self, expression: sympy.Expr) -> Quantity:
         """A `Formula`, or a `Composite` if the expression has an integral."""
-        coordinates = tuple(self.domain)
+        coordinates = self.domain.coordinates
         if expression.has(Integral):
             expression = expand(expression, coordinates)
         if not expression.has(Integral):
@@ -150,7 +148,7 @@ class Quantities:
     def _rule(self, integral: Integral) -> Rule:
         integrand = integral.args[0]
         name = integral.args[1].name
-        coordinates = tuple(self.domain)
+        coordinates = self.domain.coordinates
         ends = self.domain[name]
         axis = coordinates.index(name)
         if isinstance(integral, ValueAt):
@@ -164,16 +162,18 @@ class Quantities:
             else:
                 fixed[other_axis] = sum(self.domain[other]) / 2
         # An inner integral has already left out the holes that it runs across.
-        holes = [hole for hole in self.holes if varying.issuperset(hole.axes)]
+        holes = [hole for hole in self.domain.holes if varying.issuperset(hole.axes)]
 
         jumps = switches(integrand, name, ends, {})
         kinks = bends(integrand, name, NEGLIGIBLE_TURN, MAX_TABLE_ROWS)
-        levels = features(integrand) | set(self.moving) | {hole.level.expression for hole in self.holes}
+        rims = {hole.level.expression for hole in self.domain.holes}
+        levels = features(integrand) | set(self.moving) | rims
         levels_and_derivatives = []
         for level in sorted(levels, key=sympy.default_sort_key):
             if _is_differentiable_along(level, name):
                 levels_and_derivatives += [self.of(level), self.of(Diff(level, symbol(name)))]
-        return Along(axis, ends, holes, np.concatenate([jumps, kinks]), levels_and_derivatives, fixed)
+        breaks = np.concatenate([jumps, kinks])
+        return Along(axis, ends, self.domain.with_holes(holes), breaks, levels_and_derivatives, fixed)
 
 
 def _is_differentiable_along(level: sympy.Expr, coordinate: str) -> bool:

@@ -14,7 +14,7 @@ from sympy.core.relational import Relational
 from pdeinfer.errors import InputError
 from pdeinfer.model.symbolic.program import Program, evaluate
 from pdeinfer.model.symbolic.real_functions import Power
-from pdeinfer.model.symbolic.symbols import Dirac, Domain, is_slot, partial, rounding_offset, slots_of, symbol
+from pdeinfer.model.symbolic.symbols import Dirac, Ranges, is_slot, partial, rounding_offset, slots_of, symbol
 from pdeinfer.model.symbolic.tables import Lookup
 
 MAX_SWITCHES = 5000
@@ -176,10 +176,10 @@ def switches(
     return positions
 
 
-def check_limit(expression: sympy.Basic, domain: Domain, values: Mapping[str, float]) -> None:
+def check_limit(expression: sympy.Basic, ranges: Ranges, values: Mapping[str, float]) -> None:
     """Refuse too many switches along any coordinate. Slanted ones count on one line through the domain."""
-    point = {name: low + _GENERIC_POSITION * (high - low) for name, (low, high) in domain.items()}
-    for coordinate, ends in domain.items():
+    point = {name: low + _GENERIC_POSITION * (high - low) for name, (low, high) in ranges.items()}
+    for coordinate, ends in ranges.items():
         others = {name: position for name, position in point.items() if name != coordinate}
         switches(expression, coordinate, ends, {**values, **others})
 

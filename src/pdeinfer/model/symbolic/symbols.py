@@ -13,7 +13,7 @@ from pdeinfer.model.symbolic.real_functions import Power, is_fractional_power
 MAX_ORDER = 4
 MAX_SIZE = 3000  # nodes in an expression's tree
 
-Domain = Mapping[str, tuple[float, float]]
+Ranges = Mapping[str, tuple[float, float]]  # the low and the high end of each coordinate
 
 
 class Slot(NamedTuple):

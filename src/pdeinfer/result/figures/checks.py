@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from scipy.special import ndtri
 
-from pdeinfer.model.places import anywhere
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.figures.view import MAX_QUANTITIES, SIGNED_COLOURS, WIDTH, Panel, View, colour_bar
@@ -92,7 +91,7 @@ def equation_panels(view: View) -> list[Panel]:
 
 def _first_equation_residual(view: View) -> float:
     """Return the root mean square of the first equation's residual over the domain."""
-    points = anywhere(view.problem, 256)
+    points = view.problem.domain.sample(256)
     (residual,) = view.evaluate([view.problem.equations[0].formula], points)
     return float(rms(residual))
 

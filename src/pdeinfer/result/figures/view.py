@@ -16,7 +16,6 @@ from pdeinfer.data.points import needs
 from pdeinfer.data.table import Readings
 from pdeinfer.model import Quantity
 from pdeinfer.model.experiments import declared
-from pdeinfer.model.holes import are_open
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.residuals import Residuals
@@ -94,11 +93,11 @@ class View:
         return [self.coordinates.index(coordinate) for coordinate in needs(self.problem, name)]
 
     def evaluate(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
-        """Evaluate formulas at the centre of the posterior, as [formulas, points], with NaN in holes."""
+        """Evaluate formulas at the centre of the posterior, as [formulas, points], with NaN outside."""
         points = points.reshape(-1, self.dimension)
         with np.errstate(all="ignore"):
-            is_open = are_open(self.problem.holes, points)
-            return np.where(is_open, self.record.posterior.centre(formulas, points), np.nan)
+            is_inside = self.problem.domain.contains(points)
+            return np.where(is_inside, self.record.posterior.centre(formulas, points), np.nan)
 
     def stations(self, axis: int, fractions: Sequence[float], name: str = "") -> np.ndarray:
         """Choose positions for cuts across one coordinate.
@@ -197,11 +196,11 @@ class View:
         if is_space and is_linear and 0.5 < aspect_ratio < 2:
             axes.set_aspect("equal")
 
-    def _cover_holes(self, axes: Axes, plane: Plane, through: np.ndarray) -> None:
-        """Paint the holes grey. Their level set functions are negative inside."""
+    def _cover_outside(self, axes: Axes, plane: Plane, through: np.ndarray) -> None:
+        """Paint grey what is not in the domain."""
         fine = self.grid(plane, through, 300)
         points = fine.reshape(-1, self.dimension)
-        levels = np.min([hole.level(points, {}) for hole in self.problem.holes], axis=0)
+        levels = self.problem.domain.level(points)
         if levels.min() < 0:
             x, y = fine[..., plane[0]], fine[..., plane[1]]
             axes.contourf(x, y, levels.reshape(x.shape), [-np.inf, 0], colors="0.85", zorder=1.5)
@@ -219,11 +218,11 @@ class View:
         if colours == SIGNED_COLOURS:
             high = max(-low, high)
             low = -high
-        if self.problem.holes and np.isfinite(values).any():
-            # The nearest colours run on under the hole, so that its rim is sharp.
+        if not self.problem.domain.is_box and np.isfinite(values).any():
+            # The nearest colours run on under the grey, so that the boundary is sharp.
             _, nearest = distance_transform_edt(np.isnan(values), return_indices=True)
             values = values[tuple(nearest)]
-            self._cover_holes(axes, plane, points[0, 0])
+            self._cover_outside(axes, plane, points[0, 0])
         mesh = axes.pcolormesh(
             x, y, values, shading="gouraud", cmap=colours, vmin=low, vmax=high, rasterized=True
         )

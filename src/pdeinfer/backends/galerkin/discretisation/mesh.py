@@ -214,7 +214,7 @@ def _curves(problem: Problem, axis: int, x: np.ndarray) -> np.ndarray:
 
 def _sampled_lines(problem: Problem, relation: Relation, axis: int, x: np.ndarray) -> list[np.ndarray]:
     """Return the coordinates of lines along the axis, through a Latin hypercube of Gauss points."""
-    ends = np.array(list(problem.domain.values()))
+    ends = problem.domain.ends
     gauss_points = np.tile(gauss(_SAMPLED_LINES)[0], (len(ends), 1))
     shuffled = np.random.default_rng(0).permuted(gauss_points, axis=1)
     coordinates = [

@@ -9,16 +9,11 @@ from dataclasses import dataclass
 
 import sympy
 
+from pdeinfer.backends.galerkin.formulation import NotApplicable as NotApplicable
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Problem, Relation, Slot
 from pdeinfer.model.symbolic.jump_conditions import impulses, indicator
 from pdeinfer.model.symbolic.symbols import Differential, Dirac, partial, rounding_offset, slots_of, symbol
-
-
-class NotApplicable(InputError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"the solver does not apply: {reason}. Use --method pinn.")
-        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -27,9 +22,8 @@ class Point:
 
     axis: int
     position: Formula
-    names: tuple[
-        str, str
-    ]  # of two inputs of the formulas: its nodal values, and their derivatives by position
+    # Two inputs of the formulas: its nodal values, and their derivatives by position.
+    names: tuple[str, str]
 
 
 def points_of(problem: Problem, time: int | None) -> dict[Dirac, Point]:

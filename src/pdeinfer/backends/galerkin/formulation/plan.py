@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.formulation.coupling import Coupling
-from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp
 from pdeinfer.errors import quoted
 from pdeinfer.model import Face, Formula, Problem, Relation, Slot
@@ -107,7 +107,7 @@ class Plan:
 
 
 def _check_applies(problem: Problem) -> None:
-    if problem.holes:
+    if not problem.domain.is_box:
         raise NotApplicable("the domain has a hole, and its meshes fill a box")
     if len(problem.equations) != len(problem.fields):
         raise NotApplicable(
