@@ -21,7 +21,7 @@ class Schedule:
     def __init__(self, problem: Problem, plan: Plan, axis: int) -> None:
         self._problem = problem
         self._axis = axis
-        self._delay = plan.coupling.delay.at(problem.values)
+        self._time_shift = plan.coupling.time_shift.at(problem.values)
         self.ends = list(problem.domain.values())[axis]
         landmarks = Landmarks.of(problem, axis)
         breaks = plan.coupling.jump_times(problem)
@@ -42,8 +42,10 @@ class Schedule:
         bends = table_bends(relations, self._axis, _BEND_THRESHOLD * tolerance, MAX_TABLE_ROWS)
         return with_edges(self._fixed_stops, bends)
 
-    def delay_derivatives(self, time: float, names: Sequence[str]) -> np.ndarray:
+    def shift_derivatives(self, time: float, names: Sequence[str]) -> np.ndarray:
         """Return the derivatives of a switch's time by the unknowns, as a column."""
-        point = [np.float64(time)] * self._delay.dimension
-        derivatives = self._delay.on_grid(point, {}).by_unknown
+        point = [np.float64(time)] * self._time_shift.dimension
+        derivatives = self._time_shift.on_grid(point, {}).by_unknown
         return np.reshape([derivatives.get(name, 0.0) for name in names], (-1, 1))
+
+    delay_derivatives = shift_derivatives

@@ -28,9 +28,12 @@ class Sides:
     field: int = 0  # whose functions test it along the interface
 
 
-def delay_derivative_name(unknown: str) -> str:
+def shift_derivative_name(unknown: str) -> str:
     """Return what the formulas call the derivative of the last switch's time by an unknown."""
     return f"{unknown} speed"
+
+
+delay_derivative_name = shift_derivative_name
 
 
 class Coupling:
@@ -43,8 +46,8 @@ class Coupling:
         self.points = points_of(problem, time)
         # After a switch that moves, sensitivities are taken at a fixed time since then, where they do not
         # jump. This is how far the switch moves.
-        delay = sympy.S.Zero if time is None else shift(problem, time, problem.relations)
-        self.delay = Formula(delay, problem.coordinates)
+        time_shift = sympy.S.Zero if time is None else shift(problem, time, problem.relations)
+        self.time_shift = self.delay = Formula(time_shift, problem.coordinates)
         # The jump conditions along each axis that has an interface, or may come to have one.
         self.sides = {
             axis: self._jump_conditions(axis)
@@ -127,10 +130,10 @@ class Coupling:
         """Put each `dirac` on the nodes, and let time shift with the last switch."""
         coordinates = self._problem.coordinates
         expression = symbols.expand(on_nodes(expression, self.points), coordinates)
-        if self._time is not None and self.delay.unknowns:
+        if self._time is not None and self.time_shift.unknowns:
             shifts = [
-                Differential(symbol(name)) * symbol(delay_derivative_name(name))
-                for name in self.delay.unknowns
+                Differential(symbol(name)) * symbol(shift_derivative_name(name))
+                for name in self.time_shift.unknowns
             ]
             expression += sympy.Add(*shifts) * symbols.partial(expression, symbol(coordinates[self._time]))
         return Formula(expression, coordinates)
