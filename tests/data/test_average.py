@@ -4,6 +4,7 @@ import pytest
 
 import pdeinfer
 from pdeinfer import InputError
+from pdeinfer.data.average import with_units_in_headers
 
 
 def series(count=6):
@@ -86,3 +87,27 @@ def test_a_real_series(shared_data):
     stack = np.array([np.loadtxt(path, delimiter=",", skiprows=1) for path in paths])
     expected = np.ma.masked_array(stack[..., 2], stack[..., 4] <= 0).mean(axis=0).compressed()
     np.testing.assert_allclose(pdeinfer.average(paths).u, expected, atol=1e-12)
+
+
+def test_a_column_with_the_exact_name_wins_over_one_that_begins_with_it():
+    frame = series(1)[0].iloc[:, :4].set_axis(["x", "y", "u", "v_mean"], axis=1)
+    for table in (frame, frame.assign(u_rms=7.0)):
+        np.testing.assert_equal(pdeinfer.average(table)[["x", "y", "u", "v"]].to_numpy(), frame.to_numpy())
+
+
+def test_a_mean_in_a_text_file_is_fitted_in_the_units_of_the_problem(tmp_path):
+    headers = ["x [mm]", "y [mm]", "u [cm/s]", "v [cm/s]"]
+    mean = pdeinfer.average([pd.DataFrame([[500, 250, u, 1]], columns=headers) for u in (10, 30)])
+    with_units_in_headers(mean).to_csv(tmp_path / "mean.csv", index=False)
+    problem = pdeinfer.Problem(
+        fields=["u"],
+        equations=["u_xx + u_yy = 0"],
+        domain={"x": [0, 1], "y": [0, 1]},
+        define={"uu": "u**2"},
+        units={"x": "m", "y": "m", "u": "m/s", "uu": "m^2/s^2"},
+    )
+    read = pdeinfer.check(problem, tmp_path / "mean.csv").data.quantities
+    np.testing.assert_allclose(
+        [*read["u"].points[0], *read["u"].values, *read["u"].sd], [0.5, 0.25, 0.2, 0.1]
+    )
+    np.testing.assert_allclose(read["uu"].values, 0.01)

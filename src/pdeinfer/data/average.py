@@ -48,6 +48,21 @@ def average(frames: Any, progress: Report) -> pd.DataFrame:
     return table
 
 
+def column_units(mean: pd.DataFrame) -> dict[str, str]:
+    """The unit of each column of the table from `average` that has one."""
+    given = {name: unit for name, unit in mean.attrs["units"].items() if unit}
+    units = given | {f"{name}_sd": unit for name, unit in given.items()}
+    for first, second in itertools.product(given, repeat=2):
+        if given[first] == given[second]:
+            units[first + second] = f"({given[first]})^2"
+    return {name: unit for name, unit in units.items() if name in mean}
+
+
+def with_units_in_headers(mean: pd.DataFrame) -> pd.DataFrame:
+    """The table from `average` with headers such as "u [m/s]", as a text file needs them."""
+    return mean.rename(columns={name: f"{name} [{unit}]" for name, unit in column_units(mean).items()})
+
+
 def _read_ahead(tables: Sequence[Any]) -> Iterator[Frame]:
     """The frames in order, read a few ahead. Threads help, because pandas releases the GIL as it parses."""
     threads = min(os.cpu_count() or 1, _MOST_THREADS)

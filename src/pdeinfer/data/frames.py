@@ -94,25 +94,24 @@ def _positions(sheet: Sheet) -> dict[str, int]:
             positions[name] = headers.index(present[0])
     free = [k for k in range(len(sheet.columns)) if k not in positions.values() and k not in sheet.marks]
     for pair in ("xy", "uv"):
-        if not set(pair) <= positions.keys():
-            positions |= zip(pair, _infer_pair(sheet, pair, free, positions), strict=True)
+        if missing := [name for name in pair if name not in positions]:
+            positions |= zip(missing, _infer_columns(sheet, missing, free), strict=True)
             free = [k for k in free if k not in positions.values()]
     return {name: positions[name] for name in "xyzuvw" if name in positions}
 
 
-def _infer_pair(sheet: Sheet, pair: str, free: list[int], positions: dict[str, int]) -> list[int]:
-    """The columns for x and y, or for u and v, among the `free` ones."""
+def _infer_columns(sheet: Sheet, names: list[str], free: list[int]) -> list[int]:
+    """The columns among the `free` ones for x and y, for u and v, or for one of them."""
     # 'u/Uinf' and 'u_mean' begin with the name.
-    by_prefix = [[k for k in free if bare(sheet.headers[k]).startswith(name)] for name in pair]
+    by_prefix = [[k for k in free if bare(sheet.headers[k]).startswith(name)] for name in names]
     if all(by_prefix):
         return [matches[0] for matches in by_prefix]
     # Order counts only where nothing else could be meant.
-    is_partly_named = any(name in positions for name in pair)
-    if len(free) >= 2 and not is_partly_named and not sheet.shapes:
+    if len(free) >= len(names) == 2 and not sheet.shapes:
         return free[:2]
     listed = ", ".join(quoted(header, 30) for header in sheet.headers[:8])
     raise InputError(
-        f"{sheet.header_place}: there are no columns for {' and '.join(pair)} among {listed}. "
+        f"{sheet.header_place}: there are no columns for {' and '.join(names)} among {listed}. "
         "Name them x, y, u and v."
     )
 
