@@ -8,9 +8,6 @@ from numpy import cos, exp, pi, sin
 
 import pdeinfer
 from benchmarks.references import burgers_with, integrated
-from pdeinfer.data.gather import gather
-from pdeinfer.methods.solver import solver_method
-from pdeinfer.numerics import one_thread
 
 
 def _ode(equations, start, end, truth, rate, fields="c"):
@@ -85,13 +82,10 @@ def main(repeats=8, rows=150, noise=0.002):
                 k: v + noise * np.ptp(v) * rng.standard_normal(rows)
                 for k, v in exact(*places.values()).items()
             }
-            data = gather(problem, places | values)
-            # `auto` itself would go on to fit the model error in the fields, which changes no interval.
-            with one_thread():
-                plain, wide = (
-                    solver_method.fit(problem, data, "", may, rng, len).findings.as_reported()
-                    for may in (False, True)
-                )
+            plain, wide = (
+                pdeinfer.fit(problem, places | values, method=method, keep_wild=True).findings
+                for method in ("solver", "auto")
+            )
             found.setdefault(name, []).extend(
                 [
                     wide.physics_contradicted,

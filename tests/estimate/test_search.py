@@ -77,8 +77,7 @@ def test_an_unknown_with_no_guess_may_be_of_any_size(method, rate):
     assert result.unknowns.estimate.k / rate == pytest.approx(1, rel=1e-4)
 
 
-def test_a_network_leads_to_the_optimum_that_a_short_search_misses(monkeypatch):
-    monkeypatch.setattr("pdeinfer.estimate.search._SCAN_BUDGETS", (0, 0, 0, 0))
+def test_an_unmeasured_field_does_not_hide_the_optimum():
     made = case(273)
     assert "v" not in made.data
     result = pdeinfer.fit(Problem(**made.entries), made.data, method="solver")

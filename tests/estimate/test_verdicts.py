@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import pdeinfer
+from pdeinfer.backends.galerkin.model import GalerkinModel
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.estimate import search
-from pdeinfer.methods.solver import solver_method
-from pdeinfer.methods.solver.model import SolverModel
+from pdeinfer.methods import run
 
 T = np.linspace(0.1, 10, 60)
 NOISE = np.random.default_rng(0).normal(0, 0.02, 60)
@@ -58,17 +59,26 @@ def test_descents_that_share_a_start_still_confirm_a_poor_fit():
     assert result.converged and result.physics_contradicted
 
 
+def fail_above(monkeypatch, limit):
+    predict = GalerkinModel.predict
+
+    def limited(self, values, data):
+        if values["k"] >= limit:
+            raise SolveFailed(Failure.NO_SOLUTION)
+        return predict(self, values, data)
+
+    monkeypatch.setattr(GalerkinModel, "predict", limited)
+
+
 def test_a_narrow_interval_needs_no_solution_at_its_ends(monkeypatch):
     values = np.exp(-0.5 * T)
     expected = fit("u_t = -k*u", 1, values, k=0.4).unknowns.loc["k"]
-    solve, limit = SolverModel.solve, expected.estimate + expected.sd / 2
-    monkeypatch.setattr(SolverModel, "solve", lambda self, at: solve(self, at) if at["k"] < limit else None)
-    monkeypatch.setattr(solver_method, "_NEARLY_GAUSSIAN", 0)
+    fail_above(monkeypatch, expected.estimate + expected.sd / 2)
+    monkeypatch.setattr(run, "_WALD_HALF_WIDTH", 0)
     result = fit("u_t = -k*u", 1, values, k=0.4)
     assert result.converged and result.unknowns.high.k == pytest.approx(expected.high, rel=1e-3)
 
 
 def test_an_interval_that_cannot_be_traced_is_not_called_open(monkeypatch):
-    solve = SolverModel.solve
-    monkeypatch.setattr(SolverModel, "solve", lambda self, at: solve(self, at) if at["k"] < 0.0025 else None)
+    fail_above(monkeypatch, 0.0025)
     assert_our_failure(fit("u_t = -k*u", 1, np.exp(-0.0025 * T), k=0.002), "could not be traced")

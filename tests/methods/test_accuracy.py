@@ -25,7 +25,7 @@ def test_the_accuracy_that_is_asked_for_is_reached(method, accuracy, tmp_path):
 
 
 def test_an_accuracy_that_is_out_of_reach_is_not_called_converged(monkeypatch):
-    monkeypatch.setattr("pdeinfer.methods.solver.refinement.COSTLY", 0)
+    monkeypatch.setattr("pdeinfer.backends.galerkin.model._MUCH_EFFORT", 0)
     result = pdeinfer.solve(ROD, accuracy=1e-9)
     assert not result.converged and "Ask for less" in result.warnings[0]
 

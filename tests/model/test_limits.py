@@ -3,7 +3,8 @@ import pytest
 
 import pdeinfer
 from pdeinfer import InputError, Problem
-from pdeinfer.methods.solver.model import SolverModel
+from pdeinfer.backends.galerkin.solver import Solver
+from pdeinfer.errors import SolveFailed
 
 
 def driven(source, **more):
@@ -38,9 +39,10 @@ def test_every_switch_below_the_limit_is_found():
 
 
 def test_a_trial_with_too_many_switches_only_fails_to_solve():
-    model = SolverModel(driven("sign(sin(k*t))", unknowns={"k": {"guess": 1}}), len)
-    assert model.solve({"k": 1e6}) is None and model.solve({"k": 1e6}) is None
-    assert model.solve({"k": 1.0}) is not None
+    solver = Solver(driven("sign(sin(k*t))", unknowns={"k": {"guess": 1}}))
+    with pytest.raises(SolveFailed):
+        solver.solve({"k": 1e6}, 1e-3)
+    assert solver.solve({"k": 1.0}, 1e-3).error <= 1e-3
 
 
 def test_derivatives_count_towards_the_size_of_an_expression():

@@ -65,12 +65,6 @@ def grade(likelihood: Likelihood, point: Point | None) -> Grade:
     return Grade.FAIR if is_flat else Grade.GOOD
 
 
-def has_lack_of_fit(likelihood: Likelihood, point: Point) -> bool:
-    """Whether the systematic misfit is both significant and large enough to call for another start."""
-    misfit = examine(likelihood, point)
-    return misfit.is_significant and misfit.size > _SLIGHT_MISFIT
-
-
 def count_arrivals(best: Point | None, descents: Sequence[Descent]) -> int:
     """The number of descents that started elsewhere and ended at `best`."""
     if best is None or _is_flat(best):

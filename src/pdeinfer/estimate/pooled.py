@@ -1,62 +1,83 @@
 """Several experiments as one model of the data, and their findings as one."""
 
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Generic, TypeVar
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import quoted
+from pdeinfer.forward import Component, ForwardModel, Prediction, Solved
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
-from pdeinfer.observe.likelihood import Model, Prediction
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.scales import balance
 
 _MOST_NAMED = 6  # experiments in one warning
 
-ExperimentModel = TypeVar("ExperimentModel", bound=Model)
 
+@dataclass(frozen=True)
+class Pooled:
+    """The experiments' forward models, stacked. A prediction's `fields` are their predictions."""
 
-class Pooled(Generic[ExperimentModel]):
-    """A model that stacks those of the experiments. A prediction's `fields` list each experiment's."""
-
-    def __init__(self, problem: Problem, models: Sequence[ExperimentModel]) -> None:
-        self.problem = problem
-        self.models = models
-        self.columns = [positions(problem, experiment) for experiment in problem.experiments]
+    problem: Problem
+    models: Sequence[ForwardModel]
 
     @property
     def resolution(self) -> float:
         return max(model.resolution for model in self.models)
 
-    @property
-    def spent(self) -> float:
-        """The work so far. More experiments deserve a longer search, though not in proportion."""
-        return sum(model.spent for model in self.models) / math.sqrt(len(self.models))
-
-    def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
-        predicted = {name: np.empty(len(rows.values)) for name, rows in data.quantities.items()}
+    def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
+        parts = [
+            model.predict({name: values[name] for name in experiment.unknowns}, rows)
+            for model, experiment, rows in zip(self.models, self.problem.experiments, data.parts, strict=True)
+        ]
         jacobians = {
             name: np.zeros((len(rows.values), len(values))) for name, rows in data.quantities.items()
         }
-        fields = []
+        columns = {name: column for column, name in enumerate(values)}
+        for index, part in enumerate(parts):
+            selection = np.zeros((len(part.unknowns), len(values)))
+            selection[range(len(selection)), [columns[name] for name in part.unknowns]] = 1
+            for name, jacobian in part.jacobians.items():
+                jacobians[name][data.rows(name, index)] = jacobian @ selection
+        return Prediction(
+            values,
+            data.joined([part.values for part in parts]),
+            jacobians,
+            data.joined([part.errors for part in parts]),
+            max(part.error_bound for part in parts),
+            parts,
+        )
+
+    def centred(self, prediction: Prediction) -> Self:
+        pairs = zip(self.models, prediction.fields, strict=True)
+        return replace(self, models=[model.centred(part) for model, part in pairs])
+
+    def refined(self, prediction: Prediction) -> Self | None:
+        """Refine each experiment that can be."""
+        finer = [model.refined(part) for model, part in zip(self.models, prediction.fields, strict=True)]
+        if not any(finer):
+            return None
+        pairs = zip(finer, self.centred(prediction).models, strict=True)
+        return replace(self, models=[fine or unrefined for fine, unrefined in pairs])
+
+    def relaxed(self) -> Self:
+        return replace(self, models=[model.relaxed() for model in self.models])
+
+    def propagate(
+        self, components: Sequence[Component], noise: Mapping[str, float], rng: np.random.Generator
+    ) -> list[Solved]:
+        """The factors' rows belong to the same variables, which keeps the experiments correlated."""
+        solved = []
         for index, (model, experiment) in enumerate(zip(self.models, self.problem.experiments, strict=True)):
-            prediction = model.predict(
-                {name: values[name] for name in experiment.unknowns}, data.parts[index]
-            )
-            if prediction is None:
-                return None
-            for name in prediction.values:
-                rows = data.rows(name, index)
-                block = np.zeros((len(prediction.values[name]), len(values)))
-                block[:, self.columns[index]] = prediction.jacobians[name]
-                predicted[name][rows] = prediction.values[name]
-                jacobians[name][rows] = block
-            fields.append(prediction.fields)
-        return Prediction(predicted, jacobians, fields)
+            marginals = [
+                Component(weight, distribution.columns(experiment.unknowns), parts[index].fields)
+                for weight, distribution, parts in components
+            ]
+            solved += model.propagate(marginals, noise, rng)
+        return solved
 
 
 def positions(problem: Problem, experiment: Problem) -> list[int]:

@@ -8,7 +8,7 @@ import numpy as np
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.points import kronecker
 from pdeinfer.numerics.trust_region import Objective, Point, gauss_newton
-from pdeinfer.observe.likelihood import Likelihood, Model
+from pdeinfer.observe.likelihood import Likelihood
 
 DECADE = math.log(10)
 SIGNIFICANT_COST = 1.0  # a smaller difference in cost is not worth acting on
@@ -24,7 +24,6 @@ _GRID_POINTS = 14
 _TRIALS_PER_UNKNOWN = 8
 _MOST_COSTLY_TRIALS = 48
 _MOST_TRIALS = 150
-_CHEAP_WORK = 1  # a scan goes on past its least number of trials until it has spent this
 
 _NEGLIGIBLE_COLUMN = 1e-3  # the norm of a column of the weighted Jacobian
 _RANK_CUTOFF = 1e-6
@@ -34,14 +33,13 @@ _TINY = 1e-300
 
 
 def scan_box(
-    objective: Objective, model: Model, centre: np.ndarray, half_width: float, rng: np.random.Generator
+    objective: Objective, centre: np.ndarray, half_width: float, rng: np.random.Generator
 ) -> list[Point]:
     """Try points of a Kronecker sequence around `centre`: a few for each unknown, and many if cheap."""
-    spent_before = model.spent
     least_trials = min(_TRIALS_PER_UNKNOWN * len(centre), _MOST_COSTLY_TRIALS)
     points = []
     for count, unit_point in enumerate(kronecker(_MOST_TRIALS, len(centre), rng)):
-        if count >= least_trials and model.spent > spent_before + _CHEAP_WORK:
+        if count >= max(least_trials, 50):
             break
         if point := objective(centre + half_width * (2 * unit_point - 1)):
             points.append(point)

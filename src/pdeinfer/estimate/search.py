@@ -5,12 +5,13 @@ Throughout, `z` is a vector of transformed parameters.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pdeinfer.data.table import Measurements
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.estimate import fit_quality, scans
 from pdeinfer.estimate.fit_quality import MOSTLY_UNEXPLAINED, Descent, Grade
 from pdeinfer.estimate.scans import DECADE, SIGNIFICANT_COST
@@ -67,6 +68,8 @@ class Search:
         self._budget_share = _BUDGET_SHARE_WITH_FUNCTIONS if problem.functions else 1
         self._work_limit = math.inf
         self._lowest_cost = math.inf
+        self.spent = 0.0
+        self._was_over_budget = False
         self._descents: list[Descent] = []
 
     @property
@@ -89,12 +92,21 @@ class Search:
         `near` is the guess, moved only as far as it takes for each unknown to matter. At `balanced`, the
         terms of the equations are of one size. `gradient_matching` computes its start when it is needed.
         """
+        self._run(near, balanced, gradient_matching)
+        if self.best is None and self._was_over_budget:
+            self.likelihood = replace(self.likelihood, model=self.likelihood.model.relaxed())
+            self._run(near, balanced, gradient_matching)
+        if self.best:
+            self.likelihood = self.likelihood.centred(self.best)
+
+    def _run(
+        self, near: np.ndarray, balanced: np.ndarray, gradient_matching: Callable[[], np.ndarray]
+    ) -> None:
         self._work_limit = math.inf
         self._descend(self._best_start(near, gradient_matching))
         if not len(self._transform):
             return
-        model = self.likelihood.model
-        first_work = model.spent
+        first_work = self.spent
         work_unit = max(first_work / 2, 1) ** 0.5
         rounds = self._scan_rounds(near, balanced)
         while True:
@@ -106,18 +118,12 @@ class Search:
             # Descents from several places that end in one place leave little to find.
             arrivals = fit_quality.count_arrivals(self.best, self._descents)
             is_confirmed = arrivals >= _ARRIVALS_NEEDED[grade] and self.is_conclusive
-            if is_confirmed or model.spent > self._work_limit:
+            if is_confirmed or self.spent > self._work_limit:
                 break
             has_scanned = next(rounds, False)
             if not has_scanned:
                 break
             self._report("Scanning for a better fit")
-
-    def restart_if_misfit(self, propose: Callable[[], Mapping[str, float]]) -> None:
-        """Before the equations are blamed for a misfit, descend from the values that `propose` finds."""
-        if self.best and fit_quality.has_lack_of_fit(self.likelihood, self.best):
-            self._work_limit = math.inf
-            self._descend(self._evaluate(self._transform.of(propose())))
 
     def _best_start(self, near: np.ndarray, gradient_matching: Callable[[], np.ndarray]) -> Point | None:
         """Try the first starts in turn until one is good, and return the one with the lowest cost."""
@@ -149,7 +155,7 @@ class Search:
     def _unweighted_fit(self, near: np.ndarray) -> Point | None:
         """The fit with one noise for all rows. Noise that grows with a poor fit would hide the way down."""
         unweighted = replace(self.likelihood, noise_problem=None)
-        start = _lowest([unweighted(self._transform.clip(z)) for z in (self._transform.start, near)])
+        start = _lowest([_tried(unweighted, self._transform.clip(z)) for z in (self._transform.start, near)])
         if start is None:
             return None
         optimum = minimise(unweighted, start, unweighted.box, SIGNIFICANT_COST, 30)
@@ -187,7 +193,7 @@ class Search:
             centre = self._transform.start
         else:
             centre = balanced
-        return scans.scan_box(self._evaluate, self.likelihood.model, centre, half_width * DECADE, self._rng)
+        return scans.scan_box(self._evaluate, centre, half_width * DECADE, self._rng)
 
     def _scan_unknown(self, index: int) -> list[Point]:
         """Scan one unknown, with the others held at their best values."""
@@ -212,8 +218,8 @@ class Search:
             early = replace(
                 likelihood, data=data, noise_problem=None, noise=likelihood.scales, widening=_HORIZON_NOISE
             )
-            if len(data) > 2 * len(z) and likelihood.model.spent < self._work_limit:
-                point = early(z)
+            if len(data) > 2 * len(z) and self.spent < self._work_limit:
+                point = _tried(early, z)
                 if point:
                     z = minimise(early, point, early.box, SIGNIFICANT_COST, 6).z
         self._descend(self._evaluate(z), start)
@@ -227,10 +233,15 @@ class Search:
 
     def _evaluate(self, z: np.ndarray) -> Point | None:
         """The likelihood at `z`. It is None if there is no solution, or the work limit has been reached."""
-        if self.likelihood.model.spent > self._work_limit:
+        if self.spent > self._work_limit:
             return None
-        point = self.likelihood(self._transform.clip(z))
-        if point and point.cost < self._lowest_cost:
+        self.spent += 0.02
+        try:
+            point = self.likelihood(self._transform.clip(z))
+        except SolveFailed as failure:
+            self._was_over_budget |= failure.reason == Failure.OVER_BUDGET
+            return None
+        if point.cost < self._lowest_cost:
             self._lowest_cost = point.cost
             self._on_improvement(point)
         return point
@@ -241,11 +252,13 @@ class Search:
             return
         if start is None:
             start = point.z
+        self.likelihood = self.likelihood.centred(point)
         if self._observation_parameters:
             # They need no new solution, and the fields would otherwise bend to make up for them.
             box = self._transform.box_for(self._observation_parameters, point.z)
             point = minimise(self._evaluate, point, box, _EXACT_TOLERANCE, 30)
         point = minimise(self._evaluate, point, self.likelihood.box, SIGNIFICANT_COST, 30)
+        self.likelihood = self.likelihood.centred(point)
         # Precision is wasted on an optimum that will not be the best.
         if self.best is None or point.cost < self.best.cost + _CONTENDER:
             most_steps = 20 if self.likelihood.unexplained(point) < MOSTLY_UNEXPLAINED else 4
@@ -254,7 +267,15 @@ class Search:
         # Of two optima that are about as good, the earlier stays, since it is nearer to the guess.
         if self.best is None or point.cost < self.best.cost - SIGNIFICANT_COST:
             self.best = point
+        self.likelihood = self.likelihood.centred(self.best)
 
 
 def _lowest(points: Sequence[Point | None]) -> Point | None:
     return min(filter(None, points), key=lambda point: point.cost, default=None)
+
+
+def _tried(likelihood: Likelihood, z: np.ndarray) -> Point | None:
+    try:
+        return likelihood(z)
+    except SolveFailed:
+        return None

@@ -1,6 +1,6 @@
 """Run the chosen method, fall back to a network where that is allowed, and estimate any model discrepancy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -8,17 +8,19 @@ from functools import partial
 import numpy as np
 
 from pdeinfer import deadline
+from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements
+from pdeinfer.errors import SolveFailed
 from pdeinfer.estimate.pooled import merged
+from pdeinfer.estimate.search import Search
+from pdeinfer.methods import constants
 from pdeinfer.methods.accuracy import require_accuracy
 from pdeinfer.methods.choice import BY_NETWORK, Choice, choose
 from pdeinfer.methods.fine_detail import with_detail
-from pdeinfer.methods.solver import function_fit, solver_method
+from pdeinfer.methods.solver import function_fit
 from pdeinfer.model import Problem
-from pdeinfer.model.analysis.interfaces import is_plain
-from pdeinfer.model.analysis.structure import fields_up_to_a_constant
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import NoFields, Posterior
@@ -26,8 +28,9 @@ from pdeinfer.outcomes.unfinished import without_intervals
 from pdeinfer.progress import Report
 
 _AS_WRITTEN = "The fields are those of the equations as written. Their bands may be too narrow."
+# An interval is not profiled if its half-width in the transformed parameters is below this.
+_WALD_HALF_WIDTH = 0.05
 # With more coordinates than these, a network would take far longer than the solver's fit.
-_MOST_COORDINATES_FOR_START = 2
 _MOST_COORDINATES_FOR_DISCREPANCY = 3
 
 
@@ -78,10 +81,13 @@ class Run:
         return network_outcome if network_outcome.findings.converged else solver_outcome
 
     def _solve_by_solver(self, reason: str) -> Outcome:
-        solutions = [
-            solver_method.solve(experiment, self.accuracy, self.report)
-            for experiment in self.problem.experiments
-        ]
+        try:
+            solutions = [
+                galerkin.solve(experiment, self.accuracy, self.rng, self.report)
+                for experiment in self.problem.experiments
+            ]
+        except SolveFailed:
+            return self._unsolved(reason)
         return self._merged_solutions(solutions, "solver", reason)
 
     def _solve_by_network(self, reason: str) -> Outcome:
@@ -98,33 +104,55 @@ class Run:
         findings = merged(self.problem, parts)
         return Outcome(self.problem, posteriors, findings, method, reason, is_resolved=findings.converged)
 
-    def _fit_by_solver(self, reason: str) -> Outcome:
-        if self.problem.functions:
-            outcome = function_fit.fit(self.problem, self.data, reason, self._is_auto, self.rng, self.report)
-            return replace(outcome, refit=self._refit_with_discrepancy)
-        outcome = solver_method.fit(
-            self.problem, self.data, reason, self._is_auto, self.rng, self.report, self._start_from_network()
+    def _unsolved(self, reason: str) -> Outcome:
+        where = " at any values that it tried" if self.problem.unknowns else ""
+        warning = (
+            f"The solver found no solution{where}. "
+            "The problem may be beyond its limits of work, or the solution may blow up. "
+            "Try a shorter domain, or --method pinn."
         )
-        return replace(outcome, finish=self._fields_with_discrepancy)
+        findings = without_intervals(self.problem, {}, [warning])
+        return replace(self._not_started(Choice("solver", reason)), findings=findings, is_resolved=False)
 
-    def _start_from_network(self) -> Callable[[], Mapping[str, float]] | None:
-        """A way to get another start for the search, where an unmeasured field defeats gradient matching."""
-        problem = self.problem
-        up_to_a_constant = fields_up_to_a_constant(problem)
-        has_unmeasured_field = any(
-            name not in self.data.values and index not in up_to_a_constant
-            for index, name in enumerate(problem.fields)
-        )
-        is_small = len(problem.coordinates) <= _MOST_COORDINATES_FOR_START and is_plain(problem)
-        if not (has_unmeasured_field and is_small and problem.unknowns):
-            return None
-        return partial(pinn.proposed_start, problem, self.data, self.rng, self.report)
+    def _coarse_search(self) -> Search:
+        model = galerkin.forward_model(self.problem, self.report)
+        return constants.coarse_search(self.problem, model, self.data, self.rng, self.report)
+
+    def _fit_by_solver(self, reason: str) -> Outcome:
+        search = self._coarse_search()
+        if search.best is None:
+            return self._unsolved(reason)
+        unfitted = self._not_started(Choice("solver", reason))
+        try:
+            if self.problem.functions:
+                build = partial(galerkin.forward_model, report=self.report)
+                outcome = function_fit.fit(
+                    unfitted, build, search, self.data, self._is_auto, self.rng, self.report
+                )
+                return replace(outcome, refit=self._refit_with_discrepancy)
+            likelihood = replace(search.likelihood, data=self.data)
+            outcome = constants.fit(
+                unfitted,
+                likelihood,
+                search.best.z,
+                search.optima,
+                self._is_auto,
+                _WALD_HALF_WIDTH,
+                self.rng,
+                self.report,
+            )
+        except SolveFailed:
+            return self._unsolved(reason)
+        return replace(constants.with_verdict(outcome, search), finish=self._fields_with_discrepancy)
 
     def _search_by_solver(self) -> Problem | None:
         """The problem at the values that the solver finds, as a start for a network."""
         if not self.problem.functions:
-            values = solver_method.coarse_estimates(self.problem, self.data, self.rng, self.report)
-            return self.problem.at(values) if values else None
+            with suppress(NotApplicable):
+                search = self._coarse_search()
+                if search.best:
+                    return self.problem.at(search.likelihood.transform.values(search.best.z))
+            return None
         # Under `auto`, a network's turn comes only after the solver has failed.
         if not self._is_auto:
             with suppress(NotApplicable):

@@ -3,31 +3,28 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
+from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.pinn import backend as pinn
-from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.data.table import Measurements
-from pdeinfer.errors import InputError, did_you_mean, quoted
-from pdeinfer.methods.solver.model import SolverModel
-from pdeinfer.methods.solver.refinement import COSTLY, refine_solution
+from pdeinfer.errors import InputError, SolveFailed, did_you_mean, quoted
+from pdeinfer.forward import Component, ForwardModel
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.findings import Findings
-from pdeinfer.outcomes.posterior import Posterior
+from pdeinfer.outcomes.posterior import LinearisedPosterior, Posterior
 from pdeinfer.progress import Report
+from pdeinfer.uncertainty import mixture
 from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
-_NONLINEAR_SD = 0.05  # in the transformed parameters; from this on, one linearisation is too few
-_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-_VARIANCE_WITHIN = 0.25  # the share of the variance that each component of a split Gaussian keeps
+_DRAWS = 2000
 # These two keep a covariance positive definite.
 _LEAST_SD = 1e-9
 _LEAST_EIGENVALUE = 1e-12
@@ -43,14 +40,6 @@ class Fit:
     findings: Findings
     method: str
     has_model_error: bool
-
-
-class _Component(NamedTuple):
-    """One Gaussian of a mixture in the transformed parameters. Its covariance is factor.T @ factor."""
-
-    weight: float
-    mean: np.ndarray
-    factor: np.ndarray
 
 
 def changed(problem: Problem, constants: Mapping[str, float | str]) -> Problem:
@@ -127,7 +116,7 @@ def _distribution_of_unknowns(problem: Problem, findings: Findings, fitted: Post
     """Rebuild the Gaussian posterior of the transformed parameters from what a result holds."""
     if problem.functions:
         # The findings leave out the coefficients of functions.
-        assert isinstance(fitted, SolutionMixture | TangentMixture)
+        assert isinstance(fitted, LinearisedPosterior)
         means, factor = fitted.unknowns
         transform = _nearly_linear_transform(problem, means, np.linalg.norm(factor, axis=0))
         z = transform.of(means)
@@ -159,81 +148,39 @@ def _solve_as_written(
 ) -> Posterior:
     """Propagate the posterior of the unknowns through the equations, by the solver or else by a network."""
     distribution = _distribution_of_unknowns(problem, findings, fitted)
-    transform = distribution.transform
-    problem = problem.at(transform.values(distribution.mean))
-    components = _components(fitted, distribution)
-    # A function's longest axis only trades its level against its other coefficients.
-    if len(components) == 1 and not problem.functions:
-        components = _split(components[0].mean, components[0].factor)
-    with suppress(NotApplicable):
-        if mixture := _solve_components(problem, transform, components, report):
-            return _with_levels(replace(mixture, noise=findings.noise), fitted)
+    problem = problem.at(distribution.transform.values(distribution.mean))
+    with suppress(NotApplicable, SolveFailed):
+        model = galerkin.accurate_model(problem, None, report)
+        components = _components(model, fitted, distribution, rng)
+        ((posterior, accuracy),) = model.propagate(components, findings.noise, rng)
+        if accuracy.converged:
+            assert isinstance(posterior, SolutionMixture)
+            return _with_levels(posterior, fitted)
     return pinn.what_if_as_written(problem, distribution, findings.noise, rng, report)
 
 
-def _components(fitted: Posterior, distribution: Gaussian) -> list[_Component]:
-    """The components of the solver's mixture, or else `distribution` as the only one."""
-    if not isinstance(fitted, SolutionMixture):
-        return [_Component(1.0, distribution.mean, distribution.factor)]
+def _components(
+    model: ForwardModel, fitted: Posterior, distribution: Gaussian, rng: np.random.Generator
+) -> list[Component]:
+    """Solve for each component of the solver's mixture. A single Gaussian is split if it is wide."""
     transform = distribution.transform
-    components = []
-    for weight, values, factor in zip(fitted.weights, fitted.values, fitted.factors, strict=True):
-        z = transform.of(dict(zip(transform.names, values, strict=True)))
-        components.append(_Component(weight, z, factor / transform.derivatives(z)))
-    return components
+    gaussians = [distribution]
+    if isinstance(fitted, SolutionMixture):
+        gaussians = []
+        for values, factor in zip(fitted.values, fitted.factors, strict=True):
+            z = transform.of(dict(zip(transform.names, values, strict=True)))
+            gaussians.append(Gaussian(transform, z, factor / transform.derivatives(z)))
+    if len(gaussians) == 1:
+        return mixture.of_draws(model, Measurements(), transform, gaussians[0].draws(_DRAWS, rng))
+    pairs = zip(gaussians, fitted.weights, strict=True)
+    return [mixture.solved_at_mean(model, Measurements(), gaussian, weight) for gaussian, weight in pairs]
 
 
-def _split(mean: np.ndarray, factor: np.ndarray) -> list[_Component]:
-    """Split a wide Gaussian into five narrower ones, at the Gauss-Hermite nodes of its longest axis.
-
-    The mixture has the same mean and covariance.
-    """
-    _, sds, axes = np.linalg.svd(factor, full_matrices=False)
-    if sds.max(initial=0) < _NONLINEAR_SD:
-        return [_Component(1.0, mean, factor)]
-    step = sds[0] * axes[0] * np.sqrt(1 - _VARIANCE_WITHIN)
-    narrower_sds = np.append(sds[0] * np.sqrt(_VARIANCE_WITHIN), sds[1:])
-    return [
-        _Component(weight / _WEIGHTS.sum(), mean + node * step, narrower_sds[:, None] * axes)
-        for node, weight in zip(_NODES, _WEIGHTS, strict=True)
-    ]
-
-
-def _solve_components(
-    problem: Problem, transform: Transform, components: Sequence[_Component], report: Report
-) -> SolutionMixture | None:
-    """Solve at the mean of each component. None if the solver fails at any."""
-    model = SolverModel(problem, report)
-    model.work_limit = 4 * COSTLY
-    coarse = model.solve(problem.values)
-    if coarse is None:
-        return None
-    _, accuracy = refine_solution(problem, model, coarse)
-    if accuracy.warnings:
-        return None
-    means = [transform.clip(component.mean) for component in components]
-    attempts = [model.solve(transform.values(z)) for z in means]
-    solutions = [solution for solution in attempts if solution]
-    if len(solutions) < len(components):
-        return None
-    factors = [
-        component.factor * transform.derivatives(z) for component, z in zip(components, means, strict=True)
-    ]
-    return SolutionMixture(
-        problem,
-        solutions,
-        model.tolerance,
-        np.array([transform.array(z) for z in means]),
-        np.array([component.weight for component in components]),
-        np.array(factors),
-        accuracy.errors,
-        {},
-    )
-
-
-def _with_levels(mixture: SolutionMixture, fitted: Posterior) -> SolutionMixture:
+def _with_levels(posterior: SolutionMixture, fitted: Posterior) -> SolutionMixture:
     """A field that the equations define only up to a constant keeps the level that the data gave it."""
     if not isinstance(fitted, SolutionMixture):
-        return mixture
+        return posterior
     levels = fitted.solutions[int(np.argmax(fitted.weights))].levels
-    return replace(mixture, solutions=[replace(solution, levels=levels) for solution in mixture.solutions])
+    return replace(
+        posterior, solutions=[replace(solution, levels=levels) for solution in posterior.solutions]
+    )

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,13 +57,24 @@ class Gaussian:
                 parts.append(("unknowns", 0, np.zeros((len(unknowns), 1)), 0.0))
         return parts
 
-    def of(self, names: Collection[str]) -> "Gaussian":
-        """The marginal distribution of some of the unknowns."""
-        if list(names) == self.transform.names:
-            return self
+    def columns(self, names: Collection[str]) -> "Gaussian":
+        """The marginal distribution of some of the unknowns. Its factor keeps all the rows."""
         indices = [self.transform.names.index(name) for name in names]
-        factor = np.linalg.qr(self.factor[:, indices]).R
-        return Gaussian(self.transform.only(names), self.mean[indices], factor)
+        return Gaussian(self.transform.only(names), self.mean[indices], self.factor[:, indices])
+
+    def of(self, names: Collection[str]) -> "Gaussian":
+        """The marginal distribution of some of the unknowns, with a square factor."""
+        if list(names) == self.transform.names and len(self.factor) == len(self.mean):
+            return self
+        marginal = self.columns(names)
+        return replace(marginal, factor=np.linalg.qr(marginal.factor).R)
+
+    def draws(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """At least `count` draws as rows, whose sample mean and covariance are exactly this Gaussian's."""
+        rank = len(self.factor)
+        normal = rng.standard_normal((count + rank, rank))
+        whitened = np.linalg.qr(normal - normal.mean(axis=0)).Q * math.sqrt(len(normal))
+        return self.mean + whitened @ self.factor
 
     @classmethod
     def of_draws(cls, transform: Transform, z: np.ndarray) -> "Gaussian":

@@ -10,9 +10,6 @@ from scipy.sparse.csgraph import connected_components
 
 from pdeinfer.numerics import threads_for
 
-_SECONDS_PER_MULTIPLICATION = 5e-11
-_SECONDS_PER_ENTRY = 2e-8
-
 
 class Band:
     """The sparsity pattern of a matrix, reordered to a narrow band.
@@ -73,8 +70,7 @@ class Band:
         (gbtrf,) = get_lapack_funcs(["gbtrf"], [storage])
         with threads_for(multiplications):
             lu, pivots, _ = gbtrf(storage.reshape(self.size, -1).T, self.below, self.above, overwrite_ab=True)
-        seconds = _SECONDS_PER_MULTIPLICATION * multiplications + _SECONDS_PER_ENTRY * entries.size
-        return Factor(self, lu, pivots, row_scales, seconds)
+        return Factor(self, lu, pivots, row_scales)
 
 
 @dataclass(frozen=True)
@@ -85,7 +81,6 @@ class Factor:
     lu: np.ndarray
     pivots: np.ndarray
     row_scales: np.ndarray
-    cost: float  # of the factorisation, roughly in seconds
 
     def solve(self, right_sides: np.ndarray) -> np.ndarray:
         """Solve for many right-hand sides, given and returned as [right-hand sides, stages, rows]."""

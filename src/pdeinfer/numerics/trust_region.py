@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from pdeinfer import deadline
+from pdeinfer.errors import SolveFailed
 
 _FIRST_RADIUS = 1.5
 _LARGEST_RADIUS = 7.0
@@ -77,7 +78,10 @@ def minimise(
         if predicted_reduction < tolerance or length < _MIN_STEP:
             break
 
-        trial = objective(np.clip(point.z + step, *box))
+        try:
+            trial = objective(np.clip(point.z + step, *box))
+        except SolveFailed:
+            trial = None
         reduction = -math.inf
         is_closer = False
         if trial is None:

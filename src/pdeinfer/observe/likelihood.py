@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
 
 import numpy as np
 from scipy import linalg
 from scipy.special import stdtrit
 
 from pdeinfer.data.table import Measurements, Readings
+from pdeinfer.errors import Failure, SolveFailed
+from pdeinfer.forward import ForwardModel, Prediction
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
@@ -24,28 +25,10 @@ _MIN_FREEDOM = 0.9  # residual degrees of freedom, for an estimate of the noise
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """For each measured quantity: its values, and their Jacobian by the unknowns as [rows, unknowns]."""
+class NoisyPrediction(Prediction):
+    """A prediction, with the noise that was fitted to the rows that have a formula for it."""
 
-    values: Mapping[str, np.ndarray]
-    jacobians: Mapping[str, np.ndarray]
-    fields: Any  # the solution, in the back end's representation
-    noise: Noise | None = None  # of the rows that have a formula for it
-
-
-class Model(Protocol):
-    """A forward model, which predicts the data from the unknowns. Both back ends provide one."""
-
-    @property
-    def resolution(self) -> float:
-        """Roughly the numerical error, as a share of a quantity's scale."""
-
-    @property
-    def spent(self) -> float:
-        """The work done so far, in units of about a second."""
-
-    def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
-        """The prediction at these values of the unknowns, or None if the solve fails."""
+    noise: Noise | None = None
 
 
 def data_scales(data: Measurements) -> dict[str, float]:
@@ -80,7 +63,7 @@ class Likelihood:
     out: it is the RMS residual of such rows at `z`, and each of them adds 2 log(sd).
     """
 
-    model: Model
+    model: ForwardModel
     data: Measurements
     transform: Transform
     scales: Mapping[str, float]
@@ -88,18 +71,23 @@ class Likelihood:
     noise: Mapping[str, float] = field(default_factory=dict)
     widening: float = 1.0  # the inflation factor of every sd
 
-    def __call__(self, z: np.ndarray) -> Point | None:
+    def __call__(self, z: np.ndarray) -> Point:
+        """Raises `SolveFailed` if there is no solution, or its likelihood is not finite."""
         prediction = self.model.predict(self.transform.values(z), self.data)
-        return None if prediction is None else self.point(z, prediction)
+        return self.point(z, NoisyPrediction(**vars(prediction)))
+
+    def centred(self, point: Point) -> "Likelihood":
+        """The likelihood whose solves start from the solution at `point`."""
+        return replace(self, model=self.model.centred(point.state))
 
     @property
     def box(self) -> tuple[np.ndarray, np.ndarray]:
         return self.transform.low, self.transform.high
 
-    def point(self, z: np.ndarray, prediction: Prediction) -> Point | None:
+    def point(self, z: np.ndarray, prediction: NoisyPrediction) -> Point:
         """The cost of a prediction, with its weighted Jacobian and residual, compressed by QR.
 
-        It is None if the residuals overflow, or the noise formulas cannot be fitted to them.
+        Raises `SolveFailed` if the residuals overflow, or the noise formulas cannot be fitted to them.
         """
         prior_rows = self.transform.priors(z)
         cost = np.sum(prior_rows[:, -1] ** 2)
@@ -108,7 +96,7 @@ class Likelihood:
             if self.noise_problem and self.data.has_formulas:
                 noise = prediction.noise or self._fit_noise_formulas(self.noise_problem, z, prediction)
                 if noise.best is None:
-                    return None
+                    raise SolveFailed(Failure.NOT_FINITE)
                 noise_cost, noise_rows = noise.contribution(prediction.jacobians, self.transform, z)
                 prediction = replace(prediction, noise=noise)
                 cost += noise_cost / self.widening**2
@@ -116,24 +104,26 @@ class Likelihood:
             for name in self.data.quantities:
                 table, sds = self.whitened(name, z, prediction)
                 if not np.abs(table).max() < LARGEST_ENTRY:
-                    return None
+                    raise SolveFailed(Failure.NOT_FINITE)
                 is_profiled = np.isnan(self.known(name, prediction)) & (name not in self.noise)
                 cost += np.where(is_profiled, 2 * np.log(sds / self.scales[name]), table[:, -1] ** 2).sum()
                 _, triangle = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)
                 blocks.append(triangle)
         return Point(z, float(cost), np.vstack(blocks), prediction)
 
-    def _fit_noise_formulas(self, problem: Problem, z: np.ndarray, prediction: Prediction) -> Noise:
+    def _fit_noise_formulas(self, problem: Problem, z: np.ndarray, prediction: NoisyPrediction) -> Noise:
         floors = {name: self.model.resolution * scale for name, scale in self.scales.items()}
         formula_rows = trials(self.data, prediction.values, floors)
         return Noise(problem, formula_rows, self.transform.values(z), used=len(z) / len(self.data))
 
-    def known(self, name: str, prediction: Prediction) -> np.ndarray:
+    def known(self, name: str, prediction: NoisyPrediction) -> np.ndarray:
         """Each row's noise sd, as stated or by its formula. It is NaN where it must be estimated."""
         stated = self.data.quantities[name].sd
         return prediction.noise.sds(name, stated) if prediction.noise else stated
 
-    def whitened(self, name: str, z: np.ndarray, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
+    def whitened(
+        self, name: str, z: np.ndarray, prediction: NoisyPrediction
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The table [Jacobian by z | residual] with each row divided by its sd, and those sds."""
         residual = prediction.values[name] - self.data.quantities[name].values
         known_sds = self.known(name, prediction)
@@ -149,7 +139,7 @@ class Likelihood:
             estimated_sd = np.sqrt(variance)
         numerical_error = self.model.resolution * self.scales[name]
         sds = self.widening * np.hypot(np.where(is_estimated, estimated_sd, known_sds), numerical_error)
-        jacobian = prediction.jacobians[name] * self.transform.derivatives(z)
+        jacobian = prediction.jacobians[name] @ np.diag(self.transform.derivatives(z))
         return np.column_stack([jacobian, residual]) / sds[:, None], sds
 
     def unexplained(self, point: Point) -> float:

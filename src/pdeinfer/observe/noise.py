@@ -14,6 +14,7 @@ import sympy
 
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.errors import InputError
+from pdeinfer.forward import Operator
 from pdeinfer.model import Problem, Slot
 from pdeinfer.model.symbolic.symbols import symbol
 from pdeinfer.model.transform import Transform
@@ -148,7 +149,7 @@ class Noise:
         return sds
 
     def contribution(
-        self, jacobians: Mapping[str, np.ndarray], transform: Transform, z: np.ndarray
+        self, jacobians: Mapping[str, Operator], transform: Transform, z: np.ndarray
     ) -> tuple[float, np.ndarray]:
         """The cost and the least squares rows that the varying sds add to the fit of the other unknowns.
 
@@ -162,7 +163,8 @@ class Noise:
             cost += self._log_determinant(trial, sds)
             by_noise = formula.jacobian(self.transform, self.best.z)
             by_others = formula.jacobian(transform, z)
-            by_others += formula.by_value[:, None] * jacobians[name][trial.chosen] * transform.derivatives(z)
+            by_z = jacobians[name] @ np.diag(transform.derivatives(z))
+            by_others += formula.by_value[:, None] * by_z[trial.chosen]
             noise_blocks.append(weights[:, None] * by_noise)
             other_blocks.append(np.column_stack([weights[:, None] * by_others, residuals]))
         noise_jacobian = np.vstack(noise_blocks)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solution import Solution
-from pdeinfer.backends.galerkin.solver import Solver
+from pdeinfer.backends.galerkin.solver import Grid, Solver, reaches_end
 from pdeinfer.backends.pinn.posterior import TangentMixture, WeightDraws
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
@@ -209,16 +209,14 @@ def _decode_solution_mixture(problem: Problem, metadata: Mapping[str, Any], arra
     solutions = []
     for k, entry in enumerate(entries):
         unknowns = dict(zip(problem.unknowns, entry["values"], strict=True))
-        solver.place(unknowns)
-        solver.mesh = tuple(
-            np.array(line, float) if isinstance(line, list) else int(line) for line in entry["mesh"]
-        )
-        if not solver.meshing.is_allowed(solver.mesh):
+        layout = solver.first_grid.moved(unknowns).layout
+        mesh = tuple(np.array(line, float) if isinstance(line, list) else int(line) for line in entry["mesh"])
+        if not layout.meshing.is_allowed(mesh):
             raise InputError("its mesh is over the solver's limits. Fit again.")
         if f"steps-{k}" in arrays:
-            solution = _stored_solution(solver, arrays, k)
+            solution = _stored_solution(solver, Grid(layout, mesh), arrays, k)
         else:
-            solution = _solve_again(solver, unknowns, metadata["tolerance"])
+            solution = _solve_again(solver, Grid(layout, mesh), unknowns, metadata["tolerance"])
         levels = {field: np.array(level) for field, level in entry["levels"]}
         solutions.append(replace(solution, levels=levels))
     values = np.reshape([entry["values"] for entry in entries], (len(entries), len(problem.unknowns)))
@@ -234,17 +232,17 @@ def _decode_solution_mixture(problem: Problem, metadata: Mapping[str, Any], arra
     )
 
 
-def _stored_solution(solver: Solver, arrays: Group, k: int) -> Solution:
+def _stored_solution(solver: Solver, grid: Grid, arrays: Group, k: int) -> Solution:
     """Rebuild the solution of component `k` on the solver's mesh."""
-    space = Space(solver.problem, solver.plan, solver.mesh)
+    space = Space(grid.layout.problem, solver.plan, grid.mesh)
     solution = Solution(space, tuple(solver.names), arrays[f"times-{k}"], list(arrays[f"steps-{k}"]), [])
     return replace(solution, widths=arrays.get(f"widths-{k}", solution.widths))
 
 
-def _solve_again(solver: Solver, unknowns: dict[str, float], tolerance: float) -> Solution:
+def _solve_again(solver: Solver, grid: Grid, unknowns: dict[str, float], tolerance: float) -> Solution:
     """Compute a solution that was too large to store, on the solver's mesh."""
     with one_thread():
-        solution = solver.on_mesh(unknowns, tolerance)
-    if solution is None or not solver.reaches_end(solution):
+        solution = solver.on_grid(unknowns, tolerance, grid)
+    if solution is None or not reaches_end(solution, grid):
         raise InputError("its equations could not be solved again. Fit again.")
     return solution

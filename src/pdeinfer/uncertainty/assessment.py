@@ -1,14 +1,16 @@
 """From the optimum to what is reported: the noise, the test for lack of fit, and the intervals."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import block_diag
 
+from pdeinfer.budget import Budget
 from pdeinfer.diagnose.misfit import Misfit, examine
 from pdeinfer.errors import InputError
+from pdeinfer.estimate.refinement import COST_TOLERANCE, Optimum, movement
 from pdeinfer.model import Problem
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Likelihood
@@ -16,16 +18,13 @@ from pdeinfer.observe.noise import Noise
 from pdeinfer.outcomes.findings import NEGLIGIBLE, Estimate, Findings, Verdict
 from pdeinfer.uncertainty.intervals import Intervals, intervals
 
-COST_TOLERANCE = (
-    1e-3  # a predicted reduction in cost at which to stop: a step of a thirtieth of a standard deviation
-)
 TOO_NARROW = Verdict(
     "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
 )
 # These two are empirical, and calibrated on benchmarks/wrong_models.py.
 _MAX_HIDDEN_RATIO = 2.5  # of the model error that leaves no residual, to that which does
 _LARGE_MISFIT = 0.2  # as a share of the data's scale. At this size, the ratio has fallen to 1.
-_PROFILE_WORK = 5.0  # the work allowed for profiles, on top of as much as the fit took
+_PROFILE_SOLVES = 200  # after so many, the unknowns that are left get stretched Wald intervals
 _MAX_PROFILE_ROUNDS = 3
 _BETTER_OPTIMUM = 0.3  # the reduction in cost along a profile that restarts the fit from there
 _MINUTE_STEP = 1e-6  # in the transformed parameters
@@ -46,30 +45,21 @@ class Assessment:
     findings: Findings
 
 
-def assess(
-    problem: Problem,
-    likelihood: Likelihood,
-    point: Point,
-    errors: Mapping[str, np.ndarray],
-    roughness: float,
-    may_widen: bool,
-    linear: float,
-) -> Assessment:
+def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -> Assessment:
     """Estimate the noise at an optimum, test for lack of fit, and find the intervals.
 
     The noise sd is inflated by w = sqrt(1 + m^2 + kappa^2 S + max(chi^2 / nu - 1, 0)). Here m is the shift of
     the estimate from numerical error, in standard errors, and S is the sum of squares of the smooth part of
     the standardised residuals. The last two terms count only if the misfit is significant. See
     `_hidden_error_ratio` for kappa, and `intervals` for `linear`.
-
-    `errors` estimates each row's numerical error, and `roughness` its size as a share of the scales.
     """
+    likelihood, point, errors = optimum
     if point.state.noise:
         point.state.noise.check()
     misfit = examine(likelihood, point)
     fixed_noise, noise, too_few_rows = likelihood.with_fitted_noise(point)
     numerical_error = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    lack_of_fit = is_contradiction(misfit, max(2 * numerical_error, 5 * roughness))
+    lack_of_fit = is_contradiction(misfit, max(2 * numerical_error, point.state.error_bound))
 
     _, numerical_shift = movement(fixed_noise, point, errors)
     variance_factor = 1 + numerical_shift**2
@@ -108,15 +98,18 @@ def _optimum_and_intervals(
     problem: Problem, likelihood: Likelihood, near: Point, linear: float
 ) -> tuple[Point, Intervals]:
     """Polish the optimum and find its intervals. Start again if a profile leads to a better optimum."""
-    best = likelihood.point(near.z, near.state) or near
-    work_limit = 2 * likelihood.model.spent + _PROFILE_WORK
+    best = likelihood.point(near.z, near.state)
+    budget = Budget(_PROFILE_SOLVES)
 
-    def is_spent() -> bool:
-        return likelihood.model.spent > work_limit
+    def counted(z: np.ndarray) -> Point:
+        budget.spend()
+        return likelihood(z)
 
     for _ in range(_MAX_PROFILE_ROUNDS):
         best = minimise(likelihood, best, likelihood.box, 10 * COST_TOLERANCE, 10)
-        estimates = intervals(problem, likelihood.transform, likelihood, best, linear, is_spent)
+        estimates = intervals(
+            problem, likelihood.transform, counted, best, linear, lambda: budget.is_exhausted
+        )
         visited = [point for profile in estimates.profiles for _, point in profile.trace]
         lowest = min(visited, key=lambda point: point.cost, default=best)
         if lowest.cost > best.cost - _BETTER_OPTIMUM:
@@ -194,24 +187,6 @@ def _hidden_error_ratio(size: float) -> float:
     larger error. A large one hardly can be, or nothing would fit.
     """
     return max(_MAX_HIDDEN_RATIO / math.hypot(1, _MAX_HIDDEN_RATIO * size / _LARGE_MISFIT), 1)
-
-
-def movement(
-    likelihood: Likelihood, point: Point, errors: Mapping[str, np.ndarray]
-) -> tuple[np.ndarray, float]:
-    """How far errors in the predictions move the estimate: the Gauss-Newton step with them as residuals.
-
-    Returns the step in the transformed parameters, and its length in standard errors.
-    """
-    prior_rows = likelihood.transform.priors(point.z)
-    prior_rows[:, -1] = 0
-    blocks = [prior_rows]
-    for name, error in errors.items():
-        table, sds = likelihood.whitened(name, point.z, point.state)
-        table[:, -1] = error / sds
-        blocks.append(table)
-    step, predicted_reduction = gauss_newton(Point(point.z, 0, np.vstack(blocks)), likelihood.box, 1.0)
-    return step, math.sqrt(max(predicted_reduction, 0))
 
 
 def rival_optima(assessment: Assessment, optima: Sequence[Point]) -> list[str]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from pdeinfer.errors import SolveFailed
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.transform import Transform
@@ -70,7 +71,7 @@ class Target:
     def of(cls, assessment: Assessment, plain: Likelihood) -> "Target":
         """The target for a fit of constants. It keeps any inflation for model or numerical error."""
         likelihood = assessment.likelihood if assessment.findings.widening > _MIN_INFLATION else plain
-        return cls(likelihood, likelihood.point(assessment.best.z, assessment.best.state) or assessment.best)
+        return cls(likelihood, likelihood.point(assessment.best.z, assessment.best.state))
 
     def sample(self, rng: np.random.Generator, report: Report) -> Sampled:
         potential = _Potential(self)
@@ -112,8 +113,11 @@ class _Potential:
         """The potential and its gradient. That by the hyperparameters is a forward difference."""
         z, prior_cost = self._unwhitened(position)
         reflected, signs = _reflected(z, self._transform)
-        point = self._likelihood(reflected) if np.isfinite(prior_cost) else None
-        if point is None:
+        if not np.isfinite(prior_cost):
+            return np.inf, 0 * position
+        try:
+            point = self._likelihood(reflected)
+        except SolveFailed:
             return np.inf, 0 * position
         jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
         data_gradient = signs * (residual @ jacobian)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdeinfer.errors import SolveFailed
 from pdeinfer.numerics.trust_region import Box, Objective, Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Z95
 
@@ -104,7 +105,10 @@ class Profile:
             return Point(point.z, point.cost + row[-1] ** 2, np.vstack([point.rows, row]), point)
 
         def penalised_objective(z: np.ndarray) -> Point | None:
-            return penalised(self.objective(z))
+            try:
+                return penalised(self.objective(z))
+            except SolveFailed:
+                return None
 
         start = penalised(near)
         if start is None:

@@ -1,11 +1,14 @@
 """Every sensitivity against central differences, over generated problems."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from pdeinfer import Problem
+from pdeinfer.backends.galerkin.model import GalerkinModel
 from pdeinfer.data.gather import gather
-from pdeinfer.methods.solver.solver_method import models
+from pdeinfer.estimate.pooled import Pooled
 
 TABLES = {
     "feed": {"of": "t", "data": {"t": [0, 0.7, 1.9, 3], "feed": [0, 1, 0.2, 0.6]}},
@@ -35,10 +38,8 @@ def relative_errors(problem, table, values, tolerance, step):
     data = gather(problem, table)
 
     def predicted(values):
-        pooled = models(problem, len)
-        for model in pooled.models:
-            model.tolerance, model.work_limit = tolerance, 20
-        return pooled.predict(values, data)
+        models = [replace(GalerkinModel.of(part), tolerance=tolerance) for part in problem.experiments]
+        return Pooled(problem, models).relaxed().predict(values, data)
 
     exact = predicted(values).jacobians
     errors = dict.fromkeys(exact, 0.0)

@@ -6,7 +6,7 @@ from benchmarks import vortex
 from benchmarks.equations import CASES
 from benchmarks.solve import judge
 from pdeinfer import InputError, Problem
-from pdeinfer.backends.galerkin.solver import Solver
+from pdeinfer.backends.galerkin.solver import Grid, Solver
 
 SLOW = {"spreading-mound", "top-hat"}
 
@@ -49,11 +49,11 @@ def test_the_sensitivities_of_a_flow_match_differences():
         return np.array(
             [
                 np.column_stack(pair)
-                for pair in solver.on_mesh({"k": k}, 1e-9).expand(problem.quantities, points, ["k"])
+                for pair in solver.on_grid({"k": k}, 1e-9, grid).expand(problem.quantities, points, ["k"])
             ]
         )
 
-    solver.solve({"k": -1.0}, 1e-3)
+    grid = solver.solve({"k": -1.0}, 1e-3).grid
     differences = (expand(-0.999)[:3, :, 0] - expand(-1.001)[:3, :, 0]) / 0.002
     np.testing.assert_allclose(expand(-1.0)[:3, :, 1], differences, atol=1e-5)
 
@@ -67,8 +67,8 @@ def test_elements_converge_at_their_order():
     )
     solver, x, errors = Solver(problem), np.linspace(0, 1, 997), []
     for count in (16, 32, 64):
-        solver.mesh = (np.linspace(0, 1, count + 1),)
-        field = solver.on_mesh({}, 1e-9).evaluate(problem.quantities.values(), x[:, None])[0]
+        grid = Grid(solver.first_grid.layout, (np.linspace(0, 1, count + 1),))
+        field = solver.on_grid({}, 1e-9, grid).evaluate(problem.quantities.values(), x[:, None])[0]
         errors.append(np.abs(field - np.sin(9 * x)).max())
     np.testing.assert_allclose(-np.diff(np.log2(errors)), 6, atol=0.5)
 

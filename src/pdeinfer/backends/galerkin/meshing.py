@@ -27,6 +27,10 @@ _THINNING = 0.9  # the fraction of a line that is kept in each round of coarseni
 _MAX_COEFFICIENTS_PER_AXIS = 700
 _MAX_NODES = 1.2e6
 _MAX_FACTOR_ENTRIES = 1.2e8
+# One solve may take so many iterations, or fewer on a large mesh: each visits all its nodes and factors.
+_MAX_ITERATIONS = 120_000
+_MAX_VISITS = 6e9
+_NUMBERS_PER_NODE = 6  # of a field at one stage: its value and derivatives
 # Typical counts, to estimate a mesh's size before it is built.
 _NODES_PER_ELEMENT = 5
 _NODES_PER_WAVE_NUMBER = 3
@@ -104,6 +108,12 @@ class Meshing:
             and math.prod(map(_node_count, mesh)) <= _MAX_NODES
             and self._factor_entries(mesh) <= _MAX_FACTOR_ENTRIES
         )
+
+    def max_iterations(self, mesh: Mesh) -> float:
+        """Return the most iterations that one solve on this mesh may take."""
+        nodes = math.prod(map(_node_count, mesh))
+        nodal_numbers = nodes * len(self._problem.fields) * self._stages * _NUMBERS_PER_NODE
+        return min(_MAX_ITERATIONS, _MAX_VISITS / (nodal_numbers + self._factor_entries(mesh)))
 
     def _factor_entries(self, mesh: Mesh) -> int:
         """Estimate the size of the Jacobian's banded LU factors. Periodic axes do not widen the band."""

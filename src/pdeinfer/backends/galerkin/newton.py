@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ import numpy as np
 from pdeinfer import deadline
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler, Inverse
 from pdeinfer.backends.galerkin.discretisation.radau import Step
-from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.discretisation.system import System
 from pdeinfer.backends.galerkin.formulation.coupling import delay_derivative_name
 from pdeinfer.backends.galerkin.ramp_control import Ramps
 from pdeinfer.backends.galerkin.sizes import Sizes
+from pdeinfer.budget import Budget
 from pdeinfer.model import Problem
 from pdeinfer.numerics.krylov import gmres
 
@@ -33,29 +32,9 @@ _SENSITIVITY_ACCURACY_RANGE = (1e-4, 1e-2)
 
 # A preconditioner is rebuilt if the step length changes by a ratio outside this range, or if GMRES is slow.
 _REUSE_RANGE = (0.7, 1.4)
-_STALE_ITERATIONS_IF_CHEAP = 6
-_STALE_ITERATIONS_IF_COSTLY = 18
-
-# In units of work. A slot is one derivative of a field in one formula.
-_WORK_PER_EVALUATION = 4e-4
-_WORK_PER_SLOT = 2e-5
-_WORK_PER_SLOT_AND_NODE = 3.5e-9
-_GMRES_WORK_PER_SLOT_AND_NODE = 1e-8
-
-
-@dataclass
-class Work:
-    """The computation spent, in units of about a second.
-
-    It is counted from array sizes and not from a clock, so that the answer does not depend on the machine.
-    """
-
-    spent: float = 0.0
-    limit: float = math.inf
-
-    @property
-    def is_exhausted(self) -> bool:
-        return self.spent > self.limit
+# GMRES is slow after so many iterations. The wide band of two or more bounded axes is dear to factor.
+_STALE_ITERATIONS_IF_NARROW = 6
+_STALE_ITERATIONS_IF_WIDE = 18
 
 
 class Newton:
@@ -65,13 +44,13 @@ class Newton:
     with that Jacobian as the preconditioner.
     """
 
-    def __init__(
-        self, problem: Problem, assembler: Assembler, space: Space, tolerance: float, work: Work
-    ) -> None:
+    def __init__(self, problem: Problem, assembler: Assembler, tolerance: float, budget: Budget) -> None:
+        """The budget counts each evaluation of the equations, and each product with their Jacobian."""
+        space = assembler.space
         self.problem = problem
         self.space = space
         self.tolerance = tolerance
-        self.work = work
+        self.budget = budget
         self.sizes = Sizes(problem, space)
         # The tolerance applies to every field but the Lagrange multipliers.
         self.is_controlled = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
@@ -83,7 +62,8 @@ class Newton:
 
         self._assembler = assembler
         self._is_linear = all(block.formula.is_linear for block in space.blocks)
-        self._slot_count = sum(len(block.formula.slots) for block in space.blocks)
+        is_wide = sum(isinstance(line, np.ndarray) for line in space.mesh) > 1
+        self._stale_iterations = _STALE_ITERATIONS_IF_WIDE if is_wide else _STALE_ITERATIONS_IF_NARROW
         self._inverse: Inverse
         self._factored_length = math.nan  # of the step that `_inverse` was built for
         self._is_stale = True
@@ -116,7 +96,7 @@ class Newton:
             if norm < self.tolerance and self.ramps.have_converged(step, increments, update):
                 return increments + update
             is_diverging = not is_damped and norm >= 2 * previous_norm
-            if is_diverging or self.work.is_exhausted:
+            if is_diverging or self.budget.is_exhausted:
                 return None
 
             if is_damped:
@@ -175,13 +155,12 @@ class Newton:
         return None
 
     def _system(self, step: Step, increments: np.ndarray) -> System:
-        self._count_evaluation(step)
+        self._count_iteration()
         return System(self.values, self.space, step, increments)
 
-    def _count_evaluation(self, step: Step) -> None:
+    def _count_iteration(self) -> None:
         deadline.check()
-        per_slot = _WORK_PER_SLOT + _WORK_PER_SLOT_AND_NODE * self.space.nodes * len(step.times)
-        self.work.spent += _WORK_PER_EVALUATION + self._slot_count * per_slot
+        self.budget.spend()
 
     def _update_factors(self, system: System) -> None:
         """Factor the Jacobian: always if it is exact, and otherwise only if the last one is out of date."""
@@ -191,7 +170,6 @@ class Newton:
             self._inverse = self._assembler.factor(system)
             self._factored_length = system.step.length
             self._is_stale = False
-            self.work.spent += self._inverse.cost
 
     def _solve_linear(
         self, system: System, preconditioned: np.ndarray, sizes: np.ndarray, accuracy: float
@@ -204,13 +182,11 @@ class Newton:
         weights = field_weights[self.space.field_of]
 
         def product(vector: np.ndarray) -> np.ndarray:
-            self._count_evaluation(system.step)
+            self._count_iteration()
             return self._inverse(system.jacobian_times(vector / weights)[None])[0] * weights
 
         weighted, iterations = gmres(product, preconditioned * weights, accuracy, _MAX_GMRES_ITERATIONS)
-        gmres_cost = _GMRES_WORK_PER_SLOT_AND_NODE * iterations * self.space.nodes * self._slot_count
-        is_cheap_to_factor = self._inverse.cost < gmres_cost
-        if iterations > (_STALE_ITERATIONS_IF_CHEAP if is_cheap_to_factor else _STALE_ITERATIONS_IF_COSTLY):
+        if iterations > self._stale_iterations:
             self._is_stale = True
         return weighted / weights
 

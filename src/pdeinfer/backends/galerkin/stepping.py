@@ -24,7 +24,7 @@ _MAX_STORED_NUMBERS = 3e8
 def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution | None:
     """Integrate the fields and their sensitivities to the unknowns `names`.
 
-    The solution ends early if it blows up, or if the work limit is reached. It is None if no step succeeds,
+    The solution ends early if it blows up, or if the budget is spent. It is None if no step succeeds,
     or if the equations are inconsistent.
     """
     return _Integrator(newton, names, schedule).run()
@@ -94,7 +94,7 @@ class _Integrator:
     def _can_continue(self) -> bool:
         if self._steps and len(self._steps) * self._steps[0].size > _MAX_STORED_NUMBERS:
             return False
-        if self._control.has_stalled or self._newton.work.is_exhausted:
+        if self._control.has_stalled or self._newton.budget.is_exhausted:
             return False
         return self._times[-1] < self._end
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import Solving
 from pdeinfer.data.table import Measurements
+from pdeinfer.errors import Failure, SolveFailed
+from pdeinfer.forward import Prediction
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
-from pdeinfer.observe.likelihood import Prediction, data_scales
+from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, rms
 
 _FAILED_RESIDUAL = 0.03  # a scaled residual
@@ -71,19 +74,30 @@ class NetworkModel:
     def spent(self) -> float:
         return self._budget.spent
 
-    def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction | None:
+    def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
         assert data is self._data
         z = self._transform.of(values)
         anchor = self._anchor_for(values, z)
         if anchor is None:
-            return None
+            raise SolveFailed(Failure.NO_SOLUTION)
         step = z - anchor.response.z
         derivatives = self._transform.derivatives(z)
         predicted = {
             name: at_anchor + anchor.jacobians[name] @ step for name, at_anchor in anchor.values.items()
         }
         jacobians = {name: jacobian / derivatives for name, jacobian in anchor.jacobians.items()}
-        return Prediction(predicted, jacobians, anchor)
+        return Prediction(values, predicted, jacobians, anchor.errors, 5 * anchor.residual, anchor)
+
+    def centred(self, prediction: Prediction) -> Any:
+        return self
+
+    def refined(self, prediction: Prediction) -> Any:
+        return None
+
+    def relaxed(self) -> Any:
+        return self
+
+    propagate: Any = None
 
     def _anchor_for(self, values: Mapping[str, float], z: np.ndarray) -> Anchor | None:
         """The nearest anchor if it is near enough, or else a new one. None if none can be had."""

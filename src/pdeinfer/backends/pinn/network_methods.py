@@ -20,8 +20,9 @@ from pdeinfer.backends.pinn.training.rounds import Budget, Training
 from pdeinfer.backends.pinn.training.solving import Solving
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.accuracy import worst_relative_error
-from pdeinfer.errors import InputError
+from pdeinfer.errors import InputError, SolveFailed
 from pdeinfer.estimate.pooled import Pooled, merged, plausible
+from pdeinfer.estimate.refinement import refine_fit
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.gaussian import Gaussian
@@ -108,15 +109,14 @@ def fit_constants(
         )
     ]
     likelihood = Likelihood(Pooled(problem, models), data, transform, data_scales(data), problem)
-    point = likelihood(transform.of(problem.values))
-    if point is None:
+    try:
+        point = likelihood(transform.of(problem.values))
+    except SolveFailed:
         raise InputError(
             "a measured definition has no value for the fields that were found. Give closer guesses."
-        )
+        ) from None
     point = minimise(likelihood, point, likelihood.box, 10 * COST_TOLERANCE, 20)
-    row_errors = data.joined([anchor.errors for anchor in point.state.fields])
-    residual = max(anchor.residual for anchor in point.state.fields)
-    assessment = assess(problem, likelihood, point, row_errors, residual, may_widen, _NEARLY_GAUSSIAN)
+    assessment = assess(problem, refine_fit(likelihood, point), may_widen, _NEARLY_GAUSSIAN)
     best = assessment.best
 
     def by_nuts(outcome: Outcome) -> Outcome:
@@ -124,12 +124,14 @@ def fit_constants(
             model.is_sampled = True
         samples = nuts.Target.of(assessment, likelihood).sample(rng, budgets[0].report)
         distribution = Gaussian.of_draws(transform, np.vstack(list(samples.z)))
-        outcome = _with_fields(outcome, problem, best.state.fields, distribution, rng)
+        outcome = _with_fields(
+            outcome, problem, [part.fields for part in best.state.fields], distribution, rng
+        )
         return nuts.reported(outcome, transform, samples)
 
     outcome = Outcome(problem, (), assessment.findings, "pinn", reason, sampled=by_nuts)
     laplace = Gaussian(transform, best.z, Curvature(best).factor)
-    return _with_fields(outcome, problem, best.state.fields, laplace, rng)
+    return _with_fields(outcome, problem, [part.fields for part in best.state.fields], laplace, rng)
 
 
 def _with_fields(

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from pdeinfer.data.table import Measurements
-from pdeinfer.estimate.pooled import Pooled
-from pdeinfer.methods.solver import solver_method
-from pdeinfer.methods.solver.function_steps import Iterate, descend, is_cheap
-from pdeinfer.methods.solver.model import SolverModel
-from pdeinfer.methods.solver.refinement import COSTLY
+from pdeinfer.errors import SolveFailed
+from pdeinfer.estimate.search import Search
+from pdeinfer.forward import Component, ForwardModel
+from pdeinfer.methods import constants
+from pdeinfer.methods.solver.function_steps import Iterate, descend
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.gaussian import Gaussian
@@ -23,10 +24,9 @@ from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.priors.function_bases import SMALL_BASIS_SIZES, Bases, enlarged, first_bases, ranges_of
 from pdeinfer.progress import Report
-from pdeinfer.uncertainty import nuts
+from pdeinfer.uncertainty import mixture, nuts
 from pdeinfer.uncertainty.assessment import TOO_NARROW, with_noise
 from pdeinfer.uncertainty.moments import Moments, with_unknowns
-from pdeinfer.uncertainty.solution_mixture import mixtures
 
 _MOST_BASES = 4
 _FIRST_ROWS = 10_000  # of each quantity, while the bases are chosen
@@ -38,71 +38,55 @@ class _BasisFit:
     """The fit with one choice of bases."""
 
     problem: Problem
-    pooled: Pooled[SolverModel]
     iterate: Iterate
     has_converged: bool
 
 
 def fit(
-    problem: Problem,
+    unfitted: Outcome,
+    build: Callable[[Problem], ForwardModel],
+    search: Search,
     data: Measurements,
-    reason: str,
     may_widen: bool,
     rng: np.random.Generator,
     report: Report,
 ) -> Outcome:
     """Estimate the unknown functions and constants. The functions start flat, at the levels that fit best."""
-    pooled = solver_method.models(problem, report)
-    search = solver_method.coarse_search(pooled, data, rng, report)
-    if search.best is None:
-        return solver_method.failure(problem, reason)
+    assert search.best
     flat = search.likelihood
-    problem = problem.at(flat.transform.values(search.best.z))
-    ranges = ranges_of(problem, data, _evaluators(search.best))
+    problem = unfitted.problem.at(flat.transform.values(search.best.z))
+    ranges = ranges_of(problem, data, _evaluators(flat, search.best, rng))
     if not all(function.is_bounded for function in problem.functions.values()):
         problem = problem.with_bases(first_bases(problem, ranges, SMALL_BASIS_SIZES))
-        problem = problem.with_bases(_function_scales(problem, flat, report))
+        problem = problem.with_bases(_function_scales(problem, build(problem).relaxed(), flat))
     bases = first_bases(problem, ranges)
 
     subset = thinned(data, _FIRST_ROWS, rng)
-    tolerance = pooled.models[0].tolerance
     latest = None
     for _ in range(_MOST_BASES):
         expanded = problem.with_bases(bases)
-        pooled = solver_method.models(expanded, report)
         transform = Transform(expanded.unknowns, flat.transform.scale_of)
-        for model in pooled.models:
-            model.tolerance = tolerance
-            model.work_limit = COSTLY * (4 + len(transform) / 4)
-        likelihood = Likelihood(pooled, subset, transform, data_scales(data), expanded)
-        start = likelihood(transform.of(expanded.values))
-        if start is None:
+        likelihood = Likelihood(build(expanded).relaxed(), subset, transform, data_scales(data), expanded)
+        try:
+            start = likelihood(transform.of(expanded.values))
+        except SolveFailed:
+            if latest is None:
+                raise
             break
-        iterate, has_converged = descend(likelihood, pooled, start, rng)
+        iterate, has_converged = descend(expanded, likelihood, start, rng)
         problem = expanded.at(transform.values(iterate.point.z))
-        tolerance = pooled.models[0].tolerance
-        latest = _BasisFit(problem, pooled, iterate, has_converged)
-        ranges = ranges_of(problem, data, _evaluators(iterate.point))
-        informed = _informed_shares(iterate)
-        bases = enlarged(problem, ranges, informed if is_cheap(pooled) else {})
+        latest = _BasisFit(problem, iterate, has_converged)
+        ranges = ranges_of(problem, data, _evaluators(iterate.likelihood, iterate.point, rng))
+        bases = enlarged(problem, ranges, _informed_shares(iterate))
         if not bases:
             break
-    if latest is None:
-        return solver_method.failure(problem, reason)
+    assert latest
     if subset is not data:
-        latest = _with_all_rows(latest, data, rng)
+        likelihood = replace(latest.iterate.likelihood, data=data)
+        iterate, has_converged = descend(latest.problem, likelihood, likelihood(latest.iterate.point.z), rng)
+        latest = replace(latest, iterate=iterate, has_converged=has_converged)
     report("Averaging over the smoothness")
-    return _outcome(latest, reason, may_widen, rng, report)
-
-
-def _with_all_rows(basis_fit: _BasisFit, data: Measurements, rng: np.random.Generator) -> _BasisFit:
-    """Continue a fit of a subset of the rows with all of them."""
-    likelihood = replace(basis_fit.iterate.likelihood, data=data)
-    start = likelihood(basis_fit.iterate.point.z)
-    if start is None:
-        return basis_fit
-    iterate, has_converged = descend(likelihood, basis_fit.pooled, start, rng)
-    return replace(basis_fit, iterate=iterate, has_converged=has_converged)
+    return _outcome(latest, unfitted, may_widen, rng, report)
 
 
 def _informed_shares(iterate: Iterate) -> dict[str, np.ndarray]:
@@ -121,15 +105,13 @@ def _informed_shares(iterate: Iterate) -> dict[str, np.ndarray]:
     return informed
 
 
-def _function_scales(problem: Problem, flat: Likelihood, report: Report) -> Bases:
+def _function_scales(problem: Problem, model: ForwardModel, flat: Likelihood) -> Bases:
     """A scale for each function with no bounds. `flat` is the likelihood in which the functions are flat.
 
     The scale is the change that moves the predictions by the size of the data, or the value that balances the
     function's terms if that is less. It is at least half the function's level.
     """
-    prediction = solver_method.models(problem, report).predict(problem.values, flat.data)
-    if prediction is None:
-        return {}
+    prediction = model.predict(problem.values, flat.data)
     declared_names = np.array([declared(name) for name in problem.unknowns])
     # A few rows may happen to agree, and then say nothing of how much their quantity varies.
     data_sizes = {
@@ -141,7 +123,8 @@ def _function_scales(problem: Problem, flat: Likelihood, report: Report) -> Base
         if function.is_bounded:
             continue
         sensitivity = max(
-            rms(jacobian[:, declared_names == name].T).max() / data_sizes[quantity]
+            rms((jacobian @ np.eye(len(declared_names))[:, declared_names == name]).T).max()
+            / data_sizes[quantity]
             for quantity, jacobian in prediction.jacobians.items()
         )
         level_names = [unknown for unknown in flat.transform.names if declared(unknown) == name]
@@ -152,12 +135,15 @@ def _function_scales(problem: Problem, flat: Likelihood, report: Report) -> Base
     return bases
 
 
-def _evaluators(point: Point) -> list[Callable[..., np.ndarray]]:
-    return [solution.evaluate for solution in point.state.fields]
+def _evaluators(
+    likelihood: Likelihood, point: Point, rng: np.random.Generator
+) -> list[Callable[..., np.ndarray]]:
+    solved = likelihood.model.propagate([mixture.laplace(likelihood.transform, point)], {}, rng)
+    return [posterior.centre for posterior, _ in solved]
 
 
 def _outcome(
-    basis_fit: _BasisFit, reason: str, may_widen: bool, rng: np.random.Generator, report: Report
+    basis_fit: _BasisFit, unfitted: Outcome, may_widen: bool, rng: np.random.Generator, report: Report
 ) -> Outcome:
     """The Laplace approximation at the last iterate, averaged over the hyperparameters."""
     problem = basis_fit.problem
@@ -171,7 +157,9 @@ def _outcome(
     mean, deviations, noises = hyperposterior.amplitudes(
         particles, iterate.response.data, likelihood.scales, rng
     )
-    point = likelihood(transform.clip(prior.mean + mean @ prior.factor)) or iterate.point
+    point = iterate.point
+    with suppress(SolveFailed):
+        point = likelihood(transform.clip(prior.mean + mean @ prior.factor))
     draws = np.vstack(list(deviations)) @ prior.factor
     has_lack_of_fit = iterate.has_lack_of_fit
     moments = Moments.spanning(point.z, draws, transform.is_basis_coefficient)
@@ -190,18 +178,16 @@ def _outcome(
     findings = with_noise(problem, findings, point.state.noise)
 
     fitted = problem.at(transform.values(point.z))
-    accuracies = solver_method.accuracies_at(fitted, basis_fit.pooled, point)
-    errors = [accuracy.errors for accuracy in accuracies]
-    build = partial(mixtures, fitted, transform, basis_fit.pooled.models[0].tolerance, errors, noise)
-    posteriors = build([(1.0, point, factor)])
     target = nuts.Target(likelihood, iterate.point, (hyperposterior.hyperprior.of_functions(), particles))
-    return Outcome(
-        fitted,
-        posteriors,
-        solver_method.with_fields(fitted, findings, posteriors, accuracies),
-        "solver",
-        reason,
-        Gaussian(transform, point.z, factor),
-        sampled=partial(solver_method.sampled, target, build, rng, report),
-        is_resolved=basis_fit.has_converged and not any(accuracy.warnings for accuracy in accuracies),
+    distribution = Gaussian(transform, point.z, factor)
+    outcome = replace(
+        unfitted,
+        problem=fitted,
+        findings=findings,
+        distribution=distribution,
+        sampled=partial(constants.sampled, target, rng, report),
     )
+    outcome = constants.with_fields(
+        outcome, likelihood.model, [Component(1.0, distribution, point.state.fields)], rng
+    )
+    return replace(outcome, is_resolved=outcome.is_resolved and basis_fit.has_converged)

@@ -9,10 +9,10 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.diagnose.misfit import examine
-from pdeinfer.estimate.pooled import Pooled
-from pdeinfer.methods.solver import solver_method
-from pdeinfer.methods.solver.model import SolverModel
-from pdeinfer.methods.solver.refinement import tighten
+from pdeinfer.errors import SolveFailed
+from pdeinfer.forward import ForwardModel
+from pdeinfer.methods import constants
+from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
@@ -24,7 +24,6 @@ from pdeinfer.uncertainty.assessment import is_contradiction
 from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 _MOST_STEPS = 40
-_MOST_WORK = 900.0
 _LEAST_RESIDUAL = 0.1  # a step aims to leave no less than this share of the residual, as it is only linear
 _LONGEST_STEP = 2.0  # in the transformed parameters
 _STEP_LENGTHS = 0.5 ** np.arange(7)
@@ -36,7 +35,6 @@ _HARMLESS_REDUCTION = 3
 _HARMLESS_PER_PARAMETER = 0.01
 _TOLERANCE_OVER_NOISE = 0.15
 _FINEST_TOLERANCE = 3e-7
-_CHEAP = 3.0  # work for one solution, above which neither the mesh nor the basis grows
 
 
 class _LinearResponse:
@@ -58,7 +56,7 @@ class _LinearResponse:
         z = self._point.z
         prediction = self._point.state
         rows = points[:, 0]
-        jacobian = prediction.jacobians[quantity][rows] * self.prior.transform.derivatives(z)
+        jacobian = (prediction.jacobians[quantity] @ np.diag(self.prior.transform.derivatives(z)))[rows]
         at_prior_mean = prediction.values[quantity][rows] + jacobian @ (self.prior.mean - z)
         yield slice(None), at_prior_mean, jacobian @ self.prior.factor.T
 
@@ -144,11 +142,11 @@ class Iterate:
         no_columns = {name: jacobian[:, :0] for name, jacobian in prediction.jacobians.items()}
         fixed_point = Point(np.empty(0), 0, np.empty((0, 1)), replace(prediction, jacobians=no_columns))
         misfit = examine(replace(self.likelihood, transform=Transform({})), fixed_point)
-        return is_contradiction(misfit, 100 * self.likelihood.model.resolution)
+        return is_contradiction(misfit, prediction.error_bound)
 
 
 def descend(
-    likelihood: Likelihood, pooled: Pooled[SolverModel], point: Point, rng: np.random.Generator
+    problem: Problem, likelihood: Likelihood, point: Point, rng: np.random.Generator
 ) -> tuple[Iterate, bool]:
     """Take tempered Gauss-Newton steps. Returns the last iterate, and whether it has converged.
 
@@ -157,15 +155,17 @@ def descend(
     iterate = None
     temperature = math.inf
     for _ in range(_MOST_STEPS):
-        solver_method.checkpoint(pooled, likelihood, point)
+        likelihood = likelihood.centred(point)
+        constants.checkpoint(problem, likelihood, point)
         iterate = Iterate.at(likelihood, point, iterate, rng)
         wanted = _LEAST_RESIDUAL**2 * iterate.chi_square(point.state.values) / len(likelihood.data)
         temperature = max(min(wanted, temperature / 2), 1)
-        if finer := _on_finer_grids(iterate, pooled, temperature):
-            point = finer
+        if finer := _finer_model(iterate, temperature):
+            likelihood = replace(likelihood, model=finer)
+            point = likelihood(point.z)
             continue
         step, reduction = iterate.step(temperature, rng)
-        if (reduction < _NEGLIGIBLE_REDUCTION and temperature == 1) or likelihood.model.spent > _MOST_WORK:
+        if reduction < _NEGLIGIBLE_REDUCTION and temperature == 1:
             break
         if accepted := _line_search(iterate, step, reduction, temperature):
             point = accepted
@@ -176,26 +176,13 @@ def descend(
     return iterate, temperature == 1 and reduction < harmless
 
 
-def is_cheap(pooled: Pooled[SolverModel]) -> bool:
-    """Whether solutions are cheap enough for the mesh or the basis to grow."""
-    return max(model.cost for model in pooled.models) < _CHEAP
-
-
-def _on_finer_grids(iterate: Iterate, pooled: Pooled[SolverModel], temperature: float) -> Point | None:
-    """The same point at a tighter tolerance, if the tempered noise calls for one and it can be met."""
+def _finer_model(iterate: Iterate, temperature: float) -> ForwardModel | None:
+    """The model at a tighter tolerance, if the tempered noise calls for one and it can be met."""
     likelihood = iterate.likelihood
     relative_noise = min(np.median(iterate.sds(name)) / scale for name, scale in likelihood.scales.items())
     needed = max(_TOLERANCE_OVER_NOISE * relative_noise * math.sqrt(temperature), _FINEST_TOLERANCE)
-    if not (pooled.models[0].tolerance > needed and is_cheap(pooled)):
-        return None
-    coarse_tolerance = tighten(*pooled.models)
-    if not coarse_tolerance:
-        return None
-    finer = likelihood(iterate.point.z)
-    if finer is None:
-        for model in pooled.models:
-            model.tolerance = coarse_tolerance
-    return finer
+    prediction = iterate.point.state
+    return likelihood.model.refined(prediction) if prediction.error_bound > needed else None
 
 
 def _line_search(iterate: Iterate, step: np.ndarray, reduction: float, temperature: float) -> Point | None:
@@ -204,11 +191,14 @@ def _line_search(iterate: Iterate, step: np.ndarray, reduction: float, temperatu
     cost = iterate.cost(iterate.point, temperature)
     size = max(np.abs(step).max(), np.linalg.norm(step[likelihood.transform.is_basis_coefficient]))
     for length in _STEP_LENGTHS * _LONGEST_STEP / max(size, _LONGEST_STEP):
-        trial = likelihood(iterate.point.z + length * step)
+        try:
+            trial = likelihood(iterate.point.z + length * step)
+        except SolveFailed:
+            continue
         threshold = cost
         if temperature > 1:
             # A step that falls far short of its prediction may have crossed to another branch of solutions.
             threshold = cost - _SUFFICIENT_DECREASE * reduction * length * (2 - length)
-        if trial and iterate.cost(trial, temperature) < threshold:
+        if iterate.cost(trial, temperature) < threshold:
             return trial
     return None

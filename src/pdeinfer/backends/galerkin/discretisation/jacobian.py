@@ -30,7 +30,7 @@ class Assembler:
     """Assembles and factors the Jacobians on one mesh, whose sparsity patterns it keeps."""
 
     def __init__(self, space: Space, stages: int) -> None:
-        self._space = space
+        self.space = space
         self._is_periodic = [isinstance(basis, Fourier) for basis in space.bases[0]]
         self.is_exact = not any(self._is_periodic) and (stages == 1 or len(space.mesh) <= 1)
         self._coupled_stages = stages if self.is_exact else 1
@@ -58,7 +58,7 @@ class Assembler:
 
     def _differentiated_in_time(self, integrals: np.ndarray, slot: Slot, step: Step) -> np.ndarray:
         """Multiply by the slot's time derivative: a matrix over the stages, or each of its eigenvalues."""
-        order = self._space.plan.time_order(slot)
+        order = self.space.plan.time_order(slot)
         if self.is_exact:
             return integrals[:, None] * step.powers[order][:, :, None]
         return integrals * (step.scheme.eigenvalues[:, None] / step.length) ** order
@@ -83,7 +83,7 @@ class Assembler:
 
         Return the parities of the entries' pattern, and the entries as [stages or 1, pairs].
         """
-        orders = [slot.orders[axis] for axis in self._space.plan.space]
+        orders = [slot.orders[axis] for axis in self.space.plan.space]
         # Each pass turns the first axis, of nodes, into a last axis, of pairs.
         array = np.moveaxis(coefficient, 0, -1) if orders else coefficient
         for at, order in enumerate(orders):
@@ -100,9 +100,9 @@ class Assembler:
 
     def _find_products(self, index: int, field: int, at: int, order: int) -> tuple[Any, np.ndarray]:
         """Return the products of test and trial functions as [pairs, nodes], and the sum of each."""
-        block = self._space.blocks[index]
+        block = self.space.blocks[index]
         test = block.tests[at]
-        trial = self._space.trial(block.patch, field, at, order).T
+        trial = self.space.trial(block.patch, field, at, order).T
         rows, columns = self._pairs(index, field, at, self._parity(at, order))
         if test.size < _MAX_DENSE_ENTRIES or self._is_periodic[at]:
             products = test[rows] * trial[columns]
@@ -112,8 +112,8 @@ class Assembler:
 
     def _find_pairs(self, index: int, field: int, at: int, parity: int) -> tuple[np.ndarray, ...]:
         """Return the indices of the test and trial functions that are coupled along one axis."""
-        block = self._space.blocks[index]
-        basis = self._space.bases[field][at]
+        block = self.space.blocks[index]
+        basis = self.space.bases[field][at]
         if isinstance(basis, Fourier):
             if parity == 0:
                 return np.arange(basis.size), np.arange(basis.size)
@@ -126,7 +126,7 @@ class Assembler:
         return np.nonzero(np.abs(block.tests[at]) @ basis.on_nodes(0))
 
     def _find_band(self, keys: tuple[Key, ...]) -> Band:
-        space = self._space
+        space = self.space
         patterns = [self._pattern(*key) for key in keys]
         rows = np.concatenate([rows for rows, _ in patterns])
         columns = np.concatenate([columns for _, columns in patterns])
@@ -140,7 +140,7 @@ class Assembler:
 
     def _pattern(self, index: int, field: int, parities: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Return the rows and columns of one key's entries: the Kronecker product of the axes' patterns."""
-        space = self._space
+        space = self.space
         block = space.blocks[index]
         rows = np.zeros(1, int)
         columns = np.zeros(1, int)
@@ -157,7 +157,6 @@ class Inverse:
     def __init__(self, factors: list[Factor], scheme: Tableau | None) -> None:
         self._factors = factors
         self._scheme = scheme
-        self.cost = sum(factor.cost for factor in factors)
 
     def __call__(self, right_sides: np.ndarray) -> np.ndarray:
         """Solve for right-hand sides that are [columns, stages, rows]."""

@@ -1,0 +1,163 @@
+"""The solver as a forward model of one experiment."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
+from pdeinfer.backends.galerkin.levels import with_fitted_levels
+from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.galerkin.solution import Solution
+from pdeinfer.backends.galerkin.solver import Solve, Solver, extrapolated
+from pdeinfer.data.table import Measurements
+from pdeinfer.errors import SolveFailed
+from pdeinfer.forward import Component, Prediction, Solved
+from pdeinfer.model import Problem
+from pdeinfer.model.places import anywhere
+from pdeinfer.model.transform import listed
+from pdeinfer.observe.likelihood import data_scales
+from pdeinfer.outcomes.findings import Findings, rms
+from pdeinfer.outcomes.posterior import moments
+from pdeinfer.progress import Report, silent
+
+_FIRST_TOLERANCES = (3e-4, 1e-3, 2e-3, 1e-2, 1e-2)  # by the number of axes in space
+FINEST_TOLERANCE = 1e-8
+
+# Far from the answer, a solve without a tight budget may take longer than all the rest of the fit.
+_FIRST_ITERATIONS = 700
+_ITERATIONS_PER_STOP = 90  # for each time at which the steps must end, if that allows more
+_JUMP_FACTOR = 3  # for a problem with jump conditions
+_RELAXATION = 20
+_ITERATIONS_OVER_CENTRE = 10
+
+# The tolerance falls by a long stride after a solve of little effort, and not at all after one of much.
+_LITTLE_EFFORT = 0.01
+_MUCH_EFFORT = 0.25
+_LONG_STRIDE = 30
+_SHORT_STRIDE = 8
+
+_BAND_POINTS = 256
+
+
+class _Fields(NamedTuple):
+    solution: Solution  # at the values of the prediction, with any levels that the data sets
+    solve: Solve  # that it came from, as it stood or by extrapolation
+
+
+@dataclass(frozen=True)
+class GalerkinModel:
+    problem: Problem
+    solver: Solver
+    tolerance: float
+    max_iterations: float  # on each mesh of a solve
+    report: Report
+    centre: Solve | None = None
+    accuracy: Accuracy | None = None  # from the last comparison of two grids
+
+    @classmethod
+    def of(cls, problem: Problem, report: Report = silent) -> "GalerkinModel":
+        """The model on its coarsest grid. Raises `NotApplicable` if the problem does not suit the solver."""
+        solver = Solver(problem)
+        tolerance = _FIRST_TOLERANCES[len(solver.plan.space)]
+        schedule = solver.first_grid.layout.schedule
+        stops = len(schedule.stops(tolerance)) if schedule else 0
+        max_iterations = max(_FIRST_ITERATIONS, _ITERATIONS_PER_STOP * stops)
+        if solver.plan.coupling.points:
+            max_iterations *= _JUMP_FACTOR
+        return cls(problem, solver, tolerance, max_iterations, report)
+
+    @property
+    def resolution(self) -> float:
+        return self.tolerance / 100
+
+    def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
+        solution, solve = self._solve(values)
+        formulas = {name: self.problem.quantities[name].at(values) for name in data.quantities}
+        predicted = {}
+        jacobians = {}
+        with np.errstate(all="ignore"):
+            solution = with_fitted_levels(solution, formulas, data)
+            for names in data.together():
+                points = data.quantities[names[0]].points
+                expansions = solution.expand({name: formulas[name] for name in names}, points, list(values))
+                for name, expansion in zip(names, expansions, strict=True):
+                    predicted[name], jacobians[name] = expansion
+        scales = data_scales(data)
+        errors = {name: np.full(len(rows), solve.error * scales[name]) for name, rows in predicted.items()}
+        return Prediction(values, predicted, jacobians, errors, solve.error, _Fields(solution, solve))
+
+    def centred(self, prediction: Prediction) -> Self:
+        return replace(self, centre=prediction.fields.solve)
+
+    def refined(self, prediction: Prediction, finest: float = FINEST_TOLERANCE) -> Self | None:
+        """Tighten the tolerance once, and again for as long as that changes the fields by much."""
+        values = prediction.unknowns
+        solution, solve = prediction.fields
+        model = self._tightened(replace(solve, values=values, solution=solution), finest)
+        while model and model.centre and model.accuracy and model.accuracy.relative_error > UNRESOLVED / 3:
+            finer = model._tightened(model.centre, finest)
+            if finer is None:
+                break
+            model = finer
+        return model
+
+    def relaxed(self) -> Self:
+        return replace(self, max_iterations=_RELAXATION * self.max_iterations)
+
+    def propagate(
+        self, components: Sequence[Component], noise: Mapping[str, float], rng: np.random.Generator
+    ) -> list[Solved]:
+        """Linearise the fields about the solution of each component."""
+        heaviest = max(components, key=lambda component: component.weight)
+        accuracy = self.accuracy or Accuracy.of(self.problem, heaviest.fields.solve)
+        values = []
+        factors = []
+        for _, distribution, _ in components:
+            transform = distribution.transform
+            values.append(transform.array(distribution.mean))
+            factors.append(distribution.factor * transform.derivatives(distribution.mean))
+        posterior = SolutionMixture(
+            self.problem,
+            solutions=[component.fields.solution for component in components],
+            tolerance=self.tolerance,
+            values=np.array(values),
+            weights=np.array([component.weight for component in components]),
+            factors=np.array(factors),
+            errors=accuracy.errors,
+            noise=noise,
+        )
+        uncertainty = {}
+        for name in self.problem.fields:
+            _, sds = moments(posterior, self.problem, name, anywhere(self.problem, _BAND_POINTS))
+            uncertainty[name] = float(rms(sds))
+        findings = Findings(not accuracy.warnings, uncertainty=uncertainty, warnings=accuracy.warnings)
+        return [Solved(posterior, findings)]
+
+    def _solve(self, values: Mapping[str, float]) -> _Fields:
+        self.report(f"Solving to {self.tolerance:.0e}{listed(values)}")
+        centre = self.centre
+        max_iterations = self.max_iterations
+        if centre:
+            if centre.tolerance <= self.tolerance and (solution := extrapolated(centre, values)):
+                return _Fields(solution, centre)
+            max_iterations = max(max_iterations, _ITERATIONS_OVER_CENTRE * centre.iterations)
+        solve = self.solver.solve(values, self.tolerance, centre, max_iterations)
+        return _Fields(solve.solution, solve)
+
+    def _tightened(self, coarse: Solve, finest: float) -> Self | None:
+        """The model at the next tolerance, centred on the same values. None if that cannot be reached."""
+        has_missed_tolerance = coarse.error > 3 * self.tolerance
+        if self.tolerance <= finest or coarse.effort > _MUCH_EFFORT or has_missed_tolerance:
+            return None
+        stride = _LONG_STRIDE if coarse.effort < _LITTLE_EFFORT else _SHORT_STRIDE
+        tolerance = max(self.tolerance / stride, finest)
+        self.report(f"Solving to {tolerance:.0e}{listed(coarse.values)}")
+        try:
+            fine = self.solver.solve(coarse.values, tolerance, coarse)
+        except SolveFailed:
+            return None
+        with_same_levels = replace(fine, solution=replace(fine.solution, levels=coarse.solution.levels))
+        accuracy = Accuracy.of(self.problem, with_same_levels, coarse)
+        return replace(self, tolerance=tolerance, centre=fine, accuracy=accuracy)

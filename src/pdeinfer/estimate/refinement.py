@@ -1,0 +1,66 @@
+"""Refine the forward model and fit again, until its numerical error hardly moves the estimates."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pdeinfer.errors import SolveFailed
+from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
+from pdeinfer.observe.likelihood import Likelihood
+
+# A predicted reduction in cost at which to stop: a step of a thirtieth of a standard deviation.
+COST_TOLERANCE = 1e-3
+# Refinement ends once it moves the estimates by less than one of these.
+_SHARE_OF_SD = 0.1
+_SHARE_OF_VALUE = 1e-5
+_SAFETY_FACTOR = 5  # on the ratio of the errors of two models
+
+
+class Optimum(NamedTuple):
+    likelihood: Likelihood  # whose model is centred on the point
+    point: Point
+    errors: Mapping[str, np.ndarray]  # each row's numerical error, estimated cautiously
+
+
+def refine_fit(likelihood: Likelihood, point: Point) -> Optimum:
+    """The errors are the changes from the last model but one, or else the back end's estimates."""
+    transform = likelihood.transform
+    errors = point.state.errors
+    while model := likelihood.model.refined(point.state):
+        finer_likelihood = replace(likelihood, model=model)
+        try:
+            finer = finer_likelihood(point.z)
+        except SolveFailed:
+            break
+        likelihood = finer_likelihood
+        errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
+        shift, shift_in_sds = movement(likelihood, finer, errors)
+        # The shift is due to the coarser model. That due to the finer one falls with its error.
+        shift *= min(_SAFETY_FACTOR * finer.state.error_bound / point.state.error_bound, 1)
+        value_shifts = np.abs(shift * transform.derivatives(point.z))
+        is_minute = value_shifts < _SHARE_OF_VALUE * np.abs(transform.array(point.z))
+        point = minimise(likelihood, finer, likelihood.box, COST_TOLERANCE, 20)
+        if shift_in_sds < _SHARE_OF_SD or is_minute.all():
+            break
+    return Optimum(likelihood.centred(point), point, errors)
+
+
+def movement(
+    likelihood: Likelihood, point: Point, errors: Mapping[str, np.ndarray]
+) -> tuple[np.ndarray, float]:
+    """How far errors in the predictions move the estimate: the Gauss-Newton step with them as residuals.
+
+    Returns the step in the transformed parameters, and its length in standard errors.
+    """
+    prior_rows = likelihood.transform.priors(point.z)
+    prior_rows[:, -1] = 0
+    blocks = [prior_rows]
+    for name, error in errors.items():
+        table, sds = likelihood.whitened(name, point.z, point.state)
+        table[:, -1] = error / sds
+        blocks.append(table)
+    step, predicted_reduction = gauss_newton(Point(point.z, 0, np.vstack(blocks)), likelihood.box, 1.0)
+    return step, math.sqrt(max(predicted_reduction, 0))
