@@ -174,8 +174,9 @@ def _first_grid(near: Solve, values: Mapping[str, float], tolerance: float) -> G
     grid = near.grid
     if tolerance < near.tolerance:
         meshing = grid.layout.meshing
-        _, mesh = meshing.adapted(near.solution, tolerance)
-        grid = Grid(grid.layout, meshing.within_limits(mesh))
+        error_ratio, mesh = meshing.adapted(near.solution, tolerance)
+        # A tighter tolerance must not lead to a coarser mesh.
+        grid = Grid(grid.layout, meshing.within_limits(mesh) if error_ratio > 1 else near.solution.space.mesh)
     return grid.moved(values)
 
 
