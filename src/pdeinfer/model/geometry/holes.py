@@ -8,6 +8,7 @@ import sympy
 from pdeinfer.errors import InputError
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import Integral, Ranges, partial, symbol
+from pdeinfer.numerics.roots import sign_change
 
 _TRIAL_POINTS = 20_000
 _INNER_POINTS = 300  # enough to show where a hole is, and how large
@@ -15,7 +16,6 @@ _MAX_ZOOMS = 6
 _RAYS = 4096
 _RAY_LENGTHS = (3, 0.5)  # relative to the size of the hole
 _MIN_SIZE = 1e-6  # relative to the ranges
-_BISECTIONS = 46
 _RIM_DEPTH = 1e-4  # relative to the ranges: a point that is no deeper than this lies on the rim
 
 
@@ -52,13 +52,15 @@ class Hole:
         return self.level(points, {}) < -_RIM_DEPTH * steepness
 
     def crossing(self, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
-        """The point just outside the rim between each inner and outer point, by bisection."""
-        for _ in range(_BISECTIONS):
-            middle = (inner + outer) / 2
-            is_inside = self.contains(middle)[:, None]
-            inner = np.where(is_inside, middle, inner)
-            outer = np.where(is_inside, outer, middle)
-        return outer
+        """The point just outside the rim between each inner and outer point."""
+
+        def on_ray(fractions: np.ndarray, rays: np.ndarray | slice) -> np.ndarray:
+            return inner[rays] + fractions[:, None] * (outer[rays] - inner[rays])
+
+        def depth(fractions: np.ndarray, rays: np.ndarray) -> np.ndarray:
+            return -self.level(on_ray(fractions, rays), {})
+
+        return on_ray(sign_change(depth, np.zeros(len(inner)), np.ones(len(inner))), slice(None))
 
     @cached_property
     def rim(self) -> np.ndarray:
@@ -73,7 +75,8 @@ class Hole:
         for length in _RAY_LENGTHS:
             candidate = np.clip(inner + length * directions, *self._ends.T)
             outer = np.where(self.contains(candidate)[:, None], outer, candidate)
-        return self.crossing(inner, outer)[~self.contains(outer)]
+        leaves = ~self.contains(outer)
+        return self.crossing(inner[leaves], outer[leaves])
 
     @cached_property
     def extent(self) -> tuple[np.ndarray, np.ndarray] | None:

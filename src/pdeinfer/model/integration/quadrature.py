@@ -8,6 +8,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from pdeinfer.model.symbolic.symbols import rounding_offset
+from pdeinfer.numerics.roots import sign_change
 
 TOLERANCE = 1e-6  # of the error estimate, which has degree 5. The rule has degree 9, and is far closer.
 MAX_SPLITS = 20_000  # along one line. An integral that needs more has no value.
@@ -186,15 +187,13 @@ class Quadrature:
     def _roots(
         self, lines: np.ndarray, level_indices: np.ndarray, brackets: tuple[np.ndarray, np.ndarray]
     ) -> np.ndarray:
-        """The zero of a level in each bracket, by Chandrupatla's method. If that fails, the midpoint."""
-        from scipy.optimize.elementwise import find_root
+        """The zero of a level in each bracket."""
 
-        def level(positions: np.ndarray, lines: np.ndarray, level_indices: np.ndarray) -> np.ndarray:
-            values = np.array([table[:, 0] for table in self.levels(lines, positions)])
-            return values[level_indices, np.arange(len(positions))]
+        def level(positions: np.ndarray, active: np.ndarray) -> np.ndarray:
+            values = np.array([table[:, 0] for table in self.levels(lines[active], positions)])
+            return values[level_indices[active], np.arange(len(positions))]
 
-        roots = find_root(level, brackets, args=(lines, level_indices), tolerances={"xatol": self._gap / 8}).x
-        return np.where(np.isfinite(roots), roots, np.mean(brackets, axis=0))
+        return sign_change(level, *brackets, tolerance=self._gap / 8)
 
     def _leibniz_terms(self, lines: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """What the movement of each edge adds to the derivatives, by Leibniz's rule.

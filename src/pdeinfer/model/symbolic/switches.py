@@ -5,7 +5,7 @@ that of `x < 1` is x - 1.
 """
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import sympy
@@ -16,13 +16,13 @@ from pdeinfer.model.symbolic.program import Program, evaluate
 from pdeinfer.model.symbolic.real_functions import Power
 from pdeinfer.model.symbolic.symbols import Dirac, Ranges, is_slot, partial, rounding_offset, slots_of, symbol
 from pdeinfer.model.symbolic.tables import Lookup
+from pdeinfer.numerics.roots import sign_change
 
 MAX_SWITCHES = 5000
 NEGLIGIBLE_TURN = 1e-12  # a step or a bend of a table, relative to the range of its values
 _GENERIC_POSITION = 0.382  # as a fraction of a range: unlikely to lie on a line of symmetry
 
 # The search for roots.
-_BISECTIONS = 50
 _GRID_POINTS = 8192
 _MAX_REFINEMENTS = 10
 _CROWDED_CELLS = 4  # extrema that are fewer cells apart than this call for a finer grid
@@ -54,12 +54,20 @@ class TooManySwitches(InputError):
     """A formula switches too often. That is the user's fault, unless a search chose the unknowns' values."""
 
 
+def triggers(expression: sympy.Basic) -> set[sympy.Basic]:
+    """The comparisons, signs and impulses in an expression."""
+    return expression.atoms(Relational, sympy.sign, sympy.Heaviside, Dirac)
+
+
+def level_of(trigger: sympy.Basic) -> sympy.Expr:
+    if isinstance(trigger, Relational | Dirac):
+        return trigger.args[0] - trigger.args[1]
+    return trigger.args[0]
+
+
 def levels(expression: sympy.Basic) -> set[sympy.Expr]:
     """The functions at whose zeros the expression jumps, or has an impulse."""
-    of_comparisons = {test.lhs - test.rhs for test in expression.atoms(Relational)}
-    of_signs = {node.args[0] for node in expression.atoms(sympy.sign, sympy.Heaviside)}
-    of_impulses = {node.args[0] - node.args[1] for node in expression.atoms(Dirac)}
-    return of_comparisons | of_signs | of_impulses
+    return set(map(level_of, triggers(expression)))
 
 
 def features(expression: sympy.Basic) -> set[sympy.Expr]:
@@ -96,8 +104,8 @@ def jumps_across(expression: sympy.Basic, level: sympy.Expr) -> bool:
     state = _random_states(expression, level)
     varied = min(level.free_symbols, key=lambda variable: (not is_slot(variable), variable.name))
 
-    def level_at(x: np.ndarray) -> np.ndarray:
-        return evaluate(level, state | {varied: x})
+    def level_at(x: np.ndarray, states: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return evaluate(level, {name: values[states] for name, values in state.items()} | {varied: x})
 
     with np.errstate(all="ignore"):
         magnitudes = np.geomspace(1e-30, 1e30, 241)
@@ -107,7 +115,7 @@ def jumps_across(expression: sympy.Basic, level: sympy.Expr) -> bool:
         if not changes_sign.any():
             return True
         cells = changes_sign.argmax(axis=0)
-        root = _bisected(level_at, grid[cells], grid[cells + 1])
+        root = sign_change(level_at, grid[cells], grid[cells + 1])
 
         scale = np.where(np.abs(root) > magnitudes[0], np.abs(root), 1)
         probes = root + scale * _PROBE_OFFSETS[:, None]
@@ -129,21 +137,6 @@ def _random_states(expression: sympy.Basic, level: sympy.Expr) -> dict[sympy.Bas
         if test.lhs - test.rhs not in (level, -level):
             state[test] = rng.random(_STATES) < 0.5
     return state
-
-
-def _bisected(
-    function: Callable[[np.ndarray], np.ndarray], left: np.ndarray, right: np.ndarray
-) -> np.ndarray:
-    """The first point past the change of sign in each bracket, by bisection."""
-    if not len(left):
-        return right
-    starts_positive = function(left) > 0
-    for _ in range(_BISECTIONS):
-        middle = (left + right) / 2
-        is_before = (function(middle) > 0) == starts_positive
-        left = np.where(is_before, middle, left)
-        right = np.where(is_before, right, middle)
-    return right
 
 
 def is_along(level: sympy.Expr, coordinate: str, coordinates: tuple[str, ...]) -> bool:
@@ -214,7 +207,7 @@ def inner(positions: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
 def roots(
     level: sympy.Expr, x: sympy.Symbol, ends: tuple[float, float], known: Mapping[sympy.Symbol, float]
 ) -> np.ndarray:
-    """The zeros of a function of x, by bisection between the points of an adaptive grid.
+    """The zeros of a function of x, bracketed by the points of an adaptive grid.
 
     A linear function is solved directly, and its zero may lie outside the range.
     """
@@ -226,7 +219,7 @@ def roots(
             return np.broadcast_to(program([positions, *known.values()])[0], positions.shape)
 
         cells = np.flatnonzero(np.diff(values(grid) > 0))
-        return _bisected(values, grid[cells], grid[cells + 1])
+        return sign_change(lambda positions, _: values(positions), grid[cells], grid[cells + 1])
 
     with np.errstate(all="ignore"):
         derivative = partial(level, x)
