@@ -1,5 +1,6 @@
 """Parse and check the description of a problem, and hold it symbolically."""
 
+from pdeinfer.model.events import Event
 from pdeinfer.model.geometry.domain import Domain, Face
 from pdeinfer.model.problem import Problem
 from pdeinfer.model.relations import Interfaces, Place, Relation
@@ -11,6 +12,7 @@ from pdeinfer.model.symbolic.symbols import Slot
 __all__ = [
     "Column",
     "Domain",
+    "Event",
     "Face",
     "Formula",
     "Interfaces",

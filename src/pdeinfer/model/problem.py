@@ -158,7 +158,8 @@ class Problem:
         }
         self.derived: dict[str, Formula] = {}  # the definitions that are made of unknowns alone
         relations = (*self.equations, *self.conditions)
-        moving = {level for relation in relations for level in relation.moving if not slots_of(level)}
+        moving = {event.level for relation in relations for event in relation.events if event.unknowns}
+        moving = {level for level in moving if not slots_of(level)}
         builder = Quantities(self.domain, moving)
         for name in self.description.define:
             with reading("definition", name):

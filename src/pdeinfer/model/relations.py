@@ -5,17 +5,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
+from pdeinfer.model.events import Event, events_of, positions
 from pdeinfer.model.geometry.domain import Boundary, Domain, Face
 from pdeinfer.model.scope import Scope
 from pdeinfer.model.symbolic.composite import Composite, Quantity
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Variation, with_each_coefficient
-from pdeinfer.model.symbolic.jump_conditions import fluxes, impulses
-from pdeinfer.model.symbolic.switches import inner, is_along, jumps_across, levels, switches
+from pdeinfer.model.symbolic.jump_conditions import impulses
+from pdeinfer.model.symbolic.switches import inner, is_along, jumps_across, levels
 from pdeinfer.model.symbolic.symbols import (
     Diff,
     Integral,
@@ -92,17 +92,17 @@ class Relation:
         return with_each_coefficient(names - set(self.domain), self.residual)
 
     @property
-    def moving(self) -> set[sympy.Expr]:
-        """The levels of the switches and impulses that move with an unknown."""
-        return _moving(self.residual, frozenset(self.unknowns))
+    def events(self) -> tuple[Event, ...]:
+        return events_of(self.residual, self.coordinates)
 
     @cached_property
     def switches(self) -> tuple[tuple[float, ...], ...]:
-        """For each coordinate, the positions of the switches that are strictly inside its range."""
-        in_levels = {name for level in self.moving for name in symbol_names(level)}
-        names = sorted(in_levels & self.unknowns)
-        values = tuple((name, self.formula.values[name]) for name in names)
-        return _switches(self.residual, tuple(self.domain.items()), values)
+        """For each coordinate, the positions of the events that are strictly inside its range."""
+        by_coordinate = []
+        for name, ends in self.domain.items():
+            in_range = positions(self.events, name, ends, self.formula.values)
+            by_coordinate.append(tuple(inner(in_range, ends).tolist()))
+        return tuple(by_coordinate)
 
     def at(self, values: Mapping[str, float]) -> "Relation":
         """The same relation, at other values of the unknowns."""
@@ -119,26 +119,6 @@ class Relation:
 def _terms(residual: sympy.Expr, coordinates: tuple[str, ...]) -> tuple[Formula, ...]:
     ordered = sorted(sympy.Add.make_args(residual), key=sympy.default_sort_key)
     return tuple(Formula(term, coordinates) for term in ordered)
-
-
-@lru_cache(1024)
-def _moving(residual: sympy.Expr, unknowns: frozenset[str]) -> set[sympy.Expr]:
-    return {level for level in levels(residual) if unknowns & symbol_names(level)}
-
-
-@lru_cache(1024)
-def _switches(
-    residual: sympy.Expr,
-    ranges: tuple[tuple[str, tuple[float, float]], ...],
-    values: tuple[tuple[str, float], ...],
-) -> tuple[tuple[float, ...], ...]:
-    coordinates = tuple(name for name, _ in ranges)
-    by_coordinate = []
-    for name, ends in ranges:
-        expressions = [residual, *fluxes(residual, name, coordinates)]
-        positions = [switches(expression, name, ends, dict(values)) for expression in expressions]
-        by_coordinate.append(tuple(inner(np.concatenate(positions), ends).tolist()))
-    return tuple(by_coordinate)
 
 
 def sides(text: str) -> list[str]:

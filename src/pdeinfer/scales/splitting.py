@@ -9,7 +9,7 @@ from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Interfaces, Problem, Relation
 from pdeinfer.model.analysis.interfaces import breaks, jump_conditions_of, moving_alone, shift
 from pdeinfer.model.symbolic.composite import Beside, Composite
-from pdeinfer.model.symbolic.jump_conditions import impulses, shifted_side
+from pdeinfer.model.symbolic.jump_conditions import shifted_side
 from pdeinfer.model.symbolic.switches import bends, inner, merged
 from pdeinfer.model.symbolic.symbols import Dirac, is_slot, rounding_offset
 from pdeinfer.model.symbolic.tables import Lookup
@@ -30,7 +30,7 @@ def _is_single(factors: frozenset[Dirac]) -> bool:
     return len(factors) == 1
 
 
-def _required_cuts(problem: Problem, index: int) -> np.ndarray:
+def required_cuts(problem: Problem, index: int) -> np.ndarray:
     """Return the positions of the jumps and impulses along one axis. One at the final time has no effect."""
     positions = breaks(problem, index, _is_single)
     if problem.coordinates[index] != "t":
@@ -38,24 +38,30 @@ def _required_cuts(problem: Problem, index: int) -> np.ndarray:
     return positions[positions < problem.domain["t"][1]]
 
 
+def max_cuts(problem: Problem, index: int) -> int:
+    """Return the most cuts that an axis may have."""
+    is_periodic = problem.coordinates[index] in problem.periodic
+    return 0 if is_periodic else _MAX_CUTS[len(problem.coordinates) - 1]
+
+
 def cuts(problem: Problem, index: int) -> tuple[float, ...]:
     """Return the cuts along one axis: the required ones, then switches and bends of tables if they fit."""
     name = problem.coordinates[index]
-    if name in problem.periodic:
+    limit = max_cuts(problem, index)
+    if not limit:
         return ()
-    max_cuts = _MAX_CUTS[len(problem.coordinates) - 1]
     max_bends = _MAX_BENDS[len(problem.coordinates) - 1]
     ends = problem.domain[name]
     residuals = sympy.Tuple(*(equation.residual for equation in problem.equations))
 
-    positions = _required_cuts(problem, index)[:max_cuts]
+    positions = required_cuts(problem, index)[:limit]
     switches = np.array([at for equation in problem.equations for at in equation.switches[index]])
     table_bends = inner(bends(residuals, name, _BEND_THRESHOLD, max_bends + 1), ends)
     if len(table_bends) > max_bends:
         table_bends = np.empty(0)
     for optional in (switches, table_bends):
         extended = merged(np.append(positions, optional), ends)
-        if len(extended) <= max_cuts:
+        if len(extended) <= limit:
             positions = extended
     return tuple(np.minimum(positions, ends[1] - rounding_offset(ends) / 2).tolist())
 
@@ -126,18 +132,14 @@ def _with_smooth_table_derivatives(relation: Relation) -> Relation:
 def check(problem: Problem) -> None:
     """Refuse the singularities that a network could only smear."""
     for relation in problem.relations:
-        unsupported_impulses = [
-            factors
-            for factors in impulses(relation.residual)
-            if relation.place or not (_is_single(factors) or is_well(problem, factors))
-        ]
-        if any(unsupported_impulses):
-            raise InputError(f"a network cannot hold the infinite peak in {quoted(relation.text)}.")
+        for factors in (event.impulse for event in relation.events if event.impulse):
+            if relation.place or not (len(factors) == 1 or is_well(problem, factors)):
+                raise InputError(f"a network cannot hold the infinite peak in {quoted(relation.text)}.")
         if relation.place and moving_alone(problem, relation):
             raise InputError(f"a network cannot follow the switch that moves in {quoted(relation.text)}.")
     for index, name in enumerate(problem.coordinates):
-        limit = 0 if name in problem.periodic else _MAX_CUTS[len(problem.coordinates) - 1]
-        count = len(_required_cuts(problem, index))
+        limit = max_cuts(problem, index)
+        count = len(required_cuts(problem, index))
         if count > limit:
             raise InputError(
                 f"a network can be split {limit} times along {name}, which has {count} jumps or impulses."

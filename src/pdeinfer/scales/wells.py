@@ -37,11 +37,10 @@ def is_well(problem: Problem, factors: frozenset[Dirac]) -> bool:
 
 def wells(problem: Problem) -> dict[frozenset[Dirac], Hole]:
     """Return the hole that stands for each point source, by the source's Dirac deltas."""
-    sources = [factors for equation in problem.equations for factors in impulses(equation.residual)]
-    sources.sort(key=lambda factors: sorted(map(str, factors)))
+    sources = {event.impulse for equation in problem.equations for event in equation.events if event.impulse}
     return {
         factors: _hole(factors, _radius(problem, factors), tuple(problem.domain.items()))
-        for factors in sources
+        for factors in sorted(sources, key=lambda factors: sorted(map(str, factors)))
         if is_well(problem, factors)
     }
 

@@ -6,19 +6,18 @@ import numpy as np
 import sympy
 
 from pdeinfer.errors import not_built, quoted
+from pdeinfer.model.events import Event, positions
 from pdeinfer.model.problem import Problem
 from pdeinfer.model.relations import Relation
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.jump_conditions import (
     JumpCondition,
     displacement,
-    fluxes,
     impulses,
     jump_conditions,
 )
-from pdeinfer.model.symbolic.real_functions import Sign
-from pdeinfer.model.symbolic.switches import is_along, merged, switches
-from pdeinfer.model.symbolic.symbols import Dirac, slots_of, symbol_names
+from pdeinfer.model.symbolic.switches import inner, merged
+from pdeinfer.model.symbolic.symbols import Dirac, slots_of
 
 # Whether a product of `dirac` factors is to be treated as a jump across an interface.
 IsJump = Callable[[frozenset[Dirac]], bool]
@@ -46,38 +45,30 @@ def jump_conditions_of(problem: Problem, axis: int, is_jump: IsJump) -> tuple[Ju
 def breaks(problem: Problem, axis: int, is_jump: IsJump) -> np.ndarray:
     """The positions along an axis at which a field, a lower derivative of it or a sensitivity jumps."""
     coordinate = problem.coordinates[axis]
-    low, high = ends = problem.domain[coordinate]
-    positions = [np.empty(0)]
-    for equation in problem.equations:
-        for dirac in _impulse_terms(equation, coordinate, is_jump).atoms(Dirac):
-            if dirac.args[0].name == coordinate:
-                positions.append(switches(dirac, coordinate, ends, problem.values))
-
-        regular = equation.residual.replace(Dirac, lambda *_: sympy.S.Zero)
-        switching = list(fluxes(regular, coordinate, problem.coordinates))
-        if equation.moving:
-            switching += [Sign(level) for level in equation.rewritten(regular).moving]
-        for expression in switching:
-            # Unlike an impulse, a switch at an end of the range changes nothing.
-            switch_positions = switches(expression, coordinate, ends, problem.values)
-            positions.append(switch_positions[(low < switch_positions) & (switch_positions < high)])
-    return merged(np.concatenate(positions), ends)
+    ends = problem.domain[coordinate]
+    events = [event for equation in problem.equations for event in equation.events if event.jumps]
+    of_impulses = [event for event in events if event.impulse and is_jump(event.impulse)]
+    of_switches = [event for event in events if not event.impulse]
+    at_impulses = positions(of_impulses, coordinate, ends, problem.values)
+    # Unlike an impulse, a switch at an end of the range changes nothing.
+    at_switches = inner(positions(of_switches, coordinate, ends, problem.values), ends)
+    return merged(np.append(at_impulses, at_switches), ends)
 
 
 def shift(problem: Problem, axis: int, relations: Iterable[Relation]) -> sympy.Expr:
-    """The `displacement` of the interfaces along an axis that the switches of these relations make."""
+    """The `displacement` of the interfaces along an axis that the events of these relations make."""
     coordinate = problem.coordinates[axis]
-    moving = {level for relation in relations for level in relation.moving}
-    along_axis = {level for level in moving if is_along(level, coordinate, problem.coordinates)}
-    return displacement(along_axis, coordinate, problem.domain[coordinate])
+    levels = {event.level for event in _moving(relations) if event.coordinate == coordinate}
+    return displacement(levels, coordinate, problem.domain[coordinate])
+
+
+def _moving(relations: Iterable[Relation]) -> list[Event]:
+    return [event for relation in relations for event in relation.events if event.unknowns]
 
 
 def event_parameters(problem: Problem) -> list[str]:
-    """The unknowns that set the position of a switch or an impulse."""
-    names: set[str] = set()
-    for relation in problem.relations:
-        for level in relation.moving:
-            names |= symbol_names(level)
+    """The unknowns that move an event."""
+    names = {name for event in _moving(problem.relations) for name in event.unknowns}
     return [name for name in problem.unknowns if name in names]
 
 
@@ -86,32 +77,30 @@ def check_moving(problem: Problem) -> None:
 
     A switch may follow a field, or move along one coordinate. In a condition, that must be time.
     """
-    coordinates = problem.coordinates
     for relation in problem.relations:
-        allowed = [name for name in coordinates if relation.place is None or name == "t"]
-        impulse_levels = {dirac.args[0] - dirac.args[1] for dirac in relation.residual.atoms(Dirac)}
-        for level in moving_alone(problem, relation) - impulse_levels:
-            if slots_of(level) or any(is_along(level, name, coordinates) for name in allowed):
+        allowed = problem.coordinates if relation.place is None else ("t",)
+        impulse_levels = {event.level for event in relation.events if event.impulse}
+        for event in moving_alone(problem, relation):
+            if event.coordinate in allowed or slots_of(event.level) or event.level in impulse_levels:
                 continue
-            unknown = next(name for name in problem.unknowns if name in symbol_names(level))
+            unknown = next(name for name in problem.unknowns if name in event.unknowns)
             raise not_built(
                 f"A switch that moves with {unknown} as in {quoted(relation.text)}",
                 "Write it as a smooth step with tanh, or with min and max.",
             )
 
 
-def moving_alone(problem: Problem, relation: Relation) -> set[sympy.Expr]:
-    """The levels of a relation's moving switches, except those that a condition inherits from a material.
+def moving_alone(problem: Problem, relation: Relation) -> list[Event]:
+    """A relation's moving events, except those that a condition inherits from a material.
 
     Those are the material interfaces that meet its face, and those that lie parallel to it.
     """
+    events = _moving([relation])
     if not relation.face:
-        return relation.moving
+        return events
     across = problem.coordinates[relation.face.axis]
-    levels = relation.moving
-    if across != "t":
-        levels = levels - {level for equation in problem.equations for level in equation.moving}
-    return {level for level in levels if not is_along(level, across, problem.coordinates)}
+    inherited = {event.level for event in _moving(problem.equations)} if across != "t" else set()
+    return [event for event in events if event.coordinate != across and event.level not in inherited]
 
 
 def is_plain(problem: Problem) -> bool:
@@ -119,7 +108,7 @@ def is_plain(problem: Problem) -> bool:
     has_integrals = not all(isinstance(quantity, Formula) for quantity in problem.quantities.values())
     axes = range(len(problem.coordinates))
     has_interfaces = any(len(breaks(problem, axis, lambda _: True)) for axis in axes)
-    has_impulses = any(relation.residual.has(Dirac) for relation in problem.relations)
+    has_impulses = any(event.impulse for relation in problem.relations for event in relation.events)
     return not (
         has_integrals
         or has_interfaces

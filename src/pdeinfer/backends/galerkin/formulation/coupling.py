@@ -11,11 +11,12 @@ from scipy.optimize import linear_sum_assignment
 from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.formulation.impulses import jump_on_face, on_nodes, points_of
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp, with_ramps
-from pdeinfer.model import Face, Formula, Problem, Relation, Slot
+from pdeinfer.model import Event, Face, Formula, Problem, Relation, Slot
 from pdeinfer.model.analysis.interfaces import breaks, event_parameters, jump_conditions_of, shift
+from pdeinfer.model.events import positions
 from pdeinfer.model.symbolic import symbols
 from pdeinfer.model.symbolic.jump_conditions import impulses, shifted_side
-from pdeinfer.model.symbolic.switches import inner, merged, switches
+from pdeinfer.model.symbolic.switches import inner, merged
 from pdeinfer.model.symbolic.symbols import Differential, Dirac, symbol
 
 
@@ -57,7 +58,7 @@ class Coupling:
         self.event_parameters = event_parameters(problem)
         # The jumps of what faces store, and the impulses that cause them.
         self.face_jumps: dict[tuple[Face, Slot], Formula] = {}
-        self._face_impulses: set[Dirac] = set()
+        self._face_impulses: list[Event] = []
         for condition in problem.conditions:
             if condition.face and (jump := jump_on_face(condition)):
                 if time is None:
@@ -66,28 +67,27 @@ class Coupling:
                     )
                 slot, size = jump
                 self.face_jumps[condition.face, slot] = self._formula(size)
-                self._face_impulses |= condition.residual.atoms(Dirac)
+                self._face_impulses += [event for event in condition.events if event.impulse]
 
     def jump_times(self, problem: Problem) -> np.ndarray:
         """Return the times at which the state jumps, with the unknowns as they are in `problem`."""
         assert self._time is not None
         name, ends = list(problem.domain.items())[self._time]
-        times = [switches(dirac, name, ends, problem.values) for dirac in self._face_impulses]
+        times = positions(self._face_impulses, name, ends, problem.values)
         if self._time in self.sides:
-            times.append(self.breaks(problem, self._time))
-        positions = merged(np.concatenate([[], *times]), ends)
-        return positions[positions < ends[1]]
+            times = merged(np.append(times, self.breaks(problem, self._time)), ends)
+        return times[times < ends[1]]
 
     def breaks(self, problem: Problem, axis: int) -> np.ndarray:
         """Return the interfaces along an axis, with the unknowns as they are in `problem`.
 
         In time, an impulse may be at the very start.
         """
-        positions = breaks(problem, axis, partial(self._is_interface, axis))
+        interfaces = breaks(problem, axis, partial(self._is_interface, axis))
         ends = list(problem.domain.values())[axis]
         if axis == self._time:
-            return positions[positions < ends[1]]
-        return inner(positions, ends)
+            return interfaces[interfaces < ends[1]]
+        return inner(interfaces, ends)
 
     def order(self, field: int, axis: int) -> int:
         """Return how many jump conditions a field needs at each interface."""

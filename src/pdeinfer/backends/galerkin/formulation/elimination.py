@@ -9,7 +9,7 @@ import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem, Relation, Slot
-from pdeinfer.model.symbolic.symbols import Dirac, slots_of
+from pdeinfer.model.symbolic.symbols import slots_of
 
 
 def with_fluxes_eliminated(problem: Problem) -> Problem:
@@ -48,7 +48,7 @@ def _explicit_field(equation: Relation, eliminated: set[int]) -> tuple[int, symp
         slot.orders[equation.coordinates.index("t")] for slot in formula.slots
     )
     # Across a switch, the flux is continuous only as a field of its own.
-    has_switch = any(equation.switches) or equation.moving or equation.residual.has(Dirac)
+    has_switch = any(equation.switches) or any(event.unknowns or event.impulse for event in equation.events)
     if has_rates or has_switch or max(sum(slot.orders) for slot in formula.slots) != 1:
         return None
     fields = [slot.field for slot in formula.slots]
