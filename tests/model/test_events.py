@@ -40,3 +40,17 @@ def test_an_event_says_where_it_is_what_moves_it_and_whether_the_state_jumps(
         along = expected if name == coordinate else []
         np.testing.assert_allclose(positions([event], name, ends, problem.values), along, atol=1e-13)
         np.testing.assert_allclose(breaks(problem, axis, lambda _: True), along if jumps else [])
+
+
+def test_a_switch_that_is_written_in_two_ways_moves_once():
+    problem = pdeinfer.Problem(
+        fields="u",
+        equations="u_t = where(t > a, 1, 0) + where(t/a > 1, 1, 0)",
+        conditions="u = 0 at t = 0",
+        domain={"t": [0, 3]},
+        unknowns={"a": {"guess": 1.1}},
+        data={"noise": {"u": 0.01}},
+    )
+    t = np.linspace(1.5, 3, 25)
+    a = pdeinfer.fit(problem, {"t": t, "u": 2 * (t - 1.2)}).unknowns.loc["a"]
+    assert (a.estimate, a.sd) == pytest.approx((1.2, 0.01 / 2 / np.sqrt(25)), rel=1e-3)

@@ -215,12 +215,14 @@ def displacement(moving: Collection[sympy.Expr], coordinate: str, ends: tuple[fl
     """The displacement of the interface at which it is evaluated, to first order in the unknowns.
 
     The zero of a level g moves by -dg / (∂g/∂x). The value is zero, and only its derivatives matter.
+    Levels that share a zero, as x - a and x/a - 1 do, make one interface, which moves by their mean.
     """
     x = symbol(coordinate)
-    terms = []
-    for level in sorted(moving, key=sympy.default_sort_key):
-        terms.append(indicator(level, x, rounding_offset(ends)) * Differential(level) / partial(level, x))
-    return -sympy.Add(*terms)
+    is_near = {level: indicator(level, x, rounding_offset(ends)) for level in moving}
+    total = -sympy.Add(*(is_near[level] * Differential(level) / partial(level, x) for level in moving))
+    if len(moving) < 2:
+        return total
+    return total / sympy.Max(1, sympy.Add(*is_near.values()), evaluate=False)
 
 
 def shifted_side(
