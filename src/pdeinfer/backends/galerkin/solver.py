@@ -172,11 +172,10 @@ def reaches_end(solution: Solution, grid: Grid) -> bool:
 def _first_grid(near: Solve, values: Mapping[str, float], tolerance: float) -> Grid:
     """Return the grid of `near`. For a tighter tolerance it is refined by its errors, which saves a solve."""
     grid = near.grid
-    if tolerance < near.tolerance:
+    if tolerance < near.tolerance and grid.mesh is near.solution.space.mesh:
         meshing = grid.layout.meshing
-        error_ratio, mesh = meshing.adapted(near.solution, tolerance)
-        # A tighter tolerance must not lead to a coarser mesh.
-        grid = Grid(grid.layout, meshing.within_limits(mesh) if error_ratio > 1 else near.solution.space.mesh)
+        _, mesh = meshing.adapted(near.solution, tolerance)
+        grid = Grid(grid.layout, meshing.within_limits(mesh))
     return grid.moved(values)
 
 
