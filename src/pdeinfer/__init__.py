@@ -8,11 +8,11 @@ from pdeinfer.errors import InputError
 if TYPE_CHECKING:
     from pdeinfer.api import average, check, fit, load, solve, suggest
     from pdeinfer.examples import example
+    from pdeinfer.fitted import Result
     from pdeinfer.inspection.check import Check
     from pdeinfer.model import Problem
     from pdeinfer.papers.weight_prior import WeightPrior
     from pdeinfer.recipes import FemRecipe, PinnRecipe
-    from pdeinfer.result import Result
     from pdeinfer.runs.batch import batch
     from pdeinfer.studies import study
 
@@ -41,7 +41,7 @@ _MODULES = {
     "FemRecipe": "recipes",
     "PinnRecipe": "recipes",
     "Problem": "model",
-    "Result": "result",
+    "Result": "fitted",
     "WeightPrior": "papers.weight_prior",
     "average": "api",
     "batch": "runs.batch",

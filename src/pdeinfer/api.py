@@ -21,9 +21,9 @@ from pdeinfer.request import Request, versions
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pdeinfer.fitted import Result
     from pdeinfer.inspection.check import Check
     from pdeinfer.papers.weight_prior import WeightPrior
-    from pdeinfer.result import Result
 
 # The numerical libraries are imported once the input is known to be good, so that errors come quickly.
 
@@ -164,7 +164,7 @@ def suggest(
 
 def load(path: PathName) -> "Result":
     """Open a result that `Result.save` or a command wrote."""
-    from pdeinfer.result import Result
+    from pdeinfer.fitted import Result
     from pdeinfer.result.file import read
 
     return Result(**vars(read(path)))

@@ -12,6 +12,7 @@ from pdeinfer import deadline
 from pdeinfer.data.gather import gather
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_ranges
+from pdeinfer.fitted import Result
 from pdeinfer.methods.outlier_rounds import listed, without_outliers
 from pdeinfer.methods.run import Run
 from pdeinfer.model import Problem
@@ -22,7 +23,6 @@ from pdeinfer.outcomes.unfinished import stopped
 from pdeinfer.priors.function_bases import described
 from pdeinfer.progress import Report, silent
 from pdeinfer.request import Request
-from pdeinfer.result import Result
 from pdeinfer.result.summary import in_a_line
 
 

@@ -1,5 +1,6 @@
 """Results that version 0.4.0 saved. Beside each is the table that it predicted then."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,12 @@ def assert_predicts(result, expected):
         np.testing.assert_allclose(predicted[column], expected[column], 0, 1e-4 * size, err_msg=column)
 
 
+@pytest.mark.parametrize("name", ["bend", "channel", "detail", "layers", "left-out", "wall", "well"])
+def test_what_format_3_left_to_its_reader_is_restored(name):
+    """These have repeated knots, a pressure, details, stretched axes, no stored solution, or a pole."""
+    assert_predicts(pdeinfer.load(FOLDER / f"{name}.nc"), pd.read_csv(FOLDER / f"{name}.csv"))
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_it_opens_predicts_reports_and_survives_saving_again(name, tmp_path, monkeypatch):
     result, expected = pdeinfer.load(FOLDER / f"{name}.nc"), pd.read_csv(FOLDER / f"{name}.csv")
@@ -41,6 +48,12 @@ def test_it_opens_predicts_reports_and_survives_saving_again(name, tmp_path, mon
     again = pdeinfer.load(tmp_path / "again.nc")
     assert (again.to_dict(), repr(again), again.request) == (result.to_dict(), repr(result), result.request)
     assert_predicts(again, expected)
+
+
+def test_renamed_entries_are_kept(tmp_path):
+    pdeinfer.load(FOLDER / "viscosity.nc").save(tmp_path / "again.nc")
+    with xr.open_dataset(tmp_path / "again.nc") as root:
+        assert json.loads(root.findings)["inflation_factor"] == pytest.approx(1.00064405)
 
 
 def test_divergences_are_booleans_as_arviz_needs(tmp_path):

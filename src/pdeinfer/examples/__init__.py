@@ -13,7 +13,7 @@ from pdeinfer.output.tables import write_table
 from pdeinfer.progress import Report
 
 if TYPE_CHECKING:
-    from pdeinfer.result import Result
+    from pdeinfer.fitted import Result
 
 _FITTED_BY_NUTS = {"enzyme"}
 _SUGGESTION_TARGETS = {"plume": "D"}  # These examples also say where to measure next, for this unknown.

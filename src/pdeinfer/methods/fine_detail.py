@@ -61,7 +61,7 @@ def _fit_details(
             continue
         detail, held_out_error = fitted
         details[index] = detail
-        sizes[name] = detail.size((0,) * len(problem.coordinates))
+        sizes[name] = detail.sd((0,) * len(problem.coordinates))
         if np.isnan(rows.sd).all():
             variance = held_out_error**2 - sizes[name] ** 2
             noise[name] = math.sqrt(max(variance, held_out_error**2 / 4))

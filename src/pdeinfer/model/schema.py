@@ -1,6 +1,8 @@
 """The shape of a problem file: its keys and their types."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,6 +14,7 @@ from pydantic import (
     StrictInt,
     StrictStr,
     ValidationError,
+    model_validator,
 )
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
@@ -22,6 +25,28 @@ MAX_ENTRIES = 500
 MAX_HOLES = 12
 MAX_BASIS_FUNCTIONS = 1000
 MAX_TABLE_ROWS = 1_000_000
+
+# A function's cosines belong to a range that is larger by this fraction at each end, so that nothing is
+# special about the ends of the real one.
+_BASIS_MARGIN = 0.25
+
+_SAVED_HEADROOM = 20
+_headroom = ContextVar("headroom", default=1)
+
+
+def limit(usual: int) -> int:
+    """A limit on the size of a problem, which is higher while a saved result is being opened."""
+    return usual * _headroom.get()
+
+
+@contextmanager
+def saved_problem() -> Iterator[None]:
+    """Raise the limits of size. An earlier release may have solved a problem that this one would refuse."""
+    token = _headroom.set(_SAVED_HEADROOM)
+    try:
+        yield
+    finally:
+        _headroom.reset(token)
 
 
 def _not_a_truth_value(value: Any) -> Any:
@@ -52,8 +77,15 @@ class _Table(BaseModel):
 
 class BasisEntry(_Table):
     ranges: list[tuple[float, float]]
-    waves: int = Field(ge=0, le=MAX_BASIS_FUNCTIONS)  # the number of basis functions
+    size: int = Field(ge=0, le=MAX_BASIS_FUNCTIONS)  # the number of basis functions
+    margin: float = Field(ge=0)
     scale: float | None = Field(None, gt=0)  # of a function with no bounds
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_margin(cls, entries: Any) -> Any:
+        """A description leaves out what has its default value, and a result must keep the margin."""
+        return {"margin": _BASIS_MARGIN, **entries} if isinstance(entries, Mapping) else entries
 
 
 class UnknownEntry(_Table):

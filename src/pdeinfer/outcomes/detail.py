@@ -7,13 +7,17 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
-from pdeinfer.model import Formula, Quantity, Slot
+from pdeinfer.model import Formula, Problem, Quantity, Slot
 from pdeinfer.outcomes.findings import rms
+from pdeinfer.output.groups import Group
+
+if TYPE_CHECKING:
+    from scipy.interpolate import NdBSpline
 
 LEAST_ROWS = 1000
 _DEGREE = 3
@@ -26,36 +30,47 @@ _PENALTIES = np.geomspace(100, 0.003, 8)
 _MAX_ERROR_RATIO = 0.9  # of the mean held-out error with the spline to that without it
 _NO_WORSE = 1.002  # fewer knots are preferred while the error ratio grows by no more than this factor
 _SD_PER_MEDIAN = 1.5  # roughly a normal's standard deviation over its median absolute value
+_SD_POINTS = 2000  # at which that median is taken
 _TINY = 1e-300  # keeps a divisor from being zero
 
 
 @dataclass(frozen=True)
 class Detail:
-    """A tensor product spline that is added to a field. It is zero outside its knots."""
+    """A tensor-product spline that is added to a field. It is zero outside its knots."""
 
     knots: tuple[np.ndarray, ...]
     coefficients: np.ndarray  # zero all round the edge, so that the spline ends smoothly
-    _sizes: dict[tuple[int, ...], float] = field(default_factory=dict)
+    # The standard deviation of each derivative that is not zero, indexed by its orders. It is the typical
+    # size of that derivative, since correlated noise would look the same.
+    sds: np.ndarray
 
     def __call__(self, points: np.ndarray, orders: Sequence[int]) -> np.ndarray:
-        from scipy.interpolate import NdBSpline
-
-        low, high = np.transpose([line[[_DEGREE, -_DEGREE - 1]] for line in self.knots])
+        spline = _spline(self.knots, self.coefficients)
+        ends = [line[[degree, -degree - 1]] for line, degree in zip(self.knots, spline.k, strict=True)]
+        low, high = np.transpose(ends)
         is_inside = ((low <= points) & (points <= high)).all(axis=1)
-        spline = NdBSpline(self.knots, self.coefficients, _DEGREE)
         return spline(np.clip(points, low, high), nu=orders) * is_inside
 
-    def size(self, orders: tuple[int, ...]) -> float:
-        """The typical size of a derivative.
+    def sd(self, orders: tuple[int, ...]) -> float:
+        return float(self.sds[orders]) if np.less(orders, self.sds.shape).all() else 0.0
 
-        It also serves as the derivative's standard deviation, since correlated noise would look the same.
-        """
-        if orders not in self._sizes:
-            rng = np.random.default_rng(0)
-            columns = [np.quantile(line[_PADDING:-_PADDING], rng.random(2000)) for line in self.knots]
-            values = self(np.column_stack(columns), orders)
-            self._sizes[orders] = _SD_PER_MEDIAN * float(np.median(np.abs(values)))
-        return self._sizes[orders]
+
+def median_derivatives(
+    knots: tuple[np.ndarray, ...], coefficients: np.ndarray, points: np.ndarray
+) -> np.ndarray:
+    """The median absolute value at the points of each derivative of a spline, indexed by its orders."""
+    spline = _spline(knots, coefficients)
+    medians = np.empty(np.add(spline.k, 1))
+    for orders in np.ndindex(medians.shape):
+        medians[orders] = np.median(np.abs(spline(points, nu=orders)))
+    return medians
+
+
+def _spline(knots: tuple[np.ndarray, ...], coefficients: np.ndarray) -> "NdBSpline":
+    from scipy.interpolate import NdBSpline
+
+    degrees = [len(line) - size - 1 for line, size in zip(knots, coefficients.shape, strict=True)]
+    return NdBSpline(knots, coefficients, tuple(degrees))
 
 
 @dataclass(frozen=True)
@@ -85,14 +100,33 @@ class Details:
         else:
             jets = fields(formula)
         _, derivatives = formula.linearise(points, jets)
-        sds = [derivatives[slot] * self.by_field[slot.field].size(slot.orders) for slot in slots]
+        sds = [derivatives[slot] * self.by_field[slot.field].sd(slot.orders) for slot in slots]
         return np.square(sds).sum(axis=0)
+
+    def to_groups(self, problem: Problem) -> dict[str, Group]:
+        groups = {}
+        order_dimensions = [f"order_{name}" for name in problem.coordinates]
+        for index, detail in self.by_field.items():
+            group = Group.of(description="A spline that is added to the field. It is zero outside its knots.")
+            group.add_spline(problem.coordinates, detail.knots, detail.coefficients)
+            group.add("sd", order_dimensions, detail.sds, "standard deviation of each derivative")
+            groups[f"detail-{problem.fields[index]}"] = group
+        return groups
+
+    @classmethod
+    def from_groups(cls, groups: Mapping[str, Group], problem: Problem) -> "Details":
+        by_field = {}
+        for index, name in enumerate(problem.fields):
+            if group := groups.get(f"detail-{name}"):
+                by_field[index] = Detail(*group.spline(problem.coordinates), group["sd"])
+        return cls(by_field)
 
 
 class _Candidate(NamedTuple):
     """The spline on one set of knots, with its errors on the held-out rows."""
 
-    detail: Detail
+    knots: tuple[np.ndarray, ...]
+    coefficients: np.ndarray
     error_ratio: float  # the mean absolute error, over that with no spline
     rms_error: float
 
@@ -118,9 +152,14 @@ def fit_detail(
             break
         best = candidate
         max_coefficients /= 3
-    if best is not None and best.error_ratio < _MAX_ERROR_RATIO:
-        return best.detail, best.rms_error
-    return None
+    if best is None or best.error_ratio >= _MAX_ERROR_RATIO:
+        return None
+    quantiles = np.random.default_rng(0).random((dimension, _SD_POINTS))
+    columns = [
+        np.quantile(line[_PADDING:-_PADDING], q) for line, q in zip(best.knots, quantiles, strict=True)
+    ]
+    medians = median_derivatives(best.knots, best.coefficients, np.column_stack(columns))
+    return Detail(best.knots, best.coefficients, _SD_PER_MEDIAN * medians), best.rms_error
 
 
 def _fit_spline(
@@ -157,8 +196,8 @@ def _fit_spline(
     best = int(np.argmin(np.abs(errors).mean(axis=1)))
     error_ratio = np.abs(errors[best]).mean() / (np.abs(targets[held_out]).mean() + _TINY)
     free_coefficients = solve(full_gram, slice(None), _PENALTIES[best]).reshape(free_shape)
-    detail = Detail(knots, np.pad(free_coefficients, _DEGREE))
-    return _Candidate(detail, error_ratio, float(rms(errors[best] / weights[held_out])))
+    rms_error = float(rms(errors[best] / weights[held_out]))
+    return _Candidate(knots, np.pad(free_coefficients, _DEGREE), error_ratio, rms_error)
 
 
 def _roughness_root(shape: tuple[int, ...]) -> sparse.sparray:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from pdeinfer.model import Problem, Quantity
 from pdeinfer.numerics.points import blocks
 from pdeinfer.outcomes.detail import Details
+from pdeinfer.output.groups import Group
 from pdeinfer.scales.axis import Axis
 
 BLOCK = 1024  # points to ask for at once. Fewer keep threads waiting for the interpreter.
@@ -34,6 +35,8 @@ class Components(NamedTuple):
 class Posterior(Protocol):
     """The posterior of the fields of one experiment, as a mixture of Gaussians."""
 
+    kind: ClassVar[str]  # the name of its `Codec` in a result file
+
     @property
     def weights(self) -> np.ndarray: ...
 
@@ -45,6 +48,15 @@ class Posterior(Protocol):
 
     def centre(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
         """The formulas at the central estimate, as [formulas, points]. It is quicker than `components`."""
+
+
+class Codec(NamedTuple):
+    """How one kind of posterior is saved as a group of a result file, and opened again."""
+
+    kind: str
+    version: int  # of its layout. `load` takes every version up to this one.
+    save: Callable[[Any, Problem], Group]
+    load: Callable[[Group, Problem], Posterior]
 
 
 @runtime_checkable
@@ -72,6 +84,8 @@ class LinearisedPosterior(Posterior, Protocol):
 class NoFields:
     """The posterior of a fit that has no solution. It is NaN everywhere."""
 
+    kind: ClassVar[str] = "none"
+
     axes: tuple[Axis, ...]
 
     @classmethod
@@ -88,6 +102,14 @@ class NoFields:
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
         nothing = np.full((len(points), 1), np.nan)
         return (Components(nothing, nothing, None) for _ in quantities)
+
+
+NO_FIELDS = Codec(
+    NoFields.kind,
+    version=1,
+    save=lambda posterior, problem: Group.of(description="No solution was found."),
+    load=lambda group, problem: NoFields.of(problem),
+)
 
 
 def pooled_factor(weights: np.ndarray, means: np.ndarray, factors: np.ndarray) -> np.ndarray:

@@ -8,7 +8,6 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
-from pdeinfer.model.places import open_points
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import FunctionSummary, Verdict, rms
 from pdeinfer.outcomes.outcome import Outcome
@@ -37,7 +36,7 @@ def ranges_of(problem: Problem, data: Measurements, solutions: Sequence[Callable
     for name in arguments - ranges.keys():
         values = []
         for experiment, solution in zip(problem.experiments, solutions, strict=True):
-            values.append(solution([experiment.quantities[name]], open_points(experiment))[0])
+            values.append(solution([experiment.quantities[name]], experiment.domain.probes())[0])
         if name in data.values:
             values.append(np.quantile(data.values[name], [0.01, 0.99]))
         low, high = np.nanquantile(np.concatenate(values), [0, 1]).tolist()
@@ -52,7 +51,7 @@ def first_bases(problem: Problem, ranges: Ranges, counts: Sequence[int] = _FIRST
     bases = {}
     for name, function in problem.functions.items():
         argument_ranges = [ranges[argument] for argument in function.of]
-        bases[name] = {"ranges": argument_ranges, "waves": counts[len(function.of) - 1]}
+        bases[name] = {"ranges": argument_ranges, "size": counts[len(function.of) - 1]}
     return bases
 
 
@@ -67,14 +66,14 @@ def enlarged(problem: Problem, ranges: Ranges, informed: Mapping[str, np.ndarray
         if np.any(np.abs(wanted_ranges - function.ranges) > _RANGE_TOLERANCE * np.diff(wanted_ranges)):
             bases[name] = {"ranges": wanted_ranges.tolist()}
             continue
-        count = len(function.waves)
+        count = len(function.coefficients)
         if count >= _MAX_BASIS_SIZES[len(function.of) - 1]:
             continue
         names = [experiment.functions[name].name for experiment in problem.experiments]
         fractions = np.array([informed.get(full_name, np.zeros(count)) for full_name in names])
         finest = fractions[:, -int(_FINEST_FRACTION * count) :]
         if finest.mean(axis=1).max() > _MAX_INFORMED:
-            bases[name] = {"waves": 2 * count}
+            bases[name] = {"size": 2 * count}
     return bases
 
 
@@ -97,7 +96,7 @@ def described(outcome: Outcome) -> Outcome:
     for problem, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True):
         for name, function in problem.functions.items():
             with np.errstate(all="ignore"):
-                median, sd, _, _ = banded(posterior, problem, name, open_points(problem))
+                median, sd, _, _ = banded(posterior, problem, name, problem.domain.probes())
             typical_sd = float(np.median(sd))
             summaries[function.name] = FunctionSummary(float(median.min()), float(median.max()), typical_sd)
             if typical_sd > rms(median) and function.name not in undetermined:

@@ -1,5 +1,1 @@
-"""The result of a fit: its predictions, its file, its summary and its plots."""
-
-from pdeinfer.result.result import Result
-
-__all__ = ["Result"]
+"""The record of a fit, which is plain data, with its predictions, its file, its summary and its plots."""

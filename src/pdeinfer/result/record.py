@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
@@ -26,6 +27,7 @@ class Record:
     seconds: float
     request: Request
     chains: Draws = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)  # of the numerical methods, as plain JSON
 
     @property
     def posterior(self) -> Posterior:

@@ -1,24 +1,30 @@
 """One coordinate as the network sees it: scaled, wrapped if periodic, and stretched at thin layers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from pdeinfer.model.symbolic.symbols import rounding_offset
 
-# A layer takes this many lengths of the stretched axis for each factor of e in distance from its face.
-_STRETCH = 0.25
 # The fraction of an axis over which a field is expected to change by its scale.
 _TYPICAL_LENGTH = 0.3
-# Each piece between cuts takes this length of the stretched axis, however short it is.
-_PIECE_LENGTH = 0.7
-_EMPTY_PIECE_LENGTH = 0.15
-# The network's input jumps by this at each cut, so that the two sides are independent.
-_JUMP_AT_CUT = 0.4
 # A layer that fills more than this fraction of an axis needs no stretching.
 _THICKEST_LAYER = 0.1
+
+
+@dataclass(frozen=True)
+class Stretching:
+    """How much of the stretched coordinate each feature takes, where the plain axis takes 1.
+
+    A network's weights mean nothing without these, so its axes carry them.
+    """
+
+    layer: float = 0.25  # for each factor of e in the distance from a layer's centre
+    piece: float = 0.7  # for each piece between cuts, however short it is
+    empty_piece: float = 0.15  # for a piece of no width
+    jump: float = 0.4  # of the network's input at each cut, so that the two sides are independent
 
 
 class _Ramp(NamedTuple):
@@ -43,6 +49,7 @@ class Axis:
     kinks: tuple[tuple[float, int], ...] = ()
     # The interfaces at which the fields are split. A cut itself belongs to the piece before it.
     cuts: tuple[float, ...] = ()
+    stretching: Stretching = field(default_factory=Stretching)
 
     @property
     def span(self) -> float:
@@ -67,7 +74,7 @@ class Axis:
     @property
     def stretch_weights(self) -> np.ndarray:
         """The combination of the features that runs from -1 to 1 along the stretched coordinate."""
-        lengths = [ramp.length for ramp in self._ramps(np.empty(0), 0, _JUMP_AT_CUT)]
+        lengths = [ramp.length for ramp in self._ramps(np.empty(0), 0, self.stretching.jump)]
         return np.append(lengths, np.zeros(len(self.kinks))) / sum(lengths)
 
     def part(self, low: float, high: float) -> "Axis":
@@ -75,14 +82,15 @@ class Axis:
         layer = self.layers[0] * self.span / (high - low)
         keeps_layer = low == self.low and layer < _THICKEST_LAYER
         cuts = tuple(cut for cut in self.cuts if low <= cut < high)
-        return Axis(low, high, layers=(layer if keeps_layer else 0.0, 0.0), cuts=cuts)
+        layers = (layer if keeps_layer else 0.0, 0.0)
+        return Axis(low, high, layers=layers, cuts=cuts, stretching=self.stretching)
 
     def features(self, x: np.ndarray, order: int) -> np.ndarray:
         """Return the network's inputs, each in [-1, 1], with derivatives: [order + 1, points, inputs]."""
         if self.periodic:
             angle = 2 * np.pi * self.distance(x, 0)[:, None] - [0, np.pi / 2]
             return np.stack([(2 * np.pi) ** n * np.cos(angle + n * np.pi / 2) for n in range(order + 1)])
-        ramps = [ramp.derivatives / ramp.length for ramp in self._ramps(x, order, _JUMP_AT_CUT)]
+        ramps = [ramp.derivatives / ramp.length for ramp in self._ramps(x, order, self.stretching.jump)]
         features = 2 * np.stack(ramps, axis=-1)
         features[0] -= 1
         truncated_powers = [self._truncated_power(x, order, start, power) for start, power in self.kinks]
@@ -150,7 +158,7 @@ class Axis:
         widths = np.diff(edges)
         # An impulse at an end of the range has a piece of no width on one side.
         is_empty = widths < self.rounding_offset
-        lengths = np.where(is_empty, _EMPTY_PIECE_LENGTH, _PIECE_LENGTH)
+        lengths = np.where(is_empty, self.stretching.empty_piece, self.stretching.piece)
         rates = lengths / np.where(is_empty, self.span, widths)
         starts = np.r_[0, np.cumsum(lengths + jump)]
 
@@ -168,7 +176,7 @@ class Axis:
         value = np.log(shifted_distance / thickness) - side * length
         higher = [-math.factorial(n - 1) * (-sign / shifted_distance) ** n for n in range(1, order + 1)]
         derivatives = sign * np.stack([value, *higher])
-        return _Ramp(_STRETCH * derivatives, _STRETCH * length)
+        return _Ramp(self.stretching.layer * derivatives, self.stretching.layer * length)
 
     def _interior_layer_ramp(self, x: np.ndarray, order: int, centre: float, thickness: float) -> _Ramp:
         """Return the ramp asinh(d / thickness) of the signed distance d from `centre`."""
@@ -183,4 +191,5 @@ class Axis:
             (2 * offset**2 - thickness**2) * square**-2.5,
             (9 * thickness**2 - 6 * offset**2) * offset * square**-3.5,
         ]
-        return _Ramp(_STRETCH * np.stack(derivatives[: order + 1]), _STRETCH * (at_high - at_low))
+        weight = self.stretching.layer
+        return _Ramp(weight * np.stack(derivatives[: order + 1]), weight * (at_high - at_low))

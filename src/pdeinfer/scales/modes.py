@@ -19,12 +19,12 @@ _EXTRA_MODES_PER_CUT = 24
 _CORRELATION_LENGTH = 0.15
 
 
-def _frequencies(axis: Axis, numbers: np.ndarray) -> np.ndarray:
-    return _fundamental_frequency(axis) * _harmonics(axis, numbers)
+def _frequencies(axis: Axis, numbers: np.ndarray, margin: float) -> np.ndarray:
+    return _fundamental_frequency(axis, margin) * _harmonics(axis, numbers)
 
 
-def _fundamental_frequency(axis: Axis) -> float:
-    return 2 * np.pi if axis.periodic else np.pi / (1 + 2 * _MARGIN)
+def _fundamental_frequency(axis: Axis, margin: float) -> float:
+    return 2 * np.pi if axis.periodic else np.pi / (1 + 2 * margin)
 
 
 def _harmonics(axis: Axis, numbers: np.ndarray) -> np.ndarray:
@@ -43,6 +43,7 @@ class Modes:
 
     axes: tuple[Axis, ...]
     numbers: np.ndarray  # [modes, axes]
+    margin: float = _MARGIN
 
     @classmethod
     def lowest(cls, frame: Frame, count: int, place: Place = None) -> "Modes":
@@ -56,13 +57,13 @@ class Modes:
         for index, axis in enumerate(frame.axes):
             is_constant = isinstance(place, Face | Interfaces) and place.axis == index
             candidates = 1 if is_constant else _MAX_MODES_PER_AXIS + _EXTRA_MODES_PER_CUT * len(axis.cuts)
-            frequencies = _frequencies(axis, np.arange(candidates))
+            frequencies = _frequencies(axis, np.arange(candidates), _MARGIN)
             pair_costs = np.add.outer(costs, np.log1p((_CORRELATION_LENGTH * frequencies) ** 2 / 3))
             cheapest = np.argsort(pair_costs, axis=None, kind="stable")[:count]
             kept, added = np.unravel_index(cheapest, pair_costs.shape)
             numbers = np.column_stack([numbers[kept], added])
             costs = pair_costs[kept, added]
-        return cls(frame.axes, numbers)
+        return cls(frame.axes, numbers, _MARGIN)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -71,7 +72,7 @@ class Modes:
     def frequencies(self) -> np.ndarray:
         """The angular frequency of each mode along each axis: [modes, axes]."""
         pairs = zip(self.axes, self.numbers.T, strict=True)
-        return np.column_stack([_frequencies(axis, numbers) for axis, numbers in pairs])
+        return np.column_stack([_frequencies(axis, numbers, self.margin) for axis, numbers in pairs])
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """Return the value of each mode at each point: [points, modes]."""
@@ -110,11 +111,13 @@ class Modes:
         for index, axis in enumerate(self.axes):
             highest_number = int(self.numbers[:, index].max(initial=0))
             highest_order = max(orders[index] for orders in wanted)
-            tables.append(axis_modes(axis, points[:, index], highest_number, highest_order))
+            tables.append(axis_modes(axis, points[:, index], highest_number, highest_order, self.margin))
         return tables
 
 
-def axis_modes(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.ndarray]:
+def axis_modes(
+    axis: Axis, x: np.ndarray, highest: int, order: int, margin: float = _MARGIN
+) -> list[np.ndarray]:
     """Return the modes 0 to `highest` of one axis, and their derivatives up to `order`: [modes, points] each.
 
     A mode is the real part of f = exp(i k s), where s is the stretched coordinate. Higher derivatives follow
@@ -122,9 +125,9 @@ def axis_modes(axis: Axis, x: np.ndarray, highest: int, order: int) -> list[np.n
     """
     numbers = np.arange(highest + 1)
     harmonics = _harmonics(axis, numbers)
-    fundamental = _fundamental_frequency(axis)
+    fundamental = _fundamental_frequency(axis, margin)
     s = axis.within_piece(x, order)
-    modes = _powers(np.exp(1j * fundamental * (s[0] + _MARGIN)), harmonics[-1] + 1)[harmonics]
+    modes = _powers(np.exp(1j * fundamental * (s[0] + margin)), harmonics[-1] + 1)[harmonics]
     if axis.periodic:
         modes[2::2] *= -1j  # turns every second cosine into a sine
     if axis.cuts:

@@ -8,11 +8,7 @@ import numpy as np
 from pdeinfer.numerics.taylor import Series
 from pdeinfer.scales.axis import Axis
 
-_SMALL_EXPONENT = 1e-6  # the e in log(r) ≈ (1 - r**-e) / e
-_HALF_LOG_RANGE = 3.0  # half of the logarithm of the box's size, in radii of a well
-# The least squared distances, in radii. A well has no hole in the problem, so points can lie within it. They
-# take about the value on its rim.
-_MIN_SQUARE_IN_WELL = 0.99
+# The least squared distance in a hole, in radii. It only keeps the inputs finite at its centre.
 _MIN_SQUARE_IN_HOLE = 1e-12
 
 
@@ -24,6 +20,12 @@ class Pole:
     centre: tuple[float, ...]
     radii: tuple[float, ...]
     is_well: bool = False
+    # These three shape the radial input of a well.
+    exponent: float = 1e-6  # the e in log(r) ≈ (1 - r**-e) / e
+    half_log_range: float = 3.0  # half of the logarithm of the box's size, in radii
+    # A well has no hole in the problem, so points can lie within it. With this least squared distance, in
+    # radii, they take about the value on its rim.
+    min_square: float = 0.99
 
     @property
     def inputs(self) -> int:
@@ -41,11 +43,11 @@ class Pole:
         """
         offsets = self._offset_jets(points, series, axes)
         square = np.sum([series.product(offset, offset) for offset in offsets], axis=0)
-        square[0] = np.maximum(square[0], _MIN_SQUARE_IN_WELL if self.is_well else _MIN_SQUARE_IN_HOLE)
+        square[0] = np.maximum(square[0], self.min_square if self.is_well else _MIN_SQUARE_IN_HOLE)
         inverse_distance = np.array(series.power(square, -0.5))
         if self.is_well and len(self.axes) == 2:
-            divisor = _SMALL_EXPONENT * _HALF_LOG_RANGE
-            radial = np.array(series.power(square, -_SMALL_EXPONENT / 2)) / divisor
+            divisor = self.exponent * self.half_log_range
+            radial = np.array(series.power(square, -self.exponent / 2)) / divisor
             radial[0] -= 1 / divisor - 1
         else:
             radial = 2 * inverse_distance

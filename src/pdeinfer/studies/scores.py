@@ -9,7 +9,7 @@ from pdeinfer.api import fit
 from pdeinfer.model import Problem
 
 if TYPE_CHECKING:
-    from pdeinfer.result import Result
+    from pdeinfer.fitted import Result
 
 
 def field_scores(result: "Result", table: pd.DataFrame, truth: pd.Series, band: str = "") -> dict[str, float]:

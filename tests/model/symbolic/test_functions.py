@@ -23,7 +23,7 @@ def problem(**entry):
 def test_derivatives_match_differences_and_values_keep_to_the_bounds(bounds, of, seed):
     rng = np.random.default_rng(seed)
     model = problem(of=of, **bounds)
-    model = model.with_bases({"D": {"ranges": [model.domain.get(key, (0, 1)) for key in of], "waves": 7}})
+    model = model.with_bases({"D": {"ranges": [model.domain.get(key, (0, 1)) for key in of], "size": 7}})
     values = {name: start + 0.3 * rng.random() for name, start in model.values.items()}
     formula, points = model.equations[0].formula, rng.uniform([0, 1], [2, 3], (5, 2))
     jets = {slot: rng.random(5) for slot in (*formula.slots, *model.quantities["u"].slots)}

@@ -121,7 +121,6 @@ class GalerkinModel:
         posterior = SolutionMixture(
             self.problem,
             solutions=[component.fields.solution for component in components],
-            tolerance=self.tolerance,
             values=np.array(values),
             weights=np.array([component.weight for component in components]),
             factors=np.array(factors),

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
+from pdeinfer.backends.galerkin.discretisation.piecewise import PiecewiseFields, StoredFields
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.model import Formula, Problem, Quantity, Slot
 from pdeinfer.outcomes.detail import Details
@@ -24,27 +25,19 @@ class SolutionMixture:
     model discrepancy. Those are zero at each solution, and follow the unknowns in the columns of `factors`.
     """
 
+    kind: ClassVar[str] = "galerkin"
+
     problem: Problem
-    solutions: Sequence[Solution]
-    tolerance: float = 0.0
-    values: np.ndarray = field(default_factory=lambda: np.empty((1, 0)))  # [components, unknowns]
-    weights: np.ndarray = field(default_factory=lambda: np.ones(1))
-    # [components, rank, unknowns and latent variables]; their covariance is factor.T @ factor
-    factors: np.ndarray = field(default_factory=lambda: np.empty((1, 0, 0)))
-    errors: Mapping[str, float] = field(default_factory=dict)  # each quantity's numerical error
-    noise: Mapping[str, float] = field(default_factory=dict)
+    solutions: Sequence[Solution | StoredFields]
+    values: np.ndarray  # [components, unknowns]
+    weights: np.ndarray
+    factors: (
+        np.ndarray
+    )  # [components, rank, unknowns and latent variables]; a covariance is factor.T @ factor
+    errors: Mapping[str, float]  # each quantity's numerical error
+    noise: Mapping[str, float]
     latent: tuple[str, ...] = ()
     details: Details = field(default_factory=Details)
-
-    @classmethod
-    def certain(
-        cls, problem: Problem, solution: Solution, tolerance: float, errors: Mapping[str, float]
-    ) -> "SolutionMixture":
-        """One solution at the problem's values of the unknowns, with no uncertainty in them."""
-        values = np.array([list(problem.values.values())])
-        weights = np.ones(1)
-        factors = np.zeros((1, values.size, values.size))
-        return cls(problem, [solution], tolerance, values, weights, factors, errors, noise={})
 
     @property
     def _best_values(self) -> dict[str, float]:
@@ -52,19 +45,19 @@ class SolutionMixture:
         return dict(zip(self.problem.unknowns, self.values[np.argmax(self.weights)], strict=True))
 
     @property
-    def _best_solution(self) -> Solution:
+    def _best_solution(self) -> PiecewiseFields:
         return self.solutions[int(np.argmax(self.weights))]
 
     @property
     def axes(self) -> tuple[Axis, ...]:
         solution = self._best_solution
         problem = self.problem.at(self._best_values)
-        meshes = dict(zip(solution.space.plan.space, solution.space.mesh, strict=True)) or {0: solution.times}
+        meshed = solution.basis.space or (0,)
         axes = []
         for index, (name, (low, high)) in enumerate(problem.domain.items()):
             is_periodic = name in problem.periodic
-            mesh = meshes.get(index)
-            layers = _boundary_layers(mesh, high - low) if isinstance(mesh, np.ndarray) else (0.0, 0.0)
+            has_mesh = index in meshed and not is_periodic
+            layers = _boundary_layers(solution.panels(index), high - low) if has_mesh else (0.0, 0.0)
             switches = sorted({at for relation in problem.relations for at in relation.switches[index]})
             cuts = tuple(switches) if len(switches) <= _MAX_CUTS and not is_periodic else ()
             axes.append(Axis(low, high, is_periodic, layers, cuts=cuts))

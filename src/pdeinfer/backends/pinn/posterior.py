@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from pdeinfer.scales.modes import Modes
 @dataclass(frozen=True)
 class TangentMixture:
     """Gaussians over the coefficients of a linearised network, in one basis around their common mean."""
+
+    kind: ClassVar[str] = "linearised-network"
 
     tangent: Tangent
     basis: np.ndarray  # [coefficients, rank]
@@ -84,6 +86,8 @@ class WeightDraws:
 
     After the fields, the network has an output for the variance of each quantity in `noise_units`.
     """
+
+    kind: ClassVar[str] = "network-draws"
 
     network: Network
     draws: np.ndarray  # [components, weights]

@@ -15,8 +15,6 @@ from pdeinfer.model.schema import UnknownEntry
 from pdeinfer.model.symbolic.symbols import raised_order, symbol
 from pdeinfer.model.unknowns import Unknown
 
-# The cosines belong to a larger range, so that nothing is special about the ends of the real one.
-_MARGIN = 0.25
 _INSIDE = 0.01  # the fraction of the way between the bounds at which a guess on one of them starts
 _MAX_EXPONENT = 300  # keeps exp finite
 
@@ -39,12 +37,12 @@ class _Cosines(NamedTuple):
     phases: np.ndarray
 
     @classmethod
-    def first(cls, count: int, is_periodic: bool) -> "_Cosines":
+    def first(cls, count: int, is_periodic: bool, margin: float) -> "_Cosines":
         indices = np.arange(count)
         if is_periodic:
             # A Fourier series: the constant, and then a sine and a cosine of each frequency.
             return cls(2 * np.pi * ((indices + 1) // 2), np.pi / 2 * (indices % 2))
-        return cls(np.pi * indices / (1 + 2 * _MARGIN), np.zeros(count))
+        return cls(np.pi * indices / (1 + 2 * margin), np.zeros(count))
 
 
 class Function:
@@ -64,17 +62,21 @@ class Function:
         if len(self.ranges) != len(self.of) or not np.all(np.diff(self.ranges) > 0):
             raise InputError("its basis does not suit its arguments. Remove it: fit makes one.")
 
-        count = basis.waves if basis else 0
+        count = basis.size if basis else 0
+        self._margin = basis.margin if basis else 0.0
         count_per_axis = math.ceil(2 * count ** (1 / len(self.of))) + 1
-        self._cosines = [_Cosines.first(count_per_axis, argument in periodic) for argument in self.of]
+        self._cosines = [
+            _Cosines.first(count_per_axis, argument in periodic, self._margin) for argument in self.of
+        ]
         self._indices, self.frequencies = _lowest_products(self._cosines, count)
 
         # The coefficient of each basis function, by its name as an unknown.
-        self.waves: dict[str, Unknown] = {}
+        self.coefficients: dict[str, Unknown] = {}
         scale = basis.scale if basis else None
         for index, frequencies in enumerate(self.frequencies.tolist()):
             coefficient = Unknown(0.0, -math.inf, math.inf, None, name, tuple(frequencies), scale)
-            self.waves[f"{name}[{index}]"] = coefficient
+            self.coefficients[f"{name}[{index}]"] = coefficient
+        self.waves = self.coefficients
         self.level = self._level(stated)
         self._variations: dict[tuple[int, ...], type[Variation]] = {}
 
@@ -101,7 +103,7 @@ class Function:
     def on_grid(self, values: Mapping[str, np.ndarray], lines: Sequence[np.ndarray]) -> np.ndarray:
         """The function on a tensor grid, for arrays of its unknowns: [*their shape, *the grid's shape]."""
         basis = np.array(self.basis_functions((0,) * len(lines), np.ix_(*lines)))
-        coefficients = np.stack([values[name] for name in self.waves], axis=-1)
+        coefficients = np.stack([values[name] for name in self.coefficients], axis=-1)
         grid_axes = (np.newaxis,) * len(lines)
         level = values[self.name][..., *grid_axes]
         if self.is_bounded:
@@ -143,7 +145,7 @@ class Function:
             frequencies = self._cosines[axis].frequencies[:used]
             # Each differentiation advances a cosine by a quarter of a period.
             phases = self._cosines[axis].phases[:used] + order * np.pi / 2
-            angles = np.multiply.outer((x - low) / (high - low) + _MARGIN, frequencies)
+            angles = np.multiply.outer((x - low) / (high - low) + self._margin, frequencies)
             tables.append((frequencies / (high - low)) ** order * np.cos(angles + phases))
         return tables
 
@@ -189,25 +191,28 @@ def _lowest_products(cosines: Sequence[_Cosines], count: int) -> tuple[np.ndarra
     return indices[lowest], frequencies[lowest]
 
 
-def amplitudes(expression: sympy.Basic) -> dict[str, Function]:
+def functions_in(expression: sympy.Basic) -> dict[str, Function]:
     """The unknown functions in an expression, by the name that stands for the coefficients of each."""
     return {node.args[-1].name: node.function for node in expression.atoms(Variation)}
 
 
+amplitudes = functions_in
+
+
 def with_each_coefficient(names: set[str], expression: sympy.Basic) -> set[str]:
     """The names, with the one that stands for all of a function's coefficients replaced by theirs."""
-    functions = amplitudes(expression)
+    functions = functions_in(expression)
     listed = names - functions.keys()
     for function in functions.values():
-        listed.update(function.waves)
+        listed.update(function.coefficients)
     return listed
 
 
 def shortest_wavelength(expression: sympy.Basic, coordinate: str) -> float:
     """The shortest wavelength along a coordinate of any basis function in an expression, or infinity."""
     wavelengths = [math.inf]
-    for function in amplitudes(expression).values():
-        if coordinate in function.of and function.waves:
+    for function in functions_in(expression).values():
+        if coordinate in function.of and function.coefficients:
             axis = function.of.index(coordinate)
             highest = function.frequencies[:, axis].max() + 1e-9  # never zero
             wavelengths.append(2 * np.pi * np.ptp(function.ranges[axis]) / highest)

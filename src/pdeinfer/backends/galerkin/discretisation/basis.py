@@ -13,20 +13,71 @@ gauss = cache(legendre.leggauss)
 _ON_BREAK = 1e-5  # a point this near an element, relative to its half-width, counts as on its end
 
 
+class BSplines:
+    """The B-splines of one degree on a vector of knots."""
+
+    def __init__(self, knots: np.ndarray, degree: int) -> None:
+        self.knots = knots
+        self.degree = degree
+        self.size = len(knots) - degree - 1
+        self.breaks = np.unique(knots)
+        self._splines = BSpline(knots, np.eye(self.size), degree)
+
+    def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
+        return self._splines(x, order)
+
+
+class Trigonometric:
+    """The functions 1, cos θ, sin θ, cos 2θ, sin 2θ and so on, where θ goes once round from low to high."""
+
+    def __init__(self, low: float, high: float, size: int) -> None:
+        self.low = low
+        self.high = high
+        self.size = size
+        self.breaks = np.linspace(low, high, size + 1)
+        indices = np.arange(size)
+        self.wave_numbers = (indices + 1) // 2
+        self._frequencies = 2 * np.pi * self.wave_numbers / (high - low)
+        is_sine = (indices > 0) & (indices % 2 == 0)
+        self._phases = np.where(is_sine, -np.pi / 2, 0)
+
+    def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
+        angles = np.outer(x - self.low, self._frequencies) + (self._phases + order * np.pi / 2)
+        return self._frequencies**order * np.cos(angles)
+
+
+Functions = BSplines | Trigonometric
+
+
+class Lagrange:
+    """The Lagrange polynomials of some nodes in [0, 1]. They are evaluated as Legendre series."""
+
+    def __init__(self, nodes: np.ndarray) -> None:
+        self.nodes = nodes
+        self.to_legendre = np.linalg.inv(legendre.legvander(2 * nodes - 1, len(nodes) - 1))
+
+    def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
+        series = legendre.legder(self.to_legendre, order, 2)
+        return legendre.legvander(2 * x - 1, len(series) - 1) @ series
+
+
 class Basis(ABC):
-    size: int
-    breaks: np.ndarray  # between which a function is nearly a polynomial
+    """Functions with a quadrature, for Galerkin's method."""
+
     nodes: np.ndarray  # of its quadrature
     weights: np.ndarray  # which sum to 1
     constant: np.ndarray  # the coefficients of the function 1
     norm_weight: float  # about what a coefficient's square adds to the mean square
 
-    def __init__(self) -> None:
+    def __init__(self, functions: Functions) -> None:
+        self.functions = functions
+        self.size = functions.size
+        self.breaks = functions.breaks  # between which a function is nearly a polynomial
         self.on_nodes = cache(lambda order: self.values(self.nodes, order))
 
-    @abstractmethod
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
         """Return a derivative of each function, as [points, functions]."""
+        return self.functions.values(x, order)
 
     @abstractmethod
     def dirac(self, x: float, order: int) -> np.ndarray:
@@ -58,23 +109,17 @@ class Splines(Basis):
     """
 
     def __init__(self, breaks: np.ndarray, degree: int, multiplicities: np.ndarray, points: int) -> None:
-        super().__init__()
-        self.breaks = breaks
+        knots = np.repeat(breaks, np.concatenate([[degree + 1], multiplicities, [degree + 1]]))
+        super().__init__(BSplines(knots, degree))
         self.degree = degree
         self._multiplicities = multiplicities
         self._points = points
-        knots = np.repeat(breaks, np.concatenate([[degree + 1], multiplicities, [degree + 1]]))
-        self.size = len(knots) - degree - 1
-        self._functions = BSpline.construct_fast(knots, np.eye(self.size), degree)
         gauss_nodes, gauss_weights = gauss(points)
         widths = np.diff(breaks)[:, None]
         self.nodes = (breaks[:-1, None] + widths * (gauss_nodes + 1) / 2).ravel()
         self.weights = (widths * gauss_weights).ravel() / (2 * widths.sum())
         self.constant = np.ones(self.size)
         self.norm_weight = 1 / self.size
-
-    def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
-        return self._functions(x, order)
 
     def dirac(self, x: float, order: int) -> np.ndarray:
         """Use the reproducing kernel of the polynomials on an element of width h: Σ (2n+1) Pₙ(x) Pₙ(y) / h.
@@ -140,30 +185,21 @@ class Fourier(Basis):
     """
 
     def __init__(self, low: float, high: float, highest_wave_number: int) -> None:
-        super().__init__()
-        self._low = low
-        self.size = 2 * highest_wave_number + 1
-        indices = np.arange(self.size)
-        self.wave_numbers = (indices + 1) // 2
-        self._frequencies = 2 * np.pi * self.wave_numbers / (high - low)
-        is_sine = (indices > 0) & (indices % 2 == 0)
-        self._phases = np.where(is_sine, -np.pi / 2, 0)
+        functions = Trigonometric(low, high, 2 * highest_wave_number + 1)
+        super().__init__(functions)
+        self.wave_numbers = functions.wave_numbers
+        self._period = high - low
         count = 3 * highest_wave_number + 1
         self.nodes = low + (high - low) * (np.arange(count) + 0.5) / count
         self.weights = np.full(count, 1 / count)
-        self.breaks = np.linspace(low, high, self.size + 1)
-        self.constant = np.where(indices == 0, 1.0, 0.0)
+        self.constant = np.where(self.wave_numbers == 0, 1.0, 0.0)
         self.norm_weight = 0.5
-
-    def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
-        angles = np.outer(x - self._low, self._frequencies) + (self._phases + order * np.pi / 2)
-        return self._frequencies**order * np.cos(angles)
 
     def dirac(self, x: float, order: int) -> np.ndarray:
         """Use the Dirichlet kernel."""
-        period = 2 * np.pi / self._frequencies[1]
         inverse_mean_squares = 2 - self.constant
-        return self.on_nodes(0) @ (inverse_mean_squares * self.values(np.array([x]), order)[0]) / period
+        at_x = self.values(np.array([x]), order)[0]
+        return self.on_nodes(0) @ (inverse_mean_squares * at_x) / self._period
 
 
 def along(matrix: np.ndarray, array: np.ndarray, axis: int) -> np.ndarray:

@@ -1,0 +1,179 @@
+"""The solver's posterior in a result file: knots, nodes and coefficients. Opening it builds no solver."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from pdeinfer.backends.galerkin.discretisation.basis import BSplines, Functions, Lagrange, Trigonometric
+from pdeinfer.backends.galerkin.discretisation.piecewise import (
+    PiecewiseFields,
+    StoredFields,
+    Switch,
+    TensorBasis,
+)
+from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.model import Problem
+from pdeinfer.outcomes.detail import Details
+from pdeinfer.outcomes.posterior import Codec
+from pdeinfer.output.groups import Group
+
+# A solution of more numbers has its sensitivities rounded, which lets them compress. The fields stay exact.
+MAX_EXACT_NUMBERS = 1e6
+_DROPPED_BITS = 24  # of the 52 in a mantissa, which leaves a relative error of 2e-9
+
+
+def _save(posterior: SolutionMixture, problem: Problem) -> Group:
+    group = Group.of(
+        description="A mixture of Gaussians, with a linearised solution at the mean of each.",
+        unknowns=list(problem.unknowns),
+        latent=posterior.latent,
+        numerical_error=_floats(posterior.errors),
+        noise_sd=_floats(posterior.noise),
+    )
+    group.add("weights", ["component"], posterior.weights, "probability of each component")
+    group.add("means", ["component", "unknown"], posterior.values, "mean of the unknowns")
+    description = "factor F of the covariance F'F of the unknowns, and then the latent variables"
+    group.add("factors", ["component", "rank", "variable"], posterior.factors, description)
+    for index, solution in enumerate(posterior.solutions):
+        group.groups[f"solution-{index}"] = save_solution(solution, problem)
+    group.groups |= posterior.details.to_groups(problem)
+    return group
+
+
+def _load(group: Group, problem: Problem) -> SolutionMixture:
+    if group.json("unknowns") != list(problem.unknowns):
+        raise ValueError("the unknowns are not those of the problem")
+    errors = _floats(group.json("numerical_error"))
+    return SolutionMixture(
+        problem,
+        [_load_solution(solution, problem) for solution in group.numbered("solution")],
+        values=group["means"],
+        weights=group["weights"],
+        factors=group["factors"],
+        errors={name: errors[name] for name in problem.quantities},
+        noise=_floats(group.json("noise_sd")),
+        latent=tuple(group.json("latent")),
+        details=Details.from_groups(group.groups, problem),
+    )
+
+
+SOLUTION_MIXTURE = Codec(SolutionMixture.kind, 1, _save, _load)
+
+
+def _floats(numbers: Mapping[str, float]) -> dict[str, float]:
+    return {name: float(number) for name, number in numbers.items()}
+
+
+def save_solution(solution: PiecewiseFields, problem: Problem) -> Group:
+    basis = solution.basis
+    group = Group.of(
+        description="Fields that are polynomials on each step of the marched coordinate, if there is one.",
+        marched="" if basis.time is None else basis.coordinates[basis.time],
+        sensitivities=solution.names,
+        nodes=basis.in_time.nodes.tolist(),
+        levels={problem.fields[field]: level.tolist() for field, level in solution.levels.items()},
+    )
+    group.add("step_ends", ["step_end"], solution.times, "the marched coordinate at the ends of the steps")
+    if solution.widths.size:
+        group.set(switches=[switch._asdict() for switch in basis.switches])
+        group.add("ramp_widths", ["step", "switch"], solution.widths, "half-width of each switch's ramp")
+
+    fields_by_basis: dict[tuple[Functions, ...], list[int]] = {}
+    for field, functions in enumerate(basis.in_space):
+        fields_by_basis.setdefault(functions, []).append(field)
+    for index, fields in enumerate(fields_by_basis.values()):
+        group.groups[f"basis-{index}"] = _save_fields(solution, fields, problem)
+    return group
+
+
+def _save_fields(solution: PiecewiseFields, fields: list[int], problem: Problem) -> Group:
+    """Save some fields that have the same basis in space."""
+    basis = solution.basis
+    group = Group.of(fields=[problem.fields[field] for field in fields])
+    coordinates = [basis.coordinates[axis] for axis in basis.space]
+    in_space = basis.in_space[fields[0]]
+    for coordinate, functions in zip(coordinates, in_space, strict=True):
+        if isinstance(functions, BSplines):
+            group.add_knots(coordinate, functions.knots, functions.degree)
+        else:
+            ends = np.array([functions.low, functions.high])
+            group.add(f"period_{coordinate}", ["end"], ends, "ends of the period of the Fourier series")
+
+    columns, nodes, _ = solution.steps[0].shape
+    shape = [functions.size for functions in in_space]
+    coefficients = np.empty((columns, len(solution.steps), nodes, len(fields), *shape))
+    for index, step in enumerate(solution.steps):
+        for position, field in enumerate(fields):
+            coefficients[:, index, :, position] = step[..., basis.spans[field]].reshape(
+                columns, nodes, *shape
+            )
+    if len(solution.steps) * solution.steps[0].size > MAX_EXACT_NUMBERS:
+        _round_mantissas(coefficients[1:])
+    dimensions = ["column", "step", "node", "field", *(f"basis_{name}" for name in coordinates)]
+    description = "coefficients of the fields in column 0, and of their sensitivities in the other columns"
+    group.add("coefficients", dimensions, coefficients, description)
+    return group
+
+
+def _round_mantissas(values: np.ndarray) -> None:
+    """Round in place, so that the last bytes of each number are zero. Unlike float32, it keeps the range."""
+    bits = values.view(np.uint64)
+    bits += 1 << (_DROPPED_BITS - 1)
+    bits >>= _DROPPED_BITS
+    bits <<= _DROPPED_BITS
+
+
+def _load_solution(group: Group, problem: Problem) -> StoredFields:
+    marched = group.attributes["marched"]
+    time = problem.coordinates.index(marched) if marched else None
+    space = tuple(axis for axis in range(len(problem.coordinates)) if axis != time)
+    names = tuple(group.json("sensitivities"))
+    times = group["step_ends"]
+    nodes = np.array(group.json("nodes"), float)
+
+    in_space = {}
+    spans = {}
+    blocks = []
+    start = 0
+    for fields in group.numbered("basis"):
+        coefficients = fields["coefficients"]
+        sizes = zip(space, coefficients.shape[4:], strict=True)
+        functions = tuple(_load_functions(fields, problem.coordinates[axis], size) for axis, size in sizes)
+        size = math.prod(along_axis.size for along_axis in functions)
+        field_names = fields.json("fields")
+        for name in field_names:
+            in_space[name] = functions
+            spans[name] = slice(start, start + size)
+            start += size
+        blocks.append(
+            coefficients.reshape(1 + len(names), len(times) - 1, len(nodes), len(field_names) * size)
+        )
+    steps = [np.concatenate([block[:, step] for block in blocks], axis=-1) for step in range(len(times) - 1)]
+
+    switches: tuple[Switch, ...] = ()
+    widths = np.empty((0, 0))
+    if "ramp_widths" in group.variables:
+        entries = group.json("switches")
+        switches = tuple(Switch(one["argument"], tuple(one["thresholds"]), one["is_jump"]) for one in entries)
+        widths = group["ramp_widths"].reshape(len(steps), len(switches))
+    basis = TensorBasis(
+        problem.coordinates,
+        time,
+        space,
+        Lagrange(nodes),
+        [in_space[name] for name in problem.fields],
+        [spans[name] for name in problem.fields],
+        switches,
+    )
+    levels = {
+        problem.fields.index(name): np.array(level, float) for name, level in group.json("levels").items()
+    }
+    return StoredFields(basis, names, times, steps, widths, levels)
+
+
+def _load_functions(group: Group, coordinate: str, size: int) -> Functions:
+    if f"period_{coordinate}" in group.variables:
+        low, high = group[f"period_{coordinate}"]
+        return Trigonometric(low, high, size)
+    return BSplines(*group.knots(coordinate))
