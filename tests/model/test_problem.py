@@ -71,3 +71,22 @@ def test_errors_name_the_line_and_the_cure(tmp_path, old, new, message):
 def test_what_is_not_built_is_refused_by_name(tmp_path, text, name):
     with pytest.raises(InputError, match=f"{name}.* cannot be used in this version"):
         read(tmp_path, text)
+
+
+def test_experiments_keep_their_constants_and_the_whole_has_what_they_share():
+    problem = Problem(
+        fields="u",
+        equations="u_t = -k*c*u",
+        domain={"t": [0, "T"]},
+        constants={"g": 2},
+        unknowns={"k": {"guess": 3}},
+        define={"rate": "k*c", "twice": "g*k"},
+        data=[{"experiment": name, "constants": {"c": c, "T": 5 * c}} for name, c in (("a", 1), ("b", 2))],
+    )
+    assert (problem.constants, problem.domain) == ({"g": 2}, {"t": (0, 10)})
+    assert list(problem.derived) == ["rate[a]", "rate[b]", "twice"]
+    assert [part.domain["t"][1] for part in problem.experiments] == [5, 10]
+    assert [part.values["k"] for part in problem.at({"k": 4}).experiments] == [4, 4]
+    assert [part.values["k"] for part in problem.experiments] == [3, 3]
+    with pytest.raises(AttributeError):
+        problem.equations = ()

@@ -1,20 +1,16 @@
-"""The experiments that `[[data]]` names: the constants of each, and how their names are joined."""
+"""The experiments that `[[data]]` names: the constants of each, and the names of what differs."""
 
-from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Mapping
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model.schema import Description
 from pdeinfer.model.scope import reading
-from pdeinfer.model.symbolic.composite import Quantity
-from pdeinfer.model.symbolic.formula import Formula
 
 MAX_EXPERIMENTS = 200
 MAX_UNKNOWNS = 5000
 COLUMN = "experiment"
 
 Constants = dict[str, float | str]
-Value = TypeVar("Value")
 
 
 def within(name: str, experiment: str) -> str:
@@ -95,38 +91,3 @@ def _check_names_and_sizes(description: Description, experiment_count: int) -> N
             f"{unknown_count:,} unknowns in all the experiments are over the limit of {MAX_UNKNOWNS:,}. "
             "Share more of them, or fit the experiments in groups."
         )
-
-
-def in_declared_order(description: Description, groups: Iterable[Mapping[str, Value]]) -> dict[str, Value]:
-    """Join the experiments' unknowns or definitions, in the order of the problem file."""
-    order = [*description.unknowns, *description.define]
-    joined: dict[str, Value] = {}
-    for group in groups:
-        joined.update(group)
-    names = sorted(joined, key=lambda name: order.index(declared(name)))
-    return {name: joined[name] for name in names}
-
-
-def rename_differing(derived_by_experiment: Mapping[str, dict[str, Formula]]) -> None:
-    """Give a derived number a name for each experiment, in place, unless all have the same formula for it."""
-    groups = derived_by_experiment.values()
-    for name in set().union(*groups):
-        expressions = {derived[name].expression if name in derived else None for derived in groups}
-        if len(expressions) == 1:
-            continue
-        for experiment, derived in derived_by_experiment.items():
-            if name in derived:
-                derived[within(name, experiment)] = derived.pop(name)
-
-
-def fullest_quantities(quantities_by_experiment: Mapping[str, Mapping[str, Quantity]]) -> dict[str, Quantity]:
-    """For each name, the formula of the experiment in which the fewest of its terms vanish."""
-    formulas: dict[str, list[Quantity]] = {}
-    for experiment in sorted(quantities_by_experiment):
-        for name, formula in quantities_by_experiment[experiment].items():
-            formulas.setdefault(name, []).append(formula)
-
-    def fullness(formula: Quantity) -> tuple[int, int]:
-        return len(formula.slots), len(formula.expression.free_symbols)
-
-    return {name: max(versions, key=fullness) for name, versions in formulas.items()}

@@ -3,8 +3,6 @@
 In a plane or a volume, elements of one degree for both a field and its flux have spurious modes.
 """
 
-import copy
-
 import sympy
 
 from pdeinfer.errors import InputError
@@ -18,9 +16,8 @@ def with_fluxes_eliminated(problem: Problem) -> Problem:
     if space_dimension < 2:
         return problem
     relations = list(problem.relations)
-    equation_count = len(problem.equations)
     eliminated: set[int] = set()
-    for index in range(equation_count):
+    for index in range(len(problem.equations)):
         explicit = _explicit_field(relations[index], eliminated)
         if explicit is None:
             continue
@@ -35,10 +32,7 @@ def with_fluxes_eliminated(problem: Problem) -> Problem:
         eliminated.add(field)
     if not all(relation.formula.slots for relation in relations):
         return problem
-    problem = copy.copy(problem)
-    problem.equations = relations[:equation_count]
-    problem.conditions = relations[equation_count:]
-    return problem.at(problem.values)
+    return problem.with_relations(relations)
 
 
 def _explicit_field(equation: Relation, eliminated: set[int]) -> tuple[int, sympy.Expr] | None:

@@ -3,7 +3,6 @@
 They load the rows exactly as Galerkin's method asks, with each test function's value at the impulse.
 """
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -94,12 +93,7 @@ def with_flux_impulses_as_sources(problem: Problem) -> Problem:
         for position, equation in enumerate(equations):
             coefficient = partial(equation.formula.expression, second_derivative.symbol)
             equations[position] = equation.rewritten(equation.residual + coefficient * source)
-    if conditions == problem.conditions:
-        return problem
-    problem = copy.copy(problem)
-    problem.equations = equations
-    problem.conditions = conditions
-    return problem.at(problem.values)
+    return problem.with_relations(equations + conditions)
 
 
 def _source_on_face(

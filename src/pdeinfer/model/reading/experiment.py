@@ -1,0 +1,176 @@
+"""Read one experiment: first its physics, and then its data."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import sympy
+
+from pdeinfer.errors import InputError
+from pdeinfer.model.experiments import within
+from pdeinfer.model.geometry.box import Box
+from pdeinfer.model.geometry.domain import Domain
+from pdeinfer.model.geometry.holes import Hole
+from pdeinfer.model.integration.integrals import Quantities, without_impulses
+from pdeinfer.model.reading.checks import check_names
+from pdeinfer.model.relations import Relation, read_condition, read_equation
+from pdeinfer.model.schema import Description
+from pdeinfer.model.scope import Scope, reading
+from pdeinfer.model.sources import noise_names, read_source, table_source
+from pdeinfer.model.statement import Statement
+from pdeinfer.model.symbolic.composite import Quantity
+from pdeinfer.model.symbolic.formula import Formula
+from pdeinfer.model.symbolic.parser import NAME, parse_test
+from pdeinfer.model.symbolic.switches import check_limit
+from pdeinfer.model.symbolic.symbols import Dirac, Normal, slots_of, symbol
+from pdeinfer.model.symbolic.tables import Table
+from pdeinfer.model.unknowns import Unknown, read_unknown
+
+
+def read_physics(description: Description, tables: Mapping[str, Table], experiment: str) -> Statement:
+    """All but the data. `with_data` completes it."""
+    local_names = {
+        name: within(name, experiment) if entry.per else name for name, entry in description.unknowns.items()
+    }
+    scope = Scope(description, tables, local_names)
+    constants = {name: float(scope.lookup(name)) for name in description.constants}
+    domain = _read_domain(description, scope)
+    unknowns = _read_unknowns(description, scope, local_names)
+    for name in (*tables, *description.define):
+        scope.lookup(name)  # so that its errors show, even if nothing uses it
+    equations, conditions = [], []
+    for text in description.equations:
+        with reading("the equation", text):
+            equations.append(read_equation(text, scope, domain))
+    for text in description.conditions:
+        with reading("the condition", text):
+            conditions.append(read_condition(text, scope, domain))
+    quantities, derived = _read_definitions(description, scope, domain, equations + conditions)
+    return Statement(
+        description=description,
+        name=experiment,
+        scope=scope,
+        domain=domain,
+        tables=tables,
+        constants=constants,
+        equations=tuple(equations),
+        conditions=tuple(conditions),
+        quantities=quantities,
+        derived=derived,
+        unknowns=unknowns,
+        noise_unknowns={},
+        values={},
+        sources=(),
+        table_sources={},
+        noises={},
+    )
+
+
+def _read_domain(description: Description, scope: Scope) -> Domain:
+    ranges = {name: scope.interval(name, ends) for name, ends in description.domain.items()}
+    for name in description.periodic:
+        with reading("periodic", name):
+            if name not in ranges:
+                raise InputError(f"it is not a coordinate. Use one of {', '.join(ranges)}.")
+    domain = Box(ranges, description.periodic)
+    for name, text in description.holes.items():
+        with reading("the hole", name):
+            hole = Hole(name, parse_test(text, scope.lookup), ranges)
+            domain = domain.with_holes([*domain.holes, hole])
+            if domain.is_covered():
+                raise InputError("it covers all of the domain. Check its size, and the side of the < sign.")
+    return domain
+
+
+def _read_unknowns(
+    description: Description, scope: Scope, local_names: Mapping[str, str]
+) -> dict[str, Unknown]:
+    unknowns = {}
+    for name, entry in description.unknowns.items():
+        with reading("unknown", name):
+            function = scope.functions.get(name)
+            unknowns[local_names[name]] = function.level if function else read_unknown(entry, scope.number)
+    for function in scope.functions.values():
+        unknowns |= function.waves
+    return unknowns
+
+
+def _read_definitions(
+    description: Description, scope: Scope, domain: Domain, relations: Sequence[Relation]
+) -> tuple[dict[str, Quantity], dict[str, Formula]]:
+    """The quantities, and the derived numbers."""
+    coordinates = domain.coordinates
+    quantities: dict[str, Quantity] = {
+        name: Formula(scope.lookup(name), coordinates) for name in (*description.fields, *scope.functions)
+    }
+    derived = {}
+    moving = {event.level for relation in relations for event in relation.events if event.unknowns}
+    builder = Quantities(domain, {level for level in moving if not slots_of(level)})
+    for name in description.define:
+        with reading("definition", name):
+            expression = without_impulses(scope.lookup(name))
+            # An impulse and a normal have no value at an ordinary point.
+            if expression.has(Dirac, Normal):
+                continue
+            formula = builder.of(expression)
+        if formula.slots or formula.expression.has(*map(symbol, coordinates)):
+            quantities[name] = formula
+        elif formula.unknowns and isinstance(formula, Formula):
+            derived[name] = formula
+    return quantities, derived
+
+
+def with_data(physics: Statement, quantity_names: Collection[str]) -> Statement:
+    """Add the sources, check the whole, and start the unknowns at their guesses.
+
+    `quantity_names` are those of all the experiments. Each gets them all, in the same order.
+    """
+    description, scope = physics.description, physics.scope
+    quantities: dict[str, Quantity] = {}
+    for name in (*physics.fields, *physics.functions, *description.define):
+        if name in physics.quantities:
+            quantities[name] = physics.quantities[name]
+        elif name in quantity_names:
+            quantities[name] = Formula(scope.lookup(name), physics.coordinates)
+    sources = tuple(read_source(entry, scope, quantities) for entry in description.data)
+    sds = [sd for source in sources for sd in source.noise.values() if isinstance(sd, sympy.Expr)]
+    statement = replace(
+        physics,
+        quantities=quantities,
+        sources=sources,
+        table_sources={name: table_source(name, entry, scope) for name, entry in description.tables.items()},
+        noises={sd: Formula(sd, physics.coordinates) for sd in sds},
+    )
+    statement = _with_noise_unknowns_apart(statement)
+    statement = statement.at({name: unknown.start for name, unknown in statement.unknowns.items()})
+    check_names(statement)
+    residuals = sympy.Tuple(*(relation.residual for relation in statement.relations))
+    check_limit(residuals, statement.domain, statement.values)
+    return statement
+
+
+def _with_noise_unknowns_apart(statement: Statement) -> Statement:
+    """Move the unknowns that only the noise depends on to `noise_unknowns`, as they change no field."""
+    noises = [(name, str(sd)) for entry in statement.description.data for name, sd in entry.noise.items()]
+    mentioned = {word for _, text in noises for word in re.findall(NAME, text)}
+    noise_definitions = mentioned - {name for name, _ in noises}
+
+    unknowns, quantities = statement.unknowns, statement.quantities
+    noise_only = noise_names(statement.sources) & unknowns.keys()
+    for relation in statement.relations:
+        noise_only -= relation.unknowns
+    for name, formula in quantities.items():
+        if name not in noise_definitions:
+            noise_only -= set(formula.unknowns)
+    mixed = [formula for formula in statement.derived.values() if not noise_only.issuperset(formula.unknowns)]
+    for formula in mixed:
+        noise_only -= set(formula.unknowns)
+
+    return replace(
+        statement,
+        noise_unknowns={name: unknowns[name] for name in unknowns if name in noise_only},
+        unknowns={name: unknowns[name] for name in unknowns if name not in noise_only},
+        quantities={
+            name: quantities[name] for name in quantities if noise_only.isdisjoint(quantities[name].unknowns)
+        },
+    )
