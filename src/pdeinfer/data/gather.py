@@ -12,7 +12,7 @@ from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.points import are_in_hole, check_points, inside, needs
 from pdeinfer.data.reader import Reader
 from pdeinfer.data.sharing import Cells, Selection, claimed, selections_of
-from pdeinfer.data.table import Measurements, Origins, Readings
+from pdeinfer.data.table import NO_FORMULA, Measurements, Origins, Readings
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Problem, Source
 from pdeinfer.model.experiments import COLUMN
@@ -52,7 +52,7 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
         table_labels.append(f"{sheet.name}, {'entry' if sheet.shapes else sheet.row_word}")
         notes.append(_note(selection, read))
         selection.reader.check_units(units)
-    quantities = {name: _joined(parts[name]) for name in problem.quantities if parts[name]}
+    quantities = {name: Readings.joined(parts[name]) for name in problem.quantities if parts[name]}
     if not quantities:
         raise InputError(
             f"there is no measurement to fit ({'; '.join(notes[:3]) or 'no table'}). "
@@ -170,7 +170,7 @@ def _read_quantity(
         )
     rule = None
     if not isinstance(noise, float):
-        rule = np.where(np.isnan(sds), list(problem.noises).index(noise), -1)
+        rule = np.where(np.isnan(sds), list(problem.noises).index(noise), NO_FORMULA)
     return Readings(points, values, sds, rule), rows
 
 
@@ -229,16 +229,3 @@ def _note(selection: Selection, read: Read) -> str:
     if sheet.skipped:
         clauses.append(f"skipped {sheet.skipped} lines of text")
     return "; ".join(clauses)
-
-
-def _joined(parts: list[Readings]) -> Readings:
-    """The readings of one quantity from several tables, end to end."""
-    if len(parts) == 1:
-        return parts[0]
-    points = np.concatenate([part.points for part in parts])
-    values = np.concatenate([part.values for part in parts])
-    sds = np.concatenate([part.sd for part in parts])
-    if all(part.rule is None for part in parts):
-        return Readings(points, values, sds)
-    rules = [np.full(len(part.sd), -1) if part.rule is None else part.rule for part in parts]
-    return Readings(points, values, sds, np.concatenate(rules))

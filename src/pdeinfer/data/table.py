@@ -7,17 +7,47 @@ from typing import Any
 
 import numpy as np
 
+NO_FORMULA = -1
 _ROWS = 2**32  # the key of a row is its table's position times this, plus its number
 
 
 @dataclass(frozen=True)
 class Readings:
-    """The measurements of one quantity."""
+    """The measurements of one quantity. Each field is a column, with an entry for each row.
+
+    A column that few tables have defaults to None, and says what is `missing` in the rows of other tables.
+    """
 
     points: np.ndarray  # [rows, coordinates], and then the position of the experiment if there are any
     values: np.ndarray
-    sd: np.ndarray  # of each row's noise, or NaN where it is to be estimated
-    rule: np.ndarray | None = None  # the position of each row's formula among the problem's `noises`, or -1
+    sd: np.ndarray  # of each row's noise, or NaN where it is not stated
+    # The position of each row's formula among the problem's `noises`.
+    rule: np.ndarray | None = field(default=None, metadata={"missing": NO_FORMULA})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Readings"]) -> "Readings":
+        """The rows of several tables, end to end."""
+        if len(parts) == 1:
+            return parts[0]
+        names = {name for part in parts for name in part.columns}
+        return cls(**{name: np.concatenate([part._column(name) for part in parts]) for name in names})
+
+    @property
+    def columns(self) -> dict[str, np.ndarray]:
+        """The columns that it has. `Readings(**columns)` is a copy."""
+        return {name: column for name, column in vars(self).items() if column is not None}
+
+    def where(self, chosen: np.ndarray | slice) -> "Readings":
+        return Readings(**{name: column[chosen] for name, column in self.columns.items()})
+
+    def follows(self, formula: int) -> np.ndarray:
+        """A mask of the rows whose noise has this formula."""
+        return self._column("rule") == formula
+
+    @property
+    def has_formula(self) -> np.ndarray:
+        """A mask of the rows whose noise has any formula."""
+        return np.zeros(len(self.values), bool) if self.rule is None else self.rule != NO_FORMULA
 
     @property
     def is_estimated(self) -> bool:
@@ -26,13 +56,15 @@ class Readings:
 
     @property
     def noise_is(self) -> str:
-        if self.rule is not None and self.rule.max() >= 0:
+        if self.has_formula.any():
             return "by its formula"
         return "estimated" if self.is_estimated else "given"
 
-    def where(self, chosen: np.ndarray | slice) -> "Readings":
-        rule = None if self.rule is None else self.rule[chosen]
-        return Readings(self.points[chosen], self.values[chosen], self.sd[chosen], rule)
+    def _column(self, name: str) -> np.ndarray:
+        column = getattr(self, name)
+        if column is None:
+            return np.full(len(self.values), self.__dataclass_fields__[name].metadata["missing"])
+        return column
 
 
 @dataclass(frozen=True)
@@ -95,7 +127,7 @@ class Measurements:
 
     @property
     def has_formulas(self) -> bool:
-        return any(rows.rule is not None and rows.rule.max() >= 0 for rows in self.quantities.values())
+        return any(rows.has_formula.any() for rows in self.quantities.values())
 
     @property
     def values(self) -> dict[str, np.ndarray]:

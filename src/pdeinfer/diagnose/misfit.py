@@ -5,6 +5,7 @@ nearest neighbours.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,8 @@ from scipy.special import chdtrc, fdtrc, ndtr
 from pdeinfer.numerics import neighbours
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood
+from pdeinfer.observe.model import ObservationModel
+from pdeinfer.outcomes.findings import NEGLIGIBLE
 
 FALSE_ALARMS = 0.004  # the significance level of all the tests together
 _MAX_ROWS = 6000
@@ -27,48 +30,72 @@ _TINY = 1e-300  # keeps a divisor from being zero
 
 @dataclass(frozen=True)
 class Misfit:
-    """The result of the tests."""
+    """The result of the tests. Sizes are root mean squares, as shares of their quantity's scale."""
 
-    p_value: float  # the p-value: the probability that noise alone would look like this
+    p_value: float  # the probability that noise alone would look like this
     smooth_squares: float  # the sum of squares of the model error in the residuals, in units of the noise
-    size: float  # the RMS of all that is not noise, as a share of its quantity's scale, at worst
-    reduced_chi_square: float  # the reduced chi-square of the rows with known noise, or 1 if there are none
+    size: float  # of all that is not noise, in the quantity that is fitted worst
+    reduced_chi_square: float  # of the rows with known noise, or 1 if there are none
+    numerical_error: float  # a cautious bound on its size
 
     @property
     def is_significant(self) -> bool:
         return self.p_value < FALSE_ALARMS
 
+    @property
+    def is_lack_of_fit(self) -> bool:
+        """The verdict on the equations: the misfit is significant, and numerical error cannot explain it."""
+        return bool(self.is_significant and self.size > max(self.numerical_error, NEGLIGIBLE))
 
-def examine(likelihood: Likelihood, point: Point) -> Misfit:
-    """Test each quantity's residuals for smooth structure, and by chi-square where the noise is known.
 
-    The p-values are combined by Bonferroni's correction.
+def misfit_of(
+    models: Mapping[str, ObservationModel],
+    scales: Mapping[str, float],
+    numerical_error: float,
+    jacobians: Mapping[str, np.ndarray] | None = None,
+) -> Misfit:
+    """Test the standardised residuals for smooth structure, and by chi-square where the noise is known.
+
+    The p-values are combined by Bonferroni's correction. `jacobians` has the derivatives of the means by
+    the parameters that were fitted. Without it the tests are cautious, since a fit leaves its residuals
+    smaller and rougher than noise.
     """
+    total_rows = sum(len(model.mean) for model in models.values())
     p_values = []
     smooth_squares = size = total_chi_square = total_freedom = 0.0
-    columns = np.append(_are_fitted(likelihood, point), True)  # the last column is the residual
-    for name, readings in likelihood.data.quantities.items():
-        table, sds = likelihood.whitened(name, point.z, point.state)
-        table = table[:, columns]
-        sample = np.sort(np.random.default_rng(0).permutation(len(table))[:_MAX_ROWS])
-        min_variance = 1.0 if np.isfinite(readings.sd).all() else 0.0
-        p_value, smooth_in_sample = structure(readings.points[sample], table[sample], min_variance)
+    for name, model in models.items():
+        residuals = model.standardised
+        count = len(residuals)
+        jacobian = model.whiten(jacobians[name]) if jacobians else np.empty((count, 0))
+        sample = np.sort(np.random.default_rng(0).permutation(count)[:_MAX_ROWS])
+        table = np.column_stack([jacobian[sample], residuals[sample]])
+        min_variance = 0.0 if model.rows.is_estimated else 1.0
+        p_value, smooth_in_sample = structure(model.rows.points[sample], table, min_variance)
         p_values.append(p_value)
-        smooth = smooth_in_sample * len(table) / len(sample)
+        smooth = smooth_in_sample * count / len(sample)
 
         excess = smooth  # the sum of squares that noise does not account for
-        is_known = np.isfinite(likelihood.known(name, point.state))
+        is_known = ~model.is_estimated
         if is_known.any():
-            chi_square = np.sum(table[is_known, -1] ** 2)
-            freedom = max(is_known.sum() * (1 - len(point.z) / len(likelihood.data)), 1)
+            chi_square = np.sum(residuals[is_known] ** 2)
+            freedom = max(is_known.sum() * (1 - jacobian.shape[1] / total_rows), 1)
             p_values.append(chdtrc(freedom, chi_square))
             total_chi_square += chi_square
             total_freedom += freedom
             excess = max(smooth, chi_square - freedom)
-        smooth_squares += excess if len(table) < _FEW_ROWS else smooth
-        size = max(size, math.sqrt(excess / np.sum(sds**-2.0)) / likelihood.scales[name])
+        smooth_squares += excess if count < _FEW_ROWS else smooth
+        size = max(size, math.sqrt(excess / np.sum(model.sds**-2.0)) / scales[name])
     reduced_chi_square = total_chi_square / total_freedom if total_freedom else 1.0
-    return Misfit(float(_bonferroni(p_values)), smooth_squares, size, reduced_chi_square)
+    return Misfit(float(_bonferroni(p_values)), smooth_squares, size, reduced_chi_square, numerical_error)
+
+
+def examine(likelihood: Likelihood, point: Point, numerical_error: float = 0.0) -> Misfit:
+    """`misfit_of` at an optimum. The numerical error is at least the bound that its prediction gives."""
+    prediction = point.state
+    is_fitted = _are_fitted(likelihood, point)
+    models = likelihood.observed(prediction)
+    jacobians = {name: likelihood.jacobian(name, point.z, prediction)[:, is_fitted] for name in models}
+    return misfit_of(models, likelihood.scales, max(numerical_error, prediction.error_bound), jacobians)
 
 
 def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:

@@ -17,7 +17,7 @@ from pdeinfer.diagnose.outliers import LEAST_ROWS, Fitted, Verdict, judge
 from pdeinfer.diagnose.screen import screen
 from pdeinfer.model import Problem
 from pdeinfer.numerics.neighbours import Neighbours
-from pdeinfer.observe.noise import row_noise
+from pdeinfer.observe.noise import observation_model
 from pdeinfer.outcomes.findings import Outlier
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import moments
@@ -308,8 +308,9 @@ def _verdict(
         len(constants),
         has_unmodelled_misfit,
     )
-    if rows.rule is not None:
-        rows = replace(rows, sd=row_noise(problem, rows, fit.mean(rows.points), findings.estimates))
+    if rows.has_formula.any():
+        model = observation_model(rows, fit.mean(rows.points), problem=problem, values=findings.estimates)
+        rows = replace(rows, sd=model.sds)
     return judge(rows, neighbours, kept, fit)
 
 

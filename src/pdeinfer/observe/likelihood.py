@@ -1,6 +1,5 @@
-"""The Gaussian likelihood of the measurements, in the form that Gauss-Newton needs."""
+"""The likelihood of the measurements, in the form that Gauss-Newton needs."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -14,11 +13,12 @@ from pdeinfer.forward import ForwardModel, Prediction
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
-from pdeinfer.observe.noise import LARGEST_ENTRY, Noise, trials
+from pdeinfer.observe.model import ObservationModel
+from pdeinfer.observe.noise import LARGEST_ENTRY, Noise, observation_model, trials
 
 Z95 = 1.959963984540054  # the 97.5% quantile of a standard normal
 _MIN_SCALE = 1e-3  # of a quantity, as a share of its largest absolute value
-_VARIANCE_FLOOR = 0.01  # of the noise of too few rows, as a share of the squared scale
+_MIN_NOISE = 0.1  # of too few rows to tell it, as a share of the scale
 _RANK_TOLERANCE = 1e-6  # the relative size below which a singular value of the Jacobian counts as zero
 _NORM_OFFSET = 1e-3  # added to a column's norm, so that a column of zeros can be divided by it
 _MIN_FREEDOM = 0.9  # residual degrees of freedom, for an estimate of the noise
@@ -56,11 +56,10 @@ def thinned(data: Measurements, most: int, rng: np.random.Generator) -> Measurem
 
 @dataclass(frozen=True)
 class Likelihood:
-    """Independent Gaussian errors, as a function of the transformed parameters `z`.
+    """The posterior density of the transformed parameters `z`, as the cost -2 log(likelihood * prior).
 
-    The cost is -2 log(likelihood * prior), up to a constant. A row of known noise adds (residual / sd)^2.
-    Any other row takes its sd from `noise` if the quantity is listed there. If it is not, the sd is profiled
-    out: it is the RMS residual of such rows at `z`, and each of them adds 2 log(sd).
+    Each quantity's `ObservationModel` gives its deviance. A noise that is not known is profiled out: it is
+    estimated from the residuals at each `z`, unless `noise` fixes it.
     """
 
     model: ForwardModel
@@ -90,57 +89,46 @@ class Likelihood:
         Raises `SolveFailed` if the residuals overflow, or the noise formulas cannot be fitted to them.
         """
         prior_rows = self.transform.priors(z)
-        cost = np.sum(prior_rows[:, -1] ** 2)
-        blocks = [prior_rows]
+        deviance = 0.0
+        blocks = []
         with np.errstate(all="ignore"):
             if self.noise_problem and self.data.has_formulas:
                 noise = prediction.noise or self._fit_noise_formulas(self.noise_problem, z, prediction)
                 if noise.best is None:
                     raise SolveFailed(Failure.NOT_FINITE)
-                noise_cost, noise_rows = noise.contribution(prediction.jacobians, self.transform, z)
                 prediction = replace(prediction, noise=noise)
-                cost += noise_cost / self.widening**2
-                blocks.append(noise_rows / self.widening)
-            for name in self.data.quantities:
-                table, sds = self.whitened(name, z, prediction)
+                deviance, noise_rows = noise.contribution(prediction.jacobians, self.transform, z)
+                blocks.append(noise_rows)
+            for name, model in self.observed(prediction).items():
+                table = np.column_stack([model.whiten(self.jacobian(name, z, prediction)), model.residuals])
                 if not np.abs(table).max() < LARGEST_ENTRY:
                     raise SolveFailed(Failure.NOT_FINITE)
-                is_profiled = np.isnan(self.known(name, prediction)) & (name not in self.noise)
-                cost += np.where(is_profiled, 2 * np.log(sds / self.scales[name]), table[:, -1] ** 2).sum()
+                deviance += model.deviance
                 _, triangle = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)
                 blocks.append(triangle)
-        return Point(z, float(cost), np.vstack(blocks), prediction)
+        cost = np.sum(prior_rows[:, -1] ** 2) + deviance / self.widening**2
+        return Point(z, float(cost), np.vstack([prior_rows, np.vstack(blocks) / self.widening]), prediction)
 
-    def _fit_noise_formulas(self, problem: Problem, z: np.ndarray, prediction: NoisyPrediction) -> Noise:
-        floors = {name: self.model.resolution * scale for name, scale in self.scales.items()}
-        formula_rows = trials(self.data, prediction.values, floors)
-        return Noise(problem, formula_rows, self.transform.values(z), used=len(z) / len(self.data))
+    def observed(self, prediction: NoisyPrediction) -> dict[str, ObservationModel]:
+        """Each quantity's observation model about a prediction, without the widening."""
+        return {name: self._observed(name, prediction) for name in self.data.quantities}
+
+    def jacobian(self, name: str, z: np.ndarray, prediction: Prediction) -> np.ndarray:
+        """The derivatives of a quantity's predicted rows by the transformed parameters."""
+        return prediction.jacobians[name] @ np.diag(self.transform.derivatives(z))
 
     def known(self, name: str, prediction: NoisyPrediction) -> np.ndarray:
         """Each row's noise sd, as stated or by its formula. It is NaN where it must be estimated."""
-        stated = self.data.quantities[name].sd
-        return prediction.noise.sds(name, stated) if prediction.noise else stated
+        model = self._observed(name, prediction)
+        return np.where(model.is_estimated, np.nan, model.sds)
 
     def whitened(
         self, name: str, z: np.ndarray, prediction: NoisyPrediction
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The table [Jacobian by z | residual] with each row divided by its sd, and those sds."""
-        residual = prediction.values[name] - self.data.quantities[name].values
-        known_sds = self.known(name, prediction)
-        is_estimated = np.isnan(known_sds)
-        if name in self.noise:
-            estimated_sd = self.noise[name]
-        else:
-            count = is_estimated.sum()
-            variance = np.sum(residual[is_estimated] ** 2) / max(count, 1)
-            if count <= len(z):
-                # So few rows could be fitted exactly, and would then outweigh all others.
-                variance += _VARIANCE_FLOOR * self.scales[name] ** 2
-            estimated_sd = np.sqrt(variance)
-        numerical_error = self.model.resolution * self.scales[name]
-        sds = self.widening * np.hypot(np.where(is_estimated, estimated_sd, known_sds), numerical_error)
-        jacobian = prediction.jacobians[name] @ np.diag(self.transform.derivatives(z))
-        return np.column_stack([jacobian, residual]) / sds[:, None], sds
+        """The whitened table [Jacobian by z | residual], and the rows' sds."""
+        model = self._observed(name, prediction)
+        table = np.column_stack([model.whiten(self.jacobian(name, z, prediction)), model.residuals])
+        return table / self.widening, self.widening * model.sds
 
     def unexplained(self, point: Point) -> float:
         """The fraction of variance unexplained, 1 - R^2, of the quantity that is fitted worst."""
@@ -162,26 +150,48 @@ class Likelihood:
         jacobian = point.rows[:, :-1]
         norms = np.linalg.norm(jacobian, axis=0) + _NORM_OFFSET
         pseudoinverse = np.linalg.pinv(jacobian / norms, _RANK_TOLERANCE) / norms[:, None]
-        estimates, fixed_sds, freedoms = {}, {}, {}
+        estimates, fixed_sds = {}, {}
         too_few = []
-        for name, readings in self.data.quantities.items():
-            table, sds = self.whitened(name, point.z, point.state)
-            known_sds = self.known(name, point.state)
-            is_estimated = np.isnan(known_sds)
-            if not is_estimated.any():
-                estimates[name] = float(np.sqrt(np.mean(known_sds**2)))
+        for name, model in self.observed(point.state).items():
+            count = model.is_estimated.sum()
+            if not count:
+                estimates[name] = model.noise
                 continue
-            triangle = np.linalg.qr(table[is_estimated, :-1], mode="r")
+            whitened = model.whiten(self.jacobian(name, point.z, point.state))
+            triangle = np.linalg.qr(whitened[model.is_estimated], mode="r")
             total_leverage = np.sum((triangle @ pseudoinverse) ** 2)
-            freedom = is_estimated.sum() - total_leverage
-            if is_estimated.sum() > len(point.z) or freedom > _MIN_FREEDOM:
-                residuals = (table[:, -1] * sds)[is_estimated]
-                estimates[name] = math.sqrt(np.sum(residuals**2) / freedom)
-                freedoms[name] = freedom
+            freedom = count - total_leverage
+            if count > len(point.z) or freedom > _MIN_FREEDOM:
+                estimates[name] = model.fitted(total_leverage / count).noise
+                fixed_sds[name] = estimates[name] * stdtrit(freedom, 0.975) / Z95
             else:
-                estimates[name] = max(self.scales[name], np.abs(readings.values).max() / 2)
+                estimates[name] = max(self.scales[name], np.abs(model.rows.values).max() / 2)
                 fixed_sds[name] = estimates[name]
                 too_few.append(name)
-        for name, freedom in freedoms.items():
-            fixed_sds[name] = estimates[name] * stdtrit(freedom, 0.975) / Z95
         return replace(self, noise=fixed_sds), estimates, too_few
+
+    def _observed(self, name: str, prediction: NoisyPrediction) -> ObservationModel:
+        noise = prediction.noise
+        leverage = noise.leverage if noise and name in noise.trials else 0.0
+        model = observation_model(
+            self.data.quantities[name],
+            prediction.values[name],
+            problem=self.noise_problem if noise else None,
+            values=noise.values if noise else None,
+            sd=self.noise.get(name, np.nan),
+            numerical_error=self._numerical_errors[name],
+            leverage=leverage,
+        )
+        if name in self.noise:
+            return model
+        # So few rows could be fitted exactly, and would then outweigh all others.
+        are_few = model.is_estimated.sum() <= len(self.transform)
+        return model.fitted(leverage, _MIN_NOISE * self.scales[name] if are_few else 0.0)
+
+    def _fit_noise_formulas(self, problem: Problem, z: np.ndarray, prediction: NoisyPrediction) -> Noise:
+        formula_rows = trials(self.data, prediction.values, self._numerical_errors)
+        return Noise(problem, formula_rows, self.transform.values(z), len(z) / len(self.data))
+
+    @property
+    def _numerical_errors(self) -> dict[str, float]:
+        return {name: self.model.resolution * scale for name, scale in self.scales.items()}

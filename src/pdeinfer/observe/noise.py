@@ -1,75 +1,56 @@
-"""Noise whose standard deviation is a formula of the fitted value and of noise parameters.
+"""The observation model of a quantity's rows, and the estimate of the unknowns in its noise.
 
-The noise parameters do not affect the fields. So they are profiled out: fitted afresh to the residuals of
-each trial solution.
+Those unknowns do not affect the fields. So they are profiled out: fitted afresh to the residuals of each
+trial solution.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import sympy
 
 from pdeinfer.data.table import Measurements, Readings
-from pdeinfer.errors import InputError
 from pdeinfer.forward import Operator
-from pdeinfer.model import Problem, Slot
+from pdeinfer.model import Problem
 from pdeinfer.model.symbolic.symbols import symbol
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
+from pdeinfer.observe.formulas import NoiseFormulas, not_positive
+from pdeinfer.observe.independent import IndependentGaussian
+from pdeinfer.observe.model import ObservationModel
 
 LARGEST_ENTRY = 1e140  # of a weighted Jacobian or residual, so that sums of squares stay finite
-_MAX_USED = 0.8  # the largest share of the degrees of freedom that the fit of the fields is charged with
+_MAX_LEVERAGE = 0.8  # some degrees of freedom are always left for the noise
 _TOLERANCE = 1e-3  # the predicted reduction in cost at which Fisher scoring stops
-_MAX_STEPS = 40
 _START_SWEEPS = 10
 _START_ROWS = 2000
 _START_DAMPING = 0.6  # the power of the correction that each sweep applies
 
 
-class FormulaSds(NamedTuple):
-    """Each row's sd by its formula, with derivatives. Where no formula applies, the sd is NaN."""
+def observation_model(
+    rows: Readings,
+    mean: np.ndarray | None = None,
+    *,
+    problem: Problem | None = None,
+    values: Mapping[str, float] | None = None,
+    sd: float = math.nan,
+    numerical_error: float = 0.0,
+    leverage: float = 0.0,
+    signal: np.ndarray | None = None,
+) -> ObservationModel:
+    """The model of the errors of `rows` about their predicted `mean`, which defaults to the measured values.
 
-    sd: np.ndarray
-    by_value: np.ndarray  # the derivative by the fitted value
-    by_unknown: dict[str, np.ndarray]
-
-    def jacobian(self, transform: Transform, z: np.ndarray) -> np.ndarray:
-        """The derivatives by the transformed parameters of `transform`, with the fitted values held fixed."""
-        derivatives = {name: column for name, column in self.by_unknown.items() if name in transform.names}
-        return transform.columns(derivatives, z, len(self.sd))
-
-
-def formula_sds(
-    problem: Problem, rows: Readings, fitted: np.ndarray, values: Mapping[str, float]
-) -> FormulaSds:
-    """Evaluate each row's noise formula at its fitted value, and at these values of the unknowns."""
-    count = len(fitted)
-    result = FormulaSds(np.full(count, np.nan), np.zeros(count), {})
-    if rows.rule is None:
-        return result
-    dimension = len(problem.coordinates)
-    slot = Slot(0, (0,) * dimension)  # stands for the fitted value
-    for index, formula in enumerate(problem.noises.values()):
-        applies = rows.rule == index
-        if not applies.any():
-            continue
-        points = rows.points[applies, :dimension]
-        sd, by_slot, by_unknown = formula.at(values).expand(points, {slot: fitted[applies]})
-        result.sd[applies] = sd
-        result.by_value[applies] = by_slot.get(slot, 0)
-        for name, derivative in by_unknown.items():
-            result.by_unknown.setdefault(name, np.zeros(count))[applies] = derivative
-    return result
-
-
-def row_noise(
-    problem: Problem, rows: Readings, fitted: np.ndarray, values: Mapping[str, float]
-) -> np.ndarray:
-    """Each row's sd, as stated or by its formula. It is NaN where one sd is estimated for all rows."""
-    return np.fmax(rows.sd, np.abs(formula_sds(problem, rows, fitted, values).sd))
+    The `problem` says what is known of the errors, at these `values` of its unknowns. Without it, only the
+    rows' stated sds are. Rows of which nothing is known have the constant `sd`, until the model is `fitted`.
+    A formula is evaluated at the `signal`, which defaults to the mean.
+    """
+    mean = rows.values if mean is None else mean
+    signal = mean if signal is None else signal
+    formulas = NoiseFormulas(problem, values or {}) if problem and rows.has_formula.any() else None
+    errors = np.broadcast_to(numerical_error, mean.shape)
+    return IndependentGaussian(rows, mean, formulas, signal, sd, errors, leverage)
 
 
 @dataclass(frozen=True)
@@ -78,128 +59,105 @@ class Trial:
 
     chosen: np.ndarray  # a mask of these among all the quantity's rows
     rows: Readings
-    fitted: np.ndarray
-    level: np.ndarray  # the value of the quantity at which the formula is evaluated
-    floor: float  # the numerical error, which is added to the sd in quadrature
+    mean: np.ndarray
+    signal: np.ndarray  # the value of the quantity at which the formula is evaluated
+    numerical_error: float
 
     @property
-    def residuals(self) -> np.ndarray:
-        return self.fitted - self.rows.values
-
-
-class _Scoring(NamedTuple):
-    """The terms of Fisher scoring for the sds of one trial, written as a least squares problem.
-
-    A row costs (r / sd)^2 + 2 f log(sd). Its Jacobian is `weights` times the derivatives of its formula.
-    With `residuals`, that gives the exact gradient, and the expected information in place of the Hessian.
-    """
-
-    formula: FormulaSds
-    sds: np.ndarray
-    weights: np.ndarray
-    residuals: np.ndarray
+    def misfits(self) -> np.ndarray:
+        return np.abs(self.mean - self.rows.values)
 
 
 class Noise:
-    """The maximum likelihood fit of the noise parameters, with the other unknowns held at `values`.
+    """The restricted maximum likelihood fit of the noise's unknowns, by Fisher scoring.
 
-    Fitting the fields took up a share `used` of the rows' degrees of freedom. As in restricted maximum
-    likelihood, the terms log(sd) count only with the share f that is left. `best` is None if the fit fails.
+    The other unknowns are held at `values`. Fitting them took up the share `leverage` of the rows' degrees
+    of freedom. `best` is None if the fit fails.
     """
 
     def __init__(
-        self, problem: Problem, trials: Mapping[str, Trial], values: Mapping[str, float], used: float
+        self, problem: Problem, trials: Mapping[str, Trial], values: Mapping[str, float], leverage: float
     ) -> None:
         self._problem = problem
         self.trials = trials
         self._other_values = values
-        self._free_share = 1 - min(used, _MAX_USED) if problem.noise_unknowns else 1.0
+        self.leverage = min(leverage, _MAX_LEVERAGE) if problem.noise_unknowns else 0.0
         start = self._starting_values()
         self.transform = Transform(problem.noise_unknowns, start)
         first = self(self.transform.of(start))
         box = self.transform.low, self.transform.high
-        self.best = None if first is None else minimise(self, first, box, _TOLERANCE, _MAX_STEPS)
+        self.best = None if first is None else minimise(self, first, box, _TOLERANCE)
         noise_values = self.transform.values(self.best.z) if self.best else start
         self.values = {**values, **noise_values}
 
     def __call__(self, z: np.ndarray) -> Point | None:
-        """Minus twice the log-likelihood of the noise parameters, with the rows for Fisher scoring."""
+        """The deviance as a function of the noise's transformed parameters, with the rows for scoring."""
         values = {**self._other_values, **self.transform.values(z)}
         prior_rows = self.transform.priors(z)
         blocks = [prior_rows]
-        cost = 0.0
+        cost = np.sum(prior_rows[:, -1] ** 2)
         for trial in self.trials.values():
-            scoring = self._scoring(trial, values)
-            jacobian = scoring.weights[:, None] * scoring.formula.jacobian(self.transform, z)
+            model = self._model(trial, values)
+            scoring = model.scoring()
+            jacobian = _columns(scoring.by_unknown, self.transform, z, len(trial.mean))
             blocks.append(np.column_stack([jacobian, scoring.residuals]))
-            cost += np.sum((trial.residuals / scoring.sds) ** 2) + self._log_determinant(trial, scoring.sds)
+            cost += model.deviance
         table = np.vstack(blocks)
         if not np.abs(table).max() < LARGEST_ENTRY:
             return None
-        cost += np.sum(prior_rows[:, -1] ** 2)
         return Point(z, float(cost), np.asarray(np.linalg.qr(table, mode="r")))
-
-    def sds(self, name: str, stated: np.ndarray) -> np.ndarray:
-        """The stated sds of a quantity, with those from the formulas filled in."""
-        trial = self.trials.get(name)
-        if trial is None:
-            return stated
-        sds = stated.copy()
-        sds[trial.chosen] = np.abs(formula_sds(self._problem, trial.rows, trial.level, self.values).sd)
-        return sds
 
     def contribution(
         self, jacobians: Mapping[str, Operator], transform: Transform, z: np.ndarray
     ) -> tuple[float, np.ndarray]:
-        """The cost and the least squares rows that the varying sds add to the fit of the other unknowns.
+        """The cost of the noise's priors, and the rows that the varying sds add to the fit of the others.
 
-        `jacobians` holds the derivatives of the fitted values by the values of those unknowns.
+        `jacobians` holds the derivatives of the predictions by the values of those other unknowns.
         """
         assert self.best
-        cost = float(np.sum(self.transform.priors(self.best.z)[:, -1] ** 2))
         noise_blocks, other_blocks = [], []
         for name, trial in self.trials.items():
-            formula, sds, weights, residuals = self._scoring(trial, self.values)
-            cost += self._log_determinant(trial, sds)
-            by_noise = formula.jacobian(self.transform, self.best.z)
-            by_others = formula.jacobian(transform, z)
-            by_z = jacobians[name] @ np.diag(transform.derivatives(z))
-            by_others += formula.by_value[:, None] * by_z[trial.chosen]
-            noise_blocks.append(weights[:, None] * by_noise)
-            other_blocks.append(np.column_stack([weights[:, None] * by_others, residuals]))
+            by_unknown, by_mean, residuals = self._model(trial, self.values).scoring()
+            mean_by_z = jacobians[name] @ np.diag(transform.derivatives(z))
+            by_z = _columns(by_unknown, transform, z, len(residuals))
+            by_z += by_mean[:, None] * mean_by_z[trial.chosen]
+            other_blocks.append(np.column_stack([by_z, residuals]))
+            noise_blocks.append(_columns(by_unknown, self.transform, self.best.z, len(residuals)))
         noise_jacobian = np.vstack(noise_blocks)
         table = np.vstack(other_blocks)
         # A change that the noise parameters could mimic says nothing of the others, so it is projected out.
         gram = noise_jacobian.T @ noise_jacobian + np.eye(noise_jacobian.shape[1])
         table[:, :-1] -= noise_jacobian @ np.linalg.solve(gram, noise_jacobian.T @ table[:, :-1])
-        return cost, np.asarray(np.linalg.qr(table, mode="r"))
+        prior_cost = float(np.sum(self.transform.priors(self.best.z)[:, -1] ** 2))
+        return prior_cost, np.asarray(np.linalg.qr(table, mode="r"))
+
+    def formula_sds(self, trial: Trial) -> np.ndarray:
+        """The fitted formulas' values, which may be negative."""
+        return NoiseFormulas(self._problem, self.values).expand(trial.rows, trial.signal).sd
 
     def check(self) -> None:
         """Refuse a fitted formula that is negative, or that is zero at a row which the fit misses."""
         for name, trial in self.trials.items():
-            sds = formula_sds(self._problem, trial.rows, trial.level, self.values).sd
-            slack = 30 * trial.floor
+            sds = self.formula_sds(trial)
+            slack = 30 * trial.numerical_error
             largest_sd = np.nanmax(np.append(sds, 0))
             is_negative = ~(sds > -max(slack, 0.01 * largest_sd))  # or NaN
             # Where the signal is zero, its noise may be zero too. But then the fit must match the row.
-            misfits = np.abs(trial.residuals)
-            is_missed = (misfits > slack) & ((sds == 0) | (misfits > 5 * np.abs(sds)))
+            is_missed = trial.misfits > np.maximum(slack, 5 * np.abs(sds))
             is_wrong = is_negative | ((sds <= 0) & is_missed)
             if is_wrong.any():
                 raise not_positive(self._problem, name, trial.rows, sds, is_wrong)
 
-    def _scoring(self, trial: Trial, values: Mapping[str, float]) -> _Scoring:
-        formula = formula_sds(self._problem, trial.rows, trial.level, values)
-        sds = np.hypot(formula.sd, trial.floor)
-        root_information = math.sqrt(2 * self._free_share)  # of log(sd), in one row
-        weights = root_information * formula.sd / sds**2
-        residuals = (self._free_share - (trial.residuals / sds) ** 2) / root_information
-        return _Scoring(formula, sds, weights, residuals)
-
-    def _log_determinant(self, trial: Trial, sds: np.ndarray) -> float:
-        """The sum of 2 f log(sd), with the sds in units of the largest measured value."""
-        unit = np.abs(trial.rows.values).max() or 1
-        return 2 * self._free_share * float(np.log(sds / unit).sum())
+    def _model(self, trial: Trial, values: Mapping[str, float]) -> ObservationModel:
+        return observation_model(
+            trial.rows,
+            trial.mean,
+            problem=self._problem,
+            values=values,
+            numerical_error=trial.numerical_error,
+            leverage=self.leverage,
+            signal=trial.signal,
+        )
 
     def _starting_values(self) -> dict[str, float]:
         """Values at which each term of a formula is about as large as the residuals.
@@ -219,9 +177,9 @@ class Noise:
     def _rescaled(self, trial: Trial, values: Mapping[str, float], factors: list[str]) -> dict[str, float]:
         """New values of the `factors`, which bring their terms closer to the size of the residuals."""
         sample = slice(_START_ROWS)
-        all_values = {**self._other_values, **values}
-        formula = formula_sds(self._problem, trial.rows.where(sample), trial.level[sample], all_values)
-        misfits = np.abs(trial.residuals)[sample] + trial.floor
+        formulas = NoiseFormulas(self._problem, {**self._other_values, **values})
+        formula = formulas.expand(trial.rows.where(sample), trial.signal[sample])
+        misfits = trial.misfits[sample] + trial.numerical_error
         rescaled = {}
         for name in formula.by_unknown.keys() & factors:
             derivative = formula.by_unknown[name]
@@ -234,29 +192,39 @@ class Noise:
         return rescaled
 
 
+def _columns(
+    by_unknown: Mapping[str, np.ndarray], transform: Transform, z: np.ndarray, rows: int
+) -> np.ndarray:
+    """The Jacobian by the transformed parameters, from derivatives by these and other unknowns."""
+    derivatives = {name: column for name, column in by_unknown.items() if name in transform.names}
+    return transform.columns(derivatives, z, rows)
+
+
 def trials(
     data: Measurements,
-    fitted: Mapping[str, np.ndarray],
-    floors: Mapping[str, float],
-    levels: Mapping[str, np.ndarray] | None = None,
+    means: Mapping[str, np.ndarray],
+    numerical_errors: Mapping[str, float],
+    signals: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, Trial]:
-    """A trial for each quantity that has rows with a noise formula. `levels` defaults to `fitted`."""
-    levels = levels or fitted
+    """A trial for each quantity that has rows with a noise formula. `signals` defaults to `means`."""
+    signals = signals or means
     by_quantity = {}
     for name, rows in data.quantities.items():
-        if rows.rule is None:
-            continue
-        chosen = rows.rule >= 0
+        chosen = rows.has_formula
         if chosen.any():
             by_quantity[name] = Trial(
-                chosen, rows.where(chosen), fitted[name][chosen], levels[name][chosen], floors[name]
+                chosen, rows.where(chosen), means[name][chosen], signals[name][chosen], numerical_errors[name]
             )
     return by_quantity
 
 
 def filled(data: Measurements, noise: Noise) -> Measurements:
     """The data as if each row had stated the sd that its formula gives."""
-    quantities = {name: replace(rows, sd=noise.sds(name, rows.sd)) for name, rows in data.quantities.items()}
+    quantities = dict(data.quantities)
+    for name, trial in noise.trials.items():
+        sds = quantities[name].sd.copy()
+        sds[trial.chosen] = np.abs(noise.formula_sds(trial))
+        quantities[name] = replace(quantities[name], sd=sds)
     return replace(data, quantities=quantities)
 
 
@@ -264,27 +232,11 @@ def check_before(problem: Problem, data: Measurements) -> None:
     """Refuse a formula that no fit could make positive, judging it at the measured values."""
     starts = {name: unknown.start for name, unknown in (problem.unknowns | problem.noise_unknowns).items()}
     for name, rows in data.quantities.items():
-        if rows.rule is None:
+        if not rows.has_formula.any():
             continue
-        formula = formula_sds(problem, rows, rows.values, starts)
-        has_formula = rows.rule >= 0
-        is_wrong = has_formula & ~(formula.sd > 0) & (rows.values != 0)
+        formula = NoiseFormulas(problem, starts).expand(rows, rows.values)
+        is_wrong = rows.has_formula & ~(formula.sd > 0) & (rows.values != 0)
         # Fitting its unknowns may yet mend a formula that has some.
         allowed_share = 0.9 if formula.by_unknown else 0.5
-        if is_wrong.sum() > allowed_share * has_formula.sum():
+        if is_wrong.sum() > allowed_share * rows.has_formula.sum():
             raise not_positive(problem, name, rows, formula.sd, is_wrong)
-
-
-def not_positive(
-    problem: Problem, name: str, rows: Readings, sds: np.ndarray, is_wrong: np.ndarray
-) -> InputError:
-    """The error that names the first row at which a noise formula is not positive."""
-    first = int(np.argmax(is_wrong))
-    place = ", ".join(
-        f"{key} = {x:.6g}" for key, x in zip(problem.coordinates, rows.points[first], strict=False)
-    )
-    return InputError(
-        f"the formula for the noise of {name} is not positive: it is {sds[first]:.3g} at {place}, where "
-        f"{name} = {rows.values[first]:.6g}. It must be a standard deviation: use abs({name}), add a "
-        "constant term, and give its unknowns min = 0."
-    )

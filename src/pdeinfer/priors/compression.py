@@ -9,6 +9,7 @@ import numpy as np
 from scipy import linalg
 
 from pdeinfer.numerics import threads_for
+from pdeinfer.numerics.low_rank import leading_singular_pairs
 
 _FEW_ROWS = 64  # so many are always kept
 _PLAUSIBLE_VARIANCE = 0.01  # of a forcing
@@ -30,7 +31,8 @@ def compressed(
     if len(table) <= min_rows:
         return table, dropped_squares
     with threads_for(table.size * max_rows):
-        signal_variances, rotation = _leading_singular_pairs(table[:, :-1] * prior_sd, max_rows)
+        design = table[:, :-1] * prior_sd
+        signal_variances, rotation = leading_singular_pairs(design, max_rows, np.random.default_rng(0))
         rotated = rotation.T @ table
     squares = rotated[:, -1] ** 2
     outside_span = table[:, -1] - rotation @ rotated[:, -1]
@@ -67,28 +69,3 @@ def _reduced_by_qr(tables: Iterable[np.ndarray], columns: int) -> tuple[np.ndarr
             dropped_squares += float(triangle[-1, -1] ** 2)
             stack = triangle[:-1]
     return stack, row_count, dropped_squares
-
-
-def _leading_singular_pairs(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return at least `count` of the largest squared singular values, and their left vectors.
-
-    A tall matrix gets a randomised SVD (Halko, Martinsson and Tropp 2011). The values fall fast, so one power
-    iteration is enough.
-    """
-    if len(matrix) <= 2 * count:
-        return _gram_eigenpairs(matrix)
-    sketch = matrix @ np.random.default_rng(0).standard_normal((matrix.shape[1], count + count // 4))
-    basis = _orthonormal(sketch)
-    basis = _orthonormal(matrix @ (matrix.T @ basis))
-    values, vectors = _gram_eigenpairs(basis.T @ matrix)
-    return values, basis @ vectors
-
-
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    return linalg.qr(columns, mode="economic", overwrite_a=True, check_finite=False)[0]
-
-
-def _gram_eigenpairs(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the eigenvalues and eigenvectors of the matrix times its transpose, from the largest on."""
-    values, vectors = linalg.eigh(matrix @ matrix.T, driver="evd")
-    return values[::-1], vectors[:, ::-1]

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.data.points import are_in_hole, by_experiment, inside
-from pdeinfer.model import Slot
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.numerics import one_thread
 from pdeinfer.numerics.points import blocks
+from pdeinfer.observe.noise import observation_model
 from pdeinfer.outcomes.posterior import BLOCK, Components
 from pdeinfer.priors.function_bases import banded
 from pdeinfer.result.bands import interval
@@ -83,23 +83,11 @@ def _statistics(
 
 
 def new_noise(record: Record, name: str, points: np.ndarray, components: Components) -> np.ndarray | float:
-    """Return the noise sd of a new measurement, for each component of the mixture.
-
-    If the quantity's rows follow several formulas for the noise, this is the root mean square of them.
-    """
+    """Return the noise sd of a new measurement, for each component of the mixture."""
+    findings = record.findings
+    noise = findings.noise.get(name, np.nan) if components.noise is None else components.noise
     rows = record.data.quantities.get(name)
-    if rows is None or rows.rule is None or rows.rule.max() < 0:
-        if components.noise is None:
-            return record.findings.noise.get(name, np.nan)
-        return components.noise
-
-    # A formula for the noise reads the predicted value as its field number 0.
-    predicted = components.means.T
-    value_slot = Slot(0, (0,) * points.shape[1])
-    formulas = list(record.problem.noises.values())
-    variances = []
-    for rule in set(rows.rule) - {-1}:
-        formula = formulas[rule].at(record.findings.estimates)
-        sd = formula(points, {value_slot: predicted})
-        variances.append(np.broadcast_to(sd, predicted.shape) ** 2)
-    return np.sqrt(np.mean(variances, axis=0)).T
+    if rows is None:
+        return noise
+    model = observation_model(rows, problem=record.problem, values=findings.estimates)
+    return model.new_sds(points, components.means, noise)

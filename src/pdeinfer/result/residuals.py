@@ -1,18 +1,19 @@
 """The residuals of a fit, for the report's tables and figures."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pdeinfer.diagnose.misfit import FALSE_ALARMS, structure
 from pdeinfer.observe.likelihood import Z95
-from pdeinfer.observe.noise import row_noise
+from pdeinfer.observe.noise import observation_model
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 
 MAX_ROWS = 3000
 _MAX_STANDARDISED = 1e9  # keeps the squares finite where there is no noise
+_TINY = 1e-300  # keeps a divisor from being zero
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Residuals:
     points: np.ndarray
     fitted: np.ndarray
     misfit: np.ndarray  # measured minus fitted
-    noise: np.ndarray
+    standardised: np.ndarray  # standard normal, if the fit and its model of the errors hold
     coverage: float  # the fraction of rows within the 95% band for a new measurement
 
     @classmethod
@@ -36,18 +37,21 @@ class Residuals:
         fitted_sd = np.nan_to_num(table[f"{name}_sd"])
         misfit = rows.values - fitted
 
-        stated_noise = row_noise(record.problem, rows, fitted, record.findings.estimates)
-        estimated_noise = record.findings.noise.get(name, 0)
-        noise = np.where(np.isnan(stated_noise), estimated_noise, stated_noise)
-        # Without noise, what is left is the numerical error.
-        noise = np.where(noise > 0, noise, np.maximum(fitted_sd, 1e-300))
-        coverage = float(np.mean(np.abs(misfit) <= Z95 * np.hypot(noise, fitted_sd)))
-        return cls(name, rows.points, fitted, misfit, noise, coverage)
-
-    @property
-    def standardised(self) -> np.ndarray:
-        """The residuals over the standard deviation of the noise."""
-        return np.nan_to_num(np.clip(self.misfit / self.noise, -_MAX_STANDARDISED, _MAX_STANDARDISED))
+        findings = record.findings
+        model = observation_model(
+            rows,
+            fitted,
+            problem=record.problem,
+            values=findings.estimates,
+            sd=findings.noise.get(name, 0),
+        )
+        if not (model.sds > 0).all():
+            # Without noise, what is left is the numerical error.
+            sds = np.where(model.sds > 0, model.sds, np.maximum(fitted_sd, _TINY))
+            model = observation_model(replace(rows, sd=sds), fitted)
+        standardised = np.nan_to_num(np.clip(model.standardised, -_MAX_STANDARDISED, _MAX_STANDARDISED))
+        coverage = float(np.mean(np.abs(misfit) <= Z95 * np.hypot(model.sds, fitted_sd)))
+        return cls(name, rows.points, fitted, misfit, standardised, coverage)
 
     @property
     def rms(self) -> float:
@@ -56,7 +60,5 @@ class Residuals:
     @property
     def has_pattern(self) -> bool:
         """Whether the residuals are significantly smoother than independent noise would be."""
-        residuals = self.standardised
-        no_sensitivities = np.zeros_like(residuals)
-        p_value = structure(self.points, np.column_stack([no_sensitivities, residuals]))[0]
+        p_value, _ = structure(self.points, self.standardised[:, None])
         return p_value < FALSE_ALARMS

@@ -15,7 +15,7 @@ from pdeinfer.model import Problem
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.observe.noise import Noise
-from pdeinfer.outcomes.findings import NEGLIGIBLE, Estimate, Findings, Verdict
+from pdeinfer.outcomes.findings import Estimate, Findings, Verdict
 from pdeinfer.uncertainty.intervals import Intervals, intervals
 
 TOO_NARROW = Verdict(
@@ -56,10 +56,10 @@ def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -
     likelihood, point, errors = optimum
     if point.state.noise:
         point.state.noise.check()
-    misfit = examine(likelihood, point)
     fixed_noise, noise, too_few_rows = likelihood.with_fitted_noise(point)
     numerical_error = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    lack_of_fit = is_contradiction(misfit, max(2 * numerical_error, point.state.error_bound))
+    misfit = examine(likelihood, point, 2 * numerical_error)
+    lack_of_fit = misfit.is_lack_of_fit
 
     _, numerical_shift = movement(fixed_noise, point, errors)
     variance_factor = 1 + numerical_shift**2
@@ -139,7 +139,7 @@ def _convergence_warnings(likelihood: Likelihood, best: Point, estimates: Interv
 
 def is_contradiction(misfit: Misfit, numerical: float) -> bool:
     """Whether there is lack of fit: a misfit that is significant, and larger than the numerical error."""
-    return bool(misfit.is_significant and misfit.size > max(numerical, NEGLIGIBLE))
+    return replace(misfit, numerical_error=numerical).is_lack_of_fit
 
 
 def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Findings:
