@@ -4,6 +4,8 @@ import sympy
 
 import pdeinfer
 from pdeinfer import Problem
+from pdeinfer.model.symbolic import formula
+from pdeinfer.model.symbolic.symbols import partial
 
 ROD = {
     "fields": "T",
@@ -67,3 +69,11 @@ def test_the_method_is_the_one_that_runs(decay, decay_fit):
     assert pdeinfer.check(decay).method == pdeinfer.solve(decay).method == "solver"
     unfinished = pdeinfer.check(Problem(**ROD | {"conditions": []}), READINGS)
     assert unfinished.method == "pinn" and "conditions are missing along x and t" in str(unfinished)
+
+
+def test_no_derivative_by_an_unknown_is_taken(monkeypatch):
+    """With many unknowns in long rate laws, those would take most of the time."""
+    taken = []
+    monkeypatch.setattr(formula, "partial", lambda term, by: taken.append(by.name) or partial(term, by))
+    pdeinfer.check(Problem(**ROD | {"equations": "T_t = D*T_xx - T/(1 + 731*D*T)"}), READINGS)
+    assert taken and "D" not in taken

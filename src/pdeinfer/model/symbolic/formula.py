@@ -75,6 +75,13 @@ class _Algebra:
         return Program([self.expression], self._inputs)
 
     @cached_property
+    def linearisation(self) -> Program:
+        """A program for the value and its derivatives by the slots. Those by many unknowns cost far more."""
+        if not self.unknowns:
+            return self.expansion
+        return Program([self.expression, *self.partials], self._inputs)
+
+    @cached_property
     def expansion(self) -> Program:
         """A program for the value, and then its derivatives by each slot, constant and cosine series."""
         by_constant = [partial(self.expression, symbol(name)) for name in self.constants]
@@ -149,8 +156,11 @@ class Formula:
         self, points: np.ndarray, jets: Mapping[Slot, np.ndarray]
     ) -> tuple[np.ndarray, dict[Slot, np.ndarray]]:
         """The value at `points`, and its derivative by each slot."""
-        expansion = self.expand(points, jets)
-        return expansion.value, expansion.by_slot
+        shape = self._shape(points, jets)
+        with np.errstate(all="ignore"):
+            value, *partials = self._algebra.linearisation(self._inputs(list(points.T), jets))
+            partials = [np.broadcast_to(_finite_or_zero(derivative), shape) for derivative in partials]
+        return np.broadcast_to(value, shape), dict(zip(self.slots, partials, strict=True))
 
     def expand(self, points: np.ndarray, jets: Mapping[Slot, np.ndarray]) -> Expansion:
         """The value and all first derivatives at `points`, as arrays of one shape."""
