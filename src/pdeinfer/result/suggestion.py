@@ -6,6 +6,7 @@ the index of a group. A group is a set of quantities that are measured together,
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,18 +26,28 @@ from pdeinfer.uncertainty import design
 
 MAX_COUNT = 200
 MAX_ALLOWED = 100_000
-_CANDIDATES = 3000  # for each group
-_INTEGRAL_CANDIDATES = 24  # An integral costs hundreds of points and varies slowly, so it gets few.
-_INTEGRAL_TARGET_POINTS = 32
-_REFINEMENT_RADII = (1.0, 0.25, 0.06)  # around the points chosen so far, over the candidates' spacing
-_REFINEMENT_CANDIDATES = 600  # shared among those points
-_MIN_REFINEMENT_CANDIDATES = 8  # for each of them
-_OVERHANG = 0.06  # how far the candidates reach beyond the box, before they are moved onto its faces
-_FIRST_INSTANT = 1e-3  # as a fraction of the time span
-_TARGET_RANK = 64
-_MIN_RELATIVE_NOISE = 1e-3  # of the largest sensitivity, for data that had no noise
 _MAX_BATCH_NUMBERS = 4e7  # in the sensitivities of one batch of candidates
-_RANDOM_DESIGNS = 21  # whose median is reported for comparison
+
+
+@dataclass(frozen=True)
+class DesignOptions:
+    """How the search for a design lays out its candidates, and judges them."""
+
+    candidates: int = 3000  # for each group: enough to find the region of each optimum, which is then refined
+    integral_candidates: int = 24  # few, since an integral costs hundreds of points and varies slowly
+    integral_target_points: int = 32  # at which an integral is judged as a target, few for the same reason
+    # Of each round of refinement, over the candidates' spacing. Each searches the gaps that the last left.
+    radii: tuple[float, ...] = (1.0, 0.25, 0.06)
+    round_candidates: int = 600  # shared among the chosen points, so that a round costs less than the first
+    point_candidates: int = 8  # more for each of them, so that those of a large design still move
+    overhang: float = 0.06  # beyond each range. Such candidates move onto the faces, where optima often are.
+    first_instant: float = 1e-3  # the fraction of the time span in which nobody can measure
+    target_rank: int = 64  # of the target's truncated SVD, to which the cost of each exchange is proportional
+    min_relative_noise: float = 1e-3  # of the largest sensitivity, so that exact data has finite information
+    random_designs: int = 21  # whose median is reported for comparison: an odd number, and cheap
+
+
+_OPTIONS = DesignOptions()
 
 Groups = Sequence[Sequence[str]]
 
@@ -85,7 +96,7 @@ class _LinearisedPosterior:
             raise InputError(
                 "this fit takes the equations as exact, and leaves nothing to learn. Use --method prior."
             )
-        return (singular_values[:, None] / singular_values[0] * right_vectors)[:_TARGET_RANK]
+        return (singular_values[:, None] / singular_values[0] * right_vectors)[: _OPTIONS.target_rank]
 
     def _target_sensitivities(self, index: int, name: str | None) -> list[np.ndarray]:
         """Return the target's sensitivities in one experiment, as blocks of [points, rank]."""
@@ -97,7 +108,7 @@ class _LinearisedPosterior:
         if name in problem.quantities:
             formula = problem.latent(name) if name in problem.functions else problem.quantities[name]
             if not isinstance(formula, Formula):
-                points = points[:_INTEGRAL_TARGET_POINTS]
+                points = points[: _OPTIONS.integral_target_points]
             return [self.evaluate(index, [formula], points)[0, :, 1:]]
         if name is not None:
             return []
@@ -138,7 +149,7 @@ def _whiten(record: Record, name: str, points: np.ndarray, table: np.ndarray) ->
     """Divide one quantity's sensitivities by the noise sd. A point in a hole carries no information."""
     values, sensitivities = table[:, :1], table[:, 1:]
     noise = new_noise(record, name, points, Components(values, values, None))
-    noise = np.hypot(noise, _MIN_RELATIVE_NOISE * np.abs(sensitivities).max() + 1e-300)
+    noise = np.hypot(noise, _OPTIONS.min_relative_noise * np.abs(sensitivities).max() + 1e-300)
     is_buried = are_in_hole(record.problem, name, points)
     return np.where(is_buried[:, None], 0.0, sensitivities / noise)
 
@@ -185,7 +196,7 @@ def suggestions(record: Record, count: int, name: str | None, allowed: Any) -> p
     is_pointwise = np.array([_is_pointwise(record, group) for group in groups])
 
     if allowed is None:
-        totals = np.where(is_pointwise, min(_CANDIDATES, batch_size), _INTEGRAL_CANDIDATES)
+        totals = np.where(is_pointwise, min(_OPTIONS.candidates, batch_size), _OPTIONS.integral_candidates)
         per_experiment = np.maximum(totals // len(record.parts), 2 * count)
         points_by_group = [_space_filling(record, int(number), rng) for number in per_experiment]
     else:
@@ -205,7 +216,7 @@ def suggestions(record: Record, count: int, name: str | None, allowed: Any) -> p
         search.offer(batch)
     if allowed is None:
         spacing = len(candidates) ** (-1 / len(problem.coordinates))
-        for radius in _REFINEMENT_RADII:
+        for radius in _OPTIONS.radii:
             movable = search.chosen[is_pointwise[search.chosen[:, -1].astype(int)]]
             search.offer(_perturbed(record, movable, radius * spacing, rng))
 
@@ -219,7 +230,9 @@ def _left_by_random_designs(
     sensitivities: np.ndarray, target: np.ndarray, count: int, rng: np.random.Generator
 ) -> float:
     """Return the median fraction of the variance that `count` candidates drawn at random would leave."""
-    fractions = [design.share_left(rng.choice(sensitivities, count), target) for _ in range(_RANDOM_DESIGNS)]
+    fractions = [
+        design.share_left(rng.choice(sensitivities, count), target) for _ in range(_OPTIONS.random_designs)
+    ]
     return float(np.median(fractions))
 
 
@@ -290,7 +303,7 @@ def _space_filling(record: Record, count: int, rng: np.random.Generator) -> np.n
     parts = []
     for index, posterior in enumerate(record.posteriors):
         unit_points = kronecker(count, len(posterior.axes), rng)
-        unit_points = np.clip(unit_points * (1 + 2 * _OVERHANG) - _OVERHANG, 0, 1)
+        unit_points = np.clip(unit_points * (1 + 2 * _OPTIONS.overhang) - _OPTIONS.overhang, 0, 1)
         columns = [axis.position(column) for axis, column in zip(posterior.axes, unit_points.T, strict=True)]
         points = np.column_stack(columns)
         parts.append(_with_index(points, index) if record.problem.has_experiments else points)
@@ -302,13 +315,13 @@ def _after_start(record: Record, points: np.ndarray) -> np.ndarray:
     if "t" in record.problem.domain:
         start, end = record.problem.domain["t"]
         axis = record.problem.coordinates.index("t")
-        points[:, axis] = np.maximum(points[:, axis], start + _FIRST_INSTANT * (end - start))
+        points[:, axis] = np.maximum(points[:, axis], start + _OPTIONS.first_instant * (end - start))
     return points
 
 
 def _perturbed(record: Record, centres: np.ndarray, radius: float, rng: np.random.Generator) -> np.ndarray:
     """Draw candidates around each centre, from a Gaussian of sd `radius` in the stretched unit box."""
-    copies = _REFINEMENT_CANDIDATES // (len(centres) + 1) + _MIN_REFINEMENT_CANDIDATES
+    copies = _OPTIONS.round_candidates // (len(centres) + 1) + _OPTIONS.point_candidates
     candidates = np.repeat(centres, copies, axis=0)
     for index, rows, points in by_experiment(record.problem, candidates[:, :-1]):
         for column, axis in enumerate(record.posteriors[index].axes):

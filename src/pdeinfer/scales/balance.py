@@ -6,7 +6,7 @@ over many decades for a value at which it has an influence on the relative sizes
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,13 +21,25 @@ from pdeinfer.scales.splitting import constraints
 
 # The logarithms of the factors by which an unknown is scanned, nearest first.
 _LOG_FACTORS = sorted(math.log(10) * np.arange(-40, 40.1, 0.5), key=abs)
-_PERTURBATION = 1.1  # the factor on an unknown by which its influence is measured
-_FULL_INFLUENCE = 0.05  # the most that an unknown can have as a factor of a term
-# The fractions of that at which an unknown is noticeable, and at which its term balances the known ones.
-_NOTICEABLE = 0.03
-_BALANCED = 0.6
-_POINTS_PER_RELATION = 24
-_MAX_SCALE_OVER_DATA = 100  # the ratio of a field's scale to the range of its data
+
+
+@dataclass(frozen=True)
+class BalanceOptions:
+    """When an unknown has enough influence for a search to start from its value."""
+
+    perturbation: float = 1.1  # the factor that measures it: small enough to act as a derivative
+    noticeable: float = 0.03  # of the full influence: a term of 1% of the others, which a descent feels
+    balanced: float = 0.6  # of the full influence: a term within a factor of 5 of the known ones
+    points: int = 24  # for each relation. Only the orders of magnitude of its terms matter.
+    max_scale_over_data: float = 100  # A scale further above its data comes from a wrong guess.
+
+    @property
+    def full_influence(self) -> float:
+        """The most that a factor of a term can have, which it has when that term is half of the total."""
+        return (self.perturbation - 1) / 2
+
+
+_OPTIONS = BalanceOptions()
 
 
 class Plausible(NamedTuple):
@@ -66,7 +78,7 @@ def _frame_from_data(problem: Problem, measured: Mapping[str, np.ndarray], rng: 
         if name not in measured:
             continue
         data_range = float(np.ptp(measured[name]))
-        if data_range and scales[field] > _MAX_SCALE_OVER_DATA * data_range:
+        if data_range and scales[field] > _OPTIONS.max_scale_over_data * data_range:
             offsets[field] = float(np.mean(measured[name]))
             scales[field] = data_range
     return replace(frame, offsets=tuple(offsets), scales=tuple(scales))
@@ -81,12 +93,12 @@ def influential_parameters(
     """
     z = transform.of(problem.values)
     influence = _Influence(problem, transform, frame, rng, is_balanced)
-    fraction = _BALANCED if is_balanced else _NOTICEABLE
+    fraction = _OPTIONS.balanced if is_balanced else _OPTIONS.noticeable
     sweeps = 2 if np.sum(~transform.is_basis_coefficient) > 1 else 1
     with np.errstate(all="ignore"):
         for _ in range(sweeps):
             for index, name in enumerate(transform.names):
-                if transform.is_linear[index] or influence.of(name, z) > _FULL_INFLUENCE * fraction:
+                if transform.is_linear[index] or influence.of(name, z) > _OPTIONS.full_influence * fraction:
                     continue
                 trial = _scan(influence, transform, z, index, fraction)
                 # An unknown of either sign finds its way up from zero, but must not start far too large.
@@ -108,7 +120,7 @@ def _scan(
     influences = []
     for trial in trials:
         influences.append(influence.of(transform.names[index], trial))
-        if influences[-1] >= fraction * _FULL_INFLUENCE:
+        if influences[-1] >= fraction * _OPTIONS.full_influence:
             return trial
     if not any(influences):
         return z
@@ -161,9 +173,7 @@ class _Influence:
             if not relation.formula.unknowns:
                 continue
             # Only the stretched frame has the cuts on which a jump condition holds.
-            points = spread(
-                frame if relation.jump else unstretched, relation.place, _POINTS_PER_RELATION, rng
-            )
+            points = spread(frame if relation.jump else unstretched, relation.place, _OPTIONS.points, rng)
             unknowns = set(relation.formula.unknowns) - set(event_parameters(problem))
             if relation.place:
                 # An unknown of the equations has to matter there. The conditions judge only the others.
@@ -174,7 +184,7 @@ class _Influence:
     def of(self, name: str, z: np.ndarray) -> float:
         """Return the sum of the changes of the terms' relative sizes, in the relation that changes most."""
         values = {**self._problem.values, **self._transform.values(z)}
-        perturbed = values | {name: values[name] * _PERTURBATION}
+        perturbed = values | {name: values[name] * _OPTIONS.perturbation}
         changes = [0.0]
         for relation in self._relations:
             if name not in relation.unknowns:

@@ -1,4 +1,4 @@
-"""The scalings between the user's units and the network's."""
+"""The scalings between the user's units and the dimensionless variables of a problem."""
 
 import math
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ class Corner:
 
 @dataclass(frozen=True)
 class Frame:
-    """Each field is its offset plus its scale times an output of the network."""
+    """The stretched coordinates, and each field as its offset plus its scale times a variable of size 1."""
 
     axes: tuple[Axis, ...]
     offsets: tuple[float, ...]
@@ -46,7 +46,7 @@ class Frame:
 
     @property
     def inputs(self) -> int:
-        """The number of the network's inputs."""
+        """The number of `features`."""
         axis_inputs = sum(axis.features(np.empty(0), 0).shape[-1] for axis in self.axes)
         return axis_inputs + sum(pole.inputs for pole in self.poles)
 
@@ -82,7 +82,7 @@ class Frame:
         return replace(self, axes=(*self.axes[:index], axis, *self.axes[index + 1 :]))
 
     def features(self, points: np.ndarray, series: Series) -> np.ndarray:
-        """Return the jets of the network's inputs: [coefficients, points, inputs]."""
+        """Return the jets of the dimensionless coordinates: [coefficients, points, inputs]."""
         blocks = []
         for index, axis in enumerate(self.axes):
             derivatives = axis.features(points[:, index], max(orders[index] for orders in series.orders))

@@ -1,4 +1,4 @@
-"""The interfaces at which the network is cut into pieces, and the jump conditions that join those."""
+"""The interfaces that cut the domain into pieces with smooth fields, and the jump conditions there."""
 
 from dataclasses import replace
 
@@ -22,7 +22,7 @@ _MAX_BENDS = (15, 6, 2, 0)
 # Both are fractions of a table's range.
 _BEND_THRESHOLD = 3e-3
 _DIFFERENCE_STEP = 0.015
-_MAX_STEP_INPUTS = 4  # with at most this many cuts, the network gets a step function at each as an input
+_MAX_STEP_INPUTS = 4  # with at most this many cuts, the step function at each is a feature of the axis
 
 
 def _is_single(factors: frozenset[Dirac]) -> bool:
