@@ -140,8 +140,10 @@ def test_an_average_is_ready_to_fit_and_spares_its_frames(tmp_path, monkeypatch,
             main(["average", "*.csv", "--out", out])
     assert "Units: x in mm" in capsys.readouterr().err
     assert (tmp_path / "mean.txt").read_text().splitlines() == [
-        "x,y,u,v,uu,vv,uv,count,u_sd,v_sd", "0,0,2.5,1,1,0,0,2,1,0", "1,0,2,2,0,1,0,2,0,1",
-    ]  # fmt: skip
+        "x [mm],y [mm],u [m/s],v [m/s],uu [(m/s)^2],vv [(m/s)^2],uv [(m/s)^2],count,u_sd [m/s],v_sd [m/s]",
+        "0,0,2.5,1,1,0,0,2,1,0",
+        "1,0,2,2,0,1,0,2,0,1",
+    ]
 
 
 def test_a_missing_argument_is_named(run):

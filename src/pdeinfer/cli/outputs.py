@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import pdeinfer
+from pdeinfer.output.formats import NETCDF
 from pdeinfer.cli import arguments, tables
 from pdeinfer.cli.options import ResultPath, TableOut
 from pdeinfer.cli.progress import progress_bar
@@ -43,7 +44,7 @@ def predict(
         table = loaded.predict(points, grid=counts, set=constants, progress=progress)
     if not loaded.converged:
         print("Warning: this fit did not converge. Do not rely on its predictions.", file=sys.stderr)
-    has_gaps = loaded.problem.has_experiments or bool(loaded.problem.holes)
+    has_gaps = loaded.problem.has_experiments or not loaded.problem.domain.is_box
     tables.write(table, out, loaded.problem.units, dimensions, missing="" if has_gaps else "nan")
 
 
@@ -106,13 +107,18 @@ def average(
     out: TableOut = None,
 ) -> None:
     """Reduce PIV frames to means, Reynolds stresses, counts and standard errors."""
+    from pdeinfer.data.average import column_units, with_units_in_headers
+
     if out:
         tables.check_out(out, arguments.files(frames))
         tables.check_average(out, frames)
     with progress_bar() as progress:
         table = pdeinfer.average(frames, progress=progress)
     print(_average_summary(table.attrs), file=sys.stderr)
-    tables.write(table, out, tables.with_stresses(table.attrs["units"]), missing="nan")
+    units = column_units(table)
+    if not (out and out.suffix.lower() in NETCDF):
+        table = with_units_in_headers(table)
+    tables.write(table, out, units, missing="nan")
 
 
 def _average_summary(attrs: Mapping[str, Any]) -> str:

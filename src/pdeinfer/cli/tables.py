@@ -62,15 +62,6 @@ def check_average(out: Path, frames: list[Path]) -> None:
     check_size(out, rows)
 
 
-def with_stresses(units: Mapping[str, str]) -> dict[str, str]:
-    """Add the units of Reynolds stresses such as uv, for components that have the same unit."""
-    stresses = {}
-    for first, second in itertools.product(units, repeat=2):
-        if units[first] and units[first] == units[second]:
-            stresses[first + second] = f"({units[first]})^2"
-    return {**stresses, **units}
-
-
 def write(
     table: "pd.DataFrame",
     out: Path | None,

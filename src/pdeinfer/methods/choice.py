@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
+from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.solver import Solver
 from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.errors import InputError

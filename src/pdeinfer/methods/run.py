@@ -9,7 +9,7 @@ import numpy as np
 
 from pdeinfer import deadline
 from pdeinfer.backends.galerkin import backend as galerkin
-from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
+from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import SolveFailed

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pdeinfer.backends.galerkin import backend as galerkin
-from pdeinfer.backends.galerkin.formulation.impulses import NotApplicable
+from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements

@@ -7,7 +7,6 @@ import numpy as np
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.backends.galerkin.solver import Solve
 from pdeinfer.model import Formula, Problem
-from pdeinfer.model.places import anywhere
 from pdeinfer.outcomes.findings import rms
 
 UNRESOLVED = 1e-2  # an error, as a share of a field's range
@@ -59,7 +58,7 @@ class Accuracy:
 
 def _sampled(problem: Problem, solution: Solution) -> np.ndarray:
     """Every quantity at fixed points, as [quantities, points]."""
-    points = anywhere(problem, _SAMPLE_POINTS)
+    points = problem.domain.sample(_SAMPLE_POINTS)
     quantities = problem.quantities.values()
     formulas = [quantity for quantity in quantities if isinstance(quantity, Formula)]
     formula_values = iter(solution.evaluate(formulas, points))

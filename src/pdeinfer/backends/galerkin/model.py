@@ -15,7 +15,6 @@ from pdeinfer.data.table import Measurements
 from pdeinfer.errors import SolveFailed
 from pdeinfer.forward import Component, Prediction, Solved
 from pdeinfer.model import Problem
-from pdeinfer.model.places import anywhere
 from pdeinfer.model.transform import listed
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.outcomes.findings import Findings, rms
@@ -129,7 +128,7 @@ class GalerkinModel:
         )
         uncertainty = {}
         for name in self.problem.fields:
-            _, sds = moments(posterior, self.problem, name, anywhere(self.problem, _BAND_POINTS))
+            _, sds = moments(posterior, self.problem, name, self.problem.domain.sample(_BAND_POINTS))
             uncertainty[name] = float(rms(sds))
         findings = Findings(not accuracy.warnings, uncertainty=uncertainty, warnings=accuracy.warnings)
         return [Solved(posterior, findings)]

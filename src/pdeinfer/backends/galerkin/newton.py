@@ -10,7 +10,7 @@ from pdeinfer import deadline
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler, Inverse
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.discretisation.system import System
-from pdeinfer.backends.galerkin.formulation.coupling import delay_derivative_name
+from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.ramp_control import Ramps
 from pdeinfer.backends.galerkin.sizes import Sizes
 from pdeinfer.budget import Budget
@@ -56,8 +56,8 @@ class Newton:
         self.is_controlled = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
         # The formulas' inputs, other than coordinates and fields.
         self.values: dict[str, Any] = {**problem.values, **space.diracs}
-        for name in space.plan.coupling.delay.unknowns:
-            self.values[delay_derivative_name(name)] = 0.0
+        for name in space.plan.coupling.time_shift.unknowns:
+            self.values[shift_derivative_name(name)] = 0.0
         self.ramps = Ramps(problem, space, self.values)
 
         self._assembler = assembler

@@ -47,5 +47,3 @@ class Schedule:
         point = [np.float64(time)] * self._time_shift.dimension
         derivatives = self._time_shift.on_grid(point, {}).by_unknown
         return np.reshape([derivatives.get(name, 0.0) for name in names], (-1, 1))
-
-    delay_derivatives = shift_derivatives

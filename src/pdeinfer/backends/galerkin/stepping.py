@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.radau import Step
-from pdeinfer.backends.galerkin.formulation.coupling import delay_derivative_name
+from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.newton import Newton
 from pdeinfer.backends.galerkin.ramp_control import StepLimit
 from pdeinfer.backends.galerkin.schedule import Schedule
@@ -50,7 +50,7 @@ class _Integrator:
         self._level_guesses = iter(LEVEL_GUESSES)
         self._state = initial_state(newton, names, next(self._level_guesses))
         self._rate = np.zeros(space.size)  # of the coefficients, for Newton's first guess
-        self._delay_derivatives = np.zeros((len(names), 1))  # of the last switch's time, by each unknown
+        self._shift_derivatives = np.zeros((len(names), 1))  # of the last switch's time, by each unknown
         newton.sizes.add(self._state[0, :1])
 
         # The solution so far.
@@ -166,11 +166,11 @@ class _Integrator:
         """Join the step's start to its stages, as [columns, nodes, coefficients]."""
         start = np.where(self._has_free_start(proposal), step.scheme.to_start @ stage_values, self._state[0])
         values = np.concatenate([start[:, None], stage_values], axis=1)
-        if self._delay_derivatives.any():
+        if self._shift_derivatives.any():
             # The sensitivities were taken at a fixed time since the switch. Convert them to a fixed time.
             nodes = np.append(0, step.scheme.stages)
             rates = step.scheme.values(nodes, 1) @ values[0] / step.length
-            values[1:] -= self._delay_derivatives[:, None] * rates
+            values[1:] -= self._shift_derivatives[:, None] * rates
         self._space.centre(values)
         return values
 
@@ -183,11 +183,11 @@ class _Integrator:
     def _restart_after_switch(self) -> None:
         """Refer the sensitivities to the time τ of this switch: s += u' (dτ/dθ - dτ_previous/dθ)."""
         self._ramp_limit.restart()
-        previous = self._delay_derivatives
-        self._delay_derivatives = self._schedule.delay_derivatives(self._times[-1], self._names)
-        self._state[:-1, 1:] += (self._delay_derivatives - previous) * self._state[1:, :1]
-        for name, derivative in zip(self._names, self._delay_derivatives[:, 0], strict=True):
-            self._newton.values[delay_derivative_name(name)] = derivative
+        previous = self._shift_derivatives
+        self._shift_derivatives = self._schedule.shift_derivatives(self._times[-1], self._names)
+        self._state[:-1, 1:] += (self._shift_derivatives - previous) * self._state[1:, :1]
+        for name, derivative in zip(self._names, self._shift_derivatives[:, 0], strict=True):
+            self._newton.values[shift_derivative_name(name)] = derivative
 
     def _apply_jump(self) -> None:
         self._state = state_after_jump(self._newton, self._names, self._state, self._times[-1])

@@ -34,9 +34,6 @@ def shift_derivative_name(unknown: str) -> str:
     return f"{unknown} speed"
 
 
-delay_derivative_name = shift_derivative_name
-
-
 class Coupling:
     """The jump conditions that join the solution across interfaces in space and impulses in time."""
 
@@ -48,7 +45,7 @@ class Coupling:
         # After a switch that moves, sensitivities are taken at a fixed time since then, where they do not
         # jump. This is how far the switch moves.
         time_shift = sympy.S.Zero if time is None else shift(problem, time, problem.relations)
-        self.time_shift = self.delay = Formula(time_shift, problem.coordinates)
+        self.time_shift = Formula(time_shift, problem.coordinates)
         # The jump conditions along each axis that has an interface, or may come to have one.
         self.sides = {
             axis: self._jump_conditions(axis)
