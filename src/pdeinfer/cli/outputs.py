@@ -8,11 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import pdeinfer
-from pdeinfer.output.formats import NETCDF
 from pdeinfer.cli import arguments, tables
 from pdeinfer.cli.options import ResultPath, TableOut
 from pdeinfer.cli.progress import progress_bar
 from pdeinfer.output import check_target, formats
+from pdeinfer.output.formats import NETCDF
 
 
 def predict(

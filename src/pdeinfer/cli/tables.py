@@ -1,6 +1,5 @@
 """The table that a command writes: what is refused before the work, and what is written after it."""
 
-import itertools
 import math
 import sys
 from collections.abc import Iterable, Mapping

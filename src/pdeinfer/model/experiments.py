@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.model.schema import Description
+from pdeinfer.model.schema import Description, limit
 from pdeinfer.model.scope import reading
 
 MAX_EXPERIMENTS = 200
@@ -86,7 +86,7 @@ def _check_names_and_sizes(description: Description, experiment_count: int) -> N
             f"{experiment_count} experiments are over the limit of {MAX_EXPERIMENTS}. Fit them in groups."
         )
     unknown_count = sum(experiment_count if unknown.per else 1 for unknown in description.unknowns.values())
-    if unknown_count > MAX_UNKNOWNS:
+    if unknown_count > limit(MAX_UNKNOWNS):
         raise InputError(
             f"{unknown_count:,} unknowns in all the experiments are over the limit of {MAX_UNKNOWNS:,}. "
             "Share more of them, or fit the experiments in groups."

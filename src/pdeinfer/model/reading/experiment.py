@@ -91,7 +91,7 @@ def _read_unknowns(
             function = scope.functions.get(name)
             unknowns[local_names[name]] = function.level if function else read_unknown(entry, scope.number)
     for function in scope.functions.values():
-        unknowns |= function.waves
+        unknowns |= function.coefficients
     return unknowns
 
 

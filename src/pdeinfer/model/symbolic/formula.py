@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from pdeinfer.model.symbolic.functions import Variation, amplitudes
+from pdeinfer.model.symbolic.functions import Variation, functions_in
 from pdeinfer.model.symbolic.program import Program
 from pdeinfer.model.symbolic.symbols import Slot, expand, partial, slots_of, symbol
 
@@ -51,13 +51,13 @@ class _Algebra:
     def __init__(self, expression: sympy.Basic, coordinates: Sequence[str]) -> None:
         self.expression = expand(expression, coordinates)
         self.slots = slots_of(self.expression)
-        self.functions = dict(sorted(amplitudes(self.expression).items()))
+        self.functions = dict(sorted(functions_in(self.expression).items()))
         self.variations = sorted(self.expression.atoms(Variation), key=sympy.default_sort_key)
 
         variables = [symbol(name) for name in coordinates] + [slot.symbol for slot in self.slots]
         parameters = {parameter.name for parameter in self.expression.free_symbols - set(variables)}
         self.constants = sorted(parameters - self.functions.keys())
-        coefficients = [name for function in self.functions.values() for name in function.waves]
+        coefficients = [name for function in self.functions.values() for name in function.coefficients]
         self.unknowns = (*self.constants, *coefficients)
         self._inputs = variables + [symbol(name) for name in (*self.constants, *self.functions)]
 
@@ -206,7 +206,7 @@ class Formula:
         inputs += [jets[slot] for slot in self.slots]
         inputs += [np.float64(self.values[name]) for name in self._algebra.constants]
         for function in self._algebra.functions.values():
-            inputs.append([self.values[name] for name in function.waves])
+            inputs.append([self.values[name] for name in function.coefficients])
         return inputs
 
     def _shape(self, points: Any, jets: Mapping[Slot, Any]) -> tuple[int, ...]:

@@ -12,6 +12,7 @@ import sympy
 from sympy.core.relational import Relational
 
 from pdeinfer.errors import InputError
+from pdeinfer.model.schema import limit
 from pdeinfer.model.symbolic.program import Program, evaluate
 from pdeinfer.model.symbolic.real_functions import Power
 from pdeinfer.model.symbolic.symbols import Dirac, Ranges, is_slot, partial, rounding_offset, slots_of, symbol
@@ -161,7 +162,7 @@ def switches(
             candidates.append(knots[sizes > NEGLIGIBLE_TURN])
 
     positions = merged(np.concatenate(candidates), ends)
-    if len(positions) > MAX_SWITCHES:
+    if len(positions) > limit(MAX_SWITCHES):
         raise TooManySwitches(
             f"the problem switches more often along {coordinate} than the limit of {MAX_SWITCHES:,} times. "
             "Shorten the domain, or use a table that is interpolated linearly."

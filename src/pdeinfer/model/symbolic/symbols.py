@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import sympy
 
 from pdeinfer.errors import InputError
+from pdeinfer.model.schema import limit
 from pdeinfer.model.symbolic.real_functions import Power, is_fractional_power
 
 MAX_ORDER = 4
@@ -171,5 +172,5 @@ def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
 
 def _is_too_large(expression: sympy.Basic) -> bool:
     """Whether it has more than MAX_SIZE nodes. No more than that are visited."""
-    excess_nodes = itertools.islice(sympy.preorder_traversal(expression), MAX_SIZE, None)
+    excess_nodes = itertools.islice(sympy.preorder_traversal(expression), limit(MAX_SIZE), None)
     return next(excess_nodes, None) is not None

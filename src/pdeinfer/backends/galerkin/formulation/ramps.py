@@ -7,7 +7,6 @@ under a thermostat, stays inside the ramp, which gives Filippov's solution.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 import sympy
@@ -17,8 +16,6 @@ from pdeinfer.model.symbolic.real_functions import Gated, SmoothStep, is_fractio
 from pdeinfer.model.symbolic.switches import field_jumps, levels
 from pdeinfer.model.symbolic.symbols import slots_of, symbol
 from pdeinfer.model.symbolic.tables import Lookup
-
-_SHARP_WIDTH = 1e-100  # a ramp this narrow is a jump
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,37 +53,6 @@ def with_ramps(
         width = half_width(root.base, at_zero, is_jump=False)
         replacements[root] = root * SmoothStep(2 * root.base / width - 1, 0)
     return expression.xreplace(replacements), tuple(ramps.values())
-
-
-@lru_cache(256)
-def sharing_ramps(
-    expression: sympy.Expr, ramps: tuple[Ramp, ...], coordinates: tuple[str, ...]
-) -> tuple[Formula, dict[str, int]]:
-    """Give a definition the equations' ramp at each switch that it shares with them.
-
-    Along a switch, only the place within the ramp says how much of each side applies. The mapping gives the
-    position among `ramps` of each half-width that the formula takes.
-    """
-    ramped, candidates = with_ramps(expression, coordinates, "a definition")
-    shared = {}
-    for candidate in candidates:
-        for position, ramp in enumerate(ramps):
-            if _is_same_jump(candidate, ramp):
-                shared[candidate.name] = position
-    if not shared:
-        return Formula(expression, coordinates), shared
-    unshared = [symbol(candidate.name) for candidate in candidates if candidate.name not in shared]
-    sharpened = ramped.xreplace(dict.fromkeys(unshared, sympy.Float(_SHARP_WIDTH)))
-    return Formula(sharpened, coordinates), shared
-
-
-def _is_same_jump(candidate: Ramp, ramp: Ramp) -> bool:
-    argument = ramp.argument.expression
-    return (
-        ramp.is_jump
-        and candidate.argument.expression in (argument, -argument)
-        and np.array_equal(candidate.thresholds, ramp.thresholds)
-    )
 
 
 def _is_root(power: sympy.Pow) -> bool:
