@@ -1,13 +1,11 @@
 """The scalings between the user's units and the dimensionless variables of a problem."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from pydantic import Field
 
-from pdeinfer.model import Face, Place, Slot
+from pdeinfer.model import Domain, Face, Place, Slot
 from pdeinfer.numerics.taylor import Series
 from pdeinfer.scales.axis import Axis
 from pdeinfer.scales.pole import Pole
@@ -42,7 +40,8 @@ class Frame:
     envelopes: tuple[tuple[float, ...], ...] = ()
     unseeded: tuple[int, ...] = ()  # the fields whose initial value is zero
     poles: tuple[Pole, ...] = ()
-    holes: Annotated[tuple[Any, ...], Field(exclude=True)] = ()  # not stored: a file has the problem's text
+    # The problem's domain, less its wells. None stands for the box of the axes.
+    domain: Domain | None = field(default=None, compare=False)
 
     @property
     def inputs(self) -> int:
@@ -58,7 +57,11 @@ class Frame:
     @property
     def is_box(self) -> bool:
         """Whether the domain fills the axes' ranges, with no hole or well."""
-        return not self.holes
+        return self.domain is None or self.domain.is_box
+
+    @property
+    def holes(self) -> tuple:
+        return self.domain.holes if self.domain else ()
 
     def panels(self, index: int) -> np.ndarray:
         """Return the edges of the panels of a composite quadrature rule along one axis."""

@@ -1,4 +1,4 @@
-"""Points spread evenly over the domain, a face, the interfaces or the rim of a hole."""
+"""Points spread evenly over the domain, a boundary or the interfaces, in a frame's coordinates."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.model import Face, Place
-from pdeinfer.model.geometry.holes import Hole
-from pdeinfer.model.holes import are_open
+from pdeinfer.model import Face, Interfaces, Place
 from pdeinfer.numerics.points import kronecker
 from pdeinfer.scales.axis import Axis
 from pdeinfer.scales.frame import Frame
@@ -29,7 +27,7 @@ def uniform(frame: Frame, count: int, rng: np.random.Generator, place: Place = N
     """Return points that are uniform over the domain, or over a face."""
     if not (place is None or isinstance(place, Face)):
         return spread(frame, place, count, rng)
-    return _outside_holes(frame, count, partial(_uniform_in_box, frame, place, rng))
+    return _in_domain(frame, count, partial(_uniform_in_box, frame, place, rng))
 
 
 def quadrature(
@@ -50,7 +48,7 @@ def quadrature(
             points[:, index] = axis.position(axis.distance(points[:, index], 0))
         return points
 
-    points = _outside_holes(frame, count, stretched)
+    points = _in_domain(frame, count, stretched)
     weights = np.ones(len(points))
     for index, axis in free:
         weights /= axis.stretched(points[:, index], 1)[1]
@@ -62,7 +60,7 @@ def lattice(frame: Frame, count: int) -> np.ndarray:
     per_axis = math.ceil(count ** (1 / len(frame.axes)))
     lines = [line(axis, per_axis) for axis in frame.axes]
     points = np.column_stack([x.ravel() for x in np.meshgrid(*lines)])
-    return points[are_open(frame.holes, points)]
+    return points[frame.domain.contains(points)] if frame.domain else points
 
 
 def line(axis: Axis, count: int) -> np.ndarray:
@@ -77,33 +75,36 @@ def spread(frame: Frame, place: Place, count: int, rng: np.random.Generator) -> 
     """
     on_place = partial(_on_place, frame, place, rng)
     if place is not None or not frame.poles:
-        return _outside_holes(frame, count, on_place, place)
+        return _in_domain(frame, count, on_place, place)
     per_pole = math.ceil(_FRACTION_AROUND_HOLES * count / len(frame.poles))
-    parts = [_outside_holes(frame, per_pole, partial(_around_pole, frame, pole, rng)) for pole in frame.poles]
+    parts = [_in_domain(frame, per_pole, partial(_around_pole, frame, pole, rng)) for pole in frame.poles]
     remaining = max(count - per_pole * len(parts), 1)
-    parts.append(_outside_holes(frame, remaining, on_place))
+    parts.append(_in_domain(frame, remaining, on_place))
     return np.vstack(parts)
 
 
-def _outside_holes(
-    frame: Frame, count: int, propose: Callable[[int], np.ndarray], ignored: Place = None
+def _in_domain(
+    frame: Frame, count: int, propose: Callable[[int], np.ndarray], place: Place = None
 ) -> np.ndarray:
-    """Return about `count` proposed points that are in no hole but `ignored`, by rejection sampling."""
-    holes = [hole for hole in frame.holes if hole is not ignored]
+    """Return about `count` proposed points that are in the domain, by rejection sampling."""
     points = propose(count)
-    if not holes:
+    if frame.domain is None:
+        return points
+    # A hole cannot cover its own rim.
+    domain = frame.domain.with_holes(hole for hole in frame.domain.holes if hole is not place)
+    if domain.is_box:
         return points
     for multiple in _PILOT_MULTIPLES:
         pilot_count = multiple * count
         pilot = points if pilot_count == count else propose(pilot_count)
-        acceptance_rate = are_open(holes, pilot).mean()
+        acceptance_rate = domain.contains(pilot).mean()
         if not acceptance_rate:
             continue
         needed = count / acceptance_rate * _OVERSAMPLING + _SPARE_POINTS
         points = propose(math.ceil(min(needed, _MAX_MULTIPLE * count)))
-        is_open = are_open(holes, points)
-        if is_open.any():
-            return points[is_open][:count]
+        is_inside = domain.contains(points)
+        if is_inside.any():
+            return points[is_inside][:count]
     return points
 
 
@@ -122,10 +123,10 @@ def _positions(axis: Axis, fractions: np.ndarray) -> np.ndarray:
 
 
 def _on_place(frame: Frame, place: Place, rng: np.random.Generator, count: int) -> np.ndarray:
-    """Return points on a place, or in the whole box, without regard to other holes."""
+    """Return points on a place, or in the whole box, whether or not the domain contains them."""
     fixed, choices = _fixed_coordinates(frame, place, rng)
     free = [index for index in range(len(frame.axes)) if index not in fixed]
-    size = count if free or isinstance(place, Hole) else len(choices)
+    size = len(choices) if not free and isinstance(place, Face | Interfaces) else count
     points = np.empty((size, len(frame.axes)))
     # Each choice gets an equal run of the points.
     points[:, fixed] = choices[np.arange(size) * min(len(choices), size) // size]
@@ -138,11 +139,12 @@ def _fixed_coordinates(frame: Frame, place: Place, rng: np.random.Generator) -> 
     """Return the axes that a place fixes, and the values that they can take there: [choices, those axes]."""
     if place is None:
         return [], np.empty((1, 0))
-    if isinstance(place, Hole):
-        return place.axes, rng.permutation(place.rim)[:, place.axes]
-    axis = frame.axes[place.axis]
-    positions = [axis.end(place.side)] if isinstance(place, Face) else list(axis.cuts)
-    return [place.axis], np.c_[positions]
+    if isinstance(place, Face):
+        return [place.axis], np.array([[frame.axes[place.axis].end(place.side)]])
+    if isinstance(place, Interfaces):
+        return [place.axis], np.c_[list(frame.axes[place.axis].cuts)]
+    assert frame.domain
+    return frame.domain.positions_on(place, rng)
 
 
 def _around_pole(frame: Frame, pole: Pole, rng: np.random.Generator, count: int) -> np.ndarray:

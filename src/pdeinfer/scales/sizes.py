@@ -15,7 +15,7 @@ from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.pole import Pole
 from pdeinfer.scales.sampling import spread
 from pdeinfer.scales.splitting import constraints, cut, cuts
-from pdeinfer.scales.wells import all_holes
+from pdeinfer.scales.wells import wells, with_domain
 
 _STATES = 6
 _STATE_RANGE = 0.8  # as a fraction of each derivative's typical size
@@ -121,9 +121,8 @@ def _unscaled_frame(problem: Problem, layers: Mapping[Face, float]) -> Frame:
     for index, name in enumerate(problem.coordinates):
         axis = Axis(*problem.domain[name], name in problem.periodic)
         axes.append(cut(axis, cuts(problem, index)))
-    holes = all_holes(problem)
     poles = []
-    for hole in holes:
+    for hole in (*problem.holes, *wells(problem).values()):
         if hole.extent:
             centre, radii = hole.extent
             is_well = hole not in problem.holes
@@ -137,11 +136,10 @@ def _unscaled_frame(problem: Problem, layers: Mapping[Face, float]) -> Frame:
         floating=fields_up_to_a_constant(problem),
         time=_time_like_axis(problem),
         poles=tuple(poles),
-        holes=holes,
     )
     for face, thickness in layers.items():
         frame = frame.with_layer(face, thickness)
-    return frame
+    return with_domain(frame, problem)
 
 
 def _time_like_axis(problem: Problem) -> int | None:

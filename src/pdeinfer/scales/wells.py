@@ -45,13 +45,10 @@ def wells(problem: Problem) -> dict[frozenset[Dirac], Hole]:
     }
 
 
-def all_holes(problem: Problem) -> tuple[Hole, ...]:
-    return *problem.holes, *wells(problem).values()
-
-
 def with_domain(frame: Frame, problem: Problem) -> Frame:
-    """Return the frame on the problem's domain, from which the wells are cut out. A file stores neither."""
-    return replace(frame, holes=all_holes(problem))
+    """Return the frame on the problem's domain, from which the wells are cut out."""
+    holes = (*problem.domain.holes, *wells(problem).values())
+    return replace(frame, domain=problem.domain.with_holes(holes))
 
 
 def rim_conditions(problem: Problem) -> list[Relation]:
