@@ -14,8 +14,10 @@ from benchmarks.timing import PROBLEMS
 from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.rows import Objective
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
-from pdeinfer.backends.pinn.training.rounds import Budget, Training
+from pdeinfer.backends.pinn.training.progress import Progress
+from pdeinfer.backends.pinn.training.rounds import Training
 from pdeinfer.numerics import State, descend, one_thread
+from pdeinfer.numerics.normal_equations import Cholesky
 from pdeinfer.scales.sizes import first_frame
 
 _STEPS = 12
@@ -31,11 +33,11 @@ def measured(problem, width):
     """The rows, the weights, and the seconds and operations of a step."""
     rng = np.random.default_rng(0)
     network = new_network(first_frame(problem, {}, {}, rng), [width] * 4, rng)
-    groups = [draw.rows for draw in Training(network, sites_of(problem), rng, Budget()).draws]
+    groups = [draw.rows for draw in Training(network, sites_of(problem), rng, Progress()).draws]
     objective, weights = Objective(network, groups), len(network.weights)
     with one_thread():
-        start, started = descend(objective, State(network.weights, 1e-2), 3), time.perf_counter()
-        steps = descend(objective, start, _STEPS).steps - start.steps
+        start, started = descend(objective, State(network.weights, 1e-2), Cholesky, 3), time.perf_counter()
+        steps = descend(objective, start, Cholesky, _STEPS).steps - start.steps
     seconds = (time.perf_counter() - started) / steps
     sweeps = sum(
         len(probe.series) * len(probe.points) * (3 + 2 * len(rows.formulas))

@@ -5,6 +5,7 @@ import pytest
 
 from pdeinfer import Problem
 from pdeinfer.backends.galerkin import backend as galerkin
+from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.gather import gather
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.progress import silent
@@ -31,7 +32,12 @@ def by_solver(problem, data):
     return galerkin.forward_model(problem, silent)
 
 
-BACK_ENDS = {"galerkin": by_solver}
+def by_network(problem, data):
+    model, _ = pinn.forward_model(problem, data, "", np.random.default_rng(0), silent, lambda: None)
+    return model
+
+
+BACK_ENDS = {"galerkin": by_solver, "pinn": by_network}
 
 
 @pytest.fixture(scope="module", params=BACK_ENDS)

@@ -5,6 +5,7 @@ from scipy.special import erfi
 import pdeinfer
 from benchmarks import real_cases
 from benchmarks.equations import CASES
+from pdeinfer.backends.pinn.options import NetworkOptions, SizeLimits
 from pdeinfer.diagnose.accuracy import worst_relative_error
 
 ROD = pdeinfer.Problem(
@@ -62,7 +63,9 @@ def assert_unresolved(result):
 
 def test_a_network_that_misses_a_singularity_says_so(monkeypatch):
     """Motz's problem. Least squares meets it to 1e-4 with a smooth solution that is 9% off."""
-    monkeypatch.setattr("pdeinfer.backends.pinn.training.rounds.TRAINING_BUDGET", 0.5)
+    monkeypatch.setattr(
+        "pdeinfer.backends.pinn.training.rounds.OPTIONS", NetworkOptions(sizes=(SizeLimits(600, 4, 0.0),))
+    )
     exact = "sqrt((sqrt(x**2 + y**2) - x)/2)"
     problem = pdeinfer.Problem(
         fields="u",

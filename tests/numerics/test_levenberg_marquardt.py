@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 
 from pdeinfer.numerics import State, descend
-from pdeinfer.numerics.normal_equations import ByJax
+from pdeinfer.numerics.normal_equations import QR, ByJax, Cholesky, ConjugateGradients
 
 
 class Rosenbrock:
@@ -23,15 +24,34 @@ class Linear:
         return self.residual(w), self.matrix
 
 
+class InBlocks(Linear):
+    def blocks(self, w):
+        yield from np.array_split(np.column_stack([self.matrix, self.residual(w)]), 3)
+
+
+class MatrixFree(Linear):
+    def linearise(self, w):
+        return np.linalg.norm(self.residual(w)), self.residual(w) @ self.matrix
+
+    def gram_times(self, v):
+        return self.matrix.T @ (self.matrix @ v)
+
+    def rough_gram(self, w):
+        return np.asfortranarray(2 * self.matrix[:15].T @ self.matrix[:15])
+
+
 def test_it_follows_a_curved_valley_in_few_steps():
-    state = descend(Rosenbrock(), State(np.array([-1.2, 1.0])), 100, enough=1e-10)
+    state = descend(Rosenbrock(), State(np.array([-1.2, 1.0])), Cholesky, 100, enough=1e-10)
     np.testing.assert_allclose(state.weights, 1, atol=1e-9)
     assert state.steps < 30
 
 
-def test_it_stops_at_the_least_squares_solution():
-    linear = Linear(np.random.default_rng(0))
-    state = descend(linear, State(np.zeros(8)), 1000)
+@pytest.mark.parametrize(
+    ("kind", "solver"), [(Linear, Cholesky), (InBlocks, QR), (MatrixFree, ConjugateGradients)]
+)
+def test_it_stops_at_the_least_squares_solution(kind, solver):
+    linear = kind(np.random.default_rng(0))
+    state = descend(linear, State(np.zeros(8)), solver, 1000)
     np.testing.assert_allclose(state.weights, np.linalg.lstsq(linear.matrix, linear.target)[0], atol=1e-7)
     assert state.steps < 30
 
@@ -39,6 +59,6 @@ def test_it_stops_at_the_least_squares_solution():
 def test_steps_through_jax_reach_the_same_point_in_double_precision(monkeypatch):
     monkeypatch.setattr("pdeinfer.numerics.normal_equations._WORTH_A_CARD", 0)
     monkeypatch.setattr("pdeinfer.numerics.normal_equations.has_card", lambda: True)
-    state = descend(Rosenbrock(), State(np.array([-1.2, 1.0])), 30, enough=1e-13)
+    state = descend(Rosenbrock(), State(np.array([-1.2, 1.0])), Cholesky, 30, enough=1e-13)
     np.testing.assert_allclose(state.weights, 1, atol=1e-12)
     assert ByJax(np.ones((3, 2))).inverse(-1) is None

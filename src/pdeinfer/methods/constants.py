@@ -73,17 +73,19 @@ def fit(
     wald_half_width: float,
     rng: np.random.Generator,
     report: Report,
+    may_split: bool = True,
 ) -> Outcome:
     """Maximum likelihood from a `start` near the optimum, with profile likelihood intervals.
 
     `unfitted` gives the problem, the method and its reason. `optima` are all that a search has met. With
-    `may_widen`, a lack of fit inflates the intervals. Raises `SolveFailed` if the start has no solution.
+    `may_widen`, a lack of fit inflates the intervals. With `may_split`, the fields follow a skewed
+    profile by a mixture. Raises `SolveFailed` if the start has no solution.
     """
     problem = unfitted.problem
     transform = likelihood.transform
     optimum = refine_fit(likelihood, likelihood(start))
     likelihood = optimum.likelihood
-    checkpoint(problem, likelihood, optimum.point)
+    checkpoint(problem, likelihood, optimum.point, unfitted.method)
     report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")
     assessment = assess(problem, optimum, may_widen, wald_half_width)
 
@@ -96,7 +98,10 @@ def fit(
         distribution=mixture.laplace(transform, assessment.best).distribution,
         sampled=partial(sampled, nuts.Target.of(assessment, likelihood), rng, report),
     )
-    return with_fields(outcome, likelihood.model, mixture.along_profile(assessment), rng)
+    components = (
+        mixture.along_profile(assessment) if may_split else [mixture.laplace(transform, assessment.best)]
+    )
+    return with_fields(outcome, likelihood.model, components, rng)
 
 
 def with_fields(
@@ -130,7 +135,7 @@ def sampled(target: nuts.Target, rng: np.random.Generator, report: Report, outco
     return nuts.reported(outcome, transform, samples)
 
 
-def checkpoint(problem: Problem, likelihood: Likelihood, point: Point) -> None:
+def checkpoint(problem: Problem, likelihood: Likelihood, point: Point, method: str = "solver") -> None:
     """Should time run out, the answer is this point, with Wald intervals."""
 
     def outcome() -> Outcome:
@@ -142,6 +147,6 @@ def checkpoint(problem: Problem, likelihood: Likelihood, point: Point) -> None:
             findings = replace(findings, unknowns=findings.unknowns | wald.unknowns, derived=wald.derived)
         solved = likelihood.model.propagate([mixture.laplace(transform, point)], {}, np.random.default_rng(0))
         posteriors = [posterior for posterior, _ in solved]
-        return Outcome(problem, posteriors, findings, "solver", "The search for the unknowns was under way.")
+        return Outcome(problem, posteriors, findings, method, "The search for the unknowns was under way.")
 
     deadline.checkpoint(outcome)

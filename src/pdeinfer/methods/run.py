@@ -12,8 +12,9 @@ from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements
-from pdeinfer.errors import SolveFailed
-from pdeinfer.estimate.pooled import merged
+from pdeinfer.errors import InputError, SolveFailed
+from pdeinfer.estimate.pooled import merged, plausible
+from pdeinfer.estimate.refinement import COST_TOLERANCE
 from pdeinfer.estimate.search import Search
 from pdeinfer.methods import constants
 from pdeinfer.methods.accuracy import require_accuracy
@@ -21,6 +22,8 @@ from pdeinfer.methods.choice import BY_NETWORK, Choice, choose
 from pdeinfer.methods.fine_detail import with_detail
 from pdeinfer.methods.solver import function_fit
 from pdeinfer.model import Problem
+from pdeinfer.numerics.trust_region import minimise
+from pdeinfer.observe.likelihood import Likelihood, data_scales
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import NoFields, Posterior
@@ -162,10 +165,33 @@ class Run:
         return None
 
     def _fit_by_network(self, reason: str) -> Outcome:
-        outcome = pinn.fit(
-            self.problem, self.data, reason, self._is_auto, self.rng, self.report, self._search_by_solver
+        problem, data, rng = self.problem, self.data, self.rng
+        if not pinn.has_forward_model(problem, data):
+            return pinn.fit(problem, data, reason, self._is_auto, rng, self.report, self._search_by_solver)
+        model, values = pinn.forward_model(problem, data, reason, rng, self.report, self._search_by_solver)
+        transform = plausible(problem.at(values), data, rng).transform
+        likelihood = Likelihood(model, data, transform, data_scales(data), problem)
+        unfitted = self._not_started(Choice("pinn", reason))
+        try:
+            start = minimise(
+                likelihood, likelihood(transform.of(values)), likelihood.box, 10 * COST_TOLERANCE, 20
+            )
+        except SolveFailed:
+            raise InputError(
+                "a measured definition has no value for the fields that were found. Give closer guesses."
+            ) from None
+        outcome = constants.fit(
+            unfitted,
+            likelihood,
+            start.z,
+            (),
+            self._is_auto,
+            pinn.WALD_HALF_WIDTH,
+            rng,
+            self.report,
+            may_split=False,
         )
-        return outcome if outcome.has_model_error else replace(outcome, finish=self._fields_with_discrepancy)
+        return replace(outcome, finish=self._fields_with_discrepancy)
 
     def _fit_by_prior(self, reason: str) -> Outcome:
         outcome = pinn.fit_by_prior(

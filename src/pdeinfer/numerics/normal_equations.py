@@ -1,18 +1,148 @@
-"""The damped normal equations (JᵀJ + λI) x = b, by Cholesky: in BLAS, or in JAX on a graphics card."""
+"""Three solvers of the damped normal equations (JᵀJ + λI) x = -Jᵀr, for `levenberg_marquardt.step`.
 
-from collections.abc import Callable
+`Cholesky` is the quickest where J fits in memory, and runs in BLAS or in JAX on a graphics card. `QR` does
+not square the condition number. `ConjugateGradients` needs only products with J.
+"""
+
+import math
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.util import find_spec
+from typing import Protocol
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas, cho_factor, cho_solve, lapack, solve_triangular
+from scipy.sparse.linalg import LinearOperator, cg
 
+from pdeinfer.numerics.levenberg_marquardt import LeastSquares
 from pdeinfer.numerics.threads import threads_for
 
+_DIFFERENCE_STEP = 0.1  # for the residual's second derivative, as a fraction of the step
+_MAX_ACCELERATION = 1.5  # relative to the velocity
+_LAPACK_BLOCK_SIZE = 64
+_CG_TOLERANCE = 1e-4
+_CG_ITERATIONS = 25
 _WORTH_A_CARD = 5e9  # multiplications, which take two cores about as long as the rest of a step does
 _ROW_MULTIPLE = 2048  # JAX compiles for each shape, so rows are padded to a multiple of this
 
 Solve = Callable[[np.ndarray], np.ndarray]
+
+
+class WithJacobian(LeastSquares, Protocol):
+    def linearise(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The residual and its Jacobian."""
+
+
+class InBlocks(LeastSquares, Protocol):
+    def blocks(self, weights: np.ndarray) -> Iterator[np.ndarray]:
+        """Some rows of [J, r] at a time."""
+
+
+class MatrixFree(LeastSquares, Protocol):
+    def linearise(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        """The norm of the residual, and Jᵀr. `gram_times` then uses the Jacobian at these weights."""
+
+    def gram_times(self, vector: np.ndarray) -> np.ndarray:
+        """JᵀJ times the vector."""
+
+    def rough_gram(self, weights: np.ndarray) -> np.ndarray:
+        """An estimate of the lower triangle of JᵀJ, in Fortran's order."""
+
+
+class Cholesky:
+    """Steps with geodesic acceleration (Transtrum and Sethna, arXiv:1201.5885).
+
+    The step is v + a/2. The velocity is v = -(JᵀJ + λI)⁻¹ Jᵀr, and the acceleration a is the same with r
+    replaced by its second derivative along v. Each damping costs one factorisation and two residuals.
+    """
+
+    damping_factor = 3.0
+    max_trials = 16
+
+    def __init__(self, objective: WithJacobian, weights: np.ndarray) -> None:
+        self._objective = objective
+        self._weights = weights
+        self._residual, self._jacobian = objective.linearise(weights)
+        self._gradient = blas.dgemv(1.0, self._jacobian.T, self._residual)
+        self._gram = _gram_matrix(self._jacobian)
+        self.norm = float(np.linalg.norm(self._residual))
+        self.least_damping = max(1e-17 * self._gram.largest_entry, 1e-30)
+
+    def change(self, damping: float) -> np.ndarray | None:
+        solve = self._gram.inverse(damping)
+        if solve is None:
+            return None
+        velocity = -solve(self._gradient)
+        nearby_residual = self._objective.residual(self._weights + _DIFFERENCE_STEP * velocity)
+        secant = (nearby_residual - self._residual) / _DIFFERENCE_STEP
+        tangent = blas.dgemv(1.0, self._jacobian.T, velocity, trans=True)
+        second_derivative = 2 / _DIFFERENCE_STEP * (secant - tangent)
+        acceleration = -solve(blas.dgemv(1.0, self._jacobian.T, second_derivative))
+        if np.linalg.norm(acceleration) <= _MAX_ACCELERATION * np.linalg.norm(velocity):
+            return velocity + acceleration / 2
+        # A jump in the residual spoils the acceleration at any damping, so fall back on the plain step.
+        return velocity
+
+
+class QR:
+    """Steps from the triangular factor of [J, r; √λ I, 0]. It is updated by blocks, so J is never stored."""
+
+    least_damping = 1e-22
+    damping_factor = 100.0
+    max_trials = 6
+
+    def __init__(self, objective: InBlocks, weights: np.ndarray) -> None:
+        self.norm = float(np.linalg.norm(objective.residual(weights)))
+        self._factor = np.zeros((len(weights) + 1, len(weights) + 1), order="F")
+        self._damping = 0.0
+        for table in objective.blocks(weights):
+            self._add_rows(table, 0)
+
+    def change(self, damping: float) -> np.ndarray:
+        size = len(self._factor) - 1
+        self._add_rows(math.sqrt(damping - self._damping) * np.eye(size, size + 1), size)
+        self._damping = damping
+        return -solve_triangular(self._factor[:size, :size], self._factor[:size, size], check_finite=False)
+
+    def _add_rows(self, table: np.ndarray, triangular_rows: int) -> None:
+        block_size = min(_LAPACK_BLOCK_SIZE, len(self._factor))
+        with threads_for(table.size * len(self._factor)):
+            lapack.dtpqrt(triangular_rows, block_size, self._factor, table, overwrite_a=True)
+
+
+class ConjugateGradients:
+    """Inexact steps, preconditioned by the Cholesky factor of an estimate of JᵀJ.
+
+    The damping is relative to that estimate's diagonal, which is Marquardt's scaling.
+    """
+
+    least_damping = 1e-7
+    damping_factor = 30.0
+    max_trials = 6
+
+    def __init__(self, objective: MatrixFree, weights: np.ndarray) -> None:
+        self._objective = objective
+        self._weights = weights
+        self.norm, self._gradient = objective.linearise(weights)
+
+    def change(self, damping: float) -> np.ndarray:
+        # Most steps need one damping, so the estimate is factorised in place, and not kept for another.
+        gram = self._objective.rough_gram(self._weights)
+        # A weight that the estimate has missed is damped too.
+        ridge = damping * (gram.diagonal() + gram.diagonal().mean() / 1000)
+        gram[np.diag_indices_from(gram)] += ridge
+        with threads_for(len(gram) ** 3 / 3):
+            factor = cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
+
+        def multiply(vector: np.ndarray) -> np.ndarray:
+            return self._objective.gram_times(vector) + ridge * vector
+
+        def precondition(vector: np.ndarray) -> np.ndarray:
+            return cho_solve(factor, vector, check_finite=False)
+
+        matrix = LinearOperator(gram.shape, multiply, dtype=float)
+        preconditioner = LinearOperator(gram.shape, precondition, dtype=float)
+        return cg(matrix, -self._gradient, rtol=_CG_TOLERANCE, maxiter=_CG_ITERATIONS, M=preconditioner)[0]
 
 
 def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
@@ -22,7 +152,7 @@ def add_gram(total: np.ndarray, rows: np.ndarray) -> None:
 
 
 class ByBlas:
-    """The normal equations on the processor."""
+    """JᵀJ on the processor."""
 
     def __init__(self, jacobian: np.ndarray) -> None:
         size = jacobian.shape[1]
@@ -42,7 +172,7 @@ class ByBlas:
 
 
 class ByJax:
-    """The normal equations on JAX's default device. The matrix and its factor stay there."""
+    """JᵀJ on JAX's default device. The matrix and its factor stay there."""
 
     def __init__(self, jacobian: np.ndarray) -> None:
         import jax
@@ -57,21 +187,21 @@ class ByJax:
         """See `ByBlas.inverse`."""
         import jax
         import jax.numpy as jnp
-        from jax.scipy.linalg import cho_factor, cho_solve
+        from jax.scipy import linalg
 
         with jax.enable_x64(True):
-            factor, is_lower = cho_factor(self._gram + damping * jnp.eye(len(self._gram)), lower=True)
+            factor, is_lower = linalg.cho_factor(self._gram + damping * jnp.eye(len(self._gram)), lower=True)
             if not jnp.isfinite(factor[-1, -1]):
                 return None
 
         def solve(right_side: np.ndarray) -> np.ndarray:
             with jax.enable_x64(True):
-                return np.asarray(cho_solve((factor, is_lower), right_side))
+                return np.asarray(linalg.cho_solve((factor, is_lower), right_side))
 
         return solve
 
 
-def normal_equations(jacobian: np.ndarray) -> ByBlas | ByJax:
+def _gram_matrix(jacobian: np.ndarray) -> ByBlas | ByJax:
     multiplications = jacobian.size * jacobian.shape[1]
     if multiplications > _WORTH_A_CARD and has_card():
         return ByJax(jacobian)

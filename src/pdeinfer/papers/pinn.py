@@ -10,7 +10,7 @@ from pdeinfer import deadline
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
-from pdeinfer.model import Face, Problem
+from pdeinfer.model import Problem
 from pdeinfer.observe.likelihood import selected
 from pdeinfer.papers.losses import Losses, Term
 from pdeinfer.progress import Report
@@ -51,7 +51,7 @@ def train(
     if recipe.points is None:
         collocation = np.vstack([training.quantities[names[0]].points for names in training.together()])
     else:
-        collocation = _uniform_points(problem, recipe.points, rng)
+        collocation = problem.domain.sample(recipe.points, rng=rng)
     condition_terms = _condition_terms(problem, fields, losses, recipe, rng)
     terms_by_loss = {
         "physics": losses.terms([equation.formula for equation in problem.equations], collocation),
@@ -76,16 +76,6 @@ def _split(data: Measurements, fraction: float, seed: int) -> tuple[Measurements
     return training, validation
 
 
-def _uniform_points(
-    problem: Problem, count: int, rng: np.random.Generator, face: Face | None = None
-) -> np.ndarray:
-    ends = np.array(list(problem.domain.values()))
-    points = rng.uniform(ends[:, 0], ends[:, 1], (count, len(ends)))
-    if face:
-        points[:, face.axis] = ends[face]
-    return points
-
-
 def _data_terms(problem: Problem, losses: Losses, data: Measurements) -> list[Term]:
     terms = []
     for names in data.together():
@@ -106,9 +96,9 @@ def _condition_terms(
     for face in faces:
         formulas = [condition.formula for condition in problem.conditions if condition.face == face]
         count = per_boundary if face in boundaries else recipe.initial
-        terms += losses.terms(formulas, _uniform_points(problem, count, rng, face))
+        terms += losses.terms(formulas, problem.domain.sample(count, face, rng))
     for name in problem.periodic:
-        pairs = np.repeat(_uniform_points(problem, per_boundary, rng), 2, axis=0)
+        pairs = np.repeat(problem.domain.sample(per_boundary, rng=rng), 2, axis=0)
         pairs[:, problem.coordinates.index(name)] = np.tile(problem.domain[name], per_boundary)
         terms += losses.terms([problem.local(field) for field in fields], pairs, is_paired=True)
     return terms

@@ -14,8 +14,7 @@ from pdeinfer.backends.pinn.posterior import WeightDraws
 from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.network import Network, Probe
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
-from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.unfinished import in_training
+from pdeinfer.backends.pinn.training.progress import Progress, in_training
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.departures import departures, quantity_scales
 from pdeinfer.model import Problem
@@ -45,11 +44,11 @@ def infer(
 ) -> Outcome:
     """Fit a mean-field Gaussian posterior to the weights by Bayes by Backprop, and draw from it."""
     reason = f"A {prior.kind} prior on each weight of the network, updated by Bayes by Backprop."
-    budget = Budget(report)
-    deadline.checkpoint(lambda: in_training(problem, [budget], "prior", reason))
+    progress = Progress(report)
+    deadline.checkpoint(lambda: in_training(problem, [progress], "prior", reason))
     # The problem as text is the key of the caches.
     description = json.dumps(problem.to_dict())
-    physics, warnings = _prior_network(problem, description, data, prior, rng, budget)
+    physics, warnings = _prior_network(problem, description, data, prior, rng, progress)
     scales = quantity_scales(problem, data, physics.frame, physics.evaluate)
     unknown_noise = [name for name, readings in data.quantities.items() if readings.is_estimated]
 
@@ -74,7 +73,7 @@ def infer(
         columns = _columns(problem, data, network.frame, scales, unknown_noise)
         seed = int(rng.integers(2**31))
         fitted = bayes_by_backprop(
-            log_likelihoods, columns, weight_prior, start, schedule, seed, budget.report
+            log_likelihoods, columns, weight_prior, start, schedule, seed, progress.report
         )
 
     stated_noise = {
@@ -96,7 +95,7 @@ def _prior_network(
     data: Measurements,
     prior: WeightPrior,
     rng: np.random.Generator,
-    budget: Budget,
+    progress: Progress,
 ) -> tuple[Network, list[str]]:
     """Return the network trained on the physics, with any warnings. For a vague prior it is untrained."""
     has_all_conditions = is_complete(problem)
@@ -105,10 +104,10 @@ def _prior_network(
         frame = first_frame(problem, {}, measured, np.random.default_rng(0))
         return new_network(frame, prior.hidden, rng), []
     if has_all_conditions:
-        budget.report("Training on the physics")
+        progress.report("Training on the physics")
         network, error = _trained_on_physics(description, prior.hidden)
         return network, unsolved(error)
-    training = PhysicsTraining(problem, TRAINING_TOLERANCE, rng, budget, data.values, prior.hidden).run()
+    training = PhysicsTraining(problem, TRAINING_TOLERANCE, rng, progress, data.values, prior.hidden).run()
     return training.network, unsolved(training.error)
 
 
@@ -117,7 +116,7 @@ def _trained_on_physics(description: str, hidden: tuple[int, ...]) -> tuple[Netw
     """Train on a complete problem. That needs no data and no seed, so every fit of it shares one network."""
     problem = Problem(**json.loads(description))
     training = PhysicsTraining(
-        problem, TRAINING_TOLERANCE, np.random.default_rng(0), Budget(), None, hidden
+        problem, TRAINING_TOLERANCE, np.random.default_rng(0), Progress(), None, hidden
     ).run()
     return training.network, training.error
 

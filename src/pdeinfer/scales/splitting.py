@@ -5,16 +5,15 @@ from dataclasses import replace
 import numpy as np
 import sympy
 
-from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Interfaces, Problem, Relation
-from pdeinfer.model.analysis.interfaces import breaks, jump_conditions_of, moving_alone, shift
+from pdeinfer.model.analysis.interfaces import breaks, jump_conditions_of, shift
 from pdeinfer.model.symbolic.composite import Beside, Composite
 from pdeinfer.model.symbolic.jump_conditions import shifted_side
 from pdeinfer.model.symbolic.switches import bends, inner, merged
 from pdeinfer.model.symbolic.symbols import Dirac, is_slot, rounding_offset
 from pdeinfer.model.symbolic.tables import Lookup
 from pdeinfer.scales.axis import Axis
-from pdeinfer.scales.wells import is_well, rim_conditions
+from pdeinfer.scales.wells import rim_conditions
 
 # By the number of coordinates. Past these limits, a switch that leaves derivatives continuous gets no cut.
 _MAX_CUTS = (60, 16, 6, 2)
@@ -127,20 +126,3 @@ def _with_smooth_table_derivatives(relation: Relation) -> Relation:
         return relation
     smoothed = Formula(formula.expression.xreplace(differences), relation.coordinates, formula.values)
     return replace(relation, formula=smoothed)
-
-
-def check(problem: Problem) -> None:
-    """Refuse the singularities that a network could only smear."""
-    for relation in problem.relations:
-        for factors in (event.impulse for event in relation.events if event.impulse):
-            if relation.place or not (len(factors) == 1 or is_well(problem, factors)):
-                raise InputError(f"a network cannot hold the infinite peak in {quoted(relation.text)}.")
-        if relation.place and moving_alone(problem, relation):
-            raise InputError(f"a network cannot follow the switch that moves in {quoted(relation.text)}.")
-    for index, name in enumerate(problem.coordinates):
-        limit = max_cuts(problem, index)
-        count = len(required_cuts(problem, index))
-        if count > limit:
-            raise InputError(
-                f"a network can be split {limit} times along {name}, which has {count} jumps or impulses."
-            )

@@ -3,7 +3,7 @@ import numpy as np
 from pdeinfer import Problem
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 
 
 def test_the_response_to_a_forcing_is_that_of_the_greens_function():
@@ -14,7 +14,7 @@ def test_the_response_to_a_forcing_is_that_of_the_greens_function():
         domain={"x": [0, 1]},
     )
     rng = np.random.default_rng(0)
-    response = NetworkResponse(problem, PhysicsTraining(problem, 1e-4, rng, Budget()).run().network, rng)
+    response = NetworkResponse(problem, PhysicsTraining(problem, 1e-4, rng, Progress()).run().network, rng)
     amplitudes = np.zeros(response.forcings[-1].columns.stop)
     amplitudes[:20] = rng.normal(size=20)
 

@@ -4,7 +4,7 @@ from pdeinfer import Problem
 from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.backends.pinn.sharpening import sharpened
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 
 
 def test_a_rough_network_gains_four_digits():
@@ -13,9 +13,9 @@ def test_a_rough_network_gains_four_digits():
         fields="u", equations="u_xx + u_yy = 4*u^3", conditions=conditions, domain={"x": [0, 1], "y": [0, 1]}
     )
     rng = np.random.default_rng(0)
-    network, points = PhysicsTraining(problem, 1e-3, rng, Budget()).begin().network, rng.random((300, 2))
+    network, points = PhysicsTraining(problem, 1e-3, rng, Progress()).begin().network, rng.random((300, 2))
     before, after = (
         np.abs(fields.evaluate(field_values(problem), points) - 1 / (points.sum(axis=1) + 1)).max()
-        for fields in (network, sharpened(problem, network, rng, Budget()))
+        for fields in (network, sharpened(problem, network, rng, Progress()))
     )
     assert after < 1e-4 * before and after < 1e-8

@@ -1,65 +1,40 @@
 """All that the rest of the program asks of a network."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.backends.pinn import network_methods
+from pdeinfer.backends.pinn import solutions
 from pdeinfer.backends.pinn.forcing_prior import linearisation
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.forcing_prior.updating import Updated, Updating
 from pdeinfer.backends.pinn.forcing_prior.what_if import require_solved, solve_with_discrepancy
+from pdeinfer.backends.pinn.model import NetworkModel
+from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.representation.limits import refusal as refusal
+from pdeinfer.backends.pinn.representation.limits import require_representable
 from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.training.first_fit import Search, first_fits, joint_training_estimates, no_search
-from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.unfinished import in_training
+from pdeinfer.backends.pinn.training.first_fit import Search, first_fits, no_search
+from pdeinfer.backends.pinn.training.progress import Progress, in_training
+from pdeinfer.backends.pinn.training.solving import Trained
 from pdeinfer.data.table import Measurements
-from pdeinfer.errors import InputError, quoted
-from pdeinfer.forward import Solved
+from pdeinfer.estimate.pooled import Pooled, plausible
+from pdeinfer.forward import ForwardModel, Solved
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.model.analysis.peaks import peaks
-from pdeinfer.model.analysis.structure import jumps_with_a_field, starts_on_a_face_alone
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.priors.function_bases import SMALL_BASIS_SIZES, first_bases
 from pdeinfer.progress import Report
-from pdeinfer.scales import splitting
 from pdeinfer.scales.sizes import first_frame
 from pdeinfer.uncertainty.assessment import TOO_NARROW
 
 WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."
-_NARROWEST_PEAK = 2e-4  # that a network can resolve, as a share of the range
-
-
-def refusal(problem: Problem) -> InputError | None:
-    """Why no network can represent this problem, or None if one can."""
-    if problem.functions and len(problem.experiments) > 1:
-        return InputError("a network cannot learn an unknown function from several experiments.")
-    try:
-        for experiment in problem.experiments:
-            splitting.check(experiment)
-    except InputError as error:
-        return error
-    for experiment in problem.experiments:
-        for start in starts_on_a_face_alone(experiment):
-            return InputError(
-                f"a network cannot hold a start value on a face alone, as in {quoted(start.text)}."
-            )
-        for name, width in _narrow_peaks(experiment):
-            return InputError(f"a network cannot resolve a peak that is {2 * width:.1g} wide along {name}.")
-        for relation in experiment.relations:
-            # A network's sensitivities would not change across the switch.
-            if problem.unknowns and jumps_with_a_field(relation):
-                return InputError(
-                    f"a network cannot estimate unknowns across the jump in {quoted(relation.text)}, "
-                    "unless that is written as a steep step with tanh."
-                )
-    return None
+WALD_HALF_WIDTH = OPTIONS.wald_half_width
 
 
 def has_fitted_level(problem: Problem, data: Measurements) -> bool:
@@ -70,15 +45,42 @@ def has_fitted_level(problem: Problem, data: Measurements) -> bool:
 def solve(problem: Problem, accuracy: float | None, rng: np.random.Generator, report: Report) -> Solved:
     """Solve one experiment without data, to any `accuracy` that is asked for."""
     if accuracy:
-        return Solved(*network_methods.solve_to(accuracy, problem, rng, Budget(report)))
-    return Solved(*network_methods.solve(problem, rng, Budget(report)))
+        return solutions.solve_to(accuracy, problem, rng, Progress(report))
+    return solutions.solve(problem, rng, Progress(report))
 
 
-def proposed_start(
-    problem: Problem, data: Measurements, rng: np.random.Generator, report: Report
-) -> Mapping[str, float]:
-    """A start for another back end's search, from one training on the data and the physics together."""
-    return joint_training_estimates(problem, data, rng, Budget(report))
+def has_forward_model(problem: Problem, data: Measurements) -> bool:
+    """Whether some constants are all that the equations leave open. If not, `fit` applies."""
+    has_one_solution = all(is_complete(experiment) for experiment in problem.experiments)
+    return has_one_solution and not (has_fitted_level(problem, data) or problem.functions)
+
+
+def forward_model(
+    problem: Problem,
+    data: Measurements,
+    reason: str,
+    rng: np.random.Generator,
+    report: Report,
+    search: Search,
+) -> tuple[ForwardModel, Mapping[str, float]]:
+    """Networks that are trained on the physics alone, and values of the unknowns that fit roughly.
+
+    `reason` is that of the outcome if time runs out.
+    """
+    progresses = _progresses(problem, report)
+    deadline.checkpoint(partial(in_training, problem, progresses, "pinn", reason))
+    problem, networks = first_fits(problem, data, rng, progresses, search, search_first=False)
+    transform = plausible(problem, data, rng).transform
+    seed = int(rng.integers(2**31))
+    models = []
+    for experiment, rows, network, progress in zip(
+        problem.experiments, data.parts, networks, progresses, strict=True
+    ):
+        start = Trained(network) if network else None
+        models.append(
+            NetworkModel(experiment, transform.only(experiment.unknowns), start, rows.values, seed, progress)
+        )
+    return Pooled(problem, models), problem.values
 
 
 def fit(
@@ -90,18 +92,14 @@ def fit(
     report: Report,
     search: Search,
 ) -> Outcome:
-    """The method `pinn`, which takes the equations as exact.
+    """The method `pinn` where the data must supply conditions, levels or functions. The equations are exact.
 
-    With `may_widen`, a lack of fit widens the intervals. Where the equations have one solution and only
-    constants are unknown, the fields still have no discrepancy: `fields_with_discrepancy` adds one.
+    With `may_widen`, a lack of fit adds a model discrepancy, and widens the intervals.
     """
-    budgets = _budgets(problem, report)
-    deadline.checkpoint(partial(in_training, problem, budgets, "pinn", reason))
-    problem, networks = _rough_fit(problem, data, rng, budgets, search, search_first=False)
-    has_one_solution = all(is_complete(experiment) for experiment in problem.experiments)
-    if has_one_solution and not (has_fitted_level(problem, data) or problem.functions):
-        return network_methods.fit_constants(problem, networks, data, reason, may_widen, rng, budgets)
-    updating = Updating(problem, data, rng, budgets)
+    progresses = _progresses(problem, report)
+    deadline.checkpoint(partial(in_training, problem, progresses, "pinn", reason))
+    problem, networks = _rough_fit(problem, data, rng, progresses, search, search_first=False)
+    updating = Updating(problem, data, rng, progresses)
     updated = updating.run(networks, has_discrepancy=False)
     findings = updated.findings
     if findings.physics_contradicted and findings.converged and may_widen:
@@ -121,14 +119,14 @@ def fit_by_prior(
     search: Search,
 ) -> Outcome:
     """The method `prior`, under which the equations hold up to a model discrepancy."""
-    budgets = _budgets(problem, report)
-    deadline.checkpoint(partial(in_training, problem, budgets, "prior", reason))
-    networks: Sequence[Network | None] = [None] * len(budgets)
+    progresses = _progresses(problem, report)
+    deadline.checkpoint(partial(in_training, problem, progresses, "prior", reason))
+    networks: Sequence[Network | None] = [None] * len(progresses)
     if problem.unknowns:
-        problem, trained = _rough_fit(problem, data, rng, budgets, search, search_first=True)
+        problem, trained = _rough_fit(problem, data, rng, progresses, search, search_first=True)
         if not is_complete(problem):
             networks = trained
-    updating = Updating(problem, data, rng, budgets)
+    updating = Updating(problem, data, rng, progresses)
     return _prior_outcome(updating, updating.run(networks, has_discrepancy=True), reason, report)
 
 
@@ -171,10 +169,10 @@ def what_if_as_written(
     report: Report,
 ) -> Posterior:
     """Propagate the `distribution` of the unknowns through one experiment's equations."""
-    splitting.check(problem)
-    posterior, findings = network_methods.solve(problem, rng, Budget(report), distribution)
+    require_representable(problem)
+    posterior, findings = solutions.solve(problem, rng, Progress(report), distribution)
     require_solved(findings.warnings)
-    return replace(posterior, noise={name: np.full(len(posterior.weights), sd) for name, sd in noise.items()})
+    return solutions.with_noise(posterior, noise)
 
 
 def what_if_after_updating(
@@ -190,29 +188,29 @@ def what_if_after_updating(
 
     Without a `distribution` of the unknowns, they are estimated too.
     """
-    updating = Updating(fitted, data, rng, _budgets(fitted, report))
+    updating = Updating(fitted, data, rng, _progresses(fitted, report))
     updated = updating.run([None] * len(new.experiments), has_discrepancy, distribution)
     return [
-        solve_with_discrepancy(experiment, last, rng, Budget(report))
+        solve_with_discrepancy(experiment, last, rng, Progress(report))
         for experiment, last in zip(new.experiments, updated.linearisations, strict=True)
     ]
 
 
-def _budgets(problem: Problem, report: Report) -> list[Budget]:
-    return [Budget(report) for _ in problem.experiments]
+def _progresses(problem: Problem, report: Report) -> list[Progress]:
+    return [Progress(report) for _ in problem.experiments]
 
 
 def _rough_fit(
     problem: Problem,
     data: Measurements,
     rng: np.random.Generator,
-    budgets: Sequence[Budget],
+    progresses: Sequence[Progress],
     search: Search,
     search_first: bool,
 ) -> tuple[Problem, list[Network | None]]:
     """The problem at values that fit roughly, and any networks that were trained on the way."""
     if not problem.functions:
-        return first_fits(problem, data, rng, budgets, search, search_first)
+        return first_fits(problem, data, rng, progresses, search, search_first)
     found = search()
     if found:
         return found, [None]
@@ -224,7 +222,7 @@ def _rough_fit(
     ranges = field_ranges | problem.domain
     # With no prior on their coefficients yet, only a few basis functions can be trained.
     problem = problem.with_bases(first_bases(problem, ranges, SMALL_BASIS_SIZES))
-    problem, networks = first_fits(problem, data, rng, budgets, no_search, search_first=False)
+    problem, networks = first_fits(problem, data, rng, progresses, no_search, search_first=False)
     return problem.with_bases(first_bases(problem, ranges)), networks
 
 
@@ -245,12 +243,4 @@ def _updating_from(
     outcome: Outcome, data: Measurements, rng: np.random.Generator, report: Report
 ) -> Updating:
     estimates = outcome.distribution.transform.values(outcome.distribution.mean)
-    return Updating(outcome.problem.at(estimates), data, rng, _budgets(outcome.problem, report))
-
-
-def _narrow_peaks(problem: Problem) -> Iterator[tuple[str, float]]:
-    """The coordinate and the width of each inner peak that could fall between the collocation points."""
-    for axis, (name, (low, high)) in enumerate(problem.domain.items()):
-        for position, width in peaks(problem.relations, axis, problem.values):
-            if low < position < high and width < _NARROWEST_PEAK * (high - low):
-                yield name, width
+    return Updating(outcome.problem.at(estimates), data, rng, _progresses(outcome.problem, report))

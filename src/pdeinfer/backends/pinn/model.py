@@ -1,151 +1,195 @@
-"""The network as a model of the data: trained on the physics alone, with its response to the unknowns."""
+"""The network as a forward model: trained on the physics alone, with its response to the unknowns.
+
+Training is too slow to repeat for each step of a sampler. So the model is piecewise linear: a solution, which
+is an anchor, serves the cell around it in which its first-order expansion is good. The anchors lie on a
+lattice around the model's centre, and each is trained from its parent with the same seed. So a prediction
+does not depend on which others were asked for.
+"""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from pdeinfer.backends.pinn.forcing_prior.linearisation import levelled_fields
-from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.representation.tangent import Tangent
+from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.backends.pinn.response import NetworkResponse
-from pdeinfer.backends.pinn.training.rounds import Budget
-from pdeinfer.backends.pinn.training.solving import Solving
+from pdeinfer.backends.pinn.solutions import with_bands, with_noise
+from pdeinfer.backends.pinn.training.progress import Progress
+from pdeinfer.backends.pinn.training.solving import Trained, solved
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import Failure, SolveFailed
-from pdeinfer.forward import Prediction
+from pdeinfer.forward import Component, Prediction, Solved
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import data_scales
-from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, rms
+from pdeinfer.outcomes.findings import SOLVED, TRAINING_TOLERANCE, rms
 
-_FAILED_RESIDUAL = 0.03  # a scaled residual
-_LEAST_SOLUTIONS = 5  # so many are allowed even if the budget is spent
-# The error that a linear step may have, in standard errors of the mean of the data.
-_OPTIMISER_TOLERANCE = 0.1
-_SAMPLER_TOLERANCE = 0.4
+_RESOLUTION = TRAINING_TOLERANCE / 30
+_SPACING = 1.8  # of a lattice, in half-widths of a cell. It is under 2, so that neighbouring cells overlap.
+_LEVELS = 3  # of lattices within lattices, where the cells shrink away from the centre
+
+
+class _Expansion(NamedTuple):
+    """The measured quantities at an anchor, and the cell in which they are linear."""
+
+    data: Measurements
+    values: dict[str, np.ndarray]
+    jacobians: dict[str, np.ndarray]  # by the transformed parameters
+    errors: dict[str, np.ndarray]  # numerical
+    axes: np.ndarray  # of the cell, as orthonormal rows
+    half_widths: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    """A solution at some values of the unknowns. The dictionaries are caches."""
+
+    trained: Trained
+    response: NetworkResponse
+    children: dict[tuple[float, ...], "Anchor"] = field(default_factory=dict)
+    _expansions: dict[int, _Expansion] = field(default_factory=dict)  # by the identity of their data
+
+    def expansion(self, data: Measurements) -> _Expansion:
+        if id(data) not in self._expansions:
+            self._expansions[id(data)] = _expanded(self.response, data)
+        return self._expansions[id(data)]
 
 
 @dataclass(frozen=True)
-class Anchor:
-    """A solution at some values of the unknowns. Near them, a first-order expansion saves a new solution."""
-
-    fields: Network | Tangent
-    response: NetworkResponse
-    # These three have an entry for each measured quantity.
-    values: dict[str, np.ndarray]
-    jacobians: dict[str, np.ndarray]  # with respect to the transformed parameters
-    errors: dict[str, np.ndarray]  # numerical
-
-    @property
-    def residual(self) -> float:
-        """The scaled residual that the network leaves."""
-        return math.hypot(*(forcing.error for forcing in self.response.forcings))
-
-
 class NetworkModel:
-    """The predictions of one experiment, for one set of measurements."""
+    """The predictions of one experiment, whose equations have one solution."""
 
-    resolution = TRAINING_TOLERANCE / 30
-
-    def __init__(
-        self,
-        problem: Problem,
-        transform: Transform,
-        network: Network | None,
-        data: Measurements,
-        rng: np.random.Generator,
-        budget: Budget,
-    ) -> None:
-        self._problem = problem
-        self._transform = transform
-        self._network = network
-        self._data = data
-        self._rng = rng
-        self._budget = budget
-        self._anchors: list[Anchor] = []
-        self._solving = Solving(TRAINING_TOLERANCE, data.values, rng, budget)
-        self.is_sampled = False  # A sampler needs less precision than an optimiser, but a value everywhere.
+    problem: Problem
+    transform: Transform
+    start: Trained | None  # fields near the solution at the problem's values
+    measured: Mapping[str, np.ndarray]  # sets only the fields' scales
+    seed: int
+    progress: Progress
+    max_growth: float = OPTIONS.max_growth  # of the network, from an anchor to its child
+    centre: Anchor | None = None  # by default, the solution at the problem's values
 
     @property
-    def spent(self) -> float:
-        return self._budget.spent
+    def names(self) -> Sequence[str]:
+        return self.transform.names
+
+    @property
+    def resolution(self) -> float:
+        return _RESOLUTION
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
-        assert data is self._data
-        z = self._transform.of(values)
-        anchor = self._anchor_for(values, z)
-        if anchor is None:
-            raise SolveFailed(Failure.NO_SOLUTION)
+        z = self.transform.of(values)
+        anchor = self._anchor_for(z, data)
+        expansion = anchor.expansion(data)
         step = z - anchor.response.z
-        derivatives = self._transform.derivatives(z)
+        derivatives = self.transform.derivatives(z)
         predicted = {
-            name: at_anchor + anchor.jacobians[name] @ step for name, at_anchor in anchor.values.items()
+            name: value + expansion.jacobians[name] @ step for name, value in expansion.values.items()
         }
-        jacobians = {name: jacobian / derivatives for name, jacobian in anchor.jacobians.items()}
-        return Prediction(values, predicted, jacobians, anchor.errors, 5 * anchor.residual, anchor)
-
-    def centred(self, prediction: Prediction) -> Any:
-        return self
-
-    def refined(self, prediction: Prediction) -> Any:
-        return None
-
-    def relaxed(self) -> Any:
-        return self
-
-    propagate: Any = None
-
-    def _anchor_for(self, values: Mapping[str, float], z: np.ndarray) -> Anchor | None:
-        """The nearest anchor if it is near enough, or else a new one. None if none can be had."""
-        nearest = min(
-            self._anchors, key=lambda anchor: np.abs(z - anchor.response.z).max(initial=0), default=None
+        jacobians = {name: jacobian / derivatives for name, jacobian in expansion.jacobians.items()}
+        return Prediction(
+            values, predicted, jacobians, expansion.errors, 5 * anchor.response.residual, anchor
         )
-        if nearest and self._is_near(nearest, z - nearest.response.z):
-            return nearest
-        if self._budget.is_exhausted and len(self._anchors) >= _LEAST_SOLUTIONS:
-            return nearest if self.is_sampled else None
-        new = self._solve(self._problem.at(values), nearest.fields if nearest else self._network)
-        if nearest and new.residual > _FAILED_RESIDUAL:
-            return None
-        self._anchors.append(new)
-        return new
 
-    def _is_near(self, anchor: Anchor, step: np.ndarray) -> bool:
-        """Whether the second-order term that a linear step omits is lost in the noise or numerical error."""
-        tolerance = _SAMPLER_TOLERANCE if self.is_sampled else _OPTIMISER_TOLERANCE
-        for name, scale in data_scales(self._data).items():
-            jacobian = anchor.jacobians[name]
-            measured = self._data.quantities[name].values
-            first_order = rms(np.abs(jacobian) @ np.abs(step))
-            relative_step = max(np.abs(step).max(initial=0), first_order / scale)
-            second_order = first_order * relative_step / 2
-            noise = rms(anchor.values[name] + jacobian @ step - measured)
-            negligible = max(
-                tolerance * noise / math.sqrt(len(measured)),
-                rms(anchor.errors[name]) / 3,
-                self.resolution * scale,
-                anchor.residual * scale / 100,
-            )
-            if second_order > negligible:
-                return False
-        return True
+    def centred(self, prediction: Prediction) -> Self:
+        return replace(self, centre=prediction.fields)
 
-    def _solve(self, problem: Problem, warm_start: Network | Tangent | None) -> Anchor:
-        fields = self._solving.solve(problem, warm_start)
-        self._budget.report("Finding the response to the unknowns")
-        z = self._transform.of(problem.values)
+    def refined(self, prediction: Prediction) -> None:
+        """Training already widens the network until it meets its tolerance."""
+
+    def relaxed(self) -> Self:
+        return replace(self, centre=self._origin, max_growth=self.max_growth * OPTIONS.max_growth)
+
+    def propagate(
+        self, components: Sequence[Component], noise: Mapping[str, float], rng: np.random.Generator
+    ) -> list[Solved]:
+        """The fields are linear about one anchor, so the mixture counts only by its mean and covariance."""
+        anchor: Anchor = max(components, key=lambda component: component.weight).fields
+        distribution = _matched_moments(components, self.transform)
+        posterior, findings = with_bands(anchor.response.with_distribution(distribution), rng)
+        return [Solved(with_noise(posterior, noise), findings)]
+
+    @cached_property
+    def _origin(self) -> Anchor:
+        return self.centre or self._solve(self.transform.of(self.problem.values), self.start, math.inf)
+
+    def _anchor_for(self, z: np.ndarray, data: Measurements) -> Anchor:
+        """The centre if z is in its cell, and else the nearest node of its lattice, and so on from there."""
+        anchor = self._origin
+        for _ in range(_LEVELS):
+            expansion = anchor.expansion(data)
+            offsets = expansion.axes @ (z - anchor.response.z)
+            if np.all(np.abs(offsets) <= expansion.half_widths):
+                break
+            spacing = _SPACING * expansion.half_widths
+            to_node = (spacing * np.round(offsets / spacing)) @ expansion.axes
+            node = self.transform.clip(anchor.response.z + to_node)
+            anchor = self._child(anchor, node)
+        return anchor
+
+    def _child(self, parent: Anchor, z: np.ndarray) -> Anchor:
+        """Raises `SolveFailed` if it leaves the equations unsolved, and is far worse than its parent."""
+        key = (self.max_growth, *z)
+        if key not in parent.children:
+            parent.children[key] = self._solve(z, parent.trained, self.max_growth)
+        child = parent.children[key]
+        if child.response.residual > max(SOLVED, 3 * parent.response.residual):
+            raise SolveFailed(Failure.NO_SOLUTION)
+        return child
+
+    def _solve(self, z: np.ndarray, near: Trained | None, max_growth: float) -> Anchor:
+        rng = np.random.default_rng(self.seed)
+        problem = self.problem.at(self.transform.values(z))
+        trained = solved(problem, near, TRAINING_TOLERANCE, self.measured, rng, self.progress, max_growth)
+        self.progress.report("Finding the response to the unknowns")
         # With a unit covariance, the response to the coefficients is the Jacobian.
-        unit_gaussian = Gaussian(self._transform, z, np.eye(len(z)))
-        levelled = levelled_fields(problem, self._data)
-        response = NetworkResponse(problem, fields, self._rng, levelled, distribution=unit_gaussian)
-        self._budget.spent += (len(response.error_shifts) / 1000) ** 3
-        values = {}
-        jacobians = {}
-        errors = {}
-        for name, readings in self._data.quantities.items():
-            values[name], jacobians[name], errors[name] = response.by_unknowns(name, readings.points)
-        return Anchor(fields, response, values, jacobians, errors)
+        unit_gaussian = Gaussian(self.transform, z, np.eye(len(z)))
+        return Anchor(trained, NetworkResponse(problem, trained.fields, rng, distribution=unit_gaussian))
+
+
+def _expanded(response: NetworkResponse, data: Measurements) -> _Expansion:
+    """Raises `SolveFailed` if a measured definition has no value.
+
+    The cell lies along the principal axes of the likelihood, so that a posterior crosses few cells. It ends
+    where the second-order term that the expansion omits would show. That term is taken as half the
+    first-order one, times the relative change of an unknown or of the quantity, whichever is larger.
+    """
+    size = len(response.z)
+    scales = data_scales(data)
+    values, jacobians, errors, tolerances = {}, {}, {}, {}
+    information = np.zeros((size, size))
+    for name, rows in data.quantities.items():
+        value, jacobian, error = response.by_unknowns(name, rows.points)
+        if not (np.isfinite(value).all() and np.isfinite(jacobian).all()):
+            raise SolveFailed(Failure.NOT_FINITE)
+        values[name], jacobians[name], errors[name] = value, jacobian, error
+        misfit = rows.values - value
+        unexplained = misfit - jacobian @ np.linalg.lstsq(jacobian, misfit)[0]
+        noise = max(rms(unexplained), rms(np.nan_to_num(rows.sd)))
+        tolerances[name] = max(
+            OPTIONS.expansion_error * noise / math.sqrt(len(misfit)),
+            rms(error) / 3,
+            max(_RESOLUTION, response.residual / 100) * scales[name],
+        )
+        information += jacobian.T @ jacobian / (len(misfit) * tolerances[name] ** 2)
+
+    axes = np.linalg.eigh(information).eigenvectors.T
+    curvatures = np.full(size, 2.0)  # in tolerances. No half-width is over 1.
+    for name, jacobian in jacobians.items():
+        slopes = rms(np.abs(axes) @ np.abs(jacobian).T)
+        relative_changes = np.maximum(np.abs(axes).max(axis=1, initial=0), slopes / scales[name])
+        curvatures = np.maximum(curvatures, slopes * relative_changes / tolerances[name])
+    return _Expansion(data, values, jacobians, errors, axes, np.sqrt(2 / curvatures))
+
+
+def _matched_moments(components: Sequence[Component], transform: Transform) -> Gaussian:
+    """The Gaussian with the mixture's mean and covariance, in the parameters of `transform`."""
+    given = components[0].distribution.transform
+    mean = np.sum([weight * part.mean for weight, part, _ in components], axis=0)
+    rows = [math.sqrt(weight) * np.vstack([part.factor, part.mean - mean]) for weight, part, _ in components]
+    z = transform.of(given.values(mean))
+    factor = np.vstack(rows) * given.derivatives(mean) / transform.derivatives(z)
+    return Gaussian(transform, z, np.linalg.qr(factor).R)

@@ -10,6 +10,7 @@ the numerical error, and of the unknowns, which are whitened by their distributi
 """
 
 import copy
+import math
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -165,6 +166,11 @@ class NetworkResponse:
         response._unforced = self._unforced + by_z @ (distribution.mean - self.distribution.mean)
         response._matrix = np.hstack([self._matrix[:, : self.unknowns.start], by_z @ distribution.factor.T])
         return response
+
+    @property
+    def residual(self) -> float:
+        """The scaled residual that the network leaves."""
+        return math.hypot(*(forcing.error for forcing in self.forcings))
 
     @property
     def unknowns(self) -> slice:

@@ -3,7 +3,7 @@ import pytest
 
 import pdeinfer
 from pdeinfer.backends.pinn.forcing_prior import updating
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.model.transform import Transform
 from pdeinfer.progress import silent
@@ -25,7 +25,7 @@ def test_the_widened_posterior_does_not_mix_two_scales_of_an_unknown(monkeypatch
     monkeypatch.setattr(updating, "plausible", plausible)
     rng, x = np.random.default_rng(0), np.linspace(0.1, 1, 10)
     data = Measurements({"u": Readings(x[:, None], 2 * x + rng.normal(0, 0.02, 10), np.full(10, 0.02))})
-    fit = updating.Updating(problem, data, rng, [Budget(silent)])
+    fit = updating.Updating(problem, data, rng, [Progress(silent)])
     widened = fit.with_discrepancy(fit.run([None], False), [None])
     (last,) = widened.linearisations
     assert widened.transform.values(last.response.coordinates(last.mean))["a"] == pytest.approx(2, abs=0.2)

@@ -3,18 +3,19 @@ import pytest
 
 from benchmarks.manufactured.problems import case
 from pdeinfer import Problem
+from pdeinfer.backends.pinn.options import NetworkOptions
 from pdeinfer.backends.pinn.training.first_fit import first_fits, no_search
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.data.gather import gather
 
 
 def test_a_diffusivity_of_either_sign_does_not_vanish_beside_a_corner(monkeypatch):
-    monkeypatch.setattr("pdeinfer.backends.pinn.training.joint._ALLOWANCE", 0)
+    monkeypatch.setattr("pdeinfer.backends.pinn.training.joint.OPTIONS", NetworkOptions(joint_rounds=0))
     monkeypatch.setattr("pdeinfer.backends.pinn.training.joint._STRENGTHS", (0.3,))
     made = case(369)
     problem = Problem(**made.entries)
     fitted, _ = first_fits(
-        problem, gather(problem, made.data), np.random.default_rng(0), [Budget()], no_search, False
+        problem, gather(problem, made.data), np.random.default_rng(0), [Progress()], no_search, False
     )
     assert made.entries["unknowns"]["k4"] == {}
     assert fitted.values["k4"] == pytest.approx(made.unknowns["k4"], rel=0.3)

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
+from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.diagnose.accuracy import worst_relative_error
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.model.places import open_points
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.priors.hyperprior import usual_spectrum
 
-_UNRESOLVED = 0.01  # an error, as a share of the range
 _LOST_IN_BAND = 0.3  # where the data sets the band, an error under this many of its sds changes nothing
 _ERROR_LENGTH = 0.2  # the length scale of the random forcing that stands for the residual, as in the bands
 
@@ -21,7 +20,7 @@ def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
     if not findings.converged:
         return findings
     problem = fit.fitted
-    points = open_points(problem)
+    points = problem.domain.probes()
     if is_complete(problem) and not fit.data:
         errors = {name: network_error(fit, name, points) for name in problem.fields}
     else:
@@ -30,7 +29,7 @@ def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
             error = _error_left_by_data(fit, name, points)
             errors[name] = error if error > _LOST_IN_BAND * findings.uncertainty[name] else 0.0
     worst = worst_relative_error(problem, fit.fields.evaluate, errors, fit.fields.frame)
-    if worst <= _UNRESOLVED:
+    if worst <= OPTIONS.unresolved:
         return findings
     warning = (
         f"The network could not resolve the solution: its numerical error may be {min(worst, 1):.0%} of a "

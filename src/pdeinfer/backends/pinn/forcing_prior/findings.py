@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.accuracy import network_error, require_resolution
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
-from pdeinfer.backends.pinn.forcing_prior.relinearisation import LARGE_SHIFT
+from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.diagnose.departures import departures
@@ -16,8 +16,6 @@ from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_ho
 from pdeinfer.outcomes.findings import NEGLIGIBLE, Findings, Verdict, rms
 from pdeinfer.scales.sampling import uniform
 
-_LACK_OF_FIT = math.log(30)  # the log Bayes factor for a discrepancy, against the equations as written
-_UNDETERMINED = 0.2  # a field's standard deviation, as a share of its scale
 _SAMPLE_POINTS = 1024
 _CHECKED_ROWS = 512  # of each quantity
 _NOT_CONVERGED = (
@@ -42,13 +40,13 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
     moved = dict(zip(problem.fields, distances.tolist(), strict=True))
 
     warnings = last.unsolved
-    if shift > LARGE_SHIFT:
+    if shift > OPTIONS.large_shift:
         warnings.append(_NOT_CONVERGED)
     converged = not warnings
     undetermined: tuple[str, ...] = ()
     if not has_one_solution:
         scales = zip(problem.fields, frame.scales, strict=True)
-        undetermined = tuple(name for name, scale in scales if sds[name] > _UNDETERMINED * scale)
+        undetermined = tuple(name for name, scale in scales if sds[name] > OPTIONS.undetermined * scale)
     if undetermined:
         warnings.append(_undetermined_warning(problem, undetermined))
 
@@ -57,7 +55,9 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
         # The equations as written are linearised best at their solution, if they have only one.
         exact = first if has_one_solution else last
         log_bayes_factor = last.log_evidence_given(True, rng) - exact.log_evidence_given(False, rng)
-        has_lack_of_fit = bool(log_bayes_factor > _LACK_OF_FIT) and _has_moved_materially(first, last)
+        has_lack_of_fit = bool(log_bayes_factor > math.log(OPTIONS.bayes_factor)) and _has_moved_materially(
+            first, last
+        )
     findings = Findings(
         converged=converged,
         physics_contradicted=has_lack_of_fit,

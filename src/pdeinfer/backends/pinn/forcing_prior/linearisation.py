@@ -14,7 +14,7 @@ from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.response import NetworkResponse
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.departures import quantity_scales
@@ -124,26 +124,12 @@ class Linearisation:
         return Linearisation(self.response, data, self.scales, self.assumptions, rng)
 
     @property
-    def cost(self) -> float:
-        """The work that this took, roughly."""
-        size = len(self.fields.shift) / 1000
-        factorisation = size**3
-        jacobian = 1e-4 * len(self.data) * size * len(self.mean) / 1000
-        sampling = 1000 * self.hyperposterior.model.cost
-        return factorisation + jacobian + sampling
-
-    @property
     def is_costly(self) -> bool:
         return self.hyperposterior.is_costly
 
     @property
-    def residual(self) -> float:
-        """The scaled residual that the network leaves."""
-        return math.hypot(*(forcing.error for forcing in self.response.forcings))
-
-    @property
     def discrepancy(self) -> float:
-        """The size of the mean model discrepancy, on the scale of `residual`."""
+        """The size of the mean model discrepancy, on the scale of the residual."""
         coefficients = [
             self.mean[forcing.columns]
             for forcing in self.response.forcings
@@ -154,7 +140,7 @@ class Linearisation:
     @property
     def unsolved(self) -> list[str]:
         """A warning if the residual is too large. It need only be well below any model discrepancy."""
-        return unsolved(self.residual, _RESIDUAL_OVER_DISCREPANCY * self.discrepancy)
+        return unsolved(self.response.residual, _RESIDUAL_OVER_DISCREPANCY * self.discrepancy)
 
     def sds(self, name: str, points: np.ndarray) -> np.ndarray:
         """The posterior standard deviations of a quantity, from every third draw."""
@@ -172,12 +158,12 @@ def first_linearisation(
     problem: Problem,
     data: Measurements,
     rng: np.random.Generator,
-    budget: Budget,
+    progress: Progress,
     assumptions: Assumptions,
     network: Network | None,
 ) -> Linearisation:
     """Linearise at `network`, or else at a network that is trained on the equations alone."""
     reused = recut(network, problem) if network else None
-    fields = reused or trained_on_physics(problem, TRAINING_TOLERANCE, data.values, rng, budget)
+    fields = reused or trained_on_physics(problem, TRAINING_TOLERANCE, data.values, rng, progress)
     scales = quantity_scales(problem, data, fields.frame, fields.evaluate)
     return Linearisation.at(problem, fields, data, scales, assumptions, rng)

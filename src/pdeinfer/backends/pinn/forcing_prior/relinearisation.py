@@ -11,20 +11,17 @@ from functools import partial
 import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
+from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.retraining import retrain
-from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.outcomes.findings import SOLVED, TRAINING_TOLERANCE, rms
 from pdeinfer.scales.sampling import spread
 
-LARGE_SHIFT = 2.0  # it must not be left out
-_SMALL_SHIFT = 0.25  # it is not worth another pass
-_MOST_PASSES = 12
-_LEAST_WORK_LIMIT = 1.5  # for each pass, which may otherwise take as much as the first training
 _STALLED = 0.7  # a pass that leaves this share of the shift calls for a larger network
 _WORSE_EVIDENCE = 1.0  # a fall in the log evidence that is more than chance
 _RESOLUTION = 1e-5  # as a share of the scales; no smaller change counts
@@ -35,7 +32,7 @@ _LARGEST_RESIDUAL = 1e30  # so that its square does not overflow
 
 
 def relinearise(
-    latest: Linearisation, rng: np.random.Generator, budget: Budget
+    latest: Linearisation, rng: np.random.Generator, progress: Progress
 ) -> tuple[Linearisation, float]:
     """Returns the linearisation to use, and the shift that one more pass would have made.
 
@@ -48,15 +45,15 @@ def relinearise(
     formulas = field_values(problem)
     points = spread(frame, None, _CHECKED_POINTS, rng)
     compares_evidence = bool(latest.data) and is_complete(problem)
-    work_limit = max(budget.spent, _LEAST_WORK_LIMIT)
+    max_passes = OPTIONS.max_passes(len(latest.fields.shift))
 
     best = latest
     best_data_shift = math.inf
     previous_mean = None
     previous_shift = math.inf if latest.data else 0.0
     was_optional = False
-    for count in range(1, _MOST_PASSES + 1):
-        budget.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
+    for count in range(1, max_passes + 1):
+        progress.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
         mean = latest.fields.evaluate(formulas, points)
         sds = np.array([latest.sds(name, points) for name in problem.fields])
         sds += _RESOLUTION * np.array(frame.scales)[:, None]
@@ -66,18 +63,13 @@ def relinearise(
             shift = min(shift, _largest_shift(mean - previous_mean, sds))
         data_shift = _data_shift(latest)
         shift = max(shift, data_shift)
-        if not compares_evidence or best_data_shift > LARGE_SHIFT or _is_as_good(latest, best):
+        if not compares_evidence or best_data_shift > OPTIONS.large_shift or _is_as_good(latest, best):
             best = latest
             best_data_shift = data_shift
 
-        is_optional = compares_evidence and shift < LARGE_SHIFT
-        tolerance = LARGE_SHIFT / 2 if latest.is_costly else _SMALL_SHIFT
-        if (
-            shift < tolerance
-            or count == _MOST_PASSES
-            or budget.is_exhausted
-            or (is_optional and was_optional)
-        ):
+        is_optional = compares_evidence and shift < OPTIONS.large_shift
+        tolerance = OPTIONS.large_shift / 2 if latest.is_costly else OPTIONS.small_shift
+        if shift < tolerance or count == max_passes or (is_optional and was_optional):
             break
 
         # A long step cannot meet both the mean and the equations, whatever the network's size.
@@ -85,13 +77,12 @@ def relinearise(
         relative_sd = np.min(rms(sds) / frame.scales)
         target_residual = float(np.clip(_RESIDUAL_OVER_SD * relative_sd, TRAINING_TOLERANCE, SOLVED))
         problem, target, sites = _damped_step(latest)
-        network = retrain(problem, target, sites, target_residual, rng, budget, work_limit, may_grow)
+        network = retrain(problem, target, sites, target_residual, rng, progress, may_grow)
         if network is None or not math.isfinite(_nonlinear_misfit(latest, problem, network)):
             break
         latest = Linearisation.at(
             problem, network, latest.data, latest.scales, latest.assumptions, rng, sites
         )
-        budget.spent += latest.cost
         if is_optional and not _is_as_good(latest, best):
             break
         previous_mean = mean

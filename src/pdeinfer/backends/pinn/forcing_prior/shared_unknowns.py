@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Assumptions, Linearisation
 from pdeinfer.backends.pinn.forcing_prior.relinearisation import relinearise
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.estimate.pooled import positions
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
@@ -44,7 +44,7 @@ def combine(
     transform: Transform,
     linearisations: Sequence[Linearisation],
     rng: np.random.Generator,
-    budgets: Sequence[Budget],
+    progresses: Sequence[Progress],
 ) -> tuple[Moments, list[Linearisation]]:
     """One sweep of expectation propagation (Minka 2001).
 
@@ -71,12 +71,14 @@ def combine(
     posterior = Moments(covariance @ information, covariance)
 
     refitted = []
-    for indices, site, linearisation, budget in zip(all_indices, sites, linearisations, budgets, strict=True):
+    for indices, site, linearisation, progress in zip(
+        all_indices, sites, linearisations, progresses, strict=True
+    ):
         cavity = _cavity(posterior, indices, site, linearisation.response.distribution.transform)
         assumptions = Assumptions.with_prior(cavity, linearisation.assumptions.has_discrepancy)
         response = linearisation.response.with_distribution(cavity)
         start = Linearisation(response, linearisation.data, linearisation.scales, assumptions, rng)
-        last, _ = relinearise(start, rng, budget)
+        last, _ = relinearise(start, rng, progress)
         refitted.append(last)
     return posterior, refitted
 

@@ -12,7 +12,7 @@ from pdeinfer.backends.pinn.forcing_prior.linearisation import Assumptions, Line
 from pdeinfer.backends.pinn.forcing_prior.relinearisation import relinearise
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import median, merged, plausible
 from pdeinfer.model import Problem
@@ -50,7 +50,7 @@ class Updating:
     problem: Problem
     data: Measurements
     rng: np.random.Generator
-    budgets: Sequence[Budget]  # for each experiment
+    progresses: Sequence[Progress]  # for each experiment
 
     def run(
         self, networks: Sequence[Network | None], has_discrepancy: bool, distribution: Gaussian | None = None
@@ -77,8 +77,8 @@ class Updating:
         firsts = []
         lasts = []
         shifts = []
-        for experiment, rows, network, budget in zip(
-            problem.experiments, self.data.parts, networks, self.budgets, strict=True
+        for experiment, rows, network, progress in zip(
+            problem.experiments, self.data.parts, networks, self.progresses, strict=True
         ):
             if distribution is None:
                 assumptions = Assumptions.with_broad_prior(
@@ -86,8 +86,8 @@ class Updating:
                 )
             else:
                 assumptions = Assumptions.with_prior(distribution.of(experiment.unknowns), has_discrepancy)
-            first = first_linearisation(experiment, rows, rng, budget, assumptions, network)
-            last, shift = relinearise(first, rng, budget)
+            first = first_linearisation(experiment, rows, rng, progress, assumptions, network)
+            last, shift = relinearise(first, rng, progress)
             firsts.append(first)
             lasts.append(last)
             shifts.append(shift)
@@ -95,10 +95,10 @@ class Updating:
         if self.data.has_formulas:
             # Iteratively reweighted least squares, with one more linearisation once the weights are close.
             lasts = self._reweighted(self._reweighted(lasts))
-            for index, budget in enumerate(self.budgets):
-                lasts[index], shifts[index] = relinearise(lasts[index], rng, budget)
+            for index, progress in enumerate(self.progresses):
+                lasts[index], shifts[index] = relinearise(lasts[index], rng, progress)
             lasts = self._reweighted(lasts)
-        self.budgets[0].report("Summing up")
+        self.progresses[0].report("Summing up")
         noise = None
         if self.data.has_formulas:
             noise = self._fit_noise(lasts)
@@ -112,7 +112,7 @@ class Updating:
         unknowns = shared_unknowns.moments_of_unknowns(lasts[0])
         is_estimating = distribution is None and bool(problem.unknowns)
         if is_estimating and len(lasts) > 1:
-            unknowns, lasts = shared_unknowns.combine(problem, transform, lasts, rng, self.budgets)
+            unknowns, lasts = shared_unknowns.combine(problem, transform, lasts, rng, self.progresses)
             findings = [revised(part, last, rng) for part, last in zip(findings, lasts, strict=True)]
         return Updated(lasts, merged(problem, findings), transform, unknowns, noise)
 
@@ -158,7 +158,7 @@ class Updating:
         prior = Gaussian.broad(transform, transform.clip(updated.unknowns.mean), BROAD_PRIOR_SD)
         model = shared_unknowns.joint_model(self.problem, updated.linearisations, prior)
         particles = [last.particles for last in updated.linearisations]
-        chains, statistics = nuts.of_hyperparameters(model, particles, self.rng, self.budgets[0].report)
+        chains, statistics = nuts.of_hyperparameters(model, particles, self.rng, self.progresses[0].report)
         draws = chains.reshape(-1, chains.shape[-1])
 
         resampled = []

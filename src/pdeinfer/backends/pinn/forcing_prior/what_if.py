@@ -11,9 +11,10 @@ from pdeinfer.backends.pinn.forcing_prior.linearisation import (
 )
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.posterior import TangentMixture
+from pdeinfer.backends.pinn.representation.limits import require_representable
 from pdeinfer.backends.pinn.response import NetworkResponse
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.retraining import retrain
-from pdeinfer.backends.pinn.training.rounds import Budget
 from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
@@ -22,18 +23,17 @@ from pdeinfer.outcomes.findings import TRAINING_TOLERANCE
 from pdeinfer.scales import splitting
 
 _PASSES = 3
-_RETRAINING_WORK = 5
 
 
 def solve_with_discrepancy(
-    problem: Problem, fitted: Linearisation, rng: np.random.Generator, budget: Budget
+    problem: Problem, fitted: Linearisation, rng: np.random.Generator, progress: Progress
 ) -> TangentMixture:
     """Solve `problem` with the fitted posterior of the discrepancy's coefficients.
 
     A discrepancy that stands for a wrong coefficient of a term grows with that term.
     """
     problem = problem.at(fitted.problem.values)
-    splitting.check(problem)
+    require_representable(problem)
     relations = splitting.constraints(problem)
     if len(relations) != len(fitted.response.loads):
         raise InputError("that value adds or removes a switch. Fit with --method solver or pinn to set it.")
@@ -41,7 +41,7 @@ def solve_with_discrepancy(
     # A fitted level is relative to the network's offset, so the same data must set that offset.
     up_to_a_constant = [problem.fields[index] for index in fields_up_to_a_constant(problem)]
     measured = {name: values for name, values in fitted.data.values.items() if name in up_to_a_constant}
-    network = trained_on_physics(problem, TRAINING_TOLERANCE, measured, rng, budget)
+    network = trained_on_physics(problem, TRAINING_TOLERANCE, measured, rng, progress)
     sites = None
     for count in range(1, _PASSES + 1):
         loads = [
@@ -55,9 +55,7 @@ def solve_with_discrepancy(
             problem = response.moved(fitted.mean)
             sites = [site.at(problem.values) for site in response.forced_sites(fitted.mean)]
             target = response.forced(fitted.mean)
-            retrained = retrain(
-                problem, target, sites, 10 * TRAINING_TOLERANCE, rng, budget, _RETRAINING_WORK, True
-            )
+            retrained = retrain(problem, target, sites, 10 * TRAINING_TOLERANCE, rng, progress, True)
             network = retrained or network
     carried = copy.copy(fitted)
     carried.response = response

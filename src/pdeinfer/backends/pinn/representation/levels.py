@@ -4,7 +4,6 @@ import numpy as np
 
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.model import Problem
-from pdeinfer.model.holes import are_open
 from pdeinfer.scales.axis import Axis
 
 _SPACE_NODES = (128, 28, 12, 9)  # along each axis, by the number of coordinates in space
@@ -42,7 +41,7 @@ def _quadrature(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return a tensor grid outside the holes, the weights of a spatial mean, and each point's time index."""
     count = _SPACE_NODES[len(space) - 1]
-    if problem.holes and len(axes) == 2:
+    if not problem.domain.is_box and len(axes) == 2:
         count *= _REFINEMENT_FOR_HOLES
     rules = [_rule(axis, count if index in space else _TIME_NODES) for index, axis in enumerate(axes)]
     axis_nodes, axis_weights = zip(*rules, strict=True)
@@ -51,7 +50,7 @@ def _quadrature(
     weights = np.prod([axis_weights[axis][indices[axis]] for axis in space], axis=0)
     # The sum is over the one row of time, or over none in a steady problem.
     time_index = np.delete(indices, space, axis=0).sum(axis=0)
-    is_open = are_open(problem.holes, points)
+    is_open = problem.domain.contains(points)
     return points[is_open], weights[is_open], time_index[is_open]
 
 

@@ -61,20 +61,20 @@ class Gridded:
         # For each formula, its weighted partial derivatives at the last linearisation.
         self._partials: list[dict[Slot, np.ndarray]] = []
 
+    def residual(self, coefficients: np.ndarray) -> np.ndarray:
+        jets = self._field_jets(coefficients)
+        return self._weighted(np.array([formula(self.rows.points, jets) for formula in self._formulas]))
+
     def linearise(self, coefficients: np.ndarray) -> np.ndarray:
-        """Return the residual. The other methods then use the Jacobian J at these coefficients."""
-        jets = self._jets(coefficients)
-        for slot in jets:
-            if not any(slot.orders):
-                jets[slot] = jets[slot] + self._frame.offsets[slot.field]
-        rows = self.rows
-        residuals = []
+        """Return the residual. The methods below then use the Jacobian J at these coefficients."""
+        jets = self._field_jets(coefficients)
+        values = []
         self._partials = []
-        for formula, weights, targets in zip(self._formulas, rows.weights, rows.targets, strict=True):
-            value, partials = formula.linearise(rows.points, jets)
-            residuals.append(np.nan_to_num(weights * (value - targets), nan=1, posinf=1, neginf=1))
+        for formula, weights in zip(self._formulas, self.rows.weights, strict=True):
+            value, partials = formula.linearise(self.rows.points, jets)
+            values.append(value)
             self._partials.append({slot: weights * partial for slot, partial in partials.items()})
-        return np.array(residuals)
+        return self._weighted(np.array(values))
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         """Return J times the coefficients."""
@@ -105,6 +105,17 @@ class Gridded:
             matrices = [matrix.T**power for matrix in self._axis_matrices(slot)]
             total[slot.field] += self._frame.unit(slot) ** power * _tensor_product(values, matrices)
         return total
+
+    def _weighted(self, values: np.ndarray) -> np.ndarray:
+        return np.nan_to_num(self.rows.weights * (values - self.rows.targets), nan=1, posinf=1, neginf=1)
+
+    def _field_jets(self, coefficients: np.ndarray) -> dict[Slot, np.ndarray]:
+        """Return `_jets` with the fields' offsets."""
+        jets = self._jets(coefficients)
+        for slot in jets:
+            if not any(slot.orders):
+                jets[slot] = jets[slot] + self._frame.offsets[slot.field]
+        return jets
 
     def _jets(self, coefficients: np.ndarray) -> dict[Slot, np.ndarray]:
         jets = {}

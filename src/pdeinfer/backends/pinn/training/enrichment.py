@@ -1,24 +1,25 @@
 """Where a network stalls, an adaptive spectral least-squares method takes over from it.
 
 A small tanh network is poor at products of sinusoids along several coordinates, which is what modes are.
-Each round keeps the modes that do most, adds those that would, and takes one Gauss-Newton step.
+Each round keeps the modes that do most, adds those that would, and takes one Levenberg-Marquardt step.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.sparse.linalg import LinearOperator, cg
 
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, sites_of
 from pdeinfer.backends.pinn.residuals.gridded import Gridded, grid_sizes
-from pdeinfer.backends.pinn.training.rounds import Budget
+from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import listed
-from pdeinfer.numerics import add_gram, threads_for
+from pdeinfer.numerics import State, add_gram
+from pdeinfer.numerics.levenberg_marquardt import step
+from pdeinfer.numerics.normal_equations import ConjugateGradients
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.modes import Modes
 
@@ -35,14 +36,9 @@ _NEGLIGIBLE = 1e-12
 _MAX_ROUNDS = 23
 _MIN_GAIN_IN_TWO_ROUNDS = 1.3
 _MIN_GAIN_WHEN_FULL = 1.1  # in one round, once nearly all modes are in use
-_STEP_LENGTHS = 0.5 ** np.arange(8)
 
 _ROWS_PER_MODE = 3  # for the preconditioner, with `_EXTRA_POINTS` more
 _EXTRA_POINTS = 500
-_RIDGE = 1e-7  # relative to each diagonal entry
-_RIDGE_FLOOR = 1e-3  # the fraction of the mean diagonal entry that is first added to each
-_CG_TOLERANCE = 1e-4
-_CG_ITERATIONS = 25
 
 
 def enriched(
@@ -50,7 +46,7 @@ def enriched(
     frame: Frame,
     tolerance: float,
     rng: np.random.Generator,
-    budget: Budget,
+    progress: Progress,
     sites: Sequence[Site] = (),
 ) -> tuple[Tangent, float]:
     """Return sums of modes that satisfy the physics, or else `sites`, and the scaled residual they leave."""
@@ -61,9 +57,10 @@ def enriched(
     is_permanent[:, *Modes.lowest(frame, _PERMANENT_MODES).numbers.T] = True
     is_active = is_permanent
     earlier_errors: list[float] = []
+    damping = 0.0
     while True:
         error, gradient = _linearise(grids, coefficients)
-        budget.report(f"Solving with {is_active.sum()} modes, residual {error:.1e}{listed(problem.values)}")
+        progress.report(f"Solving with {is_active.sum()} modes, residual {error:.1e}{listed(problem.values)}")
         if error < tolerance or _has_stalled(error, earlier_errors, int(is_active.sum())):
             return _tangent(frame, coefficients, is_active), error
         earlier_errors.append(error)
@@ -73,11 +70,11 @@ def enriched(
         count = min(int(_GROWTH * is_active.sum()) + _EXTRA_MODES, _MAX_MODES)
         best_left_out = np.sort(scores, axis=None)[-count - 1]
         is_active = scores > max(best_left_out, _NEGLIGIBLE * error**2)
-        coefficients[~is_active] = 0
 
-        error, gradient = _linearise(grids, coefficients)
-        step = _gauss_newton_step(grids, _tangent(frame, coefficients, is_active), is_active, gradient, rng)
-        coefficients += _step_length(grids, coefficients, step, error) * step
+        objective = _ActiveModes(frame, grids, is_active, rng)
+        state = step(objective, State(coefficients[is_active], damping), ConjugateGradients)
+        coefficients = objective.among_all(state.weights)
+        damping = state.damping
 
 
 def _has_stalled(error: float, earlier_errors: Sequence[float], mode_count: int) -> bool:
@@ -115,56 +112,43 @@ def _linearise(grids: Sequence[Gridded], coefficients: np.ndarray) -> tuple[floa
     return math.hypot(*map(np.linalg.norm, residuals)), np.sum(gradients, axis=0)
 
 
-def _step_length(grids: Sequence[Gridded], coefficients: np.ndarray, step: np.ndarray, error: float) -> float:
-    """Backtrack until the residual falls below `error`. Return 0 if it never does."""
-    for length in _STEP_LENGTHS:
-        trial_error, _ = _linearise(grids, coefficients + length * step)
-        if trial_error < error:
-            return length
-    return 0.0
+@dataclass(frozen=True)
+class _ActiveModes:
+    """The residuals on the grids, as a function of the coefficients of the modes in use."""
 
+    frame: Frame
+    grids: Sequence[Gridded]
+    is_active: np.ndarray
+    rng: np.random.Generator
 
-def _gauss_newton_step(
-    grids: Sequence[Gridded],
-    tangent: Tangent,
-    is_active: np.ndarray,
-    gradient: np.ndarray,
-    rng: np.random.Generator,
-) -> np.ndarray:
-    """Solve the normal equations by conjugate gradients, preconditioned with a subsample of the points."""
-    size = int(is_active.sum())
-    gram = _subsampled_gram(grids, tangent, size, rng)
-    ridge = _RIDGE * (gram.diagonal() + _RIDGE_FLOOR * gram.diagonal().mean())
-    gram[np.diag_indices(size)] += ridge
-    with threads_for(size**3 / 3):
-        factor = cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
-    on_all_modes = np.zeros(is_active.shape)
+    def among_all(self, weights: np.ndarray) -> np.ndarray:
+        coefficients = np.zeros(self.is_active.shape)
+        coefficients[self.is_active] = weights
+        return coefficients
 
-    def multiply(vector: np.ndarray) -> np.ndarray:
-        on_all_modes[is_active] = vector
-        products = [grid.transposed(grid.times(on_all_modes))[is_active] for grid in grids]
-        return np.sum(products, axis=0) + ridge * vector
+    def residual(self, weights: np.ndarray) -> np.ndarray:
+        coefficients = self.among_all(weights)
+        return np.concatenate([grid.residual(coefficients).ravel() for grid in self.grids])
 
-    def precondition(vector: np.ndarray) -> np.ndarray:
-        return cho_solve(factor, vector, check_finite=False)
+    def linearise(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        norm, gradient = _linearise(self.grids, self.among_all(weights))
+        return norm, gradient[self.is_active]
 
-    matrix = LinearOperator((size, size), multiply, dtype=float)
-    preconditioner = LinearOperator((size, size), precondition, dtype=float)
-    step, _ = cg(matrix, -gradient[is_active], rtol=_CG_TOLERANCE, maxiter=_CG_ITERATIONS, M=preconditioner)
-    on_all_modes[is_active] = step
-    return on_all_modes
+    def gram_times(self, vector: np.ndarray) -> np.ndarray:
+        coefficients = self.among_all(vector)
+        products = [grid.transposed(grid.times(coefficients))[self.is_active] for grid in self.grids]
+        return np.sum(products, axis=0)
 
-
-def _subsampled_gram(
-    grids: Sequence[Gridded], tangent: Tangent, size: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Estimate the lower triangle of JᵀJ for the `size` modes in use, from random points of each grid."""
-    gram = np.zeros((size, size), order="F")
-    domain_count = _ROWS_PER_MODE * size // len(tangent.modes)
-    for grid in grids:
-        count = domain_count if grid is grids[0] else domain_count // 3
-        chosen = rng.permutation(len(grid.rows.points))[: count + _EXTRA_POINTS]
-        rows = grid.rows.subset(chosen, math.sqrt(len(grid.rows.points) / len(chosen)))
-        for k, block, _, jacobian in tangent.rows(rows.formulas, rows.points):
-            add_gram(gram, jacobian[:, -size:] * rows.weights[k, block, None])
-    return gram
+    def rough_gram(self, weights: np.ndarray) -> np.ndarray:
+        """Estimate the lower triangle of JᵀJ from random points of each grid."""
+        tangent = _tangent(self.frame, self.among_all(weights), self.is_active)
+        size = len(weights)
+        gram = np.zeros((size, size), order="F")
+        domain_count = _ROWS_PER_MODE * size // len(tangent.modes)
+        for grid in self.grids:
+            count = domain_count if grid is self.grids[0] else domain_count // 3
+            chosen = self.rng.permutation(len(grid.rows.points))[: count + _EXTRA_POINTS]
+            rows = grid.rows.subset(chosen, math.sqrt(len(grid.rows.points) / len(chosen)))
+            for k, block, _, jacobian in tangent.rows(rows.formulas, rows.points):
+                add_gram(gram, jacobian[:, -size:] * rows.weights[k, block, None])
+        return gram

@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining, is_outgrown
-from pdeinfer.backends.pinn.training.rounds import Budget, DataFit, Training
+from pdeinfer.backends.pinn.training.progress import Progress
+from pdeinfer.backends.pinn.training.rounds import DataFit, Training
 from pdeinfer.model import Place, Problem, Quantity
 from pdeinfer.model.transform import Transform
 from pdeinfer.scales.balance import influential_parameters
@@ -28,9 +30,6 @@ _PARAMETER_TOLERANCE = 0.01  # on the change of the transformed parameters over 
 _MAX_NOISE = 0.05  # data with more noise than this counts for less, or the network would fit the noise
 _MAX_MISFIT = 0.25  # a larger one calls for another start, and not for a larger network
 _MIN_MISFIT_GAIN = 1.3  # the factor by which the misfit must fall between one widening and the next
-_MIN_GAIN = 1.5  # training has stalled if a round lowers the error by a smaller factor
-_ALLOWANCE = 12.0  # the work limit for one field of two coordinates
-_SIZE_OF_A_LINE = 0.3  # stands in for the number of coordinates less one
 _MAX_STARTS = 3
 
 
@@ -43,16 +42,13 @@ class JointTraining:
     # The smooth part and the noise of a network's misfit to the data, as fractions of the data's scale.
     misfit: Callable[[Network, Problem], tuple[float, float]]
     rng: np.random.Generator
-    budget: Budget
+    progress: Progress
 
     def train(self, z: np.ndarray, first_strength: float) -> tuple[Training, Problem]:
         """Train from the transformed parameters `z`. Also return the problem at the fitted values."""
-        size = max(len(self.problem.coordinates) - 1, _SIZE_OF_A_LINE) ** 2
-        size *= math.sqrt(len(self.problem.fields))
-        limit = self.budget.spent + _ALLOWANCE * size
         data_fit = DataFit(list(self.rows), self.transform, z)
         training = self._begin(data_fit, first_strength)
-        self._converge(training, data_fit, z, limit)
+        self._converge(training, data_fit, z)
         _restore_physics(training, data_fit)
         return training, self._at(data_fit.z)
 
@@ -65,7 +61,7 @@ class JointTraining:
 
         def start(network: Network) -> Training:
             weighted_sites = _weighted_sites(sites, data_fit, first_strength)
-            return Training(network, weighted_sites, self.rng, self.budget, data_fit=data_fit)
+            return Training(network, weighted_sites, self.rng, self.progress, data_fit=data_fit)
 
         physics = self._physics_at(data_fit.z)
         for _ in range(_MAX_STARTS):
@@ -93,11 +89,13 @@ class JointTraining:
             training.change(_weighted_sites(sites, data_fit, strength))
             training.round()
 
-    def _converge(self, training: Training, data_fit: DataFit, first_z: np.ndarray, limit: float) -> None:
+    def _converge(self, training: Training, data_fit: DataFit, first_z: np.ndarray) -> None:
         """Train until the unknowns come to rest, and widen the network while that lowers the misfit."""
         history = [first_z]
         previous_misfit = _MAX_MISFIT
-        while self.budget.spent < limit and training.error > _TOLERANCE / 10:
+        for _ in range(OPTIONS.joint_rounds):
+            if training.error < _TOLERANCE / 10 or training.budget.is_exhausted:
+                return
             training.round()
             history.append(data_fit.z)
             if len(history) > 2 and training.error < _TOLERANCE:
@@ -113,7 +111,7 @@ class JointTraining:
                 previous_misfit = misfit
 
     def _physics_at(self, z: np.ndarray) -> PhysicsTraining:
-        return PhysicsTraining(self._at(z), _TOLERANCE, self.rng, self.budget, self.measured)
+        return PhysicsTraining(self._at(z), _TOLERANCE, self.rng, self.progress, self.measured)
 
     def _at(self, z: np.ndarray) -> Problem:
         return self.problem.at(self.transform.values(z))
@@ -132,7 +130,7 @@ def _restore_physics(training: Training, data_fit: DataFit) -> None:
             return
         data_fit.rows = [replace(rows, weights=rows.weights / 3) for rows in data_fit.rows]
         training.round()
-        if training.gain(1) < _MIN_GAIN:
+        if training.has_stalled:
             return
 
 

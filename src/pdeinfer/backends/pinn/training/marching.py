@@ -9,10 +9,12 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.backends.pinn.representation.growth import new_network, starting_shape
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values, sites_of
-from pdeinfer.backends.pinn.training.rounds import Budget, Training
+from pdeinfer.backends.pinn.training.progress import Progress
+from pdeinfer.backends.pinn.training.rounds import Training
 from pdeinfer.model import Face, Formula, Interfaces, Problem, Slot
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.sampling import spread
@@ -26,37 +28,32 @@ _SHRINKAGE = 2.5  # after a rejected window
 _FAST_GROWTH = 1.6  # after a window that took at most `_FEW_ROUNDS`
 _SLOW_GROWTH = 1.1
 _FEW_ROUNDS = 2
-_MAX_ROUNDS = 8
-_MIN_GAIN = 1.5  # training has stalled if a round lowers the error by a smaller factor
 _ODE_TOLERANCE = 1e-4
 _PDE_TOLERANCE = 1e-3
 _UNITS_PER_PIECE = 12  # of a window's network for an ordinary differential equation
 
 
-def march(
-    problem: Problem, frame: Frame, rng: np.random.Generator, budget: Budget, work_limit: float
-) -> Network | None:
-    """Return a network near the solution, or None if the windows do not reach the end within the limit."""
+def march(problem: Problem, frame: Frame, rng: np.random.Generator, progress: Progress) -> Network | None:
+    """Return a network near the solution, or None if the windows do not reach the end within their budget."""
     assert frame.time is not None
-    limit = budget.spent + work_limit
     tolerance = _ODE_TOLERANCE if len(frame.axes) == 1 else _PDE_TOLERANCE
-    windows = _solve_windows(problem, frame, tolerance, rng, budget, limit)
+    windows = _solve_windows(problem, frame, tolerance, rng, progress)
     if windows is None:
         return None
 
     fields = partial(_piecewise_values, windows, frame.time)
     frame = refitted(frame, fields, rng)
     network = new_network(frame, starting_shape(frame), rng)
-    training = Training(network, [Site(None, field_values(problem), fields)], rng, budget, rescale=False)
-    while training.error > 3 * tolerance and budget.spent < limit + work_limit:
+    training = Training(network, [Site(None, field_values(problem), fields)], rng, progress, rescale=False)
+    while training.error > 3 * tolerance:
         training.round()
-        if training.gain(1) < _MIN_GAIN and not training.grow():
+        if training.has_stalled and not training.grow():
             break
     return training.network
 
 
 def _solve_windows(
-    problem: Problem, frame: Frame, tolerance: float, rng: np.random.Generator, budget: Budget, limit: float
+    problem: Problem, frame: Frame, tolerance: float, rng: np.random.Generator, progress: Progress
 ) -> list[Network] | None:
     """Return a network for each window. Their lengths adapt as the steps of an integrator do."""
     assert frame.time is not None
@@ -64,19 +61,21 @@ def _solve_windows(
     windows: list[Network] = []
     start = 0.0
     length = _FIRST_WINDOW
+    rounds = 0  # The windows share the rounds that one network of their size is allowed.
     while start < 1:
-        if length < _SHORTEST_WINDOW or budget.spent > limit:
-            return None
         end = start + length if start + _LAST_WINDOW_STRETCH * length < 1 else 1.0
         low, high = axis.position(np.array([start, end])).tolist()
         previous = windows[-1] if windows else None
         training = _start_window(
-            problem, frame.with_axis(frame.time, axis.part(low, high)), previous, rng, budget
+            problem, frame.with_axis(frame.time, axis.part(low, high)), previous, rng, progress
         )
-        while training.error > tolerance and training.gain(1) > _MIN_GAIN:
-            training.round(tolerance=tolerance / 3)
-            if len(training.errors) >= _MAX_ROUNDS:
+        if length < _SHORTEST_WINDOW or rounds >= training.budget.limit:
+            return None
+        for _ in range(OPTIONS.short_rounds):
+            if training.error <= tolerance or training.has_stalled:
                 break
+            training.round(tolerance / 3)
+        rounds += training.budget.spent
         if training.error > 3 * tolerance:
             length /= _SHRINKAGE
             continue
@@ -87,7 +86,7 @@ def _solve_windows(
 
 
 def _start_window(
-    problem: Problem, frame: Frame, previous: Network | None, rng: np.random.Generator, budget: Budget
+    problem: Problem, frame: Frame, previous: Network | None, rng: np.random.Generator, progress: Progress
 ) -> Training:
     """Set up the training of one window. It takes its initial conditions from the previous one."""
     assert frame.time is not None
@@ -105,7 +104,7 @@ def _start_window(
         offsets = previous.values(spread(frame, start, 64, rng)).mean(axis=1)
         frame = replace(frame, offsets=tuple(offsets.tolist()), scales=previous.frame.scales)
     hidden = (_UNITS_PER_PIECE * frame.pieces,) if len(frame.axes) == 1 else starting_shape(frame)
-    return Training(new_network(frame, hidden, rng), sites, rng, budget)
+    return Training(new_network(frame, hidden, rng), sites, rng, progress)
 
 
 def _state_formulas(problem: Problem, time: int) -> tuple[Formula, ...]:

@@ -1,33 +1,28 @@
 """Train the network on the physics alone, choosing its shape, its stretching and when to stop."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.representation.boundary_layers import THIN, THINNEST, open_layers, possible_layers
 from pdeinfer.backends.pinn.representation.growth import new_network, starting_shape
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
 from pdeinfer.backends.pinn.training.marching import march
-from pdeinfer.backends.pinn.training.rounds import TRAINING_BUDGET, Budget, Training
+from pdeinfer.backends.pinn.training.progress import Progress
+from pdeinfer.backends.pinn.training.rounds import Training
 from pdeinfer.model import Face, Problem
 from pdeinfer.model.analysis.completeness import is_complete
-from pdeinfer.scales.boundary_layers import THIN, THINNEST, open_layers, possible_layers
 from pdeinfer.scales.corners import flux_faces
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.sampling import spread
 from pdeinfer.scales.sizes import first_frame
 
-# The tolerance loosens as work is spent, since more digits are not worth any wait. It passes
-# `_TOLERANCE_AT_PATIENCE` after the work `_PATIENCE`.
-_PATIENCE = 3.0
-_TOLERANCE_AT_PATIENCE = 1e-5
-_LOOSENING_EXPONENT = 1.5
-_LOOSEST_TOLERANCE = 1e-3
-
 # Training has stalled if two rounds lower the error by a smaller factor, and is over if five rounds do.
 _MIN_GAIN_IN_TWO_ROUNDS = 1.5
 _MIN_GAIN_IN_FIVE_ROUNDS = 1.2
-_WRONG_SOLUTION_ERROR = 3e-3  # an error that stalls above this is not that of too small a network
 _THICKEST_MARCHED_LAYER = 1e-3
 _MAX_REFINEMENTS = 2
 _REFINEMENT = 100  # the factor by which each of those thins a layer
@@ -55,14 +50,14 @@ class PhysicsTraining:
         problem: Problem,
         tolerance: float,
         rng: np.random.Generator,
-        budget: Budget,
+        progress: Progress,
         measured: Mapping[str, np.ndarray] | None = None,
         hidden: Sequence[int] | None = None,
     ) -> None:
         self._problem = problem
         self._tolerance = tolerance
         self._rng = rng
-        self._budget = budget
+        self._progress = progress
         self._measured = measured or {}
         self._hidden = hidden
         self.base_frame = first_frame(problem, {}, self._measured, rng)  # without boundary layers
@@ -73,7 +68,7 @@ class PhysicsTraining:
         return self.finish(self.begin())
 
     def on_physics(self, network: Network) -> Training:
-        return Training(network, sites_of(self._problem), self._rng, self._budget)
+        return Training(network, sites_of(self._problem), self._rng, self._progress)
 
     def begin(self, start: Start | None = None) -> Training:
         """Return a new network after two rounds, stretched only where a layer has then formed."""
@@ -82,7 +77,7 @@ class PhysicsTraining:
         formed = {face: thickness for face, thickness in possible.items() if _has_layer(training, face)}
         return training if formed == possible else self._new_training(formed, start)
 
-    def finish(self, training: Training) -> Training:
+    def finish(self, training: Training, max_weights: float = math.inf) -> Training:
         """Train until the fields converge to the tolerance, as a fraction of their scales.
 
         The remedies for a stall are, in this order, time marching, thinner layers and a wider network.
@@ -91,29 +86,29 @@ class PhysicsTraining:
         first_layers = _layers(training.network.frame)
         may_march = training.network.frame.time is not None and self._hidden is None and is_unique
         refinements = 0
-        while not self._budget.is_exhausted and not self._has_converged(training, is_unique):
+        while not self._has_converged(training, is_unique):
             training.round(tolerance=self._tolerance / 1000)
             is_stalled = training.gain(2) < _MIN_GAIN_IN_TWO_ROUNDS
             troubled = _troubled_faces(training) if is_stalled else []
             # Residuals count for less in a layer. Where only fluxes are given, one would hide a leak.
             to_stretch = [face for face in troubled if face not in flux_faces(self._problem)]
-            if is_stalled and may_march and training.error > _WRONG_SOLUTION_ERROR and not troubled:
+            if is_stalled and may_march and training.error > OPTIONS.rough_residual and not troubled:
                 may_march = False
                 training = self._marched(first_layers) or training
             elif to_stretch and refinements < _MAX_REFINEMENTS:
                 refinements += 1
                 training = self._with_thinner_layers(training.network.frame, to_stretch)
-            elif is_outgrown(training):
-                has_grown = not self._hidden and training.grow()
-                if not has_grown and training.gain(5) < _MIN_GAIN_IN_FIVE_ROUNDS:
+            elif is_outgrown(training) or training.budget.is_exhausted:
+                has_grown = not self._hidden and training.grow(max_weights)
+                is_over = training.gain(5) < _MIN_GAIN_IN_FIVE_ROUNDS or training.budget.is_exhausted
+                if is_over and not has_grown:
                     break
         return training
 
     def _has_converged(self, training: Training, is_unique: bool) -> bool:
         if training.error < self._tolerance / 300:
             return True
-        loosened = _TOLERANCE_AT_PATIENCE * (self._budget.spent / _PATIENCE) ** _LOOSENING_EXPONENT
-        tolerance = max(self._tolerance, min(loosened, _LOOSEST_TOLERANCE))
+        tolerance = max(self._tolerance, OPTIONS.limits(len(training.network.weights)).tolerance)
         # Where conditions are missing, the fields drift among the solutions and never come to rest.
         is_steady = training.field_change < 3 * tolerance or not is_unique
         return is_steady and training.error < 20 * tolerance
@@ -122,7 +117,7 @@ class PhysicsTraining:
         """Start again from a solution by time marching, if that succeeds."""
         thin = {face: thickness for face, thickness in layers.items() if thickness < _THICKEST_MARCHED_LAYER}
         frame = first_frame(self._problem, thin, self._measured, self._rng)
-        network = march(self._problem, frame, self._rng, self._budget, TRAINING_BUDGET / 4)
+        network = march(self._problem, frame, self._rng, self._progress)
         return self.on_physics(network) if network else None
 
     def _with_thinner_layers(self, frame: Frame, faces: Sequence[Face]) -> Training:

@@ -4,16 +4,16 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
 from pdeinfer.backends.pinn.training.enrichment import enriched
-from pdeinfer.backends.pinn.training.rounds import Budget, Training
+from pdeinfer.backends.pinn.training.progress import Progress
+from pdeinfer.backends.pinn.training.rounds import Training
 from pdeinfer.model import Formula, Problem
 from pdeinfer.scales.frame import Frame
 
-_MAX_ROUNDS = 8
-_MIN_GAIN = 1.3  # training has stalled if a round lowers the error by a smaller factor
 _GROWTH_THRESHOLD = 10  # a stalled network grows if its error is this many times the tolerance
 
 
@@ -23,8 +23,7 @@ def retrain(
     sites: list[Site],
     tolerance: float,
     rng: np.random.Generator,
-    budget: Budget,
-    work_limit: float,
+    progress: Progress,
     may_grow: bool,
 ) -> Network | Tangent | None:
     """Return a network with the values of `target`, warm-started from the network that it linearises.
@@ -34,19 +33,18 @@ def retrain(
     """
     if not target.network.weights.any():
         # Modes have taken the network's place.
-        return enriched(problem, target.frame, tolerance, rng, budget, sites)[0]
+        return enriched(problem, target.frame, tolerance, rng, progress, sites)[0]
     network = recut(target.network, problem)
     if network is None:
         return None
     formulas = field_values(problem)
     value_site = Site(None, formulas, partial(_values_across_cuts, target, formulas, network.frame))
-    training = Training(network, [*sites, value_site], rng, budget, rescale=False)
-    limit = budget.spent + work_limit
-    for _ in range(_MAX_ROUNDS):
+    training = Training(network, [*sites, value_site], rng, progress, rescale=False)
+    for _ in range(OPTIONS.short_rounds):
         training.round(tolerance=tolerance / 2)
-        if training.error < tolerance or budget.spent > limit:
+        if training.error < tolerance:
             break
-        if training.gain(1) < _MIN_GAIN:
+        if training.has_stalled:
             should_grow = may_grow and training.error > _GROWTH_THRESHOLD * tolerance
             if not should_grow or not training.grow():
                 break
