@@ -9,14 +9,15 @@ import numpy as np
 
 from pdeinfer.model.transform import Transform
 from pdeinfer.model.unknowns import Unknown
+from pdeinfer.numerics.normal import Normal
 from pdeinfer.response import Kind
 
 _JITTER = 1e-12  # a standard deviation that keeps a factor square, however few the draws
 
 
 @dataclass(frozen=True)
-class Gaussian:
-    """A Gaussian over the transformed parameters, with the covariance factor.T @ factor."""
+class Gaussian(Normal):
+    """A normal distribution of the transformed parameters, with the transform that gives them meaning."""
 
     transform: Transform
     mean: np.ndarray
@@ -74,7 +75,7 @@ class Gaussian:
         rank = len(self.factor)
         normal = rng.standard_normal((count + rank, rank))
         whitened = np.linalg.qr(normal - normal.mean(axis=0)).Q * math.sqrt(len(normal))
-        return self.mean + whitened @ self.factor
+        return self.colour(whitened)
 
     @classmethod
     def of_draws(cls, transform: Transform, z: np.ndarray) -> "Gaussian":

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
+from pdeinfer.numerics.normal import Normal, factor_of
 from pdeinfer.numerics.trust_region import Point, minimise
 
 _MAX_STAGES = 20
@@ -35,32 +36,12 @@ class Sample:
     log_evidence: float
 
 
-@dataclass(frozen=True)
-class _Gaussian:
-    mean: np.ndarray
-    axes: np.ndarray  # the eigenvectors of the covariance, as columns
-    sds: np.ndarray  # along the axes
-
-    @classmethod
-    def fitted(cls, particles: np.ndarray, target: "_Gaussian") -> "_Gaussian":
-        """The particles' mean and covariance. That is shrunk towards `target`'s, lest it be singular."""
-        count, size = particles.shape
-        shrinkage = min(size / count, 0.5)
-        sample_covariance = np.atleast_2d(np.cov(target.whiten(particles).T))
-        white_covariance = sample_covariance * (1 - shrinkage) + shrinkage * np.eye(size)
-        root = target.axes * target.sds
-        variances, axes = np.linalg.eigh(root @ white_covariance @ root.T)
-        return cls(particles.mean(axis=0), axes, np.sqrt(np.maximum(variances, _MIN_VARIANCE)))
-
-    def whiten(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.mean) @ self.axes / self.sds
-
-    def colour(self, white: np.ndarray) -> np.ndarray:
-        return self.mean + (white * self.sds) @ self.axes.T
-
-    def log_density(self, points: np.ndarray) -> np.ndarray:
-        """The log-density, without the constant that all Gaussians of one dimension share."""
-        return -0.5 * np.sum(self.whiten(points) ** 2, axis=1) - np.log(self.sds).sum()
+def _fitted(particles: np.ndarray, target: Normal) -> Normal:
+    """The particles' mean and covariance. That is shrunk towards `target`'s, lest it be singular."""
+    count, size = particles.shape
+    shrinkage = min(size / count, 0.5)
+    covariance = (1 - shrinkage) * np.cov(particles.T) + shrinkage * target.covariance
+    return Normal(particles.mean(axis=0), factor_of(covariance, _MIN_VARIANCE))
 
 
 class _Population:
@@ -91,13 +72,13 @@ class _Population:
         self._logs = self._logs[chosen]
         return log_total - np.log(count)
 
-    def move(self, inverse_temperature: float, laplace: _Gaussian) -> None:
+    def move(self, inverse_temperature: float, laplace: Normal) -> None:
         """Take a Metropolis-Hastings step with a preconditioned Crank-Nicolson proposal.
 
         The proposal is √(1 - s²) x + s ξ, where the Gaussian fitted to the particles is standard. It leaves
         that Gaussian invariant, so the step size s can be large.
         """
-        gaussian = _Gaussian.fitted(self.particles, laplace)
+        gaussian = _fitted(self.particles, laplace)
         contracted = np.sqrt(1 - self._step_size**2) * gaussian.whiten(self.particles)
         proposed = gaussian.colour(contracted + self._step_size * self._rng.standard_normal(contracted.shape))
         proposed_logs = self._log_densities(proposed)
@@ -126,7 +107,7 @@ def sample(
     """
     if not size:
         return Sample(np.empty((count, 0)), float(log_likelihood(np.empty((1, 0)))[0]))
-    prior = _Gaussian(np.zeros(size), np.eye(size), np.ones(size))
+    prior = Normal(np.zeros(size), np.eye(size))
     particles = rng.standard_normal((count, size))
     two_likeliest = particles[np.argsort(-log_likelihood(particles))[:2]]
     laplace = laplace_approximation(expansion, two_likeliest)
@@ -162,7 +143,7 @@ def sample(
     return Sample(population.particles, float(log_evidence))
 
 
-def laplace_approximation(expansion: Expansion, starts: np.ndarray) -> _Gaussian:
+def laplace_approximation(expansion: Expansion, starts: np.ndarray) -> Normal:
     """The Laplace approximation at the highest mode that Newton's method reaches from the starts.
 
     Negative curvatures of the likelihood count as zero, so it is nowhere wider than the prior.
@@ -176,7 +157,8 @@ def laplace_approximation(expansion: Expansion, starts: np.ndarray) -> _Gaussian
         jacobian = (axes * root_precisions).T
         residual = (z - gradient) @ axes / root_precisions
         cost = float(z @ z - 2 * log_likelihood)
-        return Point(z, cost, np.column_stack([jacobian, residual]), _Gaussian(z, axes, 1 / root_precisions))
+        laplace = Normal(z, (axes / root_precisions).T)
+        return Point(z, cost, np.column_stack([jacobian, residual]), laplace)
 
     size = starts.shape[1]
     box = np.full(size, -_MODE_BOUND), np.full(size, _MODE_BOUND)

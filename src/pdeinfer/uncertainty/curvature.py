@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
 
 _NULL = 3e-5  # a singular value of the normalised Jacobian that numerical error could account for
@@ -18,6 +20,7 @@ class Curvature:
     def __init__(self, point: Point) -> None:
         jacobian = point.rows[:, :-1]
         size = jacobian.shape[1]
+        self._z = point.z
         self._norms = np.linalg.norm(jacobian, axis=0) + 1e-6
         # The zeros give a full set of singular vectors, even with fewer rows than unknowns.
         padded = np.vstack([jacobian / self._norms, np.zeros((size, size))])
@@ -41,6 +44,10 @@ class Curvature:
     def covariance(self) -> np.ndarray:
         """The covariance, with a huge variance along each flat direction."""
         return self._root.T @ self._root + _FLAT_VARIANCE * self._flat.T @ self._flat
+
+    def gaussian(self, transform: Transform) -> Gaussian:
+        """The Laplace approximation."""
+        return Gaussian(transform, self._z, self.factor)
 
     @property
     def factor(self) -> np.ndarray:

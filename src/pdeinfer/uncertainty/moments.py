@@ -1,85 +1,26 @@
-"""The unknowns' intervals, from a posterior that is nearly Gaussian."""
+"""The mean and covariance of the unknowns, for the callers of `marginals` that have no `Gaussian` yet."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import null_space
 
 from pdeinfer.model import Problem
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
-from pdeinfer.numerics.trust_region import Point, minimise
-from pdeinfer.observe.likelihood import Z95
-from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
-from pdeinfer.uncertainty.assessment import COST_TOLERANCE
-from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
-from pdeinfer.uncertainty.intervals import intervals
-
-_UNMEASURED = 0.25  # a direction that keeps this share of the broad prior's variance is flat
-_MIN_LOADING = 0.05  # an unknown with a smaller component along the flat directions stays identified
-_WALD_HALF_WIDTH = 0.05  # in a transformed parameter. Wider intervals are profiled.
+from pdeinfer.numerics.normal import factor_of
+from pdeinfer.outcomes.findings import Findings
+from pdeinfer.uncertainty.marginals import tail_inflation, with_intervals
 
 
 class Moments(NamedTuple):
-    """The mean and the covariance of some transformed parameters."""
-
     mean: np.ndarray
     covariance: np.ndarray
 
     @classmethod
-    def spanning(
-        cls, mean: np.ndarray, deviations: np.ndarray, is_basis_coefficient: np.ndarray
-    ) -> "Moments":
-        """The moments of some draws, inflated until the Gaussian 95% intervals cover those of the draws.
-
-        An unknown noise level or model discrepancy makes the tails of the draws heavy.
-        """
-        half_widths = np.quantile(np.abs(deviations), 0.95, axis=0)
-        ratios = half_widths / (Z95 * deviations.std(axis=0) + 1e-300)
-        inflation = np.max(ratios[~is_basis_coefficient], initial=1)
+    def spanning(cls, mean: np.ndarray, deviations: np.ndarray, is_coefficient: np.ndarray) -> "Moments":
+        inflation = tail_inflation(deviations[:, ~is_coefficient])
         return cls(mean, inflation**2 * deviations.T @ deviations / len(deviations))
 
 
 def with_unknowns(problem: Problem, transform: Transform, whole: Moments, findings: Findings) -> Findings:
-    """Add the constants' intervals, from their marginal in the Gaussian `whole`.
-
-    Directions in which only the broad prior limits that Gaussian are taken as flat.
-    """
-    indices = [transform.names.index(name) for name in problem.reported if name in transform.names]
-    if not indices:
-        return findings
-    transform = transform.only(problem.reported)
-    mean = whole.mean[indices]
-    # Data with no noise still leaves the numerical error.
-    covariance = whole.covariance[np.ix_(indices, indices)] + (TRAINING_TOLERANCE / Z95) ** 2 * np.eye(
-        len(indices)
-    )
-    root = _precision_root(covariance)
-
-    def gaussian_cost(z: np.ndarray) -> Point:
-        residual = root @ (z - mean)
-        return Point(z, float(residual @ residual), np.column_stack([root, residual]))
-
-    box = transform.low, transform.high
-    best = minimise(gaussian_cost, gaussian_cost(transform.clip(mean)), box, COST_TOLERANCE)
-    estimates = intervals(problem, transform, gaussian_cost, best, _WALD_HALF_WIDTH)
-    return replace(
-        findings,
-        unknowns=estimates.unknowns,
-        derived=estimates.derived,
-        correlations=estimates.correlations,
-        warnings=(*estimates.sentences, *findings.warnings),
-    )
-
-
-def _precision_root(covariance: np.ndarray) -> np.ndarray:
-    """A factor R of the precision R.T @ R, with no precision along the flat directions."""
-    variances, axes = np.linalg.eigh(covariance)
-    flat = axes[:, variances >= _UNMEASURED * BROAD_PRIOR_SD**2]
-    if flat.size:
-        # An unknown that the flat directions hardly move keeps the finite spread that they give it.
-        is_moved = np.linalg.norm(flat, axis=1, keepdims=True) > _MIN_LOADING
-        measured = null_space(np.where(is_moved, flat, 0).T)
-        variances, axes = np.linalg.eigh(measured.T @ covariance @ measured)
-        axes = measured @ axes
-    return (axes / np.sqrt(variances)).T
+    return with_intervals(problem, Gaussian(transform, whole.mean, factor_of(whole.covariance)), findings)

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from pdeinfer import Problem
+from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.findings import Findings
-from pdeinfer.uncertainty.moments import Moments, with_unknowns
+from pdeinfer.uncertainty.marginals import with_intervals
 
 
 @pytest.mark.parametrize(
@@ -16,7 +17,7 @@ def test_an_interval_keeps_the_spread_from_an_open_unknown_and_from_numerical_er
         fields="u", equations="u_t = a - b*u", domain={"t": [0, 1]}, unknowns={"a": positive, "b": positive}
     )
     factor = np.array([[sd, 0], [1.5 * tilt, 1.5]])
-    whole = Moments(np.zeros(2), factor.T @ factor)
-    estimates = with_unknowns(problem, Transform(problem.unknowns), whole, Findings(True)).unknowns
+    posterior = Gaussian(Transform(problem.unknowns), np.zeros(2), factor)
+    estimates = with_intervals(problem, posterior, Findings(True)).unknowns
     assert estimates["a"].identified and not estimates["b"].identified
     assert np.log(estimates["a"].high) == pytest.approx(half_width, rel=0.02)
