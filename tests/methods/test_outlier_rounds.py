@@ -7,7 +7,7 @@ from benchmarks.constants import draw
 from benchmarks.timing import PROBLEMS
 from benchmarks.wild import pumping_test, spoiled
 from pdeinfer.examples.data import cole_hopf
-from pdeinfer.numerics import chains
+from pdeinfer.numerics.sampling import chains
 
 BURGERS = PROBLEMS / "burgers-inverse.toml"
 DECAY = pdeinfer.Problem(

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pdeinfer
-from pdeinfer.numerics import chains
+from pdeinfer.numerics.sampling import chains
 from pdeinfer.uncertainty import nuts
 
 X = np.linspace(0.1, 1, 8)

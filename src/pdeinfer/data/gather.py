@@ -168,10 +168,10 @@ def _read_quantity(
         raise sheet.fault(
             rows, is_negative, f"{name}_sd is negative. Give a standard deviation, or leave it empty."
         )
-    rule = None
+    formulas = None
     if not isinstance(noise, float):
-        rule = np.where(np.isnan(sds), list(problem.noises).index(noise), NO_FORMULA)
-    return Readings(points, values, sds, rule), rows
+        formulas = np.where(np.isnan(sds), list(problem.noises).index(noise), NO_FORMULA)
+    return Readings(points, values, sds, formulas), rows
 
 
 def _row_numbers(reader: Reader, name: str, shape: tuple[int, ...]) -> pd.Index:

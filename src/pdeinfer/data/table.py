@@ -22,7 +22,7 @@ class Readings:
     values: np.ndarray
     sd: np.ndarray  # of each row's noise, or NaN where it is not stated
     # The position of each row's formula among the problem's `noises`.
-    rule: np.ndarray | None = field(default=None, metadata={"missing": NO_FORMULA})
+    noise_formula: np.ndarray | None = field(default=None, metadata={"missing": NO_FORMULA})
 
     @classmethod
     def joined(cls, parts: Sequence["Readings"]) -> "Readings":
@@ -42,12 +42,18 @@ class Readings:
 
     def follows(self, formula: int) -> np.ndarray:
         """A mask of the rows whose noise has this formula."""
-        return self._column("rule") == formula
+        return self._column("noise_formula") == formula
 
     @property
     def has_formula(self) -> np.ndarray:
         """A mask of the rows whose noise has any formula."""
-        return np.zeros(len(self.values), bool) if self.rule is None else self.rule != NO_FORMULA
+        if self.noise_formula is None:
+            return np.zeros(len(self.values), bool)
+        return self.noise_formula != NO_FORMULA
+
+    @property
+    def rule(self) -> np.ndarray | None:
+        return self.noise_formula
 
     @property
     def is_estimated(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pdeinfer.model.transform import Transform
 from pdeinfer.model.unknowns import Unknown
-from pdeinfer.numerics.normal import Normal
+from pdeinfer.numerics.sampling.normal import Normal
 from pdeinfer.response import Kind
 
 _JITTER = 1e-12  # a standard deviation that keeps a factor square, however few the draws

@@ -2,27 +2,38 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pdeinfer.data.table import Measurements
-from pdeinfer.numerics.sequential_monte_carlo import Sample, laplace_approximation, sample
-from pdeinfer.outcomes.findings import rms
+from pdeinfer.numerics.sampling.sequential_monte_carlo import Sample, laplace_approximation, sample
 from pdeinfer.priors.hyperprior import Hyperprior
 from pdeinfer.priors.linear_model import LinearModel
 
-_MIN_PARTICLES = 24
-_MAX_PARTICLES = 384
-_PARTICLE_MULTIPLE = 8
-_SECONDS_PER_SWEEP = 0.035  # sets the number of particles. Many data need few: they leave little to average.
-_COSTLY_SECONDS = 0.005  # for one likelihood
-_DRAWS = 2304  # of the coefficients, over all particles
 _DIFFERENCE_STEP = 1e-6
-# The numbers of random starts in the search for the mode, without and with a warm start.
-_COLD_STARTS = 24
-_WARM_STARTS = 4
+
+
+@dataclass(frozen=True)
+class AveragingOptions:
+    """How thoroughly the hyperparameters are sampled. Rows are those that compression keeps."""
+
+    # The particles are so many that they, times the entries of the design and of its covariance, make this.
+    # More rows get fewer, which they can afford: they leave less to average over.
+    entries_per_sweep: int = 12_000_000
+    min_particles: int = 24  # about twice the number of hyperparameters, for their covariance
+    max_particles: int = 192  # they give the log evidence to about 0.2
+    # With more rows, the Laplace approximation is close to the posterior, and tempering is cut short.
+    many_rows: int = 450
+    draws: int = 2304  # of the coefficients, over all particles. They give an sd to 1.5%.
+    # Random starts in the search for the mode, without and with a warm one. Only the best is followed.
+    cold_starts: int = 24
+    warm_starts: int = 4
+
+
+AVERAGING = AveragingOptions()
 
 
 class Coefficients(NamedTuple):
@@ -42,7 +53,7 @@ class Hyperposterior:
 
     @property
     def is_costly(self) -> bool:
-        return self.model.cost > _COSTLY_SECONDS
+        return len(self.model.data) > AVERAGING.many_rows
 
     def log_likelihood(self, hyperparameters: np.ndarray, products: np.ndarray | None = None) -> np.ndarray:
         """Return the marginal log-likelihood of each row of hyperparameters."""
@@ -63,16 +74,17 @@ class Hyperposterior:
 
     def best(self, near: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
         """Return the posterior mode, searched for from the most likely of `near` and some prior draws."""
-        starts = rng.standard_normal((_COLD_STARTS, len(self.hyperprior)))
+        starts = rng.standard_normal((AVERAGING.cold_starts, len(self.hyperprior)))
         if near is not None and len(near) == len(self.hyperprior):
-            starts = np.vstack([near, starts[:_WARM_STARTS]])
+            starts = np.vstack([near, starts[: AVERAGING.warm_starts]])
         most_likely = np.argmax(self.log_likelihood(starts))
         return laplace_approximation(self.expansion, starts[[most_likely]]).mean
 
     def sample(self, rng: np.random.Generator) -> Sample:
         """Return particles of the hyperparameters and the evidence, by sequential Monte Carlo."""
-        affordable = np.clip(_SECONDS_PER_SWEEP / self.model.cost, _MIN_PARTICLES, _MAX_PARTICLES)
-        count = _PARTICLE_MULTIPLE * int(affordable // _PARTICLE_MULTIPLE)
+        rows, columns = self.model.design.shape
+        affordable = AVERAGING.entries_per_sweep // max(rows * (rows + columns), 1)
+        count = min(max(affordable, AVERAGING.min_particles), AVERAGING.max_particles)
         size = len(self.hyperprior)
         if not len(self.model.data):
             return Sample(rng.standard_normal((count, size)), 0.0)
@@ -82,9 +94,12 @@ class Hyperposterior:
     def amplitudes(
         self, particles: np.ndarray, data: Measurements, scales: Mapping[str, float], rng: np.random.Generator
     ) -> Coefficients:
+        return self.coefficients(particles, rng)
+
+    def coefficients(self, particles: np.ndarray, rng: np.random.Generator) -> Coefficients:
         """Draw the coefficients from their Gaussian posterior under each particle of the hyperparameters."""
         variances, noises = self.hyperprior.variances(particles)
-        count = max(_DRAWS // len(variances), 2)
+        count = max(AVERAGING.draws // len(variances), 2)
         posteriors = [
             self.model.posterior(variance, noise, count, rng)
             for variance, noise in zip(variances, noises, strict=True)
@@ -95,16 +110,14 @@ class Hyperposterior:
         within = (draws - draws.mean(axis=1, keepdims=True)) * math.sqrt(count / (count - 1))
         overall_mean = means.mean(axis=0)
         between = means - overall_mean
-        return Coefficients(overall_mean, within + between[:, None], self._noise_sds(noises, data, scales))
+        return Coefficients(overall_mean, within + between[:, None], self._noise_sds(noises))
 
-    def _noise_sds(
-        self, noises: np.ndarray, data: Measurements, scales: Mapping[str, float]
-    ) -> dict[str, np.ndarray]:
+    def _noise_sds(self, noises: np.ndarray) -> dict[str, np.ndarray]:
         """Return the sd of a new measurement of each quantity, for each row of noise variances."""
         estimated = self.model.estimated
-        sds = {name: np.full(len(noises), rms(readings.sd)) for name, readings in data.quantities.items()}
+        sds = {name: np.full(len(noises), sd) for name, sd in self.model.known_noise.items()}
         for index, name in enumerate(estimated):
-            sds[name] = scales[name] * np.sqrt(noises[:, index])
+            sds[name] = self.model.scales[name] * np.sqrt(noises[:, index])
         excesses = noises.T[len(estimated) :]
         for excess, (name, fraction) in zip(excesses, self.model.excesses, strict=True):
             if name in estimated:

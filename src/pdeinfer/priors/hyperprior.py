@@ -28,6 +28,7 @@ _DISCREPANCY_FRACTIONS = {
     "terms": _Range(1e-3, 0.2, 4),
 }
 _DISCREPANCY_LENGTH = _Range(0.05, 4.0, 1, 1000)  # it may well be constant along a coordinate
+_FIELD_ORDER = 2.5  # the Matérn smoothness of a discrepancy or a free field
 _FREE_SIZE = _Range(0.1, 10.0, 3)  # of what the physics leaves open, as a fraction of the field's scale
 _FREE_LENGTH = _Range(0.02, 3.0, 3)
 # The sd of an unknown function: of its logarithm, or as a fraction of its scale. One that is declared is
@@ -40,21 +41,27 @@ _NOISE_EXCESS = _Range(1.0, 100.0)  # the sd of the noise's smooth part, over th
 _NUMERICAL_ERROR_LENGTH = 0.2  # the numerical error counts as a forcing this smooth
 
 
-def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def matern_spectrum(frequencies: np.ndarray, lengths: np.ndarray, orders: np.ndarray | float) -> np.ndarray:
     """Return the variances of the coefficients of cosines, for each row of lengths: [rows, cosines].
 
-    The kernel is a product of Matérn 5/2 kernels, each with the spectral density (1 + (l k)² / 5)⁻³. The sum
-    of the cosines has a mean variance of 1.
+    The Matérn kernel of order n in d coordinates has the spectral density (1 + |l k|² / 2n)^-(n + d / 2).
+    The sum of the cosines has a mean variance of 1.
     """
+    orders = np.reshape(orders, (-1, 1))
+    dimension = frequencies.shape[1]
+    squared_frequencies = lengths**2 @ frequencies.T**2
+    density = (1 + squared_frequencies / (2 * orders)) ** -(orders + dimension / 2)
+    return _normalised(density * _multiplicity(frequencies), frequencies)
+
+
+def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Return the `matern_spectrum` of a product of kernels, one along each coordinate."""
     density = np.ones((len(lengths), len(frequencies)))
     for axis_frequencies, length in zip(frequencies.T, lengths.T, strict=True):
         distinct, inverse = np.unique(axis_frequencies, return_inverse=True)
         if distinct.any():
-            multiplicity = np.where(distinct, 2, 1)  # a cosine stands for the frequencies k and -k
-            axis_density = multiplicity / (1 + (length[:, None] * distinct) ** 2 / 5) ** 3
-            density *= axis_density[:, inverse]
-    mean_squares = 0.5 ** np.count_nonzero(frequencies, axis=1)
-    return density / (density @ mean_squares)[:, None]
+            density *= matern_spectrum(distinct[:, None], length[:, None], _FIELD_ORDER)[:, inverse]
+    return _normalised(density, frequencies)
 
 
 def usual_spectrum(forcing: Forcing, length: float) -> np.ndarray:
@@ -63,17 +70,13 @@ def usual_spectrum(forcing: Forcing, length: float) -> np.ndarray:
     return spectrum(forcing.frequencies, lengths)[0]
 
 
-def _matern_spectrum(frequencies: np.ndarray, lengths: np.ndarray, orders: np.ndarray) -> np.ndarray:
-    """Return what `spectrum` does, for one Matérn kernel of order n in all d coordinates.
+def _multiplicity(frequencies: np.ndarray) -> np.ndarray:
+    """A cosine stands for the frequencies k and -k. Its mean square is one over this."""
+    return 2.0 ** np.count_nonzero(frequencies, axis=1)
 
-    Its spectral density is (1 + |l k|² / 2n)^-(n + d / 2).
-    """
-    orders = orders[:, None]
-    dimension = frequencies.shape[1]
-    squared_frequencies = lengths**2 @ frequencies.T**2
-    density = (1 + squared_frequencies / (2 * orders)) ** -(orders + dimension / 2)
-    multiplicity = 2.0 ** np.count_nonzero(frequencies, axis=1)
-    return multiplicity * density / density.sum(axis=1, keepdims=True)
+
+def _normalised(variances: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    return variances / (variances @ (1 / _multiplicity(frequencies)))[:, None]
 
 
 class _FieldPrior(NamedTuple):
@@ -135,7 +138,7 @@ class Hyperprior:
             sizes = values[:, size_factors].prod(axis=1, keepdims=True)
             variances[:, forcing.columns] += sizes**2 * spectrum(forcing.frequencies, values[:, lengths])
         for forcing, size, order, lengths in self._functions:
-            shape = _matern_spectrum(forcing.frequencies, values[:, lengths], values[:, order])
+            shape = matern_spectrum(forcing.frequencies, values[:, lengths], values[:, order])
             variances[:, forcing.columns] = values[:, [size]] ** 2 * shape
         return variances, values[:, self._noises] ** 2
 

@@ -5,7 +5,7 @@ out, y ~ N(0, K), where K = A V Aᵀ + R.
 """
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from scipy import linalg
@@ -13,6 +13,9 @@ from scipy import linalg
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
 from pdeinfer.numerics import threads_for
+from pdeinfer.observe.model import ObservationModel
+from pdeinfer.observe.noise import observation_model
+from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.compression import compressed
 from pdeinfer.priors.hyperprior import usual_spectrum
 from pdeinfer.response import Response
@@ -27,7 +30,7 @@ _NO_FACTOR = -1  # in place of an index into the noises
 
 
 class LinearModel:
-    """Rows are in units of their noise where that is known, and else of their quantity's scale.
+    """Rows are whitened by their observation model. A noise of unknown size is in units of the scale.
 
     Real errors are often shared between neighbouring points, and then average out less than independent ones.
     So where many rows are rotated into few, the noise of those few is larger by an unknown excess.
@@ -36,8 +39,21 @@ class LinearModel:
     the excesses.
     """
 
-    def __init__(self, response: Response, data: Measurements, scales: Mapping[str, float]) -> None:
-        groups = _noise_groups(data)
+    def __init__(
+        self,
+        response: Response,
+        data: Measurements,
+        scales: Mapping[str, float],
+        models: Mapping[str, ObservationModel] | None = None,
+    ) -> None:
+        """The response is asked at the points of `data`. The `models` default to the sds that it states."""
+        models = models or {
+            name: observation_model(rows, sd=scales[name], numerical_error=_MIN_NOISE * scales[name])
+            for name, rows in data.quantities.items()
+        }
+        groups = _noise_groups(models)
+        self.scales = scales
+        self.known_noise = {name: model.noise for name, model in models.items()}  # unless it is `estimated`
         self.forcings = response.forcings
         self.estimated = [name for name, is_known, _ in groups if not is_known]  # whose noise is unknown
         self.excesses: list[tuple[str, float]] = []  # the quantity, and the fraction of its rows that is kept
@@ -50,19 +66,18 @@ class LinearModel:
         kept_tables = [np.empty((0, len(prior_sd) + 1))]
         noise_factors = []
         for name, is_known, in_group in groups:
-            readings = data.quantities[name]
-            unit = np.hypot(readings.sd, _MIN_NOISE * scales[name]) if is_known else scales[name]
-            weights = (np.ones(len(in_group)) / unit)[in_group]
-            tables = _tables(response, name, readings.points[in_group], readings.values[in_group], weights)
+            model = models[name].where(in_group)
+            gain = 1.0 if is_known else float(rms(model.sds)) / scales[name]
+            tables = _tables(response, name, data.quantities[name].points[in_group], model, gain)
             kept, dropped_squares = compressed(tables, prior_sd, _MAX_ROWS // len(groups), is_known)
             kept_tables.append(kept)
 
             variance_index = excess_index = _NO_FACTOR
             if not is_known:
                 variance_index = self.estimated.index(name)
-                self._dropped_rows[variance_index] = len(weights) - len(kept)
+                self._dropped_rows[variance_index] = len(model.mean) - len(kept)
                 self._dropped_squares[variance_index] = dropped_squares
-            if len(weights) >= 2 * len(kept):
+            if len(model.mean) >= 2 * len(kept):
                 excess_index = len(self.estimated) + len(self.excesses)
                 self.excesses.append((name, len(kept) / len(in_group)))
             noise_factors += [(variance_index, excess_index)] * len(kept)
@@ -84,12 +99,13 @@ class LinearModel:
         self, variances: np.ndarray, noises: np.ndarray, products: np.ndarray | None = None
     ) -> np.ndarray:
         """Return the marginal log-likelihood -(yᵀK⁻¹y + log det K) / 2, for each row of the arguments."""
-        signals = self._signal_covariances(variances, products)
-        values = []
-        with threads_for(self.design.size * len(self.data) * 10):
-            for variance, noise, signal in zip(variances, noises, signals, strict=True):
-                values.append(self._value(self._factor(variance, noise, signal), noise))
-        return np.array(values)
+        row_noises = self._row_noise(variances, noises)
+        values = self._dropped_log_likelihood(noises)
+        with threads_for(self.design.size * len(self.data) * len(variances)):
+            for index, signal in enumerate(self._signal_covariances(variances, products)):
+                factor = self._factor(variances[index], row_noises[index], signal)
+                values[index] += self._kept_log_likelihood(factor)
+        return values
 
     def products(self) -> np.ndarray | None:
         """Return the entrywise product of each pair of rows of A, or None if there are too many.
@@ -111,7 +127,7 @@ class LinearModel:
         Cullis 1995).
         """
         with threads_for(self.design.size * len(self.data) * 10):
-            factor = np.tril(self._factor(variance, noise))
+            factor = np.tril(self._factor(variance, self._row_noise(variance, noise)))
             inverse, failed = linalg.lapack.dtrtri(factor, lower=True)
             if failed:
                 raise linalg.LinAlgError("the covariance of the rows is singular")
@@ -133,7 +149,8 @@ class LinearModel:
         root = (by_variance * column_weights) @ whitened + (by_row_noise * row_weights) @ inverse.T
         of_dropped = by_log_estimated * (dropped_chi_squares + self._dropped_rows) / 2 @ by_log_estimated.T
         information = root @ root.T + of_dropped
-        return self._value(factor, noise), gradient / 2, information / 2
+        value = self._kept_log_likelihood(factor) + float(self._dropped_log_likelihood(noise))
+        return value, gradient / 2, information / 2
 
     def least_squares(
         self, variance: np.ndarray, noise: np.ndarray, columns: slice
@@ -145,10 +162,11 @@ class LinearModel:
         """
         other_variances = variance.copy()
         other_variances[columns] = 0
-        factor = self._factor(other_variances, noise)
+        factor = self._factor(other_variances, self._row_noise(other_variances, noise))
         table = np.column_stack([self.design[:, columns], self.data])
         whitened = linalg.solve_triangular(factor, table, lower=True, check_finite=False)
-        return np.linalg.qr(whitened).R, self._normalisation(factor, noise)
+        constant = self._dropped_log_likelihood(noise) - np.log(factor.diagonal()).sum()
+        return np.linalg.qr(whitened).R, float(constant)
 
     def substituted(self, columns: slice, mean: np.ndarray, factor: np.ndarray) -> "LinearModel":
         """Return the same model in new coefficients `b`, where those of `columns` are `mean + b @ factor`."""
@@ -169,48 +187,51 @@ class LinearModel:
         draws = np.sqrt(variance) * rng.standard_normal((count, len(variance)))
         if not len(self.data):
             return np.zeros(len(variance)), draws
-        errors = np.sqrt(self._row_noise(variance, noise)) * rng.standard_normal((count, len(self.data)))
+        row_noise = self._row_noise(variance, noise)
+        errors = np.sqrt(row_noise) * rng.standard_normal((count, len(self.data)))
         data_sets = np.vstack([self.data, draws @ self.design.T + errors])
-        solved = linalg.cho_solve((self._factor(variance, noise), True), data_sets.T, check_finite=False)
+        solved = linalg.cho_solve((self._factor(variance, row_noise), True), data_sets.T, check_finite=False)
         means = solved.T @ self.design * variance
         return means[0], draws - means[1:]
 
     def informed(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Return the fraction of each coefficient's variance that the data removes: diag(V AᵀK⁻¹A)."""
-        whitened = linalg.solve_triangular(self._factor(variance, noise), self.design, lower=True)
+        factor = self._factor(variance, self._row_noise(variance, noise))
+        whitened = linalg.solve_triangular(factor, self.design, lower=True)
         return variance * np.sum(whitened**2, axis=0)
 
     def _signal_covariances(
         self, variances: np.ndarray, products: np.ndarray | None
-    ) -> Sequence[np.ndarray | None]:
-        """Return the upper triangle of A V Aᵀ for each row of variances, or None without `products`."""
+    ) -> Iterator[np.ndarray | None]:
+        """Yield the upper triangle of A V Aᵀ for each row of variances, or None without `products`."""
         if products is None:
-            return [None] * len(variances)
+            yield from [None] * len(variances)
+            return
         size = len(self.data)
-        covariances = np.zeros((len(variances), size, size))
-        with threads_for(len(variances) * products.size):
-            covariances[:, *np.triu_indices(size)] = variances @ products.T
-        return list(covariances)
+        positions = np.zeros((size, size), int)  # of each entry among the products
+        positions[np.triu_indices(size)] = np.arange(len(products))
+        for packed in variances @ products.T:
+            yield packed.take(positions)
 
-    def _value(self, factor: np.ndarray, noise: np.ndarray) -> float:
-        """Return the marginal log-likelihood, given the Cholesky factor of K."""
+    def _kept_log_likelihood(self, factor: np.ndarray) -> float:
+        """Return the marginal log-likelihood of the kept rows, given the Cholesky factor of K."""
         whitened = linalg.blas.dtrsv(factor, self.data, lower=True)
-        return self._normalisation(factor, noise) - float(whitened @ whitened) / 2
+        return -whitened @ whitened / 2 - np.log(factor.diagonal()).sum()
 
-    def _normalisation(self, factor: np.ndarray, noise: np.ndarray) -> float:
-        """Return the part of the log-likelihood that does not depend on the data in the kept rows."""
-        estimated = noise[: len(self.estimated)]
-        dropped_deviance = np.log(estimated) @ self._dropped_rows + (1 / estimated) @ self._dropped_squares
-        return float(-dropped_deviance / 2 - np.log(factor.diagonal()).sum())
+    def _dropped_log_likelihood(self, noise: np.ndarray) -> np.ndarray:
+        """Return the log-likelihood of the rows that compression dropped, which hold only noise."""
+        estimated = noise[..., : len(self.estimated)]
+        return -(np.log(estimated) @ self._dropped_rows + (1 / estimated) @ self._dropped_squares) / 2
 
     def _row_noise(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """Return the diagonal of R, with the jitter."""
-        padded = np.append(noise, 1.0)  # `_NO_FACTOR` picks the 1
-        jitter = _JITTER * (self._column_squares @ variance)
-        return padded[self._noise_factors].prod(axis=1) + jitter
+        """Return the diagonal of R with the jitter, for one case or for a row of each."""
+        ones = np.ones((*noise.shape[:-1], 1))
+        padded = np.concatenate([noise, ones], axis=-1)  # `_NO_FACTOR` picks the 1
+        jitter = _JITTER * (variance @ self._column_squares)
+        return padded[..., self._noise_factors].prod(axis=-1) + jitter[..., None]
 
     def _factor(
-        self, variance: np.ndarray, noise: np.ndarray, signal: np.ndarray | None = None
+        self, variance: np.ndarray, row_noise: np.ndarray, signal: np.ndarray | None = None
     ) -> np.ndarray:
         """Return the lower Cholesky factor of K. Its upper triangle is not cleared.
 
@@ -220,7 +241,6 @@ class LinearModel:
             covariance = linalg.blas.dsyrk(1.0, (self.design * np.sqrt(variance)).T, trans=True, lower=True)
         else:
             covariance = signal.T
-        row_noise = self._row_noise(variance, noise)
         covariance.flat[:: len(covariance) + 1] += row_noise  # the diagonal
         factor, failed = linalg.lapack.dpotrf(covariance, lower=True, overwrite_a=True, clean=False)
         if not failed:
@@ -231,25 +251,28 @@ class LinearModel:
         return triangle.T * np.sign(triangle.diagonal())
 
 
-def _noise_groups(data: Measurements) -> list[tuple[str, bool, np.ndarray]]:
+def _noise_groups(models: Mapping[str, ObservationModel]) -> list[tuple[str, bool, np.ndarray]]:
     """Split each quantity's rows by whether their noise is known. Return its name, that flag and a mask."""
     groups = []
-    for name, readings in data.quantities.items():
-        for is_known in (False, True):
-            in_group = np.isfinite(readings.sd) == is_known
+    for name, model in models.items():
+        for is_known, in_group in ((False, model.is_estimated), (True, ~model.is_estimated)):
             if in_group.any():
                 groups.append((name, is_known, in_group))
     return groups
 
 
 def _tables(
-    response: Response, name: str, points: np.ndarray, values: np.ndarray, weights: np.ndarray
+    response: Response, name: str, points: np.ndarray, model: ObservationModel, gain: float
 ) -> Iterator[np.ndarray]:
-    """Yield blocks of weighted rows: the sensitivities, and then the data less the unforced prediction."""
+    """Yield blocks of whitened rows, times `gain`: the sensitivities, then the data less the unforced value.
+
+    That data is the working response of iteratively reweighted least squares, about the model's mean.
+    """
     for start in range(0, len(points), _ROWS_PER_TABLE):
         block = slice(start, start + _ROWS_PER_TABLE)
+        block_model = model.where(block)
         _, unforced, sensitivities = zip(*response.of(name, points[block]), strict=True)
-        table = np.column_stack([np.vstack(sensitivities), values[block] - np.concatenate(unforced)])
+        table = np.column_stack([np.vstack(sensitivities), block_model.mean - np.concatenate(unforced)])
         is_undefined = ~np.isfinite(table).all(axis=1)
         if is_undefined.any():
             point = points[block][is_undefined][0].tolist()
@@ -257,4 +280,7 @@ def _tables(
                 f"{name} has no finite value at the measured point {point}. "
                 "Look in its definition for a division by zero or the logarithm of a negative number."
             )
-        yield table * weights[block, None]
+        table = block_model.whiten(table)
+        table[:, -1] -= block_model.residuals
+        table *= gain
+        yield table

@@ -7,7 +7,7 @@ import numpy as np
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
-from pdeinfer.numerics.normal import factor_of
+from pdeinfer.numerics.sampling.normal import factor_of
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.uncertainty.marginals import tail_inflation, with_intervals
 

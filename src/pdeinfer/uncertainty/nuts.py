@@ -12,7 +12,7 @@ from pdeinfer.errors import SolveFailed
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.transform import Transform
-from pdeinfer.numerics import chains
+from pdeinfer.numerics.sampling import chains
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.outcomes.findings import Diagnosis, Estimate, Findings
@@ -24,16 +24,29 @@ from pdeinfer.uncertainty.assessment import Assessment
 from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 _DIFFERENCE_STEP = 1e-5  # for the gradient by the hyperparameters
-_STEP_SECONDS = 2e-3  # if a gradient costs less than this, the chain is run longer and thinned
-_MOST_STRIDE = 4
-_MIN_INFLATION = 1.05  # a smaller inflation factor of the noise is ignored
-_R_HAT_WARNING = 1.03
-_R_HAT_FAILURE = 1.1
-_MIN_EFFECTIVE = 100  # sample size
-_MAX_DIVERGENT = 0.02  # the share of divergent transitions
 _GRID_POINTS = (33, 9)  # along each argument of an unknown function, by the number of arguments
 
 Variables = dict[str, tuple[str, np.ndarray]]  # the dimensions and the values of each, as ArviZ stores them
+
+
+@dataclass(frozen=True)
+class NutsOptions:
+    """What NUTS samples, and how its chains are judged."""
+
+    # A smaller inflation factor of the noise is ignored, so that an unknown noise can be integrated out.
+    min_inflation: float = 1.05
+    # One experiment with few rows leaves hyperparameters far from Gaussian, and they mix slowly. Their chains
+    # are run so many times as long, and thinned.
+    few_rows: int = 100
+    stride: int = 4
+    # A warning comes above this R-hat. Well-mixed chains of this length stay under it.
+    r_hat_warning: float = 1.03
+    r_hat_failure: float = 1.1  # the rule of Gelman et al. (2013) for chains that have not converged
+    min_effective: int = 100  # the sample size that gives a mean to a tenth of its sd
+    max_divergent: float = 0.02  # the share of transitions. Reflections at bounds cause a few.
+
+
+NUTS = NutsOptions()
 
 
 class Sampled(NamedTuple):
@@ -70,7 +83,7 @@ class Target:
     @classmethod
     def of(cls, assessment: Assessment, plain: Likelihood) -> "Target":
         """The target for a fit of constants. It keeps any inflation for model or numerical error."""
-        likelihood = assessment.likelihood if assessment.findings.widening > _MIN_INFLATION else plain
+        likelihood = assessment.likelihood if assessment.findings.widening > NUTS.min_inflation else plain
         return cls(likelihood, likelihood.point(assessment.best.z, assessment.best.state))
 
     def sample(self, rng: np.random.Generator, report: Report) -> Sampled:
@@ -188,8 +201,9 @@ def of_hyperparameters(
         log_likelihood, gradient = model.log_likelihood(hyperparameters)
         return hyperparameters @ hyperparameters / 2 - log_likelihood, root @ (hyperparameters - gradient)
 
-    # Few rows leave a posterior far from a Gaussian, which mixes slowly. But then each step is cheap.
-    stride = int(np.clip(_STEP_SECONDS / model.cost, 1, _MOST_STRIDE))
+    first, *others = model.experiments
+    has_few_rows = not others and len(first.hyperposterior.model.data) <= NUTS.few_rows
+    stride = NUTS.stride if has_few_rows else 1
     positions, statistics = chains.run(potential, len(centre), rng, report, stride)
     return centre + positions @ root, statistics
 
@@ -217,7 +231,7 @@ def reported(outcome: Outcome, transform: Transform, sampled: Sampled) -> Outcom
 
     findings = replace(
         findings,
-        converged=findings.converged and worst_r_hat < _R_HAT_FAILURE,
+        converged=findings.converged and worst_r_hat < NUTS.r_hat_failure,
         unknowns=_estimates_from_draws(findings.unknowns, scalars),
         derived=_estimates_from_draws(findings.derived, scalars),
         correlations=_correlations_from_draws(findings, transform, sampled.z),
@@ -291,7 +305,7 @@ def _correlations_from_draws(
 
 
 def _mixing_warnings(r_hat: float, effective: float, divergent_share: float) -> list[str]:
-    if r_hat > _R_HAT_WARNING or effective < _MIN_EFFECTIVE or divergent_share > _MAX_DIVERGENT:
+    if r_hat > NUTS.r_hat_warning or effective < NUTS.min_effective or divergent_share > NUTS.max_divergent:
         return [
             f"NUTS mixed poorly: R-hat is up to {r_hat:.2f}, "
             f"the effective sample as small as {effective:.0f}, "

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pdeinfer.numerics.sequential_monte_carlo import sample
+from pdeinfer.numerics.sampling.sequential_monte_carlo import sample
 
 
 @pytest.mark.parametrize("is_costly", [False, True])
