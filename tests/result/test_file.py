@@ -7,6 +7,7 @@ import xarray as xr
 
 import pdeinfer
 from pdeinfer import InputError
+from pdeinfer.result.storage import from_group, to_group
 
 
 @pytest.fixture
@@ -39,17 +40,23 @@ def test_another_format_is_refused(saved, version, cure):
 
 
 @pytest.mark.parametrize("changes", [{"kind": "other"}, {"version": 99}])
-def test_a_newer_kind_of_fields_is_refused(saved, changes):
-    with h5netcdf.File(saved, "a") as file:
-        file["experiment-0"].attrs.update(changes)
+def test_a_newer_kind_of_fields_is_refused(decay_fit, changes):
+    root = to_group(decay_fit)
+    root.groups["experiment-0"].set(**changes)
     with pytest.raises(InputError, match=r"of the kind.*Upgrade"):
+        from_group(root)
+
+
+def test_a_changed_digit_is_noticed(saved):
+    saved.write_bytes(saved.read_bytes().replace(b'"k": 0.4', b'"k": 0.5'))
+    with pytest.raises(InputError, match="damaged"):
         pdeinfer.load(saved)
 
 
 def test_damage_is_noticed(saved, capfd):
     whole = saved.read_bytes()
     with h5py.File(saved) as file:
-        at = file["data-c/values"].id.get_chunk_info(0).byte_offset + 20
+        at = file["data-c/values"].id.get_chunk_info(0).byte_offset + 8
     for broken in (b"", b"t,c\n1,2\n", whole[: len(whole) // 2], whole[:at] + b"12345678" + whole[at + 8 :]):
         saved.write_bytes(broken)
         with pytest.raises(InputError, match="not a pdeinfer result"):

@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -64,6 +65,16 @@ class Group:
             yield self.groups[name]
             index += 1
 
+    def checksum(self, crc: int = 0) -> int:
+        """Return the CRC-32 of all attributes and arrays. HDF5 checks neither text nor the index of chunks."""
+        crc = zlib.crc32(_canonical(self.attributes), crc)
+        for _, (_, values, attributes) in sorted(self.variables.items()):
+            crc = zlib.crc32(_canonical(attributes), crc)
+            crc = zlib.crc32(values.ravel().view(np.uint8).data, crc)
+        for _, group in sorted(self.groups.items()):
+            crc = group.checksum(crc)
+        return crc
+
     def add_knots(self, coordinate: str, knots: np.ndarray, degree: int) -> None:
         description = f"knots of the B-splines along {coordinate}"
         self.add(f"knots_{coordinate}", [f"knot_{coordinate}"], knots, description, degree=degree)
@@ -87,6 +98,10 @@ class Group:
         bases = [self.knots(coordinate) for coordinate in coordinates]
         shape = [len(knots) - degree - 1 for knots, degree in bases]
         return tuple(knots for knots, _ in bases), self["coefficients"].reshape(shape)
+
+
+def _canonical(attributes: dict[str, Any]) -> bytes:
+    return "".join(f"{name}={value};" for name, value in sorted(attributes.items())).encode()
 
 
 def to_netcdf(root: Group) -> memoryview:
@@ -115,7 +130,7 @@ def _write(group: Group, target: "h5netcdf.Group") -> None:
 
 
 def _filters(shape: tuple[int, ...]) -> dict[str, Any]:
-    """Return the options for a checksum and for compression, in chunks that are contiguous in memory."""
+    """Return the options for compression, in chunks that are contiguous in memory."""
     if not math.prod(shape):
         return {}
     chunks = []
@@ -125,7 +140,6 @@ def _filters(shape: tuple[int, ...]) -> dict[str, Any]:
         room = max(room // size, 1)
     return {
         "chunks": tuple(reversed(chunks)),
-        "fletcher32": True,
         "shuffle": True,
         "compression": "gzip",
         "compression_opts": 1,

@@ -19,6 +19,7 @@ _FIRST_RELEASED_VERSION = 3
 def write(record: Record, path: str | PathLike[str]) -> None:
     root = to_group(record)
     root.attributes = {"format": FORMAT, "format_version": FORMAT_VERSION, **root.attributes}
+    root.set(checksum=root.checksum())
     contents = to_netcdf(root)
     with replacing(path) as draft:
         draft.write_bytes(contents)
@@ -56,4 +57,6 @@ def _read_record(stream: BinaryIO) -> Record:
             from pdeinfer.result.format3 import upgraded
 
             root = upgraded(root)
+        elif root.attributes.pop("checksum") != root.checksum():
+            raise InputError("it is damaged, or was changed after it was saved. Copy it again.")
         return from_group(root)
