@@ -63,3 +63,15 @@ def test_divergences_are_booleans_as_arviz_needs(tmp_path):
     with xr.open_datatree(tmp_path / "again.nc") as tree:
         assert tree["sample_stats/diverging"].dtype == bool
         xr.testing.assert_equal(tree["posterior"].to_dataset(False), result.draws["posterior"].to_dataset())
+
+
+@pytest.mark.parametrize(
+    ("name", "limit", "value"),
+    [("dosing", "experiments.MAX_UNKNOWNS", 10), ("wall", "symbolic.switches.MAX_SWITCHES", 1)],
+)
+def test_a_problem_past_a_later_limit_opens(name, limit, value, monkeypatch):
+    monkeypatch.setattr(f"pdeinfer.model.{limit}", value)
+    result = pdeinfer.load(FOLDER / f"{name}.nc")
+    assert_predicts(result, pd.read_csv(FOLDER / f"{name}.csv"))
+    with pytest.raises(pdeinfer.InputError, match="limit"):
+        pdeinfer.Problem(**result.problem.to_dict())

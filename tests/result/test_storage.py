@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import runpy
 import sys
 from pathlib import Path
 
@@ -7,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from scipy.interpolate import BarycentricInterpolator, BSpline
 
 import pdeinfer
 from benchmarks.inverse_problems import draw
@@ -151,17 +151,11 @@ def test_a_file_predicts_the_same_whatever_the_constants_and_with_no_solver(
 def test_the_solver_s_fields_can_be_evaluated_as_the_manual_says(tmp_path):
     result = pdeinfer.load(RELEASED / "wall.nc")
     result.save(tmp_path / "r.nc")
-    x, t = 0.3, 0.11
-    with xr.open_datatree(tmp_path / "r.nc") as tree:
-        solution = tree["experiment-0/solution-0"]
-        basis = solution["basis-0"]
-        ends = solution.step_ends.values
-        step = np.searchsorted(ends, t) - 1
-        fraction = (t - ends[step]) / (ends[step + 1] - ends[step])
-        at_nodes = basis.coefficients.isel(column=0, step=step, field=0)
-        coefficients = BarycentricInterpolator(json.loads(solution.nodes), at_nodes)(fraction)
-        value = BSpline(basis.knots_x, coefficients, basis.knots_x.degree)(x)
-    assert value == pytest.approx(result.predict({"x": [x], "t": [t]})["T"][0], rel=1e-12)
+    manual = (Path(__file__).parents[2] / "docs/reference/results.md").read_text(encoding="utf-8")
+    (tmp_path / "example.py").write_text(manual.split("```python")[1].split("```")[0], encoding="utf-8")
+    example = runpy.run_path(str(tmp_path / "example.py"))
+    expected = result.predict({"x": [0.3], "t": [0.11]})["T"][0]
+    assert example["evaluate"](tmp_path / "r.nc", 0.3, 0.11) == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_network_s_fields_can_be_evaluated_as_the_manual_says(tmp_path):

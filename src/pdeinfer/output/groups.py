@@ -66,7 +66,7 @@ class Group:
             index += 1
 
     def checksum(self, crc: int = 0) -> int:
-        """Return the CRC-32 of all attributes and arrays. HDF5 checks neither text nor the index of chunks."""
+        """Return the CRC-32 of all attributes and arrays. HDF5 checks neither text nor its chunk index."""
         crc = zlib.crc32(_canonical(self.attributes), crc)
         for _, (_, values, attributes) in sorted(self.variables.items()):
             crc = zlib.crc32(_canonical(attributes), crc)
@@ -154,7 +154,7 @@ def from_netcdf(stream: BinaryIO) -> Group:
 
     def read_variable(source: h5netcdf.Variable) -> Variable:
         nonlocal room
-        room -= 8 * math.prod(source.shape)
+        room -= 8 * math.prod(max(size, 1) for size in source.shape)
         if room < 0:
             raise InputError(
                 "its arrays would unpack to over 4 GiB, far more than a result of its size. Copy it again."

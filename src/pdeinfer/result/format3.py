@@ -196,6 +196,8 @@ def _solution(
     problem: Problem, plan: Plan, mesh: tuple, times: np.ndarray, steps: np.ndarray
 ) -> PiecewiseFields:
     """Only the mesh was stored. The bases on it followed from the form of the equations."""
+    if any(isinstance(line, int) and line > steps.shape[-1] for line in mesh):
+        raise ValueError("there are more wave numbers than coefficients")
     by_axis = [_functions(problem, plan, axis, line) for axis, line in zip(plan.space, mesh, strict=True)]
     in_space = [tuple(functions[field] for functions in by_axis) for field in range(len(problem.fields))]
     starts = np.cumsum([0, *(math.prod(along.size for along in functions) for functions in in_space)])

@@ -29,13 +29,13 @@ class Solution(PiecewiseFields):
     @cached_property
     def basis(self) -> TensorBasis:
         space, plan = self.space, self.space.plan
-        stages = () if plan.time is None else tableau(self.steps[0].shape[1] - 1).stages
+        in_time = Lagrange(np.zeros(1)) if plan.time is None else tableau(self.steps[0].shape[1] - 1).lagrange
         ramps = [ramp for of_relation in plan.ramps for ramp in of_relation] if self.widths.size else []
         return TensorBasis(
             space.coordinates,
             plan.time,
             plan.space,
-            in_time=Lagrange(np.append(0.0, stages)),
+            in_time=in_time,
             in_space=[tuple(basis.functions for basis in bases) for bases in space.bases],
             spans=space.spans,
             switches=tuple(Switch.of(ramp, space.coordinates) for ramp in ramps),

@@ -76,7 +76,6 @@ class Function:
         for index, frequencies in enumerate(self.frequencies.tolist()):
             coefficient = Unknown(0.0, -math.inf, math.inf, None, name, tuple(frequencies), scale)
             self.coefficients[f"{name}[{index}]"] = coefficient
-        self.waves = self.coefficients
         self.level = self._level(stated)
         self._variations: dict[tuple[int, ...], type[Variation]] = {}
 

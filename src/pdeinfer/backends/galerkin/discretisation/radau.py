@@ -10,6 +10,8 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import legendre
 
+from pdeinfer.backends.galerkin.discretisation.basis import Lagrange
+
 _END_MARGIN = 1e-11  # as a fraction of the step
 
 
@@ -21,8 +23,9 @@ class Tableau:
         roots = np.sort(legendre.legroots([0] * (stages - 1) + [-1, 1]).real)
         self.stages = np.append(roots[:-1] + 1, 2) / 2
         centred = 2 * self.stages - 1
-        # Maps values at the nodes to Legendre coefficients.
-        self.to_legendre = np.linalg.inv(legendre.legvander(np.append(-1, centred), stages))
+        self.lagrange = Lagrange(np.append(0, self.stages))
+        self.to_legendre = self.lagrange.to_legendre
+        self.values = self.lagrange.values
         # Maps stage increments to rates at the stages. It is the inverse of Butcher's matrix.
         self.rates = self.values(self.stages, 1)[:, 1:]
         # Extrapolates values at the stages back to the start.
@@ -35,11 +38,6 @@ class Tableau:
         self.eigenvalues = eigenvalues[kept]
         self.uncouple = np.linalg.inv(vectors)[kept]
         self.couple = vectors[:, kept] * np.where(self.eigenvalues.imag > 0, 2, 1)
-
-    def values(self, fractions: np.ndarray, order: int = 0) -> np.ndarray:
-        """Return the matrix that maps values at the nodes to a derivative at these fractions of the step."""
-        series = legendre.legder(self.to_legendre, order, 2)
-        return legendre.legvander(2 * fractions - 1, len(series) - 1) @ series
 
 
 tableau = cache(Tableau)
