@@ -19,19 +19,32 @@ from pdeinfer.output.groups import Group
 if TYPE_CHECKING:
     from scipy.interpolate import NdBSpline
 
-LEAST_ROWS = 1000
 _DEGREE = 3
 _PADDING = 2 * _DEGREE  # knots beyond each end of the data
-_MIN_DISTINCT = 8  # values of each coordinate
 _MAX_COEFFICIENTS = (4000, 14_000, 5000, 4100)  # by the number of coordinates
 _MAX_ENTRIES = 5e6  # of the design matrix
-_DECAY_LENGTH = 4.0  # in knots, over which the spline fades where there are no rows
-_PENALTIES = np.geomspace(100, 0.003, 8)
-_MAX_ERROR_RATIO = 0.9  # of the mean held-out error with the spline to that without it
-_NO_WORSE = 1.002  # fewer knots are preferred while the error ratio grows by no more than this factor
 _SD_PER_MEDIAN = 1.5  # roughly a normal's standard deviation over its median absolute value
 _SD_POINTS = 2000  # at which that median is taken
 _TINY = 1e-300  # keeps a divisor from being zero
+
+
+@dataclass(frozen=True)
+class DetailOptions:
+    """When a field gets fine detail, and how smooth that is."""
+
+    min_rows: int = 1000  # of a field. The model discrepancy resolves what fewer rows can show.
+    min_knots: int = 8  # along each coordinate. It resolves a coarser spline too.
+    decay_length: float = 4.0  # in knots, over which the spline fades where there are no rows: one B-spline
+    # The weights of the roughness that are tried, from heavy smoothing to near interpolation.
+    penalties: tuple[float, ...] = tuple(np.geomspace(100, 0.003, 8).tolist())
+    # Of the mean held-out error with the spline to that without it. A gain of a tenth is beyond chance.
+    max_error_ratio: float = 0.9
+    no_worse: float = (
+        1.002  # fewer knots are preferred while that ratio grows by no more, so that they win ties
+    )
+
+
+OPTIONS = DetailOptions()
 
 
 @dataclass(frozen=True)
@@ -148,11 +161,11 @@ def fit_detail(
     best: _Candidate | None = None
     while (knots := _knots(points, max_coefficients)) is not None:
         candidate = _fit_spline(knots, points, residuals, weights)
-        if best is not None and candidate.error_ratio > _NO_WORSE * best.error_ratio:
+        if best is not None and candidate.error_ratio > OPTIONS.no_worse * best.error_ratio:
             break
         best = candidate
         max_coefficients /= 3
-    if best is None or best.error_ratio >= _MAX_ERROR_RATIO:
+    if best is None or best.error_ratio >= OPTIONS.max_error_ratio:
         return None
     quantiles = np.random.default_rng(0).random((dimension, _SD_POINTS))
     columns = [
@@ -191,11 +204,11 @@ def _fit_spline(
 
     errors = [
         targets[held_out] - design[held_out] @ solve(training_gram, training, penalty)
-        for penalty in _PENALTIES
+        for penalty in OPTIONS.penalties
     ]
     best = int(np.argmin(np.abs(errors).mean(axis=1)))
     error_ratio = np.abs(errors[best]).mean() / (np.abs(targets[held_out]).mean() + _TINY)
-    free_coefficients = solve(full_gram, slice(None), _PENALTIES[best]).reshape(free_shape)
+    free_coefficients = solve(full_gram, slice(None), OPTIONS.penalties[best]).reshape(free_shape)
     rms_error = float(rms(errors[best] / weights[held_out]))
     return _Candidate(knots, np.pad(free_coefficients, _DEGREE), error_ratio, rms_error)
 
@@ -203,7 +216,7 @@ def _fit_spline(
 def _roughness_root(shape: tuple[int, ...]) -> sparse.sparray:
     """The matrix R = -Laplacian + I / length^2 on the grid of coefficients, by second differences."""
     differences = [sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(n, n)) for n in shape[::-1]]
-    return reduce(sparse.kronsum, differences) + sparse.eye_array(math.prod(shape)) / _DECAY_LENGTH**2
+    return reduce(sparse.kronsum, differences) + sparse.eye_array(math.prod(shape)) / OPTIONS.decay_length**2
 
 
 def _knots(points: np.ndarray, max_coefficients: float) -> tuple[np.ndarray, ...] | None:
@@ -213,9 +226,9 @@ def _knots(points: np.ndarray, max_coefficients: float) -> tuple[np.ndarray, ...
     """
     lines = [np.unique(line) for line in points.T]
     counts = np.array([len(line) for line in lines], float)
-    while math.prod(counts + 2) > max_coefficients and counts.max() >= _MIN_DISTINCT:
+    while math.prod(counts + 2) > max_coefficients and counts.max() >= OPTIONS.min_knots:
         counts = np.minimum(counts, 0.97 * counts.max())
-    if counts.min() < _MIN_DISTINCT:
+    if counts.min() < OPTIONS.min_knots:
         return None
     levels = np.linspace(0, 1, 17)
     steps = np.arange(1, _PADDING + 1)
