@@ -33,7 +33,7 @@ class DetailOptions:
     """When a field gets fine detail, and how smooth that is."""
 
     min_rows: int = 1000  # of a field. The model discrepancy resolves what fewer rows can show.
-    min_knots: int = 8  # along each coordinate. It resolves a coarser spline too.
+    min_knots: int = 8  # along each coordinate. The model discrepancy has the coarser scales.
     decay_length: float = 4.0  # in knots, over which the spline fades where there are no rows: one B-spline
     # The weights of the roughness that are tried, from heavy smoothing to near interpolation.
     penalties: tuple[float, ...] = tuple(np.geomspace(100, 0.003, 8).tolist())

@@ -65,7 +65,7 @@ def upgraded(old: Group) -> Group:
     for index, name in enumerate(header["measured"]):
         data = root.groups[f"data-{name}"] = old.groups[f"data-{index}"]
         if "rule" in data.variables:
-            data.variables["noise_formula"] = data.variables["rule"]
+            data.variables["noise_formula"] = data.variables.pop("rule")
     if "posterior" in old.groups:
         root.groups |= {name: old.groups[name] for name in ("posterior", "sample_stats")}
         statistics = old.groups["sample_stats"].variables

@@ -26,6 +26,12 @@ _CODECS = {
 _CHAIN_GROUPS = ("posterior", "sample_stats")  # the groups that ArviZ reads
 _PREVIEW_POINTS = {1: 201, 2: 41, 3: 11, 4: 6}  # along each coordinate, by the number of coordinates
 _FINDING_KEYS = {"widening": "inflation_factor"}  # for the findings that go by another name in the file
+_COLUMNS = {
+    "points": "coordinates of each row, and then the number of its experiment if there are several",
+    "values": "measured value",
+    "sd": "stated standard deviation of the noise, or NaN",
+    "noise_formula": "number of the formula for the noise, or -1",
+}
 _DESCRIPTION = (
     "A result of pdeinfer. The variables at the root preview the fields on a coarse grid. The groups data-* "
     "hold the measurements, and the groups experiment-* hold the fields in full, with their uncertainty."
@@ -123,18 +129,13 @@ def _add_preview(root: Group, record: Record) -> None:
 
 def _save_readings(readings: Readings) -> Group:
     group = Group.of(description="The measurements of one quantity that were fitted.")
-    description = "coordinates of each row, and then the number of its experiment if there are several"
-    group.add("points", ["row", "axis"], readings.points, description)
-    group.add("values", ["row"], readings.values, "measured value")
-    group.add("sd", ["row"], readings.sd, "stated standard deviation of the noise, or NaN")
-    if readings.rule is not None:
-        group.add("noise_formula", ["row"], readings.rule, "number of the formula for the noise, or -1")
+    for name, column in readings.columns.items():
+        group.add(name, ["row", "axis"][: column.ndim], column, _COLUMNS[name])
     return group
 
 
 def _load_readings(group: Group) -> Readings:
-    formulas = group["noise_formula"] if "noise_formula" in group.variables else None
-    return Readings(group["points"], group["values"], group["sd"], formulas)
+    return Readings(**{name: group[name] for name in group.variables})
 
 
 def _load_findings(stored: dict[str, Any]) -> Findings:
