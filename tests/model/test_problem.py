@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 
 from pdeinfer import InputError, Problem
+from pdeinfer.model.symbolic.symbols import symbol
+from pdeinfer.model.unknowns import Unknown
 from pdeinfer.studies import plan
 
 PROBLEMS = sorted([*(Path(__file__).parents[2] / "problems").glob("*.toml"), *plan.PROBLEMS.glob("*.toml")])
@@ -90,3 +92,12 @@ def test_experiments_keep_their_constants_and_the_whole_has_what_they_share():
     assert [part.values["k"] for part in problem.experiments] == [3, 3]
     with pytest.raises(AttributeError):
         problem.equations = ()
+
+
+def test_rewritten_relations_may_add_unknowns():
+    problem = Problem(fields="u", equations="u_t = -k*u", domain={"t": [0, 1]}, unknowns={"k": {"guess": 3}})
+    (equation,) = problem.equations
+    forced = equation.rewritten(equation.residual - symbol("f"))
+    other = problem.at({"k": 4}).with_relations([forced], {"f": Unknown(2.0, 0, 9, None)})
+    assert list(other.unknowns) == ["f", "k"] and other.equations[0].formula.values == {"f": 2, "k": 4}
+    assert problem.equations == (equation,)

@@ -1,4 +1,4 @@
-"""The old names of `Domain.sample` and `Domain.probes`."""
+"""The old name of `Domain.sample`."""
 
 import numpy as np
 
@@ -7,7 +7,3 @@ from pdeinfer.model import Problem
 
 def anywhere(problem: Problem, count: int) -> np.ndarray:
     return problem.domain.with_holes(()).sample(count)
-
-
-def open_points(problem: Problem) -> np.ndarray:
-    return problem.domain.probes()

@@ -15,6 +15,7 @@ from pdeinfer.model.reading.whole import read_problem
 from pdeinfer.model.relations import Relation
 from pdeinfer.model.statement import Statement
 from pdeinfer.model.symbolic.formula import Formula
+from pdeinfer.model.unknowns import Unknown
 
 
 class Problem(Statement):
@@ -134,12 +135,20 @@ class Problem(Statement):
         problem = Problem._of(replace(with_data(physics, self.quantities), noises=self.noises))
         return problem.at({name: self.values[name] for name in problem.unknowns})
 
-    def with_relations(self, relations: Iterable[Relation]) -> Self:
-        """This problem, which must be a single experiment, with its equations and conditions rewritten."""
-        relations = [relation.at(self.values) for relation in relations]
+    def with_relations(
+        self, relations: Iterable[Relation], more_unknowns: Mapping[str, Unknown] = {}
+    ) -> Self:
+        """This problem, which must be a single experiment, with its equations and conditions rewritten.
+
+        Any unknowns that they add come before the others, and are at their starting values.
+        """
+        relations = list(relations)
         equations = tuple(relation for relation in relations if relation.place is None)
         conditions = tuple(relation for relation in relations if relation.place is not None)
-        return self._replaced(equations=equations, conditions=conditions)
+        unknowns = {**more_unknowns, **self.unknowns}
+        starts = {name: unknown.start for name, unknown in more_unknowns.items()}
+        problem = self._replaced(equations=equations, conditions=conditions, unknowns=unknowns)
+        return problem.at({**starts, **self.values})
 
     def with_entries(self, entries: Mapping[str, Any]) -> "Problem":
         """Another problem, whose paths are relative to the same folder."""

@@ -59,10 +59,6 @@ class Frame:
         """Whether the domain fills the axes' ranges, with no hole or well."""
         return self.domain is None or self.domain.is_box
 
-    @property
-    def holes(self) -> tuple:
-        return self.domain.holes if self.domain else ()
-
     def panels(self, index: int) -> np.ndarray:
         """Return the edges of the panels of a composite quadrature rule along one axis."""
         axis = self.axes[index]

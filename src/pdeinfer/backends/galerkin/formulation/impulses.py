@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import sympy
 
-from pdeinfer.backends.galerkin.formulation import NotApplicable as NotApplicable
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Problem, Relation, Slot
 from pdeinfer.model.symbolic.jump_conditions import impulses, indicator

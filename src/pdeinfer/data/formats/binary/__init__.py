@@ -6,7 +6,6 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -56,14 +55,6 @@ def _parquet(path: Path, wanted: Wanted, name: str) -> Sheet:
         if unit := unit_in(metadata):
             frame.attrs[field.name] = {"units": unit}
     return from_frame(frame, name)
-
-
-def check_root(source: Path | BinaryIO) -> None:
-    """Where an HDF5 file's attributes are damaged, h5netcdf would print a traceback after its error."""
-    import h5py
-
-    with h5py.File(source) as file:
-        file.attrs.get("_nc3_strict")
 
 
 def _numpy(path: Path, wanted: Wanted, name: str) -> Sheet:
