@@ -1,4 +1,4 @@
-"""Trust-region Gauss-Newton within bounds, for a few parameters and a costly model that may fail.
+"""Trust-region Gauss-Newton within bounds, for a costly model that may fail.
 
 A cost is minus twice a log-likelihood, so a decrement of 1 is a step of one standard deviation.
 """
@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import lsq_linear
 
 from pdeinfer import deadline
 from pdeinfer.errors import SolveFailed
+from pdeinfer.numerics.box_quadratic import minimise_quadratic
 
 _FIRST_RADIUS = 1.5
 _LARGEST_RADIUS = 7.0
@@ -34,7 +34,7 @@ class Point:
     state: Any = None  # whatever the model wants back
 
 
-Objective = Callable[[np.ndarray], Point | None]  # None where the model fails
+Objective = Callable[[np.ndarray], Point | None]  # raises `SolveFailed` where the model has no value
 Box = tuple[np.ndarray, np.ndarray]  # the lower and the upper bounds
 
 
@@ -42,21 +42,22 @@ def gauss_newton(point: Point, box: Box, radius: float = math.inf) -> tuple[np.n
     """The Gauss-Newton step s, and the predicted reduction in cost, |r|² - |r + Js|².
 
     The step minimises |r + Js|² plus a small ridge penalty, within the box and with no entry larger than
-    `radius`. It is found by bounded-variable least squares.
+    `radius`. With the columns of J scaled to unit length, the ridge keeps the normal equations solvable.
     """
     jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
     low = np.maximum(box[0] - point.z, -radius)
     high = np.minimum(box[1] - point.z, radius)
-    is_free = high - low > 0
+    is_free = low < high
+    norms = np.linalg.norm(jacobian[:, is_free], axis=0)
+    scales = np.hypot(norms, _RIDGE)
+    scaled = jacobian[:, is_free] / scales
+    ridge = (_RIDGE + _RELATIVE_RIDGE * norms) / scales
+    hessian = scaled.T @ scaled + np.diag(ridge**2)
+    scaled_step = minimise_quadratic(
+        hessian, residual @ scaled, low[is_free] * scales, high[is_free] * scales
+    )
     step = np.zeros(len(point.z))
-    if is_free.any():
-        norms = np.linalg.norm(jacobian[:, is_free], axis=0)
-        column_scales = np.hypot(norms, _RIDGE)
-        ridge = np.diag(_RIDGE + _RELATIVE_RIDGE * norms)
-        matrix = np.vstack([jacobian[:, is_free], ridge]) / column_scales
-        target = np.append(-residual, np.zeros(len(ridge)))
-        bounds = low[is_free] * column_scales, high[is_free] * column_scales
-        step[is_free] = lsq_linear(matrix, target, bounds, method="bvls").x / column_scales
+    step[is_free] = scaled_step / scales
     change = jacobian @ step
     return step, float(-change @ (2 * residual + change))
 
