@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.data.formats.sheet import Sheet
-from pdeinfer.data.points import are_in_hole, check_points, inside, needs
+from pdeinfer.data.points import are_in_hole, check_points, needs
 from pdeinfer.data.reader import Reader
 from pdeinfer.data.sharing import Cells, Selection, claimed, selections_of
 from pdeinfer.data.table import NO_FORMULA, Measurements, Origins, Readings
@@ -132,7 +132,7 @@ def _read(problem: Problem, selection: Selection, taken: set[int]) -> Read:
         its_coordinates = {key: coordinates[key] for key in needed[name]}
         readings, rows = _read_quantity(selection, name, its_coordinates, is_kept)
         if len(rows):
-            read[name] = replace(readings, points=inside(reader.problem, readings.points)), rows
+            read[name] = replace(readings, points=reader.problem.domain.clip(readings.points)), rows
     return read
 
 

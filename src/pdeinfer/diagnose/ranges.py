@@ -4,8 +4,6 @@ import numpy as np
 
 from pdeinfer.errors import InputError
 from pdeinfer.model import Face, Problem
-from pdeinfer.model.holes import are_open
-from pdeinfer.model.places import anywhere
 from pdeinfer.model.symbolic.tables import Lookup
 from pdeinfer.outcomes.posterior import Posterior
 
@@ -34,9 +32,6 @@ def check_ranges(problem: Problem, posterior: Posterior) -> None:
 
 def _field_range(problem: Problem, posterior: Posterior, name: str, face: Face | None) -> np.ndarray:
     """The range of a field over the domain, or over one face of it, without its most extreme values."""
-    points = anywhere(problem, _POINTS)
-    if face:
-        points[:, face.axis] = posterior.axes[face.axis].end(face.side)
-    outside_holes = points[are_open(problem.holes, points)]
-    values = posterior.centre([problem.quantities[name]], outside_holes)[0]
+    points = problem.domain.sample(_POINTS, face)
+    values = posterior.centre([problem.quantities[name]], points)[0]
     return np.quantile(values, _QUANTILES)

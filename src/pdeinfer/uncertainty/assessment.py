@@ -13,7 +13,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.estimate.refinement import COST_TOLERANCE, Optimum, movement
 from pdeinfer.model import Problem
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
-from pdeinfer.observe.likelihood import Likelihood
+from pdeinfer.observe.likelihood import Z95, Likelihood
 from pdeinfer.observe.noise import Noise
 from pdeinfer.outcomes.findings import Estimate, Findings, Verdict
 from pdeinfer.uncertainty.intervals import Intervals, intervals
@@ -21,18 +21,30 @@ from pdeinfer.uncertainty.intervals import Intervals, intervals
 TOO_NARROW = Verdict(
     "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
 )
-# These two are empirical, and calibrated on benchmarks/wrong_models.py.
-_MAX_HIDDEN_RATIO = 2.5  # of the model error that leaves no residual, to that which does
-_LARGE_MISFIT = 0.2  # as a share of the data's scale. At this size, the ratio has fallen to 1.
-_PROFILE_SOLVES = 200  # after so many, the unknowns that are left get stretched Wald intervals
-_MAX_PROFILE_ROUNDS = 3
-_BETTER_OPTIMUM = 0.3  # the reduction in cost along a profile that restarts the fit from there
-_MINUTE_STEP = 1e-6  # in the transformed parameters
-_CONVERGED = 0.5  # the largest predicted reduction in cost at an optimum
 _AT_BOUND = 1e-9  # in a transformed parameter
-_BEYOND_BOUND = 3  # standard deviations
-_CHI_SQUARE_95 = 3.84  # another optimum within this of the cost is inside the 95% region
-_DISTINCT = 0.05  # the least distance between two optima, in a transformed parameter
+
+
+@dataclass(frozen=True)
+class AssessmentOptions:
+    """How an optimum is judged. A cost is a deviance, and a distance is in the transformed parameters."""
+
+    # The model error that leaves no residual, over that which does. The ratio falls to 1 as the misfit grows
+    # to the share `large_misfit` of the data's scale. Both are calibrated on benchmarks/wrong_models.py.
+    max_hidden_ratio: float = 2.5
+    large_misfit: float = 0.2
+    # After so many solves, the unknowns that are left get stretched Wald intervals. A profile takes about 20.
+    profile_solves: int = 200
+    # A profile that lowers the cost by this much restarts the fit. Less is under about half an sd away.
+    better_optimum: float = 0.3
+    # At an optimum, a step promises less than this reduction in cost, or is shorter than `minute_step`.
+    # With exact data, the numerical error moves the cost more than such a step would.
+    converged_reduction: float = 0.5
+    minute_step: float = 1e-6
+    beyond_bound: float = 3.0  # the score, in sds, that warns of a bound. Noise passes it once in 700 fits.
+    distinct_optima: float = 0.05  # closer ones may differ only by the error of the search's coarse model
+
+
+ASSESSMENT = AssessmentOptions()
 
 
 @dataclass(frozen=True)
@@ -97,33 +109,40 @@ def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -
 def _optimum_and_intervals(
     problem: Problem, likelihood: Likelihood, near: Point, linear: float
 ) -> tuple[Point, Intervals]:
-    """Polish the optimum and find its intervals. Start again if a profile leads to a better optimum."""
-    best = likelihood.point(near.z, near.state)
-    budget = Budget(_PROFILE_SOLVES)
+    """Polish the optimum and find its intervals. Start again while a profile leads to a better optimum."""
+    start = likelihood.point(near.z, near.state)
+    budget = Budget(ASSESSMENT.profile_solves)
 
     def counted(z: np.ndarray) -> Point:
         budget.spend()
         return likelihood(z)
 
-    for _ in range(_MAX_PROFILE_ROUNDS):
-        best = minimise(likelihood, best, likelihood.box, 10 * COST_TOLERANCE, 10)
+    while True:
+        is_last = budget.is_exhausted
+        best = minimise(likelihood, start, likelihood.box, 10 * COST_TOLERANCE, 10)
         estimates = intervals(
             problem, likelihood.transform, counted, best, linear, lambda: budget.is_exhausted
         )
-        visited = [point for profile in estimates.profiles for _, point in profile.trace]
-        lowest = min(visited, key=lambda point: point.cost, default=best)
-        if lowest.cost > best.cost - _BETTER_OPTIMUM:
-            break
-        best = lowest
-    return best, estimates
+        better = _better_point(best, estimates)
+        if better is None or is_last:
+            return best, estimates
+        start = better
+
+
+def _better_point(best: Point, estimates: Intervals) -> Point | None:
+    """The lowest point on the profiles, if it is clearly below `best`."""
+    visited = [point for profile in estimates.profiles for _, point in profile.trace]
+    lowest = min(visited, key=lambda point: point.cost, default=best)
+    return lowest if lowest.cost < best.cost - ASSESSMENT.better_optimum else None
 
 
 def _convergence_warnings(likelihood: Likelihood, best: Point, estimates: Intervals) -> list[str]:
-    """A warning if `best` is not an optimum, and another if a profile could not be traced."""
+    """A warning if `best` is not the optimum, and another if a profile could not be traced."""
     warnings = []
     step, predicted_reduction = gauss_newton(best, likelihood.box, 1.0)
-    # With exact data, the numerical error moves the cost more than the last minute step would.
-    if not (predicted_reduction < _CONVERGED or np.all(np.abs(step) < _MINUTE_STEP)):
+    is_minute = np.all(np.abs(step) < ASSESSMENT.minute_step)
+    is_stationary = predicted_reduction < ASSESSMENT.converged_reduction or is_minute
+    if not is_stationary or _better_point(best, estimates):
         warnings.append(
             "The search for the unknowns did not converge. Give closer guesses, or tighter bounds."
         )
@@ -170,8 +189,8 @@ def _bound_warnings(likelihood: Likelihood, point: Point) -> list[str]:
     jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
     scores = -residual @ jacobian / (np.linalg.norm(jacobian, axis=0) + 1e-3)
     low, high = likelihood.box
-    is_pushed_below = (point.z < low + _AT_BOUND) & (scores < -_BEYOND_BOUND)
-    is_pushed_above = (point.z > high - _AT_BOUND) & (scores > _BEYOND_BOUND)
+    is_pushed_below = (point.z < low + _AT_BOUND) & (scores < -ASSESSMENT.beyond_bound)
+    is_pushed_above = (point.z > high - _AT_BOUND) & (scores > ASSESSMENT.beyond_bound)
     names = likelihood.transform.names
     return [
         Verdict(f"The data would take {names[index]} beyond its bound. Check min and max.")
@@ -186,7 +205,8 @@ def _hidden_error_ratio(size: float) -> float:
     taken as kappa times the error that the residuals do show. A small misfit may be the trace of a much
     larger error. A large one hardly can be, or nothing would fit.
     """
-    return max(_MAX_HIDDEN_RATIO / math.hypot(1, _MAX_HIDDEN_RATIO * size / _LARGE_MISFIT), 1)
+    most = ASSESSMENT.max_hidden_ratio
+    return max(most / math.hypot(1, most * size / ASSESSMENT.large_misfit), 1)
 
 
 def rival_optima(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
@@ -198,8 +218,8 @@ def rival_optima(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
     # The costs in `optima` are by the search's likelihood, so they are compared only with each other.
     nearest = min(optima, key=lambda point: np.linalg.norm(point.z - best_z))
     for point in optima:
-        fits_as_well = point is not nearest and point.cost < nearest.cost + _CHI_SQUARE_95
-        is_distinct = np.abs(point.z - best_z).max(initial=0) > _DISTINCT
+        fits_as_well = point is not nearest and point.cost < nearest.cost + Z95**2
+        is_distinct = np.abs(point.z - best_z).max(initial=0) > ASSESSMENT.distinct_optima
         if not (fits_as_well and is_distinct):
             continue
         values = assessment.likelihood.transform.values(point.z)
