@@ -51,3 +51,35 @@ def test_it_agrees_with_one_gaussian_over_all_the_rows(seed):
     assert value - model.log_likelihood(second)[0] == pytest.approx(exact(first) - exact(second), rel=1e-6)
     derivative = (exact(first + 1e-5 * direction) - exact(first - 1e-5 * direction)) / 2e-5
     assert gradient @ direction == pytest.approx(derivative, rel=1e-3)
+
+
+def test_the_shared_slope_has_the_posterior_that_quadrature_gives():
+    """Each experiment's likelihood of the slope is averaged over prior draws of its hyperparameters."""
+    rng = np.random.default_rng(0)
+    x = np.linspace(0.2, 3, 7)[:, None]
+    design = next(Line().of("u", x))[2]
+    slopes = np.linspace(-0.2, 1.2, 71)
+    density = stats.norm.pdf(slopes)
+    experiments = []
+    for index, slope in enumerate([0.4, 0.5, 0.8]):
+        values = slope * x[:, 0] + rng.normal(0, 0.2, len(x))
+        data = Measurements({"u": Readings(x, values, np.full(len(x), 0.2))})
+        hyperposterior = Hyperposterior(LinearModel(Line(), data, {"u": 1.0}), True)
+        experiments.append(Experiment(hyperposterior, slice(4, 6), [0, index + 1]))
+
+        hyperprior = hyperposterior.hyperprior
+        variances, _ = hyperprior.variances(rng.standard_normal((10_000, len(hyperprior))))
+        variances[:, 4] = 0
+        covariances = design * variances[:, None] @ design.T + 0.2**2 * np.eye(len(x))
+        residuals = values[:, None] - x * slopes
+        squares = np.sum(residuals * np.linalg.solve(covariances, residuals[None]), axis=1)
+        density *= np.mean(np.exp(-squares / 2) / np.sqrt(np.linalg.det(covariances))[:, None], axis=0)
+    mean = np.average(slopes, weights=density)
+    sd = np.sqrt(np.average((slopes - mean) ** 2, weights=density))
+
+    model = JointModel(experiments, 4)
+    particles = [experiment.hyperposterior.sample(rng).particles for experiment in experiments]
+    unknowns, coefficients = model.posterior(model.resampled(particles, rng), rng)
+    for drawn, column in [(unknowns, 0), *((own, 4) for own in coefficients)]:
+        assert drawn.mean[column] == pytest.approx(mean, abs=0.15 * sd)
+        assert drawn.deviations[..., column].std() == pytest.approx(sd, rel=0.1)

@@ -1,7 +1,7 @@
 """The posterior of a linear model's coefficients, averaged over the hyperparameters."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -42,6 +42,20 @@ class Coefficients(NamedTuple):
     mean: np.ndarray
     deviations: np.ndarray  # [particles, draws, coefficients]
     noise: dict[str, np.ndarray]  # for each measured quantity and particle, the sd of a new measurement
+
+    @classmethod
+    def of(
+        cls, posteriors: Sequence[tuple[np.ndarray, np.ndarray]], noise: dict[str, np.ndarray]
+    ) -> "Coefficients":
+        """Mix the particles' posteriors, of which each is a mean and draws of the deviation from it."""
+        means = np.array([mean for mean, _ in posteriors])
+        draws = np.array([deviations for _, deviations in posteriors])
+        count = draws.shape[1]
+        # Centred draws leave each particle's mean exact, and Bessel's correction restores their variance.
+        within = (draws - draws.mean(axis=1, keepdims=True)) * math.sqrt(count / (count - 1))
+        overall_mean = means.mean(axis=0)
+        between = means - overall_mean
+        return cls(overall_mean, within + between[:, None], noise)
 
 
 class Hyperposterior:
@@ -104,15 +118,9 @@ class Hyperposterior:
             self.model.posterior(variance, noise, count, rng)
             for variance, noise in zip(variances, noises, strict=True)
         ]
-        means = np.array([mean for mean, _ in posteriors])
-        draws = np.array([deviations for _, deviations in posteriors])
-        # Centred draws leave each particle's mean exact, and Bessel's correction restores their variance.
-        within = (draws - draws.mean(axis=1, keepdims=True)) * math.sqrt(count / (count - 1))
-        overall_mean = means.mean(axis=0)
-        between = means - overall_mean
-        return Coefficients(overall_mean, within + between[:, None], self._noise_sds(noises))
+        return Coefficients.of(posteriors, self.noise_sds(noises))
 
-    def _noise_sds(self, noises: np.ndarray) -> dict[str, np.ndarray]:
+    def noise_sds(self, noises: np.ndarray) -> dict[str, np.ndarray]:
         """Return the sd of a new measurement of each quantity, for each row of noise variances."""
         estimated = self.model.estimated
         sds = {name: np.full(len(noises), sd) for name, sd in self.model.known_noise.items()}

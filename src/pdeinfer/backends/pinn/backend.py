@@ -103,9 +103,8 @@ def fit(
     updated = updating.run(networks, has_discrepancy=False)
     findings = updated.findings
     if findings.physics_contradicted and findings.converged and may_widen:
-        updated = updating.with_discrepancy(updated, networks)
-        reason += WIDENED
-    elif findings.physics_contradicted:
+        return updating.widened(updated, networks, reason + WIDENED)
+    if findings.physics_contradicted:
         updated = replace(updated, findings=replace(findings, warnings=(*findings.warnings, TOO_NARROW)))
     return updating.outcome(updated, "pinn", reason)
 
@@ -188,12 +187,11 @@ def what_if_after_updating(
 
     Without a `distribution` of the unknowns, they are estimated too.
     """
-    updating = Updating(fitted, data, rng, _progresses(fitted, report))
-    updated = updating.run([None] * len(new.experiments), has_discrepancy, distribution)
-    return [
-        solve_with_discrepancy(experiment, last, rng, Progress(report))
-        for experiment, last in zip(new.experiments, updated.linearisations, strict=True)
-    ]
+    progresses = _progresses(fitted, report)
+    updated = Updating(fitted, data, rng, progresses).run(
+        [None] * len(new.experiments), has_discrepancy, distribution
+    )
+    return solve_with_discrepancy(new, updated.posterior, rng, progresses)
 
 
 def _progresses(problem: Problem, report: Report) -> list[Progress]:

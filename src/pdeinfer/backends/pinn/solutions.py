@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.findings import describe
-from pdeinfer.backends.pinn.forcing_prior.linearisation import Assumptions, Linearisation, first_linearisation
-from pdeinfer.backends.pinn.forcing_prior.relinearisation import relinearise
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
+from pdeinfer.backends.pinn.forcing_prior.updating import Updating
 from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
@@ -33,15 +33,14 @@ def solve(
     problem: Problem, rng: np.random.Generator, progress: Progress, distribution: Gaussian | None = None
 ) -> Solved:
     """Solve one experiment without data. The bands include the `distribution` of any unknowns."""
-    fields = None
+    network = None
     if is_complete(problem):
         fields = solved(problem, None, TRAINING_TOLERANCE, {}, rng, progress).fields
-    if isinstance(fields, Tangent) or (fields and distribution):
-        return with_bands(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
-    first = first_linearisation(problem, Measurements(), rng, progress, Assumptions(), fields)
-    last, shift = relinearise(first, rng, progress)
-    findings = describe(first, last, shift, rng)
-    return Solved(summarise(last, rng), findings)
+        if isinstance(fields, Tangent) or distribution:
+            return with_bands(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
+        network = fields
+    updated = Updating(problem, Measurements(), rng, [progress]).run([network], has_discrepancy=False)
+    return Solved(summarise(updated.linearisations[0], rng), updated.findings)
 
 
 def solve_to(accuracy: float, problem: Problem, rng: np.random.Generator, progress: Progress) -> Solved:
@@ -68,7 +67,7 @@ def solve_to(accuracy: float, problem: Problem, rng: np.random.Generator, progre
 
 def with_bands(response: NetworkResponse, rng: np.random.Generator) -> Solved:
     """The fields, with bands for the numerical error and for the distribution of the unknowns."""
-    linearisation = Linearisation(response, Measurements(), {}, Assumptions(has_discrepancy=False), rng)
+    linearisation = Linearisation.without_data(response, rng)
     posterior = summarise(linearisation, rng)
     return Solved(posterior, describe(linearisation, linearisation, 0, rng))
 

@@ -26,6 +26,7 @@ def test_the_widened_posterior_does_not_mix_two_scales_of_an_unknown(monkeypatch
     rng, x = np.random.default_rng(0), np.linspace(0.1, 1, 10)
     data = Measurements({"u": Readings(x[:, None], 2 * x + rng.normal(0, 0.02, 10), np.full(10, 0.02))})
     fit = updating.Updating(problem, data, rng, [Progress(silent)])
-    widened = fit.with_discrepancy(fit.run([None], False), [None])
-    (last,) = widened.linearisations
-    assert widened.transform.values(last.response.coordinates(last.mean))["a"] == pytest.approx(2, abs=0.2)
+    widened = fit.widened(fit.run([None], False), [None], "").findings.unknowns["a"]
+    assert widened.estimate == pytest.approx(2, abs=0.2)
+    # In two scales, the means would differ by 1.4, and that would count as a bias.
+    assert widened.high - widened.low < 2

@@ -54,7 +54,9 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
     if last.data:
         # The equations as written are linearised best at their solution, if they have only one.
         exact = first if has_one_solution else last
-        log_bayes_factor = last.log_evidence_given(True, rng) - exact.log_evidence_given(False, rng)
+        log_bayes_factor = last.linear.log_evidence_given(True, rng) - exact.linear.log_evidence_given(
+            False, rng
+        )
         has_lack_of_fit = bool(log_bayes_factor > math.log(OPTIONS.bayes_factor)) and _has_moved_materially(
             first, last
         )

@@ -4,13 +4,16 @@ A shift is a root mean square change of the mean, in posterior standard deviatio
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
+from pdeinfer.backends.pinn.forcing_prior.pooling import JointPosterior
 from pdeinfer.backends.pinn.options import OPTIONS
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
@@ -31,75 +34,122 @@ _STEP_LENGTHS = 0.5 ** np.arange(6)
 _LARGEST_RESIDUAL = 1e30  # so that its square does not overflow
 
 
+class Step(NamedTuple):
+    """Where to linearise one experiment next."""
+
+    problem: Problem
+    fields: Network | Tangent
+    sites: list[Site]  # the forced equations, which the fields solve
+
+
 def relinearise(
-    latest: Linearisation, rng: np.random.Generator, progress: Progress
-) -> tuple[Linearisation, float]:
-    """Returns the linearisation to use, and the shift that one more pass would have made.
+    posterior: JointPosterior,
+    update: Callable[[Sequence[Step]], JointPosterior],
+    rng: np.random.Generator,
+    progresses: Sequence[Progress],
+) -> tuple[JointPosterior, list[float]]:
+    """Returns the posterior to use, and the shift that one more pass would have made in each experiment.
+
+    `update` gives the posterior under the next linearisations.
 
     Where the equations have one solution, each linearisation is a prior in its own right, whose discrepancy
     includes the terms that it leaves out. So a later one must explain the data as well as an earlier, and
     while those terms are small it is worth one pass only.
     """
-    problem = latest.problem
-    frame = latest.response.network.frame
-    formulas = field_values(problem)
-    points = spread(frame, None, _CHECKED_POINTS, rng)
-    compares_evidence = bool(latest.data) and is_complete(problem)
-    max_passes = OPTIONS.max_passes(len(latest.fields.shift))
+    latest = posterior.linearisations
+    has_data = any(part.data for part in latest)
+    compares_evidence = has_data and all(is_complete(part.problem) for part in latest)
+    max_passes = OPTIONS.max_passes(max(len(part.fields.shift) for part in latest))
+    is_costly = any(part.linear.hyperposterior.is_costly for part in latest)
+    tolerance = OPTIONS.large_shift / 2 if is_costly else OPTIONS.small_shift
+    points = [spread(part.fields.frame, None, _CHECKED_POINTS, rng) for part in latest]
 
-    best = latest
+    best = posterior
     best_data_shift = math.inf
-    previous_mean = None
-    previous_shift = math.inf if latest.data else 0.0
+    checks: list[_Check] = []
+    previous_shift = math.inf if has_data else 0.0
     was_optional = False
     for count in range(1, max_passes + 1):
-        progress.report(f"Updating with the data, pass {count}" if latest.data else "Estimating the error")
-        mean = latest.fields.evaluate(formulas, points)
-        sds = np.array([latest.sds(name, points) for name in problem.fields])
-        sds += _RESOLUTION * np.array(frame.scales)[:, None]
-        next_mean = latest.response.corrected(latest.mean).evaluate(formulas, points)
-        shift = _largest_shift(next_mean - mean, sds)
-        if previous_mean is not None:
-            shift = min(shift, _largest_shift(mean - previous_mean, sds))
-        data_shift = _data_shift(latest)
-        shift = max(shift, data_shift)
-        if not compares_evidence or best_data_shift > OPTIONS.large_shift or _is_as_good(latest, best):
-            best = latest
-            best_data_shift = data_shift
-
+        progresses[0].report(f"Updating with the data, pass {count}" if has_data else "Estimating the error")
+        checks = [_checked(*arguments) for arguments in zip_longest(latest, points, checks)]
+        shift = max(check.shift for check in checks)
+        if (
+            not compares_evidence
+            or best_data_shift > OPTIONS.large_shift
+            or _is_as_good(latest, best.linearisations)
+        ):
+            best = posterior
+            best_data_shift = max(check.data_shift for check in checks)
         is_optional = compares_evidence and shift < OPTIONS.large_shift
-        tolerance = OPTIONS.large_shift / 2 if latest.is_costly else OPTIONS.small_shift
         if shift < tolerance or count == max_passes or (is_optional and was_optional):
             break
 
         # A long step cannot meet both the mean and the equations, whatever the network's size.
         may_grow = not is_optional and _STALLED * previous_shift < shift < math.inf
-        relative_sd = np.min(rms(sds) / frame.scales)
-        target_residual = float(np.clip(_RESIDUAL_OVER_SD * relative_sd, TRAINING_TOLERANCE, SOLVED))
-        problem, target, sites = _damped_step(latest)
-        network = retrain(problem, target, sites, target_residual, rng, progress, may_grow)
-        if network is None or not math.isfinite(_nonlinear_misfit(latest, problem, network)):
+        steps = _retrained(latest, checks, may_grow, rng, progresses)
+        if steps is None:
             break
-        latest = Linearisation.at(
-            problem, network, latest.data, latest.scales, latest.assumptions, rng, sites
-        )
-        if is_optional and not _is_as_good(latest, best):
+        posterior = update(steps)
+        latest = posterior.linearisations
+        if is_optional and not _is_as_good(latest, best.linearisations):
             break
-        previous_mean = mean
         previous_shift = shift
         was_optional = is_optional
-    return best, shift
+    return best, [check.shift for check in checks]
 
 
-def _largest_shift(changes: np.ndarray, sds: np.ndarray) -> float:
-    """The largest shift of any field. Both arrays are [fields, points]."""
-    return float(rms(changes / sds).max())
+class _Check(NamedTuple):
+    """How far one experiment is from convergence."""
+
+    mean: np.ndarray  # of the fields at the checked points
+    shift: float
+    data_shift: float  # its part from measured definitions
+    relative_sd: float  # of the best determined field, over its scale
 
 
-def _is_as_good(later: Linearisation, earlier: Linearisation) -> bool:
-    if earlier.unsolved:
+def _checked(latest: Linearisation, points: np.ndarray, previous: _Check | None) -> _Check:
+    """The shift is that of one step of the chord method, or that of the last pass if it was smaller."""
+    formulas = field_values(latest.problem)
+    scales = np.array(latest.fields.frame.scales)
+    mean = latest.fields.evaluate(formulas, points)
+    sds = np.array([latest.sds(name, points) for name in latest.problem.fields])
+    sds += _RESOLUTION * scales[:, None]
+    others = [latest.response.corrected(latest.mean).evaluate(formulas, points)]
+    if previous:
+        others.append(previous.mean)
+    shift = min(float(rms((other - mean) / sds).max()) for other in others)
+    data_shift = _data_shift(latest)
+    return _Check(mean, max(shift, data_shift), data_shift, float(np.min(rms(sds) / scales)))
+
+
+def _is_as_good(later: Sequence[Linearisation], earlier: Sequence[Linearisation]) -> bool:
+    if any(part.unsolved for part in earlier):
         return True
-    return not later.unsolved and later.log_evidence > earlier.log_evidence - _WORSE_EVIDENCE
+    if any(part.unsolved for part in later):
+        return False
+    after, before = (sum(part.linear.sample.log_evidence for part in parts) for parts in (later, earlier))
+    # The Monte Carlo errors of the experiments' evidences are independent.
+    return after > before - _WORSE_EVIDENCE * math.sqrt(len(later))
+
+
+def _retrained(
+    latest: Sequence[Linearisation],
+    checks: Sequence[_Check],
+    may_grow: bool,
+    rng: np.random.Generator,
+    progresses: Sequence[Progress],
+) -> list[Step] | None:
+    """Networks that are a damped step towards the mean. None if a switch or a definition forbids one."""
+    length = _step_length(latest)
+    steps = []
+    for part, check, progress in zip(latest, checks, progresses, strict=True):
+        tolerance = float(np.clip(_RESIDUAL_OVER_SD * check.relative_sd, TRAINING_TOLERANCE, SOLVED))
+        problem, target, sites = _damped_step(part, length)
+        network = retrain(problem, target, sites, tolerance, rng, progress, may_grow)
+        if network is None or not math.isfinite(_nonlinear_misfit(part, problem, network)):
+            return None
+        steps.append(Step(problem, network, sites))
+    return steps
 
 
 def _nonlinear_measurements(latest: Linearisation) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
@@ -135,23 +185,27 @@ def _nonlinear_misfit(latest: Linearisation, problem: Problem, fields: Network |
     return total
 
 
-def _damped_step(latest: Linearisation) -> tuple[Problem, Tangent, list[Site]]:
-    """The unknowns, the fields and the forced equations at the next point of linearisation.
+def _step_length(latest: Sequence[Linearisation]) -> float:
+    """The longest step towards the posterior mean whose misfit is within twice the least.
 
-    It is the longest step towards the posterior mean whose misfit is within twice the least. The whole step
-    may overshoot, as to where a measured logarithm has no value.
+    The whole step may overshoot, as to where a measured logarithm has no value.
     """
+    # No transformed parameter moves by more than 1.
+    changes = np.concatenate([part.response.coordinates(part.mean) - part.response.z for part in latest])
+    lengths = _STEP_LENGTHS / np.abs(changes).max(initial=1)
+    misfits = np.zeros(len(lengths))
+    for part in latest:
+        for index, length in enumerate(lengths):
+            fields = part.fields.shifted(length * part.fields.shift)
+            misfits[index] += _nonlinear_misfit(part, part.response.moved(part.mean, length), fields)
+    return float(lengths[np.argmax(misfits <= 2 * misfits.min())])
+
+
+def _damped_step(latest: Linearisation, length: float) -> tuple[Problem, Tangent, list[Site]]:
+    """The unknowns, the fields and the forced equations, a share `length` of the way to the mean."""
     fields = latest.fields
     response = latest.response
     forced_sites = response.forced_sites(latest.mean)
-    # No transformed parameter moves by more than 1.
-    lengths = _STEP_LENGTHS / np.abs(response.coordinates(latest.mean) - response.z).max(initial=1)
-    misfits = [
-        _nonlinear_misfit(latest, response.moved(latest.mean, length), fields.shifted(length * fields.shift))
-        for length in lengths
-    ]
-    is_acceptable = np.less_equal(misfits, 2 * min(misfits))
-    length = lengths[np.argmax(is_acceptable)]
     problem = response.moved(latest.mean, length)
     sites = [site.at(problem.values) for site in forced_sites]
     if length == 1:

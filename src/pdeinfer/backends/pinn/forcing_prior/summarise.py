@@ -1,12 +1,12 @@
 """Reduce thousands of posterior draws to a mixture of a few Gaussians in one small basis."""
 
 import numpy as np
-from scipy import linalg
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.model import Formula
+from pdeinfer.numerics.low_rank import leading_singular_pairs
 from pdeinfer.scales.sampling import spread
 
 _ALL_POINTS = 1536  # shared among the quantities
@@ -88,19 +88,11 @@ def _group_particles(widths: np.ndarray, posterior: Linearisation) -> list[np.nd
 
 
 def _principal_scores(values: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
-    """The leading right singular vectors, and the share of the variance that they explain.
-
-    It uses a randomised range finder with one power iteration (Halko, Martinsson and Tropp 2011).
-    """
+    """The leading right singular vectors, and the share of the variance that they explain."""
     total = np.sum(values**2)
     if not total:
         return np.zeros((values.shape[1], 1)), 1.0
-    sketch = values.T @ rng.standard_normal((len(values), _MOST_RANK))
-    sketch = values.T @ (values @ sketch)
-    basis = linalg.qr(sketch, mode="economic", check_finite=False)[0]
-    projected = values @ basis
-    eigenvalues, eigenvectors = np.linalg.eigh(projected.T @ projected)
-    explained = np.cumsum(eigenvalues[::-1]) / total
+    squares, vectors = leading_singular_pairs(values.T, _MOST_RANK, rng)
+    explained = np.cumsum(squares[:_MOST_RANK]) / total
     rank = min(int(np.searchsorted(explained, 1 - _LOST_VARIANCE)) + 1, len(explained))
-    leading = eigenvectors[:, ::-1][:, :rank]
-    return basis @ leading, float(explained[rank - 1])
+    return vectors[:, :rank], float(explained[rank - 1])

@@ -1,32 +1,33 @@
 """Bayesian updating of a whole problem: its experiments, their unknowns, and any formulas for the noise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from pdeinfer.backends.pinn.forcing_prior import shared_unknowns
 from pdeinfer.backends.pinn.forcing_prior.findings import describe, revised
-from pdeinfer.backends.pinn.forcing_prior.linearisation import Assumptions, Linearisation, first_linearisation
-from pdeinfer.backends.pinn.forcing_prior.relinearisation import relinearise
+from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation, LinearProblem, levelled_fields
+from pdeinfer.backends.pinn.forcing_prior.pooling import Assumptions, JointPosterior, joint_posterior
+from pdeinfer.backends.pinn.forcing_prior.relinearisation import Step, relinearise
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
-from pdeinfer.backends.pinn.representation.network import Network
+from pdeinfer.backends.pinn.representation.network import Network, recut
+from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.training.progress import Progress
+from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
-from pdeinfer.estimate.pooled import median, merged, plausible
+from pdeinfer.diagnose.departures import quantity_scales
+from pdeinfer.estimate.pooled import merged, plausible
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import within
 from pdeinfer.model.gaussian import Gaussian
-from pdeinfer.model.transform import Transform
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.observe.noise import Noise, filled, trials
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import with_noise
-from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
-from pdeinfer.uncertainty.moments import Moments, with_unknowns
+from pdeinfer.uncertainty.marginals import covering_gaussian, with_intervals
 
 _CLEAR_SIGN = 3  # a mean has a sign of its own if it is so many standard deviations from zero
 _TINY = 1e-300
@@ -36,11 +37,20 @@ _TINY = 1e-300
 class Updated:
     """The posterior of a whole problem."""
 
-    linearisations: list[Linearisation]  # the final one of each experiment
+    posterior: JointPosterior
+    assumptions: Assumptions
     findings: Findings  # about the fields and the noise
-    transform: Transform
-    unknowns: Moments  # of the transformed parameters
     noise: Noise | None  # the fitted formulas for the noise
+
+    @property
+    def linearisations(self) -> list[Linearisation]:
+        return self.posterior.linearisations
+
+    @property
+    def unknowns(self) -> Gaussian:
+        """Their posterior, if they were estimated."""
+        deviations = np.vstack(list(self.posterior.deviations))
+        return covering_gaussian(self.assumptions.transform, self.posterior.mean, deviations)
 
 
 @dataclass(frozen=True)
@@ -63,83 +73,65 @@ class Updating:
             transform = plausible(self.problem, self.data, self.rng).transform
         else:
             transform = (distribution or Gaussian.none()).transform
-        return self._run(networks, has_discrepancy, distribution, transform)
+        return self._run(networks, Assumptions(has_discrepancy, transform, distribution))
 
-    def _run(
-        self,
-        networks: Sequence[Network | None],
-        has_discrepancy: bool,
-        distribution: Gaussian | None,
-        transform: Transform,
-    ) -> Updated:
-        problem = self.problem
+    def _run(self, networks: Sequence[Network | None], assumptions: Assumptions) -> Updated:
         rng = self.rng
-        firsts = []
-        lasts = []
-        shifts = []
-        for experiment, rows, network, progress in zip(
-            problem.experiments, self.data.parts, networks, self.progresses, strict=True
-        ):
-            if distribution is None:
-                assumptions = Assumptions.with_broad_prior(
-                    transform.only(experiment.unknowns), has_discrepancy
-                )
-            else:
-                assumptions = Assumptions.with_prior(distribution.of(experiment.unknowns), has_discrepancy)
-            first = first_linearisation(experiment, rows, rng, progress, assumptions, network)
-            last, shift = relinearise(first, rng, progress)
-            firsts.append(first)
-            lasts.append(last)
-            shifts.append(shift)
+        arguments = zip(self.problem.experiments, self.data.parts, networks, self.progresses, strict=True)
+        problems = []
+        for experiment, rows, network, progress in arguments:
+            reused = recut(network, experiment) if network else None
+            fields = reused or trained_on_physics(experiment, TRAINING_TOLERANCE, rows.values, rng, progress)
+            scales = quantity_scales(experiment, rows, fields.frame, fields.evaluate)
+            problems.append(self._linear_problem(Step(experiment, fields, []), rows, scales, assumptions))
+        first = joint_posterior(problems, assumptions, rng)
+        last, shifts = self._relinearised(first, assumptions)
 
-        if self.data.has_formulas:
-            # Iteratively reweighted least squares, with one more linearisation once the weights are close.
-            lasts = self._reweighted(self._reweighted(lasts))
-            for index, progress in enumerate(self.progresses):
-                lasts[index], shifts[index] = relinearise(lasts[index], rng, progress)
-            lasts = self._reweighted(lasts)
-        self.progresses[0].report("Summing up")
         noise = None
         if self.data.has_formulas:
-            noise = self._fit_noise(lasts)
+            # Iteratively reweighted least squares, with one more linearisation once the weights are close.
+            last = self._reweighted(self._reweighted(last, assumptions), assumptions)
+            last, shifts = self._relinearised(last, assumptions)
+            last = self._reweighted(last, assumptions)
+            noise = self._fit_noise(last.linearisations)
             noise.check()
-            firsts = [first.with_data(last.data, rng) for first, last in zip(firsts, lasts, strict=True)]
-        findings = [
-            describe(first, last, shift, rng)
-            for first, last, shift in zip(firsts, lasts, shifts, strict=True)
-        ]
-
-        unknowns = shared_unknowns.moments_of_unknowns(lasts[0])
-        is_estimating = distribution is None and bool(problem.unknowns)
-        if is_estimating and len(lasts) > 1:
-            unknowns, lasts = shared_unknowns.combine(problem, transform, lasts, rng, self.progresses)
-            findings = [revised(part, last, rng) for part, last in zip(findings, lasts, strict=True)]
-        return Updated(lasts, merged(problem, findings), transform, unknowns, noise)
+            first = self._with_data(first, [part.data for part in last.linearisations], assumptions)
+        self.progresses[0].report("Summing up")
+        triples = zip(first.linearisations, last.linearisations, shifts, strict=True)
+        findings = merged(self.problem, [describe(*triple, rng) for triple in triples])
+        return Updated(last, assumptions, findings, noise)
 
     def again(self, earlier: Updated) -> Updated:
         """Update a fit with no unknowns to nearly the same rows, without linearising again."""
-        lasts = self._with_data(earlier.linearisations, self.data)
-        parts = [revised(earlier.findings, last, self.rng) for last in lasts]
+        posterior = self._with_data(earlier.posterior, self.data.parts, earlier.assumptions)
+        parts = [revised(earlier.findings, last, self.rng) for last in posterior.linearisations]
         findings = replace(merged(self.problem, parts), warnings=earlier.findings.warnings)
-        return replace(earlier, linearisations=lasts, findings=findings)
+        return replace(earlier, posterior=posterior, findings=findings)
 
-    def with_discrepancy(self, exact: Updated, networks: Sequence[Network | None]) -> Updated:
+    def widened(self, exact: Updated, networks: Sequence[Network | None], reason: str) -> Outcome:
         """Keep the estimates of `exact`, with intervals that also span the posterior with a discrepancy.
 
         The covariance is the sum of the two, plus the outer product of the difference of their means. What
         the equations leave open absorbs most of a misfit, so the residuals alone would understate it.
         """
-        transform = exact.transform
-        estimates = transform.values(transform.clip(exact.unknowns.mean))
+        narrow = exact.unknowns
+        transform = narrow.transform
+        estimates = transform.values(transform.clip(narrow.mean))
         # Both posteriors have the same transform, so that their covariances can be added.
-        inexact = replace(self, problem=self.problem.at(estimates))._run(networks, True, None, transform)
-        bias = transform.clip(inexact.unknowns.mean) - exact.unknowns.mean
-        covariance = exact.unknowns.covariance + inexact.unknowns.covariance + np.outer(bias, bias)
-        findings = replace(inexact.findings, physics_contradicted=True)
-        return replace(inexact, findings=findings, unknowns=Moments(exact.unknowns.mean, covariance))
+        inexact = replace(self, problem=self.problem.at(estimates))._run(
+            networks, Assumptions(True, transform)
+        )
+        wide = inexact.unknowns
+        bias = transform.clip(wide.mean) - narrow.mean
+        factor = np.vstack([narrow.factor, wide.factor, bias])
+        inexact = replace(inexact, findings=replace(inexact.findings, physics_contradicted=True))
+        return self.outcome(inexact, "pinn", reason, Gaussian(transform, narrow.mean, factor))
 
-    def outcome(self, updated: Updated, method: str, reason: str) -> Outcome:
-        findings = with_unknowns(self.problem, updated.transform, updated.unknowns, updated.findings)
+    def outcome(
+        self, updated: Updated, method: str, reason: str, unknowns: Gaussian | None = None
+    ) -> Outcome:
+        """`unknowns` replaces their posterior in the intervals."""
+        findings = with_intervals(self.problem, unknowns or updated.unknowns, updated.findings)
         findings = with_noise(self.problem, findings, updated.noise)
         posteriors = [summarise(last, self.rng) for last in updated.linearisations]
         return Outcome(
@@ -149,52 +141,68 @@ class Updating:
             method,
             reason,
             sampled=partial(self._by_nuts, updated),
-            has_model_error=updated.linearisations[0].assumptions.has_discrepancy,
+            has_model_error=updated.assumptions.has_discrepancy,
         )
 
     def _by_nuts(self, updated: Updated, outcome: Outcome) -> Outcome:
         """Draw the hyperparameters of all experiments by NUTS. Given those, the coefficients are Gaussian."""
-        transform = updated.transform
-        prior = Gaussian.broad(transform, transform.clip(updated.unknowns.mean), BROAD_PRIOR_SD)
-        model = shared_unknowns.joint_model(self.problem, updated.linearisations, prior)
-        particles = [last.particles for last in updated.linearisations]
-        chains, statistics = nuts.of_hyperparameters(model, particles, self.rng, self.progresses[0].report)
+        model = updated.posterior.model
+        report = self.progresses[0].report
+        chains, statistics = nuts.of_hyperparameters(model, updated.posterior.particles, self.rng, report)
         draws = chains.reshape(-1, chains.shape[-1])
+        problems = [last.linear for last in updated.linearisations]
+        posterior = joint_posterior(
+            problems, updated.assumptions, self.rng, [draws[:, part] for part in model.parts]
+        )
 
-        resampled = []
         hyperparameters = {}
-        for experiment, last, columns in zip(
-            self.problem.experiments, updated.linearisations, model.parts, strict=True
-        ):
-            resampled.append(
-                Linearisation(
-                    last.response, last.data, last.scales, last.assumptions, self.rng, draws[:, columns]
-                )
-            )
-            named = last.hyperposterior.hyperprior.named(chains[..., columns], last.scales)
-            for name, values in named.items():
-                full_name = within(name, experiment.name) if experiment.name else name
-                hyperparameters[full_name] = values
-        if model.size:
-            coefficients = np.array([model.draw(draw, self.rng) for draw in draws])
-            z = prior.mean + coefficients @ prior.factor
-        else:
-            first = resampled[0]
-            z = first.response.coordinates(first.mean + first.deviations[:, 0])
+        for experiment, linear, part in zip(self.problem.experiments, problems, model.parts, strict=True):
+            for name, values in linear.hyperposterior.hyperprior.named(
+                chains[..., part], linear.scales
+            ).items():
+                hyperparameters[within(name, experiment.name) if experiment.name else name] = values
+        z = posterior.mean + posterior.deviations[:, 0]
         samples = nuts.Sampled(z.reshape(*chains.shape[:2], z.shape[1]), hyperparameters, statistics)
-        posteriors = [summarise(linearisation, self.rng) for linearisation in resampled]
-        return nuts.reported(replace(outcome, posteriors=posteriors), transform, samples)
+        posteriors = [summarise(last, self.rng) for last in posterior.linearisations]
+        return nuts.reported(replace(outcome, posteriors=posteriors), updated.assumptions.transform, samples)
 
-    def _with_data(self, linearisations: Sequence[Linearisation], data: Measurements) -> list[Linearisation]:
-        return [
-            linearisation.with_data(rows, self.rng)
-            for linearisation, rows in zip(linearisations, data.parts, strict=True)
+    def _linear_problem(
+        self, step: Step, rows: Measurements, scales: Mapping[str, float], assumptions: Assumptions
+    ) -> LinearProblem:
+        problem, fields, sites = step
+        levelled = levelled_fields(problem, rows)
+        is_step = bool(sites and rows)
+        response = NetworkResponse(
+            problem, fields, self.rng, levelled, sites, is_step, assumptions.prior(problem)
+        )
+        return LinearProblem.of(response, rows, scales, assumptions.has_discrepancy, self.rng)
+
+    def _relinearised(
+        self, first: JointPosterior, assumptions: Assumptions
+    ) -> tuple[JointPosterior, list[float]]:
+        def update(steps: Sequence[Step]) -> JointPosterior:
+            problems = [
+                self._linear_problem(step, part.data, part.scales, assumptions)
+                for step, part in zip(steps, first.linearisations, strict=True)
+            ]
+            return joint_posterior(problems, assumptions, self.rng)
+
+        return relinearise(first, update, self.rng, self.progresses)
+
+    def _with_data(
+        self, posterior: JointPosterior, data: Sequence[Measurements], assumptions: Assumptions
+    ) -> JointPosterior:
+        """The posterior for other data, under the same linearisations."""
+        problems = [
+            LinearProblem.of(part.response, rows, part.scales, assumptions.has_discrepancy, self.rng)
+            for part, rows in zip(posterior.linearisations, data, strict=True)
         ]
+        return joint_posterior(problems, assumptions, self.rng)
 
-    def _reweighted(self, linearisations: Sequence[Linearisation]) -> list[Linearisation]:
+    def _reweighted(self, posterior: JointPosterior, assumptions: Assumptions) -> JointPosterior:
         """Fit the formulas for the noise, and update again with the noise that they give each row."""
-        noise = self._fit_noise(linearisations)
-        return self._with_data(linearisations, filled(self.data, noise))
+        noise = self._fit_noise(posterior.linearisations)
+        return self._with_data(posterior, filled(self.data, noise).parts, assumptions)
 
     def _fit_noise(self, linearisations: Sequence[Linearisation]) -> Noise:
         """Fit the formulas for the noise to the residuals.
@@ -218,5 +226,5 @@ class Updating:
                 leverages = np.minimum(sd / (noise + _TINY), 1) ** 2
                 mean_leverage += np.sum(leverages) / len(data)
         floors = {name: TRAINING_TOLERANCE / 3 * scale for name, scale in data_scales(data).items()}
-        values = median([linearisation.fitted.values for linearisation in linearisations])
+        values = {name: value for part in linearisations for name, value in part.fitted.values.items()}
         return Noise(self.problem, trials(data, means, floors, signals), values, mean_leverage)
