@@ -50,11 +50,6 @@ def is_rounded(x: np.ndarray, end: np.ndarray, span: float) -> np.ndarray:
     return near & (gap <= 1e-3 * span)
 
 
-def inside(problem: Problem, points: np.ndarray) -> np.ndarray:
-    """The points clipped to the domain. They are not copied if none lies outside."""
-    return problem.domain.clip(points)
-
-
 def by_experiment(
     problem: Problem, points: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray | slice, np.ndarray]]:
