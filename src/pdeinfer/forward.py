@@ -34,7 +34,7 @@ class Prediction:
 
 
 class Component(NamedTuple):
-    """One Gaussian of a mixture over the unknowns, with the solution at its mean."""
+    """One Gaussian of a mixture over the unknowns, with a solution at or near its mean."""
 
     weight: float
     distribution: Gaussian
@@ -54,6 +54,10 @@ class ForwardModel(Protocol):
     A model never changes, so the same values give the same prediction whatever was asked before. A warm
     start, a finer mesh or a larger budget is another model.
     """
+
+    @property
+    def names(self) -> Sequence[str]:
+        """The problem's unknowns, after the coefficients of any model discrepancy."""
 
     @property
     def resolution(self) -> float:

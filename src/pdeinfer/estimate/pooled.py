@@ -25,13 +25,18 @@ class Pooled:
     models: Sequence[ForwardModel]
 
     @property
+    def names(self) -> Sequence[str]:
+        others = [name for model in self.models for name in model.names if name not in self.problem.unknowns]
+        return [*others, *self.problem.unknowns]
+
+    @property
     def resolution(self) -> float:
         return max(model.resolution for model in self.models)
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
         parts = [
-            model.predict({name: values[name] for name in experiment.unknowns}, rows)
-            for model, experiment, rows in zip(self.models, self.problem.experiments, data.parts, strict=True)
+            model.predict({name: values[name] for name in model.names}, rows)
+            for model, rows in zip(self.models, data.parts, strict=True)
         ]
         jacobians = {
             name: np.zeros((len(rows.values), len(values))) for name, rows in data.quantities.items()
@@ -71,9 +76,9 @@ class Pooled:
     ) -> list[Solved]:
         """The factors' rows belong to the same variables, which keeps the experiments correlated."""
         solved = []
-        for index, (model, experiment) in enumerate(zip(self.models, self.problem.experiments, strict=True)):
+        for index, model in enumerate(self.models):
             marginals = [
-                Component(weight, distribution.columns(experiment.unknowns), parts[index].fields)
+                Component(weight, distribution.columns(model.names), parts[index].fields)
                 for weight, distribution, parts in components
             ]
             solved += model.propagate(marginals, noise, rng)

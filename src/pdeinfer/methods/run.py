@@ -16,11 +16,11 @@ from pdeinfer.errors import InputError, SolveFailed
 from pdeinfer.estimate.pooled import merged, plausible
 from pdeinfer.estimate.refinement import COST_TOLERANCE
 from pdeinfer.estimate.search import Search
-from pdeinfer.methods import constants
+from pdeinfer.forward import ForwardModel
+from pdeinfer.methods import constants, discrepancy, functions
 from pdeinfer.methods.accuracy import require_accuracy
 from pdeinfer.methods.choice import BY_NETWORK, Choice, choose
 from pdeinfer.methods.fine_detail import with_detail
-from pdeinfer.methods.solver import function_fit
 from pdeinfer.model import Problem
 from pdeinfer.numerics.trust_region import minimise
 from pdeinfer.observe.likelihood import Likelihood, data_scales
@@ -28,6 +28,7 @@ from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import NoFields, Posterior
 from pdeinfer.outcomes.unfinished import without_intervals
+from pdeinfer.priors.parameters import Parameters
 from pdeinfer.progress import Report
 
 _AS_WRITTEN = "The fields are those of the equations as written. Their bands may be too narrow."
@@ -121,6 +122,9 @@ class Run:
         model = galerkin.forward_model(self.problem, self.report)
         return constants.coarse_search(self.problem, model, self.data, self.rng, self.report)
 
+    def _build(self, parameters: Parameters, accuracy: float) -> ForwardModel:
+        return galerkin.forward_model(parameters.problem, self.report, parameters.discrepancies, accuracy)
+
     def _fit_by_solver(self, reason: str) -> Outcome:
         search = self._coarse_search()
         if search.best is None:
@@ -128,9 +132,8 @@ class Run:
         unfitted = self._not_started(Choice("solver", reason))
         try:
             if self.problem.functions:
-                build = partial(galerkin.forward_model, report=self.report)
-                outcome = function_fit.fit(
-                    unfitted, build, search, self.data, self._is_auto, self.rng, self.report
+                outcome = functions.fit(
+                    unfitted, self._build, search, self.data, self._is_auto, self.rng, self.report
                 )
                 return replace(outcome, refit=self._refit_with_discrepancy)
             likelihood = replace(search.likelihood, data=self.data)
@@ -216,7 +219,14 @@ class Run:
         if not self._needs_discrepancy(outcome):
             return outcome
         outcome = replace(outcome, reason=outcome.reason + pinn.WIDENED)
-        if self._can_have_discrepancy:
+        if outcome.method == "solver" and len(self.problem.coordinates) <= _MOST_COORDINATES_FOR_DISCREPANCY:
+            with suppress(SolveFailed):
+                return self._with_detail(
+                    discrepancy.with_corrected_fields(
+                        outcome, self.data, galerkin.discrepancy, self._build, self.rng
+                    )
+                )
+        elif self._can_have_discrepancy:
             revised = pinn.fields_with_discrepancy(outcome, self.data, self.rng, self.report)
             if revised:
                 return self._with_detail(revised)
@@ -226,10 +236,12 @@ class Run:
         """An unknown function absorbs what it can of a model discrepancy, so both are estimated together."""
         if not self._needs_discrepancy(outcome):
             return outcome
-        if self._can_have_discrepancy:
-            refitted = pinn.refit_with_discrepancy(outcome, self.data, self.rng, self.report)
-            if refitted:
-                return refitted
+        if len(self.problem.coordinates) <= _MOST_COORDINATES_FOR_DISCREPANCY:
+            with suppress(SolveFailed):
+                widened = replace(outcome, reason=outcome.reason + pinn.WIDENED)
+                return functions.refit_with_discrepancy(
+                    widened, self.data, galerkin.discrepancy, self._build, self.rng, self.report
+                )
         return replace(outcome, findings=_with_warning(outcome.findings, _AS_WRITTEN))
 
     def _needs_discrepancy(self, outcome: Outcome) -> bool:

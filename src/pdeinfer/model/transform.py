@@ -43,7 +43,9 @@ class Transform:
         self.is_linear = self.is_basis_coefficient.copy()
         for index in np.flatnonzero(self.is_basis_coefficient):
             # A coefficient adds to its function's level, or to the logarithm of a level of one sign.
-            level = self._positions[entries[index].function]
+            level = self._positions.get(entries[index].function)
+            if level is None:  # a model discrepancy has none
+                continue
             self.is_linear[level] = not self.signs[level]
             self.scales[level] = entries[index].scale or self.scales[level]
             self.scales[index] = 1 if self.signs[level] else self.scales[level]

@@ -1,23 +1,29 @@
 """The basis functions of the model discrepancy: a forcing term added to each equation and condition."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
-from pdeinfer.model import Formula, Relation
-from pdeinfer.model.symbolic.functions import amplitudes
+from pdeinfer.model import Formula, Problem, Relation
+from pdeinfer.model.symbolic.functions import functions_in
+from pdeinfer.model.unknowns import Unknown
 from pdeinfer.outcomes.posterior import Fields
 from pdeinfer.response import Kind
 from pdeinfer.scales.frame import Frame
-from pdeinfer.scales.modes import Modes
+from pdeinfer.scales.modes import Modes, axis_modes
 from pdeinfer.scales.sampling import spread, uniform
 from pdeinfer.scales.sizes import residual_scale
 
 _FACE_MODES = (1, 32, 120, 200)  # by the number of coordinates
+# The modes that each basis of a `Discrepancy` starts with and may grow to, by the number of its coordinates.
+_FIRST_MODES = (1, 24, 72, 120)
+_FIRST_FACE_MODES = (0, 1, 24, 36)  # by the number of the problem's coordinates
+_MOST_MODES = (1, 192, 288, 240)
 _UNEVEN_RATIO = 10  # terms whose size varies by this factor over the domain call for a local basis
 _SMALLEST_TERM = 0.01  # a smaller term may be numerical error, so it is not magnified to full size
 
@@ -37,6 +43,16 @@ class ModeBasis:
     def values(self, points: np.ndarray) -> np.ndarray:
         """Return each basis function at each point: [points, functions]."""
         return self.modes.values(points) * self.size(points)[:, None]
+
+    def on_grid(self, lines: Sequence[np.ndarray]) -> np.ndarray:
+        """Return `values` as [functions, *grid], for coordinates that broadcast against each other."""
+        coordinates = np.broadcast_arrays(*lines)
+        points = np.column_stack([coordinate.ravel() for coordinate in coordinates])
+        product = self.size(points).reshape(coordinates[0].shape)
+        for axis, numbers, line in zip(self.modes.axes, self.modes.numbers.T, lines, strict=True):
+            (table,) = axis_modes(axis, line.ravel(), int(numbers.max()), 0)
+            product = product * table[numbers].reshape(-1, *line.shape)
+        return product
 
     def total(self, coefficients: np.ndarray, points: np.ndarray) -> np.ndarray:
         zero = (0,) * points.shape[1]
@@ -142,7 +158,7 @@ def _has_free_function(relation: Relation) -> bool:
     coordinates = {relation.coordinates[axis] for axis in _tangential_axes(relation)}
     if not coordinates:
         return False
-    return any(coordinates <= set(function.of) for function in amplitudes(relation.residual).values())
+    return any(coordinates <= set(function.of) for function in functions_in(relation.residual).values())
 
 
 def _is_stretched_along(frame: Frame, relation: Relation) -> bool:
@@ -158,12 +174,18 @@ class Load:
 
     @classmethod
     def of(
-        cls, relation: Relation, frame: Frame, fields: Fields, count: int, rng: np.random.Generator
+        cls,
+        relation: Relation,
+        frame: Frame,
+        fields: Fields,
+        count: int,
+        rng: np.random.Generator,
+        face_count: int = 0,
     ) -> "Load":
         """Return the bases that suit a relation. An equation gets `count` modes in each."""
         place = relation.place
         if place:
-            count = _FACE_MODES[len(frame.axes) - 1]
+            count = face_count or _FACE_MODES[len(frame.axes) - 1]
         local_size = partial(residual_scale, frame, relation.whole)
         median_size = np.median(local_size(uniform(frame, 256, rng, place)))
         has_free_function = _has_free_function(relation)
@@ -205,3 +227,130 @@ class Load:
         ends = np.cumsum([len(part.frequencies) for part in self.parts[:-1]], dtype=int)
         pairs = zip(self.parts, np.split(coefficients, ends), strict=True)
         return np.sum([part.total(part_coefficients, points) for part, part_coefficients in pairs], axis=0)
+
+
+@dataclass(frozen=True)
+class NamedBasis:
+    """Some basis functions of one relation's discrepancy, with a name for the coefficient of each."""
+
+    experiment: str
+    relation: int
+    functions: ModeBasis | TermBasis
+
+    @cached_property
+    def group(self) -> str:
+        """No unknown of a problem can have this name, as it holds a space."""
+        return f"model discrepancy[{self.experiment}][{self.relation}][{self.functions.kind}]"
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A mode keeps its name in a larger basis."""
+        functions = self.functions
+        labels = (
+            functions.modes.numbers.tolist()
+            if isinstance(functions, ModeBasis)
+            else range(len(functions.terms))
+        )
+        return [f"{self.group}[{label}]" for label in labels]
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    """The model discrepancy of one experiment, as parameters of a forward model."""
+
+    frame: Frame
+    bases: tuple[NamedBasis, ...]
+
+    @classmethod
+    def of(
+        cls, problem: Problem, frame: Frame, fields: Fields, exact: Collection[int], rng: np.random.Generator
+    ) -> "Discrepancy":
+        """Small bases for every relation but the `exact` ones. `fields` solve the problem as written."""
+        dimension = len(frame.axes)
+        count = _FIRST_MODES[dimension]
+        face_count = _FIRST_FACE_MODES[dimension]
+        bases = []
+        for index, relation in enumerate(problem.relations):
+            if index not in exact:
+                parts = Load.of(relation, frame, fields, count, rng, face_count).parts
+                bases += [NamedBasis(problem.name, index, part) for part in parts if part.kind != "error"]
+        return cls(frame, tuple(bases))
+
+    @cached_property
+    def unknowns(self) -> dict[str, Unknown]:
+        """A mode has a coefficient. A term has a positive factor, so that it keeps its sign."""
+        unknowns: dict[str, Unknown] = {}
+        for basis in self.bases:
+            guess, low = (1.0, 0.0) if isinstance(basis.functions, TermBasis) else (0.0, -math.inf)
+            unknowns |= dict.fromkeys(basis.names, Unknown(guess, low, math.inf, None, basis.group))
+        return unknowns
+
+    @property
+    def none(self) -> dict[str, float]:
+        """The values at which the equations are as written."""
+        return {name: unknown.start for name, unknown in self.unknowns.items()}
+
+    @property
+    def units(self) -> np.ndarray:
+        """The change of each transformed parameter that is as large as its relation's terms."""
+        by_basis = [
+            basis.functions.gains if isinstance(basis.functions, TermBasis) else np.ones(len(basis.names))
+            for basis in self.bases
+        ]
+        return np.concatenate([[], *by_basis])
+
+    @property
+    def parts(self) -> list[tuple[Kind, int, np.ndarray, float]]:
+        """For `listed_forcings`."""
+        return [
+            (basis.functions.kind, basis.relation, basis.functions.frequencies, 0.0) for basis in self.bases
+        ]
+
+    def enlarged(self, problem: Problem, too_coarse: Collection[str]) -> "Discrepancy":
+        """Double the modes of the groups that are `too_coarse`, as far as their limits allow."""
+        bases = []
+        for basis in self.bases:
+            functions = basis.functions
+            if basis.group in too_coarse and isinstance(functions, ModeBasis):
+                relation = problem.relations[basis.relation]
+                count = min(2 * len(functions.modes), _MOST_MODES[len(_tangential_axes(relation))])
+                frame = replace(self.frame, axes=functions.modes.axes)
+                functions = replace(functions, modes=Modes.lowest(frame, count, relation.place))
+            bases.append(replace(basis, functions=functions))
+        return replace(self, bases=tuple(bases))
+
+    def on(self, problem: Problem) -> "Discrepancy":
+        """Return the same discrepancy, in a problem that has other constants."""
+        bases = []
+        for basis in self.bases:
+            functions = basis.functions
+            if isinstance(functions, TermBasis):
+                functions = functions.on(problem.relations[basis.relation], functions.fields)
+            bases.append(replace(basis, functions=functions))
+        return replace(self, bases=tuple(bases))
+
+    def total(
+        self, relation: int, values: Mapping[str, float], fields: Fields, points: np.ndarray
+    ) -> np.ndarray:
+        """Return the discrepancy of one relation, where it has the solution `fields`."""
+        total = np.zeros(len(points))
+        for basis in self.bases:
+            if basis.relation == relation:
+                functions = basis.functions
+                coefficients = np.array([values[name] for name in basis.names])
+                if isinstance(functions, TermBasis):
+                    functions = replace(functions, fields=fields)
+                    coefficients = (1 - coefficients) / functions.gains
+                total += functions.total(coefficients, points)
+        return total
+
+    def periods(self, axis: int) -> list[np.ndarray]:
+        """For each set of modes, the ends of the periods of its fastest mode along an axis."""
+        edges = []
+        for basis in self.bases:
+            if isinstance(basis.functions, ModeBasis):
+                line = basis.functions.modes.axes[axis]
+                per_piece = math.ceil(basis.functions.frequencies[:, axis].max() / (2 * np.pi))
+                count = max(per_piece * (len(line.cuts) + 1), 1)
+                edges.append(line.position(np.linspace(0, 1, count + 1)))
+        return edges

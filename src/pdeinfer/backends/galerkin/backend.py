@@ -1,27 +1,60 @@
 """What the workflow asks of the solver."""
 
+from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
+
 import numpy as np
 
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
+from pdeinfer.backends.galerkin.forcing import exact_relations
 from pdeinfer.backends.galerkin.model import FINEST_TOLERANCE, GalerkinModel
+from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.galerkin.solver import Solver
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.accuracy import worst_relative_error
 from pdeinfer.estimate.pooled import Pooled
 from pdeinfer.forward import Component, ForwardModel, Prediction, Solved
-from pdeinfer.model import Problem
+from pdeinfer.model import Face, Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
+from pdeinfer.outcomes.posterior import Posterior
+from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report
+from pdeinfer.scales.sizes import refitted, scaled_frame
 
 # Without data, fields are solved to this share of their range. A solve of more than a slight effort may stop
 # sooner, at up to a hundred times the error.
 _TARGET_ERROR = 1e-5
 _SLIGHT_EFFORT = 1e-3
+_THIN = 2e-3  # an element or a step below this share of the range marks a boundary layer
 
 
-def forward_model(problem: Problem, report: Report) -> ForwardModel:
+def forward_model(
+    problem: Problem, report: Report, discrepancies: Sequence[Discrepancy] = (), accuracy: float = 1.0
+) -> ForwardModel:
     """All the experiments on their coarsest grids. Raises `NotApplicable` if the solver does not suit one."""
-    return Pooled(problem, [GalerkinModel.of(experiment, report) for experiment in problem.experiments])
+    pairs = zip_longest(problem.experiments, discrepancies)
+    return Pooled(
+        problem, [GalerkinModel.of(part, report, discrepancy, accuracy) for part, discrepancy in pairs]
+    )
+
+
+def discrepancy(
+    problem: Problem, fitted: Posterior, data: Measurements, rng: np.random.Generator
+) -> Discrepancy:
+    """The discrepancy of one experiment, on the scales of its fit. It has thin layers where the grid has."""
+    assert isinstance(fitted, SolutionMixture)
+    layers = {}
+    for axis, (name, (low, high)) in enumerate(problem.domain.items()):
+        widths = np.diff(fitted.solutions[0].panels(axis))[[0, -1]] / (high - low)
+        for side, width in enumerate(widths.tolist()):
+            if width < _THIN and name not in problem.periodic:
+                layers[Face(axis, side)] = width
+    formulas = [problem.quantities[name] for name in problem.fields]
+    frame = refitted(scaled_frame(problem, layers, data.values, rng), partial(fitted.centre, formulas), rng)
+    exact = exact_relations(problem, Solver(problem).plan)
+    return Discrepancy.of(problem, frame, fitted.centre, exact, rng)
 
 
 def solve(problem: Problem, accuracy: float | None, rng: np.random.Generator, report: Report) -> Solved:
@@ -53,7 +86,7 @@ def accurate_model(problem: Problem, accuracy: float | None, report: Report) -> 
 
 
 def _is_accurate(model: GalerkinModel, prediction: Prediction, asked: float | None) -> bool:
-    solution, solve = prediction.fields
+    _, solution, solve = prediction.fields
     accuracy = model.accuracy or Accuracy.of(model.problem, solve)
     if not asked:
         loosening = np.clip(solve.effort / _SLIGHT_EFFORT, 1, 10) ** 2

@@ -2,6 +2,8 @@
 
 import itertools
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +23,7 @@ from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.model import Problem
 
 _FIRST_ELEMENTS = (0, 10, 6, 3, 2)  # by the number of axes in space
+_ELEMENTS_PER_PERIOD = 2
 _SPARE_WAVE_NUMBERS = 2  # above those of the formulas, for the error estimate
 _THINNING = 0.9  # the fraction of a line that is kept in each round of coarsening
 
@@ -38,11 +41,16 @@ _BANDWIDTH_PER_FIELD = 13
 
 
 class Meshing:
-    def __init__(self, problem: Problem, plan: Plan, stages: int) -> None:
+    def __init__(
+        self, problem: Problem, plan: Plan, stages: int, periods: Callable[[int], list[np.ndarray]]
+    ) -> None:
+        """`periods` gives the ends of the periods of any model discrepancy's modes along an axis."""
         self._problem = problem
         self._plan = plan
         self._stages = stages
-        self._landmarks = [Landmarks.of(problem, axis, len(plan.space)) for axis in plan.space]
+        self._landmarks = [
+            _resolving(Landmarks.of(problem, axis, len(plan.space)), periods(axis)) for axis in plan.space
+        ]
 
     def first(self) -> Mesh:
         """Return a coarse mesh that resolves the formulas."""
@@ -124,6 +132,26 @@ class Meshing:
         fields = len(self._problem.fields)
         bandwidth = _BANDWIDTH_PER_FIELD * fields * math.prod(sorted(bounded)[:-1])
         return math.prod(lengths) * fields * self._stages * bandwidth
+
+
+def finest_division(divisions: list[np.ndarray], ends: np.ndarray) -> np.ndarray:
+    """Return one division of an interval that is everywhere about as fine as the finest of several."""
+    edges = np.unique(np.concatenate([ends, *divisions]))
+    # How many parts of each division lie between neighbouring edges.
+    shares = [
+        np.diff(np.interp(edges, division, np.arange(len(division)))) for division in [ends, *divisions]
+    ]
+    counts = np.append(0, np.cumsum(np.max(shares, axis=0)))
+    return np.interp(np.linspace(0, counts[-1], round(counts[-1]) + 1), counts, edges)
+
+
+def _resolving(landmarks: Landmarks, periods: list[np.ndarray]) -> Landmarks:
+    """Return landmarks whose parts also resolve some periods."""
+    if not periods:
+        return landmarks
+    edges = finest_division(periods, landmarks.switches[[0, -1]])
+    parts = landmarks.graded((edges[1:] + edges[:-1]) / 2, np.diff(edges) / _ELEMENTS_PER_PERIOD)
+    return replace(landmarks, parts=parts, wave_number=max(landmarks.wave_number, len(edges) - 1))
 
 
 def doubled(line: Line) -> Line:

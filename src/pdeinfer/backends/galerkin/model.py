@@ -19,7 +19,9 @@ from pdeinfer.model.transform import listed
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.posterior import moments
+from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report, silent
+from pdeinfer.uncertainty.principal_components import normalised_changes, principal_components
 
 _FIRST_TOLERANCES = (3e-4, 1e-3, 2e-3, 1e-2, 1e-2)  # by the number of axes in space
 FINEST_TOLERANCE = 1e-8
@@ -41,7 +43,8 @@ _BAND_POINTS = 256
 
 
 class _Fields(NamedTuple):
-    solution: Solution  # at the values of the prediction, with any levels that the data sets
+    values: Mapping[str, float]
+    solution: Solution  # at those values, with any levels that the data sets
     solve: Solve  # that it came from, as it stood or by extrapolation
 
 
@@ -56,23 +59,33 @@ class GalerkinModel:
     accuracy: Accuracy | None = None  # from the last comparison of two grids
 
     @classmethod
-    def of(cls, problem: Problem, report: Report = silent) -> "GalerkinModel":
-        """The model on its coarsest grid. Raises `NotApplicable` if the problem does not suit the solver."""
-        solver = Solver(problem)
-        tolerance = _FIRST_TOLERANCES[len(solver.plan.space)]
-        schedule = solver.first_grid.layout.schedule
-        stops = len(schedule.stops(tolerance)) if schedule else 0
+    def of(
+        cls,
+        problem: Problem,
+        report: Report = silent,
+        discrepancy: Discrepancy | None = None,
+        accuracy: float = 1.0,
+    ) -> "GalerkinModel":
+        """The coarsest model that has this accuracy. Raises `NotApplicable` if the solver does not apply."""
+        solver = Solver(problem, discrepancy)
+        tolerance = min(_FIRST_TOLERANCES[len(solver.plan.space)], accuracy)
+        layout = solver.first_grid.layout
+        stops = len(layout.stops(tolerance)) if layout.schedule else 0
         max_iterations = max(_FIRST_ITERATIONS, _ITERATIONS_PER_STOP * stops)
         if solver.plan.coupling.points:
             max_iterations *= _JUMP_FACTOR
         return cls(problem, solver, tolerance, max_iterations, report)
 
     @property
+    def names(self) -> Sequence[str]:
+        return list(self.solver.problem.unknowns)
+
+    @property
     def resolution(self) -> float:
         return self.tolerance / 100
 
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
-        solution, solve = self._solve(values)
+        _, solution, solve = self._solve(values)
         formulas = {name: self.problem.quantities[name].at(values) for name in data.quantities}
         predicted = {}
         jacobians = {}
@@ -85,15 +98,14 @@ class GalerkinModel:
                     predicted[name], jacobians[name] = expansion
         scales = data_scales(data)
         errors = {name: np.full(len(rows), solve.error * scales[name]) for name, rows in predicted.items()}
-        return Prediction(values, predicted, jacobians, errors, solve.error, _Fields(solution, solve))
+        return Prediction(values, predicted, jacobians, errors, solve.error, _Fields(values, solution, solve))
 
     def centred(self, prediction: Prediction) -> Self:
         return replace(self, centre=prediction.fields.solve)
 
     def refined(self, prediction: Prediction, finest: float = FINEST_TOLERANCE) -> Self | None:
         """Tighten the tolerance once, and again for as long as that changes the fields by much."""
-        values = prediction.unknowns
-        solution, solve = prediction.fields
+        values, solution, solve = prediction.fields
         model = self._tightened(replace(solve, values=values, solution=solution), finest)
         while model and model.centre and model.accuracy and model.accuracy.relative_error > UNRESOLVED / 3:
             finer = model._tightened(model.centre, finest)
@@ -111,21 +123,30 @@ class GalerkinModel:
         """Linearise the fields about the solution of each component."""
         heaviest = max(components, key=lambda component: component.weight)
         accuracy = self.accuracy or Accuracy.of(self.problem, heaviest.fields.solve)
+        count = len(self.names) - len(self.problem.unknowns)  # of the coefficients of a discrepancy
+        solutions = []
         values = []
         factors = []
-        for _, distribution, _ in components:
+        for _, distribution, fields in components:
             transform = distribution.transform
-            values.append(transform.array(distribution.mean))
-            factors.append(distribution.factor * transform.derivatives(distribution.mean))
+            solved_at = transform.of(fields.values)
+            derivatives = transform.derivatives(solved_at)
+            changes = dict(zip(transform.names, derivatives * (distribution.mean - solved_at), strict=True))
+            solution = fields.solution
+            solutions.append(solution.extrapolated(np.array([changes[name] for name in solution.names]))[0])
+            values.append(transform.array(distribution.mean)[count:])
+            factors.append(distribution.factor * derivatives)
         posterior = SolutionMixture(
             self.problem,
-            solutions=[component.fields.solution for component in components],
+            solutions=solutions,
             values=np.array(values),
             weights=np.array([component.weight for component in components]),
             factors=np.array(factors),
             errors=accuracy.errors,
             noise=noise,
         )
+        if count:
+            posterior = self._with_latent_variables(posterior, rng)
         uncertainty = {}
         for name in self.problem.fields:
             _, sds = moments(posterior, self.problem, name, self.problem.domain.sample(_BAND_POINTS))
@@ -133,16 +154,43 @@ class GalerkinModel:
         findings = Findings(not accuracy.warnings, uncertainty=uncertainty, warnings=accuracy.warnings)
         return [Solved(posterior, findings)]
 
+    def _with_latent_variables(self, posterior: SolutionMixture, rng: np.random.Generator) -> SolutionMixture:
+        """Replace the many coefficients of the discrepancy by the posterior's principal components."""
+        (solution,), (values,), (factor,) = posterior.solutions, posterior.values, posterior.factors
+        assert isinstance(solution, Solution)
+        problem = self.problem.at(dict(zip(self.problem.unknowns, values, strict=True)))
+        discrepancy = self.solver.first_grid.layout.discrepancy
+        assert discrepancy
+
+        def jacobian(name: str, points: np.ndarray) -> np.ndarray:
+            return next(solution.expand({name: problem.quantities[name]}, points, list(self.names)))[1]
+
+        with np.errstate(all="ignore"):
+            changes = normalised_changes(problem, discrepancy.frame, jacobian, factor, rng)
+        components, explained = principal_components(changes, rng)
+        # The components are inflated to make up for the variance that they leave out.
+        directions = components.T @ factor / np.sqrt(explained)
+
+        count = len(discrepancy.unknowns)
+        latent = tuple(f"latent[{index}]" for index in range(len(directions)))
+        steps = []
+        for step in solution.steps:
+            by_latent = np.tensordot(directions[:, :count], step[1 : 1 + count], 1)
+            steps.append(np.concatenate([step[:1], step[1 + count :], by_latent]))
+        reduced = replace(solution, names=solution.names[count:] + latent, steps=steps)
+        reduced_factor = np.hstack([directions[:, count:], np.eye(len(directions))])
+        return replace(posterior, solutions=[reduced], factors=reduced_factor[None], latent=latent)
+
     def _solve(self, values: Mapping[str, float]) -> _Fields:
         self.report(f"Solving to {self.tolerance:.0e}{listed(values)}")
         centre = self.centre
         max_iterations = self.max_iterations
         if centre:
             if centre.tolerance <= self.tolerance and (solution := extrapolated(centre, values)):
-                return _Fields(solution, centre)
+                return _Fields(values, solution, centre)
             max_iterations = max(max_iterations, _ITERATIONS_OVER_CENTRE * centre.iterations)
         solve = self.solver.solve(values, self.tolerance, centre, max_iterations)
-        return _Fields(solve.solution, solve)
+        return _Fields(values, solve.solution, solve)
 
     def _tightened(self, coarse: Solve, finest: float) -> Self | None:
         """The model at the next tolerance, centred on the same values. None if that cannot be reached."""

@@ -10,12 +10,14 @@ from pdeinfer import deadline
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler, Inverse
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.discretisation.system import System
+from pdeinfer.backends.galerkin.forcing import RightSide
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.ramp_control import Ramps
 from pdeinfer.backends.galerkin.sizes import Sizes
 from pdeinfer.budget import Budget
 from pdeinfer.model import Problem
 from pdeinfer.numerics.krylov import gmres
+from pdeinfer.numerics.points import blocks
 
 _MAX_ITERATIONS = 7
 _MAX_DAMPED_ITERATIONS = 60
@@ -23,6 +25,7 @@ _MIN_DAMPING = 1e-4
 _MAX_IMBALANCE = 0.05
 
 _MAX_GMRES_ITERATIONS = 80
+_NODES_PER_BATCH = 60_000  # over all the sensitivities that are solved for together
 _MULTIPLIER_WEIGHT = 1e-3  # a multiplier follows from the other fields, so it need not steer GMRES
 # The relative accuracy asked of GMRES. Those that end in FACTOR multiply the tolerance.
 _NONLINEAR_ACCURACY = 0.02
@@ -44,13 +47,16 @@ class Newton:
     with that Jacobian as the preconditioner.
     """
 
-    def __init__(self, problem: Problem, assembler: Assembler, tolerance: float, budget: Budget) -> None:
-        """The budget counts each evaluation of the equations, and each product with their Jacobian."""
+    def __init__(
+        self, problem: Problem, assembler: Assembler, tolerance: float, budget: Budget, right_side: RightSide
+    ) -> None:
+        """The budget counts the evaluations of the equations, and GMRES's iterations for the fields."""
         space = assembler.space
         self.problem = problem
         self.space = space
         self.tolerance = tolerance
         self.budget = budget
+        self.right_side = right_side
         self.sizes = Sizes(problem, space)
         # The tolerance applies to every field but the Lagrange multipliers.
         self.is_controlled = np.isin(range(len(problem.fields)), space.plan.multipliers, invert=True)
@@ -67,6 +73,9 @@ class Newton:
         self._inverse: Inverse
         self._factored_length = math.nan  # of the step that `_inverse` was built for
         self._is_stale = True
+        # The right-hand side in the step that is being solved, and its derivatives by the unknowns.
+        self._forcing: np.ndarray | float = 0.0
+        self._forcing_by_unknowns: np.ndarray | float = 0.0
 
     def converge(self, step: Step, increments: np.ndarray, is_damped: bool = False) -> np.ndarray | None:
         """Iterate from a guess at the stage increments, and return the converged ones or None.
@@ -75,6 +84,9 @@ class Newton:
         """
         if self.ramps:
             self._set_ramp_widths(step, increments)
+        if self.right_side:
+            self._forcing_by_unknowns = self.right_side.by_unknowns(self.space, step.times)
+            self._forcing = np.tensordot(self.right_side.values, self._forcing_by_unknowns, 1)
         accuracy = _LINEAR_ACCURACY_FACTOR * self.tolerance if self._is_linear else _NONLINEAR_ACCURACY
         system = self._system(step, increments)
         previous_norm = math.inf
@@ -84,9 +96,10 @@ class Newton:
                 self.sizes.couple(system)
             self._update_factors(system)
             stage_values = step.histories[0][0] + increments
-            preconditioned = self._inverse(-system.residual()[None])[0]
+            preconditioned = self._inverse((self._forcing - system.residual())[None])[0]
             sizes = self.sizes.including(np.vstack([stage_values, stage_values + preconditioned]))
-            update = self._solve_linear(system, preconditioned, sizes, accuracy)
+            (update,), products = self._solve_linear(system, preconditioned[None], sizes, accuracy)
+            self.budget.spend(products)
             norm = self._norm(update, sizes)
 
             if not math.isfinite(norm):
@@ -122,10 +135,12 @@ class Newton:
         if not names:
             return np.empty((0, *increments.shape))
         system = self._system(step, increments)
-        preconditioned = self._inverse(-system.by_unknowns(names))
+        preconditioned = self._inverse(self._forcing_by_unknowns - system.by_unknowns(names))
         accuracy = float(np.clip(_SENSITIVITY_ACCURACY_FACTOR * self.tolerance, *_SENSITIVITY_ACCURACY_RANGE))
         sizes = self.sizes.so_far
-        return np.array([self._solve_linear(system, column, sizes, accuracy) for column in preconditioned])
+        batches = blocks(len(names), max(_NODES_PER_BATCH // self.space.nodes, 1))
+        solved = [self._solve_linear(system, preconditioned[batch], sizes, accuracy)[0] for batch in batches]
+        return np.concatenate(solved)
 
     def _set_ramp_widths(self, step: Step, increments: np.ndarray) -> None:
         # The steep slope of a ramp says nothing about how strongly the fields are coupled.
@@ -148,19 +163,16 @@ class Newton:
         """
         while damping >= _MIN_DAMPING:
             system = self._system(step, increments + damping * update)
-            next_norm = self._norm(self._inverse(system.residual()[None]), sizes)
+            next_norm = self._norm(self._inverse((self._forcing - system.residual())[None]), sizes)
             if next_norm < norm_to_beat * (1 - damping / 4):
                 return damping, system
             damping /= 3
         return None
 
     def _system(self, step: Step, increments: np.ndarray) -> System:
-        self._count_iteration()
-        return System(self.values, self.space, step, increments)
-
-    def _count_iteration(self) -> None:
         deadline.check()
         self.budget.spend()
+        return System(self.values, self.space, step, increments)
 
     def _update_factors(self, system: System) -> None:
         """Factor the Jacobian: always if it is exact, and otherwise only if the last one is out of date."""
@@ -173,22 +185,28 @@ class Newton:
 
     def _solve_linear(
         self, system: System, preconditioned: np.ndarray, sizes: np.ndarray, accuracy: float
-    ) -> np.ndarray:
-        """Solve J x = b by left-preconditioned GMRES, given M⁻¹b. If M is exact, that is the answer."""
+    ) -> tuple[np.ndarray, int]:
+        """Solve J X = B, given M⁻¹B as [columns, stages, rows]. Also return the number of iterations.
+
+        Unless M is exact, this is left-preconditioned global GMRES (Jbilou, Messaoudi and Sadok 1999), which
+        takes all the columns, each scaled to unit length, as one vector.
+        """
         if self._assembler.is_exact or not np.isfinite(preconditioned.sum()) or not preconditioned.any():
-            return preconditioned
+            return preconditioned, 0
         importance = np.where(self.is_controlled, 1, _MULTIPLIER_WEIGHT)
         field_weights = np.sqrt(self.space.norm_weights) / sizes * importance
         weights = field_weights[self.space.field_of]
+        lengths = np.linalg.norm(preconditioned * weights, axis=(1, 2), keepdims=True)
+        weights = weights / np.where(lengths > 0, lengths, 1)
 
-        def product(vector: np.ndarray) -> np.ndarray:
-            self._count_iteration()
-            return self._inverse(system.jacobian_times(vector / weights)[None])[0] * weights
+        def product(columns: np.ndarray) -> np.ndarray:
+            deadline.check()
+            return self._inverse(system.jacobian_times(columns / weights)) * weights
 
         weighted, iterations = gmres(product, preconditioned * weights, accuracy, _MAX_GMRES_ITERATIONS)
         if iterations > self._stale_iterations:
             self._is_stale = True
-        return weighted / weights
+        return weighted / weights, iterations
 
     def _norm(self, vectors: np.ndarray, sizes: np.ndarray) -> float:
         """Return the largest root mean square of a controlled field, relative to its size."""

@@ -10,6 +10,7 @@ import numpy as np
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler
 from pdeinfer.backends.galerkin.discretisation.mesh import Mesh
 from pdeinfer.backends.galerkin.discretisation.space import Space
+from pdeinfer.backends.galerkin.forcing import RightSide, with_uncertain_terms
 from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.formulation.elimination import with_fluxes_eliminated
 from pdeinfer.backends.galerkin.formulation.impulses import with_flux_impulses_as_sources
@@ -24,6 +25,7 @@ from pdeinfer.budget import Budget
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.model import Problem
 from pdeinfer.model.symbolic.switches import TooManySwitches
+from pdeinfer.priors.discrepancy import Discrepancy
 
 _MAX_REFINEMENTS = 12
 _SLACK = 2.0  # a mesh is kept while its error is within this factor of the tolerance
@@ -32,7 +34,7 @@ _TOO_ROUGH = 5  # a solve that ran out of iterations with an error of so many to
 # size it is refined only for this gain.
 _COARSENING_RATIO = 0.6
 _REFINEMENT_RATIO = 1.2
-_COLUMNS_PER_SOLVE = 16  # the sensitivities to so many unknowns may take as many iterations as the fields
+_COLUMNS_PER_SOLVE = 16  # the sensitivities to so many unknowns count as much as the fields
 
 _MAX_EXTRAPOLATION = 0.02  # the relative change of an unknown
 _SENSITIVITY_ERROR = 0.01  # the relative error of a large system's sensitivities
@@ -73,8 +75,9 @@ class Solve:
 
     @property
     def effort(self) -> float:
-        """The share that this took of the most iterations that its mesh allows."""
-        return self.iterations / self.grid.layout.meshing.max_iterations(self.solution.space.mesh)
+        """The share that this took of the most iterations that its mesh allows, with the sensitivities."""
+        iterations = self.iterations * (1 + len(self.solution.names) / _COLUMNS_PER_SOLVE)
+        return iterations / self.grid.layout.meshing.max_iterations(self.solution.space.mesh)
 
 
 class Solver:
@@ -83,14 +86,18 @@ class Solver:
     It keeps nothing from one solve to the next.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, discrepancy: Discrepancy | None = None) -> None:
         """Raise `NotApplicable` if the problem does not suit the method."""
+        if discrepancy:
+            problem = with_uncertain_terms(problem, discrepancy)
         problem = with_fluxes_eliminated(with_flux_impulses_as_sources(problem))
         self.problem = problem
         self.plan = Plan.of(problem)
         used = {name for relation in problem.relations for name in relation.unknowns}
+        if discrepancy:
+            used.update(discrepancy.unknowns)
         self.names = [name for name in problem.unknowns if name in used]
-        layout = Layout(problem, self.plan)
+        layout = Layout(problem, self.plan, discrepancy)
         self.first_grid = Grid(layout, layout.meshing.first())
         if not layout.meshing.is_allowed(self.first_grid.mesh):
             raise NotApplicable("even its coarsest mesh is over the limits of size")
@@ -112,8 +119,7 @@ class Solver:
         guess = near.solution if near else None
         best = None
         for refinement in range(_MAX_REFINEMENTS):
-            allowed = min(max_iterations, meshing.max_iterations(grid.mesh))
-            budget = Budget(allowed * (1 + len(self.names) / _COLUMNS_PER_SOLVE))
+            budget = Budget(min(max_iterations, meshing.max_iterations(grid.mesh)))
             solution = self.on_grid(values, tolerance, grid, guess, budget)
             if solution is not None:
                 guess = solution
@@ -157,10 +163,12 @@ class Solver:
 
         The solution ends early if it blows up or the budget is spent, and is None if no step succeeds.
         """
-        newton = Newton(grid.layout.problem.at(values), grid.assembler, tolerance, budget or Budget())
+        layout = grid.layout
+        right_side = RightSide(layout.discrepancy, values, self.names)
+        newton = Newton(layout.problem.at(values), grid.assembler, tolerance, budget or Budget(), right_side)
         with np.errstate(all="ignore"):
-            if grid.layout.schedule:
-                return march(newton, self.names, grid.layout.schedule)
+            if layout.schedule:
+                return march(newton, self.names, layout.schedule, layout.stops(tolerance))
             return steady(newton, self.names, guess)
 
 

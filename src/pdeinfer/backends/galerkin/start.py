@@ -51,8 +51,10 @@ def initial_state(newton: Newton, names: Sequence[str], guess: float) -> np.ndar
     def solve_on(patch: Patch) -> dict[Slot, np.ndarray]:
         count = math.prod(map(len, patch.nodes))
         guesses = np.full((count, len(conditions)), first_guess)
-        offsets = np.zeros((len(conditions), columns, count))
         nodes = _nodes(newton, start_time, patch)
+        offsets = -np.array(
+            [newton.right_side.at_points(index, nodes.points) for index in plan.initial_conditions]
+        )
         return _solve_pointwise(conditions, offsets, plan.state_slots, guesses, nodes, names)
 
     on_faces = {(face, slot): solve_on(space.faces[face])[slot] for face, slot in plan.stored_on_faces}

@@ -21,19 +21,18 @@ STAGES = (7, 5, 4, 4)  # by the number of axes in space
 _MAX_STORED_NUMBERS = 3e8
 
 
-def march(newton: Newton, names: Sequence[str], schedule: Schedule) -> Solution | None:
-    """Integrate the fields and their sensitivities to the unknowns `names`.
+def march(newton: Newton, names: Sequence[str], schedule: Schedule, stops: np.ndarray) -> Solution | None:
+    """Integrate the fields and their sensitivities to the unknowns `names`. A step ends on each stop.
 
     The solution ends early if it blows up, or if the budget is spent. It is None if no step succeeds,
     or if the equations are inconsistent.
     """
-    return _Integrator(newton, names, schedule).run()
+    return _Integrator(newton, names, schedule, stops).run()
 
 
 class _Integrator:
-    def __init__(self, newton: Newton, names: Sequence[str], schedule: Schedule) -> None:
+    def __init__(self, newton: Newton, names: Sequence[str], schedule: Schedule, stops: np.ndarray) -> None:
         space = newton.space
-        stops = schedule.stops(newton.tolerance)
         self._newton = newton
         self._space = space
         self._names = names

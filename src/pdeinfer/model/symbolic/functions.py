@@ -195,7 +195,7 @@ def functions_in(expression: sympy.Basic) -> dict[str, Function]:
     return {node.args[-1].name: node.function for node in expression.atoms(Variation)}
 
 
-amplitudes = functions_in
+
 
 
 def with_each_coefficient(names: set[str], expression: sympy.Basic) -> set[str]:

@@ -1,0 +1,145 @@
+"""Fit parameters with Gaussian process priors on any forward model, and enlarge their bases as needed."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pdeinfer.data.table import Measurements
+from pdeinfer.errors import SolveFailed
+from pdeinfer.estimate.hierarchical import Iterate, descend, is_linearised
+from pdeinfer.forward import Component, ForwardModel
+from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.numerics.trust_region import Point
+from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
+from pdeinfer.outcomes.findings import rms
+from pdeinfer.outcomes.posterior import Fields
+from pdeinfer.priors.function_bases import enlarged, ranges_of
+from pdeinfer.priors.parameters import Parameters
+from pdeinfer.uncertainty import mixture
+
+_MOST_BASES = 4
+_FIRST_ROWS = 10_000  # of each quantity, while the bases are chosen
+
+# It builds the forward model of some parameters, to at least an accuracy.
+Build = Callable[[Parameters, float], ForwardModel]
+
+
+class Averaged(NamedTuple):
+    """The posterior of the parameters, averaged over the hyperparameters."""
+
+    point: Point  # at its mean, or at which it is linearised
+    deviations: np.ndarray  # of draws of the transformed parameters from that mean
+    distribution: Gaussian
+    noise: dict[str, float]
+    particles: np.ndarray  # of the hyperparameters
+
+    @property
+    def component(self) -> Component:
+        return Component(1.0, self.distribution, self.point.state.fields)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The most probable parameters for one choice of bases."""
+
+    parameters: Parameters
+    iterate: Iterate
+    has_converged: bool
+
+    def averaged(self, rng: np.random.Generator) -> Averaged:
+        """The Laplace approximation at the last iterate, averaged over the hyperparameters."""
+        iterate = self.iterate
+        likelihood = iterate.likelihood
+        transform = likelihood.transform
+        prior = iterate.response.prior
+        particles = iterate.hyperposterior.sample(rng).particles
+        mean, deviations, noises = iterate.hyperposterior.coefficients(particles, rng)
+        z = transform.clip(prior.mean + mean @ prior.factor)
+        point = iterate.point
+        if not is_linearised(iterate):
+            with suppress(SolveFailed):
+                point = likelihood(z)
+            z = point.z
+        deviations = np.vstack(list(deviations)) @ prior.factor
+        factor = np.asarray(np.linalg.qr(deviations, mode="r")) / math.sqrt(len(deviations))
+        noise = {name: float(rms(sds)) for name, sds in noises.items()}
+        return Averaged(point, deviations, Gaussian(transform, z, factor), noise, particles)
+
+
+def fit(
+    parameters: Parameters,
+    build: Build,
+    data: Measurements,
+    rng: np.random.Generator,
+    on_step: Callable[[Iterate], None] = lambda iterate: None,
+) -> Fit:
+    """Fit, and fit again with larger bases while the data needs them. Raises `SolveFailed` at a bad start."""
+    subset = thinned(data, _FIRST_ROWS, rng)
+
+    def descended(parameters: Parameters, likelihood: Likelihood, near: np.ndarray | None) -> Fit:
+        start = replace(likelihood, model=likelihood.model.relaxed())(parameters.start)
+        iterate, has_converged = descend(Iterate.at(parameters, likelihood, start, near, rng), rng, on_step)
+        return Fit(parameters.at(iterate.point.z), iterate, has_converged)
+
+    def with_bases_of(parameters: Parameters, accuracy: float, near: np.ndarray | None) -> Fit:
+        model = build(parameters, accuracy)
+        likelihood = Likelihood(model, subset, parameters.transform, data_scales(data), parameters.problem)
+        return descended(parameters, likelihood, near)
+
+    latest = with_bases_of(parameters, math.inf, None)
+    with suppress(SolveFailed):
+        for _ in range(_MOST_BASES - 1):
+            larger = _with_larger_bases(latest, data, rng)
+            if larger is None:
+                break
+            latest = with_bases_of(
+                larger, latest.iterate.point.state.error_bound, latest.iterate.hyperparameters
+            )
+    if subset is data:
+        return latest
+    return descended(
+        latest.parameters, replace(latest.iterate.likelihood, data=data), latest.iterate.hyperparameters
+    )
+
+
+def fields_at(likelihood: Likelihood, point: Point, rng: np.random.Generator) -> list[Fields]:
+    """The fields of each experiment."""
+    solved = likelihood.model.propagate([mixture.laplace(likelihood.transform, point)], {}, rng)
+    return [posterior.centre for posterior, _ in solved]
+
+
+def _with_larger_bases(fit: Fit, data: Measurements, rng: np.random.Generator) -> Parameters | None:
+    """None if every basis will do."""
+    parameters, iterate = fit.parameters, fit.iterate
+    problem = parameters.problem
+    informed = _informed_shares(iterate)
+    too_coarse = {group for group, shares in informed.items() if _has_number_in_finest_part(shares)}
+    pairs = zip(problem.experiments, parameters.discrepancies, strict=False)
+    discrepancies = tuple(discrepancy.enlarged(experiment, too_coarse) for experiment, discrepancy in pairs)
+    larger = replace(parameters, discrepancies=discrepancies)
+    if problem.functions and not parameters.known:
+        ranges = ranges_of(problem, data, fields_at(iterate.likelihood, iterate.point, rng))
+        if bases := enlarged(problem, ranges, informed):
+            return replace(larger, problem=problem.with_bases(bases))
+    return larger if len(larger.transform) > len(parameters.transform) else None
+
+
+def _has_number_in_finest_part(informed: np.ndarray) -> bool:
+    """Whether the data determines at least one degree of freedom in the finest quarter of a basis."""
+    return bool(informed[len(informed) * 3 // 4 :].sum() > 1)
+
+
+def _informed_shares(iterate: Iterate) -> dict[str, np.ndarray]:
+    """For each coefficient of each basis, the share of its prior variance that the data removes.
+
+    With a lack of fit, every share counts as 1, so that the bases grow.
+    """
+    shares = iterate.hyperposterior.model.informed(*iterate.variances)
+    if not iterate.parameters.discrepancies and iterate.has_lack_of_fit:
+        shares = np.ones_like(shares)
+    groups = np.array([unknown.function for unknown in iterate.likelihood.transform.unknowns.values()])
+    return {group: shares[groups == group] for group in dict.fromkeys(groups.tolist()) if group}

@@ -1,1 +1,0 @@
-"""The method `solver`, on the Galerkin back end."""
