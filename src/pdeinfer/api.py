@@ -81,9 +81,14 @@ def fit(
     if show:
         show(inspected.before_fit())
 
-    from pdeinfer.workflow import run
+    from pdeinfer.fitted import Result
+    from pdeinfer.workflow import Choice, run
 
-    return run(problem, measurements, request, published, int(seed), progress, started, time_limit, show)
+    choice = inspected.choice or Choice("prior" if prior else "pinn", "The method is as published.")
+    record = run(
+        problem, measurements, request, choice, published, int(seed), progress, started, time_limit, show
+    )
+    return Result(**vars(record))
 
 
 def check(problem: Problem | PathName, data: Any = None, *, method: str = "auto") -> "Check":
@@ -137,9 +142,11 @@ def solve(
     no_data = Measurements(warnings=warnings, experiments=experiment_count)
     request = Request(method, versions=versions(), accuracy=None if accuracy is None else float(accuracy))
 
-    from pdeinfer.workflow import run
+    from pdeinfer.fitted import Result
+    from pdeinfer.workflow import choose, run
 
-    return run(problem, no_data, request, {}, int(seed), progress, started)
+    choice = choose(problem, method, has_data=False)
+    return Result(**vars(run(problem, no_data, request, choice, {}, int(seed), progress, started)))
 
 
 def average(frames: Any, *, progress: Report | None = None) -> "pd.DataFrame":

@@ -2,19 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import astuple, fields, replace
+from dataclasses import astuple, fields
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from pdeinfer.data.points import grid_points, needs, read_points
 from pdeinfer.data.tables import with_tables
-from pdeinfer.diagnose.ranges import check_ranges
 from pdeinfer.errors import InputError
 from pdeinfer.methods import what_if
-from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
 from pdeinfer.outcomes.findings import Estimate
 from pdeinfer.output import formats, replacing
@@ -22,6 +19,7 @@ from pdeinfer.progress import Report, silent
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import outlier_sentence, summary
+from pdeinfer.workflow import with_other_constants
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -135,29 +133,13 @@ class Result(Record):
         else:
             positions = grid_points(problem, grid)
             given_coordinates = list(grid)
-        record = self._with_problem(problem, progress or silent) if set else self
+        record = with_other_constants(self, problem, progress or silent) if set else self
         missing = [name for name in problem.coordinates if name not in given_coordinates]
         names = []
         for name in problem.quantities:
             if all(coordinate in given_coordinates for coordinate in needs(problem, name)):
                 names.append(name)
         return predictions(record, positions, names).drop(columns=missing)
-
-    def _with_problem(self, problem: Problem, report: Report) -> Record:
-        """Carry the posterior over to the same problem with other constants, by solving it again."""
-        if self.settings:
-            raise InputError(
-                "a published method's result cannot be carried to other constants. Fit without it."
-            )
-        with one_thread():
-            rng = np.random.default_rng(self.seed)
-            fit = what_if.Fit(
-                self.problem, self.data, self.posteriors, self.findings, self.method, self.has_model_error
-            )
-            posteriors = what_if.posteriors(fit, problem, rng, report)
-            for experiment, posterior in zip(problem.experiments, posteriors, strict=True):
-                check_ranges(experiment, posterior)
-        return replace(self, problem=problem, posteriors=tuple(posteriors))
 
     def plot(self, path: str | PathLike[str] | None = None, *, show: str = "fields") -> "Figure":
         """The report's figures of the "fields", the "unknowns", the "residuals" or the "equations".

@@ -1,90 +1,134 @@
-"""From input that is known to be good to a result."""
+"""From checked input to a record: choose a method, estimate, diagnose, and quantify.
+
+This is the only module that chooses a back end, or falls back from one to another.
+"""
 
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.data.gather import gather
+from pdeinfer.backends.galerkin import backend as galerkin
+from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_ranges
-from pdeinfer.fitted import Result
+from pdeinfer.errors import InputError, SolveFailed
+from pdeinfer.methods import constants, discrepancy, functions, published, what_if, without_data
+from pdeinfer.methods.fine_detail import with_detail
+from pdeinfer.methods.job import Job
 from pdeinfer.methods.outlier_rounds import listed, without_outliers
-from pdeinfer.methods.run import Run
 from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
-from pdeinfer.observe.noise import check_before
 from pdeinfer.outcomes.outcome import Outcome
+from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.outcomes.unfinished import stopped
 from pdeinfer.priors.function_bases import described
 from pdeinfer.progress import Report, silent
 from pdeinfer.request import Request
+from pdeinfer.result.record import Record
 from pdeinfer.result.summary import in_a_line
+
+_BY_NETWORK = "A network represents the fields"
+_BY_PRIOR = "The equations are a prior that the data may correct"
+_AS_WRITTEN = "The fields are those of the equations as written. Their bands may be too narrow."
+_NO_DISCREPANCY = "the model error was estimated, so the bands may be too narrow"
+_NO_NUTS = "NUTS had finished, so the intervals are those of the fast posterior"
+_MOST_COORDINATES_FOR_DISCREPANCY = 3  # with more, it would take far longer than the fit
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: str  # prior, pinn or solver
+    reason: str
+    may_fall_back: bool = False  # whether a network takes over if the solver does not converge
+
+
+def choose(problem: Problem, asked: str, has_data: bool) -> Choice:
+    """The method follows from the problem's form. Raises `InputError` if none that is `asked` for applies."""
+    network_refusal = pinn.refusal(problem)
+    if network_refusal and asked in ("prior", "pinn"):
+        raise InputError(f"{network_refusal} Use --method solver.")
+    if asked == "prior":
+        return Choice("prior", f"{_BY_PRIOR}.")
+    if asked == "pinn":
+        return Choice("pinn", f"{_BY_NETWORK}.")
+    has_unknowns = bool(problem.unknowns or problem.noise_unknowns)
+    if asked == "auto" and has_data and not has_unknowns and not network_refusal:
+        return Choice("prior", f"{_BY_PRIOR}, which suits a problem with no unknowns.")
+    refusal = galerkin.refusal(problem)
+    if refusal is None:
+        reason = f"{galerkin.discretisation(problem)} represent the fields, as the problem is complete."
+        return Choice("solver", reason, may_fall_back=asked == "auto" and not network_refusal)
+    if network_refusal:
+        raise InputError(f"{network_refusal} Nor does the solver apply: {refusal.reason}. Mend either.")
+    if asked == "solver":
+        raise refusal
+    return Choice("pinn", f"{_BY_NETWORK}, since the solver does not apply: {refusal.reason}.")
 
 
 def run(
     problem: Problem,
     data: Measurements,
     request: Request,
-    published: Mapping[str, Any],
+    choice: Choice,
+    recipes: Mapping[str, Any],
     seed: int,
     progress: Report | None,
     started: float,
     time_limit: float | None = None,
     show: Report | None = None,
-) -> Result:
-    """Fit the data or, if there is none, solve the problem.
-
-    `published` has any settings of the papers' methods, as `prior`, `pinn` and `fem`.
-    """
-    prior = published.get("prior")
+) -> Record:
+    """Fit the data or, if there is none, solve the problem. `recipes` asks for a method as published."""
 
     def report(stage: str) -> None:
         deadline.check()
         (progress or silent)(stage)
 
-    def attempt(rows: Measurements) -> Outcome:
+    def job_of(rows: Measurements) -> Job:
         rng = np.random.default_rng(seed)
+        return Job(problem, rows, choice.method, choice.reason, request.method == "auto", rng, report)
+
+    def estimate(rows: Measurements) -> Outcome:
+        job = job_of(rows)
+        deadline.checkpoint(lambda: job.unfitted)
         try:
-            if prior is None:
-                outcome = Run(problem, rows, request.method, rng, report, request.accuracy).outcome()
+            if recipes:
+                outcome = published.fit(problem, rows, recipes, job.rng, report)
             else:
-                outcome = _by_weight_prior(problem, rows, prior, rng, report)
+                outcome = _with_fallback(job, choice.may_fall_back, request.accuracy)
         except deadline.OutOfTime as stop:
             return stop.best()
         if show and outcome.findings.converged and outcome.findings.unknowns:
             show(in_a_line(outcome.findings))
         return outcome
 
-    check_before(problem, data)
-    measured = data  # with any outliers
-    excluded = np.empty(0, int)
     with one_thread():
         with deadline.until(started + (time_limit or math.inf)):
-            if published.keys() & {"pinn", "fem"}:
-                published, outcome = _by_recipe(problem, data, published, seed, progress or silent)
-            elif request.keep_wild:
-                outcome = attempt(data)
+            if request.keep_wild:
+                kept, outcome, excluded = data, estimate(data), np.empty(0, int)
             else:
-                data, outcome, excluded = without_outliers(problem, data, attempt, progress or silent)
-            outcome = stopped(outcome) if deadline.has_passed() else _completed(outcome, request)
-        outcome = described(listed(outcome, measured, excluded))
+                kept, outcome, excluded = without_outliers(problem, data, estimate, progress or silent)
+            if deadline.has_passed():
+                outcome = stopped(outcome)
+            elif outcome.findings.converged and not recipes:
+                outcome = _quantify(job_of(kept), outcome, request.posterior)
+        outcome = described(listed(outcome, data, excluded))
         if outcome.findings.converged:
-            for experiment, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True):
-                check_ranges(experiment, posterior)
-    settings: dict[str, Any] = {option: _as_json(recipe) for option, recipe in published.items()}
-    return Result(
+            _check_ranges(outcome.problem, list(outcome.posteriors))
+    return Record(
         outcome.problem,
-        data,
+        kept,
         tuple(outcome.posteriors),
         outcome.findings.as_reported(),
         outcome.method,
         outcome.reason,
-        settings.get("prior", settings),
+        published.settings(recipes),
         seed,
         time.perf_counter() - started,
         request,
@@ -92,50 +136,155 @@ def run(
     )
 
 
-def _as_json(recipe: Any) -> dict[str, Any]:
-    """The settings of a published method, without its test data."""
-    settings = {key: value for key, value in vars(recipe).items() if key != "test"}
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in settings.items()}
-
-
-def _completed(outcome: Outcome, request: Request) -> Outcome:
-    """Take the costly last steps, as far as the time allows. The estimates stand without them."""
-    lacking = "the model error was estimated, so the bands may be too narrow"
+def _with_fallback(job: Job, may_fall_back: bool, accuracy: float | None) -> Outcome:
+    """Run the job's method. If that is the solver and it fails, a network may be tried."""
+    if job.method != "solver":
+        return _by_network(job, accuracy, may_ask_solver=True)
+    by_solver = _by_solver(job, accuracy)
+    if by_solver.is_resolved or not may_fall_back:
+        return by_solver
+    job = replace(job, method="pinn", reason=f"{_BY_NETWORK}, since the solver did not converge.")
     try:
-        outcome = outcome.refit(outcome)
-        if request.posterior == "nuts" and outcome.sampled and outcome.findings.converged:
-            try:
-                outcome = outcome.sampled(outcome)
-            except deadline.OutOfTime:
-                lacking = "NUTS had finished, so the intervals are those of the fast posterior"
-                raise
-        return outcome.finish(outcome)
+        by_network = _by_network(job, accuracy, may_ask_solver=False)
     except deadline.OutOfTime:
-        warnings = (f"The time limit came before {lacking}.", *outcome.findings.warnings)
-        return replace(outcome, findings=replace(outcome.findings, warnings=warnings))
+        raise deadline.OutOfTime(lambda: by_solver) from None
+    return by_network if by_network.findings.converged else by_solver
 
 
-def _by_weight_prior(
-    problem: Problem, data: Measurements, prior: Any, rng: np.random.Generator, report: Report
-) -> Outcome:
-    from pdeinfer.papers import variational
+def _by_solver(job: Job, accuracy: float | None = None) -> Outcome:
+    try:
+        if not job.data:
+            return without_data.solve(galerkin.solve, job, accuracy)
+        found = constants.find(job, galerkin.forward_model(job.problem, job.report))
+        if job.problem.functions:
+            return functions.fit(galerkin, job, found)
+        return constants.fit(job, found)
+    except SolveFailed:
+        return job.unfitted.with_warning(galerkin.no_solution(job.problem))
 
-    return variational.infer(problem, data, prior, rng, report)
+
+def _by_network(job: Job, accuracy: float | None, may_ask_solver: bool) -> Outcome:
+    if not job.data:
+        return without_data.solve(pinn.solve, job, accuracy)
+    problem, data, reason, rng, report = job.problem, job.data, job.reason, job.rng, job.report
+    start = partial(_start_by_solver, job, may_ask_solver)
+    if job.method == "prior":
+        return pinn.fit_by_prior(problem, data, reason, rng, report, start)
+    if not pinn.has_forward_model(problem, data):
+        return pinn.fit(problem, data, reason, job.may_widen, rng, report, start)
+    model, values = pinn.forward_model(problem, data, reason, rng, report, start)
+    return constants.fit(job, constants.descend(job, model, values), pinn.WALD_HALF_WIDTH, may_split=False)
 
 
-def _by_recipe(
-    problem: Problem, data: Measurements, recipes: Mapping[str, Any], seed: int, report: Report
-) -> tuple[Mapping[str, Any], Outcome]:
-    """Fit by a published recipe. Also return the recipes as they apply to the outcome's fields."""
-    from pdeinfer.papers import outcome, rewriting
+def _start_by_solver(job: Job, may_fit_functions: bool) -> Problem | None:
+    """The problem at the values that the solver finds, as a start for a network."""
+    problem = job.problem
+    if galerkin.refusal(problem):
+        return None
+    if not problem.functions:
+        found = constants.find(job, galerkin.forward_model(problem, job.report))
+        return problem.at(found.likelihood.transform.values(found.best.z)) if found.best else None
+    if not may_fit_functions:
+        return None
+    by_solver = _by_solver(replace(job, method="solver"))
+    return by_solver.problem if by_solver.findings.converged else None
 
-    pinn, fem = recipes.get("pinn"), recipes.get("fem")
-    test = gather(problem, pinn.test) if pinn and pinn.test is not None else Measurements()
-    for recipe in recipes.values():
-        problem = rewriting.with_floor(problem, recipe.floor)
-    trained = rewriting.with_stream_function(problem) if pinn and pinn.stream else problem
-    fitted = outcome.fit(problem, trained, data, test, (pinn, fem), np.random.default_rng(seed), report)
-    if fem:
-        return recipes, fitted
-    # The outcome's problem already has the stream function as a field.
-    return {"pinn": replace(recipes["pinn"], stream=False)}, fitted
+
+def _quantify(job: Job, outcome: Outcome, posterior: str) -> Outcome:
+    """The costly steps, which wait until it is known which rows count. The estimates stand without them.
+
+    A discrepancy changes the estimates of unknown functions, so then it comes before NUTS.
+    """
+    steps = [(_with_discrepancy, _NO_DISCREPANCY)]
+    if posterior == "nuts":
+        steps.insert(1 if job.problem.functions else 0, (_by_nuts, _NO_NUTS))
+    for step, lacking in [*steps, (_with_detail, _NO_DISCREPANCY)]:
+        try:
+            outcome = step(job, outcome)
+        except deadline.OutOfTime:
+            return outcome.with_warning(f"The time limit came before {lacking}.")
+    return outcome
+
+
+def _with_discrepancy(job: Job, outcome: Outcome) -> Outcome:
+    """After a lack of fit, let the fields follow the data, on the back end that fitted them."""
+    findings = outcome.findings
+    if outcome.has_model_error or not (
+        job.may_widen and findings.physics_contradicted and findings.converged
+    ):
+        return outcome
+    widened = replace(outcome, reason=outcome.reason + pinn.WIDENED)
+    corrected = None
+    if len(job.problem.coordinates) <= _MOST_COORDINATES_FOR_DISCREPANCY:
+        with suppress(SolveFailed):
+            if outcome.method == "solver":
+                corrected = discrepancy.corrected(galerkin, job, widened)
+            else:
+                corrected = pinn.fields_with_discrepancy(widened, job.data, job.rng, job.report)
+    # The intervals of constants are wide already, but those of a function need the discrepancy.
+    return corrected or (outcome if job.problem.functions else widened).with_warning(_AS_WRITTEN)
+
+
+def _by_nuts(job: Job, outcome: Outcome) -> Outcome:
+    return outcome.sampled(outcome) if outcome.sampled else outcome
+
+
+def _with_detail(job: Job, outcome: Outcome) -> Outcome:
+    return with_detail(outcome, job.data, job.rng, job.report) if outcome.has_model_error else outcome
+
+
+def with_other_constants(record: Record, new: Problem, report: Report) -> Record:
+    """Carry a fit over to `new`, which is its problem with other constants."""
+    if record.settings:
+        raise InputError("a published method's result cannot be carried to other constants. Fit without it.")
+    job = Job(
+        record.problem, record.data, record.method, "", False, np.random.default_rng(record.seed), report
+    )
+    with one_thread():
+        posteriors = _carried(job, record, new)
+        _check_ranges(new, posteriors)
+    return replace(record, problem=new, posteriors=tuple(posteriors))
+
+
+def _carried(job: Job, record: Record, new: Problem) -> list[Posterior]:
+    problem, fitted = record.problem, record.posteriors
+    is_by_solver = galerkin.has_made(fitted[0])
+    # The solver's numerical error was estimated for each definition. A network's follows from its fields.
+    if what_if.is_unchanged(problem, new, with_definitions=is_by_solver):
+        return list(fitted)
+    has_level = record.method == "pinn" and pinn.has_fitted_level(problem, record.data)
+    what_if.check(problem, new, record.has_model_error, has_level)
+    if not (record.has_model_error or has_level):
+        pairs = zip(new.experiments, fitted, strict=True)
+        return [_carried_as_written(job, record, experiment, posterior) for experiment, posterior in pairs]
+
+    # A result keeps the fields and not the discrepancy or levels behind them, so those are inferred again.
+    distribution = what_if.distribution_of_unknowns(problem, record.findings, fitted[0])
+    estimates = distribution.transform.values(distribution.mean)
+    if is_by_solver:
+        try:
+            posteriors = discrepancy.carried(galerkin, job, fitted, distribution, new.at(estimates))
+        except SolveFailed as failure:
+            raise InputError(f"no solution was found with those constants: {failure}.") from None
+        return list(map(galerkin.with_levels_of, posteriors, fitted))
+    # Unknowns that were estimated together with those are estimated again, or the data would count twice.
+    prior = None if record.method == "prior" or has_level or problem.functions else distribution
+    return pinn.what_if_after_updating(
+        problem.at(estimates), new.at(estimates), job.data, record.has_model_error, prior, job.rng, job.report
+    )
+
+
+def _carried_as_written(job: Job, record: Record, experiment: Problem, fitted: Posterior) -> Posterior:
+    """Propagate the posterior of the unknowns through the equations, by the solver or else by a network."""
+    distribution = what_if.distribution_of_unknowns(experiment, record.findings, fitted)
+    experiment = experiment.at(distribution.transform.values(distribution.mean))
+    noise = record.findings.noise
+    if not galerkin.refusal(experiment):
+        with suppress(SolveFailed):
+            return galerkin.what_if_as_written(experiment, fitted, distribution, noise, job.rng, job.report)
+    return pinn.what_if_as_written(experiment, distribution, noise, job.rng, job.report)
+
+
+def _check_ranges(problem: Problem, posteriors: list[Posterior]) -> None:
+    for experiment, posterior in zip(problem.experiments, posteriors, strict=True):
+        check_ranges(experiment, posterior)

@@ -6,16 +6,10 @@ import pytest
 import pdeinfer
 from pdeinfer.backends.galerkin.model import GalerkinModel
 from pdeinfer.errors import Failure, SolveFailed
-from pdeinfer.estimate import search
-from pdeinfer.methods import run
+from pdeinfer.methods import constants
 
 T = np.linspace(0.1, 10, 60)
 NOISE = np.random.default_rng(0).normal(0, 0.02, 60)
-
-
-@pytest.fixture(autouse=True)
-def brief_search(monkeypatch):
-    monkeypatch.setattr(search, "_SCAN_BUDGETS", (0, 1, 1, 1.5))
 
 
 def fit(equation, start, values, **guesses):
@@ -74,7 +68,7 @@ def test_a_narrow_interval_needs_no_solution_at_its_ends(monkeypatch):
     values = np.exp(-0.5 * T)
     expected = fit("u_t = -k*u", 1, values, k=0.4).unknowns.loc["k"]
     fail_above(monkeypatch, expected.estimate + expected.sd / 2)
-    monkeypatch.setattr(run, "_WALD_HALF_WIDTH", 0)
+    monkeypatch.setattr(constants, "WALD_HALF_WIDTH", 0)
     result = fit("u_t = -k*u", 1, values, k=0.4)
     assert result.converged and result.unknowns.high.k == pytest.approx(expected.high, rel=1e-3)
 

@@ -138,7 +138,7 @@ def test_a_refit_with_model_error_keeps_the_outliers_and_is_what_nuts_samples(mo
     x, noise = np.linspace(0.05, 1, 30), np.random.default_rng(0).normal(0, 0.01, (2, 30))
     data = {"x": x, "u": 2 + 0.3 * x + noise[0], "y": 2 * (1 + x) + noise[1] + 30 * (x == x[12])}
     result = pdeinfer.fit(problem, data, posterior="nuts")
-    assert (result.method, result.observations) == ("prior", 58)
+    assert (result.method, result.observations) == ("solver", 58)
     assert result.set_aside.x.tolist() == [x[12]] * 2 and "1 wild row" in str(result)
     np.testing.assert_allclose(result.set_aside.fitted, [2 + 0.3 * x[12], 2 * (1 + x[12])], atol=0.02)
     assert result.reason.count("NUTS") == 1 and "error_size" in result.draws["posterior"]

@@ -85,11 +85,6 @@ class Pooled:
         return solved
 
 
-def positions(problem: Problem, experiment: Problem) -> list[int]:
-    """The indices of an experiment's unknowns among those of the whole problem."""
-    return [list(problem.unknowns).index(name) for name in experiment.unknowns]
-
-
 def plausible(problem: Problem, data: Measurements, rng: np.random.Generator) -> balance.Plausible:
     """`balance.plausible` for all experiments. A shared unknown takes the median of what they suggest."""
     suggestions = [

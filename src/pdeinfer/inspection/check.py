@@ -9,10 +9,10 @@ from pdeinfer.data.table import Measurements
 from pdeinfer.inspection.conditions import missing_conditions
 from pdeinfer.inspection.data import Range, Table, likely_mistakes, tables_of
 from pdeinfer.inspection.equations import as_read
-from pdeinfer.methods.choice import Choice, choose
 from pdeinfer.model import Problem, Relation
 from pdeinfer.observe.noise import check_before
 from pdeinfer.scales.sizes import first_frame
+from pdeinfer.workflow import Choice, choose
 
 _TABLES_BEFORE_A_FIT, _TABLES_IN_A_CHECK = 6, 50
 _LONGEST_FORMULA = 400  # characters, in the text

@@ -1,28 +1,26 @@
 """Unknown constants, on any forward model: search coarsely, refine, test the fit and find the intervals."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.data.table import Measurements
-from pdeinfer.errors import SolveFailed
-from pdeinfer.estimate.gradient_matching import gradient_matching_estimate
-from pdeinfer.estimate.pooled import median, merged, plausible
-from pdeinfer.estimate.refinement import refine_fit
-from pdeinfer.estimate.search import Search
+from pdeinfer.errors import Failure, InputError, SolveFailed
+from pdeinfer.estimate.pooled import merged, plausible
+from pdeinfer.estimate.refinement import COST_TOLERANCE, refine_fit
+from pdeinfer.estimate.search import SearchResult, Status, search
 from pdeinfer.forward import Component, ForwardModel
+from pdeinfer.methods.job import Job
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import listed
-from pdeinfer.numerics.trust_region import Point
-from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
+from pdeinfer.numerics.trust_region import Point, minimise
+from pdeinfer.observe.likelihood import Likelihood, data_scales
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.unfinished import without_intervals
-from pdeinfer.progress import Report
 from pdeinfer.uncertainty import mixture, nuts
 from pdeinfer.uncertainty.assessment import assess, rival_optima
 from pdeinfer.uncertainty.intervals import intervals
@@ -31,77 +29,60 @@ _MISSED = (
     "The search did not find a good fit, and may have missed the best one. "
     "Give closer guesses or tighter bounds, or fit a shorter stretch of the data first."
 )
-_SEARCH_ROWS = 3000  # of each quantity
+# An interval is not profiled if its half-width in the transformed parameters is below this.
+WALD_HALF_WIDTH = 0.05
 
 
-def coarse_search(
-    problem: Problem, model: ForwardModel, data: Measurements, rng: np.random.Generator, report: Report
-) -> Search:
-    """Search for the unknowns on a coarse model, with a subset of the rows."""
-    subset = thinned(data, _SEARCH_ROWS, rng)
-    transform, near, balanced = plausible(problem, data, rng)
-    likelihood = Likelihood(model, subset, transform, data_scales(data), problem)
-    coordinates = problem.coordinates
-    time_axis = coordinates.index("t") if "t" in coordinates else (0 if len(coordinates) == 1 else None)
-    search = Search(problem, likelihood, time_axis, rng, report, partial(checkpoint, problem, likelihood))
-
-    def gradient_matching() -> np.ndarray:
-        estimates = [
-            gradient_matching_estimate(experiment, rows, transform, near, rng)
-            for experiment, rows in zip(problem.experiments, data.parts, strict=True)
-        ]
-        return transform.of(transform.values(near) | median(estimates))
-
-    search.run(near, balanced, gradient_matching)
-    return search
+def find(job: Job, model: ForwardModel) -> SearchResult:
+    """Search for the best values of the unknowns."""
+    return search(job.problem, model, job.data, job.rng, job.report, partial(checkpoint, job, job.problem))
 
 
-def with_verdict(outcome: Outcome, search: Search) -> Outcome:
-    """A fit has not converged if the search may have missed a better one."""
-    if search.is_conclusive:
-        return outcome
-    findings = replace(outcome.findings, converged=False, warnings=(_MISSED, *outcome.findings.warnings))
-    return replace(outcome, findings=findings)
+def descend(job: Job, model: ForwardModel, values: Mapping[str, float]) -> SearchResult:
+    """One descent in place of a search, for a costly model and `values` that already fit roughly."""
+    transform = plausible(job.problem.at(values), job.data, job.rng).transform
+    likelihood = Likelihood(model, job.data, transform, data_scales(job.data), job.problem)
+    try:
+        start = likelihood(transform.of(values))
+    except SolveFailed:
+        raise InputError(
+            "a measured definition has no value for the fields that were found. Give closer guesses."
+        ) from None
+    best = minimise(likelihood, start, likelihood.box, 10 * COST_TOLERANCE, 20)
+    return SearchResult(likelihood, best, (best,), Status.UNBEATEN)
 
 
 def fit(
-    unfitted: Outcome,
-    likelihood: Likelihood,
-    start: np.ndarray,
-    optima: Sequence[Point],
-    may_widen: bool,
-    wald_half_width: float,
-    rng: np.random.Generator,
-    report: Report,
-    may_split: bool = True,
+    job: Job, found: SearchResult, wald_half_width: float | None = None, may_split: bool = True
 ) -> Outcome:
-    """Maximum likelihood from a `start` near the optimum, with profile likelihood intervals.
+    """Maximum likelihood from the best values that were `found`, with profile likelihood intervals.
 
-    `unfitted` gives the problem, the method and its reason. `optima` are all that a search has met. With
-    `may_widen`, a lack of fit inflates the intervals. With `may_split`, the fields follow a skewed
-    profile by a mixture. Raises `SolveFailed` if the start has no solution.
+    With `may_split`, the fields follow a skewed profile by a mixture. Raises `SolveFailed`.
     """
-    problem = unfitted.problem
+    if found.best is None:
+        raise SolveFailed(Failure.NO_SOLUTION)
+    problem = job.problem
+    likelihood = replace(found.likelihood, data=job.data)
     transform = likelihood.transform
-    optimum = refine_fit(likelihood, likelihood(start))
+    optimum = refine_fit(likelihood, likelihood(found.best.z))
     likelihood = optimum.likelihood
-    checkpoint(problem, likelihood, optimum.point, unfitted.method)
-    report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")
-    assessment = assess(problem, optimum, may_widen, wald_half_width)
+    checkpoint(job, problem, likelihood, optimum.point)
+    job.report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")
+    assessment = assess(problem, optimum, job.may_widen, wald_half_width or WALD_HALF_WIDTH)
 
     findings = assessment.findings
-    if optima:
-        findings = replace(findings, warnings=(*findings.warnings, *rival_optima(assessment, optima)))
+    findings = replace(findings, warnings=(*findings.warnings, *rival_optima(assessment, found.optima)))
+    if not found.status.is_conclusive:
+        findings = replace(findings, converged=False, warnings=(_MISSED, *findings.warnings))
+    laplace = mixture.laplace(transform, assessment.best)
     outcome = replace(
-        unfitted,
+        job.unfitted,
         findings=findings,
-        distribution=mixture.laplace(transform, assessment.best).distribution,
-        sampled=partial(sampled, nuts.Target.of(assessment, likelihood), rng, report),
+        distribution=laplace.distribution,
+        sampled=partial(sampled, job, nuts.Target.of(assessment, likelihood)),
     )
-    components = (
-        mixture.along_profile(assessment) if may_split else [mixture.laplace(transform, assessment.best)]
-    )
-    return with_fields(outcome, likelihood.model, components, rng)
+    components = mixture.along_profile(assessment) if may_split else [laplace]
+    return with_fields(outcome, likelihood.model, components, job.rng)
 
 
 def with_fields(
@@ -120,9 +101,9 @@ def with_fields(
     return replace(outcome, posteriors=posteriors, findings=findings, is_resolved=of_fields.converged)
 
 
-def sampled(target: nuts.Target, rng: np.random.Generator, report: Report, outcome: Outcome) -> Outcome:
+def sampled(job: Job, target: nuts.Target, outcome: Outcome) -> Outcome:
     """Replace the posterior by draws from NUTS."""
-    samples = target.sample(rng, report)
+    samples = target.sample(job.rng, job.report)
     likelihood = target.likelihood
     transform = likelihood.transform
     z = np.vstack(list(samples.z))
@@ -131,11 +112,11 @@ def sampled(target: nuts.Target, rng: np.random.Generator, report: Report, outco
         components = mixture.of_draws(likelihood.model, likelihood.data, transform, z)
     except SolveFailed:
         components = [Component(1.0, replace(distribution, mean=target.best.z), target.best.state.fields)]
-    outcome = with_fields(replace(outcome, distribution=distribution), likelihood.model, components, rng)
+    outcome = with_fields(replace(outcome, distribution=distribution), likelihood.model, components, job.rng)
     return nuts.reported(outcome, transform, samples)
 
 
-def checkpoint(problem: Problem, likelihood: Likelihood, point: Point, method: str = "solver") -> None:
+def checkpoint(job: Job, problem: Problem, likelihood: Likelihood, point: Point) -> None:
     """Should time run out, the answer is this point, with Wald intervals."""
 
     def outcome() -> Outcome:
@@ -147,6 +128,8 @@ def checkpoint(problem: Problem, likelihood: Likelihood, point: Point, method: s
             findings = replace(findings, unknowns=findings.unknowns | wald.unknowns, derived=wald.derived)
         solved = likelihood.model.propagate([mixture.laplace(transform, point)], {}, np.random.default_rng(0))
         posteriors = [posterior for posterior, _ in solved]
-        return Outcome(problem, posteriors, findings, method, "The search for the unknowns was under way.")
+        return Outcome(
+            problem, posteriors, findings, job.method, "The search for the unknowns was under way."
+        )
 
     deadline.checkpoint(outcome)

@@ -1,7 +1,11 @@
-"""After a lack of fit: a model discrepancy that lets the fields follow the data, on any forward model."""
+"""After a lack of fit: a model discrepancy that lets the fields follow the data, on any forward model.
 
-from collections.abc import Callable
+Each function here raises `SolveFailed` if the fit of the discrepancy does not converge.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,50 +13,44 @@ from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.departures import departures
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.estimate.pooled import merged
-from pdeinfer.methods import gaussian_processes
-from pdeinfer.methods.gaussian_processes import Averaged, Build, Fit
+from pdeinfer.forward import Solved
+from pdeinfer.methods import functions, gaussian_processes
+from pdeinfer.methods.gaussian_processes import Averaged, Fit
+from pdeinfer.methods.job import Backend, Job
 from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.priors.discrepancy import Discrepancy
+from pdeinfer.priors.joint_model import Experiment, JointModel
 from pdeinfer.priors.parameters import Parameters
 from pdeinfer.scales.sampling import quadrature
+from pdeinfer.uncertainty import nuts
 
 _POINTS = 1024
 
-# It gives the discrepancy that suits an experiment, its fit as written, and its data.
-DiscrepancyOf = Callable[[Problem, Posterior, Measurements, np.random.Generator], Discrepancy]
 
-
-def with_corrected_fields(
-    outcome: Outcome,
-    data: Measurements,
-    discrepancy_of: DiscrepancyOf,
-    build: Build,
-    rng: np.random.Generator,
-) -> Outcome:
-    """The estimates stay, and their distribution is the prior. So each experiment is corrected by itself.
-
-    Raises `SolveFailed` if a fit does not converge.
-    """
-    distribution = outcome.distribution
-    problem = outcome.problem.at(distribution.transform.values(distribution.mean))
-    posteriors = []
-    parts = []
-    for experiment, as_written, rows in zip(problem.experiments, outcome.posteriors, data.parts, strict=True):
-        discrepancy = discrepancy_of(experiment, as_written, rows, rng)
-        fit = fit_one(experiment, discrepancy, distribution.of(experiment.unknowns), rows, build, rng)
-        averaged = fit.averaged(rng)
-        ((posterior, findings),) = fit.iterate.likelihood.model.propagate(
-            [averaged.component], averaged.noise, rng
-        )
-        if not findings.converged:
-            raise SolveFailed(Failure.OVER_BUDGET)
-        posteriors.append(posterior)
-        parts.append(described(findings, fit, averaged, 0, posterior, as_written, rng))
-    of_fields = merged(problem, parts)
+def corrected(backend: Backend, job: Job, outcome: Outcome) -> Outcome:
+    """The outcome with a discrepancy in its fields. Only unknown functions are estimated again."""
+    problem = outcome.problem
+    solved: list[Solved] = []
+    described = []
+    for fit in _fits(backend, job, problem, outcome.posteriors, outcome.distribution):
+        averaged = fit.averaged(job.rng)
+        parameters = fit.parameters.at(averaged.distribution.mean)
+        propagated = fit.iterate.likelihood.model.propagate([averaged.component], averaged.noise, job.rng)
+        for index, (posterior, findings) in enumerate(propagated):
+            if not findings.converged:
+                raise SolveFailed(Failure.OVER_BUDGET)
+            as_written = outcome.posteriors[len(solved)]
+            findings = _with_departures(findings, parameters, index, posterior, as_written, job.rng)
+            described.append(replace(findings, noise=averaged.noise))
+            solved.append(Solved(posterior, findings))
+    if problem.functions:
+        outcome = functions.with_estimates(replace(outcome, findings=Findings(True, True)), fit, averaged)
+        outcome = replace(outcome, sampled=partial(_sampled, job, fit, averaged))
+    of_fields = merged(problem, described)
     findings = replace(
         outcome.findings,
         noise=of_fields.noise,
@@ -60,51 +58,94 @@ def with_corrected_fields(
         moved=of_fields.moved,
         uncertainty=of_fields.uncertainty,
     )
+    posteriors = [posterior for posterior, _ in solved]
     return replace(outcome, posteriors=posteriors, findings=findings, has_model_error=True)
 
 
-def fit_one(
-    experiment: Problem,
-    discrepancy: Discrepancy,
-    known: Gaussian,
-    data: Measurements,
-    build: Build,
-    rng: np.random.Generator,
-) -> Fit:
-    """Fit the discrepancy of one experiment, whose unknowns have the prior `known`. Raises `SolveFailed`."""
-    if not discrepancy.bases:
+def carried(
+    backend: Backend, job: Job, posteriors: Sequence[Posterior], distribution: Gaussian, new: Problem
+) -> list[Posterior]:
+    """Fit the discrepancy of the job's problem, and solve `new`, which has other constants, with it."""
+    fits = _fits(backend, job, job.problem, posteriors, distribution)
+    results = []
+    for fit, problem in zip(fits, [new] if new.functions else new.experiments, strict=True):
+        averaged = fit.averaged(job.rng)
+        pairs = zip(fit.parameters.discrepancies, problem.experiments, strict=True)
+        discrepancies = [discrepancy.on(experiment) for discrepancy, experiment in pairs]
+        if problem.functions:
+            problem = problem.with_bases(fit.parameters.bases)
+        fitted = averaged.point.state
+        model = backend.forward_model(problem, job.report, discrepancies, fitted.error_bound).relaxed()
+        no_data = Measurements(experiments=len(problem.experiments) if problem.has_experiments else 0)
+        component = averaged.component._replace(fields=model.predict(fitted.unknowns, no_data).fields)
+        results += [posterior for posterior, _ in model.propagate([component], averaged.noise, job.rng)]
+    return results
+
+
+def _fits(
+    backend: Backend, job: Job, problem: Problem, posteriors: Sequence[Posterior], distribution: Gaussian
+) -> list[Fit]:
+    """One fit of all the experiments if there are unknown functions, and else one of each.
+
+    A function absorbs what it can of a discrepancy, so both are estimated together. Constants keep their
+    estimates, whose `distribution` is then the prior.
+    """
+    scales = distribution.transform.scale_of
+    problem = problem.at(distribution.transform.values(distribution.mean))
+    experiments = list(zip(problem.experiments, posteriors, job.data.parts, strict=True))
+    discrepancies = tuple(backend.discrepancy(*experiment, job.rng) for experiment in experiments)
+    if not all(discrepancy.bases for discrepancy in discrepancies):
         raise SolveFailed(Failure.NO_SOLUTION)
-    parameters = Parameters(experiment, known.transform.scale_of, (discrepancy,), known)
-    fit = gaussian_processes.fit(parameters, build, data, rng)
-    if not fit.has_converged:
-        raise SolveFailed(Failure.OVER_BUDGET)
-    return fit
+
+    def fit(parameters: Parameters, data: Measurements) -> Fit:
+        fitted = gaussian_processes.fit(backend, replace(job, data=data), parameters)
+        if not fitted.has_converged:
+            raise SolveFailed(Failure.OVER_BUDGET)
+        return fitted
+
+    if problem.functions:
+        return [fit(Parameters(problem, scales, discrepancies), job.data)]
+    return [
+        fit(Parameters(experiment, scales, (discrepancy,), distribution.of(experiment.unknowns)), rows)
+        for (experiment, _, rows), discrepancy in zip(experiments, discrepancies, strict=True)
+    ]
 
 
-def described(
+def _with_departures(
     findings: Findings,
-    fit: Fit,
-    averaged: Averaged,
+    parameters: Parameters,
     index: int,
-    corrected: Posterior,
+    posterior: Posterior,
     as_written: Posterior,
     rng: np.random.Generator,
 ) -> Findings:
     """Add how far the experiment at `index` has left its equations, and their solution."""
-    parameters = fit.parameters.at(averaged.distribution.mean)
     experiment = parameters.problem.experiments[index]
-    discrepancy = parameters.discrepancies[index]
+    discrepancy: Discrepancy = parameters.discrepancies[index]
     frame = discrepancy.frame
 
-    # The fields' own residuals would also hold the point sources, and the numerical error of derivatives.
+    # The fields' residuals would also hold any point sources, and the numerical error of derivatives.
     with_residuals = []
-    for position, departure in enumerate(departures(experiment, frame, corrected.centre, rng)):
+    for position, departure in enumerate(departures(experiment, frame, posterior.centre, rng)):
         points, weights = quadrature(frame, _POINTS, rng, experiment.relations[position].place)
-        residuals = discrepancy.total(position, parameters.values, corrected.centre, points)
+        residuals = discrepancy.total(position, parameters.values, posterior.centre, points)
         with_residuals.append(replace(departure, residual=float(np.abs(residuals) @ weights)))
 
     formulas = [experiment.quantities[name] for name in experiment.fields]
     points = experiment.domain.sample(_POINTS)
-    distances = rms(corrected.centre(formulas, points) - as_written.centre(formulas, points))
+    distances = rms(posterior.centre(formulas, points) - as_written.centre(formulas, points))
     moved = dict(zip(experiment.fields, distances.tolist(), strict=True))
-    return replace(findings, noise=averaged.noise, departures=tuple(with_residuals), moved=moved)
+    return replace(findings, departures=tuple(with_residuals), moved=moved)
+
+
+def _sampled(job: Job, fit: Fit, averaged: Averaged, outcome: Outcome) -> Outcome:
+    """Draw the hyperparameters by NUTS. Given those, the linearised parameters are Gaussian."""
+    hyperposterior = fit.iterate.hyperposterior
+    prior = fit.iterate.response.prior
+    model = JointModel([Experiment(hyperposterior, slice(0), [])], 0)
+    chains, statistics = nuts.of_hyperparameters(model, [averaged.particles], job.rng, job.report)
+    mean, deviations, _ = hyperposterior.coefficients(chains.reshape(-1, chains.shape[-1]), job.rng)
+    z = prior.colour(mean + deviations[:, 0])
+    named = hyperposterior.hyperprior.named(chains, fit.iterate.likelihood.scales)
+    samples = nuts.Sampled(z.reshape(*chains.shape[:2], -1), named, statistics)
+    return nuts.reported(outcome, prior.transform, samples)

@@ -11,7 +11,8 @@ import numpy as np
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import SolveFailed
 from pdeinfer.estimate.hierarchical import Iterate, descend, is_linearised
-from pdeinfer.forward import Component, ForwardModel
+from pdeinfer.forward import Component
+from pdeinfer.methods.job import Backend, Job
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
@@ -23,9 +24,6 @@ from pdeinfer.uncertainty import mixture
 
 _MOST_BASES = 4
 _FIRST_ROWS = 10_000  # of each quantity, while the bases are chosen
-
-# It builds the forward model of some parameters, to at least an accuracy.
-Build = Callable[[Parameters, float], ForwardModel]
 
 
 class Averaged(NamedTuple):
@@ -71,13 +69,13 @@ class Fit:
 
 
 def fit(
+    backend: Backend,
+    job: Job,
     parameters: Parameters,
-    build: Build,
-    data: Measurements,
-    rng: np.random.Generator,
     on_step: Callable[[Iterate], None] = lambda iterate: None,
 ) -> Fit:
     """Fit, and fit again with larger bases while the data needs them. Raises `SolveFailed` at a bad start."""
+    data, rng = job.data, job.rng
     subset = thinned(data, _FIRST_ROWS, rng)
 
     def descended(parameters: Parameters, likelihood: Likelihood, near: np.ndarray | None) -> Fit:
@@ -86,11 +84,11 @@ def fit(
         return Fit(parameters.at(iterate.point.z), iterate, has_converged)
 
     def with_bases_of(parameters: Parameters, accuracy: float, near: np.ndarray | None) -> Fit:
-        model = build(parameters, accuracy)
+        model = backend.forward_model(parameters.problem, job.report, parameters.discrepancies, accuracy)
         likelihood = Likelihood(model, subset, parameters.transform, data_scales(data), parameters.problem)
         return descended(parameters, likelihood, near)
 
-    latest = with_bases_of(parameters, math.inf, None)
+    latest = with_bases_of(parameters, 1.0, None)
     with suppress(SolveFailed):
         for _ in range(_MOST_BASES - 1):
             larger = _with_larger_bases(latest, data, rng)

@@ -1,7 +1,7 @@
 """What each method returns."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,7 +17,7 @@ Draws = Mapping[str, Mapping[str, tuple[str, np.ndarray]]]
 
 @dataclass(frozen=True)
 class Outcome:
-    """The result of one method, with the steps that remain to be run on it."""
+    """The result of one method."""
 
     problem: Problem  # with the bases that its functions were given
     posteriors: Sequence[Posterior]  # for each experiment
@@ -25,13 +25,13 @@ class Outcome:
     method: str
     reason: str
     distribution: Gaussian = field(default_factory=Gaussian.none)  # of the unknowns, where the equations hold
-    # The costly steps that can wait until it is known which rows count. First `refit` may replace the
-    # estimates, then `sampled` draws them by NUTS if that is wanted, and last `finish` revises the fields.
-    sampled: Callable[["Outcome"], "Outcome"] | None = None
-    refit: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
-    finish: Callable[["Outcome"], "Outcome"] = field(default=lambda outcome: outcome)
+    sampled: Callable[["Outcome"], "Outcome"] | None = None  # replaces the posterior by draws from NUTS
     # Fits nearly the same rows again, more quickly than from the start.
     again: Callable[[Measurements], "Outcome"] | None = None
     draws: Draws = field(default_factory=dict)
     is_resolved: bool = True  # if not, another representation of the fields may do better
     has_model_error: bool = False  # whether the fit included a model discrepancy
+
+    def with_warning(self, warning: str) -> "Outcome":
+        """The outcome with one more warning, which comes first."""
+        return replace(self, findings=replace(self.findings, warnings=(warning, *self.findings.warnings)))

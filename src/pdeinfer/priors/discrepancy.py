@@ -286,11 +286,6 @@ class Discrepancy:
         return unknowns
 
     @property
-    def none(self) -> dict[str, float]:
-        """The values at which the equations are as written."""
-        return {name: unknown.start for name, unknown in self.unknowns.items()}
-
-    @property
     def units(self) -> np.ndarray:
         """The change of each transformed parameter that is as large as its relation's terms."""
         by_basis = [

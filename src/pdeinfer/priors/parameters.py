@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -39,6 +40,12 @@ class Parameters:
     def start(self) -> np.ndarray:
         guesses = {name: unknown.start for name, unknown in self.transform.unknowns.items()}
         return self.transform.of({**guesses, **self.values, **self.problem.values})
+
+    @property
+    def bases(self) -> dict[str, dict[str, Any]]:
+        """Those of the functions, for `Problem.with_bases`."""
+        entries = self.problem.to_dict()["unknowns"]
+        return {name: entries[name]["basis"] for name in self.problem.functions}
 
     def at(self, z: np.ndarray) -> "Parameters":
         values = self.transform.values(z)

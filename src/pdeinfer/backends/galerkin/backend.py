@@ -1,6 +1,7 @@
 """What the workflow asks of the solver."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
@@ -8,11 +9,13 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
 from pdeinfer.backends.galerkin.forcing import exact_relations
+from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.model import FINEST_TOLERANCE, GalerkinModel
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solver import Solver
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.accuracy import worst_relative_error
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.estimate.pooled import Pooled
 from pdeinfer.forward import Component, ForwardModel, Prediction, Solved
 from pdeinfer.model import Face, Problem
@@ -22,12 +25,48 @@ from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report
 from pdeinfer.scales.sizes import refitted, scaled_frame
+from pdeinfer.uncertainty import mixture
 
 # Without data, fields are solved to this share of their range. A solve of more than a slight effort may stop
 # sooner, at up to a hundred times the error.
 _TARGET_ERROR = 1e-5
 _SLIGHT_EFFORT = 1e-3
+_DRAWS = 2000  # of a Gaussian that is to be split
 _THIN = 2e-3  # an element or a step below this share of the range marks a boundary layer
+
+
+def refusal(problem: Problem) -> NotApplicable | None:
+    """Why the solver does not suit this problem, or None if it does."""
+    try:
+        for experiment in problem.experiments:
+            Solver(experiment)
+    except NotApplicable as error:
+        return error
+    return None
+
+
+def discretisation(problem: Problem) -> str:
+    """The solver's discretisation, in words."""
+    kinds = []
+    if any(name != "t" and name not in problem.periodic for name in problem.coordinates):
+        kinds.append("Finite elements")
+    if problem.periodic:
+        kinds.append("Fourier modes")
+    return " and ".join(kinds) or "Implicit steps in time"
+
+
+def no_solution(problem: Problem) -> str:
+    """The warning for when every solve has failed."""
+    where = " at any values that it tried" if problem.unknowns else ""
+    return (
+        f"The solver found no solution{where}. "
+        "The problem may be beyond its limits of work, or the solution may blow up. "
+        "Try a shorter domain, or --method pinn."
+    )
+
+
+def has_made(posterior: Posterior) -> bool:
+    return isinstance(posterior, SolutionMixture)
 
 
 def forward_model(
@@ -59,7 +98,7 @@ def discrepancy(
 
 def solve(problem: Problem, accuracy: float | None, rng: np.random.Generator, report: Report) -> Solved:
     """Solve one experiment without data, to any `accuracy` that is asked for. Raises `SolveFailed`."""
-    model = accurate_model(problem, accuracy, report)
+    model = _accurate_model(problem, accuracy, report)
     transform = Transform(problem.unknowns)
     certain = Gaussian(transform, transform.of(problem.values), np.zeros((len(transform),) * 2))
     fields = model.predict(problem.values, Measurements()).fields
@@ -67,10 +106,53 @@ def solve(problem: Problem, accuracy: float | None, rng: np.random.Generator, re
     return solved
 
 
-def accurate_model(problem: Problem, accuracy: float | None, report: Report) -> GalerkinModel:
+def what_if_as_written(
+    problem: Problem,
+    fitted: Posterior,
+    distribution: Gaussian,
+    noise: Mapping[str, float],
+    rng: np.random.Generator,
+    report: Report,
+) -> Posterior:
+    """Propagate the unknowns of a fit through one experiment's equations. Raises `SolveFailed`."""
+    model = _accurate_model(problem, None, report)
+    ((posterior, findings),) = model.propagate(_components(model, fitted, distribution, rng), noise, rng)
+    if not findings.converged:
+        raise SolveFailed(Failure.OVER_BUDGET)
+    return with_levels_of(posterior, fitted)
+
+
+def with_levels_of(posterior: Posterior, fitted: Posterior) -> Posterior:
+    """A field that the equations define only up to a constant keeps the level that the data gave it."""
+    if not (isinstance(posterior, SolutionMixture) and isinstance(fitted, SolutionMixture)):
+        return posterior
+    levels = fitted.solutions[int(np.argmax(fitted.weights))].levels
+    return replace(
+        posterior, solutions=[replace(solution, levels=levels) for solution in posterior.solutions]
+    )
+
+
+def _components(
+    model: ForwardModel, fitted: Posterior, distribution: Gaussian, rng: np.random.Generator
+) -> list[Component]:
+    """Solve for each component of the solver's mixture. A single Gaussian is split if it is wide."""
+    transform = distribution.transform
+    gaussians = [distribution]
+    if isinstance(fitted, SolutionMixture):
+        gaussians = []
+        for values, factor in zip(fitted.values, fitted.factors, strict=True):
+            z = transform.of(dict(zip(transform.names, values, strict=True)))
+            gaussians.append(Gaussian(transform, z, factor / transform.derivatives(z)))
+    if len(gaussians) == 1:
+        return mixture.of_draws(model, Measurements(), transform, gaussians[0].draws(_DRAWS, rng))
+    pairs = zip(gaussians, fitted.weights, strict=True)
+    return [mixture.solved_at_mean(model, Measurements(), gaussian, weight) for gaussian, weight in pairs]
+
+
+def _accurate_model(problem: Problem, accuracy: float | None, report: Report) -> GalerkinModel:
     """One experiment, refined at its values until the relative error is `accuracy`, or suits its effort.
 
-    Raises `NotApplicable` or `SolveFailed`.
+    Raises `SolveFailed`.
     """
     finest = min(accuracy or 1, 10 * FINEST_TOLERANCE) / 10
     model = GalerkinModel.of(problem, report).relaxed().relaxed()

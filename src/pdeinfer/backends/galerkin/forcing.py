@@ -45,10 +45,7 @@ def with_uncertain_terms(problem: Problem, discrepancy: Discrepancy) -> Problem:
             if term.expression != 0:
                 residual += symbol(name) * as_written[term.expression] - as_written[term.expression]
         relations[basis.relation] = relation.rewritten(residual)
-    extended = problem.with_relations(relations)._replaced(
-        unknowns=discrepancy.unknowns | dict(problem.unknowns)
-    )
-    return extended.at(discrepancy.none | dict(problem.values))
+    return problem.with_relations(relations, discrepancy.unknowns)
 
 
 class RightSide:

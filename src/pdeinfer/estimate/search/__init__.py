@@ -5,8 +5,7 @@ It is multistart Gauss-Newton. `starts` lists the ways to propose a start, `stat
 """
 
 from pdeinfer.estimate.search.loop import SearchResult, search
-from pdeinfer.estimate.search.old import Search
 from pdeinfer.estimate.search.options import SearchOptions
 from pdeinfer.estimate.search.stopping import Status
 
-__all__ = ["Search", "SearchOptions", "SearchResult", "Status", "search"]
+__all__ = ["SearchOptions", "SearchResult", "Status", "search"]

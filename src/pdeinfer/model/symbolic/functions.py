@@ -195,9 +195,6 @@ def functions_in(expression: sympy.Basic) -> dict[str, Function]:
     return {node.args[-1].name: node.function for node in expression.atoms(Variation)}
 
 
-
-
-
 def with_each_coefficient(names: set[str], expression: sympy.Basic) -> set[str]:
     """The names, with the one that stands for all of a function's coefficients replaced by theirs."""
     functions = functions_in(expression)
