@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from pdeinfer.diagnose.misfit import FALSE_ALARMS, structure
+from pdeinfer.diagnose.misfit import structure
+from pdeinfer.diagnose.options import MISFIT
 
 
 def chance(seed, rows, axes, misfit):
@@ -16,12 +17,13 @@ def chance(seed, rows, axes, misfit):
 
 @pytest.mark.parametrize(("rows", "axes"), [(6, 1), (40, 1), (60, 3)])
 def test_noise_raises_under_one_alarm_in_a_hundred(rows, axes):
-    assert np.mean([chance(seed, rows, axes, lambda _: 0) < FALSE_ALARMS for seed in range(1500)]) < 0.01
+    p_values = np.array([chance(seed, rows, axes, lambda _: 0) for seed in range(1500)])
+    assert np.mean(p_values < MISFIT.significance) < 0.01
 
 
 def test_a_smooth_misfit_of_half_the_noise_is_noticed():
-    assert chance(0, 300, 2, lambda points: 0.7 * np.sin(6 * points[:, 1])) < FALSE_ALARMS
+    assert chance(0, 300, 2, lambda points: 0.7 * np.sin(6 * points[:, 1])) < MISFIT.significance
 
 
 def test_a_fine_misfit_is_noticed_between_neighbours():
-    assert chance(0, 5000, 2, lambda points: np.sin(90 * points[:, 1])) < FALSE_ALARMS
+    assert chance(0, 5000, 2, lambda points: np.sin(90 * points[:, 1])) < MISFIT.significance

@@ -4,6 +4,7 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
+from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.outcomes.findings import Departure
 from pdeinfer.outcomes.posterior import Fields
 from pdeinfer.scales.frame import Frame
@@ -29,14 +30,11 @@ def departures(
 
 
 def quantity_scales(problem: Problem, data: Measurements, frame: Frame, fields: Fields) -> dict[str, float]:
-    """Half the range of each measured quantity, over the data and the solution together."""
+    """`data_scales` over the data and the solution together. A field's is at least that of the frame."""
     points = uniform(frame, _SCALE_POINTS, np.random.default_rng(0))
-    scales = {}
-    for name, readings in data.quantities.items():
+    ranges = {}
+    for name in data.quantities:
         solution = fields([problem.quantities[name]], points)[0]
-        solution_range = np.quantile(np.nan_to_num(solution), [0.02, 0.98])
-        values = np.append(readings.values, solution_range)
-        scales[name] = float(max(np.ptp(values) / 2, 1e-9 * np.abs(values).max()) or 1)
-        if name in problem.fields:
-            scales[name] = max(scales[name], frame.scales[problem.fields.index(name)])
-    return scales
+        ranges[name] = np.quantile(np.nan_to_num(solution), [0.02, 0.98])
+    of_fields = dict(zip(problem.fields, frame.scales, strict=True))
+    return {name: max(scale, of_fields.get(name, 0)) for name, scale in data_scales(data, ranges).items()}

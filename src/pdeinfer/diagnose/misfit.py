@@ -13,17 +13,16 @@ from scipy import linalg
 from scipy.spatial import KDTree
 from scipy.special import chdtrc, fdtrc, ndtr
 
+from pdeinfer.diagnose.options import MISFIT
 from pdeinfer.numerics import neighbours
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.observe.model import ObservationModel
 from pdeinfer.outcomes.findings import NEGLIGIBLE
 
-FALSE_ALARMS = 0.004  # the significance level of all the tests together
+FALSE_ALARMS = MISFIT.significance
 _MAX_ROWS = 6000
 _MAX_COSINES = 256
-_MIN_EFFECT = 0.1  # of a unit step in a transformed parameter, in units of the noise
-_FEW_ROWS = 16  # with fewer, lack of fit cannot be told from noise that was understated
 _RANK_TOLERANCE = 1e-7  # the relative size below which a singular value of the Jacobian counts as zero
 _TINY = 1e-300  # keeps a divisor from being zero
 
@@ -40,7 +39,7 @@ class Misfit:
 
     @property
     def is_significant(self) -> bool:
-        return self.p_value < FALSE_ALARMS
+        return self.p_value < MISFIT.significance
 
     @property
     def is_lack_of_fit(self) -> bool:
@@ -83,7 +82,7 @@ def misfit_of(
             total_chi_square += chi_square
             total_freedom += freedom
             excess = max(smooth, chi_square - freedom)
-        smooth_squares += excess if count < _FEW_ROWS else smooth
+        smooth_squares += excess if count < MISFIT.few_rows else smooth
         size = max(size, math.sqrt(excess / np.sum(model.sds**-2.0)) / scales[name])
     reduced_chi_square = total_chi_square / total_freedom if total_freedom else 1.0
     return Misfit(float(_bonferroni(p_values)), smooth_squares, size, reduced_chi_square, numerical_error)
@@ -105,7 +104,7 @@ def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:
     """
     low, high = likelihood.box
     effects = np.linalg.norm(point.rows[:, :-1], axis=0)
-    return (low < point.z) & (point.z < high) & (effects > _MIN_EFFECT)
+    return (low < point.z) & (point.z < high) & (effects > MISFIT.min_effect)
 
 
 def structure(points: np.ndarray, table: np.ndarray, least: float = 0.0) -> tuple[float, float]:

@@ -5,17 +5,11 @@ They would spoil the scales and the search. The fit of the other rows then confi
 
 import numpy as np
 
+from pdeinfer.diagnose.options import OUTLIERS, SCREEN
+from pdeinfer.diagnose.robust import trimmed_rms
 from pdeinfer.numerics.neighbours import Neighbours
 
-MAD = 0.6745  # the median absolute value of a standard normal
-FLOOR = 3e-4  # of a quantity's scale. Solvers err as much, so no smaller noise counts.
-_MIN_GAP = 5  # between an outlier and its neighbours, in standard deviations of the noise
 _MANY_ROWS = 5000  # with more, a running median first picks the rows that are worth a careful look
-_FEW_ROWS = 100  # with fewer, a steep curve has rows that stand out, and a fit can judge them better
-_GROSS = 0.2  # of the range of the values. A cluster of smaller errors is only a noisy place.
-_AGREEMENT = 0.15  # a neighbour agrees with a row if it is within this share of the row's deviation
-_SURROUNDED = 0.4  # the share of its neighbours that are outliers, above which a row joins their cluster
-_MAX_CLUSTERED = 0.2  # the share of all rows at which the clusters stop growing
 _MAX_GROWTH_STEPS = 12
 
 
@@ -24,7 +18,7 @@ def screen(near: Neighbours, values: np.ndarray, sds: np.ndarray) -> np.ndarray:
 
     `values` and their stated `sds` are [rows, quantities].
     """
-    is_few = len(near) <= _FEW_ROWS
+    is_few = len(near) <= SCREEN.few_rows
     wanted = 6 * near.dimension + 2
     count = min(wanted if is_few else max(wanted, 16), len(near) - 1)  # of neighbours
     rows = _candidates(near, values)
@@ -36,10 +30,12 @@ def screen(near: Neighbours, values: np.ndarray, sds: np.ndarray) -> np.ndarray:
         sample = np.arange(0, len(near), len(near) // _MANY_ROWS + 1)
         sample_values, sample_around = values[sample], near.of(sample, count)
     local_medians = np.median(values[sample_around[:, :4]], axis=1)
-    noise = np.median(np.abs(sample_values - local_medians), axis=0) / MAD
+    # An outlier also spoils its neighbours' medians, so up to half of the deviations may be trimmed.
+    deviations = sample_values - local_medians
+    noise = np.array([trimmed_rms(column, OUTLIERS.min_threshold, 0.5) for column in deviations.T])
     central_spans = np.diff(np.quantile(sample_values, [0.2, 0.8], axis=0), axis=0)[0]
     full_spans = np.ptp(np.quantile(sample_values, [0.04, 0.96], axis=0), axis=0)
-    min_gaps = _MIN_GAP * np.fmax(np.maximum(noise, FLOOR * central_spans), sds)
+    min_gaps = OUTLIERS.min_threshold * np.fmax(np.maximum(noise, OUTLIERS.min_noise * central_spans), sds)
 
     # The lowest and the highest neighbour may be outliers too, so they are left out of the range.
     ordered = np.sort(values[around], axis=1)
@@ -63,7 +59,7 @@ def screen(near: Neighbours, values: np.ndarray, sds: np.ndarray) -> np.ndarray:
         )
     if is_few:
         return is_outlier
-    gross_gaps = np.maximum(min_gaps, _GROSS * full_spans)
+    gross_gaps = np.maximum(min_gaps, SCREEN.gross * full_spans)
     borderline = rows[_is_outside(values[rows], low, high, 0.25, gross_gaps[rows] / 2)]
     return _with_clusters(near, values, gross_gaps, is_outlier, borderline)
 
@@ -104,7 +100,7 @@ def _with_clusters(
         median_deviations = np.median(np.abs(others - medians), axis=1)
         fails = (gaps > np.maximum(3 * median_deviations, min_gaps[rows])).any(axis=1)
         # A row at a front is spared, because it agrees with the neighbours on its side.
-        tolerances = _AGREEMENT * np.maximum(min_gaps[rows], gaps)
+        tolerances = SCREEN.agreement * np.maximum(min_gaps[rows], gaps)
         agrees = (np.abs(others - values[rows, None]) < tolerances[:, None]).all(axis=2)
         return rows[fails & (agrees.sum(axis=1) < 2)]
 
@@ -115,11 +111,11 @@ def _with_clusters(
     is_suspect = np.zeros(len(near), bool)
     newest = np.flatnonzero(is_outlier)
     for _ in range(_MAX_GROWTH_STEPS):
-        if not len(newest) or is_outlier.mean() > _MAX_CLUSTERED:
+        if not len(newest) or is_outlier.mean() > SCREEN.max_clustered:
             break
         is_suspect[near.of(newest, 8 * near.dimension)] = True
         suspects = np.flatnonzero(is_suspect & ~is_outlier)
-        is_surrounded = is_outlier[near.of(suspects, 10 * near.dimension)].mean(axis=1) > _SURROUNDED
+        is_surrounded = is_outlier[near.of(suspects, 10 * near.dimension)].mean(axis=1) > SCREEN.surrounded
         newest = np.union1d(failing(suspects), suspects[is_surrounded])
         is_outlier[newest] = True
     return is_outlier

@@ -1,210 +1,209 @@
-"""Fit, test the rows for outliers, and fit again without them until the verdicts repeat.
+"""Fit, test the rows for outliers, and fit again without them until the same rows come up.
 
 A row is known by its key, an integer that is the same for all the quantities that were measured in it.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from pdeinfer import deadline
 from pdeinfer.data.points import by_experiment
 from pdeinfer.data.table import Measurements, Readings
-from pdeinfer.diagnose.outliers import LEAST_ROWS, Fitted, Verdict, judge
+from pdeinfer.diagnose.options import OUTLIERS
+from pdeinfer.diagnose.outliers import Fitted, OutlierTest, find_outliers
 from pdeinfer.diagnose.screen import screen
 from pdeinfer.model import Problem
 from pdeinfer.numerics.neighbours import Neighbours
+from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.observe.noise import observation_model
 from pdeinfer.outcomes.findings import Outlier
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import moments
 from pdeinfer.progress import Report
 
-_MOST_FITS = 4
-_MANY_VALUES = 1000
-_SLIGHT_CHANGE = 0.03  # among many values, a change of this share of them needs no new start
-_HIGH_LEVERAGE = 0.2  # as in Huber's rule of thumb
-_HOPELESS = 1000  # a studentised residual that is not worth a fit, as that of -9999 for a lost reading
-_MOST_REJECTIONS = 3  # by the likelihood ratio, since each costs a fit
-
 Fit = Callable[[Measurements], Outcome]
+
+
+class Trimmed(NamedTuple):
+    """A fit without some of the rows."""
+
+    data: Measurements  # the rows that it fitted
+    outcome: Outcome
+    excluded: np.ndarray  # the keys of the others
 
 
 @dataclass(frozen=True)
 class _Round:
-    """One fit, and its verdicts on all the rows."""
+    """One fit, and its tests of all the rows."""
 
     excluded: np.ndarray  # the keys of the rows that it left out
     kept: dict[str, np.ndarray]  # for each quantity, a mask of the rows that it fitted
-    data: Measurements  # those rows
     outcome: Outcome
-    verdicts: dict[str, Verdict]
+    tests: dict[str, OutlierTest]
     outliers: np.ndarray  # the keys of the rows that it finds to be outliers
 
 
-def without_outliers(
-    problem: Problem, data: Measurements, fit: Fit, report: Report
-) -> tuple[Measurements, Outcome, np.ndarray]:
-    """Returns the rows that are kept, their fit, and the keys of the excluded rows.
-
-    An excluded row of high leverage is put back if it passes a likelihood ratio test.
-    """
-    rounds = _Rounds(problem, data, fit, report)
-    current = rounds.iterate(rounds.screened())
-    rejected: list[int] = []
-    while len(rejected) < _MOST_REJECTIONS and not deadline.has_passed():
-        candidates = [key for key in rounds.influential(current) if key not in rejected]
-        if not candidates:
-            break
-        candidate = candidates[0]
-        trial = rounds.fit_without(np.setdiff1d(current.excluded, [candidate]))
-        if not deadline.has_passed() and _explains(trial, current, data):
-            rounds.readmitted.append(candidate)
-            current = rounds.iterate(trial.excluded)
-        else:
-            rejected.append(candidate)
-    return current.data, current.outcome, current.excluded
+def without_outliers(problem: Problem, data: Measurements, fit: Fit, report: Report) -> Trimmed:
+    rounds = OutlierRounds(problem, data, fit, report)
+    try:
+        return rounds.run()
+    except deadline.OutOfTime as stop:
+        return rounds.so_far(stop.best)
 
 
-class _Rounds:
+class OutlierRounds:
     """Fits of the data without some of its rows."""
 
     def __init__(self, problem: Problem, data: Measurements, fit: Fit, report: Report) -> None:
-        self.data = data
-        self.fit = fit
-        self.report = report
-        self.keys = {name: data.origins.keys(name) for name in data.quantities}
+        self._data = data
+        self._fit = fit
+        self._report = report
+        self._keys = {name: data.origins.keys(name) for name in data.quantities}
         # The names of quantities that were measured together, with the neighbours of their rows.
-        self.groups = [
+        self._groups = [
             (names, Neighbours(data.quantities[names[0]].points, problem.has_experiments))
             for names in data.together()
         ]
-        self.readmitted: list[int] = []  # the keys of rows that passed the likelihood ratio test
+        self._screened = _union([_screened(data, names, near, self._keys) for names, near in self._groups])
+        self._readmitted: list[int] = []  # the keys of rows that passed the likelihood ratio test
         self._finished: list[_Round] = []
+        self._latest: _Round | None = None  # of those, leaving out any that was tried and rejected
 
-    def screened(self) -> np.ndarray:
-        """The keys of the rows that stand out from their neighbours, before any fit."""
-        return _union(
-            [_screened(self.data, names, neighbours, self.keys) for names, neighbours in self.groups]
-        )
+    def run(self) -> Trimmed:
+        """Iterate from the screened rows. Then test the influential rows by their likelihood ratios."""
+        current = self._iterate(self._screened)
+        rejected: list[int] = []
+        while len(rejected) < OUTLIERS.max_rejections:
+            candidates = [key for key in self._influential(current) if key not in rejected]
+            if not candidates:
+                break
+            trial = self._fit_without(np.setdiff1d(current.excluded, candidates[:1]))
+            if _explains(trial, current, self._data):
+                self._readmitted.append(candidates[0])
+                current = self._iterate(trial.excluded)
+            else:
+                rejected.append(candidates[0])
+        return self._trimmed(current.outcome, current.excluded)
 
-    def fit_without(self, excluded: np.ndarray, quick_fit: Fit | None = None) -> _Round:
+    def so_far(self, unfinished: Callable[[], Outcome]) -> Trimmed:
+        """The answer if `run` is stopped: the latest finished fit, or else the `unfinished` first one."""
+        if self._latest:
+            return self._trimmed(self._latest.outcome, self._latest.excluded)
+        return self._trimmed(unfinished(), self._screened)
+
+    def _trimmed(self, outcome: Outcome, excluded: np.ndarray) -> Trimmed:
+        return Trimmed(self._subset(self._kept(excluded)), outcome, excluded)
+
+    def _kept(self, excluded: np.ndarray) -> dict[str, np.ndarray]:
+        return {name: ~np.isin(keys, excluded) for name, keys in self._keys.items()}
+
+    def _subset(self, kept: dict[str, np.ndarray]) -> Measurements:
+        quantities = self._data.quantities
+        chosen = {name: rows.where(kept[name]) for name, rows in quantities.items() if kept[name].any()}
+        return replace(self._data, quantities=chosen)
+
+    def _fit_without(self, excluded: np.ndarray, quick_fit: Fit | None = None) -> _Round:
         """Fit the other rows, unless that has been done, and test all the rows against that fit."""
         for earlier in self._finished:
             if np.array_equal(earlier.excluded, excluded):
                 return earlier
         if self._finished:
-            self.report(f"Fitting again, without {len(excluded):,} outliers")
-        kept = {name: ~np.isin(keys, excluded) for name, keys in self.keys.items()}
-        quantities = {
-            name: rows.where(kept[name]) for name, rows in self.data.quantities.items() if kept[name].any()
-        }
-        subset = replace(self.data, quantities=quantities)
-        with suppress(deadline.OutOfTime):
-            outcome = (quick_fit or self.fit)(subset)
+            self._report(f"Fitting again, without {len(excluded):,} outliers")
+        kept = self._kept(excluded)
+        subset = self._subset(kept)
+        outcome = (quick_fit or self._fit)(subset)
         if deadline.has_passed():
-            # A fit that was stopped cannot judge the rows, and an earlier one that was finished is better.
-            if self._finished:
-                return self._finished[-1]
-            return _Round(excluded, kept, subset, outcome, {}, excluded)
+            # The papers' methods return what they have when time runs out. That cannot judge the rows.
+            raise deadline.OutOfTime(lambda: outcome)
 
-        self.report("Looking for outliers")
-        verdicts = {}
-        for names, neighbours in self.groups:
+        self._report("Looking for outliers")
+        scales = data_scales(subset)
+        tests = {}
+        for names, neighbours in self._groups:
             for name in names:
-                if name in quantities:
-                    verdicts[name] = _verdict(
-                        outcome, name, self.data.quantities[name], neighbours, kept[name]
-                    )
-        outliers = _union([self.keys[name][verdict.is_outlier] for name, verdict in verdicts.items()])
+                if name in scales:
+                    fitted = _fitted(outcome, name, self._data.quantities[name], scales[name])
+                    tests[name] = find_outliers(fitted, neighbours, kept[name])
+        outliers = _union([self._keys[name][test.is_outlier] for name, test in tests.items()])
         if not outcome.findings.converged:
             # A fit that failed clears no row.
             outliers = np.union1d(excluded, outliers)
-        self._finished.append(_Round(excluded, kept, subset, outcome, verdicts, outliers))
+        self._finished.append(_Round(excluded, kept, outcome, tests, outliers))
         return self._finished[-1]
 
-    def iterate(self, excluded: np.ndarray) -> _Round:
+    def _iterate(self, excluded: np.ndarray) -> _Round:
         """Leave out the outliers of each fit from the next, until the same rows come up again."""
         visited: list[_Round] = []
         quick_fit = None
         held_out = np.empty(0, int)
         while True:
-            current = self.fit_without(excluded, quick_fit)
-            if deadline.has_passed():
-                return current
+            current = self._fit_without(excluded, quick_fit)
             if visited:
                 unexplained = self._unexplained(current, visited[-1])
                 if len(unexplained):
                     held_out = np.union1d(held_out, unexplained)
                     excluded = np.union1d(excluded, held_out)
                     continue
+            self._latest = current
             visited.append(current)
             suspects = np.union1d(current.outliers, held_out)
-            excluded = np.setdiff1d(suspects, np.array(self.readmitted, int))
-            if any(np.array_equal(earlier.excluded, excluded) for earlier in visited):
-                break
+            excluded = np.setdiff1d(suspects, np.array(self._readmitted, int))
+            for index, earlier in enumerate(visited):
+                if np.array_equal(earlier.excluded, excluded):
+                    # A row that is an outlier when it is fitted, and none when it is left out, stays in.
+                    self._latest = min(visited[index:], key=lambda fitted: len(fitted.excluded))
+                    return self._latest
             changed = len(np.setxor1d(excluded, current.excluded))
             # Real errors have tails, which another round would only trim a little further.
-            if len(visited) == _MOST_FITS or (quick_fit and changed < len(excluded) / 4):
-                break
-            is_slight = len(self.data) >= _MANY_VALUES and changed < _SLIGHT_CHANGE * len(self.data)
-            quick_fit = current.outcome.again if is_slight and not _has_gross_outlier(current) else None
-        # A row that is an outlier when it is fitted, and none when it is left out, stays in.
-        for earlier in reversed(visited):
-            if _confirms_exclusions(earlier):
-                return earlier
-        return current
+            if len(visited) == OUTLIERS.max_fits or (quick_fit and changed < len(excluded) / 4):
+                return current
+            count = len(self._data)
+            is_slight = count >= OUTLIERS.many_values and changed < OUTLIERS.slight_change * count
+            quick_fit = current.outcome.again if is_slight and not self._is_misled(current) else None
+
+    def _is_misled(self, fitted: _Round) -> bool:
+        """Whether a row that was fitted is off by more than the data's range, so that the fit is no start."""
+        for name, test in fitted.tests.items():
+            values = self._data.quantities[name].values[fitted.kept[name]]
+            residuals = values - test.means[fitted.kept[name]]
+            central_range = np.ptp(np.quantile(values, [0.01, 0.99]))
+            if len(values) >= OUTLIERS.min_rows and np.abs(residuals).max() > central_range:
+                return True
+        return False
 
     def _unexplained(self, trial: _Round, before: _Round) -> np.ndarray:
         """Influential rows that were taken back together and spoiled the fit. They are then tested singly."""
         added = np.setdiff1d(before.excluded, trial.excluded)
-        if not len(added) or _explains(trial, before, self.data):
+        if not len(added) or _explains(trial, before, self._data):
             return np.empty(0, int)
-        return np.intersect1d(added, np.array(self.influential(before), int))
+        return np.intersect1d(added, np.array(self._influential(before), int))
 
-    def influential(self, current: _Round) -> list[int]:
+    def _influential(self, current: _Round) -> list[int]:
         """The keys of the excluded rows that could move the constants far, the most plausible first.
 
-        The fit without such a row is too uncertain there for its linearisation to judge the row. If it did
-        not find all the constants, any row may be the one that fixes them.
+        The fit without such a row is too uncertain there for its linearisation to judge the row.
         """
-        outcome = current.outcome
-        if not (len(current.excluded) and _is_parametric(outcome)):
+        if not _is_parametric(current.outcome):
             return []
-        findings = outcome.findings
-        is_determined = findings.converged and all(
-            unknown.identified for unknown in findings.unknowns.values()
-        )
-        high_leverage: list[tuple[float, int]] = []
-        others: list[tuple[float, int]] = []
-        for name, verdict in current.verdicts.items():
-            readings = self.data.quantities[name]
+        ranked: list[tuple[float, int]] = []
+        for name, test in current.tests.items():
+            readings = self._data.quantities[name]
             rows = np.flatnonzero(~current.kept[name])
             if not len(rows):
                 continue
-            noises = verdict.noise[rows]
-            predictive_sds = np.hypot(noises, np.nan_to_num(_sds(outcome, name, readings.points[rows])))
-            misfits = np.nan_to_num(np.abs(readings.values - verdict.means)[rows])
+            noise = test.noise[rows]
+            fit_sds = np.nan_to_num(_sds(current.outcome, name, readings.points[rows]))
+            leverage = 1 - (noise / np.hypot(noise, fit_sds)) ** 2
             # The fit may be arbitrary at such rows, so the value nearest to the median goes first.
             median = np.median(readings.values[current.kept[name]])
-            for row, misfit, sd, noise in zip(rows, misfits, predictive_sds, noises, strict=True):
-                key = int(self.keys[name][row])
-                leverage = 1 - (noise / sd) ** 2
-                is_worth_a_fit = not is_determined or misfit / _HOPELESS < sd
-                if leverage > _HIGH_LEVERAGE and is_worth_a_fit:
-                    high_leverage.append((abs(readings.values[row] - median) / noise, key))
-                elif not is_determined:
-                    others.append((-leverage, key))
-        return [key for _, key in sorted(high_leverage) + sorted(others)]
-
-
-def _confirms_exclusions(fitted: _Round) -> bool:
-    """Whether a round finds at least three quarters of the rows that it left out to be outliers."""
-    cleared = np.setdiff1d(fitted.excluded, fitted.outliers)
-    return 4 * len(cleared) <= len(fitted.excluded)
+            distances = np.abs(readings.values[rows] - median) / noise
+            is_high = leverage > OUTLIERS.high_leverage / 2
+            ranked += zip(distances[is_high], self._keys[name][rows[is_high]].tolist(), strict=True)
+        return [key for _, key in sorted(ranked)]
 
 
 def _is_parametric(outcome: Outcome) -> bool:
@@ -221,35 +220,19 @@ def _explains(trial: _Round, before: _Round, data: Measurements) -> bool:
     if not (trial.outcome.findings.converged and _is_parametric(trial.outcome)):
         return False
     added = np.setdiff1d(before.excluded, trial.excluded)
-    if not before.outcome.findings.converged:
-        # There is no deviance to compare with, so the fit with the rows judges them.
-        return not np.isin(added, trial.outliers).any()
 
     def deviance(fitted: _Round) -> float:
         distribution = fitted.outcome.distribution
         prior_residuals = distribution.transform.priors(distribution.mean)[:, -1]
         total = np.sum(prior_residuals**2)
-        for name in fitted.verdicts.keys() & before.verdicts.keys():
-            residuals = data.quantities[name].values - fitted.verdicts[name].means
-            standardised = residuals / before.verdicts[name].noise
+        for name in fitted.tests.keys() & before.tests.keys():
+            residuals = data.quantities[name].values - fitted.tests[name].means
+            standardised = residuals / before.tests[name].noise
             total += np.nansum(standardised[fitted.kept[name]] ** 2)
         return float(total)
 
-    threshold = max(verdict.threshold for verdict in before.verdicts.values())
+    threshold = max(test.threshold for test in before.tests.values())
     return deviance(trial) - deviance(before) < len(added) * threshold**2
-
-
-def _has_gross_outlier(fitted: _Round) -> bool:
-    """Whether a row that was fitted is so far off that it could have misled the fit altogether."""
-    for name, verdict in fitted.verdicts.items():
-        if len(verdict.means) < LEAST_ROWS:
-            continue
-        values = fitted.data.quantities[name].values
-        residuals = values - verdict.means[fitted.kept[name]]
-        central_range = np.ptp(np.quantile(values, [0.01, 0.99]))
-        if np.abs(residuals).max() > central_range:
-            return True
-    return False
 
 
 def _screened(
@@ -260,7 +243,7 @@ def _screened(
     for experiment in range(len(data.parts)):
         rows = data.rows(names[0], experiment)
         group = [data.quantities[name].where(rows) for name in names]
-        if len(group[0].values) < LEAST_ROWS:
+        if len(group[0].values) < OUTLIERS.min_rows:
             continue
         values = np.column_stack([readings.values for readings in group])
         sds = np.column_stack([readings.sd for readings in group])
@@ -293,25 +276,23 @@ def _sds(outcome: Outcome, name: str, points: np.ndarray) -> np.ndarray:
     return sds / outcome.findings.widening
 
 
-def _verdict(
-    outcome: Outcome, name: str, rows: Readings, neighbours: Neighbours, kept: np.ndarray
-) -> Verdict:
-    """Test all the rows of one quantity against a fit of those that are `kept`."""
+def _fitted(outcome: Outcome, name: str, rows: Readings, scale: float) -> Fitted:
+    """What the test for outliers needs of the fit of one quantity."""
     problem = outcome.problem
     findings = outcome.findings
+    min_noise = OUTLIERS.min_noise * scale
+    model = observation_model(
+        rows,
+        _means(outcome, name, rows.points),
+        problem=problem,
+        values=findings.estimates,
+        sd=findings.noise.get(name, 0.0),
+        numerical_error=min_noise,
+    )
     constants = [unknown for unknown in problem.unknowns.values() if not unknown.function]
     has_unmodelled_misfit = findings.physics_contradicted and not outcome.has_model_error
-    fit = Fitted(
-        partial(_means, outcome, name),
-        partial(_sds, outcome, name),
-        findings.noise.get(name, 0.0),
-        len(constants),
-        has_unmodelled_misfit,
-    )
-    if rows.has_formula.any():
-        model = observation_model(rows, fit.mean(rows.points), problem=problem, values=findings.estimates)
-        rows = replace(rows, sd=model.sds)
-    return judge(rows, neighbours, kept, fit)
+    mean, sd = partial(_means, outcome, name), partial(_sds, outcome, name)
+    return Fitted(model, min_noise, mean, sd, len(constants), has_unmodelled_misfit)
 
 
 def listed(outcome: Outcome, data: Measurements, excluded: np.ndarray) -> Outcome:

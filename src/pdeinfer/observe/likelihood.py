@@ -31,12 +31,15 @@ class NoisyPrediction(Prediction):
     noise: Noise | None = None
 
 
-def data_scales(data: Measurements) -> dict[str, float]:
-    """Half the range of each measured quantity. A quantity that is all zeros borrows the largest scale."""
-    scales = {
-        name: float(max(np.ptp(rows.values) / 2, _MIN_SCALE * np.abs(rows.values).max()))
-        for name, rows in data.quantities.items()
-    }
+def data_scales(data: Measurements, beside: Mapping[str, np.ndarray] | None = None) -> dict[str, float]:
+    """Half the range of each measured quantity, with any other values of it that are given `beside` the data.
+
+    A quantity that is all zeros borrows the largest scale.
+    """
+    scales = {}
+    for name, measured in data.values.items():
+        values = np.append(measured, beside[name]) if beside else measured
+        scales[name] = float(max(np.ptp(values) / 2, _MIN_SCALE * np.abs(values).max()))
     return {name: scale or max(scales.values()) or 1.0 for name, scale in scales.items()}
 
 

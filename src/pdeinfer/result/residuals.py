@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.diagnose.misfit import FALSE_ALARMS, structure
+from pdeinfer.diagnose.misfit import structure
+from pdeinfer.diagnose.options import MISFIT
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.observe.noise import observation_model
 from pdeinfer.outcomes.findings import rms
@@ -61,4 +62,4 @@ class Residuals:
     def has_pattern(self) -> bool:
         """Whether the residuals are significantly smoother than independent noise would be."""
         p_value, _ = structure(self.points, self.standardised[:, None])
-        return p_value < FALSE_ALARMS
+        return p_value < MISFIT.significance
