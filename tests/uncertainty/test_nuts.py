@@ -7,7 +7,6 @@ from scipy import stats
 
 import pdeinfer
 from pdeinfer.numerics.sampling import chains
-from pdeinfer.uncertainty import nuts
 
 X = np.linspace(0.1, 1, 8)
 
@@ -89,7 +88,6 @@ def test_unknowns_of_the_noise_alone_leave_nothing_to_draw(decay):
 
 def test_the_draws_of_two_experiments_are_joint(tmp_path, monkeypatch):
     """With no condition for v, each experiment is linearised alone. The posterior is that of a regression."""
-    monkeypatch.setattr(nuts, "_MOST_STRIDE", 1)
     monkeypatch.setattr(chains, "DRAWS", 120)
     x, sd, rng = np.linspace(1, 2, 10), 0.02, np.random.default_rng(0)
     tables = {name: level + 1.5 * x + rng.normal(0, sd, len(x)) for name, level in {"A": 1, "B": 3}.items()}

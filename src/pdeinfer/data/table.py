@@ -52,10 +52,6 @@ class Readings:
         return self.noise_formula != NO_FORMULA
 
     @property
-    def rule(self) -> np.ndarray | None:
-        return self.noise_formula
-
-    @property
     def is_estimated(self) -> bool:
         """Whether any row has no stated noise."""
         return bool(np.isnan(self.sd).any())

@@ -20,7 +20,6 @@ from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.observe.model import ObservationModel
 from pdeinfer.outcomes.findings import NEGLIGIBLE
 
-FALSE_ALARMS = MISFIT.significance
 _MAX_ROWS = 6000
 _MAX_COSINES = 256
 _RANK_TOLERANCE = 1e-7  # the relative size below which a singular value of the Jacobian counts as zero

@@ -89,12 +89,6 @@ class LinearModel:
         self._noise_factors = np.array(noise_factors, dtype=int).reshape(-1, 2)
         self._column_squares = np.sum(self.design**2, axis=0)
 
-    @property
-    def cost(self) -> float:
-        """Roughly, the seconds that one likelihood takes."""
-        rows, columns = self.design.shape
-        return 2e-5 + 1e-8 * columns + 1.2e-9 * rows * columns + 1.2e-11 * rows**2 * (columns + 2 * rows)
-
     def log_likelihood(
         self, variances: np.ndarray, noises: np.ndarray, products: np.ndarray | None = None
     ) -> np.ndarray:

@@ -12,7 +12,8 @@ from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.training.joint import JointTraining
 from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.data.table import Measurements, Readings
-from pdeinfer.diagnose.misfit import FALSE_ALARMS, structure
+from pdeinfer.diagnose.misfit import structure
+from pdeinfer.diagnose.options import MISFIT
 from pdeinfer.estimate.gradient_matching import gradient_matching_estimate
 from pdeinfer.estimate.pooled import median
 from pdeinfer.model import Problem
@@ -106,7 +107,7 @@ def _joint_training(
             fitted_rows = Rows([fitted.quantities[name]], rows.points, rows.weights, rows.targets)
             residual = fitted_rows.residual(network)
             p_value, smooth_part = structure(rows.points, residual.T)
-            if p_value < FALSE_ALARMS:
+            if p_value < MISFIT.significance:
                 systematic += smooth_part
             total += np.sum(residual**2)
         return math.sqrt(systematic), math.sqrt(max(total - systematic, 0))
