@@ -1,12 +1,14 @@
 """The data or the equations are blamed only by a fit that converged."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import pdeinfer
 from pdeinfer.backends.galerkin.model import GalerkinModel
 from pdeinfer.errors import Failure, SolveFailed
-from pdeinfer.methods import constants
+from pdeinfer.estimate.search import SearchOptions, loop
 
 T = np.linspace(0.1, 10, 60)
 NOISE = np.random.default_rng(0).normal(0, 0.02, 60)
@@ -29,7 +31,9 @@ def assert_our_failure(result, words):
     assert not any(blame in str(result) for blame in ("contradicts", "determine", "IDENTIFIED", "a bound on"))
 
 
-def test_a_missed_optimum_is_no_contradiction():
+def test_a_missed_optimum_is_no_contradiction(monkeypatch):
+    brief = SearchOptions(gross=replace(SearchOptions.gross, solves=10), least_solves=10)
+    monkeypatch.setattr(loop, "SearchOptions", lambda: brief)
     exact = (np.sin(6 * T) - 6 * np.cos(6 * T) + 6 * np.exp(-T)) * 5 / 37
     assert_our_failure(fit("u_t = -u + A*sin(w*t)", 0, exact, w=30, A=1), "may have missed")
 
@@ -68,7 +72,6 @@ def test_a_narrow_interval_needs_no_solution_at_its_ends(monkeypatch):
     values = np.exp(-0.5 * T)
     expected = fit("u_t = -k*u", 1, values, k=0.4).unknowns.loc["k"]
     fail_above(monkeypatch, expected.estimate + expected.sd / 2)
-    monkeypatch.setattr(constants, "WALD_HALF_WIDTH", 0)
     result = fit("u_t = -k*u", 1, values, k=0.4)
     assert result.converged and result.unknowns.high.k == pytest.approx(expected.high, rel=1e-3)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.numerics.trust_region import Point, minimise
 
 
@@ -20,7 +21,9 @@ def test_it_finds_the_minimum_within_bounds(high, best):
 def test_it_steps_back_from_a_failure():
     def objective(z):
         residual = 10 * (np.exp(z[0]) - 1)
-        return None if z[0] > 0.05 else Point(z, residual**2, np.array([[10 * np.exp(z[0]), residual]]))
+        if z[0] > 0.05:
+            raise SolveFailed(Failure.NO_SOLUTION)
+        return Point(z, residual**2, np.array([[10 * np.exp(z[0]), residual]]))
 
     minimum = minimise(objective, objective(np.array([-1.0])), (np.array([-9]), np.array([9])), 1e-9)
     assert minimum.z[0] == pytest.approx(0, abs=1e-4)

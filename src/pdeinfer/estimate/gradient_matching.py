@@ -6,6 +6,7 @@ where the solution oscillates.
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import eval_hermitenorm
 
 from pdeinfer.data.table import Measurements, Readings
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.model import Formula, Problem, Slot
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
@@ -74,19 +76,16 @@ def gradient_matching_estimate(
 
         involved = {name for collocation in collocations for name in collocation.residual.unknowns}
         free = involved - estimates.keys()
+        if not free:
+            continue
         objective = partial(_profile_likelihood, collocations, transform)
-        box = transform.box_for(free, z)
-        with np.errstate(all="ignore"):
-            start = objective(z) if free else None
-            if start:
-                z = minimise(objective, start, box, _TOLERANCE).z
-                estimates |= {name: value for name, value in transform.values(z).items() if name in free}
+        with np.errstate(all="ignore"), suppress(SolveFailed):
+            z = minimise(objective, objective(z), transform.box_for(free, z), _TOLERANCE).z
+            estimates |= {name: value for name, value in transform.values(z).items() if name in free}
     return estimates
 
 
-def _profile_likelihood(
-    collocations: Sequence[_Collocation], transform: Transform, z: np.ndarray
-) -> Point | None:
+def _profile_likelihood(collocations: Sequence[_Collocation], transform: Transform, z: np.ndarray) -> Point:
     """The cost is the sum of 2 n log(RMS residual) over the relations, where each has n points.
 
     Each residual thus counts as Gaussian noise of an unknown size, and its units do not matter.
@@ -97,7 +96,7 @@ def _profile_likelihood(
         residual, _, sensitivities = formula.at(transform.values(z)).expand(points, derivatives)
         rms_residual = np.linalg.norm(residual) / math.sqrt(len(points))
         if not 0 < rms_residual < math.inf:
-            return None
+            raise SolveFailed(Failure.NOT_FINITE)
         jacobian = transform.columns(sensitivities, z, len(points))
         blocks.append(np.column_stack([jacobian, residual]) / rms_residual)
         cost += 2 * len(points) * math.log(rms_residual)

@@ -23,14 +23,12 @@ from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.unfinished import without_intervals
 from pdeinfer.uncertainty import mixture, nuts
 from pdeinfer.uncertainty.assessment import assess, rival_optima
-from pdeinfer.uncertainty.intervals import intervals
+from pdeinfer.uncertainty.intervals import intervals, widest_wald
 
 _MISSED = (
     "The search did not find a good fit, and may have missed the best one. "
     "Give closer guesses or tighter bounds, or fit a shorter stretch of the data first."
 )
-# An interval is not profiled if its half-width in the transformed parameters is below this.
-WALD_HALF_WIDTH = 0.05
 
 
 def find(job: Job, model: ForwardModel) -> SearchResult:
@@ -68,7 +66,7 @@ def fit(
     likelihood = optimum.likelihood
     checkpoint(job, problem, likelihood, optimum.point)
     job.report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")
-    assessment = assess(problem, optimum, job.may_widen, wald_half_width or WALD_HALF_WIDTH)
+    assessment = assess(problem, optimum, job.may_widen, wald_half_width or widest_wald(problem))
 
     findings = assessment.findings
     findings = replace(findings, warnings=(*findings.warnings, *rival_optima(assessment, found.optima)))

@@ -6,22 +6,21 @@ A cost is minus twice a log-likelihood, so a decrement of 1 is a step of one sta
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.errors import SolveFailed
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.numerics.box_quadratic import minimise_quadratic
 
-_FIRST_RADIUS = 1.5
+FIRST_RADIUS = 1.5
 _LARGEST_RADIUS = 7.0
 _MAX_FAILURES = 5
 _RIDGE = 1e-2  # keeps a step from running along a direction that hardly matters
 _RELATIVE_RIDGE = 1e-6  # or along one that is flat but for numerical error
-_MIN_STEP = 1e-8
+_MIN_STEP = 1e-8  # a shorter step is lost in rounding
 _MIN_REJECTED_STEP = 1e-4  # if a shorter step does not lower the cost, the search ends
-_SHORT_STEP = 0.03  # a shorter step may be accepted for lowering the gradient alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,53 +55,58 @@ def gauss_newton(point: Point, box: Box, radius: float = math.inf) -> tuple[np.n
     scaled_step = minimise_quadratic(
         hessian, residual @ scaled, low[is_free] * scales, high[is_free] * scales
     )
-    step = np.zeros(len(point.z))
-    step[is_free] = scaled_step / scales
-    change = jacobian @ step
-    return step, float(-change @ (2 * residual + change))
+    change = np.zeros(len(point.z))
+    change[is_free] = scaled_step / scales
+    effect = jacobian @ change
+    return change, float(-effect @ (2 * residual + effect))
+
+
+class Step(NamedTuple):
+    """The outcome of one iteration."""
+
+    point: Point  # the trial if it lowered the cost, or else the point from before
+    radius: float  # for the next iteration. It is zero if there is nothing more to gain.
+    failure: Failure | None = None  # of the solve at the trial
+
+
+def step(objective: Objective, point: Point, box: Box, radius: float, tolerance: float = 0) -> Step:
+    """One iteration (Nocedal and Wright, Numerical Optimization, algorithm 4.1).
+
+    The trust region is a cube. It shrinks when the model fails or the actual reduction in cost is under a
+    fifth of the predicted one, and grows when that is over a half. A step that is predicted to gain less than
+    `tolerance` is not tried.
+    """
+    change, predicted_reduction = gauss_newton(point, box, radius)
+    length = float(np.abs(change).max(initial=0))
+    if predicted_reduction < tolerance or length < _MIN_STEP:
+        return Step(point, 0)
+    try:
+        trial = objective(np.clip(point.z + change, *box))
+    except SolveFailed as failure:
+        return Step(point, length / 4, failure.reason)
+    if trial is None:
+        return Step(point, length / 4, Failure.NOT_FINITE)
+
+    reduction = point.cost - trial.cost
+    if not reduction > 0:
+        return Step(point, length / 4 if length > _MIN_REJECTED_STEP else 0)
+    if reduction < predicted_reduction / 5:
+        return Step(trial, length / 2)
+    if reduction > predicted_reduction / 2:
+        return Step(trial, min(max(radius, 2 * length), _LARGEST_RADIUS))
+    return Step(trial, radius)
 
 
 def minimise(
     objective: Objective, point: Point, box: Box, tolerance: float, max_evaluations: int = 60
 ) -> Point:
-    """Descend from `point` until the predicted reduction in cost is below `tolerance`.
-
-    The trust region is a cube. It shrinks when the model fails or the actual reduction is under a fifth of
-    the predicted one, and grows when that is over a half.
-    """
-    radius = _FIRST_RADIUS
+    """Descend from `point` until the predicted reduction in cost is below `tolerance`."""
+    radius = FIRST_RADIUS
     failures = 0
     for _ in range(max_evaluations):
         deadline.check()
-        step, predicted_reduction = gauss_newton(point, box, radius)
-        length = float(np.abs(step).max(initial=0))
-        if predicted_reduction < tolerance or length < _MIN_STEP:
+        point, radius, failure = step(objective, point, box, radius, tolerance)
+        failures += failure is not None
+        if not radius or failures > _MAX_FAILURES:
             break
-
-        try:
-            trial = objective(np.clip(point.z + step, *box))
-        except SolveFailed:
-            trial = None
-        reduction = -math.inf
-        is_closer = False
-        if trial is None:
-            failures += 1
-            if failures > _MAX_FAILURES:
-                break
-        else:
-            reduction = point.cost - trial.cost
-            # Near the optimum a change of mesh moves the cost more than the step does, but the gradient
-            # still shows progress.
-            if length < _SHORT_STEP:
-                _, remaining_reduction = gauss_newton(trial, box, radius)
-                is_closer = remaining_reduction < predicted_reduction / 4
-            if reduction > 0 or is_closer:
-                point = trial
-
-        if reduction < predicted_reduction / 5 and not is_closer:
-            radius = length / 2 if reduction > 0 else length / 4
-            if reduction <= 0 and length < _MIN_REJECTED_STEP:
-                break
-        elif reduction > predicted_reduction / 2:
-            radius = min(max(radius, 2 * length), _LARGEST_RADIUS)
     return point

@@ -16,12 +16,34 @@ from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import Estimate
 from pdeinfer.uncertainty.combinations import unidentified_sentences
 from pdeinfer.uncertainty.curvature import Curvature
-from pdeinfer.uncertainty.profile import FARTHEST, Function, Profile
+from pdeinfer.uncertainty.profile import Function, Profile
 
-_AGREEMENTS = 3  # profiles in a row that must agree with Wald's intervals, before the rest are skipped
-_CLOSE = 0.05  # the relative difference in their ends that counts as agreement
-_WIDEST = math.log(100)  # an unknown of one sign is not identified if its interval spans a larger factor
-_PRIOR_SHARE = 0.7  # nor is an unknown whose interval keeps this share of its prior's width
+
+@dataclass(frozen=True)
+class IntervalOptions:
+    """Distances are in the transformed parameters, in which 0.05 is about 5% of a value."""
+
+    # Intervals that are all narrower are not profiled: a profile's ends would move by under 3% of that.
+    wald_half_width: float = 0.05
+    # The same where solves are costly. The ends then move by up to 15%, but the width by only 3%.
+    costly_wald_half_width: float = 0.3
+    # With more coordinates a solve counts as costly, since a fine one takes seconds.
+    most_cheap_coordinates: int = 2
+    # An unknown within so many half-widths of a bound may reach it along another's profile.
+    bound_clearance: float = 2
+    # After this many profiles in a row agree with Wald's intervals, the narrower unknowns will agree too.
+    agreements: int = 3
+    # The relative difference in their ends that counts as agreement, which is about a profile's own error.
+    agreement: float = 0.05
+    # An interval is open if it reaches this far, a factor of a thousand. No user needs to know where it ends.
+    farthest: float = 7.0
+    # An unknown of one sign is not identified if its interval spans a larger factor.
+    widest_factor: float = 100
+    # Nor is one whose interval keeps this share of its prior's width: the prior then says more than the data.
+    prior_share: float = 0.7
+
+
+OPTIONS = IntervalOptions()
 
 
 @dataclass(frozen=True)
@@ -40,6 +62,12 @@ class Intervals:
                 pairs = [(transform.values(point.z)[name], root**2) for root, point in profile.trace]
                 traces[name] = tuple(sorted(pairs))
         return traces
+
+
+def widest_wald(problem: Problem) -> float:
+    """The half-width up to which the profiles of this problem are not worth their solves."""
+    is_cheap = len(problem.coordinates) <= OPTIONS.most_cheap_coordinates
+    return OPTIONS.wald_half_width if is_cheap else OPTIONS.costly_wald_half_width
 
 
 def intervals(
@@ -61,7 +89,7 @@ def intervals(
     sds = np.array([curvature.sd(unit) for unit in unit_vectors])
     # An unknown that is near a bound changes the intervals of the others.
     distance_to_bound = np.minimum(best.z - transform.low, transform.high - best.z)
-    is_near_bound = (distance_to_bound < 2 * Z95 * sds) & (len(transform) > 1)
+    is_near_bound = (distance_to_bound < OPTIONS.bound_clearance * Z95 * sds) & (len(transform) > 1)
     is_narrow = (Z95 * sds < linear) & ~is_near_bound
     is_gaussian = bool(np.all(np.isinf(sds) | is_narrow))
 
@@ -112,10 +140,10 @@ def _estimate_of_derived(
     if is_gaussian or not 0 < sd < math.inf:
         low, high = value + Z95 * sd * np.array([-1, 1])
     else:
-        low, high = profile.ends(sd, FARTHEST if in_logs else 5 * Z95 * sd)
+        low, high = profile.ends(sd, OPTIONS.farthest if in_logs else 5 * Z95 * sd)
 
     if all(estimate.identified for estimate in inputs.values()):
-        widest = _WIDEST if in_logs else math.inf
+        widest = math.log(OPTIONS.widest_factor) if in_logs else math.inf
     else:
         # Then a wide interval is that of a prior or a bound, and not of the data.
         widest = 1 if in_logs else abs(value)
@@ -163,16 +191,16 @@ def _profiled_ends(
         for index in widest_first:
             if not (in_group[index] and can_profile[index]):
                 continue
-            recent = np.ravel(stretches[-_AGREEMENTS:])
+            recent = np.ravel(stretches[-OPTIONS.agreements :])
             may_skip = False
-            if len(stretches) >= _AGREEMENTS and np.isfinite(recent).all():
-                agrees_with_wald = np.abs(recent - 1).max() < _CLOSE and not is_near_bound[index]
+            if len(stretches) >= OPTIONS.agreements and np.isfinite(recent).all():
+                agrees_with_wald = np.abs(recent - 1).max() < OPTIONS.agreement and not is_near_bound[index]
                 may_skip = is_spent() or agrees_with_wald
             if may_skip:
                 ends[:, index] = z[index] + max(recent.max(), 1) * wald_offsets[:, index]
                 continue
             if sds[index] > 0:
-                ends[:, index] = profiles[index].ends(sds[index], FARTHEST)
+                ends[:, index] = profiles[index].ends(sds[index], OPTIONS.farthest)
             else:
                 ends[:, index] = z[index]
             stretches.append((ends[:, index] - z[index]) / wald_offsets[:, index])
@@ -189,13 +217,13 @@ def _are_identified(transform: Transform, z: np.ndarray, ends: np.ndarray) -> np
     reaches_low = ends[0] <= transform.low
     reaches_high = ends[1] >= transform.high
     widths = np.diff(transform.clip(ends), axis=0)[0]
-    is_wide = widths > np.where(transform.signs, _WIDEST, FARTHEST)
+    is_wide = widths > np.where(transform.signs, math.log(OPTIONS.widest_factor), OPTIONS.farthest)
     is_wide |= reaches_low & reaches_high
     # An interval that ends at a stated bound is still narrow if the data keeps it close to that bound.
     covers_half = np.ptp(transform.array(ends), axis=0) > np.ptp(transform.bounds, axis=0) / 2
     is_wide |= (reaches_low | reaches_high) & covers_half
     inverse_prior_sds = np.linalg.norm(transform.priors(z)[:, :-1], axis=0)  # zero where there is no prior
-    is_narrower_than_prior = widths * inverse_prior_sds < _PRIOR_SHARE * 2 * Z95
+    is_narrower_than_prior = widths * inverse_prior_sds < OPTIONS.prior_share * 2 * Z95
     return ~is_wide & is_narrower_than_prior
 
 

@@ -10,19 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.errors import SolveFailed
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.numerics.trust_region import Box, Objective, Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Z95
+from pdeinfer.uncertainty.curvature import Curvature
 
-FARTHEST = 7.0  # in a logarithm, a factor of a thousand. An interval that reaches so far is open.
-_OPEN_SHARE = 1 / 3  # a profile that is flat for this share of the way is open, even if solves fail beyond
-_PARABOLIC_SHARE = 0.05 / FARTHEST  # an interval within 5% of its estimate is the Wald interval
+# The safeguarded root finder.
 _MAX_TRIALS = 9
 _TOLERANCE = 0.06  # of the root of the deviance at an end, relative to Z95
 _MIN_PROGRESS = 0.3  # a trial that moves less than this share of the intended step was stopped by a bound
 _OVERSHOOT = 1.1  # extrapolation aims a little beyond the end, so as to bracket it
 _MAX_GROWTH = 3  # of the distance, in one extrapolation
-_STIFFNESS = 100  # of the penalty, over the distance from the optimum
+# The penalty method.
+_STIFFNESS = 100  # over the distance from the optimum
+_COST_TOLERANCE = 0.05
+_MAX_STEPS = 12
+_MAX_FIRST_STEP = 7.0  # in a transformed parameter
 
 # A number that depends on the transformed parameters, and its gradient by them.
 Function = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -45,14 +48,18 @@ class Profile:
     function: Function
     # The points visited, each after the signed root of its deviance, which for a Gaussian is the z score.
     trace: list[tuple[float, Point]] = field(default_factory=list)
-    has_failed: bool = False  # whether an end is open only because the solves failed on the way to it
+    failure: Failure | None = None  # why an end is open, if that is not because the likelihood is flat
+
+    @property
+    def has_failed(self) -> bool:
+        return self.failure is not None
 
     def ends(self, sd: float, farthest: float) -> np.ndarray:
         """The lower and the upper end of the interval. `sd` is the function's sd from the curvature."""
         return np.array([self.end(sign, sd, farthest) for sign in (-1, 1)])
 
     def end(self, sign: int, sd: float, farthest: float) -> float:
-        """One end of the interval. It is infinite if the data sets no limit within the bounds.
+        """One end of the interval. It is infinite if none is found within `farthest` and the bounds.
 
         The root of the deviance is nearly linear in the distance. So the end is bracketed by extrapolation,
         and then located by regula falsi.
@@ -61,13 +68,13 @@ class Profile:
         inside = _Trial(0.0, 0.0)
         outside = _Trial(math.inf, math.inf)
         inside_point = self.best
-        has_failed_solve = False
+        failure = None
         distance = min(Z95 * sd, farthest / 5)
         for _ in range(_MAX_TRIALS):
-            point = self._constrained_optimum(inside_point, centre + sign * distance, distance)
-            if point is None:
-                # A failed solve says nothing of the likelihood. Try closer, and else leave the end open.
-                has_failed_solve = True
+            try:
+                point = self._constrained_optimum(inside_point, centre + sign * distance, distance)
+            except SolveFailed as failed:
+                failure = failed.reason
                 distance = (inside.distance + distance) / 2
                 continue
             reached = sign * (self.function(point.z)[0] - centre)
@@ -75,49 +82,48 @@ class Profile:
             self.trace.append((sign * root, point))
             if abs(root - Z95) < _TOLERANCE * Z95:
                 return centre + sign * reached * Z95 / root
-            is_blocked = reached - inside.distance < _MIN_PROGRESS * (distance - inside.distance)
+            is_at_bound = reached - inside.distance < _MIN_PROGRESS * (distance - inside.distance)
             if root > Z95:
                 outside = _Trial(reached, root)
-            elif reached > 0.95 * farthest or is_blocked:
-                break
+            elif reached > 0.95 * farthest or is_at_bound:
+                return centre + sign * outside.distance
             else:
                 inside = _Trial(reached, root)
                 inside_point = point
             distance = _next_distance(inside, outside, farthest)
-        if math.isinf(outside.distance) and has_failed_solve and inside.distance < _OPEN_SHARE * farthest:
-            if Z95 * sd < _PARABOLIC_SHARE * farthest:
-                return centre + sign * Z95 * sd
-            self.has_failed = True
+        if math.isinf(outside.distance) and not self._is_flat(inside_point, farthest - inside.distance):
+            self.failure = self.failure or failure
         return centre + sign * outside.distance
 
-    def _constrained_optimum(self, near: Point, target: float, distance: float) -> Point | None:
-        """The best point at which the function is about `target`, by a quadratic penalty."""
+    def _is_flat(self, point: Point, distance: float) -> bool:
+        """Whether the curvature at `point` would set no limit within that distance."""
+        _, gradient = self.function(point.z)
+        return Z95 * Curvature(point).sd(gradient) > distance
+
+    def _constrained_optimum(self, near: Point, target: float, distance: float) -> Point:
+        """The best point at which the function is about `target`, by a quadratic penalty.
+
+        Raises `SolveFailed` if the first step from `near` has no solution.
+        """
         stiffness = _STIFFNESS / distance
 
-        def penalised(point: Point | None) -> Point | None:
+        def penalised(point: Point) -> Point:
             """The point with the penalty as one more row. Its state is the point without the penalty."""
-            if point is None:
-                return None
             value, gradient = self.function(point.z)
             row = stiffness * np.append(gradient, value - target)
             if not np.isfinite(row).all():
-                return None
+                raise SolveFailed(Failure.NOT_FINITE)
             return Point(point.z, point.cost + row[-1] ** 2, np.vstack([point.rows, row]), point)
 
-        def penalised_objective(z: np.ndarray) -> Point | None:
-            try:
-                return penalised(self.objective(z))
-            except SolveFailed:
-                return None
+        def objective(z: np.ndarray) -> Point:
+            point = self.objective(z)
+            if point is None:
+                raise SolveFailed(Failure.NOT_FINITE)
+            return penalised(point)
 
-        start = penalised(near)
-        if start is None:
-            return None
-        step, _ = gauss_newton(start, self.box, FARTHEST)
-        first = penalised_objective(np.clip(near.z + step, *self.box))
-        if first is None:
-            return None
-        return minimise(penalised_objective, first, self.box, 0.05, 12).state
+        step, _ = gauss_newton(penalised(near), self.box, _MAX_FIRST_STEP)
+        first = objective(np.clip(near.z + step, *self.box))
+        return minimise(objective, first, self.box, _COST_TOLERANCE, _MAX_STEPS).state
 
 
 def _next_distance(inside: _Trial, outside: _Trial, farthest: float) -> float:

@@ -42,13 +42,13 @@ def search(
     subset = thinned(data, options.most_rows, rng)
     transform, near, balanced = plausible(problem, data, rng)
     likelihood = Likelihood(model, subset, transform, data_scales(data), problem)
-    multistart = Multistart(likelihood, options, on_improvement)
+    multistart = Multistart(problem, likelihood, options, on_improvement)
     budget = multistart.budget
 
     status, solves = judge(multistart)
     budget.limit = _allowance(problem, status, solves, options)
     first_descent_solves = 0
-    for start in Starts(multistart, problem, data, near, balanced, rng):
+    for start in Starts(multistart, data, near, balanced, rng):
         multistart.descend(start)
         status, solves = judge(multistart)
         first_descent_solves = first_descent_solves or budget.spent

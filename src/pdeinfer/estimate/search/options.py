@@ -34,11 +34,9 @@ class SearchOptions:
     many_rows: int = 100
 
     # The worse the best fit, the likelier it is that a better one exists.
-    fair: Effort = Effort(solves=100, arrivals_to_stop=2, arrivals_to_trust=1)
+    fair: Effort = Effort(solves=150, arrivals_to_stop=2, arrivals_to_trust=1)
     poor: Effort = Effort(solves=250, arrivals_to_stop=3, arrivals_to_trust=2)
     gross: Effort = Effort(solves=800, arrivals_to_stop=5, arrivals_to_trust=3)
-    # A fit that leaves the data mostly unexplained is not trusted if more optima were met only once.
-    most_singletons: int = 2
     # Each coordinate after the first divides the budget by this, since it makes a solve costlier.
     coordinate_factor: float = 4
     # However costly the model, the search gives up only after enough solves for a few descents.
@@ -54,15 +52,13 @@ class SearchOptions:
     horizons: tuple[float, ...] = (0.04, 0.08, 0.15, 0.25, 0.4, 0.65)
     # The noise assumed for those rows, as a share of the scale. They are too few to estimate it.
     horizon_noise: float = 0.03
-    # The steps on each easier likelihood of a homotopy. Few do, since the next one moves the optimum again.
-    homotopy_steps: int = 6
+    # The steps for each horizon. Few do, since the next one moves the optimum again.
+    horizon_steps: int = 6
     # The half-width of the scan about the best fit, where a rival optimum most often lies.
     near_decades: float = 1
     # That of the scan about the balance of the terms. Any further, a term is negligible or swamps the rest.
     balance_decades: float = 3
-    # That of the scan about the guess, which may be as far off as a slip of units takes it.
-    guess_decades: float = 10
-    # The trials in each of those scans. They cost about as much as the descents from the best three.
+    # The trials in each of the two. They cost about as much as the descents from the best three.
     box_trials: int = 24
 
     # The rows of each quantity. More would slow every step, and hardly move the start of the final fit.
@@ -73,6 +69,8 @@ class SearchOptions:
     polished_cost: float = 0.01
     # Two optima whose costs are within this fit as well: each is in the other's 95% region.
     same_cost: float = 4.0
+    # And they lie in one valley if within so many standard deviations, twice the reach of that region.
+    same_sds: float = 4.0
     # Two points count as one if every transformed parameter is within this, which is about 10% of a value.
     same_place: float = 0.1
     # The steps of a descent. One that needs more is crawling along a valley.

@@ -11,7 +11,6 @@ from pdeinfer.numerics.trust_region import Point, gauss_newton
 
 _DECADE = math.log(10)
 _LINE_OFFSETS = np.array([0.3, 0.6, 1, 1.5, *range(2, 15)]) * _DECADE
-_GRID_POINTS = 14
 _HAS_EFFECT = 0.03  # the norm of a column of the weighted Jacobian
 # A line ends after so many successive points at which there is no solution or no effect, or the cost rises.
 _MOST_BLANKS = 2
@@ -24,20 +23,11 @@ _MOST_REDUCTION = 0.9  # as a share of the sum of squares
 def scan_box(
     multistart: Multistart, centre: np.ndarray, decades: float, rng: np.random.Generator
 ) -> Iterator[Point]:
-    """Scan all the unknowns at once, by a Kronecker sequence within so many decades of `centre`."""
-    offsets = 2 * kronecker(multistart.options.box_trials, len(centre), rng) - 1
-    points = list(multistart.trials(centre + decades * _DECADE * offsets))
-    yield from _most_promising(multistart, points)
-
-
-def scan_between_bounds(multistart: Multistart, index: int) -> Iterator[Point]:
-    """Scan evenly spaced values of the unknown at `index`, with the others held at their best."""
+    """Scan all the unknowns at once, by a Kronecker sequence within the bounds and `decades` of `centre`."""
     transform = multistart.likelihood.transform
-    low, high = transform.bounds[:, index]
-    grid = np.linspace(low, high, _GRID_POINTS + 2)[1:-1]
-    candidates = [
-        transform.of(transform.values(multistart.centre) | {transform.names[index]: value}) for value in grid
-    ]
+    low = transform.clip(centre - decades * _DECADE)
+    high = transform.clip(centre + decades * _DECADE)
+    candidates = low + (high - low) * kronecker(multistart.options.box_trials, len(centre), rng)
     yield from _most_promising(multistart, list(multistart.trials(candidates)))
 
 
@@ -58,7 +48,8 @@ def scan_decades(multistart: Multistart, index: int) -> Iterator[Point]:
     points = []
     for line in lines:
         within_bounds = np.clip(line, transform.low[index], transform.high[index])
-        points += _follow_line(multistart, index, list(dict.fromkeys(within_bounds)))
+        solved = _follow_line(multistart, index, list(dict.fromkeys(within_bounds)))
+        points += _beyond_first_hill(multistart, solved)
     yield from _most_promising(multistart, points)
 
 
@@ -82,14 +73,16 @@ def _follow_line(multistart: Multistart, index: int, line: Sequence[float]) -> l
             points.append(point)
         if blanks >= _MOST_BLANKS or rises >= _MOST_RISES:
             break
-    if not multistart.best:
-        return points
-    # Until the cost first falls, a descent would only lead back to the centre.
-    falls = (
-        np.diff([multistart.best.cost, *(point.cost for point in points)])
-        < -multistart.options.significant_cost
-    )
-    return points[np.argmax(falls) :] if falls.any() else []
+    return points
+
+
+def _beyond_first_hill(multistart: Multistart, line: list[Point]) -> list[Point]:
+    """Until the cost first falls along a line, a descent would only lead back to the best optimum."""
+    if multistart.best is None:
+        return line
+    costs = [point.cost for point in (multistart.best, *line)]
+    falls = np.diff(costs) < -multistart.options.significant_cost
+    return line[np.argmax(falls) :] if falls.any() else []
 
 
 def _most_promising(multistart: Multistart, points: Sequence[Point]) -> Iterator[Point]:
@@ -109,7 +102,7 @@ def _most_promising(multistart: Multistart, points: Sequence[Point]) -> Iterator
     by_cost = sorted(points, key=predicted_cost)
     by_shape = sorted(points, key=_share_explained, reverse=True)
     for point in [*by_cost[:2], *by_shape[:1]]:
-        if multistart.is_new(point.z):
+        if multistart.is_new(point.z, point.cost):
             yield point
 
 

@@ -1,7 +1,8 @@
 """The state of a multistart search: its descents, the best optimum, and the solves that it has spent."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from pdeinfer.budget import Budget
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.estimate.search.options import SearchOptions
+from pdeinfer.model import Problem
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import Likelihood
 
@@ -26,7 +28,10 @@ class Descent(NamedTuple):
 class Multistart:
     """Gauss-Newton descents from any starts. Throughout, `z` is a vector of transformed parameters."""
 
-    def __init__(self, likelihood: Likelihood, options: SearchOptions, on_improvement: OnImprovement) -> None:
+    def __init__(
+        self, problem: Problem, likelihood: Likelihood, options: SearchOptions, on_improvement: OnImprovement
+    ) -> None:
+        self.problem = problem
         self.likelihood = likelihood  # centred on `best`
         self.options = options
         self.budget = Budget()
@@ -50,10 +55,12 @@ class Multistart:
             if self.budget.is_exhausted:
                 return
             try:
-                yield self._solve(likelihood, likelihood.transform.clip(z))
+                point = self._solve(likelihood, likelihood.transform.clip(z))
             except SolveFailed as failure:
                 if failure.reason == Failure.OVER_BUDGET:
                     self.over_budget.append(z)
+            else:
+                yield self._with_fitted_sensors(likelihood.centred(point), point)
 
     def minimised(self, likelihood: Likelihood, point: Point, tolerance: float, steps: float) -> Point:
         """Descend on any likelihood. Each solve starts from the solution at the lowest point so far."""
@@ -83,24 +90,49 @@ class Multistart:
             self.best = point
             self.likelihood = self.likelihood.centred(point)
 
+    def linear_estimate(self, point: Point, names: Collection[str]) -> np.ndarray:
+        """The least-squares estimate of these unknowns, if the predictions were linear in their values.
+
+        It takes a factor or an offset to its right size in one step, from however many decades away.
+        """
+        transform = self.likelihood.transform
+        jacobian = point.rows[:, :-1] * np.isin(transform.names, list(names))
+        norms = np.linalg.norm(jacobian, axis=0)
+        norms[norms == 0] = 1
+        step = np.linalg.lstsq(jacobian / norms, -point.rows[:, -1])[0] / norms
+        values = transform.array(point.z) + transform.derivatives(point.z) * step
+        return transform.of(dict(zip(transform.names, np.clip(values, *transform.bounds), strict=True)))
+
     def is_at_best(self, point: Point) -> bool:
         """Whether a point is at the best optimum, or in the flat valley that holds it."""
         best = self.best
         if best is None or point.cost < best.cost - self.options.significant_cost:
             return False
-        change = best.rows[:, :-1] @ (point.z - best.z)
-        is_in_valley = max(change @ change / 4, point.cost - best.cost) < self.options.same_cost
+        sds_apart = np.linalg.norm(best.rows[:, :-1] @ (point.z - best.z))
+        is_in_valley = sds_apart < self.options.same_sds and point.cost < best.cost + self.options.same_cost
         return bool(is_in_valley or self.are_close(point.z, best.z))
 
-    def is_new(self, z: np.ndarray) -> bool:
-        """Whether no descent has begun or ended at `z`."""
-        return not any(
-            self.are_close(z, descent.start) or self.are_close(z, descent.optimum.z)
-            for descent in self.descents
-        )
+    def is_new(self, z: np.ndarray, cost: float = math.inf) -> bool:
+        """Whether no descent that did better than `cost` has begun or ended at `z`."""
+        better = [descent for descent in self.descents if descent.optimum.cost <= cost]
+        visited = [place for start, optimum in better for place in (start, optimum.z)]
+        return not any(self.are_close(z, place) for place in visited)
 
     def are_close(self, first: np.ndarray, second: np.ndarray) -> bool:
         return bool(np.abs(first - second).max(initial=0) < self.options.same_place)
+
+    def _with_fitted_sensors(self, likelihood: Likelihood, point: Point) -> Point:
+        """Fit the observation parameters, such as a gain, alone. That takes no new solve.
+
+        The fields would otherwise bend to make up for them.
+        """
+        names = self.problem.observation_parameters
+        if not names:
+            return point
+        with suppress(SolveFailed):
+            point = min(point, likelihood(self.linear_estimate(point, names)), key=lambda trial: trial.cost)
+        box = likelihood.transform.box_for(names, point.z)
+        return minimise(likelihood, point, box, self.options.polished_cost, self.options.most_steps)
 
     def _solve(self, likelihood: Likelihood, z: np.ndarray) -> Point:
         self.budget.spend()
@@ -110,10 +142,8 @@ class Multistart:
             if failure.reason == Failure.OVER_BUDGET:
                 self.budget.spend(self.options.overrun_solves - 1)
             raise
-        # Some starts come from a fit to other rows or with other noise, whose costs cannot be compared.
-        has_same_rows = likelihood.data is self.likelihood.data
-        has_same_noise = likelihood.noise_problem is self.likelihood.noise_problem
-        if has_same_rows and has_same_noise and point.cost < self._lowest_cost:
+        # The costs of the early rows, in a continuation, cannot be compared with those of all.
+        if likelihood.data is self.likelihood.data and point.cost < self._lowest_cost:
             self._lowest_cost = point.cost
             self._on_improvement(likelihood, point)
         return point

@@ -53,7 +53,8 @@ def judge(multistart: Multistart) -> tuple[Status, int]:
     is_on_plateau = has_flat_direction and (misfit.is_significant or effort is options.gross)
     is_lost = has_idle_unknown and effort is options.gross and misfit.is_significant
     if likelihood.unexplained(best) > options.mostly_unexplained:
-        is_lost |= _count_singletons(optima, options.same_cost) > options.most_singletons
+        # A chaotic system has many optima that explain nothing, and one that is far better.
+        is_lost |= 2 * arrivals <= len(optima)
     if is_lost or arrivals < effort.arrivals_to_trust:
         return Status.UNCONFIRMED, effort.solves
     if is_on_plateau or arrivals < effort.arrivals_to_stop:
@@ -86,13 +87,3 @@ def _jacobian_at_usual_sizes(likelihood: Likelihood, point: Point) -> np.ndarray
     transform = likelihood.transform
     steps = np.maximum(transform.scales / transform.derivatives(point.z), 1)
     return point.rows[:, :-1] * steps
-
-
-def _count_singletons(optima: list[Point], same_cost: float) -> int:
-    """The number of optima that were met only once.
-
-    By the Good-Turing estimate, it shows how likely another optimum is. A chaotic system has many.
-    """
-    costs = np.array([optimum.cost for optimum in optima])
-    times_met = np.sum(np.abs(costs - costs[:, None]) < same_cost, axis=1)
-    return int(np.sum(times_met == 1))
