@@ -21,7 +21,7 @@ from pdeinfer.scales.sizes import residual_scale
 
 _FACE_MODES = (1, 32, 120, 200)  # by the number of coordinates
 # The modes that each basis of a `Discrepancy` starts with and may grow to, by the number of its coordinates.
-_FIRST_MODES = (1, 24, 72, 120)
+_FIRST_MODES = (1, 96, 72, 120)
 _FIRST_FACE_MODES = (0, 1, 24, 36)  # by the number of the problem's coordinates
 _MOST_MODES = (1, 192, 288, 240)
 _UNEVEN_RATIO = 10  # terms whose size varies by this factor over the domain call for a local basis
