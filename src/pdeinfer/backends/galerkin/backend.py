@@ -8,9 +8,9 @@ from itertools import zip_longest
 import numpy as np
 
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
-from pdeinfer.backends.galerkin.forcing import exact_relations
 from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.model import FINEST_TOLERANCE, GalerkinModel
+from pdeinfer.backends.galerkin.on_mesh.forcing import exact_relations
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solver import Solver
 from pdeinfer.data.table import Measurements

@@ -7,8 +7,8 @@ import numpy as np
 from pdeinfer.backends.galerkin.discretisation.mesh import Mesh, relations_along, with_edges
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.backends.galerkin.meshing import Meshing, finest_division
-from pdeinfer.backends.galerkin.schedule import Schedule
-from pdeinfer.backends.galerkin.stepping import STAGES
+from pdeinfer.backends.galerkin.on_mesh.schedule import Schedule
+from pdeinfer.backends.galerkin.on_mesh.stepping import STAGES
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.peaks import have_moved, peaks
 from pdeinfer.priors.discrepancy import Discrepancy

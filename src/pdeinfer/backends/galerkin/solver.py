@@ -10,17 +10,17 @@ import numpy as np
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler
 from pdeinfer.backends.galerkin.discretisation.mesh import Mesh
 from pdeinfer.backends.galerkin.discretisation.space import Space
-from pdeinfer.backends.galerkin.forcing import RightSide, with_uncertain_terms
 from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.formulation.elimination import with_fluxes_eliminated
 from pdeinfer.backends.galerkin.formulation.impulses import with_flux_impulses_as_sources
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.backends.galerkin.layout import Layout
 from pdeinfer.backends.galerkin.meshing import doubled
-from pdeinfer.backends.galerkin.newton import Newton
+from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide, with_uncertain_terms
+from pdeinfer.backends.galerkin.on_mesh.newton import Newton
+from pdeinfer.backends.galerkin.on_mesh.steady import steady
+from pdeinfer.backends.galerkin.on_mesh.stepping import march
 from pdeinfer.backends.galerkin.solution import Solution
-from pdeinfer.backends.galerkin.steady import steady
-from pdeinfer.backends.galerkin.stepping import march
 from pdeinfer.budget import Budget
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.model import Problem

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.radau import Step
-from pdeinfer.backends.galerkin.newton import Newton
+from pdeinfer.backends.galerkin.on_mesh.newton import Newton
+from pdeinfer.backends.galerkin.on_mesh.start import LEVEL_GUESSES, initial_state
 from pdeinfer.backends.galerkin.solution import Solution
-from pdeinfer.backends.galerkin.start import LEVEL_GUESSES, initial_state
 
 # The values of `Ramps.blur` in the continuation. Zero comes twice, as each solve sets the widths anew.
 _BLURS = (1.0, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 0.0, 0.0)

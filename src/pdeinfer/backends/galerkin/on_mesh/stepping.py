@@ -10,12 +10,12 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
-from pdeinfer.backends.galerkin.newton import Newton
-from pdeinfer.backends.galerkin.ramp_control import StepLimit
-from pdeinfer.backends.galerkin.schedule import Schedule
+from pdeinfer.backends.galerkin.on_mesh.newton import Newton
+from pdeinfer.backends.galerkin.on_mesh.ramp_control import StepLimit
+from pdeinfer.backends.galerkin.on_mesh.schedule import Schedule
+from pdeinfer.backends.galerkin.on_mesh.start import LEVEL_GUESSES, initial_state, state_after_jump
+from pdeinfer.backends.galerkin.on_mesh.step_size import Proposal, StepSizeControl
 from pdeinfer.backends.galerkin.solution import Solution
-from pdeinfer.backends.galerkin.start import LEVEL_GUESSES, initial_state, state_after_jump
-from pdeinfer.backends.galerkin.step_size import Proposal, StepSizeControl
 
 STAGES = (7, 5, 4, 4)  # by the number of axes in space
 _MAX_STORED_NUMBERS = 3e8

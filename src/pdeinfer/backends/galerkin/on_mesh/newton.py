@@ -10,10 +10,10 @@ from pdeinfer import deadline
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler, Inverse
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.discretisation.system import System
-from pdeinfer.backends.galerkin.forcing import RightSide
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
-from pdeinfer.backends.galerkin.ramp_control import Ramps
-from pdeinfer.backends.galerkin.sizes import Sizes
+from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide
+from pdeinfer.backends.galerkin.on_mesh.ramp_control import Ramps
+from pdeinfer.backends.galerkin.on_mesh.sizes import Sizes
 from pdeinfer.budget import Budget
 from pdeinfer.model import Problem
 from pdeinfer.numerics.krylov import gmres

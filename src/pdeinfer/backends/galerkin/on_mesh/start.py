@@ -12,7 +12,7 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.space import Patch, Space
 from pdeinfer.backends.galerkin.discretisation.system import Jets, grid
-from pdeinfer.backends.galerkin.newton import Newton
+from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.model import Face, Formula, Problem, Slot
 from pdeinfer.model.analysis.structure import given_value
 from pdeinfer.model.symbolic.symbols import rounding_offset
