@@ -1,6 +1,7 @@
 """The basis functions of the model discrepancy: a forcing term added to each equation and condition."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -153,12 +154,13 @@ def _tangential_axes(relation: Relation) -> list[int]:
     return [axis for axis in range(len(relation.coordinates)) if axis != normal]
 
 
-def _has_free_function(relation: Relation) -> bool:
+def _has_free_function(relation: Relation, ignored: Collection[str]) -> bool:
     """Whether the relation has an unknown function of all the coordinates that it runs along."""
     coordinates = {relation.coordinates[axis] for axis in _tangential_axes(relation)}
     if not coordinates:
         return False
-    return any(coordinates <= set(function.of) for function in functions_in(relation.residual).values())
+    functions = functions_in(relation.residual)
+    return any(coordinates <= set(functions[name].of) for name in functions if name not in ignored)
 
 
 def _is_stretched_along(frame: Frame, relation: Relation) -> bool:
@@ -181,6 +183,7 @@ class Load:
         count: int,
         rng: np.random.Generator,
         face_count: int = 0,
+        shared_functions: Collection[str] = (),
     ) -> "Load":
         """Return the bases that suit a relation. An equation gets `count` modes in each."""
         place = relation.place
@@ -188,7 +191,7 @@ class Load:
             count = face_count or _FACE_MODES[len(frame.axes) - 1]
         local_size = partial(residual_scale, frame, relation.whole)
         median_size = np.median(local_size(uniform(frame, 256, rng, place)))
-        has_free_function = _has_free_function(relation)
+        has_free_function = _has_free_function(relation, shared_functions)
         # A jump condition holds whatever else is wrong, and a discrepancy would only take a free function's
         # place. But the network may fall short of either, so modes still stand for its numerical error.
         is_exact = bool(relation.jump) or has_free_function
@@ -269,10 +272,13 @@ class Discrepancy:
         dimension = len(frame.axes)
         count = _FIRST_MODES[dimension]
         face_count = _FIRST_FACE_MODES[dimension]
+        # A function cannot take the place of a discrepancy in several relations at once.
+        uses = Counter(name for relation in problem.relations for name in functions_in(relation.residual))
+        shared = [name for name, relation_count in uses.items() if relation_count > 1]
         bases = []
         for index, relation in enumerate(problem.relations):
             if index not in exact:
-                parts = Load.of(relation, frame, fields, count, rng, face_count).parts
+                parts = Load.of(relation, frame, fields, count, rng, face_count, shared).parts
                 bases += [NamedBasis(problem.name, index, part) for part in parts if part.kind != "error"]
         return cls(frame, tuple(bases))
 
