@@ -50,13 +50,22 @@ def test_wild_rows_do_not_move_the_viscosity(shock, kind):
     assert not result.physics_contradicted
 
 
-@pytest.mark.parametrize("noise", [0, 0.01])
-def test_a_front_in_the_wrong_place_loses_no_row(noise):
+def with_a_misplaced_front(noise):
     table = draw("Burgers", noise, 2)
     moved = cole_hopf(table.x - 0.02 * table.t * (1 - table.x**2), table.t, 0.003)
     table["u"] += moved - cole_hopf(table.x, table.t, 0.01 / np.pi)
-    result = pdeinfer.fit(BURGERS, table, method="solver")
+    return table
+
+
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_front_in_the_wrong_place_loses_no_row(noise):
+    result = pdeinfer.fit(BURGERS, with_a_misplaced_front(noise), method="solver")
     assert result.physics_contradicted and result.set_aside.empty
+
+
+def test_a_row_at_a_sharp_front_is_kept_if_few_others_lie_there():
+    sparse = with_a_misplaced_front(0.01).sample(400, random_state=2)
+    assert pdeinfer.fit(BURGERS, sparse, method="solver").set_aside.empty
 
 
 @pytest.mark.parametrize("count", [15, 40, 400])

@@ -25,7 +25,7 @@ class Staircase:
 
 
 def reaching_the_next_step(problem, transform, objective, best, *_):
-    profile = SimpleNamespace(trace=[(1.0, objective(best.z + 1.1))], has_failed=False)
+    profile = SimpleNamespace(trace=[(1.0, objective(best.z + 1.1))], failure=None)
     return SimpleNamespace(centre=best, profiles=[profile])
 
 

@@ -120,11 +120,6 @@ class Likelihood:
         """The derivatives of a quantity's predicted rows by the transformed parameters."""
         return prediction.jacobians[name] @ np.diag(self.transform.derivatives(z))
 
-    def known(self, name: str, prediction: NoisyPrediction) -> np.ndarray:
-        """Each row's noise sd, as stated or by its formula. It is NaN where it must be estimated."""
-        model = self._observed(name, prediction)
-        return np.where(model.is_estimated, np.nan, model.sds)
-
     def whitened(
         self, name: str, z: np.ndarray, prediction: NoisyPrediction
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -6,12 +6,14 @@ trial solution.
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
 
 from pdeinfer.data.table import Measurements, Readings
+from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.forward import Operator
 from pdeinfer.model import Problem
 from pdeinfer.model.symbolic.symbols import symbol
@@ -84,13 +86,14 @@ class Noise:
         self.leverage = min(leverage, _MAX_LEVERAGE) if problem.noise_unknowns else 0.0
         start = self._starting_values()
         self.transform = Transform(problem.noise_unknowns, start)
-        first = self(self.transform.of(start))
         box = self.transform.low, self.transform.high
-        self.best = None if first is None else minimise(self, first, box, _TOLERANCE)
+        self.best: Point | None = None
+        with suppress(SolveFailed):
+            self.best = minimise(self, self(self.transform.of(start)), box, _TOLERANCE)
         noise_values = self.transform.values(self.best.z) if self.best else start
         self.values = {**values, **noise_values}
 
-    def __call__(self, z: np.ndarray) -> Point | None:
+    def __call__(self, z: np.ndarray) -> Point:
         """The deviance as a function of the noise's transformed parameters, with the rows for scoring."""
         values = {**self._other_values, **self.transform.values(z)}
         prior_rows = self.transform.priors(z)
@@ -104,7 +107,7 @@ class Noise:
             cost += model.deviance
         table = np.vstack(blocks)
         if not np.abs(table).max() < LARGEST_ENTRY:
-            return None
+            raise SolveFailed(Failure.NOT_FINITE)
         return Point(z, float(cost), np.asarray(np.linalg.qr(table, mode="r")))
 
     def contribution(

@@ -1,14 +1,13 @@
 """The posterior of a linear model's coefficients, averaged over the hyperparameters."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.data.table import Measurements
 from pdeinfer.numerics.sampling.sequential_monte_carlo import Sample, laplace_approximation, sample
 from pdeinfer.priors.hyperprior import Hyperprior
 from pdeinfer.priors.linear_model import LinearModel
@@ -104,11 +103,6 @@ class Hyperposterior:
             return Sample(rng.standard_normal((count, size)), 0.0)
         likelihood = partial(self.log_likelihood, products=self.model.products())
         return sample(likelihood, self.expansion, size, count, rng, self.is_costly)
-
-    def amplitudes(
-        self, particles: np.ndarray, data: Measurements, scales: Mapping[str, float], rng: np.random.Generator
-    ) -> Coefficients:
-        return self.coefficients(particles, rng)
 
     def coefficients(self, particles: np.ndarray, rng: np.random.Generator) -> Coefficients:
         """Draw the coefficients from their Gaussian posterior under each particle of the hyperparameters."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pdeinfer.budget import Budget
-from pdeinfer.diagnose.misfit import Misfit, examine
+from pdeinfer.diagnose.misfit import examine
 from pdeinfer.errors import InputError
 from pdeinfer.estimate.refinement import COST_TOLERANCE, Optimum, movement
 from pdeinfer.model import Problem
@@ -147,18 +147,13 @@ def _convergence_warnings(likelihood: Likelihood, best: Point, estimates: Interv
             "The search for the unknowns did not converge. Give closer guesses, or tighter bounds."
         )
     profiles = zip(likelihood.transform.names, estimates.profiles, strict=True)
-    untraced = [name for name, profile in profiles if profile.has_failed]
+    untraced = [name for name, profile in profiles if profile.failure]
     if untraced:
         warnings.append(
             f"The interval of {untraced[0]} could not be traced, as no solution was found at nearby values. "
             "Give it bounds, or shorten the domain."
         )
     return warnings
-
-
-def is_contradiction(misfit: Misfit, numerical: float) -> bool:
-    """Whether there is lack of fit: a misfit that is significant, and larger than the numerical error."""
-    return replace(misfit, numerical_error=numerical).is_lack_of_fit
 
 
 def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Findings:

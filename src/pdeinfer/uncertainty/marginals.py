@@ -14,11 +14,10 @@ from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
 from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
-from pdeinfer.uncertainty.intervals import intervals
+from pdeinfer.uncertainty.intervals import OPTIONS, intervals
 
 _UNMEASURED = 0.25  # a direction that keeps this share of the broad prior's variance is flat
 _MIN_LOADING = 0.05  # an unknown with a smaller component along the flat directions stays identified
-_WALD_HALF_WIDTH = 0.05  # in a transformed parameter. Wider intervals are profiled.
 
 
 def covering_gaussian(transform: Transform, mean: np.ndarray, deviations: np.ndarray) -> Gaussian:
@@ -26,16 +25,11 @@ def covering_gaussian(transform: Transform, mean: np.ndarray, deviations: np.nda
 
     An unknown noise level or model discrepancy makes the tails of the draws heavy.
     """
-    inflation = tail_inflation(deviations[:, ~transform.is_basis_coefficient])
+    constants = deviations[:, ~transform.is_basis_coefficient]
+    half_widths = np.quantile(np.abs(constants), 0.95, axis=0)
+    inflation = np.max(half_widths / (Z95 * constants.std(axis=0) + 1e-300), initial=1)
     factor = np.linalg.qr(deviations).R / math.sqrt(len(deviations))
     return Gaussian(transform, mean, inflation * factor)
-
-
-def tail_inflation(deviations: np.ndarray) -> float:
-    """The largest ratio of a column's 95% interval to that of a Gaussian with its sd, and at least 1."""
-    half_widths = np.quantile(np.abs(deviations), 0.95, axis=0)
-    ratios = half_widths / (Z95 * deviations.std(axis=0) + 1e-300)
-    return float(np.max(ratios, initial=1))
 
 
 def with_intervals(problem: Problem, posterior: Gaussian, findings: Findings) -> Findings:
@@ -58,7 +52,7 @@ def with_intervals(problem: Problem, posterior: Gaussian, findings: Findings) ->
 
     box = transform.low, transform.high
     best = minimise(gaussian_cost, gaussian_cost(transform.clip(mean)), box, COST_TOLERANCE)
-    estimates = intervals(problem, transform, gaussian_cost, best, _WALD_HALF_WIDTH)
+    estimates = intervals(problem, transform, gaussian_cost, best, OPTIONS.wald_half_width)
     return replace(
         findings,
         unknowns=estimates.unknowns,

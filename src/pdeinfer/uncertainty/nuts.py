@@ -13,6 +13,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.sampling import chains
+from pdeinfer.numerics.sampling.normal import Normal
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.outcomes.findings import Diagnosis, Estimate, Findings
@@ -57,8 +58,8 @@ class Sampled(NamedTuple):
     statistics: dict[str, np.ndarray]
 
 
-def _whitening(particles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The particles' mean, and a factor F of their covariance F.T @ F.
+def _whitening(particles: np.ndarray) -> Normal:
+    """The normal distribution with the particles' mean and covariance.
 
     The covariance is shrunk towards its diagonal, the more so the fewer particles there are per dimension.
     """
@@ -68,7 +69,7 @@ def _whitening(particles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     covariance = centred.T @ centred / count
     shrinkage = min(3 * dimension / count, 1)
     shrunk = (1 - shrinkage) * covariance + np.diag(shrinkage * covariance.diagonal() + 1e-4)
-    return mean, np.linalg.cholesky(shrunk).T
+    return Normal(mean, np.linalg.cholesky(shrunk).T)
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class _Potential:
         hyperprior, particles = target.functions or (None, np.empty((1, 0)))
         self._hyperprior: Hyperprior | None = hyperprior
         hyperparameter_count = len(self._hyperprior or ())
-        self._centre, self._root = _whitening(particles[:, particles.shape[1] - hyperparameter_count :])
+        self._normal = _whitening(particles[:, particles.shape[1] - hyperparameter_count :])
         self._data_rows = np.linalg.qr(target.best.rows).R
         self._conditional = lru_cache(16)(self._linearised_posterior)
         self.dimension = self._size + hyperparameter_count
@@ -152,7 +153,7 @@ class _Potential:
     def hyperparameters(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         if not self._hyperprior:
             return {}
-        return self._hyperprior.named(self._centre + positions[..., self._size :] @ self._root)
+        return self._hyperprior.named(self._normal.colour(positions[..., self._size :]))
 
     def _unwhitened(self, position: np.ndarray) -> tuple[np.ndarray, float]:
         """The transformed parameters, and the part of the potential that needs no solve."""
@@ -163,7 +164,7 @@ class _Potential:
         return z, cost + np.sum((prior_weights * z) ** 2) / 2
 
     def _linearised_posterior(self, *whitened: float) -> _Conditional:
-        hyperparameters = self._centre + np.array(whitened) @ self._root
+        hyperparameters = self._normal.colour(np.array(whitened))
         is_coefficient = self._transform.is_basis_coefficient
         # The constants get a broad prior around the optimum. It serves only to whiten flat directions.
         weights = np.full(self._size, 1 / BROAD_PRIOR_SD)
@@ -192,20 +193,20 @@ def of_hyperparameters(
 
     `particles` has an array for each experiment. Returns the draws, and the sampler's statistics.
     """
-    centres, roots = zip(*map(_whitening, particles), strict=True)
-    centre = np.concatenate(centres)
-    root = linalg.block_diag(*roots)
+    parts = [_whitening(part) for part in particles]
+    root = linalg.block_diag(*(part.factor for part in parts))
+    normal = Normal(np.concatenate([part.mean for part in parts]), root)
 
     def potential(position: np.ndarray) -> tuple[float, np.ndarray]:
-        hyperparameters = centre + position @ root  # their prior is standard normal
+        hyperparameters = normal.colour(position)  # their prior is standard normal
         log_likelihood, gradient = model.log_likelihood(hyperparameters)
         return hyperparameters @ hyperparameters / 2 - log_likelihood, root @ (hyperparameters - gradient)
 
     first, *others = model.experiments
     has_few_rows = not others and len(first.hyperposterior.model.data) <= NUTS.few_rows
     stride = NUTS.stride if has_few_rows else 1
-    positions, statistics = chains.run(potential, len(centre), rng, report, stride)
-    return centre + positions @ root, statistics
+    positions, statistics = chains.run(potential, len(root), rng, report, stride)
+    return normal.colour(positions), statistics
 
 
 def reported(outcome: Outcome, transform: Transform, sampled: Sampled) -> Outcome:
