@@ -22,7 +22,6 @@ from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
-from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.priors.joint_model import Experiment, JointModel
 from pdeinfer.priors.parameters import Parameters
 from pdeinfer.scales.sampling import quadrature
@@ -70,8 +69,7 @@ def carried(
     results = []
     for fit, problem in zip(fits, [new] if new.functions else new.experiments, strict=True):
         averaged = fit.averaged(job.rng)
-        pairs = zip(fit.parameters.discrepancies, problem.experiments, strict=True)
-        discrepancies = [discrepancy.on(experiment) for discrepancy, experiment in pairs]
+        discrepancies = fit.parameters.discrepancies
         if problem.functions:
             problem = problem.with_bases(fit.parameters.bases)
         fitted = averaged.point.state
@@ -121,7 +119,7 @@ def _with_departures(
 ) -> Findings:
     """Add how far the experiment at `index` has left its equations, and their solution."""
     experiment = parameters.problem.experiments[index]
-    discrepancy: Discrepancy = parameters.discrepancies[index]
+    discrepancy = parameters.discrepancies[index].on(experiment)
     frame = discrepancy.frame
 
     # The fields' residuals would also hold any point sources, and the numerical error of derivatives.

@@ -64,10 +64,11 @@ def fit(backend: Backend, job: Job, found: SearchResult) -> Outcome:
 def with_estimates(outcome: Outcome, fitted: Fit, averaged: Averaged) -> Outcome:
     """Add the estimates of the unknowns and of the noise."""
     point = averaged.point
-    problem = fitted.parameters.at(point.z).problem
+    mean = averaged.distribution.mean
+    problem = fitted.parameters.at(mean).problem
     if point.state.noise:
         point.state.noise.check()
-    covering = covering_gaussian(averaged.distribution.transform, point.z, averaged.deviations)
+    covering = covering_gaussian(averaged.distribution.transform, mean, averaged.deviations)
     findings = with_intervals(problem, covering, replace(outcome.findings, noise=averaged.noise))
     findings = with_noise(problem, findings, point.state.noise)
     distribution = averaged.distribution.of(problem.unknowns)

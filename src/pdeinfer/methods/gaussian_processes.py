@@ -10,7 +10,7 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import SolveFailed
-from pdeinfer.estimate.hierarchical import Iterate, descend, is_linearised
+from pdeinfer.estimate.hierarchical import Iterate, descend
 from pdeinfer.forward import Component
 from pdeinfer.methods.job import Backend, Job
 from pdeinfer.model.gaussian import Gaussian
@@ -58,7 +58,7 @@ class Fit:
         mean, deviations, noises = iterate.hyperposterior.coefficients(particles, rng)
         z = transform.clip(prior.mean + mean @ prior.factor)
         point = iterate.point
-        if not is_linearised(iterate):
+        if not self.parameters.discrepancies:
             with suppress(SolveFailed):
                 point = likelihood(z)
             z = point.z

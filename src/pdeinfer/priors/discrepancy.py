@@ -143,9 +143,11 @@ def _fixed_terms(relation: Relation, frame: Frame, fields: Fields, rng: np.rando
     return fixed | {largest}
 
 
-def _form(term: Formula) -> tuple[set[Any], set[type]]:
+def _form(term: Formula) -> tuple[set[Any], set[str]]:
     """Return the symbols and the functions in a term, which other values of the constants leave alone."""
-    return term.expression.free_symbols, set(map(type, term.expression.atoms(sympy.Function)))
+    # Each reading of a problem makes new classes for its unknown functions and tables, so names are compared.
+    functions = {type(node).__name__ for node in term.expression.atoms(sympy.Function)}
+    return term.expression.free_symbols, functions
 
 
 def _tangential_axes(relation: Relation) -> list[int]:
@@ -321,7 +323,7 @@ class Discrepancy:
         return replace(self, bases=tuple(bases))
 
     def on(self, problem: Problem) -> "Discrepancy":
-        """Return the same discrepancy, in a problem that has other constants."""
+        """Return the same discrepancy, in a problem that has other constants or bases."""
         bases = []
         for basis in self.bases:
             functions = basis.functions

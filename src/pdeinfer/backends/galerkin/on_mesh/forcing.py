@@ -31,7 +31,7 @@ def exact_relations(problem: Problem, plan: Plan) -> set[int]:
 def with_uncertain_terms(problem: Problem, discrepancy: Discrepancy) -> Problem:
     """Add the discrepancy's parameters to the unknowns, and multiply each term by its factor."""
     relations = list(problem.relations)
-    for basis in discrepancy.bases:
+    for basis in discrepancy.on(problem).bases:
         if not isinstance(basis.functions, TermBasis):
             continue
         relation = relations[basis.relation]
