@@ -35,6 +35,11 @@ def test_a_flat_likelihood_is_crossed(method, guess):
     assert result.converged and not result.physics_contradicted
 
 
+def test_two_factors_that_are_both_far_too_small_are_raised_together():
+    result = pdeinfer.fit(*draw("heated-plate", 1001, decades=10), method="solver")
+    assert result.unknowns.estimate.to_dict() == pytest.approx(CASES["heated-plate"].truth, rel=0.02)
+
+
 def test_the_search_steps_back_from_a_solution_that_blows_up():
     problem = Problem(
         fields="u", equations="u_t = a*u^2", conditions="u = 1 at t = 0", domain={"t": [0, 1]},
