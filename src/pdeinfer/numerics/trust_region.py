@@ -33,7 +33,7 @@ class Point:
     state: Any = None  # whatever the model wants back
 
 
-Objective = Callable[[np.ndarray], Point | None]  # raises `SolveFailed` where the model has no value
+Objective = Callable[[np.ndarray], Point]  # raises `SolveFailed` where the model has no value
 Box = tuple[np.ndarray, np.ndarray]  # the lower and the upper bounds
 
 
@@ -84,8 +84,6 @@ def step(objective: Objective, point: Point, box: Box, radius: float, tolerance:
         trial = objective(np.clip(point.z + change, *box))
     except SolveFailed as failure:
         return Step(point, length / 4, failure.reason)
-    if trial is None:
-        return Step(point, length / 4, Failure.NOT_FINITE)
 
     reduction = point.cost - trial.cost
     if not reduction > 0:

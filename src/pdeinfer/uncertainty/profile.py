@@ -50,10 +50,6 @@ class Profile:
     trace: list[tuple[float, Point]] = field(default_factory=list)
     failure: Failure | None = None  # why an end is open, if that is not because the likelihood is flat
 
-    @property
-    def has_failed(self) -> bool:
-        return self.failure is not None
-
     def ends(self, sd: float, farthest: float) -> np.ndarray:
         """The lower and the upper end of the interval. `sd` is the function's sd from the curvature."""
         return np.array([self.end(sign, sd, farthest) for sign in (-1, 1)])
@@ -116,10 +112,7 @@ class Profile:
             return Point(point.z, point.cost + row[-1] ** 2, np.vstack([point.rows, row]), point)
 
         def objective(z: np.ndarray) -> Point:
-            point = self.objective(z)
-            if point is None:
-                raise SolveFailed(Failure.NOT_FINITE)
-            return penalised(point)
+            return penalised(self.objective(z))
 
         step, _ = gauss_newton(penalised(near), self.box, _MAX_FIRST_STEP)
         first = objective(np.clip(near.z + step, *self.box))
