@@ -23,11 +23,8 @@ from pdeinfer.scales.sizes import refitted
 # Lengths of windows are fractions of the stretched time.
 _FIRST_WINDOW = 0.1
 _SHORTEST_WINDOW = 1e-4
-_LAST_WINDOW_STRETCH = 1.3  # a window is lengthened by up to this factor to reach the end
 _SHRINKAGE = 2.5  # after a rejected window
-_FAST_GROWTH = 1.6  # after a window that took at most `_FEW_ROUNDS`
-_SLOW_GROWTH = 1.1
-_FEW_ROUNDS = 2
+_GROWTH = 1.3  # after an accepted one
 _ODE_TOLERANCE = 1e-4
 _PDE_TOLERANCE = 1e-3
 _UNITS_PER_PIECE = 12  # of a window's network for an ordinary differential equation
@@ -63,7 +60,7 @@ def _solve_windows(
     length = _FIRST_WINDOW
     rounds = 0  # The windows share the rounds that one network of their size is allowed.
     while start < 1:
-        end = start + length if start + _LAST_WINDOW_STRETCH * length < 1 else 1.0
+        end = min(start + length, 1.0)
         low, high = axis.position(np.array([start, end])).tolist()
         previous = windows[-1] if windows else None
         training = _start_window(
@@ -81,7 +78,7 @@ def _solve_windows(
             continue
         windows.append(training.network)
         start = end
-        length *= _FAST_GROWTH if len(training.errors) <= _FEW_ROUNDS else _SLOW_GROWTH
+        length *= _GROWTH
     return windows
 
 
