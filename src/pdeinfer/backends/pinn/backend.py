@@ -148,18 +148,6 @@ def fields_with_discrepancy(
     return replace(outcome, posteriors=posteriors, findings=findings, has_model_error=True)
 
 
-def refit_with_discrepancy(
-    outcome: Outcome, data: Measurements, rng: np.random.Generator, report: Report
-) -> Outcome | None:
-    """Estimate the unknowns again, together with a model discrepancy. None if that fails."""
-    updating = _updating_from(outcome, data, rng, report)
-    updated = updating.run([None] * len(outcome.posteriors), has_discrepancy=True)
-    if not updated.findings.converged:
-        return None
-    updated = replace(updated, findings=replace(updated.findings, physics_contradicted=True))
-    return updating.outcome(updated, "prior", outcome.reason + WIDENED)
-
-
 def what_if_as_written(
     problem: Problem,
     distribution: Gaussian,

@@ -141,6 +141,10 @@ class NetworkResponse:
             unforced = value + gradient @ self._unforced + direct @ (self.distribution.mean - self.z)
             yield block, unforced, sensitivities
 
+    def jacobian(self, quantity: str, points: np.ndarray) -> np.ndarray:
+        """Return the sensitivities of `of` in one array: [points, coefficients]."""
+        return np.vstack([block for _, _, block in self.of(quantity, points)])
+
     def by_unknowns(self, quantity: str, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the quantity, its sensitivities to the unknowns' coefficients, and its numerical error."""
         distribution = self.distribution

@@ -41,7 +41,7 @@ def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
 
 def network_error(fit: Linearisation, name: str, points: np.ndarray) -> float:
     """The root mean square numerical error of a quantity, before any data corrects it."""
-    return _total_rms(_jacobian(fit, name, points) * _error_sds(fit))
+    return _total_rms(fit.response.jacobian(name, points) * _error_sds(fit))
 
 
 def _error_left_by_data(fit: Linearisation, name: str, points: np.ndarray) -> float:
@@ -52,7 +52,7 @@ def _error_left_by_data(fit: Linearisation, name: str, points: np.ndarray) -> fl
     columns = fit.response.error_draws
     deviations = fit.deviations.reshape(-1, len(fit.mean))
     covariance = deviations.T @ deviations[:, columns] / len(deviations)
-    return _total_rms(_jacobian(fit, name, points) @ covariance / _error_sds(fit)[columns])
+    return _total_rms(fit.response.jacobian(name, points) @ covariance / _error_sds(fit)[columns])
 
 
 def _error_sds(fit: Linearisation) -> np.ndarray:
@@ -60,11 +60,6 @@ def _error_sds(fit: Linearisation) -> np.ndarray:
     return np.concatenate(
         [forcing.error * np.sqrt(usual_spectrum(forcing, _ERROR_LENGTH)) for forcing in fit.response.forcings]
     )
-
-
-def _jacobian(fit: Linearisation, name: str, points: np.ndarray) -> np.ndarray:
-    """The derivatives of a quantity with respect to the coefficients, as [points, coefficients]."""
-    return np.vstack([block for _, _, block in fit.response.of(name, points)])
 
 
 def _total_rms(errors: np.ndarray) -> float:
