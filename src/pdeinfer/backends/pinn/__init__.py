@@ -1,1 +1,1 @@
-"""Fields as a physics-informed neural network, and their linear response to a change of the equations."""
+"""Fields as a physics-informed neural network. `backend` is its one entrance, and `options` its policy."""
