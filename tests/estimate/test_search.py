@@ -5,6 +5,10 @@ import pdeinfer
 from benchmarks.inverse_problems import CASES, draw
 from benchmarks.manufactured.problems import case
 from pdeinfer import Problem
+from pdeinfer.backends.galerkin.backend import forward_model
+from pdeinfer.data.gather import gather
+from pdeinfer.estimate.search import search
+from pdeinfer.progress import silent
 from pdeinfer.scales.balance import plausible
 
 
@@ -60,6 +64,20 @@ def test_a_sensor_may_have_any_gain_and_offset(method):
     y = 1e4 - 600 * np.exp(-0.7 * t) + np.random.default_rng(1).normal(0, 1, 25)
     found = pdeinfer.fit(problem, {"t": t, "y": y}, method=method).unknowns
     np.testing.assert_allclose(found.estimate, [0.7, -300, 1e4], rtol=0.02)
+
+
+def test_an_offset_that_trades_against_a_rate_does_not_slow_the_descent():
+    """The two lie along a curved valley, since the data fixes offset + 1 / m far better than either."""
+    problem = Problem(
+        fields="u", equations="u_t = 1 - m*u + cos(t)", conditions="u = 1/m at t = 0", domain={"t": [0, 10]},
+        unknowns={"m": {"guess": 1, "min": 0}, "offset": {}}, define={"y": "u + offset"},
+    )  # fmt: skip
+    t, m = np.linspace(0.1, 10, 50), 0.002
+    y = 1 / m + (m * np.cos(t) + np.sin(t) - m * np.exp(-m * t)) / (1 + m**2)
+    data = gather(problem, {"t": t, "y": y + np.random.default_rng(0).normal(0, 1e-4, 50)})
+    found = search(problem, forward_model(problem, silent), data, np.random.default_rng(0), silent)
+    assert len(found.optima) == 1
+    assert found.likelihood.transform.values(found.best.z)["m"] == pytest.approx(m, rel=0.1)
 
 
 def test_an_unknown_is_made_to_matter_in_its_equation_and_not_only_in_a_condition():

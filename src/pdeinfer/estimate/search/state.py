@@ -55,12 +55,10 @@ class Multistart:
             if self.budget.is_exhausted:
                 return
             try:
-                point = self._solve(likelihood, likelihood.transform.clip(z))
+                yield self._solve(likelihood, likelihood.transform.clip(z))
             except SolveFailed as failure:
                 if failure.reason == Failure.OVER_BUDGET:
                     self.over_budget.append(z)
-            else:
-                yield self._with_fitted_sensors(likelihood.centred(point), point)
 
     def minimised(self, likelihood: Likelihood, point: Point, tolerance: float, steps: float) -> Point:
         """Descend on any likelihood. Each solve starts from the solution at the lowest point so far."""
@@ -122,13 +120,11 @@ class Multistart:
         return bool(np.abs(first - second).max(initial=0) < self.options.same_place)
 
     def _with_fitted_sensors(self, likelihood: Likelihood, point: Point) -> Point:
-        """Fit the observation parameters, such as a gain, alone. That takes no new solve.
+        """Variable projection: fit the observation parameters, such as a gain, which takes no new solve.
 
-        The fields would otherwise bend to make up for them.
+        The fields would otherwise bend to make up for them, and the descent crawl along a curved valley.
         """
         names = self.problem.observation_parameters
-        if not names:
-            return point
         with suppress(SolveFailed):
             point = min(point, likelihood(self.linear_estimate(point, names)), key=lambda trial: trial.cost)
         box = likelihood.transform.box_for(names, point.z)
@@ -142,6 +138,8 @@ class Multistart:
             if failure.reason == Failure.OVER_BUDGET:
                 self.budget.spend(self.options.overrun_solves - 1)
             raise
+        if self.problem.observation_parameters:
+            point = self._with_fitted_sensors(likelihood.centred(point), point)
         # The costs of the early rows, in a continuation, cannot be compared with those of all.
         if likelihood.data is self.likelihood.data and point.cost < self._lowest_cost:
             self._lowest_cost = point.cost
