@@ -60,9 +60,7 @@ def fit(
     """
     started = time.perf_counter()
     problem = prepare_problem(problem, seed)
-    check_method(method)
-    for experiment in problem.experiments:
-        check_moving(experiment)
+    _check_fit(problem, method)
     published = _published_settings(problem, method, prior, pinn, fem)
     check_time_limit(time_limit)
     _check_posterior(problem, method, posterior, bool(published))
@@ -97,9 +95,7 @@ def check(problem: Problem | PathName, data: Any = None, *, method: str = "auto"
     Print the result, or call its `to_dict`. Input that `fit` would refuse raises the same `InputError`.
     """
     problem = prepare_problem(problem, seed=0)
-    check_method(method)
-    for experiment in problem.experiments:
-        check_moving(experiment)
+    _check_fit(problem, method)
 
     from pdeinfer.data.gather import gather
     from pdeinfer.data.table import Measurements
@@ -241,6 +237,12 @@ def _check_accuracy(problem: Problem, accuracy: float) -> None:
         raise InputError(
             "an accuracy needs one solution, and this problem has many. Add its missing conditions."
         )
+
+
+def _check_fit(problem: Problem, method: str) -> None:
+    check_method(method)
+    for experiment in problem.experiments:
+        check_moving(experiment)
 
 
 def _published_settings(

@@ -22,7 +22,7 @@ from pdeinfer.errors import InputError, SolveFailed
 from pdeinfer.methods import constants, discrepancy, functions, published, what_if, without_data
 from pdeinfer.methods.fine_detail import with_detail
 from pdeinfer.methods.job import Job
-from pdeinfer.methods.outlier_rounds import listed, without_outliers
+from pdeinfer.methods.outlier_rounds import Fit, OutlierRounds, Trimmed, listed
 from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
 from pdeinfer.outcomes.outcome import Outcome
@@ -86,9 +86,11 @@ def run(
 ) -> Record:
     """Fit the data or, if there is none, solve the problem. `recipes` asks for a method as published."""
 
+    progress = progress or silent
+
     def report(stage: str) -> None:
         deadline.check()
-        (progress or silent)(stage)
+        progress(stage)
 
     def job_of(rows: Measurements) -> Job:
         rng = np.random.default_rng(seed)
@@ -97,23 +99,20 @@ def run(
     def estimate(rows: Measurements) -> Outcome:
         job = job_of(rows)
         deadline.checkpoint(lambda: job.unfitted)
-        try:
-            if recipes:
-                outcome = published.fit(problem, rows, recipes, job.rng, report)
-            else:
-                outcome = _with_fallback(job, choice.may_fall_back, request.accuracy)
-        except deadline.OutOfTime as stop:
-            return stop.best()
+        if recipes:
+            outcome = published.fit(problem, rows, recipes, job.rng, report)
+        else:
+            outcome = _with_fallback(job, choice.may_fall_back, request.accuracy)
         if show and outcome.findings.converged and outcome.findings.unknowns:
             show(in_a_line(outcome.findings))
         return outcome
 
     with one_thread():
         with deadline.until(started + (time_limit or math.inf)):
-            if request.keep_wild:
-                kept, outcome, excluded = data, estimate(data), np.empty(0, int)
-            else:
-                kept, outcome, excluded = without_outliers(problem, data, estimate, progress or silent)
+            # A finished estimate is not given up while its outliers are sought, so that is not timed.
+            kept, outcome, excluded = _without_outliers(
+                replace(job_of(data), report=progress), estimate, request.keep_wild
+            )
             if deadline.has_passed():
                 outcome = stopped(outcome)
             elif outcome.findings.converged and not recipes:
@@ -134,6 +133,20 @@ def run(
         request,
         outcome.draws,
     )
+
+
+def _without_outliers(job: Job, estimate: Fit, keeps_all_rows: bool) -> Trimmed:
+    """Estimate, exclude the outliers and estimate again. If time runs out, the answer is the best so far."""
+    if keeps_all_rows:
+        try:
+            return Trimmed(job.data, estimate(job.data))
+        except deadline.OutOfTime as stop:
+            return Trimmed(job.data, stop.best())
+    rounds = OutlierRounds(job.problem, job.data, estimate, job.report)
+    try:
+        return rounds.run()
+    except deadline.OutOfTime as stop:
+        return rounds.so_far(stop.best)
 
 
 def _with_fallback(job: Job, may_fall_back: bool, accuracy: float | None) -> Outcome:

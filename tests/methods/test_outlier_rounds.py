@@ -78,7 +78,7 @@ def test_a_mistyped_row_is_listed_and_the_rest_is_least_squares(tmp_path, count,
     result = pdeinfer.fit(DECAY, tmp_path / "d.csv")
     (wild,) = result.to_dict()["set_aside"]
     assert wild["row"].endswith("d.csv, line 8") and wild["fitted"] == pytest.approx(c[6], abs=0.03)
-    assert "1 wild row" in str(result) and result.observations == count - 1
+    assert "1 outlier" in str(result) and result.observations == count - 1
     np.testing.assert_allclose(result.unknowns.estimate, pdeinfer.fit(DECAY, table.drop(6)).unknowns.estimate)
     result.save(tmp_path / "r.nc")
     pd.testing.assert_frame_equal(pdeinfer.load(tmp_path / "r.nc").set_aside, result.set_aside)
@@ -148,7 +148,7 @@ def test_a_refit_with_model_error_keeps_the_outliers_and_is_what_nuts_samples(mo
     data = {"x": x, "u": 2 + 0.3 * x + noise[0], "y": 2 * (1 + x) + noise[1] + 30 * (x == x[12])}
     result = pdeinfer.fit(problem, data, posterior="nuts")
     assert (result.method, result.observations) == ("solver", 58)
-    assert result.set_aside.x.tolist() == [x[12]] * 2 and "1 wild row" in str(result)
+    assert result.set_aside.x.tolist() == [x[12]] * 2 and "1 outlier" in str(result)
     np.testing.assert_allclose(result.set_aside.fitted, [2 + 0.3 * x[12], 2 * (1 + x[12])], atol=0.02)
     assert result.reason.count("NUTS") == 1 and "error_size" in result.draws["posterior"]
 

@@ -24,7 +24,7 @@ Seed = Annotated[int, typer.Option(metavar="N", help="The same seed gives the sa
 Method = Annotated[
     str, typer.Option(metavar="auto|prior|pinn|solver", help="What to assume of the equations.")
 ]
-KeepWild = Annotated[bool, typer.Option("--keep-wild", help="Fit every row, and set no wild one aside.")]
+KeepWild = Annotated[bool, typer.Option("--keep-wild", help="Fit every row, and set no outlier aside.")]
 TimeLimit = Annotated[
     float | None, typer.Option(metavar="SECONDS", help="Stop a fit then, and give its best result so far.")
 ]

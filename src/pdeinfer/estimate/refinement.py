@@ -58,9 +58,8 @@ def movement(
     prior_rows = likelihood.transform.priors(point.z)
     prior_rows[:, -1] = 0
     blocks = [prior_rows]
-    for name, error in errors.items():
-        table, sds = likelihood.whitened(name, point.z, point.state)
-        table[:, -1] = error / sds
-        blocks.append(table)
+    for name, model in likelihood.observed(point.state).items():
+        table = np.column_stack([likelihood.jacobian(name, point.z, point.state), errors[name]])
+        blocks.append(model.whiten(table) / likelihood.widening)
     step, predicted_reduction = gauss_newton(Point(point.z, 0, np.vstack(blocks)), likelihood.box, 1.0)
     return step, math.sqrt(max(predicted_reduction, 0))

@@ -33,7 +33,7 @@ class Trimmed(NamedTuple):
 
     data: Measurements  # the rows that it fitted
     outcome: Outcome
-    excluded: np.ndarray  # the keys of the others
+    excluded: np.ndarray = np.empty(0, int)  # the keys of the others
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,6 @@ class _Round:
     outcome: Outcome
     tests: dict[str, OutlierTest]
     outliers: np.ndarray  # the keys of the rows that it finds to be outliers
-
-
-def without_outliers(problem: Problem, data: Measurements, fit: Fit, report: Report) -> Trimmed:
-    rounds = OutlierRounds(problem, data, fit, report)
-    try:
-        return rounds.run()
-    except deadline.OutOfTime as stop:
-        return rounds.so_far(stop.best)
 
 
 class OutlierRounds:

@@ -120,14 +120,6 @@ class Likelihood:
         """The derivatives of a quantity's predicted rows by the transformed parameters."""
         return prediction.jacobians[name] @ np.diag(self.transform.derivatives(z))
 
-    def whitened(
-        self, name: str, z: np.ndarray, prediction: NoisyPrediction
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The whitened table [Jacobian by z | residual], and the rows' sds."""
-        model = self._observed(name, prediction)
-        table = np.column_stack([model.whiten(self.jacobian(name, z, prediction)), model.residuals])
-        return table / self.widening, self.widening * model.sds
-
     def unexplained(self, point: Point) -> float:
         """The fraction of variance unexplained, 1 - R^2, of the quantity that is fitted worst."""
         fractions = []

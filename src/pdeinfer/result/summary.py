@@ -45,7 +45,7 @@ def outlier_sentence(record: Record) -> list[str]:
     listed = "; ".join(f"{table} {', '.join(numbers)}" for table, numbers in numbers_by_table.items())
     if len(rows) > _MAX_LISTED:
         listed += f" and {len(rows) - _MAX_LISTED:,} more, which the report and --json list"
-    sentence = f"Set aside {counted(len(rows), 'wild row')}, far from the fit and from all nearby"
+    sentence = f"Set aside {counted(len(rows), 'outlier')}, far from the fit and from all nearby"
     return [f"{sentence}: {listed}. --keep-wild fits every row."]
 
 

@@ -23,7 +23,7 @@ _LINEAR_SD = 0.05  # in the transformed parameters; up to this, one linearisatio
 
 def laplace(transform: Transform, point: Point, weight: float = 1.0) -> Component:
     """The Laplace approximation about a point."""
-    return Component(weight, Gaussian(transform, point.z, Curvature(point).factor), point.state.fields)
+    return Component(weight, Curvature(point).gaussian(transform), point.state.fields)
 
 
 def along_profile(assessment: Assessment) -> list[Component]:

@@ -35,7 +35,7 @@ def answer(record: Record) -> list[str]:
     sentences += _verdict(record)
     excluded = len({outlier.row for outlier in findings.set_aside})
     if excluded:
-        sentences.append(f"{excluded:,} wild {'rows were' if excluded > 1 else 'row was'} set aside.")
+        sentences.append(f"{excluded:,} {'outliers were' if excluded > 1 else 'outlier was'} set aside.")
     return sentences
 
 
