@@ -14,6 +14,7 @@ from scipy import linalg
 
 from pdeinfer.priors.averaging import AVERAGING, Coefficients, Hyperposterior
 
+_MAX_PARTICLES = 96  # joint ones. They give the mean of an unknown to under a tenth of its sd.
 _SWEEPS = 4  # of Gibbs sampling, for each particle that is kept
 _BURN_IN = 40  # sweeps
 
@@ -62,7 +63,7 @@ class JointModel:
             for experiment, own in zip(self.experiments, particles, strict=True)
         ]
         log_evidences = [np.array([self._log_evidence([table]) for table in tables]) for tables in candidates]
-        count = min(map(len, particles))
+        count = min(*map(len, particles), _MAX_PARTICLES)
         chosen = [0] * len(particles)
         kept = []
         for sweep in range(-_BURN_IN, _SWEEPS * count):
