@@ -14,7 +14,7 @@ from pdeinfer import deadline
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.numerics.box_quadratic import minimise_quadratic
 
-FIRST_RADIUS = 1.5
+_FIRST_RADIUS = 1.5
 _LARGEST_RADIUS = 7.0
 _MAX_FAILURES = 5
 _RIDGE = 1e-2  # keeps a step from running along a direction that hardly matters
@@ -61,7 +61,7 @@ def gauss_newton(point: Point, box: Box, radius: float = math.inf) -> tuple[np.n
     return change, float(-effect @ (2 * residual + effect))
 
 
-class Step(NamedTuple):
+class _Step(NamedTuple):
     """The outcome of one iteration."""
 
     point: Point  # the trial if it lowered the cost, or else the point from before
@@ -69,7 +69,7 @@ class Step(NamedTuple):
     failure: Failure | None = None  # of the solve at the trial
 
 
-def step(objective: Objective, point: Point, box: Box, radius: float, tolerance: float = 0) -> Step:
+def _step(objective: Objective, point: Point, box: Box, radius: float, tolerance: float) -> _Step:
     """One iteration (Nocedal and Wright, Numerical Optimization, algorithm 4.1).
 
     The trust region is a cube. It shrinks when the model fails or the actual reduction in cost is under a
@@ -79,31 +79,31 @@ def step(objective: Objective, point: Point, box: Box, radius: float, tolerance:
     change, predicted_reduction = gauss_newton(point, box, radius)
     length = float(np.abs(change).max(initial=0))
     if predicted_reduction < tolerance or length < _MIN_STEP:
-        return Step(point, 0)
+        return _Step(point, 0)
     try:
         trial = objective(np.clip(point.z + change, *box))
     except SolveFailed as failure:
-        return Step(point, length / 4, failure.reason)
+        return _Step(point, length / 4, failure.reason)
 
     reduction = point.cost - trial.cost
     if not reduction > 0:
-        return Step(point, length / 4 if length > _MIN_REJECTED_STEP else 0)
+        return _Step(point, length / 4 if length > _MIN_REJECTED_STEP else 0)
     if reduction < predicted_reduction / 5:
-        return Step(trial, length / 2)
+        return _Step(trial, length / 2)
     if reduction > predicted_reduction / 2:
-        return Step(trial, min(max(radius, 2 * length), _LARGEST_RADIUS))
-    return Step(trial, radius)
+        return _Step(trial, min(max(radius, 2 * length), _LARGEST_RADIUS))
+    return _Step(trial, radius)
 
 
 def minimise(
     objective: Objective, point: Point, box: Box, tolerance: float, max_evaluations: int = 60
 ) -> Point:
     """Descend from `point` until the predicted reduction in cost is below `tolerance`."""
-    radius = FIRST_RADIUS
+    radius = _FIRST_RADIUS
     failures = 0
     for _ in range(max_evaluations):
         deadline.check()
-        point, radius, failure = step(objective, point, box, radius, tolerance)
+        point, radius, failure = _step(objective, point, box, radius, tolerance)
         failures += failure is not None
         if not radius or failures > _MAX_FAILURES:
             break
