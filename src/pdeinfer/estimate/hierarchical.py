@@ -10,6 +10,7 @@ import numpy as np
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.misfit import misfit_of
 from pdeinfer.errors import SolveFailed
+from pdeinfer.estimate.options import DESCENT, REFINEMENT
 from pdeinfer.forward import ForwardModel
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.likelihood import Likelihood
@@ -17,20 +18,6 @@ from pdeinfer.observe.model import ObservationModel
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.priors.parameters import Parameters
-
-_MOST_STEPS = 40
-_LEAST_RESIDUAL = 0.1  # a step aims to leave no less than this share of the residual, as it is only linear
-_LONGEST_STEP = 2.0  # in the transformed parameters
-_STEP_LENGTHS = 0.5 ** np.arange(7)
-_SUFFICIENT_DECREASE = 0.7  # the share of its predicted reduction that a tempered step must achieve
-_NEGLIGIBLE_REDUCTION = 0.2
-# The fit has converged if the predicted reduction is below the first of these, plus the second for each
-# parameter. A step of a tenth of a standard deviation along each direction does no harm.
-_HARMLESS_REDUCTION = 3
-_HARMLESS_PER_PARAMETER = 0.01
-_BETTER_EVIDENCE = 1.0  # a rise in its logarithm that is worth another linearisation
-_TOLERANCE_OVER_NOISE = 0.15
-_FINEST_TOLERANCE = 3e-7
 
 
 class _LinearResponse:
@@ -153,10 +140,12 @@ def descend(
     """
     temperature = math.inf
     reduction = math.inf
-    for _ in range(_MOST_STEPS):
+    for _ in range(DESCENT.max_steps):
         on_step(iterate)
         likelihood = iterate.likelihood
-        wanted = _LEAST_RESIDUAL**2 * iterate.chi_square(iterate.point.state.values) / len(likelihood.data)
+        wanted = (
+            DESCENT.least_residual**2 * iterate.chi_square(iterate.point.state.values) / len(likelihood.data)
+        )
         temperature = max(min(wanted, temperature / 2), 1)
         if finer := _finer_model(iterate, temperature):
             likelihood = replace(likelihood, model=finer)
@@ -165,7 +154,7 @@ def descend(
             continue
 
         step, reduction = iterate.step(temperature, rng)
-        if reduction < _NEGLIGIBLE_REDUCTION and temperature == 1:
+        if reduction < DESCENT.negligible_reduction and temperature == 1:
             break
         accepted = _line_search(iterate, step, reduction, temperature)
         if accepted is None and temperature == 1:
@@ -173,10 +162,10 @@ def descend(
         if accepted is None:
             continue
         following = Iterate.at(iterate.parameters, likelihood, accepted, iterate.hyperparameters, rng)
-        if is_linearised(iterate) and following.log_evidence < iterate.log_evidence + _BETTER_EVIDENCE:
+        if is_linearised(iterate) and following.log_evidence < iterate.log_evidence + DESCENT.better_evidence:
             break
         iterate = following
-    harmless = _HARMLESS_REDUCTION + _HARMLESS_PER_PARAMETER * len(iterate.point.z)
+    harmless = DESCENT.harmless_reduction + DESCENT.harmless_per_parameter * len(iterate.point.z)
     return iterate, is_linearised(iterate) or (temperature == 1 and reduction < harmless)
 
 
@@ -199,7 +188,9 @@ def _finer_model(iterate: Iterate, temperature: float) -> ForwardModel | None:
     relative_noise = min(
         np.median(model.sds) / likelihood.scales[name] for name, model in iterate.observed.items()
     )
-    needed = max(_TOLERANCE_OVER_NOISE * relative_noise * math.sqrt(temperature), _FINEST_TOLERANCE)
+    needed = max(
+        REFINEMENT.error_over_noise * relative_noise * math.sqrt(temperature), REFINEMENT.least_error
+    )
     prediction = iterate.point.state
     return likelihood.model.refined(prediction) if prediction.error_bound > needed else None
 
@@ -208,15 +199,15 @@ def _line_search(iterate: Iterate, step: np.ndarray, reduction: float, temperatu
     """Backtrack along `step` until the cost has fallen far enough. None if it never does."""
     cost = iterate.cost(iterate.point, temperature)
     size = max(np.abs(step).max(), np.linalg.norm(step[iterate.likelihood.transform.is_basis_coefficient]))
-    for length in _STEP_LENGTHS * _LONGEST_STEP / max(size, _LONGEST_STEP):
+    first_length = DESCENT.longest_step / max(size, DESCENT.longest_step)
+    for length in first_length * 0.5 ** np.arange(DESCENT.max_trials):
         try:
             trial = iterate.likelihood(iterate.point.z + length * step)
         except SolveFailed:
             continue
         threshold = cost
         if temperature > 1:
-            # A step that falls far short of its prediction may have crossed to another branch of solutions.
-            threshold = cost - _SUFFICIENT_DECREASE * reduction * length * (2 - length)
+            threshold = cost - DESCENT.sufficient_decrease * reduction * length * (2 - length)
         if is_linearised(iterate) or iterate.cost(trial, temperature) < threshold:
             return trial
     return None

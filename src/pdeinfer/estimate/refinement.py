@@ -8,15 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pdeinfer.errors import SolveFailed
+from pdeinfer.estimate.options import REFINEMENT
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Likelihood
 
 # A predicted reduction in cost at which to stop: a step of a thirtieth of a standard deviation.
 COST_TOLERANCE = 1e-3
-# Refinement ends once it moves the estimates by less than one of these.
-_SHARE_OF_SD = 0.1
-_SHARE_OF_VALUE = 1e-5
-_SAFETY_FACTOR = 5  # on the ratio of the errors of two models
 
 
 class Optimum(NamedTuple):
@@ -39,11 +36,11 @@ def refine_fit(likelihood: Likelihood, point: Point) -> Optimum:
         errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
         shift, shift_in_sds = movement(likelihood, finer, errors)
         # The shift is due to the coarser model. That due to the finer one falls with its error.
-        shift *= min(_SAFETY_FACTOR * finer.state.error_bound / point.state.error_bound, 1)
+        shift *= min(REFINEMENT.safety_factor * finer.state.error_bound / point.state.error_bound, 1)
         value_shifts = np.abs(shift * transform.derivatives(point.z))
-        is_minute = value_shifts < _SHARE_OF_VALUE * np.abs(transform.array(point.z))
+        is_minute = value_shifts < REFINEMENT.share_of_value * np.abs(transform.array(point.z))
         point = minimise(likelihood, finer, likelihood.box, COST_TOLERANCE, 20)
-        if shift_in_sds < _SHARE_OF_SD or is_minute.all():
+        if shift_in_sds < REFINEMENT.share_of_sd or is_minute.all():
             break
     return Optimum(likelihood.centred(point), point, errors)
 

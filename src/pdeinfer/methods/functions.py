@@ -17,7 +17,8 @@ from pdeinfer.model.experiments import declared
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.outcomes.findings import Findings, rms
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.priors.function_bases import SMALL_BASIS_SIZES, Bases, first_bases, ranges_of
+from pdeinfer.priors.function_bases import Bases, first_bases, ranges_of
+from pdeinfer.priors.options import BASES
 from pdeinfer.priors.parameters import Parameters
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import TOO_NARROW, with_noise
@@ -34,7 +35,7 @@ def fit(backend: Backend, job: Job, found: SearchResult) -> Outcome:
     problem = job.problem.at(flat.transform.values(found.best.z))
     ranges = ranges_of(problem, job.data, gaussian_processes.fields_at(flat, found.best, job.rng))
     if not all(function.is_bounded for function in problem.functions.values()):
-        problem = problem.with_bases(first_bases(problem, ranges, SMALL_BASIS_SIZES))
+        problem = problem.with_bases(first_bases(problem, ranges, BASES.small_function_sizes))
         model = backend.forward_model(problem, job.report).relaxed()
         problem = problem.with_bases(_function_scales(problem, model, flat))
     parameters = Parameters(problem.with_bases(first_bases(problem, ranges)), flat.transform.scale_of)

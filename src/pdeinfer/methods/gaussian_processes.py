@@ -19,11 +19,9 @@ from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.outcomes.posterior import Fields
 from pdeinfer.priors.function_bases import enlarged, ranges_of
+from pdeinfer.priors.options import BASES
 from pdeinfer.priors.parameters import Parameters
 from pdeinfer.uncertainty import mixture
-
-_MOST_BASES = 4
-_FIRST_ROWS = 10_000  # of each quantity, while the bases are chosen
 
 
 class Averaged(NamedTuple):
@@ -76,7 +74,7 @@ def fit(
 ) -> Fit:
     """Fit, and fit again with larger bases while the data needs them. Raises `SolveFailed` at a bad start."""
     data, rng = job.data, job.rng
-    subset = thinned(data, _FIRST_ROWS, rng)
+    subset = thinned(data, BASES.first_rows, rng)
 
     def descended(parameters: Parameters, likelihood: Likelihood, near: np.ndarray | None) -> Fit:
         start = replace(likelihood, model=likelihood.model.relaxed())(parameters.start)
@@ -90,7 +88,7 @@ def fit(
 
     latest = with_bases_of(parameters, 1.0, None)
     with suppress(SolveFailed):
-        for _ in range(_MOST_BASES - 1):
+        for _ in range(BASES.max_fits - 1):
             larger = _with_larger_bases(latest, data, rng)
             if larger is None:
                 break

@@ -8,11 +8,10 @@ from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.experiments import declared
-from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.model.gaussian import BROAD_PRIOR_SD, Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.posterior import LinearisedPosterior, Posterior
-from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 # These two keep a covariance positive definite.
 _LEAST_SD = 1e-9

@@ -12,6 +12,8 @@ from pdeinfer.model.unknowns import Unknown
 from pdeinfer.numerics.sampling.normal import Normal
 from pdeinfer.response import Kind
 
+# The sd of a transformed constant that stands in for an infinite one, in linear steps and in predictions.
+BROAD_PRIOR_SD = 2.0
 _JITTER = 1e-12  # a standard deviation that keeps a factor square, however few the draws
 
 

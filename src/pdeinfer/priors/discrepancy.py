@@ -14,17 +14,13 @@ from pdeinfer.model import Formula, Problem, Relation
 from pdeinfer.model.symbolic.functions import functions_in
 from pdeinfer.model.unknowns import Unknown
 from pdeinfer.outcomes.posterior import Fields
+from pdeinfer.priors.options import BASES
 from pdeinfer.response import Kind
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.modes import Modes, axis_modes
 from pdeinfer.scales.sampling import spread, uniform
 from pdeinfer.scales.sizes import residual_scale
 
-_FACE_MODES = (1, 32, 120, 200)  # by the number of coordinates
-# The modes that each basis of a `Discrepancy` starts with and may grow to, by the number of its coordinates.
-_FIRST_MODES = (1, 96, 72, 120)
-_FIRST_FACE_MODES = (0, 1, 24, 36)  # by the number of the problem's coordinates
-_MOST_MODES = (1, 192, 288, 240)
 _UNEVEN_RATIO = 10  # terms whose size varies by this factor over the domain call for a local basis
 _SMALLEST_TERM = 0.01  # a smaller term may be numerical error, so it is not magnified to full size
 
@@ -190,7 +186,7 @@ class Load:
         """Return the bases that suit a relation. An equation gets `count` modes in each."""
         place = relation.place
         if place:
-            count = face_count or _FACE_MODES[len(frame.axes) - 1]
+            count = face_count or BASES.network_face_modes[len(frame.axes) - 1]
         local_size = partial(residual_scale, frame, relation.whole)
         median_size = np.median(local_size(uniform(frame, 256, rng, place)))
         has_free_function = _has_free_function(relation, shared_functions)
@@ -272,8 +268,8 @@ class Discrepancy:
     ) -> "Discrepancy":
         """Small bases for every relation but the `exact` ones. `fields` solve the problem as written."""
         dimension = len(frame.axes)
-        count = _FIRST_MODES[dimension]
-        face_count = _FIRST_FACE_MODES[dimension]
+        count = BASES.first_modes[dimension]
+        face_count = BASES.first_face_modes[dimension]
         # A function cannot take the place of a discrepancy in several relations at once.
         uses = Counter(name for relation in problem.relations for name in functions_in(relation.residual))
         shared = [name for name, relation_count in uses.items() if relation_count > 1]
@@ -316,7 +312,7 @@ class Discrepancy:
             functions = basis.functions
             if basis.group in too_coarse and isinstance(functions, ModeBasis):
                 relation = problem.relations[basis.relation]
-                count = min(2 * len(functions.modes), _MOST_MODES[len(_tangential_axes(relation))])
+                count = min(2 * len(functions.modes), BASES.max_modes[len(_tangential_axes(relation))])
                 frame = replace(self.frame, axes=functions.modes.axes)
                 functions = replace(functions, modes=Modes.lowest(frame, count, relation.place))
             bases.append(replace(basis, functions=functions))

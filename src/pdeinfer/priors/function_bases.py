@@ -12,15 +12,7 @@ from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import FunctionSummary, Verdict, rms
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
-
-# Numbers of basis functions, for a function of one argument and of two.
-SMALL_BASIS_SIZES = (6, 15)
-_FIRST_BASIS_SIZES = (36, 160)
-_MAX_BASIS_SIZES = (144, 640)
-# A basis is doubled if the data removes more than `_MAX_INFORMED` of the variance of its finest part.
-_FINEST_FRACTION = 0.2
-_MAX_INFORMED = 0.08
-_RANGE_TOLERANCE = 0.15  # the fraction by which a field's range may differ from that of its function's basis
+from pdeinfer.priors.options import BASES
 
 Ranges = Mapping[str, tuple[float, float]]
 Bases = dict[str, dict[str, Any]]
@@ -46,7 +38,9 @@ def ranges_of(problem: Problem, data: Measurements, solutions: Sequence[Callable
     return ranges
 
 
-def first_bases(problem: Problem, ranges: Ranges, counts: Sequence[int] = _FIRST_BASIS_SIZES) -> Bases:
+def first_bases(
+    problem: Problem, ranges: Ranges, counts: Sequence[int] = BASES.first_function_sizes
+) -> Bases:
     """Return the ranges and the size of the basis that each unknown function starts with."""
     bases = {}
     for name, function in problem.functions.items():
@@ -63,16 +57,16 @@ def enlarged(problem: Problem, ranges: Ranges, informed: Mapping[str, np.ndarray
     bases: Bases = {}
     for name, function in problem.functions.items():
         wanted_ranges = np.array([ranges[argument] for argument in function.of])
-        if np.any(np.abs(wanted_ranges - function.ranges) > _RANGE_TOLERANCE * np.diff(wanted_ranges)):
+        if np.any(np.abs(wanted_ranges - function.ranges) > BASES.range_tolerance * np.diff(wanted_ranges)):
             bases[name] = {"ranges": wanted_ranges.tolist()}
             continue
         count = len(function.coefficients)
-        if count >= _MAX_BASIS_SIZES[len(function.of) - 1]:
+        if count >= BASES.max_function_sizes[len(function.of) - 1]:
             continue
         names = [experiment.functions[name].name for experiment in problem.experiments]
         fractions = np.array([informed.get(full_name, np.zeros(count)) for full_name in names])
-        finest = fractions[:, -int(_FINEST_FRACTION * count) :]
-        if finest.mean(axis=1).max() > _MAX_INFORMED:
+        finest = fractions[:, -int(BASES.finest_share * count) :]
+        if finest.mean(axis=1).max() > BASES.max_informed:
             bases[name] = {"size": 2 * count}
     return bases
 

@@ -9,12 +9,10 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pdeinfer.model import Problem
-from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.model.gaussian import BROAD_PRIOR_SD, Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.response import Forcing, listed_forcings
-
-_BROAD_SD = 2.0  # of the weak prior that limits a linear step in a transformed constant
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ class Parameters:
         """
         count = len(z) - len(self.problem.unknowns)
         of_unknowns = self.known or Gaussian.broad(
-            self.transform.only(self.problem.unknowns), z[count:], _BROAD_SD
+            self.transform.only(self.problem.unknowns), z[count:], BROAD_PRIOR_SD
         )
         mean = np.append(np.zeros(count), of_unknowns.mean)
         factor = block_diag(

@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.model.gaussian import BROAD_PRIOR_SD, Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
 
 _NULL = 3e-5  # a singular value of the normalised Jacobian that numerical error could account for
 _LEAKAGE = 3e-3  # the share of a gradient that may lie along flat directions, for its sd to be finite
 _FLAT_VARIANCE = 1e12
-BROAD_PRIOR_SD = 2.0  # the standard deviation that stands in for an infinite one, in predictions
 
 
 class Curvature:

@@ -8,12 +8,11 @@ from scipy.linalg import null_space
 
 from pdeinfer.estimate.refinement import COST_TOLERANCE
 from pdeinfer.model import Problem
-from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.model.gaussian import BROAD_PRIOR_SD, Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
-from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 from pdeinfer.uncertainty.intervals import OPTIONS, intervals
 
 _UNMEASURED = 0.25  # a direction that keeps this share of the broad prior's variance is flat

@@ -11,6 +11,7 @@ from scipy import linalg
 from pdeinfer.errors import SolveFailed
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
+from pdeinfer.model.gaussian import BROAD_PRIOR_SD
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.sampling import chains
 from pdeinfer.numerics.sampling.normal import Normal
@@ -22,7 +23,6 @@ from pdeinfer.priors.hyperprior import Hyperprior
 from pdeinfer.priors.joint_model import JointModel
 from pdeinfer.progress import Report
 from pdeinfer.uncertainty.assessment import Assessment
-from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 _DIFFERENCE_STEP = 1e-5  # for the gradient by the hyperparameters
 _GRID_POINTS = (33, 9)  # along each argument of an unknown function, by the number of arguments

@@ -28,7 +28,8 @@ from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
-from pdeinfer.priors.function_bases import SMALL_BASIS_SIZES, first_bases
+from pdeinfer.priors.function_bases import first_bases
+from pdeinfer.priors.options import BASES
 from pdeinfer.progress import Report
 from pdeinfer.scales.sizes import first_frame
 from pdeinfer.uncertainty.assessment import TOO_NARROW
@@ -207,7 +208,7 @@ def _rough_fit(
     }
     ranges = field_ranges | problem.domain
     # With no prior on their coefficients yet, only a few basis functions can be trained.
-    problem = problem.with_bases(first_bases(problem, ranges, SMALL_BASIS_SIZES))
+    problem = problem.with_bases(first_bases(problem, ranges, BASES.small_function_sizes))
     problem, networks = first_fits(problem, data, rng, progresses, no_search, search_first=False)
     return problem.with_bases(first_bases(problem, ranges)), networks
 

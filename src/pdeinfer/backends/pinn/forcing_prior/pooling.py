@@ -8,10 +8,9 @@ import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation, LinearProblem
 from pdeinfer.model import Problem
-from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.model.gaussian import BROAD_PRIOR_SD, Gaussian
 from pdeinfer.model.transform import Transform
 from pdeinfer.priors.joint_model import Experiment, JointModel
-from pdeinfer.uncertainty.curvature import BROAD_PRIOR_SD
 
 
 @dataclass(frozen=True)
