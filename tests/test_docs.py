@@ -168,7 +168,7 @@ def followed(name):
     first, *others = blocks(page, "sh")[0].splitlines()
     assert first == f"pdeinfer example {name}" and len(others) == 2
     run("\n".join(others))
-    assert "outlier was set aside" in Path(f"{name}.html").read_text(encoding="utf-8")
+    assert re.search("outliers? (was|were) set aside", Path(f"{name}.html").read_text(encoding="utf-8"))
     return pdeinfer.load(f"{name}.nc")
 
 
