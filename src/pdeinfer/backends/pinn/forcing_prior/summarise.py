@@ -36,7 +36,9 @@ def summarise(posterior: Linearisation, rng: np.random.Generator) -> TangentMixt
         members = scores[group].reshape(len(group) * draws_per_particle, -1)
         mean = members.mean(axis=0)
         means.append(mean)
-        factors.append(np.linalg.qr(members - mean, mode="r") / np.sqrt(len(members)))
+        # The zeros keep the factor square, even if the group has fewer draws than there are components.
+        rows = np.vstack([members - mean, np.zeros((len(mean), len(mean)))])
+        factors.append(np.linalg.qr(rows, mode="r") / np.sqrt(len(members)))
     noise = {}
     for name, sds in posterior.noise.items():
         noise[name] = np.sqrt([np.mean(sds[group] ** 2) for group in groups])
