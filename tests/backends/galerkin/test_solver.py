@@ -156,3 +156,45 @@ def test_a_weak_coupling_does_not_excuse_a_field_from_its_tolerance():
     )
     table = pdeinfer.solve(problem, method="solver").predict(grid={"t": 200})
     np.testing.assert_allclose(40 * table.b, np.sin(40 * table.t), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("equations", "conditions"),
+    [
+        (["u_t = where(u < 300, 40, 0) - (u - 290)"], ["u = 300 at t = 0"]),
+        (["u_t = v - exp(-t) - u", "v_t = -v"], ["u = 0 at t = 0", "v = 1 at t = 0"]),
+        (
+            ["u_t = u_xx", "v_t = v_xx + 1e3*u_xx + u*v"],
+            ["u = 0 at t = 0", "v = sin(pi*x) at t = 0"]
+            + [f"{field} = 0 at x = {end}" for field in "uv" for end in (0, 1)],
+        ),
+    ],
+    ids=["held at a level", "a difference of equal terms", "reached by rounding errors"],
+)
+def test_a_field_that_stays_flat_costs_few_steps(equations, conditions):
+    domain = {"x": [0, 1], "t": [0, 1]} if len(conditions) > 2 else {"t": [0, 1]}
+    fields = [equation[0] for equation in equations]
+    problem = Problem(fields=fields, equations=equations, conditions=conditions, domain=domain)
+    solution = Solver(problem).solve({}, 1e-5, max_iterations=100).solution
+    (u,) = solution.evaluate([problem.quantities["u"]], problem.domain.sample(50))
+    assert len(solution.steps) < 25 and np.ptp(u) < 1e-7
+
+
+def test_a_jump_at_a_face_does_not_drive_the_next_guess_out_of_a_logarithm():
+    problem = Problem(
+        fields="u",
+        equations="u_t = 0.1*u_xx - log(u)",
+        conditions=["u = 1 at t = 0", "u = where(t < 0.3, 1, 0.02) at x = 0", "u_x = 0 at x = 1"],
+        domain={"x": [0, 1], "t": [0, 1]},
+    )
+    solution = Solver(problem).solve({}, 1e-3).solution
+    (u,) = solution.evaluate(problem.quantities.values(), np.array([[0, 0.2], [0, 1]]))
+    np.testing.assert_allclose(u, [1, 0.02], atol=1e-6)
+
+
+def test_an_element_is_not_widened_where_the_error_estimate_changes_sign():
+    problem = Problem(**CASES["bent-plate"][0])
+    solver = Solver(problem)
+    solve = solver.solve({}, 2e-6, near=solver.solve({}, 2e-3))
+    widths = np.diff(solve.solution.space.mesh[0])
+    assert widths.max() < 1.2 * widths.min()

@@ -9,8 +9,9 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
 from pdeinfer.backends.galerkin.formulation import NotApplicable
-from pdeinfer.backends.galerkin.model import FINEST_TOLERANCE, GalerkinModel
+from pdeinfer.backends.galerkin.model import GalerkinModel
 from pdeinfer.backends.galerkin.on_mesh.forcing import exact_relations
+from pdeinfer.backends.galerkin.options import REFINEMENT
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solver import Solver
 from pdeinfer.data.table import Measurements
@@ -27,10 +28,6 @@ from pdeinfer.progress import Report
 from pdeinfer.scales.sizes import refitted, scaled_frame
 from pdeinfer.uncertainty import mixture
 
-# Without data, fields are solved to this share of their range. A solve of more than a slight effort may stop
-# sooner, at up to a hundred times the error.
-_TARGET_ERROR = 1e-5
-_SLIGHT_EFFORT = 1e-3
 _DRAWS = 2000  # of a Gaussian that is to be split
 _THIN = 2e-3  # an element or a step below this share of the range marks a boundary layer
 
@@ -154,7 +151,7 @@ def _accurate_model(problem: Problem, accuracy: float | None, report: Report) ->
 
     Raises `SolveFailed`.
     """
-    finest = min(accuracy or 1, 10 * FINEST_TOLERANCE) / 10
+    finest = min(accuracy or 1, 10 * REFINEMENT.finest_tolerance) / 10
     model = GalerkinModel.of(problem, report).relaxed().relaxed()
     while True:
         prediction = model.predict(problem.values, Measurements())
@@ -171,8 +168,8 @@ def _is_accurate(model: GalerkinModel, prediction: Prediction, asked: float | No
     _, solution, solve = prediction.fields
     accuracy = model.accuracy or Accuracy.of(model.problem, solve)
     if not asked:
-        loosening = np.clip(solve.effort / _SLIGHT_EFFORT, 1, 10) ** 2
-        return bool(accuracy.relative_error <= _TARGET_ERROR * loosening)
+        loosening = np.clip(solve.effort / REFINEMENT.slight_effort, 1, 10) ** 2
+        return bool(accuracy.relative_error <= REFINEMENT.target_error * loosening)
     if accuracy.relative_error > UNRESOLVED:
         return False
     return worst_relative_error(model.problem, solution.evaluate, accuracy.errors) <= asked

@@ -8,7 +8,7 @@ from pdeinfer.backends.galerkin.discretisation.mesh import Mesh, relations_along
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.backends.galerkin.meshing import Meshing, finest_division
 from pdeinfer.backends.galerkin.on_mesh.schedule import Schedule
-from pdeinfer.backends.galerkin.on_mesh.stepping import STAGES
+from pdeinfer.backends.galerkin.options import STEPS
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.peaks import have_moved, peaks
 from pdeinfer.priors.discrepancy import Discrepancy
@@ -20,7 +20,7 @@ class Layout:
         self.problem = problem
         self.plan = plan
         self.discrepancy = discrepancy
-        self.stages = 1 if plan.time is None else STAGES[len(plan.space)]
+        self.stages = 1 if plan.time is None else STEPS.stages[len(plan.space)]
         self.meshing = Meshing(problem, plan, self.stages, self._periods)
         self.schedule = None if plan.time is None else Schedule(problem, plan, plan.time)
         axes = range(len(problem.coordinates))

@@ -19,10 +19,10 @@ from pdeinfer.backends.galerkin.discretisation.mesh import (
     kinks,
 )
 from pdeinfer.backends.galerkin.formulation.plan import Plan
+from pdeinfer.backends.galerkin.options import REFINEMENT
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.model import Problem
 
-_FIRST_ELEMENTS = (0, 10, 6, 3, 2)  # by the number of axes in space
 _ELEMENTS_PER_PERIOD = 2
 _SPARE_WAVE_NUMBERS = 2  # above those of the formulas, for the error estimate
 _THINNING = 0.9  # the fraction of a line that is kept in each round of coarsening
@@ -59,7 +59,7 @@ class Meshing:
             if self._problem.coordinates[axis] in self._problem.periodic:
                 lines.append(max(landmarks.wave_number + _SPARE_WAVE_NUMBERS, MIN_WAVE_NUMBER))
             else:
-                lines.append(landmarks.first(_FIRST_ELEMENTS[len(self._plan.space)]))
+                lines.append(landmarks.first(REFINEMENT.first_elements[len(self._plan.space)]))
         return self.within_limits(tuple(lines))
 
     def adapted(self, solution: Solution, tolerance: float) -> tuple[float, Mesh]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
 from pdeinfer.backends.galerkin.levels import with_fitted_levels
+from pdeinfer.backends.galerkin.options import REFINEMENT
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.backends.galerkin.solver import Solve, Solver, extrapolated
@@ -22,22 +23,6 @@ from pdeinfer.outcomes.posterior import moments
 from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report, silent
 from pdeinfer.uncertainty.principal_components import normalised_changes, principal_components
-
-_FIRST_TOLERANCES = (3e-4, 1e-3, 2e-3, 1e-2, 1e-2)  # by the number of axes in space
-FINEST_TOLERANCE = 1e-8
-
-# Far from the answer, a solve without a tight budget may take longer than all the rest of the fit.
-_FIRST_ITERATIONS = 700
-_ITERATIONS_PER_STOP = 90  # for each time at which the steps must end, if that allows more
-_JUMP_FACTOR = 3  # for a problem with jump conditions
-_RELAXATION = 20
-_ITERATIONS_OVER_CENTRE = 10
-
-# The tolerance falls by a long stride after a solve of little effort, and not at all after one of much.
-_LITTLE_EFFORT = 0.01
-_MUCH_EFFORT = 0.25
-_LONG_STRIDE = 30
-_SHORT_STRIDE = 8
 
 _BAND_POINTS = 256
 
@@ -68,12 +53,12 @@ class GalerkinModel:
     ) -> "GalerkinModel":
         """The coarsest model that has this accuracy. Raises `NotApplicable` if the solver does not apply."""
         solver = Solver(problem, discrepancy)
-        tolerance = min(_FIRST_TOLERANCES[len(solver.plan.space)], accuracy)
+        tolerance = min(REFINEMENT.first_tolerances[len(solver.plan.space)], accuracy)
         layout = solver.first_grid.layout
         stops = len(layout.stops(tolerance)) if layout.schedule else 0
-        max_iterations = max(_FIRST_ITERATIONS, _ITERATIONS_PER_STOP * stops)
+        max_iterations = max(REFINEMENT.first_iterations, REFINEMENT.iterations_per_stop * stops)
         if solver.plan.coupling.points:
-            max_iterations *= _JUMP_FACTOR
+            max_iterations *= REFINEMENT.point_source_factor
         return cls(problem, solver, tolerance, max_iterations, report)
 
     @property
@@ -103,7 +88,7 @@ class GalerkinModel:
     def centred(self, prediction: Prediction) -> Self:
         return replace(self, centre=prediction.fields.solve)
 
-    def refined(self, prediction: Prediction, finest: float = FINEST_TOLERANCE) -> Self | None:
+    def refined(self, prediction: Prediction, finest: float = REFINEMENT.finest_tolerance) -> Self | None:
         """Tighten the tolerance once, and again for as long as that changes the fields by much."""
         values, solution, solve = prediction.fields
         model = self._tightened(replace(solve, values=values, solution=solution), finest)
@@ -115,7 +100,7 @@ class GalerkinModel:
         return model
 
     def relaxed(self) -> Self:
-        return replace(self, max_iterations=_RELAXATION * self.max_iterations)
+        return replace(self, max_iterations=REFINEMENT.relaxation * self.max_iterations)
 
     def propagate(
         self, components: Sequence[Component], noise: Mapping[str, float], rng: np.random.Generator
@@ -188,16 +173,18 @@ class GalerkinModel:
         if centre:
             if centre.tolerance <= self.tolerance and (solution := extrapolated(centre, values)):
                 return _Fields(values, solution, centre)
-            max_iterations = max(max_iterations, _ITERATIONS_OVER_CENTRE * centre.iterations)
+            max_iterations = max(max_iterations, REFINEMENT.iterations_over_centre * centre.iterations)
         solve = self.solver.solve(values, self.tolerance, centre, max_iterations)
         return _Fields(values, solve.solution, solve)
 
     def _tightened(self, coarse: Solve, finest: float) -> Self | None:
         """The model at the next tolerance, centred on the same values. None if that cannot be reached."""
-        has_missed_tolerance = coarse.error > 3 * self.tolerance
-        if self.tolerance <= finest or coarse.effort > _MUCH_EFFORT or has_missed_tolerance:
+        has_missed_tolerance = coarse.error > REFINEMENT.missed * self.tolerance
+        if self.tolerance <= finest or coarse.effort > REFINEMENT.much_effort or has_missed_tolerance:
             return None
-        stride = _LONG_STRIDE if coarse.effort < _LITTLE_EFFORT else _SHORT_STRIDE
+        stride = (
+            REFINEMENT.long_stride if coarse.effort < REFINEMENT.little_effort else REFINEMENT.short_stride
+        )
         tolerance = max(self.tolerance / stride, finest)
         self.report(f"Solving to {tolerance:.0e}{listed(coarse.values)}")
         try:

@@ -20,6 +20,7 @@ from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide, with_uncertain
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.backends.galerkin.on_mesh.steady import steady
 from pdeinfer.backends.galerkin.on_mesh.stepping import march
+from pdeinfer.backends.galerkin.options import REFINEMENT, STEPS
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.budget import Budget
 from pdeinfer.errors import Failure, SolveFailed
@@ -27,17 +28,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.symbolic.switches import TooManySwitches
 from pdeinfer.priors.discrepancy import Discrepancy
 
-_MAX_REFINEMENTS = 12
-_SLACK = 2.0  # a mesh is kept while its error is within this factor of the tolerance
-_TOO_ROUGH = 5  # a solve that ran out of iterations with an error of so many tolerances has failed
-# As ratios of the numbers of coefficients: a mesh is coarsened only for this saving, and at the limits of
-# size it is refined only for this gain.
-_COARSENING_RATIO = 0.6
-_REFINEMENT_RATIO = 1.2
 _COLUMNS_PER_SOLVE = 16  # the sensitivities to so many unknowns count as much as the fields
-
-_MAX_EXTRAPOLATION = 0.02  # the relative change of an unknown
-_SENSITIVITY_ERROR = 0.01  # the relative error of a large system's sensitivities
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +109,7 @@ class Solver:
         meshing = grid.layout.meshing
         guess = near.solution if near else None
         best = None
-        for refinement in range(_MAX_REFINEMENTS):
+        for refinement in range(REFINEMENT.max_refinements):
             budget = Budget(min(max_iterations, meshing.max_iterations(grid.mesh)))
             solution = self.on_grid(values, tolerance, grid, guess, budget)
             if solution is not None:
@@ -134,18 +125,18 @@ class Solver:
             size = meshing.count(grid.mesh)
             if solution is not None and reaches_end(solution, grid):
                 best = Solve(values, solution, tolerance, error_ratio * tolerance, budget.spent, grid)
-                if error_ratio <= _SLACK:
-                    if meshing.count(next_mesh) < _COARSENING_RATIO * size:
+                if error_ratio <= REFINEMENT.slack:
+                    if meshing.count(next_mesh) < REFINEMENT.coarsening * size:
                         grid = Grid(grid.layout, next_mesh)
                     return replace(best, error=tolerance, grid=grid)
 
             finer = meshing.within_limits(next_mesh)
-            is_at_limit = finer is not next_mesh and meshing.count(finer) < _REFINEMENT_RATIO * size
-            if error_ratio <= _SLACK or budget.is_exhausted or is_at_limit or not next_mesh:
+            is_at_limit = finer is not next_mesh and meshing.count(finer) < REFINEMENT.refinement * size
+            if error_ratio <= REFINEMENT.slack or budget.is_exhausted or is_at_limit or not next_mesh:
                 break
             grid = Grid(grid.layout, finer)
 
-        if budget.is_exhausted and (best is None or best.error > _TOO_ROUGH * tolerance):
+        if budget.is_exhausted and (best is None or best.error > REFINEMENT.missed * tolerance):
             raise SolveFailed(Failure.OVER_BUDGET)
         if best is None:
             raise SolveFailed(Failure.NO_SOLUTION)
@@ -181,7 +172,7 @@ def reaches_end(solution: Solution, grid: Grid) -> bool:
 def _first_grid(near: Solve, values: Mapping[str, float], tolerance: float) -> Grid:
     """Return the grid of `near`. For a tighter tolerance it is refined by its errors, which saves a solve."""
     grid = near.grid
-    if tolerance < near.tolerance and grid.mesh is near.solution.space.mesh:
+    if tolerance < near.tolerance:
         meshing = grid.layout.meshing
         _, mesh = meshing.adapted(near.solution, tolerance)
         grid = Grid(grid.layout, meshing.within_limits(mesh))
@@ -198,11 +189,11 @@ def extrapolated(near: Solve, values: Mapping[str, float]) -> Solution | None:
     unknown_change = np.max(np.abs(changes) / (np.abs(old) + 1e-300))
     # Within a narrow ramp, or across an event that moves, no change is small enough to be linear.
     if (
-        unknown_change > _MAX_EXTRAPOLATION
+        unknown_change > REFINEMENT.max_extrapolation
         or solution.widths.size
         or near.grid.moved(values) is not near.grid
     ):
         return None
     expansion, field_change = solution.extrapolated(changes)
-    error = field_change * max(field_change, unknown_change, _SENSITIVITY_ERROR)
+    error = field_change * max(field_change, unknown_change, STEPS.max_sensitivity_error)
     return expansion if error < near.tolerance / 100 else None

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import sympy
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pdeinfer.backends.galerkin.discretisation.basis import gauss
+from pdeinfer.backends.galerkin.options import REFINEMENT
 from pdeinfer.model import Problem, Relation
 from pdeinfer.model.analysis.peaks import peaks
 from pdeinfer.model.symbolic.functions import shortest_wavelength
@@ -19,25 +21,12 @@ from pdeinfer.model.symbolic.symbols import rounding_offset
 _SAMPLES = 4096
 _SAMPLED_LINES = 9
 _SAMPLED_STATE = 0.6  # the value of every field and derivative
-_MAX_BISECTIONS = 9  # of the range, so that the smallest part has eight samples
 _MIN_SAMPLES_PER_PART = 8
 _MAX_WAVELENGTHS_PER_PART = 1.1
 _POLYNOMIAL_DEGREE = 4
-_RESOLVED = 0.02  # a formula is resolved if a polynomial or Fourier series is within this much of its range
 
-_MIN_BEND = 3e-3  # a table that bends by this fraction of its range gets a break there,
-_MAX_BENDS = (0, 60, 16, 4, 2)  # up to a count that falls with the number of axes in space
-
-# The sizes of the elements.
-_GRADING = 0.7  # how fast they may grow with distance
 _MIN_ELEMENT = 1e-10  # as a fraction of the range
-_TARGET_RATIO = 0.5  # adaptation aims at this multiple of the tolerance,
-_SIZE_FACTOR_RANGE = (0.25, 2)  # and changes a size by a factor in this range
-_ISOLATED_RATIO = 8  # an error is isolated if it is this many times those that are
-_ISOLATED_DISTANCE = 4  # this many breaks away
-
 MIN_WAVE_NUMBER = 4
-_TAIL_MARGIN = 1.5  # a longer Fourier series aims this many times below the tolerance
 
 # Along a bounded axis, the ends of the elements. Along a periodic one, the highest wave number.
 Line = np.ndarray | int
@@ -96,7 +85,7 @@ class Landmarks:
         narrower_neighbour = np.minimum(np.append(widths, np.inf), np.append(np.inf, widths))
         sizes = np.minimum(np.interp(x, places, sizes), np.interp(x, self.parts, narrower_neighbour))
         sizes = np.maximum(sizes, _MIN_ELEMENT * max(np.ptp(self.parts), np.abs(x).max() / 100))
-        return x, np.min(sizes + _GRADING * np.abs(x - x[:, None]), axis=1)
+        return x, np.min(sizes + REFINEMENT.grading * np.abs(x - x[:, None]), axis=1)
 
 
 def with_edges(edges: np.ndarray, more: np.ndarray) -> np.ndarray:
@@ -121,7 +110,7 @@ def table_bends(relations: Sequence[Relation], axis: int, min_bend: float, max_c
 def kinks(relations: Sequence[Relation], axis: int, dimension: int) -> np.ndarray:
     """Return the inner points where the relations switch and, in space, where their tables bend."""
     switches = [position for relation in relations for position in relation.switches[axis]]
-    bent = table_bends(relations, axis, _MIN_BEND, _MAX_BENDS[dimension])
+    bent = table_bends(relations, axis, REFINEMENT.min_bend, REFINEMENT.max_bends[dimension])
     return inner(np.append(switches, bent), list(relations[0].domain.values())[axis])
 
 
@@ -140,12 +129,13 @@ def adapted_breaks(
     """
     widths = np.diff(breaks)
     sizes = np.sqrt(np.append(widths[0], widths) * np.append(widths, widths[-1]))
-    error_ratios = np.pad(error_ratios, 1, mode="edge")
-    factors = np.clip((error_ratios / _TARGET_RATIO + 1e-30) ** (-1 / (degree + 1)), *_SIZE_FACTOR_RANGE)
+    error_ratios = np.pad(_without_dips(error_ratios), 1, mode="edge")
+    factors = (REFINEMENT.slack * error_ratios + 1e-30) ** (-1 / (degree + 1))
+    factors = np.clip(factors, *REFINEMENT.size_factors)
     # An isolated error is that of a layer or a singularity, and falls slowly with the size.
-    is_isolated = _is_isolated(error_ratios)
-    factors[is_isolated] /= 2
-    factors[[0, -1]] /= np.where(is_isolated[[0, -1]], 3, 1)
+    inside, at_end = REFINEMENT.isolated_divisors
+    divisors = np.pad(np.full(len(breaks) - 2, inside), 1, constant_values=at_end)
+    factors /= np.where(_is_isolated(error_ratios), divisors, 1)
     return landmarks.graded(breaks, sizes * factors)
 
 
@@ -156,20 +146,31 @@ def adapted_wave_number(tails: Sequence[float]) -> int:
     last is too large, the decay of the upper half is extrapolated exponentially.
     """
     current = len(tails) + 1
-    if tails[-1] <= _TARGET_RATIO:
-        first_small = int(np.argmax(np.less_equal(tails, _TARGET_RATIO)))
+    target = 1 / REFINEMENT.slack
+    if tails[-1] <= target:
+        first_small = int(np.argmax(np.less_equal(tails, target)))
         return max(first_small + 2, MIN_WAVE_NUMBER)
     if tails[-1] <= 1:
         return max(current, MIN_WAVE_NUMBER)
     half = len(tails) // 2
     decay_rate = math.log(tails[half - 1] / tails[-1]) / (len(tails) - half)
-    missing = math.log(_TAIL_MARGIN * tails[-1]) / max(decay_rate, 1e-9)
+    missing = math.log(tails[-1] / target) / max(decay_rate, 1e-9)
     return current + math.ceil(min(missing, current))
+
+
+def _without_dips(errors: np.ndarray) -> np.ndarray:
+    """Fill each dip that is one or two breaks wide, by a morphological closing.
+
+    The estimate vanishes where the derivative that it measures changes sign. The error does not, since the
+    next derivative is largest there.
+    """
+    dilated = sliding_window_view(np.pad(errors, 2, mode="edge"), 3).max(axis=1)
+    return sliding_window_view(dilated, 3).min(axis=1)
 
 
 def _is_isolated(error_ratios: np.ndarray) -> np.ndarray:
     """Mark the local maxima that exceed the tolerance, and are far above the errors a few breaks away."""
-    if len(error_ratios) <= 2 * _ISOLATED_DISTANCE:
+    if len(error_ratios) <= 2 * REFINEMENT.isolated_distance:
         return np.zeros(len(error_ratios), bool)
 
     def larger_neighbour(distance: int) -> np.ndarray:
@@ -177,7 +178,9 @@ def _is_isolated(error_ratios: np.ndarray) -> np.ndarray:
         return np.maximum(padded[: -2 * distance], padded[2 * distance :])
 
     is_peak = (error_ratios > 1) & (error_ratios >= larger_neighbour(1))
-    return is_peak & (error_ratios > _ISOLATED_RATIO * larger_neighbour(_ISOLATED_DISTANCE))
+    return is_peak & (
+        error_ratios > REFINEMENT.isolated_ratio * larger_neighbour(REFINEMENT.isolated_distance)
+    )
 
 
 def _cumulative_elements(places: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -209,7 +212,7 @@ def _curves(problem: Problem, axis: int, x: np.ndarray) -> np.ndarray:
             if runs_along_axis and np.ptp(samples) > 1e-12 * np.abs(samples).max():
                 curves.append(np.atleast_2d(samples) / np.ptp(samples))
     stacked = np.vstack(curves)
-    return stacked[np.ptp(stacked, axis=1) > _RESOLVED]
+    return stacked[np.ptp(stacked, axis=1) > REFINEMENT.resolved]
 
 
 def _sampled_lines(problem: Problem, relation: Relation, axis: int, x: np.ndarray) -> list[np.ndarray]:
@@ -231,7 +234,7 @@ def _highest_wave_number(curves: np.ndarray) -> int:
     """Return the wave number at which a truncated Fourier series resolves every curve."""
     descending_power = np.abs(np.fft.rfft(curves))[:, :0:-1] ** 2
     tail_power = np.cumsum(descending_power, axis=1)[:, ::-1]
-    is_needed = tail_power > (2 * _RESOLVED) ** 2 * tail_power[:, :1]
+    is_needed = tail_power > (2 * REFINEMENT.resolved) ** 2 * tail_power[:, :1]
     return int(np.sum(is_needed, axis=1).max(initial=0))
 
 
@@ -240,15 +243,15 @@ def _polynomial_parts(
 ) -> np.ndarray:
     """Bisect the intervals between the switches until a polynomial resolves the curves on each."""
     edges = [switches[-1]]
-    pending = [(start, end, 0) for start, end in itertools.pairwise(switches)]
+    pending = list(itertools.pairwise(switches))
     while pending:
-        start, end, depth = pending.pop()
+        start, end = pending.pop()
         inside = slice(np.searchsorted(x, start, "right"), np.searchsorted(x, end))
-        may_split = depth < _MAX_BISECTIONS and len(x[inside]) > _MIN_SAMPLES_PER_PART
+        may_split = len(x[inside]) > _MIN_SAMPLES_PER_PART
         is_too_long = end - start > _MAX_WAVELENGTHS_PER_PART * wavelength
-        if may_split and (is_too_long or _polynomial_misfit(curves[:, inside]) > _RESOLVED):
+        if may_split and (is_too_long or _polynomial_misfit(curves[:, inside]) > REFINEMENT.resolved):
             middle = (start + end) / 2
-            pending += [(start, middle, depth + 1), (middle, end, depth + 1)]
+            pending += [(start, middle), (middle, end)]
         else:
             edges.append(start)
     return np.sort(edges)
@@ -263,7 +266,7 @@ def _polynomial_misfit(curves: np.ndarray) -> float:
 
 def _breaks_near_peaks(positions_and_widths: Iterable[Sequence[float]], span: float) -> np.ndarray:
     """Surround each peak that is too narrow for the samples with parts that double in length."""
-    shortest_part = span / 2**_MAX_BISECTIONS
+    shortest_part = span * _MIN_SAMPLES_PER_PART / _SAMPLES
     breaks = []
     for position, width in positions_and_widths:
         if width < shortest_part:

@@ -14,30 +14,14 @@ from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_nam
 from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide
 from pdeinfer.backends.galerkin.on_mesh.ramp_control import Ramps
 from pdeinfer.backends.galerkin.on_mesh.sizes import Sizes
+from pdeinfer.backends.galerkin.options import STEPS
 from pdeinfer.budget import Budget
 from pdeinfer.model import Problem
 from pdeinfer.numerics.krylov import gmres
 from pdeinfer.numerics.points import blocks
 
-_MAX_ITERATIONS = 7
-_MAX_DAMPED_ITERATIONS = 60
-_MIN_DAMPING = 1e-4
-_MAX_IMBALANCE = 0.05
-
 _MAX_GMRES_ITERATIONS = 80
 _NODES_PER_BATCH = 60_000  # over all the sensitivities that are solved for together
-_MULTIPLIER_WEIGHT = 1e-3  # a multiplier follows from the other fields, so it need not steer GMRES
-# The relative accuracy asked of GMRES. Those that end in FACTOR multiply the tolerance.
-_NONLINEAR_ACCURACY = 0.02
-_LINEAR_ACCURACY_FACTOR = 0.3
-_SENSITIVITY_ACCURACY_FACTOR = 30
-_SENSITIVITY_ACCURACY_RANGE = (1e-4, 1e-2)
-
-# A preconditioner is rebuilt if the step length changes by a ratio outside this range, or if GMRES is slow.
-_REUSE_RANGE = (0.7, 1.4)
-# GMRES is slow after so many iterations. The wide band of two or more bounded axes is dear to factor.
-_STALE_ITERATIONS_IF_NARROW = 6
-_STALE_ITERATIONS_IF_WIDE = 18
 
 
 class Newton:
@@ -68,8 +52,6 @@ class Newton:
 
         self._assembler = assembler
         self._is_linear = all(block.formula.is_linear for block in space.blocks)
-        is_wide = sum(isinstance(line, np.ndarray) for line in space.mesh) > 1
-        self._stale_iterations = _STALE_ITERATIONS_IF_WIDE if is_wide else _STALE_ITERATIONS_IF_NARROW
         self._inverse: Inverse
         self._factored_length = math.nan  # of the step that `_inverse` was built for
         self._is_stale = True
@@ -87,18 +69,19 @@ class Newton:
         if self.right_side:
             self._forcing_by_unknowns = self.right_side.by_unknowns(self.space, step.times)
             self._forcing = np.tensordot(self.right_side.values, self._forcing_by_unknowns, 1)
-        accuracy = _LINEAR_ACCURACY_FACTOR * self.tolerance if self._is_linear else _NONLINEAR_ACCURACY
         system = self._system(step, increments)
         previous_norm = math.inf
         damping = 1.0
-        for iteration in range(_MAX_DAMPED_ITERATIONS if is_damped else _MAX_ITERATIONS):
+        for iteration in range(STEPS.max_damped_iterations if is_damped else STEPS.max_iterations):
             if not self.ramps and (is_damped or iteration == 0):
                 self.sizes.couple(system)
             self._update_factors(system)
             stage_values = step.histories[0][0] + increments
             preconditioned = self._inverse((self._forcing - system.residual())[None])[0]
             sizes = self.sizes.including(np.vstack([stage_values, stage_values + preconditioned]))
-            (update,), products = self._solve_linear(system, preconditioned[None], sizes, accuracy)
+            (update,), products = self._solve_linear(
+                system, preconditioned[None], sizes, STEPS.gmres_accuracy
+            )
             self.budget.spend(products)
             norm = self._norm(update, sizes)
 
@@ -128,7 +111,7 @@ class Newton:
         """Check the compatibility condition of each field that is defined only up to a constant."""
         if not self.space.plan.floating:
             return True
-        return self._system(step, increments).imbalance() < _MAX_IMBALANCE
+        return self._system(step, increments).imbalance() < STEPS.max_imbalance
 
     def sensitivities(self, step: Step, increments: np.ndarray, names: Sequence[str]) -> np.ndarray:
         """Solve (∂F/∂z) dz/dθ = -∂F/∂θ for each unknown θ. The result is [unknowns, stages, coefficients]."""
@@ -136,7 +119,8 @@ class Newton:
             return np.empty((0, *increments.shape))
         system = self._system(step, increments)
         preconditioned = self._inverse(self._forcing_by_unknowns - system.by_unknowns(names))
-        accuracy = float(np.clip(_SENSITIVITY_ACCURACY_FACTOR * self.tolerance, *_SENSITIVITY_ACCURACY_RANGE))
+        accuracy = STEPS.sensitivity_accuracy * self.tolerance
+        accuracy = min(max(accuracy, STEPS.min_sensitivity_error), STEPS.max_sensitivity_error)
         sizes = self.sizes.so_far
         batches = blocks(len(names), max(_NODES_PER_BATCH // self.space.nodes, 1))
         solved = [self._solve_linear(system, preconditioned[batch], sizes, accuracy)[0] for batch in batches]
@@ -161,7 +145,7 @@ class Newton:
 
         This is Deuflhard's monotonicity test, ‖J⁻¹F(z + λΔz)‖ < (1 - λ/4) ‖J⁻¹F(z)‖, with one J in both.
         """
-        while damping >= _MIN_DAMPING:
+        while damping >= STEPS.min_damping:
             system = self._system(step, increments + damping * update)
             next_norm = self._norm(self._inverse((self._forcing - system.residual())[None]), sizes)
             if next_norm < norm_to_beat * (1 - damping / 4):
@@ -176,8 +160,8 @@ class Newton:
 
     def _update_factors(self, system: System) -> None:
         """Factor the Jacobian: always if it is exact, and otherwise only if the last one is out of date."""
-        low, high = _REUSE_RANGE
-        is_similar_step = low < system.step.length / self._factored_length < high
+        length_ratio = system.step.length / self._factored_length
+        is_similar_step = 1 / STEPS.reuse_factor < length_ratio < STEPS.reuse_factor
         if self._assembler.is_exact or self._is_stale or not is_similar_step:
             self._inverse = self._assembler.factor(system)
             self._factored_length = system.step.length
@@ -193,7 +177,7 @@ class Newton:
         """
         if self._assembler.is_exact or not np.isfinite(preconditioned.sum()) or not preconditioned.any():
             return preconditioned, 0
-        importance = np.where(self.is_controlled, 1, _MULTIPLIER_WEIGHT)
+        importance = np.where(self.is_controlled, 1, STEPS.multiplier_weight)
         field_weights = np.sqrt(self.space.norm_weights) / sizes * importance
         weights = field_weights[self.space.field_of]
         lengths = np.linalg.norm(preconditioned * weights, axis=(1, 2), keepdims=True)
@@ -204,7 +188,7 @@ class Newton:
             return self._inverse(system.jacobian_times(columns / weights)) * weights
 
         weighted, iterations = gmres(product, preconditioned * weights, accuracy, _MAX_GMRES_ITERATIONS)
-        if iterations > self._stale_iterations:
+        if iterations > STEPS.stale_iterations:
             self._is_stale = True
         return weighted / weights, iterations
 

@@ -6,13 +6,10 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.mesh import Landmarks, relations_along, table_bends, with_edges
 from pdeinfer.backends.galerkin.formulation.plan import Plan
+from pdeinfer.backends.galerkin.options import STEPS
 from pdeinfer.model import Problem
 from pdeinfer.model.schema import MAX_TABLE_ROWS
 from pdeinfer.model.symbolic.symbols import rounding_offset
-
-# A step ends where a table bends by more than this multiple of the tolerance. A slighter bend acts only for
-# the time of one row, and the error estimate looks after it.
-_BEND_THRESHOLD = 30
 
 
 class Schedule:
@@ -39,7 +36,7 @@ class Schedule:
     def stops(self, tolerance: float) -> np.ndarray:
         """Return all the times that a step must end on, in order."""
         relations = relations_along(self._problem, self._axis)
-        bends = table_bends(relations, self._axis, _BEND_THRESHOLD * tolerance, MAX_TABLE_ROWS)
+        bends = table_bends(relations, self._axis, STEPS.bend * tolerance, MAX_TABLE_ROWS)
         return with_edges(self._fixed_stops, bends)
 
     def shift_derivatives(self, time: float, names: Sequence[str]) -> np.ndarray:

@@ -6,13 +6,8 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.discretisation.system import System
+from pdeinfer.backends.galerkin.options import STEPS
 from pdeinfer.model import Problem
-
-# A field counts as no smaller than these fractions:
-_LEVEL_FLOOR = 1e-6  # of its level,
-_BALANCE_FLOOR = 1e-3  # of the size at which it would balance the other terms in one of its equations,
-_COMPONENT_FLOOR = 0.03  # of the other components of a velocity,
-_ROUNDING_FLOOR = 1e-9  # and of the fields whose rounding errors reach it.
 
 
 class Sizes:
@@ -70,9 +65,9 @@ class Sizes:
         balancing = np.where(appears, other_terms / self._couplings, 0)
         least_balancing = balancing.min(axis=0, where=appears, initial=balancing.max())
         floors = [
-            _LEVEL_FLOOR * np.maximum(highest, minus_lowest),
-            _BALANCE_FLOOR * np.where(appears.any(axis=0), least_balancing, 0),
-            _COMPONENT_FLOOR * balancing[self._constraints].max(axis=0, initial=0),
-            _ROUNDING_FLOOR * np.minimum(balancing.max(axis=0), ranges.max()),
+            STEPS.level_floor * np.maximum(highest, minus_lowest),
+            STEPS.balance_floor * np.where(appears.any(axis=0), least_balancing, 0),
+            STEPS.component_floor * balancing[self._constraints].max(axis=0, initial=0),
+            STEPS.rounding_floor * np.minimum(balancing.max(axis=0), ranges.max()),
         ]
         return np.max([ranges, *floors], axis=0) + 1e-150

@@ -13,13 +13,11 @@ import numpy as np
 from pdeinfer.backends.galerkin.discretisation.space import Patch, Space
 from pdeinfer.backends.galerkin.discretisation.system import Jets, grid
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
+from pdeinfer.backends.galerkin.options import STEPS
 from pdeinfer.model import Face, Formula, Problem, Slot
 from pdeinfer.model.analysis.structure import given_value
 from pdeinfer.model.symbolic.symbols import rounding_offset
 
-LEVEL_GUESSES = (0.0, 1.0, 1e-3, 1e3)  # tried in turn for a field whose conditions suggest no level
-
-_MAX_ITERATIONS = 60
 _RELATIVE_TOLERANCE = 1e-12
 _NONLINEAR_GUESS = 0.9  # a nonlinear condition is often singular at 0 or 1
 
@@ -174,7 +172,7 @@ def _solve_pointwise(
     """
     is_linear = all(formula.is_linear for formula in formulas)
     values = guesses
-    for iteration in range(_MAX_ITERATIONS):
+    for iteration in range(STEPS.max_damped_iterations):
         jacobians = np.zeros((*values.shape, len(formulas)))
         # The first column is the residual, and the others are its derivatives by the unknowns.
         residuals = np.moveaxis(offsets, -1, 0).copy()

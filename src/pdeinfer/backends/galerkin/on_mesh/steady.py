@@ -6,11 +6,12 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
-from pdeinfer.backends.galerkin.on_mesh.start import LEVEL_GUESSES, initial_state
+from pdeinfer.backends.galerkin.on_mesh.start import initial_state
+from pdeinfer.backends.galerkin.options import STEPS
 from pdeinfer.backends.galerkin.solution import Solution
 
 # The values of `Ramps.blur` in the continuation. Zero comes twice, as each solve sets the widths anew.
-_BLURS = (1.0, 0.3, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 0.0, 0.0)
+_BLURS = (1.0, 0.1, 1e-2, 1e-3, 1e-4, 0.0, 0.0)
 
 
 def steady(newton: Newton, names: Sequence[str], near: Solution | None) -> Solution | None:
@@ -36,7 +37,7 @@ def _starts(
         state = initial_state(newton, names, 0.0)
         state[0, 0] = newton.space.transferred(near.steps[0][0, 0], near.space)
         yield state, _BLURS[-2:]
-    for level in LEVEL_GUESSES:
+    for level in STEPS.level_guesses:
         yield initial_state(newton, names, level), _BLURS
 
 

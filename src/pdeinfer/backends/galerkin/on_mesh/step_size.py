@@ -9,19 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# As fractions of the time span. The shortest step depends on the number of axes in space.
-_FIRST_STEP = 0.03
-_SHORTEST_STEPS = (1e-11, 1e-9, 1e-6, 1e-5)
+from pdeinfer.backends.galerkin.options import STEPS
+
 _TIME_RESOLUTION = 1e-13  # relative to the largest time
 
 _SAFETY = 0.85
 _MIN_FACTOR = 0.2
 _MAX_FACTOR = 8
-_STRETCH = 0.05  # a step may be longer by this fraction, if that saves one on the way to a stop
-_NEWTON_DIVISOR = 3
-_RESTART_DIVISOR = 5
-_NEGLIGIBLE_ERROR = 0.01  # as a multiple of the tolerance
-_MAX_FORCED_STEPS = 12  # in a row. More mean that the solution blows up.
 
 
 @dataclass(frozen=True)
@@ -43,20 +37,21 @@ class StepSizeControl:
         self._stops = stops
         self._stages = stages
         self.resolution = _TIME_RESOLUTION * np.abs(stops).max()
-        self._shortest = max(_SHORTEST_STEPS[dimension] * span, self.resolution)
-        self._target = _FIRST_STEP * span
+        shortest = STEPS.shortest_step_of_pde if dimension else STEPS.shortest_step_of_ode
+        self._shortest = max(shortest * span, self.resolution)
+        self._target = STEPS.first_step * span
         self._forced_steps = 0
-        self.rejections = 0  # since the last accepted step
+        self._rejections = 0  # since the last accepted step
 
     @property
     def has_stalled(self) -> bool:
-        return self._forced_steps >= _MAX_FORCED_STEPS
+        return self._forced_steps >= STEPS.max_shortest_steps
 
     def propose(self, time: float, is_restart: bool) -> Proposal:
         """Divide the way to the next stop into equal steps of about the target length."""
         stop = self._stops[np.searchsorted(self._stops, time, "right")]
         remaining = stop - time
-        count = max(math.ceil(remaining / max(self._target, self._shortest) - _STRETCH), 1)
+        count = math.ceil(remaining / max(self._target, self._shortest))
         return Proposal(
             length=remaining / count,
             stop=stop,
@@ -67,32 +62,28 @@ class StepSizeControl:
 
     def reject_unconverged(self, proposal: Proposal) -> None:
         """Shorten the step after Newton's method failed, by more with each failure."""
-        self.rejections += 1
-        self._target = proposal.length / _NEWTON_DIVISOR**self.rejections
+        self._rejections += 1
+        self._target = proposal.length / STEPS.retreat**self._rejections
 
     def reject_inaccurate(self, proposal: Proposal, error_ratio: float) -> None:
         """Shorten a step whose error was `error_ratio` times the tolerance."""
         self._target = self._length_for_tolerance(proposal.length, error_ratio)
         if proposal.is_restart:
             # A jump gives the same error in any step, so go quickly to the shortest.
-            self._target /= _RESTART_DIVISOR**self.rejections
-        self.rejections += 1
+            self._target /= STEPS.retreat**self._rejections
+        self._rejections += 1
 
     def accept(self, proposal: Proposal, error_ratio: float) -> None:
         """Set the target for the step that follows an accepted one."""
         previous_target = self._target
         self._target = self._length_for_tolerance(proposal.length, error_ratio)
-        self.rejections = 0
+        self._rejections = 0
         self._forced_steps = self._forced_steps + 1 if previous_target <= self._shortest else 0
-        if proposal.is_forced and self._forced_steps == 1:
-            # The first forced step may have crossed a jump, after which longer ones are possible.
-            self._target = max(self._target, 2 * proposal.length)
-        # A step that a stop cut short says little about the next.
-        was_cut_short = proposal.length < previous_target / 10
-        if was_cut_short and (error_ratio < _NEGLIGIBLE_ERROR or proposal.is_forced):
+        if proposal.length < STEPS.cut_short * previous_target:
+            # A step that a stop cut short says little about the next.
             self._target = max(self._target, previous_target)
 
     def _length_for_tolerance(self, length: float, error_ratio: float) -> float:
         factor = _SAFETY * (error_ratio + 1e-30) ** (-1 / self._stages)
-        max_factor = 1 if self.rejections else _MAX_FACTOR
+        max_factor = 1 if self._rejections else _MAX_FACTOR
         return length * float(np.clip(factor, _MIN_FACTOR, max_factor))

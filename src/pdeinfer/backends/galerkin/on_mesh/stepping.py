@@ -13,11 +13,11 @@ from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_nam
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.backends.galerkin.on_mesh.ramp_control import StepLimit
 from pdeinfer.backends.galerkin.on_mesh.schedule import Schedule
-from pdeinfer.backends.galerkin.on_mesh.start import LEVEL_GUESSES, initial_state, state_after_jump
+from pdeinfer.backends.galerkin.on_mesh.start import initial_state, state_after_jump
 from pdeinfer.backends.galerkin.on_mesh.step_size import Proposal, StepSizeControl
+from pdeinfer.backends.galerkin.options import STEPS
 from pdeinfer.backends.galerkin.solution import Solution
 
-STAGES = (7, 5, 4, 4)  # by the number of axes in space
 _MAX_STORED_NUMBERS = 3e8
 
 
@@ -38,7 +38,7 @@ class _Integrator:
         self._names = names
         self._schedule = schedule
         self._end = stops[-1]
-        self._stages = STAGES[len(space.mesh)]
+        self._stages = STEPS.stages[len(space.mesh)]
         self._control = StepSizeControl(stops, len(space.mesh), self._stages)
         self._ramp_limit = StepLimit(newton.ramps)
         # For each coefficient.
@@ -46,7 +46,7 @@ class _Integrator:
         self._is_algebraic = ~self._is_differential
 
         # What each step hands to the next.
-        self._level_guesses = iter(LEVEL_GUESSES)
+        self._level_guesses = iter(STEPS.level_guesses)
         self._state = initial_state(newton, names, next(self._level_guesses))
         self._rate = np.zeros(space.size)  # of the coefficients, for Newton's first guess
         self._shift_derivatives = np.zeros((len(names), 1))  # of the last switch's time, by each unknown
@@ -108,11 +108,8 @@ class _Integrator:
         return proposal
 
     def _solve_stages(self, step: Step, proposal: Proposal) -> np.ndarray | None:
-        """Solve for the stage increments from a linear extrapolation, or from zero after two rejections."""
-        if self._control.rejections < 2:
-            guess = np.outer(step.scheme.stages, self._rate * step.length)
-        else:
-            guess = np.zeros((self._stages, self._space.size))
+        """Solve for the stage increments from a linear extrapolation."""
+        guess = np.outer(step.scheme.stages, self._rate * step.length)
         # A shorter step does not help an algebraic field that jumps at a switch.
         may_jump = proposal.is_restart and bool(self._is_algebraic.any())
         return self._newton.converge(step, guess, is_damped=proposal.is_forced or may_jump)
@@ -174,7 +171,10 @@ class _Integrator:
         return values
 
     def _rate_at_end(self, step: Step, increments: np.ndarray, error_ratio: float) -> np.ndarray:
-        """Return the differential fields' rates, or zeros after a step that missed the tolerance."""
+        """Return the differential fields' rates, or zeros after a step that missed the tolerance.
+
+        Such a step has crossed a jump, and its rates would carry the next guess far past the solution.
+        """
         if error_ratio <= 1:
             return np.where(self._is_differential, step.scheme.rates[-1] @ increments / step.length, 0)
         return np.zeros(self._space.size)
