@@ -26,7 +26,7 @@ class Accuracy:
     def of(cls, problem: Problem, fine: Solve, coarse: Solve | None = None) -> "Accuracy":
         """Estimate the error of `fine` from its difference from `coarse`, and from the solver's estimate.
 
-        The two solutions may share a mesh, so their difference alone would not do.
+        Their difference alone would not do, since the mesh of `coarse` may have been as fine, or finer.
         """
         problem = problem.at(fine.values)
         field_count = len(problem.fields)
@@ -41,6 +41,7 @@ class Accuracy:
         if coarse:
             differences = rms(values - _sampled(problem, coarse.solution))
             fine_over_coarse = min(_SAFETY_FACTOR * fine.error / coarse.tolerance, 1)
+            errors[:field_count] = np.maximum(errors[:field_count], fine.mesh_error * field_sizes)
             errors = np.hypot(_DISCOUNT * errors, fine_over_coarse * differences)
             relative_differences = differences[:field_count] / field_sizes
             controlled = np.delete(relative_differences, fine.grid.layout.plan.multipliers)

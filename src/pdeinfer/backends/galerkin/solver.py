@@ -61,6 +61,7 @@ class Solve:
     solution: Solution
     tolerance: float
     error: float  # estimated cautiously. It is over the tolerance if the mesh reached its limits.
+    mesh_error: float  # the estimate for space alone, which may be well under or a little over the tolerance
     iterations: int  # on the last mesh
     grid: Grid  # for the next solve. It is coarser than the solution's if that would have done.
 
@@ -124,7 +125,8 @@ class Solver:
 
             size = meshing.count(grid.mesh)
             if solution is not None and reaches_end(solution, grid):
-                best = Solve(values, solution, tolerance, error_ratio * tolerance, budget.spent, grid)
+                error = error_ratio * tolerance
+                best = Solve(values, solution, tolerance, error, error, budget.spent, grid)
                 if error_ratio <= REFINEMENT.slack:
                     if meshing.count(next_mesh) < REFINEMENT.coarsening * size:
                         grid = Grid(grid.layout, next_mesh)
