@@ -5,7 +5,7 @@ from scipy.special import erfi
 import pdeinfer
 from benchmarks import real_cases
 from benchmarks.equations import CASES
-from pdeinfer.backends.galerkin.options import RefinementOptions
+from pdeinfer.backends.galerkin.options import MeshOptions
 from pdeinfer.backends.pinn.options import NetworkOptions, SizeLimits
 from pdeinfer.diagnose.accuracy import worst_relative_error
 
@@ -27,7 +27,7 @@ def test_the_accuracy_that_is_asked_for_is_reached(method, accuracy, tmp_path):
 
 
 def test_an_accuracy_that_is_out_of_reach_is_not_called_converged(monkeypatch):
-    monkeypatch.setattr("pdeinfer.backends.galerkin.model.REFINEMENT", RefinementOptions(much_effort=0))
+    monkeypatch.setattr("pdeinfer.backends.galerkin.model.MESHES", MeshOptions(much_effort=0))
     result = pdeinfer.solve(ROD, accuracy=1e-9)
     assert not result.converged and "Ask for less" in result.warnings[0]
 

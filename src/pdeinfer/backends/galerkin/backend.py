@@ -11,7 +11,7 @@ from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
 from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.model import GalerkinModel
 from pdeinfer.backends.galerkin.on_mesh.forcing import exact_relations
-from pdeinfer.backends.galerkin.options import REFINEMENT
+from pdeinfer.backends.galerkin.options import MESHES
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solver import Solver
 from pdeinfer.data.table import Measurements
@@ -29,7 +29,6 @@ from pdeinfer.scales.sizes import refitted, scaled_frame
 from pdeinfer.uncertainty import mixture
 
 _DRAWS = 2000  # of a Gaussian that is to be split
-_THIN = 2e-3  # an element or a step below this share of the range marks a boundary layer
 
 
 def refusal(problem: Problem) -> NotApplicable | None:
@@ -85,7 +84,7 @@ def discrepancy(
     for axis, (name, (low, high)) in enumerate(problem.domain.items()):
         widths = np.diff(fitted.solutions[0].panels(axis))[[0, -1]] / (high - low)
         for side, width in enumerate(widths.tolist()):
-            if width < _THIN and name not in problem.periodic:
+            if width < MESHES.thin_layer and name not in problem.periodic:
                 layers[Face(axis, side)] = width
     formulas = [problem.quantities[name] for name in problem.fields]
     frame = refitted(scaled_frame(problem, layers, data.values, rng), partial(fitted.centre, formulas), rng)
@@ -151,7 +150,7 @@ def _accurate_model(problem: Problem, accuracy: float | None, report: Report) ->
 
     Raises `SolveFailed`.
     """
-    finest = min(accuracy or 1, 10 * REFINEMENT.finest_tolerance) / 10
+    finest = min(accuracy or 1, 10 * MESHES.finest_tolerance) / 10
     model = GalerkinModel.of(problem, report).relaxed().relaxed()
     while True:
         prediction = model.predict(problem.values, Measurements())
@@ -168,8 +167,8 @@ def _is_accurate(model: GalerkinModel, prediction: Prediction, asked: float | No
     _, solution, solve = prediction.fields
     accuracy = model.accuracy or Accuracy.of(model.problem, solve)
     if not asked:
-        loosening = np.clip(solve.effort / REFINEMENT.slight_effort, 1, 10) ** 2
-        return bool(accuracy.relative_error <= REFINEMENT.target_error * loosening)
+        loosening = np.clip(solve.effort / MESHES.slight_effort, 1, 10) ** 2
+        return bool(accuracy.relative_error <= MESHES.target_error * loosening)
     if accuracy.relative_error > UNRESOLVED:
         return False
     return worst_relative_error(model.problem, solution.evaluate, accuracy.errors) <= asked

@@ -19,7 +19,7 @@ from pdeinfer.backends.galerkin.discretisation.mesh import (
     kinks,
 )
 from pdeinfer.backends.galerkin.formulation.plan import Plan
-from pdeinfer.backends.galerkin.options import REFINEMENT
+from pdeinfer.backends.galerkin.options import MESHES
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.model import Problem
 
@@ -59,7 +59,7 @@ class Meshing:
             if self._problem.coordinates[axis] in self._problem.periodic:
                 lines.append(max(landmarks.wave_number + _SPARE_WAVE_NUMBERS, MIN_WAVE_NUMBER))
             else:
-                lines.append(landmarks.first(REFINEMENT.first_elements[len(self._plan.space)]))
+                lines.append(landmarks.first(MESHES.first_elements[len(self._plan.space)]))
         return self.within_limits(tuple(lines))
 
     def adapted(self, solution: Solution, tolerance: float) -> tuple[float, Mesh]:

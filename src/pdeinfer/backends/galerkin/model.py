@@ -8,7 +8,7 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
 from pdeinfer.backends.galerkin.levels import with_fitted_levels
-from pdeinfer.backends.galerkin.options import REFINEMENT
+from pdeinfer.backends.galerkin.options import MESHES
 from pdeinfer.backends.galerkin.posterior import SolutionMixture
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.backends.galerkin.solver import Solve, Solver, extrapolated
@@ -53,12 +53,10 @@ class GalerkinModel:
     ) -> "GalerkinModel":
         """The coarsest model that has this accuracy. Raises `NotApplicable` if the solver does not apply."""
         solver = Solver(problem, discrepancy)
-        tolerance = min(REFINEMENT.first_tolerances[len(solver.plan.space)], accuracy)
+        tolerance = min(MESHES.first_tolerances[len(solver.plan.space)], accuracy)
         layout = solver.first_grid.layout
         stops = len(layout.stops(tolerance)) if layout.schedule else 0
-        max_iterations = max(REFINEMENT.first_iterations, REFINEMENT.iterations_per_stop * stops)
-        if solver.plan.coupling.points:
-            max_iterations *= REFINEMENT.point_source_factor
+        max_iterations = max(MESHES.first_iterations, MESHES.iterations_per_stop * stops)
         return cls(problem, solver, tolerance, max_iterations, report)
 
     @property
@@ -88,7 +86,7 @@ class GalerkinModel:
     def centred(self, prediction: Prediction) -> Self:
         return replace(self, centre=prediction.fields.solve)
 
-    def refined(self, prediction: Prediction, finest: float = REFINEMENT.finest_tolerance) -> Self | None:
+    def refined(self, prediction: Prediction, finest: float = MESHES.finest_tolerance) -> Self | None:
         """Tighten the tolerance once, and again for as long as that changes the fields by much."""
         values, solution, solve = prediction.fields
         model = self._tightened(replace(solve, values=values, solution=solution), finest)
@@ -100,7 +98,7 @@ class GalerkinModel:
         return model
 
     def relaxed(self) -> Self:
-        return replace(self, max_iterations=REFINEMENT.relaxation * self.max_iterations)
+        return replace(self, max_iterations=MESHES.relaxation * self.max_iterations)
 
     def propagate(
         self, components: Sequence[Component], noise: Mapping[str, float], rng: np.random.Generator
@@ -173,18 +171,16 @@ class GalerkinModel:
         if centre:
             if centre.tolerance <= self.tolerance and (solution := extrapolated(centre, values)):
                 return _Fields(values, solution, centre)
-            max_iterations = max(max_iterations, REFINEMENT.iterations_over_centre * centre.iterations)
+            max_iterations = max(max_iterations, MESHES.iterations_over_centre * centre.iterations)
         solve = self.solver.solve(values, self.tolerance, centre, max_iterations)
         return _Fields(values, solve.solution, solve)
 
     def _tightened(self, coarse: Solve, finest: float) -> Self | None:
         """The model at the next tolerance, centred on the same values. None if that cannot be reached."""
-        has_missed_tolerance = coarse.error > REFINEMENT.missed * self.tolerance
-        if self.tolerance <= finest or coarse.effort > REFINEMENT.much_effort or has_missed_tolerance:
+        has_missed_tolerance = coarse.error > MESHES.missed * self.tolerance
+        if self.tolerance <= finest or coarse.effort > MESHES.much_effort or has_missed_tolerance:
             return None
-        stride = (
-            REFINEMENT.long_stride if coarse.effort < REFINEMENT.little_effort else REFINEMENT.short_stride
-        )
+        stride = MESHES.long_stride if coarse.effort < MESHES.little_effort else MESHES.short_stride
         tolerance = max(self.tolerance / stride, finest)
         self.report(f"Solving to {tolerance:.0e}{listed(coarse.values)}")
         try:

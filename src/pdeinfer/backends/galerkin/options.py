@@ -11,10 +11,10 @@ class StepOptions:
     stages: tuple[int, ...] = (7, 5, 4, 4)
     first_step: float = 0.03  # of the time span. The controller corrects it within a few steps.
     # Of the time span. A step this short is accepted whatever its error, which is how a jump is crossed.
-    # Kinetics span more decades than a PDE, where a front at the start costs 60% more at 1e-11.
+    # Kinetics span more decades than a PDE, where a front at the start costs up to 60% more at 1e-11.
     shortest_step_of_ode: float = 1e-11
     shortest_step_of_pde: float = 1e-9
-    max_shortest_steps: int = 12  # in a row. A jump needs one or two, so more mean a blow-up.
+    max_shortest_steps: int = 12  # in a row. A jump is soon crossed, so more mean a blow-up.
     # The n-th retreat in a row divides a step by this to the power n, where errors say nothing of its
     # length. With a fixed divisor, stiff starts cost 40% more.
     retreat: float = 3
@@ -56,7 +56,7 @@ class StepOptions:
 
 
 @dataclass(frozen=True)
-class RefinementOptions:
+class MeshOptions:
     """The meshes of one solve, and the tolerances of one solve after another."""
 
     # Of the splines. A higher degree widens the band, which costs little only on a line.
@@ -81,17 +81,17 @@ class RefinementOptions:
     isolated_ratio: float = 8
     isolated_distance: int = 4
     isolated_divisors: tuple[float, float] = (2, 6)
-    max_refinements: int = 12  # in one solve. A singular corner needs about six.
+    max_refinements: int = 12  # in one solve. They bound the work at a singularity, which never converges.
     # As ratios of the numbers of coefficients, a new mesh must repay its assembly: a mesh is coarsened only
     # for this saving, and at the limits of size it is refined only for this gain.
     coarsening: float = 0.6
     refinement: float = 1.2
     missed: float = 3  # an error of so many tolerances shows that a solve has met its limits
+    thin_layer: float = 2e-3  # of the range. Only a boundary layer draws an end element or a step so thin.
 
     # Far from the answer, a solve without a tight budget may take longer than all the rest of a fit.
-    first_iterations: int = 700  # on each mesh. Most problems need under 200 at the first tolerance.
+    first_iterations: int = 700  # on each mesh. Nine problems in ten need under 100 at the first tolerance.
     iterations_per_stop: int = 90  # for each time at which the steps must end, if that allows more
-    point_source_factor: int = 3  # on both, for the steps that a point source needs
     iterations_over_centre: int = 10  # a solve may take so many times those of the fit's best
     relaxation: int = 20  # the factor on the budget when no solve has succeeded within it
 
@@ -113,4 +113,4 @@ class RefinementOptions:
 
 
 STEPS = StepOptions()
-REFINEMENT = RefinementOptions()
+MESHES = MeshOptions()

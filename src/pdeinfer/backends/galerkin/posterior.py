@@ -7,13 +7,13 @@ from typing import ClassVar, Self
 import numpy as np
 
 from pdeinfer.backends.galerkin.discretisation.piecewise import PiecewiseFields, StoredFields
+from pdeinfer.backends.galerkin.options import MESHES
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.model import Formula, Problem, Quantity, Slot
 from pdeinfer.outcomes.detail import Details
 from pdeinfer.outcomes.posterior import Components, pooled_factor
 from pdeinfer.scales.axis import Axis
 
-_THIN = 2e-3  # an end element below this share of the range marks a boundary layer, which figures stretch
 _MAX_CUTS = 30  # the most discontinuities that a figure resolves
 
 
@@ -114,5 +114,6 @@ class SolutionMixture:
 
 def _boundary_layers(mesh: np.ndarray, length: float) -> tuple[float, float]:
     """The widths of the first and the last element as shares of the length, or zero where one is not thin."""
-    first, last = np.diff(mesh)[[0, -1]] / length
-    return float(first) if first < _THIN else 0.0, float(last) if last < _THIN else 0.0
+    widths = np.diff(mesh)[[0, -1]] / length
+    first, last = np.where(widths < MESHES.thin_layer, widths, 0.0).tolist()
+    return first, last

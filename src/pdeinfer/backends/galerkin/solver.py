@@ -20,7 +20,7 @@ from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide, with_uncertain
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.backends.galerkin.on_mesh.steady import steady
 from pdeinfer.backends.galerkin.on_mesh.stepping import march
-from pdeinfer.backends.galerkin.options import REFINEMENT, STEPS
+from pdeinfer.backends.galerkin.options import MESHES, STEPS
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.budget import Budget
 from pdeinfer.errors import Failure, SolveFailed
@@ -110,7 +110,7 @@ class Solver:
         meshing = grid.layout.meshing
         guess = near.solution if near else None
         best = None
-        for refinement in range(REFINEMENT.max_refinements):
+        for refinement in range(MESHES.max_refinements):
             budget = Budget(min(max_iterations, meshing.max_iterations(grid.mesh)))
             solution = self.on_grid(values, tolerance, grid, guess, budget)
             if solution is not None:
@@ -127,18 +127,18 @@ class Solver:
             if solution is not None and reaches_end(solution, grid):
                 error = error_ratio * tolerance
                 best = Solve(values, solution, tolerance, error, error, budget.spent, grid)
-                if error_ratio <= REFINEMENT.slack:
-                    if meshing.count(next_mesh) < REFINEMENT.coarsening * size:
+                if error_ratio <= MESHES.slack:
+                    if meshing.count(next_mesh) < MESHES.coarsening * size:
                         grid = Grid(grid.layout, next_mesh)
                     return replace(best, error=tolerance, grid=grid)
 
             finer = meshing.within_limits(next_mesh)
-            is_at_limit = finer is not next_mesh and meshing.count(finer) < REFINEMENT.refinement * size
-            if error_ratio <= REFINEMENT.slack or budget.is_exhausted or is_at_limit or not next_mesh:
+            is_at_limit = finer is not next_mesh and meshing.count(finer) < MESHES.refinement * size
+            if error_ratio <= MESHES.slack or budget.is_exhausted or is_at_limit or not next_mesh:
                 break
             grid = Grid(grid.layout, finer)
 
-        if budget.is_exhausted and (best is None or best.error > REFINEMENT.missed * tolerance):
+        if budget.is_exhausted and (best is None or best.error > MESHES.missed * tolerance):
             raise SolveFailed(Failure.OVER_BUDGET)
         if best is None:
             raise SolveFailed(Failure.NO_SOLUTION)
@@ -191,7 +191,7 @@ def extrapolated(near: Solve, values: Mapping[str, float]) -> Solution | None:
     unknown_change = np.max(np.abs(changes) / (np.abs(old) + 1e-300))
     # Within a narrow ramp, or across an event that moves, no change is small enough to be linear.
     if (
-        unknown_change > REFINEMENT.max_extrapolation
+        unknown_change > MESHES.max_extrapolation
         or solution.widths.size
         or near.grid.moved(values) is not near.grid
     ):

@@ -10,7 +10,7 @@ import sympy
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pdeinfer.backends.galerkin.discretisation.basis import gauss
-from pdeinfer.backends.galerkin.options import REFINEMENT
+from pdeinfer.backends.galerkin.options import MESHES
 from pdeinfer.model import Problem, Relation
 from pdeinfer.model.analysis.peaks import peaks
 from pdeinfer.model.symbolic.functions import shortest_wavelength
@@ -85,7 +85,7 @@ class Landmarks:
         narrower_neighbour = np.minimum(np.append(widths, np.inf), np.append(np.inf, widths))
         sizes = np.minimum(np.interp(x, places, sizes), np.interp(x, self.parts, narrower_neighbour))
         sizes = np.maximum(sizes, _MIN_ELEMENT * max(np.ptp(self.parts), np.abs(x).max() / 100))
-        return x, np.min(sizes + REFINEMENT.grading * np.abs(x - x[:, None]), axis=1)
+        return x, np.min(sizes + MESHES.grading * np.abs(x - x[:, None]), axis=1)
 
 
 def with_edges(edges: np.ndarray, more: np.ndarray) -> np.ndarray:
@@ -110,7 +110,7 @@ def table_bends(relations: Sequence[Relation], axis: int, min_bend: float, max_c
 def kinks(relations: Sequence[Relation], axis: int, dimension: int) -> np.ndarray:
     """Return the inner points where the relations switch and, in space, where their tables bend."""
     switches = [position for relation in relations for position in relation.switches[axis]]
-    bent = table_bends(relations, axis, REFINEMENT.min_bend, REFINEMENT.max_bends[dimension])
+    bent = table_bends(relations, axis, MESHES.min_bend, MESHES.max_bends[dimension])
     return inner(np.append(switches, bent), list(relations[0].domain.values())[axis])
 
 
@@ -130,10 +130,10 @@ def adapted_breaks(
     widths = np.diff(breaks)
     sizes = np.sqrt(np.append(widths[0], widths) * np.append(widths, widths[-1]))
     error_ratios = np.pad(_without_dips(error_ratios), 1, mode="edge")
-    factors = (REFINEMENT.slack * error_ratios + 1e-30) ** (-1 / (degree + 1))
-    factors = np.clip(factors, *REFINEMENT.size_factors)
+    factors = (MESHES.slack * error_ratios + 1e-30) ** (-1 / (degree + 1))
+    factors = np.clip(factors, *MESHES.size_factors)
     # An isolated error is that of a layer or a singularity, and falls slowly with the size.
-    inside, at_end = REFINEMENT.isolated_divisors
+    inside, at_end = MESHES.isolated_divisors
     divisors = np.pad(np.full(len(breaks) - 2, inside), 1, constant_values=at_end)
     factors /= np.where(_is_isolated(error_ratios), divisors, 1)
     return landmarks.graded(breaks, sizes * factors)
@@ -146,7 +146,7 @@ def adapted_wave_number(tails: Sequence[float]) -> int:
     last is too large, the decay of the upper half is extrapolated exponentially.
     """
     current = len(tails) + 1
-    target = 1 / REFINEMENT.slack
+    target = 1 / MESHES.slack
     if tails[-1] <= target:
         first_small = int(np.argmax(np.less_equal(tails, target)))
         return max(first_small + 2, MIN_WAVE_NUMBER)
@@ -170,7 +170,7 @@ def _without_dips(errors: np.ndarray) -> np.ndarray:
 
 def _is_isolated(error_ratios: np.ndarray) -> np.ndarray:
     """Mark the local maxima that exceed the tolerance, and are far above the errors a few breaks away."""
-    if len(error_ratios) <= 2 * REFINEMENT.isolated_distance:
+    if len(error_ratios) <= 2 * MESHES.isolated_distance:
         return np.zeros(len(error_ratios), bool)
 
     def larger_neighbour(distance: int) -> np.ndarray:
@@ -178,9 +178,7 @@ def _is_isolated(error_ratios: np.ndarray) -> np.ndarray:
         return np.maximum(padded[: -2 * distance], padded[2 * distance :])
 
     is_peak = (error_ratios > 1) & (error_ratios >= larger_neighbour(1))
-    return is_peak & (
-        error_ratios > REFINEMENT.isolated_ratio * larger_neighbour(REFINEMENT.isolated_distance)
-    )
+    return is_peak & (error_ratios > MESHES.isolated_ratio * larger_neighbour(MESHES.isolated_distance))
 
 
 def _cumulative_elements(places: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -212,7 +210,7 @@ def _curves(problem: Problem, axis: int, x: np.ndarray) -> np.ndarray:
             if runs_along_axis and np.ptp(samples) > 1e-12 * np.abs(samples).max():
                 curves.append(np.atleast_2d(samples) / np.ptp(samples))
     stacked = np.vstack(curves)
-    return stacked[np.ptp(stacked, axis=1) > REFINEMENT.resolved]
+    return stacked[np.ptp(stacked, axis=1) > MESHES.resolved]
 
 
 def _sampled_lines(problem: Problem, relation: Relation, axis: int, x: np.ndarray) -> list[np.ndarray]:
@@ -234,7 +232,7 @@ def _highest_wave_number(curves: np.ndarray) -> int:
     """Return the wave number at which a truncated Fourier series resolves every curve."""
     descending_power = np.abs(np.fft.rfft(curves))[:, :0:-1] ** 2
     tail_power = np.cumsum(descending_power, axis=1)[:, ::-1]
-    is_needed = tail_power > (2 * REFINEMENT.resolved) ** 2 * tail_power[:, :1]
+    is_needed = tail_power > (2 * MESHES.resolved) ** 2 * tail_power[:, :1]
     return int(np.sum(is_needed, axis=1).max(initial=0))
 
 
@@ -249,7 +247,7 @@ def _polynomial_parts(
         inside = slice(np.searchsorted(x, start, "right"), np.searchsorted(x, end))
         may_split = len(x[inside]) > _MIN_SAMPLES_PER_PART
         is_too_long = end - start > _MAX_WAVELENGTHS_PER_PART * wavelength
-        if may_split and (is_too_long or _polynomial_misfit(curves[:, inside]) > REFINEMENT.resolved):
+        if may_split and (is_too_long or _polynomial_misfit(curves[:, inside]) > MESHES.resolved):
             middle = (start + end) / 2
             pending += [(start, middle), (middle, end)]
         else:

@@ -15,7 +15,7 @@ import numpy as np
 from pdeinfer.backends.galerkin.discretisation.basis import Basis, Fourier, Splines, across, along
 from pdeinfer.backends.galerkin.discretisation.mesh import Line, Mesh, are_among, kinks
 from pdeinfer.backends.galerkin.formulation.plan import Plan, Testing
-from pdeinfer.backends.galerkin.options import REFINEMENT
+from pdeinfer.backends.galerkin.options import MESHES
 from pdeinfer.model import Face, Formula, Problem, Slot
 from pdeinfer.model.symbolic.symbols import rounding_offset
 
@@ -253,9 +253,7 @@ def _bases(problem: Problem, plan: Plan, axis: int, line: Line, interfaces: np.n
         return [_AxisBases(fourier, fourier)] * len(problem.fields)
 
     formulas = [equation.formula for equation in problem.equations]
-    usual_degree = (
-        REFINEMENT.degree_on_a_line if len(plan.space) == 1 else REFINEMENT.degree_in_more_dimensions
-    )
+    usual_degree = MESHES.degree_on_a_line if len(plan.space) == 1 else MESHES.degree_in_more_dimensions
     full_degree = max(usual_degree, max(formula.order(axis) for formula in formulas) + 2)
     is_kink = are_among(line, kinks(problem.equations, axis, len(plan.space)))
     is_interface = are_among(line, interfaces)

@@ -79,9 +79,7 @@ class Newton:
             stage_values = step.histories[0][0] + increments
             preconditioned = self._inverse((self._forcing - system.residual())[None])[0]
             sizes = self.sizes.including(np.vstack([stage_values, stage_values + preconditioned]))
-            (update,), products = self._solve_linear(
-                system, preconditioned[None], sizes, STEPS.gmres_accuracy
-            )
+            (update,), products = self._solve_linear(system, preconditioned[None], sizes)
             self.budget.spend(products)
             norm = self._norm(update, sizes)
 
@@ -168,7 +166,11 @@ class Newton:
             self._is_stale = False
 
     def _solve_linear(
-        self, system: System, preconditioned: np.ndarray, sizes: np.ndarray, accuracy: float
+        self,
+        system: System,
+        preconditioned: np.ndarray,
+        sizes: np.ndarray,
+        accuracy: float = STEPS.gmres_accuracy,
     ) -> tuple[np.ndarray, int]:
         """Solve J X = B, given M⁻¹B as [columns, stages, rows]. Also return the number of iterations.
 
