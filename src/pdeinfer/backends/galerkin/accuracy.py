@@ -41,11 +41,11 @@ class Accuracy:
         if coarse:
             differences = rms(values - _sampled(problem, coarse.solution))
             fine_over_coarse = min(_SAFETY_FACTOR * fine.error / coarse.tolerance, 1)
-            errors[:field_count] = np.maximum(errors[:field_count], fine.mesh_error * field_sizes)
+            controlled = np.delete(np.arange(field_count), fine.grid.layout.plan.multipliers)
+            errors[controlled] = np.maximum(errors[controlled], fine.mesh_error * field_sizes[controlled])
             errors = np.hypot(_DISCOUNT * errors, fine_over_coarse * differences)
             relative_differences = differences[:field_count] / field_sizes
-            controlled = np.delete(relative_differences, fine.grid.layout.plan.multipliers)
-            relative_error = max(controlled.max(), fine.error)
+            relative_error = max(relative_differences[controlled].max(), fine.error)
         return cls(dict(zip(problem.quantities, errors.tolist(), strict=True)), relative_error)
 
     @property
