@@ -177,7 +177,13 @@ def test_a_field_that_stays_flat_costs_few_steps(equations, conditions):
     problem = Problem(fields=fields, equations=equations, conditions=conditions, domain=domain)
     solution = Solver(problem).solve({}, 1e-5, max_iterations=100).solution
     (u,) = solution.evaluate([problem.quantities["u"]], problem.domain.sample(50))
-    assert len(solution.steps) < 25 and np.ptp(u) < 1e-7
+    assert len(solution.steps) < 10 and np.ptp(u) < 1e-7
+
+
+def test_a_slight_cross_flow_is_measured_against_the_main_flow():
+    starts = ["u = sin(y) + 1e-4*cos(x)*cos(2*y) at t = 0", "v = 0.5e-4*sin(x)*sin(2*y) at t = 0"]
+    solve = Solver(Problem(**CASES["vortex"][0] | {"conditions": starts})).solve({}, 1e-6)
+    assert len(solve.solution.steps) < 7
 
 
 def test_a_jump_at_a_face_does_not_drive_the_next_guess_out_of_a_logarithm():
