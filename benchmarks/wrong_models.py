@@ -72,31 +72,36 @@ def models(rng):
     )
 
 
+def band_coverage(result, exact, rng):
+    """The share of the true field that lies in the 95% band."""
+    places = {key: rng.uniform(*ends, 400) for key, ends in result.problem.domain.items()}
+    ((field, truth),) = exact(*places.values()).items()
+    table = result.predict(places)
+    return np.mean((table[f"{field}_low"] <= truth) & (truth <= table[f"{field}_high"]))
+
+
 def main(repeats=8, rows=150, noise=0.002):
-    found = {}
+    scores = {}
     for seed in range(repeats):
         rng = np.random.default_rng(seed)
         for name, problem, truth, exact in models(rng):
             places = {key: rng.uniform(*ends, rows) for key, ends in problem.domain.items()}
             values = {
-                k: v + noise * np.ptp(v) * rng.standard_normal(rows)
-                for k, v in exact(*places.values()).items()
+                field: value + noise * np.ptp(value) * rng.standard_normal(rows)
+                for field, value in exact(*places.values()).items()
             }
             plain, wide = (
-                pdeinfer.fit(problem, places | values, method=method, keep_wild=True).findings
+                pdeinfer.fit(problem, places | values, method=method, keep_wild=True)
                 for method in ("solver", "auto")
             )
-            found.setdefault(name, []).extend(
-                [
-                    wide.physics_contradicted,
-                    *(f.unknowns[key].low <= value <= f.unknowns[key].high for f in (plain, wide)),
-                    (wide.unknowns[key].high - wide.unknowns[key].low) / (2 * value),
-                ]
-                for key, value in truth.items()
-            )
-    print("| What the truth has | Noticed | Hold, noise alone | Hold, widened | Half-width |")
-    for name, own in {**found, "All": np.vstack(list(found.values()))}.items():
-        shares, width = np.mean(own, axis=0)[:3], np.median(own, axis=0)[3]
+            covered = band_coverage(wide, exact, np.random.default_rng(seed))
+            for key, value in truth.items():
+                holds = [fit.unknowns.low[key] <= value <= fit.unknowns.high[key] for fit in (plain, wide)]
+                half_width = (wide.unknowns.high[key] - wide.unknowns.low[key]) / (2 * value)
+                scores.setdefault(name, []).append([wide.physics_contradicted, *holds, covered, half_width])
+    print("| What the truth has | Noticed | Hold, noise alone | Hold, widened | Band covers | Half-width |")
+    for name, table in {**scores, "All": np.vstack(list(scores.values()))}.items():
+        shares, width = np.mean(table, axis=0)[:4], np.median(table, axis=0)[4]
         print(f"| {name} | {' | '.join(f'{share:.2f}' for share in shares)} | {width:.1%} |")
 
 
