@@ -79,3 +79,12 @@ def test_a_narrow_interval_needs_no_solution_at_its_ends(monkeypatch):
 def test_an_interval_that_cannot_be_traced_is_not_called_open(monkeypatch):
     fail_above(monkeypatch, 0.0025)
     assert_our_failure(fit("u_t = -k*u", 1, np.exp(-0.0025 * T), k=0.002), "could not be traced")
+
+
+def test_a_narrow_interval_beside_a_wide_one_needs_no_solution_at_its_ends(monkeypatch):
+    values = np.exp(-0.2 * T) + 0.02 * (1 - np.exp(-3 * T))
+    expected = fit("u_t = -k*u + s*exp(-3*t)", 1, values, k=0.15, s=0.1).unknowns
+    assert expected.high.s > 1.1 * expected.estimate.s and expected.high.k < 1.05 * expected.estimate.k
+    fail_above(monkeypatch, expected.estimate.k + 1.7 * expected.sd.k)
+    result = fit("u_t = -k*u + s*exp(-3*t)", 1, values, k=0.15, s=0.1)
+    assert result.converged and result.unknowns.high.k == pytest.approx(expected.high.k, rel=2e-3)

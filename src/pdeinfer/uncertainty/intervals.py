@@ -97,7 +97,10 @@ def intervals(
     if is_gaussian:
         ends = best.z + Z95 * np.outer([-1, 1], sds)
     else:
-        ends = _profiled_ends(transform, best.z, sds, profiles, is_near_bound, is_spent)
+        # Where solves are costly, a narrow interval is not profiled for the sake of a wider one.
+        is_costly = linear > OPTIONS.wald_half_width
+        needs_profile = (Z95 * sds >= OPTIONS.wald_half_width) | is_near_bound | (not is_costly)
+        ends = _profiled_ends(transform, best.z, sds, profiles, needs_profile, is_near_bound, is_spent)
     unknowns = _estimates_of_unknowns(transform, best.z, sds, ends)
 
     derived = {}
@@ -172,6 +175,7 @@ def _profiled_ends(
     z: np.ndarray,
     sds: np.ndarray,
     profiles: list[Profile],
+    needs_profile: np.ndarray,
     is_near_bound: np.ndarray,
     is_spent: Callable[[], bool],
 ) -> np.ndarray:
@@ -183,7 +187,7 @@ def _profiled_ends(
     """
     ends = _wald_ends(transform, z, sds)
     wald_offsets = ends - z
-    can_profile = np.isfinite(wald_offsets).all(axis=0) & wald_offsets.all(axis=0)
+    can_profile = needs_profile & np.isfinite(wald_offsets).all(axis=0) & wald_offsets.all(axis=0)
     widest_first = np.argsort(wald_offsets[0] - wald_offsets[1])
     has_one_sign = transform.signs != 0
     for in_group in (has_one_sign, ~has_one_sign):
@@ -203,6 +207,10 @@ def _profiled_ends(
                 ends[:, index] = profiles[index].ends(sds[index], OPTIONS.farthest)
             else:
                 ends[:, index] = z[index]
+            if profiles[index].failure and Z95 * sds[index] < OPTIONS.wald_half_width:
+                # It was profiled only for the sake of a wider interval. Alone, it would have had Wald's.
+                profiles[index].failure = None
+                ends[:, index] = z[index] + wald_offsets[:, index]
             stretches.append((ends[:, index] - z[index]) / wald_offsets[:, index])
     return ends
 

@@ -189,4 +189,7 @@ class GalerkinModel:
             return None
         with_same_levels = replace(fine, solution=replace(fine.solution, levels=coarse.solution.levels))
         accuracy = Accuracy.of(self.problem, with_same_levels, coarse)
+        # At a singularity, finer grids go on differing as much as coarser ones, and only take longer.
+        if self.accuracy and accuracy.relative_error > max(self.accuracy.relative_error / 2, UNRESOLVED / 3):
+            return None
         return replace(self, tolerance=tolerance, centre=fine, accuracy=accuracy)

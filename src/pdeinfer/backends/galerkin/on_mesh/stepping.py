@@ -11,6 +11,7 @@ import numpy as np
 from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
+from pdeinfer.backends.galerkin.on_mesh.poles import Poles
 from pdeinfer.backends.galerkin.on_mesh.ramp_control import StepLimit
 from pdeinfer.backends.galerkin.on_mesh.schedule import Schedule
 from pdeinfer.backends.galerkin.on_mesh.start import initial_state, state_after_jump
@@ -41,6 +42,7 @@ class _Integrator:
         self._stages = STEPS.stages[len(space.mesh)]
         self._control = StepSizeControl(stops, len(space.mesh), self._stages)
         self._ramp_limit = StepLimit(newton.ramps)
+        self._poles = Poles(newton)
         # For each coefficient.
         self._is_differential = np.isin(space.field_of, [slot.field for slot in space.plan.state_slots])
         self._is_algebraic = ~self._is_differential
@@ -73,6 +75,9 @@ class _Integrator:
             error_ratio = self._error_ratio(step, increments, proposal)
             if error_ratio > 1 and not proposal.is_forced:
                 control.reject_inaccurate(proposal, error_ratio)
+                continue
+            if self._poles.are_crossed(step, increments, self._state) and not proposal.is_forced:
+                control.reject_unconverged(proposal)
                 continue
             is_at_resolution = step.length <= 2 * control.resolution
             if not self._ramp_limit.accepts(step, increments, self._state, is_at_resolution):
