@@ -19,7 +19,7 @@ from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_ranges
 from pdeinfer.errors import InputError, SolveFailed
-from pdeinfer.methods import constants, discrepancy, functions, published, what_if, without_data
+from pdeinfer.methods import constants, discrepancy, functions, options, published, what_if, without_data
 from pdeinfer.methods.fine_detail import with_detail
 from pdeinfer.methods.job import Job
 from pdeinfer.methods.outlier_rounds import Fit, OutlierRounds, Trimmed, listed
@@ -132,6 +132,7 @@ def run(
         time.perf_counter() - started,
         request,
         outcome.draws,
+        options.as_json(),
     )
 
 
@@ -168,10 +169,10 @@ def _by_solver(job: Job, accuracy: float | None = None) -> Outcome:
     try:
         if not job.data:
             return without_data.solve(galerkin.solve, job, accuracy)
-        found = constants.find(job, galerkin.forward_model(job.problem, job.report))
+        searched = constants.find(job, galerkin.forward_model(job.problem, job.report))
         if job.problem.functions:
-            return functions.fit(galerkin, job, found)
-        return constants.fit(job, found)
+            return functions.fit(galerkin, job, searched)
+        return constants.fit(job, searched)
     except SolveFailed:
         return job.unfitted.with_warning(galerkin.no_solution(job.problem))
 
@@ -195,8 +196,8 @@ def _start_by_solver(job: Job, may_fit_functions: bool) -> Problem | None:
     if galerkin.refusal(problem):
         return None
     if not problem.functions:
-        found = constants.find(job, galerkin.forward_model(problem, job.report))
-        return problem.at(found.likelihood.transform.values(found.best.z)) if found.best else None
+        searched = constants.find(job, galerkin.forward_model(problem, job.report))
+        return problem.at(searched.likelihood.transform.values(searched.best.z)) if searched.best else None
     if not may_fit_functions:
         return None
     by_solver = _by_solver(replace(job, method="solver"))
@@ -222,7 +223,7 @@ def _quantify(job: Job, outcome: Outcome, posterior: str) -> Outcome:
 def _with_discrepancy(job: Job, outcome: Outcome) -> Outcome:
     """After a lack of fit, let the fields follow the data, on the back end that fitted them."""
     findings = outcome.findings
-    if outcome.has_model_error or not (
+    if outcome.has_discrepancy or not (
         job.may_widen and findings.physics_contradicted and findings.converged
     ):
         return outcome
@@ -243,7 +244,7 @@ def _by_nuts(job: Job, outcome: Outcome) -> Outcome:
 
 
 def _with_detail(job: Job, outcome: Outcome) -> Outcome:
-    return with_detail(outcome, job.data, job.rng, job.report) if outcome.has_model_error else outcome
+    return with_detail(outcome, job.data, job.rng, job.report) if outcome.has_discrepancy else outcome
 
 
 def with_other_constants(record: Record, new: Problem, report: Report) -> Record:
@@ -266,8 +267,8 @@ def _carried(job: Job, record: Record, new: Problem) -> list[Posterior]:
     if what_if.is_unchanged(problem, new, with_definitions=is_by_solver):
         return list(fitted)
     has_level = record.method == "pinn" and pinn.has_fitted_level(problem, record.data)
-    what_if.check(problem, new, record.has_model_error, has_level)
-    if not (record.has_model_error or has_level):
+    what_if.check(problem, new, record.has_discrepancy, has_level)
+    if not (record.has_discrepancy or has_level):
         pairs = zip(new.experiments, fitted, strict=True)
         return [_carried_as_written(job, record, experiment, posterior) for experiment, posterior in pairs]
 
@@ -283,7 +284,7 @@ def _carried(job: Job, record: Record, new: Problem) -> list[Posterior]:
     # Unknowns that were estimated together with those are estimated again, or the data would count twice.
     prior = None if record.method == "prior" or has_level or problem.functions else distribution
     return pinn.what_if_after_updating(
-        problem.at(estimates), new.at(estimates), job.data, record.has_model_error, prior, job.rng, job.report
+        problem.at(estimates), new.at(estimates), job.data, record.has_discrepancy, prior, job.rng, job.report
     )
 
 

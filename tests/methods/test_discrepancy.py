@@ -38,7 +38,7 @@ def test_the_fields_follow_a_missing_source_and_are_saved_whole(tmp_path):
     rng = np.random.default_rng(0)
     x, t = rng.random((2, 150))
     result = pdeinfer.fit(Problem(**ROD), {"x": x, "t": t, "u": heated_rod(x, t) + rng.normal(0, 0.003, 150)})
-    assert (result.method, result.physics_contradicted, result.has_model_error) == ("solver", True, True)
+    assert (result.method, result.physics_contradicted, result.has_discrepancy) == ("solver", True, True)
     assert result.noise["u"] == pytest.approx(0.003, rel=0.2)
     # The mean of |0.3 sin(2 pi x)|.
     assert result.findings.departures[0].residual == pytest.approx(0.6 / np.pi, rel=0.2)
@@ -100,7 +100,7 @@ def test_each_experiment_has_a_discrepancy():
     table = {"t": t, "experiment": names, "c": truth + np.random.default_rng(0).normal(0, 0.005, 60)}
     result = pdeinfer.fit(decay(data=[{"experiment": "slow"}, {"experiment": "quick"}]), table)
     predicted = result.predict({"t": t, "experiment": names})
-    assert result.has_model_error and np.all(np.abs(predicted.c - truth) < 4 * predicted.c_sd)
+    assert result.has_discrepancy and np.all(np.abs(predicted.c - truth) < 4 * predicted.c_sd)
     assert predicted.c_sd.max() < 0.005
 
 
@@ -118,7 +118,7 @@ def test_an_unknown_function_is_estimated_again_beside_the_discrepancy():
     # Only 0.8 of a turns into b, which no rate can explain.
     data = {"t": t, "a": np.exp(-t) + noise[0], "b": 0.8 * (1 - np.exp(-t)) + noise[1]}
     result = pdeinfer.fit(problem, data)
-    assert (result.method, result.has_model_error) == ("solver", True)
+    assert (result.method, result.has_discrepancy) == ("solver", True)
     assert result.noise == pytest.approx({"a": 0.003, "b": 0.003}, rel=0.3)
     # The same discrepancy is inferred again, for a prediction with other constants.
     table = result.predict({"t": t}, set={"a0": 1.0001})

@@ -102,7 +102,7 @@ def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:
     An unknown at a bound has not, and nor has one that is on its way to zero.
     """
     low, high = likelihood.box
-    effects = np.linalg.norm(point.rows[:, :-1], axis=0)
+    effects = np.linalg.norm(point.jacobian, axis=0)
     return (low < point.z) & (point.z < high) & (effects > MISFIT.min_effect)
 
 

@@ -57,6 +57,6 @@ def movement(
     blocks = [prior_rows]
     for name, model in likelihood.observed(point.state).items():
         table = np.column_stack([likelihood.jacobian(name, point.z, point.state), errors[name]])
-        blocks.append(model.whiten(table) / likelihood.widening)
+        blocks.append(model.whiten(table) / likelihood.inflation_factor)
     step, predicted_reduction = gauss_newton(Point(point.z, 0, np.vstack(blocks)), likelihood.box, 1.0)
     return step, math.sqrt(max(predicted_reduction, 0))

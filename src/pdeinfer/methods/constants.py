@@ -51,26 +51,28 @@ def descend(job: Job, model: ForwardModel, values: Mapping[str, float]) -> Searc
 
 
 def fit(
-    job: Job, found: SearchResult, wald_half_width: float | None = None, may_split: bool = True
+    job: Job, searched: SearchResult, wald_half_width: float | None = None, may_split: bool = True
 ) -> Outcome:
-    """Maximum likelihood from the best values that were `found`, with profile likelihood intervals.
+    """Maximum likelihood from the best values of a search, with profile likelihood intervals.
 
     With `may_split`, the fields follow a skewed profile by a mixture. Raises `SolveFailed`.
     """
-    if found.best is None:
+    if searched.best is None:
         raise SolveFailed(Failure.NO_SOLUTION)
     problem = job.problem
-    likelihood = replace(found.likelihood, data=job.data)
+    likelihood = replace(searched.likelihood, data=job.data)
     transform = likelihood.transform
-    optimum = refine_fit(likelihood, likelihood(found.best.z))
+    optimum = refine_fit(likelihood, likelihood(searched.best.z))
     likelihood = optimum.likelihood
     checkpoint(job, problem, likelihood, optimum.point)
     job.report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")
-    assessment = assess(problem, optimum, job.may_widen, wald_half_width or widest_wald(problem))
+    # Profiles are wasted on a fit that may be far from the best.
+    wald_half_width = (wald_half_width or widest_wald(problem)) if searched.status.is_conclusive else math.inf
+    assessment = assess(problem, optimum, job.may_widen, wald_half_width)
 
     findings = assessment.findings
-    findings = replace(findings, warnings=(*findings.warnings, *rival_optima(assessment, found.optima)))
-    if not found.status.is_conclusive:
+    findings = replace(findings, warnings=(*findings.warnings, *rival_optima(assessment, searched.optima)))
+    if not searched.status.is_conclusive:
         findings = replace(findings, converged=False, warnings=(_MISSED, *findings.warnings))
     laplace = mixture.laplace(transform, assessment.best)
     outcome = replace(

@@ -58,7 +58,7 @@ def corrected(backend: Backend, job: Job, outcome: Outcome) -> Outcome:
         uncertainty=of_fields.uncertainty,
     )
     posteriors = [posterior for posterior, _ in solved]
-    return replace(outcome, posteriors=posteriors, findings=findings, has_model_error=True)
+    return replace(outcome, posteriors=posteriors, findings=findings, has_discrepancy=True)
 
 
 def carried(

@@ -8,7 +8,7 @@ import numpy as np
 from pdeinfer.data.table import Measurements
 from pdeinfer.estimate.pooled import median
 from pdeinfer.model import Problem
-from pdeinfer.outcomes.detail import OPTIONS, Details, fit_detail
+from pdeinfer.outcomes.detail import DETAIL, Details, fit_detail
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import LinearisedPosterior
 from pdeinfer.progress import Report
@@ -52,7 +52,7 @@ def _fit_details(
     sizes = {}
     for index, name in enumerate(problem.fields):
         rows = data.quantities.get(name)
-        if rows is None or len(rows.values) < OPTIONS.min_rows:
+        if rows is None or len(rows.values) < DETAIL.min_rows:
             continue
         report(f"Looking for fine detail in {name}")
         residuals = rows.values - posterior.centre([problem.quantities[name]], rows.points)[0]

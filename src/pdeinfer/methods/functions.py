@@ -27,13 +27,13 @@ from pdeinfer.uncertainty.marginals import covering_gaussian, with_intervals
 _NOT_CONVERGED = "The fit of the unknown functions did not converge. Give closer guesses, or bounds."
 
 
-def fit(backend: Backend, job: Job, found: SearchResult) -> Outcome:
-    """The functions start flat, at the levels that were `found` to fit best. Raises `SolveFailed`."""
-    if found.best is None:
+def fit(backend: Backend, job: Job, searched: SearchResult) -> Outcome:
+    """The functions start flat, at the best levels of a search. Raises `SolveFailed`."""
+    if searched.best is None:
         raise SolveFailed(Failure.NO_SOLUTION)
-    flat = found.likelihood
-    problem = job.problem.at(flat.transform.values(found.best.z))
-    ranges = ranges_of(problem, job.data, gaussian_processes.fields_at(flat, found.best, job.rng))
+    flat = searched.likelihood
+    problem = job.problem.at(flat.transform.values(searched.best.z))
+    ranges = ranges_of(problem, job.data, gaussian_processes.fields_at(flat, searched.best, job.rng))
     if not all(function.is_bounded for function in problem.functions.values()):
         problem = problem.with_bases(first_bases(problem, ranges, BASES.small_function_sizes))
         model = backend.forward_model(problem, job.report).relaxed()

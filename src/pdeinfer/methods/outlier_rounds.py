@@ -265,7 +265,7 @@ def _sds(outcome: Outcome, name: str, points: np.ndarray) -> np.ndarray:
         for index, rows, coordinates in by_experiment(outcome.problem, points):
             experiment = outcome.problem.experiments[index]
             sds[rows] = moments(outcome.posteriors[index], experiment, name, coordinates)[1]
-    return sds / outcome.findings.widening
+    return sds / outcome.findings.inflation_factor
 
 
 def _fitted(outcome: Outcome, name: str, rows: Readings, scale: float) -> Fitted:
@@ -282,7 +282,7 @@ def _fitted(outcome: Outcome, name: str, rows: Readings, scale: float) -> Fitted
         numerical_error=min_noise,
     )
     constants = [unknown for unknown in problem.unknowns.values() if not unknown.function]
-    has_unmodelled_misfit = findings.physics_contradicted and not outcome.has_model_error
+    has_unmodelled_misfit = findings.physics_contradicted and not outcome.has_discrepancy
     mean, sd = partial(_means, outcome, name), partial(_sds, outcome, name)
     return Fitted(model, min_noise, mean, sd, len(constants), has_unmodelled_misfit)
 

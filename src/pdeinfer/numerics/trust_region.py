@@ -29,8 +29,16 @@ class Point:
 
     z: np.ndarray
     cost: float
-    rows: np.ndarray  # the matrix [J r] of the weighted Jacobian and residual, or any rotation of it
+    augmented: np.ndarray  # the matrix [J r] of the weighted Jacobian and residual, or any rotation of it
     state: Any = None  # whatever the model wants back
+
+    @property
+    def jacobian(self) -> np.ndarray:
+        return self.augmented[:, :-1]
+
+    @property
+    def residual(self) -> np.ndarray:
+        return self.augmented[:, -1]
 
 
 Objective = Callable[[np.ndarray], Point]  # raises `SolveFailed` where the model has no value
@@ -43,7 +51,7 @@ def gauss_newton(point: Point, box: Box, radius: float = math.inf) -> tuple[np.n
     The step minimises |r + Js|² plus a small ridge penalty, within the box and with no entry larger than
     `radius`. With the columns of J scaled to unit length, the ridge keeps the normal equations solvable.
     """
-    jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
+    jacobian, residual = point.jacobian, point.residual
     low = np.maximum(box[0] - point.z, -radius)
     high = np.minimum(box[1] - point.z, radius)
     is_free = low < high

@@ -71,7 +71,7 @@ class Likelihood:
     scales: Mapping[str, float]
     noise_problem: Problem | None = None  # holds the noise formulas. If it is None, they are ignored.
     noise: Mapping[str, float] = field(default_factory=dict)
-    widening: float = 1.0  # the inflation factor of every sd
+    inflation_factor: float = 1.0  # of every sd
 
     def __call__(self, z: np.ndarray) -> Point:
         """Raises `SolveFailed` if there is no solution, or its likelihood is not finite."""
@@ -109,11 +109,13 @@ class Likelihood:
                 deviance += model.deviance
                 _, triangle = linalg.qr(table, mode="raw", overwrite_a=True, check_finite=False)
                 blocks.append(triangle)
-        cost = np.sum(prior_rows[:, -1] ** 2) + deviance / self.widening**2
-        return Point(z, float(cost), np.vstack([prior_rows, np.vstack(blocks) / self.widening]), prediction)
+        cost = np.sum(prior_rows[:, -1] ** 2) + deviance / self.inflation_factor**2
+        return Point(
+            z, float(cost), np.vstack([prior_rows, np.vstack(blocks) / self.inflation_factor]), prediction
+        )
 
     def observed(self, prediction: NoisyPrediction) -> dict[str, ObservationModel]:
-        """Each quantity's observation model about a prediction, without the widening."""
+        """Each quantity's observation model about a prediction, without the inflation."""
         return {name: self._observed(name, prediction) for name in self.data.quantities}
 
     def jacobian(self, name: str, z: np.ndarray, prediction: Prediction) -> np.ndarray:
@@ -137,7 +139,7 @@ class Likelihood:
 
         Returns the new likelihood, each quantity's noise, and the quantities with too few rows to tell it.
         """
-        jacobian = point.rows[:, :-1]
+        jacobian = point.jacobian
         norms = np.linalg.norm(jacobian, axis=0) + _NORM_OFFSET
         pseudoinverse = np.linalg.pinv(jacobian / norms, _RANK_TOLERANCE) / norms[:, None]
         estimates, fixed_sds = {}, {}

@@ -44,7 +44,7 @@ class DetailOptions:
     )
 
 
-OPTIONS = DetailOptions()
+DETAIL = DetailOptions()
 
 
 @dataclass(frozen=True)
@@ -161,11 +161,11 @@ def fit_detail(
     best: _Candidate | None = None
     while (knots := _knots(points, max_coefficients)) is not None:
         candidate = _fit_spline(knots, points, residuals, weights)
-        if best is not None and candidate.error_ratio > OPTIONS.no_worse * best.error_ratio:
+        if best is not None and candidate.error_ratio > DETAIL.no_worse * best.error_ratio:
             break
         best = candidate
         max_coefficients /= 3
-    if best is None or best.error_ratio >= OPTIONS.max_error_ratio:
+    if best is None or best.error_ratio >= DETAIL.max_error_ratio:
         return None
     quantiles = np.random.default_rng(0).random((dimension, _SD_POINTS))
     columns = [
@@ -204,11 +204,11 @@ def _fit_spline(
 
     errors = [
         targets[held_out] - design[held_out] @ solve(training_gram, training, penalty)
-        for penalty in OPTIONS.penalties
+        for penalty in DETAIL.penalties
     ]
     best = int(np.argmin(np.abs(errors).mean(axis=1)))
     error_ratio = np.abs(errors[best]).mean() / (np.abs(targets[held_out]).mean() + _TINY)
-    free_coefficients = solve(full_gram, slice(None), OPTIONS.penalties[best]).reshape(free_shape)
+    free_coefficients = solve(full_gram, slice(None), DETAIL.penalties[best]).reshape(free_shape)
     rms_error = float(rms(errors[best] / weights[held_out]))
     return _Candidate(knots, np.pad(free_coefficients, _DEGREE), error_ratio, rms_error)
 
@@ -216,7 +216,7 @@ def _fit_spline(
 def _roughness_root(shape: tuple[int, ...]) -> sparse.sparray:
     """The matrix R = -Laplacian + I / length^2 on the grid of coefficients, by second differences."""
     differences = [sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(n, n)) for n in shape[::-1]]
-    return reduce(sparse.kronsum, differences) + sparse.eye_array(math.prod(shape)) / OPTIONS.decay_length**2
+    return reduce(sparse.kronsum, differences) + sparse.eye_array(math.prod(shape)) / DETAIL.decay_length**2
 
 
 def _knots(points: np.ndarray, max_coefficients: float) -> tuple[np.ndarray, ...] | None:
@@ -226,9 +226,9 @@ def _knots(points: np.ndarray, max_coefficients: float) -> tuple[np.ndarray, ...
     """
     lines = [np.unique(line) for line in points.T]
     counts = np.array([len(line) for line in lines], float)
-    while math.prod(counts + 2) > max_coefficients and counts.max() >= OPTIONS.min_knots:
+    while math.prod(counts + 2) > max_coefficients and counts.max() >= DETAIL.min_knots:
         counts = np.minimum(counts, 0.97 * counts.max())
-    if counts.min() < OPTIONS.min_knots:
+    if counts.min() < DETAIL.min_knots:
         return None
     levels = np.linspace(0, 1, 17)
     steps = np.arange(1, _PADDING + 1)

@@ -85,7 +85,7 @@ class Findings:
     correlations: tuple[tuple[float, ...], ...] = ()  # of the unknowns
     # For each unknown, the values at which its likelihood was profiled, and the deviance at each.
     profiles: dict[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
-    widening: float = 1.0  # the inflation factor of the unknowns' intervals, over those for noise alone
+    inflation_factor: float = 1.0  # of the unknowns' intervals, over those for noise alone
     set_aside: tuple[Outlier, ...] = ()
     history: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of a published recipe, by column
     functions: dict[str, FunctionSummary] = field(default_factory=dict)

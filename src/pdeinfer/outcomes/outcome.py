@@ -30,7 +30,7 @@ class Outcome:
     again: Callable[[Measurements], "Outcome"] | None = None
     draws: Draws = field(default_factory=dict)
     is_resolved: bool = True  # if not, another representation of the fields may do better
-    has_model_error: bool = False  # whether the fit included a model discrepancy
+    has_discrepancy: bool = False  # whether the fit included a model discrepancy
 
     def with_warning(self, warning: str) -> "Outcome":
         """The outcome with one more warning, which comes first."""

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.errors import InputError
 from pdeinfer.recipes import Hidden, Positive, checked
@@ -48,9 +48,9 @@ class WeightPrior:
 
     def checked(self) -> "WeightPrior":
         prior = checked(WeightPrior, self, "prior")
-        if sum(inputs * outputs for inputs, outputs in pairwise(prior.hidden)) > OPTIONS.max_weights:
+        if sum(inputs * outputs for inputs, outputs in pairwise(prior.hidden)) > NETWORK.max_weights:
             raise InputError(
-                f"the network is over the limit of {OPTIONS.max_weights:,} weights. Make hidden smaller."
+                f"the network is over the limit of {NETWORK.max_weights:,} weights. Make hidden smaller."
             )
         return prior
 

@@ -128,7 +128,7 @@ def _fixed_terms(relation: Relation, frame: Frame, fields: Fields, rng: np.rando
         ranks.append(_Rank(time_order, order, np.median(size)))
 
     present = {slot.field for slot in relation.formula.slots}
-    pressures = present & set(frame.floating)
+    pressures = present & set(frame.up_to_a_constant)
     if not pressures or pressures == present:
         return {ranks.index(max(ranks))}
     # A pressure balances whatever the largest terms are, so no data would keep them from vanishing or

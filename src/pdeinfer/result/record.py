@@ -36,7 +36,7 @@ class Record:
         return only
 
     @property
-    def has_model_error(self) -> bool:
+    def has_discrepancy(self) -> bool:
         """Whether the fields were free to leave the equations, and their bands allow for that.
 
         `auto` estimates a model discrepancy once the data contradicts the equations. If that failed, there

@@ -25,7 +25,6 @@ _CODECS = {
 }
 _CHAIN_GROUPS = ("posterior", "sample_stats")  # the groups that ArviZ reads
 _PREVIEW_POINTS = {1: 201, 2: 41, 3: 11, 4: 6}  # along each coordinate, by the number of coordinates
-_FINDING_KEYS = {"widening": "inflation_factor"}  # for the findings that go by another name in the file
 _COLUMNS = {
     "points": "coordinates of each row, and then the number of its experiment if there are several",
     "values": "measured value",
@@ -48,7 +47,7 @@ def to_group(record: Record) -> Group:
         converged=int(record.findings.converged),
         seed=record.seed,
         seconds=record.seconds,
-        findings={_FINDING_KEYS.get(name, name): value for name, value in findings.items()},
+        findings=findings,
         request=TypeAdapter(Request).dump_python(record.request),
         settings=record.settings,
         options=record.options,
@@ -140,8 +139,10 @@ def _load_readings(group: Group) -> Readings:
 
 def _load_findings(stored: dict[str, Any]) -> Findings:
     """Every key must have its place, so that no finding is lost when one is renamed."""
-    names = {_FINDING_KEYS.get(field.name, field.name): field.name for field in fields(Findings)}
-    return TypeAdapter(Findings).validate_python({names[key]: value for key, value in stored.items()})
+    unplaced = stored.keys() - {field.name for field in fields(Findings)}
+    if unplaced:
+        raise KeyError(unplaced.pop())
+    return TypeAdapter(Findings).validate_python(stored)
 
 
 def _load_posterior(group: Group, problem: Problem) -> Posterior:

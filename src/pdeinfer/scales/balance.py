@@ -39,7 +39,7 @@ class BalanceOptions:
         return (self.perturbation - 1) / 2
 
 
-_OPTIONS = BalanceOptions()
+BALANCE = BalanceOptions()
 
 
 class Plausible(NamedTuple):
@@ -78,7 +78,7 @@ def _frame_from_data(problem: Problem, measured: Mapping[str, np.ndarray], rng: 
         if name not in measured:
             continue
         data_range = float(np.ptp(measured[name]))
-        if data_range and scales[field] > _OPTIONS.max_scale_over_data * data_range:
+        if data_range and scales[field] > BALANCE.max_scale_over_data * data_range:
             offsets[field] = float(np.mean(measured[name]))
             scales[field] = data_range
     return replace(frame, offsets=tuple(offsets), scales=tuple(scales))
@@ -93,12 +93,12 @@ def influential_parameters(
     """
     z = transform.of(problem.values)
     influence = _Influence(problem, transform, frame, rng, is_balanced)
-    fraction = _OPTIONS.balanced if is_balanced else _OPTIONS.noticeable
+    fraction = BALANCE.balanced if is_balanced else BALANCE.noticeable
     sweeps = 2 if np.sum(~transform.is_basis_coefficient) > 1 else 1
     with np.errstate(all="ignore"):
         for _ in range(sweeps):
             for index, name in enumerate(transform.names):
-                if transform.is_linear[index] or influence.of(name, z) > _OPTIONS.full_influence * fraction:
+                if transform.is_linear[index] or influence.of(name, z) > BALANCE.full_influence * fraction:
                     continue
                 trial = _scan(influence, transform, z, index, fraction)
                 # An unknown of either sign finds its way up from zero, but must not start far too large.
@@ -120,7 +120,7 @@ def _scan(
     influences = []
     for trial in trials:
         influences.append(influence.of(transform.names[index], trial))
-        if influences[-1] >= fraction * _OPTIONS.full_influence:
+        if influences[-1] >= fraction * BALANCE.full_influence:
             return trial
     if not any(influences):
         return z
@@ -173,7 +173,7 @@ class _Influence:
             if not relation.formula.unknowns:
                 continue
             # Only the stretched frame has the cuts on which a jump condition holds.
-            points = spread(frame if relation.jump else unstretched, relation.place, _OPTIONS.points, rng)
+            points = spread(frame if relation.jump else unstretched, relation.place, BALANCE.points, rng)
             unknowns = set(relation.formula.unknowns) - set(event_parameters(problem))
             if relation.place:
                 # An unknown of the equations has to matter there. The conditions judge only the others.
@@ -184,7 +184,7 @@ class _Influence:
     def of(self, name: str, z: np.ndarray) -> float:
         """Return the sum of the changes of the terms' relative sizes, in the relation that changes most."""
         values = {**self._problem.values, **self._transform.values(z)}
-        perturbed = values | {name: values[name] * _OPTIONS.perturbation}
+        perturbed = values | {name: values[name] * BALANCE.perturbation}
         changes = [0.0]
         for relation in self._relations:
             if name not in relation.unknowns:

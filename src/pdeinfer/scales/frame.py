@@ -32,7 +32,7 @@ class Frame:
     offsets: tuple[float, ...]
     scales: tuple[float, ...]
     floors: tuple[float, ...]  # lower bounds of the scales, so that a field may be zero
-    floating: tuple[int, ...] = ()  # the fields that are defined only up to a constant
+    up_to_a_constant: tuple[int, ...] = ()  # the fields that are defined only up to a constant
     corners: tuple[Corner, ...] = ()
     time: int | None = None  # the axis along which the problem is an initial value problem
     # For each field, its size as a fraction of its scale at even steps of stretched time. An error made while

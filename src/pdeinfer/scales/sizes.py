@@ -63,7 +63,7 @@ def residual_scale(frame: Frame, formula: Quantity, points: np.ndarray) -> np.nd
             pressure_terms = np.zeros(len(nodes))  # those of fields that are defined up to a constant
             other_terms = np.zeros(len(nodes))
             for slot, size in term_sizes(frame, part, nodes).items():
-                if slot.field in frame.floating:
+                if slot.field in frame.up_to_a_constant:
                     pressure_terms += size
                 else:
                     other_terms += size
@@ -133,7 +133,7 @@ def _unscaled_frame(problem: Problem, layers: Mapping[Face, float]) -> Frame:
         offsets=zeros,
         scales=zeros,
         floors=(),
-        floating=fields_up_to_a_constant(problem),
+        up_to_a_constant=fields_up_to_a_constant(problem),
         time=_time_like_axis(problem),
         poles=tuple(poles),
     )

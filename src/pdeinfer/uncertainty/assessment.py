@@ -81,7 +81,7 @@ def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -
         if lack_of_fit and misfit.smooth_squares:
             # The shape of a wrong model's likelihood says nothing of its error, so use Wald intervals.
             linear = math.inf
-    inflated = replace(fixed_noise, widening=math.sqrt(variance_factor))
+    inflated = replace(fixed_noise, inflation_factor=math.sqrt(variance_factor))
     best, estimates = _optimum_and_intervals(problem, inflated, point, linear)
 
     warnings = [
@@ -101,7 +101,7 @@ def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -
         derived=estimates.derived,
         correlations=estimates.correlations,
         profiles=estimates.traces(inflated.transform),
-        widening=inflated.widening,
+        inflation_factor=inflated.inflation_factor,
     )
     return Assessment(best, inflated, estimates, with_noise(problem, findings, best.state.noise))
 
@@ -181,7 +181,7 @@ def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Fin
 
 def _bound_warnings(likelihood: Likelihood, point: Point) -> list[str]:
     """A warning for each unknown that the data would take well beyond a bound, by the score test."""
-    jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
+    jacobian, residual = point.jacobian, point.residual
     scores = -residual @ jacobian / (np.linalg.norm(jacobian, axis=0) + 1e-3)
     low, high = likelihood.box
     is_pushed_below = (point.z < low + _AT_BOUND) & (scores < -ASSESSMENT.beyond_bound)

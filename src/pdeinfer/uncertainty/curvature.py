@@ -17,7 +17,7 @@ class Curvature:
     """The covariance (J^T J)^-1 of the transformed parameters, by the SVD of J with normalised columns."""
 
     def __init__(self, point: Point) -> None:
-        jacobian = point.rows[:, :-1]
+        jacobian = point.jacobian
         size = jacobian.shape[1]
         self._z = point.z
         self._norms = np.linalg.norm(jacobian, axis=0) + 1e-6

@@ -43,7 +43,7 @@ class IntervalOptions:
     prior_share: float = 0.7
 
 
-OPTIONS = IntervalOptions()
+INTERVALS = IntervalOptions()
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ class Intervals:
 
 def widest_wald(problem: Problem) -> float:
     """The half-width up to which the profiles of this problem are not worth their solves."""
-    is_cheap = len(problem.coordinates) <= OPTIONS.most_cheap_coordinates
-    return OPTIONS.wald_half_width if is_cheap else OPTIONS.costly_wald_half_width
+    is_cheap = len(problem.coordinates) <= INTERVALS.most_cheap_coordinates
+    return INTERVALS.wald_half_width if is_cheap else INTERVALS.costly_wald_half_width
 
 
 def intervals(
@@ -89,7 +89,7 @@ def intervals(
     sds = np.array([curvature.sd(unit) for unit in unit_vectors])
     # An unknown that is near a bound changes the intervals of the others.
     distance_to_bound = np.minimum(best.z - transform.low, transform.high - best.z)
-    is_near_bound = (distance_to_bound < OPTIONS.bound_clearance * Z95 * sds) & (len(transform) > 1)
+    is_near_bound = (distance_to_bound < INTERVALS.bound_clearance * Z95 * sds) & (len(transform) > 1)
     is_narrow = (Z95 * sds < linear) & ~is_near_bound
     is_gaussian = bool(np.all(np.isinf(sds) | is_narrow))
 
@@ -98,8 +98,8 @@ def intervals(
         ends = best.z + Z95 * np.outer([-1, 1], sds)
     else:
         # Where solves are costly, a narrow interval is not profiled for the sake of a wider one.
-        is_costly = linear > OPTIONS.wald_half_width
-        needs_profile = (Z95 * sds >= OPTIONS.wald_half_width) | is_near_bound | (not is_costly)
+        is_costly = linear > INTERVALS.wald_half_width
+        needs_profile = (Z95 * sds >= INTERVALS.wald_half_width) | is_near_bound | (not is_costly)
         ends = _profiled_ends(transform, best.z, sds, profiles, needs_profile, is_near_bound, is_spent)
     unknowns = _estimates_of_unknowns(transform, best.z, sds, ends)
 
@@ -143,10 +143,10 @@ def _estimate_of_derived(
     if is_gaussian or not 0 < sd < math.inf:
         low, high = value + Z95 * sd * np.array([-1, 1])
     else:
-        low, high = profile.ends(sd, OPTIONS.farthest if in_logs else 5 * Z95 * sd)
+        low, high = profile.ends(sd, INTERVALS.farthest if in_logs else 5 * Z95 * sd)
 
     if all(estimate.identified for estimate in inputs.values()):
-        widest = math.log(OPTIONS.widest_factor) if in_logs else math.inf
+        widest = math.log(INTERVALS.widest_factor) if in_logs else math.inf
     else:
         # Then a wide interval is that of a prior or a bound, and not of the data.
         widest = 1 if in_logs else abs(value)
@@ -195,19 +195,19 @@ def _profiled_ends(
         for index in widest_first:
             if not (in_group[index] and can_profile[index]):
                 continue
-            recent = np.ravel(stretches[-OPTIONS.agreements :])
+            recent = np.ravel(stretches[-INTERVALS.agreements :])
             may_skip = False
-            if len(stretches) >= OPTIONS.agreements and np.isfinite(recent).all():
-                agrees_with_wald = np.abs(recent - 1).max() < OPTIONS.agreement and not is_near_bound[index]
+            if len(stretches) >= INTERVALS.agreements and np.isfinite(recent).all():
+                agrees_with_wald = np.abs(recent - 1).max() < INTERVALS.agreement and not is_near_bound[index]
                 may_skip = is_spent() or agrees_with_wald
             if may_skip:
                 ends[:, index] = z[index] + max(recent.max(), 1) * wald_offsets[:, index]
                 continue
             if sds[index] > 0:
-                ends[:, index] = profiles[index].ends(sds[index], OPTIONS.farthest)
+                ends[:, index] = profiles[index].ends(sds[index], INTERVALS.farthest)
             else:
                 ends[:, index] = z[index]
-            if profiles[index].failure and Z95 * sds[index] < OPTIONS.wald_half_width:
+            if profiles[index].failure and Z95 * sds[index] < INTERVALS.wald_half_width:
                 # It was profiled only for the sake of a wider interval. Alone, it would have had Wald's.
                 profiles[index].failure = None
                 ends[:, index] = z[index] + wald_offsets[:, index]
@@ -225,13 +225,13 @@ def _are_identified(transform: Transform, z: np.ndarray, ends: np.ndarray) -> np
     reaches_low = ends[0] <= transform.low
     reaches_high = ends[1] >= transform.high
     widths = np.diff(transform.clip(ends), axis=0)[0]
-    is_wide = widths > np.where(transform.signs, math.log(OPTIONS.widest_factor), OPTIONS.farthest)
+    is_wide = widths > np.where(transform.signs, math.log(INTERVALS.widest_factor), INTERVALS.farthest)
     is_wide |= reaches_low & reaches_high
     # An interval that ends at a stated bound is still narrow if the data keeps it close to that bound.
     covers_half = np.ptp(transform.array(ends), axis=0) > np.ptp(transform.bounds, axis=0) / 2
     is_wide |= (reaches_low | reaches_high) & covers_half
     inverse_prior_sds = np.linalg.norm(transform.priors(z)[:, :-1], axis=0)  # zero where there is no prior
-    is_narrower_than_prior = widths * inverse_prior_sds < OPTIONS.prior_share * 2 * Z95
+    is_narrower_than_prior = widths * inverse_prior_sds < INTERVALS.prior_share * 2 * Z95
     return ~is_wide & is_narrower_than_prior
 
 

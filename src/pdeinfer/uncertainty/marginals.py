@@ -13,7 +13,7 @@ from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
-from pdeinfer.uncertainty.intervals import OPTIONS, intervals
+from pdeinfer.uncertainty.intervals import INTERVALS, intervals
 
 _UNMEASURED = 0.25  # a direction that keeps this share of the broad prior's variance is flat
 _MIN_LOADING = 0.05  # an unknown with a smaller component along the flat directions stays identified
@@ -51,7 +51,7 @@ def with_intervals(problem: Problem, posterior: Gaussian, findings: Findings) ->
 
     box = transform.low, transform.high
     best = minimise(gaussian_cost, gaussian_cost(transform.clip(mean)), box, COST_TOLERANCE)
-    estimates = intervals(problem, transform, gaussian_cost, best, OPTIONS.wald_half_width)
+    estimates = intervals(problem, transform, gaussian_cost, best, INTERVALS.wald_half_width)
     return replace(
         findings,
         unknowns=estimates.unknowns,

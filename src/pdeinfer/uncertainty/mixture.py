@@ -64,7 +64,7 @@ def _components_along(transform: Transform, trace: list[tuple[float, Point]], in
     for point, weight, width in zip(points, weights / weights.sum(), widths, strict=True):
         row = np.zeros(len(point.z) + 1)
         row[index] = 1 / width
-        narrowed = replace(point, rows=np.vstack([point.rows, row]))
+        narrowed = replace(point, augmented=np.vstack([point.augmented, row]))
         components.append(laplace(transform, narrowed, float(weight)))
     return components
 

@@ -84,7 +84,9 @@ class Target:
     @classmethod
     def of(cls, assessment: Assessment, plain: Likelihood) -> "Target":
         """The target for a fit of constants. It keeps any inflation for model or numerical error."""
-        likelihood = assessment.likelihood if assessment.findings.widening > NUTS.min_inflation else plain
+        likelihood = (
+            assessment.likelihood if assessment.findings.inflation_factor > NUTS.min_inflation else plain
+        )
         return cls(likelihood, likelihood.point(assessment.best.z, assessment.best.state))
 
     def sample(self, rng: np.random.Generator, report: Report) -> Sampled:
@@ -119,7 +121,7 @@ class _Potential:
         self._hyperprior: Hyperprior | None = hyperprior
         hyperparameter_count = len(self._hyperprior or ())
         self._normal = _whitening(particles[:, particles.shape[1] - hyperparameter_count :])
-        self._data_rows = np.linalg.qr(target.best.rows).R
+        self._data_rows = np.linalg.qr(target.best.augmented).R
         self._conditional = lru_cache(16)(self._linearised_posterior)
         self.dimension = self._size + hyperparameter_count
 
@@ -133,7 +135,7 @@ class _Potential:
             point = self._likelihood(reflected)
         except SolveFailed:
             return np.inf, 0 * position
-        jacobian, residual = point.rows[:, :-1], point.rows[:, -1]
+        jacobian, residual = point.jacobian, point.residual
         data_gradient = signs * (residual @ jacobian)
         triangle, _, prior_weights, _ = self._conditional(*position[self._size :])
         by_z = data_gradient + prior_weights**2 * z

@@ -109,7 +109,7 @@ class Profile:
             row = stiffness * np.append(gradient, value - target)
             if not np.isfinite(row).all():
                 raise SolveFailed(Failure.NOT_FINITE)
-            return Point(point.z, point.cost + row[-1] ** 2, np.vstack([point.rows, row]), point)
+            return Point(point.z, point.cost + row[-1] ** 2, np.vstack([point.augmented, row]), point)
 
         def objective(z: np.ndarray) -> Point:
             return penalised(self.objective(z))

@@ -22,7 +22,7 @@ def with_fitted_levels(solution: Solution, formulas: Mapping[str, Quantity], dat
     """
     scales = data_scales(data)
     levels = {}
-    for field in solution.space.plan.floating:
+    for field in solution.space.plan.up_to_a_constant:
         blocks = []
         for name, formula in formulas.items():
             readings = data.quantities[name]

@@ -13,7 +13,7 @@ from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.forcing_prior.updating import Updated, Updating
 from pdeinfer.backends.pinn.forcing_prior.what_if import require_solved, solve_with_discrepancy
 from pdeinfer.backends.pinn.model import NetworkModel
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.limits import refusal as refusal
 from pdeinfer.backends.pinn.representation.limits import require_representable
 from pdeinfer.backends.pinn.representation.network import Network
@@ -35,7 +35,7 @@ from pdeinfer.scales.sizes import first_frame
 from pdeinfer.uncertainty.assessment import TOO_NARROW
 
 WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."
-WALD_HALF_WIDTH = OPTIONS.wald_half_width
+WALD_HALF_WIDTH = NETWORK.wald_half_width
 
 
 def has_fitted_level(problem: Problem, data: Measurements) -> bool:
@@ -146,7 +146,7 @@ def fields_with_discrepancy(
         uncertainty=updated.findings.uncertainty,
     )
     posteriors = [summarise(last, rng) for last in updated.linearisations]
-    return replace(outcome, posteriors=posteriors, findings=findings, has_model_error=True)
+    return replace(outcome, posteriors=posteriors, findings=findings, has_discrepancy=True)
 
 
 def what_if_as_written(

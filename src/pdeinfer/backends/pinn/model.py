@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.solutions import with_bands, with_noise
 from pdeinfer.backends.pinn.training.progress import Progress
@@ -69,7 +69,7 @@ class NetworkModel:
     measured: Mapping[str, np.ndarray]  # sets only the fields' scales
     seed: int
     progress: Progress
-    max_growth: float = OPTIONS.max_growth  # of the network, from an anchor to its child
+    max_growth: float = NETWORK.max_growth  # of the network, from an anchor to its child
     centre: Anchor | None = None  # by default, the solution at the problem's values
 
     @property
@@ -101,7 +101,7 @@ class NetworkModel:
         """Training already widens the network until it meets its tolerance."""
 
     def relaxed(self) -> Self:
-        return replace(self, centre=self._origin, max_growth=self.max_growth * OPTIONS.max_growth)
+        return replace(self, centre=self._origin, max_growth=self.max_growth * NETWORK.max_growth)
 
     def propagate(
         self, components: Sequence[Component], noise: Mapping[str, float], rng: np.random.Generator
@@ -170,7 +170,7 @@ def _expanded(response: NetworkResponse, data: Measurements) -> _Expansion:
         unexplained = misfit - jacobian @ np.linalg.lstsq(jacobian, misfit)[0]
         noise = max(rms(unexplained), rms(np.nan_to_num(rows.sd)))
         tolerances[name] = max(
-            OPTIONS.expansion_error * noise / math.sqrt(len(misfit)),
+            NETWORK.expansion_error * noise / math.sqrt(len(misfit)),
             rms(error) / 3,
             max(_RESOLUTION, response.residual / 100) * scales[name],
         )

@@ -75,4 +75,4 @@ class NetworkOptions:
         return next(count for size, count in self.passes if coefficients <= size)
 
 
-OPTIONS = NetworkOptions()
+NETWORK = NetworkOptions()

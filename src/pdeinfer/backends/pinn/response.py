@@ -102,7 +102,7 @@ class NetworkResponse:
         point_count = int(_ROWS_PER_COEFFICIENT * len(self._tangent.shift) / np.sqrt(len(problem.equations)))
         self._draws = [draw(self.network, site, point_count, rng) for site in self.sites]
 
-        free = free_fields(problem, set(frame.floating), set(levelled))
+        free = free_fields(problem, set(frame.up_to_a_constant), set(levelled))
         penalty = penalty_rows(problem, self._tangent, free, rng)
         normal, centring_load, free_loads = penalty_terms(self._tangent, penalty, free)
         physics = self._add_physics(normal)
@@ -123,7 +123,7 @@ class NetworkResponse:
         unknown_loads = physics.unknowns @ self.distribution.factor.T
         all_loads = [*physics.discrepancies, *free_loads, error_loads / self._error_unit, unknown_loads]
         self._matrix = self._solve(np.hstack(all_loads))
-        for field in set(frame.floating) - set(levelled):
+        for field in set(frame.up_to_a_constant) - set(levelled):
             centre(self._tangent, problem, field, self._unforced, self._matrix)
         self.forcings = self._list_forcings(residuals, free)
 

@@ -65,7 +65,7 @@ def _follow_line(multistart: Multistart, index: int, line: Sequence[float]) -> l
         if point is None:
             blanks += bool(points or multistart.best)
         else:
-            has_effect = bool(np.linalg.norm(point.rows[:, index]) > _HAS_EFFECT)
+            has_effect = bool(np.linalg.norm(point.jacobian[:, index]) > _HAS_EFFECT)
             has_mattered |= has_effect
             blanks = blanks + 1 if has_mattered and not has_effect else 0
             has_risen = points and point.cost > points[-1].cost + multistart.options.significant_cost
@@ -94,7 +94,7 @@ def _most_promising(multistart: Multistart, points: Sequence[Point]) -> Iterator
 
     def predicted_cost(point: Point) -> float:
         """The cost after one Gauss-Newton step, with a cap on the reduction that is believed."""
-        sum_of_squares = np.sum(point.rows[:, -1] ** 2)
+        sum_of_squares = np.sum(point.residual**2)
         _, reduction = gauss_newton(point, likelihood.box, _TRUST_RADIUS)
         return point.cost - min(reduction, _MOST_REDUCTION * sum_of_squares, 2 * len(likelihood.data))
 
@@ -110,4 +110,4 @@ def _share_explained(point: Point) -> float:
     """The share of the sum of squares that an unbounded Gauss-Newton step would remove."""
     unbounded = np.full(len(point.z), math.inf)
     _, reduction = gauss_newton(point, (-unbounded, unbounded))
-    return reduction / np.sum(point.rows[:, -1] ** 2) if reduction else 0.0
+    return reduction / np.sum(point.residual**2) if reduction else 0.0

@@ -108,7 +108,7 @@ class Starts:
         multistart = self.multistart
         likelihood, options = multistart.likelihood, multistart.options
         fixed_noise = replace(
-            likelihood, noise_problem=None, noise=likelihood.scales, widening=options.horizon_noise
+            likelihood, noise_problem=None, noise=likelihood.scales, inflation_factor=options.horizon_noise
         )
         times = np.concatenate([rows.points[:, axis] for rows in likelihood.data.quantities.values()])
         for horizon in np.unique(np.quantile(times, options.horizons)):

@@ -94,10 +94,10 @@ class Multistart:
         It takes a factor or an offset to its right size in one step, from however many decades away.
         """
         transform = self.likelihood.transform
-        jacobian = point.rows[:, :-1] * np.isin(transform.names, list(names))
+        jacobian = point.jacobian * np.isin(transform.names, list(names))
         norms = np.linalg.norm(jacobian, axis=0)
         norms[norms == 0] = 1
-        step = np.linalg.lstsq(jacobian / norms, -point.rows[:, -1])[0] / norms
+        step = np.linalg.lstsq(jacobian / norms, -point.residual)[0] / norms
         values = transform.array(point.z) + transform.derivatives(point.z) * step
         return transform.of(dict(zip(transform.names, np.clip(values, *transform.bounds), strict=True)))
 
@@ -106,7 +106,7 @@ class Multistart:
         best = self.best
         if best is None or point.cost < best.cost - self.options.significant_cost:
             return False
-        sds_apart = np.linalg.norm(best.rows[:, :-1] @ (point.z - best.z))
+        sds_apart = np.linalg.norm(best.jacobian @ (point.z - best.z))
         is_in_valley = sds_apart < self.options.same_sds and point.cost < best.cost + self.options.same_cost
         return bool(is_in_valley or self.are_close(point.z, best.z))
 

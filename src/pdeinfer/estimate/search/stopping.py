@@ -64,7 +64,7 @@ def judge(multistart: Multistart) -> tuple[Status, int]:
 
 def _effort(likelihood: Likelihood, point: Point, misfit: Misfit, options: SearchOptions) -> Effort | None:
     """Grade a fit by its misfit, or else by the variance that it leaves. A good fit needs no more effort."""
-    effects = np.linalg.norm(point.rows[:, :-1], axis=0)
+    effects = np.linalg.norm(point.jacobian, axis=0)
     is_flat = effects.min() < 1  # some unknown could change by a factor of e unnoticed
     if misfit.is_significant and misfit.size > options.slight_misfit:
         if misfit.size > options.gross_misfit:
@@ -86,4 +86,4 @@ def _jacobian_at_usual_sizes(likelihood: Likelihood, point: Point) -> np.ndarray
     """The effect of a large step in each unknown. For one on its way to zero, that is its usual size."""
     transform = likelihood.transform
     steps = np.maximum(transform.scales / transform.derivatives(point.z), 1)
-    return point.rows[:, :-1] * steps
+    return point.jacobian * steps

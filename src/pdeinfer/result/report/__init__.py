@@ -32,7 +32,7 @@ def page(record: Record, is_whole: bool = True) -> str:
     view = View(record)
     typesetter = Typesetter(record.problem)
     estimates = {**findings.unknowns, **findings.derived}
-    misfit_is_in_residuals = findings.physics_contradicted and not record.has_model_error
+    misfit_is_in_residuals = findings.physics_contradicted and not record.has_discrepancy
     template = _environment().get_template("page.html" if is_whole else "article.html")
     return template.render(
         record=record,

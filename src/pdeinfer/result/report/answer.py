@@ -97,7 +97,7 @@ def _verdict(record: Record) -> list[str]:
     if len(equations) > 1:
         worst = max(equations, key=lambda departure: departure.share)
         sentences.append(f"It departs most from {worst.relation}, by {worst.share:.0%} of the largest term.")
-    if record.has_model_error:
+    if record.has_discrepancy:
         sentences.append("The fields follow the data, and their bands allow for that.")
     if findings.unknowns and record.request.method == "auto":
         sentences.append("The intervals were widened to allow for model error.")

@@ -110,8 +110,8 @@ class Space:
         self.diracs = self._point_sources()
         # A field that is defined up to a constant has its first coefficient pinned at zero, in place of a
         # row that the others imply.
-        pinned_rows = np.array([self.blocks[field].rows.start for field in plan.floating], int)
-        self.pins = pinned_rows, self.starts[list(plan.floating)]
+        pinned_rows = np.array([self.blocks[field].rows.start for field in plan.up_to_a_constant], int)
+        self.pins = pinned_rows, self.starts[list(plan.up_to_a_constant)]
 
     def field(self, vectors: np.ndarray, field: int) -> np.ndarray:
         """Return one field's coefficients, with an array axis for each axis of space."""
@@ -155,7 +155,7 @@ class Space:
 
     def centre(self, vectors: np.ndarray) -> None:
         """Give zero mean to each field that is defined up to a constant, in place."""
-        for field in self.plan.floating:
+        for field in self.plan.up_to_a_constant:
             span = self.spans[field]
             basis_means = _kronecker([basis.moments.sum(axis=1) for basis in self.bases[field]])
             field_means = vectors[..., span] @ basis_means

@@ -127,7 +127,7 @@ class _Stages:
         rows = np.zeros(coefficients.shape)
         for block, block_rows in zip(self._space.blocks, tested, strict=True):
             rows[..., block.rows] += block_rows.reshape(*coefficients.shape[:-1], -1)
-        if self._space.plan.floating:
+        if self._space.plan.up_to_a_constant:
             pinned_rows, pinned_coefficients = self._space.pins
             rows[..., pinned_rows] = coefficients[..., pinned_coefficients]
         return rows
@@ -172,7 +172,7 @@ class System:
         It is large if no solution exists, as when a closed box is fed.
         """
         ratios = [0.0]
-        for field in self.space.plan.floating:
+        for field in self.space.plan.up_to_a_constant:
             block = self.space.blocks[field]
             expansion = self.expansions[field]
             jets = self._middle.jets[block.patch]

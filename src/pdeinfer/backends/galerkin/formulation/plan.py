@@ -45,7 +45,7 @@ class Plan:
     space: tuple[int, ...]  # the other axes
     equations: tuple[int, ...]  # for each field
     multipliers: tuple[int, ...]  # fields, such as a pressure, that enforce an equation which lacks them
-    floating: tuple[int, ...]  # fields that are defined only up to a constant
+    up_to_a_constant: tuple[int, ...]  # fields that are defined only up to a constant
     state_slots: tuple[Slot, ...]  # the derivatives in time that a step hands to the next
     initial_conditions: tuple[int, ...]  # the relations that set those
     stored_on_faces: list[tuple[Face, Slot]]  # those of them that a face holds apart from the interior
@@ -76,7 +76,7 @@ class Plan:
                 testing[field, axis] = field_testing
 
         state_slots = _state_slots(problem, time)
-        floating = fields_up_to_a_constant(problem) if space else ()
+        up_to_a_constant = fields_up_to_a_constant(problem) if space else ()
         coupling = Coupling(problem, time, multipliers)
         prepared = []
         for index, relation in enumerate(problem.relations):
@@ -90,7 +90,7 @@ class Plan:
             space=space,
             equations=equations,
             multipliers=multipliers,
-            floating=floating,
+            up_to_a_constant=up_to_a_constant,
             state_slots=state_slots,
             initial_conditions=_initial_conditions(problem, time, state_slots),
             stored_on_faces=[] if time is None else stored_on_faces(problem),

@@ -23,7 +23,7 @@ def exact_relations(problem: Problem, plan: Plan) -> set[int]:
     A field that is defined up to a constant, like the pressure in a closed box, has an equation that must
     balance the boundary conditions on that equation's fields.
     """
-    equations = {plan.equations[field] for field in plan.floating}
+    equations = {plan.equations[field] for field in plan.up_to_a_constant}
     fields = {slot.field for index in equations for slot in problem.relations[index].formula.slots}
     return equations | {index for index, field in plan.condition_fields.items() if field in fields}
 

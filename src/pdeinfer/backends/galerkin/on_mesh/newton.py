@@ -107,7 +107,7 @@ class Newton:
 
     def is_consistent(self, step: Step, increments: np.ndarray) -> bool:
         """Check the compatibility condition of each field that is defined only up to a constant."""
-        if not self.space.plan.floating:
+        if not self.space.plan.up_to_a_constant:
             return True
         return self._system(step, increments).imbalance() < STEPS.max_imbalance
 

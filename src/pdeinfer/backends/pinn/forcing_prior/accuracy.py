@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.diagnose.accuracy import worst_relative_error
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.outcomes.findings import Findings, rms
@@ -29,7 +29,7 @@ def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
             error = _error_left_by_data(fit, name, points)
             errors[name] = error if error > _LOST_IN_BAND * findings.uncertainty[name] else 0.0
     worst = worst_relative_error(problem, fit.fields.evaluate, errors, fit.fields.frame)
-    if worst <= OPTIONS.unresolved:
+    if worst <= NETWORK.unresolved:
         return findings
     warning = (
         f"The network could not resolve the solution: its numerical error may be {min(worst, 1):.0%} of a "

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.accuracy import network_error, require_resolution
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.diagnose.departures import departures
@@ -40,13 +40,13 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
     moved = dict(zip(problem.fields, distances.tolist(), strict=True))
 
     warnings = last.unsolved
-    if shift > OPTIONS.large_shift:
+    if shift > NETWORK.large_shift:
         warnings.append(_NOT_CONVERGED)
     converged = not warnings
     undetermined: tuple[str, ...] = ()
     if not has_one_solution:
         scales = zip(problem.fields, frame.scales, strict=True)
-        undetermined = tuple(name for name, scale in scales if sds[name] > OPTIONS.undetermined * scale)
+        undetermined = tuple(name for name, scale in scales if sds[name] > NETWORK.undetermined * scale)
     if undetermined:
         warnings.append(_undetermined_warning(problem, undetermined))
 
@@ -57,7 +57,7 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
         log_bayes_factor = last.linear.log_evidence_given(True, rng) - exact.linear.log_evidence_given(
             False, rng
         )
-        has_lack_of_fit = bool(log_bayes_factor > math.log(OPTIONS.bayes_factor)) and _has_moved_materially(
+        has_lack_of_fit = bool(log_bayes_factor > math.log(NETWORK.bayes_factor)) and _has_moved_materially(
             first, last
         )
     findings = Findings(

@@ -14,7 +14,7 @@ import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.forcing_prior.pooling import JointPosterior
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
@@ -59,9 +59,9 @@ def relinearise(
     latest = posterior.linearisations
     has_data = any(part.data for part in latest)
     compares_evidence = has_data and all(is_complete(part.problem) for part in latest)
-    max_passes = OPTIONS.max_passes(max(len(part.fields.shift) for part in latest))
+    max_passes = NETWORK.max_passes(max(len(part.fields.shift) for part in latest))
     is_costly = any(part.linear.hyperposterior.is_costly for part in latest)
-    tolerance = OPTIONS.large_shift / 2 if is_costly else OPTIONS.small_shift
+    tolerance = NETWORK.large_shift / 2 if is_costly else NETWORK.small_shift
     points = [spread(part.fields.frame, None, _CHECKED_POINTS, rng) for part in latest]
 
     best = posterior
@@ -75,12 +75,12 @@ def relinearise(
         shift = max(check.shift for check in checks)
         if (
             not compares_evidence
-            or best_data_shift > OPTIONS.large_shift
+            or best_data_shift > NETWORK.large_shift
             or _is_as_good(latest, best.linearisations)
         ):
             best = posterior
             best_data_shift = max(check.data_shift for check in checks)
-        is_optional = compares_evidence and shift < OPTIONS.large_shift
+        is_optional = compares_evidence and shift < NETWORK.large_shift
         if shift < tolerance or count == max_passes or (is_optional and was_optional):
             break
 

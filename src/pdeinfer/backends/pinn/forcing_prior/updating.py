@@ -141,7 +141,7 @@ class Updating:
             method,
             reason,
             sampled=partial(self._by_nuts, updated),
-            has_model_error=updated.assumptions.has_discrepancy,
+            has_discrepancy=updated.assumptions.has_discrepancy,
         )
 
     def _by_nuts(self, updated: Updated, outcome: Outcome) -> Outcome:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.training.joint import JointTraining
@@ -156,7 +156,7 @@ def _first_fit(
         if has_run_away or has_vanished:
             score += 1
         candidates.append(_Candidate(score, fitted, training.network))
-        if score < OPTIONS.good_start:
+        if score < NETWORK.good_start:
             break
     best = min(candidates, key=lambda candidate: candidate.score)
     return best.fitted, best.network

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.residuals.collocation import Site
@@ -93,7 +93,7 @@ class JointTraining:
         """Train until the unknowns come to rest, and widen the network while that lowers the misfit."""
         history = [first_z]
         previous_misfit = _MAX_MISFIT
-        for _ in range(OPTIONS.joint_rounds):
+        for _ in range(NETWORK.joint_rounds):
             if training.error < _TOLERANCE / 10 or training.budget.is_exhausted:
                 return
             training.round()

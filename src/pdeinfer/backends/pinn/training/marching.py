@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.growth import new_network, starting_shape
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values, sites_of
@@ -68,7 +68,7 @@ def _solve_windows(
         )
         if length < _SHORTEST_WINDOW or rounds >= training.budget.limit:
             return None
-        for _ in range(OPTIONS.short_rounds):
+        for _ in range(NETWORK.short_rounds):
             if training.error <= tolerance or training.has_stalled:
                 break
             training.round(tolerance / 3)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.boundary_layers import THIN, THINNEST, open_layers, possible_layers
 from pdeinfer.backends.pinn.representation.growth import new_network, starting_shape
 from pdeinfer.backends.pinn.representation.network import Network
@@ -92,7 +92,7 @@ class PhysicsTraining:
             troubled = _troubled_faces(training) if is_stalled else []
             # Residuals count for less in a layer. Where only fluxes are given, one would hide a leak.
             to_stretch = [face for face in troubled if face not in flux_faces(self._problem)]
-            if is_stalled and may_march and training.error > OPTIONS.rough_residual and not troubled:
+            if is_stalled and may_march and training.error > NETWORK.rough_residual and not troubled:
                 may_march = False
                 training = self._marched(first_layers) or training
             elif to_stretch and refinements < _MAX_REFINEMENTS:
@@ -108,7 +108,7 @@ class PhysicsTraining:
     def _has_converged(self, training: Training, is_unique: bool) -> bool:
         if training.error < self._tolerance / 300:
             return True
-        tolerance = max(self._tolerance, OPTIONS.limits(len(training.network.weights)).tolerance)
+        tolerance = max(self._tolerance, NETWORK.limits(len(training.network.weights)).tolerance)
         # Where conditions are missing, the fields drift among the solutions and never come to rest.
         is_steady = training.field_change < 3 * tolerance or not is_unique
         return is_steady and training.error < 20 * tolerance

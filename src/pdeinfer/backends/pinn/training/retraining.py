@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
@@ -40,7 +40,7 @@ def retrain(
     formulas = field_values(problem)
     value_site = Site(None, formulas, partial(_values_across_cuts, target, formulas, network.frame))
     training = Training(network, [*sites, value_site], rng, progress, rescale=False)
-    for _ in range(OPTIONS.short_rounds):
+    for _ in range(NETWORK.short_rounds):
         training.round(tolerance=tolerance / 2)
         if training.error < tolerance:
             break

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.growth import widened
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import PARAMETER_SCALE, Objective, Rows
@@ -45,7 +45,7 @@ class DataFit:
 
 def rounds_for(network: Network) -> Budget:
     """The rounds that a network of this size is allowed."""
-    return Budget(OPTIONS.limits(len(network.weights)).rounds)
+    return Budget(NETWORK.limits(len(network.weights)).rounds)
 
 
 class Training:
@@ -68,7 +68,7 @@ class Training:
         self._rescale = rescale
         self._data_fit = data_fit
         self._state = State(network.weights, damping=_FIRST_DAMPING)
-        self._rows_per_weight = OPTIONS.rows_per_weight
+        self._rows_per_weight = NETWORK.rows_per_weight
         self.budget = rounds_for(network)
         self.errors: list[float] = []  # the validation error after each round since the network last grew
         self.field_change = math.inf  # in the last round, as a fraction of the fields' scales
@@ -80,7 +80,7 @@ class Training:
 
     @property
     def has_stalled(self) -> bool:
-        return self.gain(1) < OPTIONS.min_gain or self.budget.is_exhausted
+        return self.gain(1) < NETWORK.min_gain or self.budget.is_exhausted
 
     @property
     def point_count(self) -> int:
@@ -102,7 +102,7 @@ class Training:
         self._report()
         if self.error > _OVERFITTING_RATIO * self._state.norm:
             self._rows_per_weight = min(
-                _MORE_ROWS * self._rows_per_weight, _MAX_EXTRA_ROWS * OPTIONS.rows_per_weight
+                _MORE_ROWS * self._rows_per_weight, _MAX_EXTRA_ROWS * NETWORK.rows_per_weight
             )
 
     def change(self, sites: Sequence[Site]) -> None:
@@ -124,10 +124,10 @@ class Training:
         residuals = np.sqrt(np.concatenate([site_draw.misfit for site_draw in self.draws])) + 1e-300
         centres = points[self.rng.choice(len(points), 256, p=residuals / residuals.sum())]
         network = widened(self.network, width, centres, self.rng)
-        largest = OPTIONS.max_weights if is_deep else OPTIONS.max_weights / 2
+        largest = NETWORK.max_weights if is_deep else NETWORK.max_weights / 2
         if len(network.weights) > min(largest, max_weights):
             return False
-        self._rows_per_weight = max(OPTIONS.rows_per_weight, self._rows_per_weight / _FEWER_ROWS_AFTER_GROWTH)
+        self._rows_per_weight = max(NETWORK.rows_per_weight, self._rows_per_weight / _FEWER_ROWS_AFTER_GROWTH)
         self.network = network
         self.budget = rounds_for(network)
         self.errors = []
@@ -144,7 +144,7 @@ class Training:
             variables = np.append(variables, data_fit.z / PARAMETER_SCALE)
         objective = Objective(network, groups, data_fit.transform if data_fit else None)
         state = descend(
-            objective, self._state._replace(weights=variables), Cholesky, OPTIONS.steps_per_round, tolerance
+            objective, self._state._replace(weights=variables), Cholesky, NETWORK.steps_per_round, tolerance
         )
         # After a failed step the damping is huge, and says nothing about the next points.
         self._state = state._replace(damping=min(state.damping, _MAX_DAMPING * state.norm**2))
@@ -160,7 +160,7 @@ class Training:
         points = uniform(previous.frame, 512, self.rng)
         difference = self.network.values(points) - previous.values(points)
         changes = np.sqrt(np.mean(difference**2, axis=1))
-        changes[list(previous.frame.floating)] = 0
+        changes[list(previous.frame.up_to_a_constant)] = 0
         return float(np.max(changes / self.network.frame.scales))
 
     def _report(self) -> None:

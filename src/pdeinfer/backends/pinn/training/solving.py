@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.backends.pinn.options import OPTIONS
+from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.training.enrichment import enriched
@@ -50,7 +50,7 @@ def solved(
             return Trained(by_modes(near.fields.frame)[0])
         warm_start = recut(near.fields, problem)
     target = near.target_error if near else 0.0
-    rough = OPTIONS.rough_residual
+    rough = NETWORK.rough_residual
     physics = PhysicsTraining(problem, tolerance, rng, progress, measured)
     training = physics.on_physics(warm_start) if warm_start else physics.begin()
     max_weights = max_growth * len(training.network.weights)
