@@ -65,7 +65,7 @@ def assert_unresolved(result):
 def test_a_network_that_misses_a_singularity_says_so(monkeypatch):
     """Motz's problem. Least squares meets it to 1e-4 with a smooth solution that is 9% off."""
     monkeypatch.setattr(
-        "pdeinfer.backends.pinn.training.rounds.OPTIONS", NetworkOptions(sizes=(SizeLimits(600, 4, 0.0),))
+        "pdeinfer.backends.pinn.training.rounds.NETWORK", NetworkOptions(sizes=(SizeLimits(600, 4, 0.0),))
     )
     exact = "sqrt((sqrt(x**2 + y**2) - x)/2)"
     problem = pdeinfer.Problem(

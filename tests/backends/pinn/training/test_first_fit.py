@@ -10,7 +10,7 @@ from pdeinfer.data.gather import gather
 
 
 def test_a_diffusivity_of_either_sign_does_not_vanish_beside_a_corner(monkeypatch):
-    monkeypatch.setattr("pdeinfer.backends.pinn.training.joint.OPTIONS", NetworkOptions(joint_rounds=0))
+    monkeypatch.setattr("pdeinfer.backends.pinn.training.joint.NETWORK", NetworkOptions(joint_rounds=0))
     monkeypatch.setattr("pdeinfer.backends.pinn.training.joint._STRENGTHS", (0.3,))
     made = case(369)
     problem = Problem(**made.entries)

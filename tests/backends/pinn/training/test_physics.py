@@ -16,7 +16,7 @@ def test_a_stall_beside_a_face_stretches_it_unless_it_has_a_flux(condition, is_s
     monkeypatch.setattr(physics, "_troubled_faces", lambda training: [Face(0, 1)])
     monkeypatch.setattr(Training, "gain", lambda training, rounds: 1.0)
     monkeypatch.setattr(
-        "pdeinfer.backends.pinn.training.rounds.OPTIONS", NetworkOptions(sizes=(SizeLimits(100, 3, 0.0),))
+        "pdeinfer.backends.pinn.training.rounds.NETWORK", NetworkOptions(sizes=(SizeLimits(100, 3, 0.0),))
     )
     problem = Problem(
         fields="u",
