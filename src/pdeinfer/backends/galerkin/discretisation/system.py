@@ -1,8 +1,9 @@
 """The discrete equations of one step, linearised at a state.
 
-No matrix is formed. Sums over the nodes go axis by axis, which is known as sum factorisation.
+The whole Jacobian is never formed. Sums over the nodes go axis by axis, which is known as sum factorisation.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from pdeinfer.model.symbolic.formula import Expansion
 from pdeinfer.numerics.threads import in_parallel
 
 _MANY_NODES = 15_000  # with more, the stages are taken one by one, which suits threads and caches
+_MANY_COLUMNS = 16  # with so many, it pays to form a term's matrix before it is applied
 
 
 class Jets(dict[Slot, np.ndarray]):
@@ -98,25 +100,36 @@ class _Stages:
         jets: Jets,
         names: Sequence[str],
         leading_shape: tuple[int, ...],
-    ) -> Any:
+    ) -> np.ndarray:
+        space = self._space
+        has_many_columns = math.prod(leading_shape[:-1]) >= _MANY_COLUMNS
+        tested = np.zeros((*leading_shape, *map(len, block.tests)))
         on_nodes = None
-        tested = 0
         for slot, partial in expansion.by_slot.items():
-            if self._space.nodes > _MANY_NODES and partial.ndim == 0:
+            if partial.ndim == 0 and (has_many_columns or space.nodes > _MANY_NODES):
                 # A term with a constant coefficient need not visit the nodes.
-                tested += partial * across(self._space.grams(block, slot), jets.coefficients(slot))
+                tested += partial * across(space.grams(block, slot), jets.coefficients(slot))
+            elif has_many_columns and len(block.tests) == 1:
+                # Nor need any term on one axis, whose matrix at each stage is small.
+                trial = space.trial(block.patch, slot.field, 0, slot.orders[space.plan.space[0]])
+                matrices = trial.T @ (partial[..., None] * block.tests[0].T)
+                tested += (jets.coefficients(slot).swapaxes(0, 1) @ matrices).swapaxes(0, 1)
             elif on_nodes is None:
                 on_nodes = partial * jets[slot]
             else:
                 on_nodes += partial * jets[slot]
-        for column, name in enumerate(names):
-            if name in expansion.by_unknown:
-                if on_nodes is None:
-                    on_nodes = np.zeros((*leading_shape, *map(len, block.patch.nodes)))
-                on_nodes[column] += expansion.by_unknown[name]
-        if on_nodes is None:
-            return tested
-        return across(block.tests, on_nodes) + tested
+
+        columns = [column for column, name in enumerate(names) if name in expansion.by_unknown]
+        if on_nodes is not None:
+            for column in columns:
+                on_nodes[column] += expansion.by_unknown[names[column]]
+            tested += across(block.tests, on_nodes)
+        elif columns:
+            by_unknowns = np.empty((len(columns), leading_shape[-1], *map(len, block.patch.nodes)))
+            for row, column in enumerate(columns):
+                by_unknowns[row] = expansion.by_unknown[names[column]]
+            tested[columns] += across(block.tests, by_unknowns)
+        return tested
 
     def _jets(self, derivatives: list[np.ndarray]) -> dict[Patch, Jets]:
         patches = dict.fromkeys(block.patch for block in self._space.blocks)
