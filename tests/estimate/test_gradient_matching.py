@@ -38,3 +38,18 @@ def test_an_unknown_of_a_condition_is_read_off_the_face():
     assert gradient_matching_estimate(problem, data, transform, transform.start, rng)["a"] == pytest.approx(
         300, rel=0.01
     )
+
+
+def test_a_point_source_does_not_let_every_other_term_shrink_to_zero():
+    rng = np.random.default_rng(0)
+    x, t = rng.uniform([[0.6], [0]], 1, (2, 200))
+    problem = Problem(
+        fields="u", equations="S*u_t = T*u_xx + dirac(x - 0.3)", domain={"x": [0, 1], "t": [0, 1]},
+        unknowns={"S": {"guess": 1, "min": 0}, "T": {"guess": 1, "min": 0}},
+    )  # fmt: skip
+    u = np.exp(-0.2 * 9 * t) * np.sin(3 * x) + rng.normal(0, 1e-3, 200)
+    transform = Transform(problem.unknowns)
+    data = gather(problem, {"x": x, "t": t, "u": u})
+    found = gradient_matching_estimate(problem, data, transform, transform.start, rng)
+    assert found["T"] / found["S"] == pytest.approx(0.2, rel=0.1)
+    assert 1e-2 < found["S"] < 1e2

@@ -79,7 +79,8 @@ class Relation:
         Otherwise a fit could lower the residual by shrinking all the terms together.
         """
         terms = self.terms
-        if not all(term.unknowns for term in terms):
+        # A `dirac` term is zero wherever the residual is evaluated, so it cannot hold up the others.
+        if not all(term.unknowns or term.expression == 0 for term in terms):
             return self.formula
         leading = next((term for term in terms if term.slots), terms[0])
         variables = leading.expression.free_symbols - set(map(symbol, leading.unknowns))
