@@ -1,5 +1,6 @@
 """Retrain the network toward the posterior mean, so that the physics can be linearised there."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -40,12 +41,16 @@ def retrain(
     formulas = field_values(problem)
     value_site = Site(None, formulas, partial(_values_across_cuts, target, formulas, network.frame))
     training = Training(network, [*sites, value_site], rng, progress, rescale=False)
+    error_before_growth = math.inf
     for _ in range(NETWORK.short_rounds):
         training.round(tolerance=tolerance / 2)
         if training.error < tolerance:
             break
         if training.has_stalled:
-            should_grow = may_grow and training.error > _GROWTH_THRESHOLD * tolerance
+            # Values that conflict with the physics keep the error up in a network of any size.
+            has_growth_helped = training.error < error_before_growth / NETWORK.min_gain
+            should_grow = may_grow and has_growth_helped and training.error > _GROWTH_THRESHOLD * tolerance
+            error_before_growth = training.error
             if not should_grow or not training.grow():
                 break
     return training.network
