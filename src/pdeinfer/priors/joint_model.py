@@ -59,23 +59,24 @@ class JointModel:
         importance weight of that is p(y | θ, ψ) / p(y | ψ), which is in proportion to p(θ | y, ψ).
         """
         candidates = [
-            np.array([self._table(experiment, particle)[0] for particle in own])
-            for experiment, own in zip(self.experiments, particles, strict=True)
+            np.array([self._table(experiment, particle)[0] for particle in draws])
+            for experiment, draws in zip(self.experiments, particles, strict=True)
         ]
         log_evidences = [np.array([self._log_evidence([table]) for table in tables]) for tables in candidates]
         count = min(*map(len, particles), _MAX_PARTICLES)
         chosen = [0] * len(particles)
         kept = []
         for sweep in range(-_BURN_IN, _SWEEPS * count):
-            tables = [own[index] for own, index in zip(candidates, chosen, strict=True)]
+            tables = [choices[index] for choices, index in zip(candidates, chosen, strict=True)]
             mean, factor = _mean_and_factor(self._with_prior(tables))
             unknowns = mean + rng.standard_normal(self.size) @ factor
-            for k, own in enumerate(candidates):
-                log_weights = -np.sum((own @ np.append(unknowns, -1)) ** 2, axis=1) / 2 - log_evidences[k]
-                chosen[k] = int(np.argmax(log_weights + rng.gumbel(size=len(own))))
+            for k, choices in enumerate(candidates):
+                residuals = choices @ np.append(unknowns, -1)
+                log_weights = -np.sum(residuals**2, axis=1) / 2 - log_evidences[k]
+                chosen[k] = int(np.argmax(log_weights + rng.gumbel(size=len(choices))))
             if sweep >= 0 and sweep % _SWEEPS == 0:
                 kept.append(
-                    np.concatenate([own[index] for own, index in zip(particles, chosen, strict=True)])
+                    np.concatenate([draws[index] for draws, index in zip(particles, chosen, strict=True)])
                 )
         return np.array(kept)
 
@@ -101,9 +102,11 @@ class JointModel:
                 posteriors[k].append((mean, deviations))
 
         coefficients = []
-        for (hyperposterior, _, _), part, own in zip(self.experiments, self.parts, posteriors, strict=True):
+        for (hyperposterior, _, _), part, moments in zip(
+            self.experiments, self.parts, posteriors, strict=True
+        ):
             _, noises = hyperposterior.hyperprior.variances(particles[:, part])
-            coefficients.append(Coefficients.of(own, hyperposterior.noise_sds(noises)))
+            coefficients.append(Coefficients.of(moments, hyperposterior.noise_sds(noises)))
         return Coefficients.of(of_unknowns, {}), coefficients
 
     def _independent_log_likelihood(self, hyperparameters: np.ndarray) -> tuple[float, np.ndarray]:

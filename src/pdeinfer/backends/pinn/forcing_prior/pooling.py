@@ -70,12 +70,12 @@ def joint_posterior(
         deviations = unknowns.deviations * prior_sds
     else:
         pairs = zip(problems, particles, strict=True)
-        coefficients = [problem.hyperposterior.coefficients(own, rng) for problem, own in pairs]
+        coefficients = [problem.hyperposterior.coefficients(draws, rng) for problem, draws in pairs]
         response = problems[0].response
         mean = response.coordinates(coefficients[0].mean)
         deviations = coefficients[0].deviations[..., response.unknowns] @ priors[0].factor
     linearisations = [
-        Linearisation(problem.response, *own, problem)
-        for problem, own in zip(problems, coefficients, strict=True)
+        Linearisation(problem.response, *posterior, problem)
+        for problem, posterior in zip(problems, coefficients, strict=True)
     ]
     return JointPosterior(linearisations, model, particles, mean, deviations)
