@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 NO_FORMULA = -1
+NO_SENSOR = -1
+BELOW, UNCENSORED, ABOVE = -1, 0, 1
 _ROWS = 2**32  # the key of a row is its table's position times this, plus its number
 
 
@@ -23,6 +25,10 @@ class Readings:
     sd: np.ndarray  # of each row's noise, or NaN where it is not stated
     # The position of each row's formula among the problem's `noises`.
     noise_formula: np.ndarray | None = field(default=None, metadata={"missing": NO_FORMULA})
+    # BELOW or ABOVE where the value is a limit of detection, and the measurement is known only to be past it.
+    censoring: np.ndarray | None = field(default=None, metadata={"missing": UNCENSORED})
+    # The number of each row's sensor, if the table names it. One name has one number in all tables.
+    sensor: np.ndarray | None = field(default=None, metadata={"missing": NO_SENSOR})
 
     @classmethod
     def joined(cls, parts: Sequence["Readings"]) -> "Readings":
@@ -50,6 +56,11 @@ class Readings:
         if self.noise_formula is None:
             return np.zeros(len(self.values), bool)
         return self.noise_formula != NO_FORMULA
+
+    @property
+    def is_censored(self) -> np.ndarray:
+        """A mask of the rows that give only a limit."""
+        return self._column("censoring") != UNCENSORED
 
     @property
     def is_estimated(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 import sympy
 
@@ -34,6 +35,16 @@ class Column:
 
 
 @dataclass(frozen=True)
+class StatedErrors:
+    """What a problem says of one quantity's errors, beside their size. What is None is left to the data."""
+
+    kind: Literal["gaussian", "lognormal", "counts"] | None = None
+    memory: float | None = None
+    offset: float | None = None
+    cumulative: bool | None = None
+
+
+@dataclass(frozen=True)
 class Source:
     """One file or table of measurements, and how to read it."""
 
@@ -46,6 +57,7 @@ class Source:
     sheet: str | None = None
     axes: tuple[str, ...] = ()
     experiment: str = ""
+    errors: Mapping[str, StatedErrors] = field(default_factory=dict)
 
 
 def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> Source:

@@ -12,7 +12,7 @@ from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.relations import Relation
 from pdeinfer.model.schema import Description
 from pdeinfer.model.scope import Scope
-from pdeinfer.model.sources import Source
+from pdeinfer.model.sources import Source, StatedErrors
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Function
@@ -71,6 +71,21 @@ class Statement:
     @property
     def relations(self) -> tuple[Relation, ...]:
         return self.equations + self.conditions
+
+    @property
+    def series_axis(self) -> int | None:
+        """The position of the coordinate along which a sensor's readings follow each other, if any does."""
+        if "t" in self.coordinates:
+            return self.coordinates.index("t")
+        return 0 if len(self.coordinates) == 1 else None
+
+    def stated_errors(self, name: str) -> StatedErrors:
+        """All that the sources say of a quantity's errors."""
+        stated: dict[str, Any] = {}
+        for source in self.sources:
+            entries = vars(source.errors.get(name, StatedErrors()))
+            stated |= {key: value for key, value in entries.items() if value is not None}
+        return StatedErrors(**stated)
 
     def at(self, values: Mapping[str, float]) -> Self:
         """The same, with its formulas evaluated at these values of the unknowns."""

@@ -30,6 +30,8 @@ _COLUMNS = {
     "values": "measured value",
     "sd": "stated standard deviation of the noise, or NaN",
     "noise_formula": "number of the formula for the noise, or -1",
+    "censoring": "-1 if the measurement is known only to be at or below the value, 1 if at or above, else 0",
+    "sensor": "number of the sensor that the table names, or -1",
 }
 _DESCRIPTION = (
     "A result of pdeinfer. The variables at the root preview the fields on a coarse grid. The groups data-* "
