@@ -91,7 +91,7 @@ def _sources(problem: Problem, is_given: bool) -> Sequence[Source]:
         return problem.sources if len(problem.sources) == 1 else [Source()]
     sources = []
     for experiment in problem.experiments:
-        first, *others = (replace(source, path=None) for source in experiment.sources)
+        first, *others = (replace(source, path=None, errors={}) for source in experiment.sources)
         if any(other != first for other in others):
             raise InputError(
                 f"the experiment {quoted(experiment.name)} has several [[data]] with different settings, so "

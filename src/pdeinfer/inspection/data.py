@@ -74,7 +74,7 @@ def likely_mistakes(problem: Problem, data: Measurements) -> Iterator[str]:
         for header, names in names_by_header.items():
             if len(names) > 1:
                 yield f"columns reads {' and '.join(names)} from the same column, {quoted(header)}."
-        for name in source.noise:
+        for name in source.errors:
             if name not in measured:
                 yield f"noise is given for {name}, but no table has a value of it. Check the headers."
 

@@ -132,7 +132,8 @@ class Problem(Statement):
         changes = {"constants": self.description.constants | known, "unknowns": unknowns}
         physics = read_physics(self.description.model_copy(update=changes), self.tables, self.name)
         # Measurements refer to the formulas for noise by their positions, so those stay.
-        problem = Problem._of(replace(with_data(physics, self.quantities), noises=self.noises))
+        statement = replace(with_data(physics, self.quantities), noises=self.noises, errors=self.errors)
+        problem = Problem._of(statement)
         return problem.at({name: self.values[name] for name in problem.unknowns})
 
     def with_relations(

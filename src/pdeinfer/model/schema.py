@@ -10,9 +10,12 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
+    StrictBool,
     StrictInt,
     StrictStr,
+    Tag,
     ValidationError,
     model_validator,
 )
@@ -123,11 +126,38 @@ def _label(value: Any) -> Any:
     return " ".join(str(value).split()) if type(value) in (int, str) else value
 
 
+class NoiseEntry(_Table):
+    kind: StrictStr | None = None
+    sd: Number | None = None
+    memory: Number | None = None
+    offset: Number | None = None
+    cumulative: StrictBool | None = None
+    below: Number | None = None
+    above: Number | None = None
+
+
+def _noise_form(value: Any) -> str:
+    return "table" if isinstance(value, Mapping | NoiseEntry) else "sd"
+
+
+_Noise = Annotated[
+    Annotated[Number, Tag("sd")] | Annotated[NoiseEntry, Tag("table")], Discriminator(_noise_form)
+]
+
+
 class DataEntry(_FileEntry):
-    noise: dict[str, Number] = {}
+    noise: dict[str, _Noise] = {}
     where: str | None = None
     experiment: Annotated[str, Field(min_length=1, max_length=100), BeforeValidator(_label)] | None = None
     constants: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
+
+    @property
+    def noise_entries(self) -> dict[str, NoiseEntry]:
+        """The entries of `noise`. A number or a formula alone is short for { sd = ... }."""
+        return {
+            name: entry if isinstance(entry, NoiseEntry) else NoiseEntry(sd=entry)
+            for name, entry in self.noise.items()
+        }
 
 
 def _by_column(value: Any) -> Any:
@@ -191,6 +221,8 @@ def describe(entries: Mapping[str, Any]) -> Description:
     fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
     section = str(fault["loc"][0])
     key = str(fault["loc"][-1])
+    if section == "data" and fault["loc"][2:3] == ("noise",):
+        raise _noise_error(fault["loc"][3:], fault["type"] == "extra_forbidden")
     if fault["type"] == "extra_forbidden":
         place = f" of [{section}]" if len(fault["loc"]) > 1 else ""
         raise InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")
@@ -201,3 +233,19 @@ def describe(entries: Mapping[str, Any]) -> Description:
         raise InputError(f"'{section}' is missing. Write {_EXAMPLES[section]}.")
     place = ".".join(str(part) for part in fault["loc"][:2] if isinstance(part, str))
     raise InputError(f"{quoted(place)} is not valid ({fault['msg'].lower()}). Write {_EXAMPLES[section]}.")
+
+
+def _noise_error(location: tuple[int | str, ...], is_unknown_key: bool) -> InputError:
+    """The fault in `noise`. In a table, its location is the quantity, the word table, and the key."""
+    if location[1:2] != ("table",):
+        return InputError(
+            "'noise' is not valid. Give each quantity a number, a formula or a table, as in "
+            'noise = { u = 0.01, v = { kind = "lognormal", below = 0.5 } }.'
+        )
+    name, key = quoted(location[0]), str(location[2])
+    if is_unknown_key:
+        cure = did_you_mean(key, NoiseEntry.model_fields) or f" Use {', '.join(NoiseEntry.model_fields)}."
+        return InputError(f"in noise, at {name}: {quoted(key)} is not a key.{cure}")
+    cures = {"kind": 'a name in quotes, such as "lognormal"', "cumulative": "true or false, without quotes"}
+    cure = cures.get(key, "a number, or a formula in quotes")
+    return InputError(f"in noise, at {name}: {key} is not valid. Write {cure}.")

@@ -68,6 +68,13 @@ class Scope:
                     self.functions[name] = function
                     self._values[name] = function.value(self.arguments(function.of))
 
+    @property
+    def series_axis(self) -> int | None:
+        """The position of `t`, or of the only coordinate."""
+        if "t" in self.coordinates:
+            return self.coordinates.index("t")
+        return 0 if len(self.coordinates) == 1 else None
+
     def expression(self, text: str) -> sympy.Expr:
         return parse(text, self.lookup, self.coordinates)
 

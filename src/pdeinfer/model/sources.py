@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, cast, get_args
 
 import sympy
 
-from pdeinfer.errors import InputError, did_you_mean
-from pdeinfer.model.schema import ColumnEntry, DataEntry, TableEntry
+from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.model.schema import ColumnEntry, DataEntry, NoiseEntry, TableEntry
 from pdeinfer.model.scope import Scope, reading
 from pdeinfer.model.symbolic.functions import Variation
 from pdeinfer.model.symbolic.parser import parse, parse_test
@@ -21,6 +21,9 @@ from pdeinfer.model.symbolic.symbols import (
     symbol,
     symbol_names,
 )
+
+Kind = Literal["gaussian", "lognormal", "counts"]
+_OTHER_NAMES_OF_KINDS = {"normal": "gaussian", "poisson": "counts"}
 
 
 @dataclass(frozen=True)
@@ -38,10 +41,18 @@ class Column:
 class StatedErrors:
     """What a problem says of one quantity's errors, beside their size. What is None is left to the data."""
 
-    kind: Literal["gaussian", "lognormal", "counts"] | None = None
+    kind: Kind | None = None
     memory: float | None = None
     offset: float | None = None
     cumulative: bool | None = None
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The limits of detection of one quantity. A value at or past one says only that."""
+
+    below: float | None = None
+    above: float | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class Source:
     axes: tuple[str, ...] = ()
     experiment: str = ""
     errors: Mapping[str, StatedErrors] = field(default_factory=dict)
+    limits: Mapping[str, Limits] = field(default_factory=dict)  # of the quantities that have any
 
 
 def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> Source:
@@ -67,11 +79,18 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
         with reading("columns, at", name):
             _require(name, names, "coordinate, field or definition")
             columns[name] = _column(name, column, scope)
-    noise = {}
-    for name, sd in entry.noise.items():
+    noise, errors, limits = {}, {}, {}
+    for name, stated in entry.noise_entries.items():
         with reading("noise, at", name):
+            if name in NoiseEntry.model_fields and name not in quantities:
+                example = f"noise = {{ {next(iter(quantities))} = {{ {name} = ... }} }}"
+                raise InputError(f"name the quantity first, as in {example}.")
             _require(name, quantities, "field or definition")
-            noise[name] = _noise(name, sd, scope)
+            if stated.sd is not None:
+                noise[name] = _noise(name, stated.sd, scope)
+            errors[name] = _errors(stated, scope)
+            if stated.below is not None or stated.above is not None:
+                limits[name] = _limits(stated, scope)
 
     def constant_or_column(name: str) -> sympy.Expr:
         is_constant = name in scope and scope.lookup(name).is_number
@@ -81,7 +100,48 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
     if entry.where is not None:
         with reading("where =", entry.where):
             where = parse_test(entry.where, constant_or_column)
-    return Source(entry.path, columns, noise, where, entry.sheet, tuple(entry.axes), entry.experiment or "")
+    experiment = entry.experiment or ""
+    return Source(
+        entry.path, columns, noise, where, entry.sheet, tuple(entry.axes), experiment, errors, limits
+    )
+
+
+def shared_errors(sources: Collection[Source]) -> dict[str, StatedErrors]:
+    """All that the sources say of each quantity's errors. Refuses statements that contradict each other."""
+    shared = {}
+    for name in dict.fromkeys(name for source in sources for name in source.errors):
+        with reading("noise, at", name):
+            shared[name] = _merged(source.errors[name] for source in sources if name in source.errors)
+            for source in sources:
+                _check_against(shared[name], source, name)
+    return shared
+
+
+def _merged(statements: Iterable[StatedErrors]) -> StatedErrors:
+    merged: dict[str, Any] = {}
+    for statement in statements:
+        for key, value in vars(statement).items():
+            if value is not None and merged.setdefault(key, value) != value:
+                raise InputError(
+                    f"two [[data]] give {key} different values, {str(merged[key]).lower()} and "
+                    f"{str(value).lower()}. It belongs to the quantity, so state it once."
+                )
+    return StatedErrors(**merged)
+
+
+def _check_against(errors: StatedErrors, source: Source, name: str) -> None:
+    """Refuse a size or a limit that errors of this kind cannot have."""
+    if errors.kind == "counts" and (name in source.noise or f"{name}_sd" in source.columns):
+        raise InputError("the scatter of counts follows from their size. Remove the sd, or the kind.")
+    if name not in source.limits:
+        return
+    if errors.cumulative:
+        raise InputError("a running total cannot have limits of detection. Remove below and above.")
+    lowest = min(limit for limit in vars(source.limits[name]).values() if limit is not None)
+    if errors.kind == "lognormal" and lowest <= 0:
+        raise InputError("log-normal values are positive, and so must their limits be. Give a positive one.")
+    if errors.kind == "counts" and lowest < 0:
+        raise InputError("counts are never negative, and nor are their limits. Give another.")
 
 
 def table_source(name: str, entry: TableEntry, scope: Scope) -> Source:
@@ -100,6 +160,50 @@ def noise_names(sources: Iterable[Source]) -> set[str]:
             if isinstance(sd, sympy.Expr):
                 names |= symbol_names(sd)
     return names
+
+
+def _errors(entry: NoiseEntry, scope: Scope) -> StatedErrors:
+    memory, offset = _size("memory", entry.memory, scope), _size("offset", entry.offset, scope)
+    if (memory or entry.cumulative) and scope.series_axis is None:
+        raise InputError(
+            f"{'memory' if memory else 'cumulative'} needs an order of the readings, and [domain] has "
+            "several coordinates and no t. Remove it."
+        )
+    return StatedErrors(_kind(entry.kind), memory, offset, entry.cumulative)
+
+
+def _kind(text: str | None) -> Kind | None:
+    kinds = get_args(Kind)
+    if text is None or text in kinds:
+        return cast(Kind | None, text)
+    cure = did_you_mean(_OTHER_NAMES_OF_KINDS.get(text.lower(), text), kinds) or f" Use {', '.join(kinds)}."
+    raise InputError(f"{quoted(text)} is not a kind.{cure}")
+
+
+def _number(key: str, text: float | str | None, scope: Scope) -> float | None:
+    if text is None:
+        return None
+    try:
+        return scope.number(text)
+    except InputError as error:
+        raise InputError(f"for {key}, {error}") from None
+
+
+def _size(key: str, text: float | str | None, scope: Scope) -> float | None:
+    size = _number(key, text, scope)
+    if size is not None and size < 0:
+        raise InputError(f"{key} is negative. Give its size, or 0 for none.")
+    return size
+
+
+def _limits(entry: NoiseEntry, scope: Scope) -> Limits:
+    below, above = _number("below", entry.below, scope), _number("above", entry.above, scope)
+    if below is not None and above is not None and below >= above:
+        raise InputError(
+            f"below = {below:g} is not less than above = {above:g}, so no value could be measured. "
+            "Give the lower limit of detection as below, and the upper as above."
+        )
+    return Limits(below, above)
 
 
 def _noise(name: str, sd: float | str, scope: Scope) -> float | sympy.Expr:

@@ -42,6 +42,7 @@ class Statement:
     sources: tuple[Source, ...]
     table_sources: dict[str, Source]
     noises: dict[sympy.Expr, Formula]  # for each of the sources' formulas for noise
+    errors: Mapping[str, StatedErrors]  # by quantity, and the same in every experiment
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -75,17 +76,11 @@ class Statement:
     @property
     def series_axis(self) -> int | None:
         """The position of the coordinate along which a sensor's readings follow each other, if any does."""
-        if "t" in self.coordinates:
-            return self.coordinates.index("t")
-        return 0 if len(self.coordinates) == 1 else None
+        return self.scope.series_axis
 
     def stated_errors(self, name: str) -> StatedErrors:
-        """All that the sources say of a quantity's errors."""
-        stated: dict[str, Any] = {}
-        for source in self.sources:
-            entries = vars(source.errors.get(name, StatedErrors()))
-            stated |= {key: value for key, value in entries.items() if value is not None}
-        return StatedErrors(**stated)
+        """All that the sources of any experiment say of a quantity's errors."""
+        return self.errors.get(name, StatedErrors())
 
     def at(self, values: Mapping[str, float]) -> Self:
         """The same, with its formulas evaluated at these values of the unknowns."""

@@ -16,7 +16,7 @@ from pdeinfer.model.reading.checks import check_names
 from pdeinfer.model.relations import Relation, read_condition, read_equation
 from pdeinfer.model.schema import Description
 from pdeinfer.model.scope import Scope, reading
-from pdeinfer.model.sources import noise_names, read_source, table_source
+from pdeinfer.model.sources import noise_names, read_source, shared_errors, table_source
 from pdeinfer.model.statement import Statement
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
@@ -63,6 +63,7 @@ def read_physics(description: Description, tables: Mapping[str, Table], experime
         sources=(),
         table_sources={},
         noises={},
+        errors={},
     )
 
 
@@ -140,6 +141,7 @@ def with_data(physics: Statement, quantity_names: Collection[str]) -> Statement:
         sources=sources,
         table_sources={name: table_source(name, entry, scope) for name, entry in description.tables.items()},
         noises={sd: Formula(sd, physics.coordinates) for sd in sds},
+        errors=shared_errors(sources),
     )
     statement = _with_noise_unknowns_apart(statement)
     statement = statement.at({name: unknown.start for name, unknown in statement.unknowns.items()})
@@ -151,7 +153,12 @@ def with_data(physics: Statement, quantity_names: Collection[str]) -> Statement:
 
 def _with_noise_unknowns_apart(statement: Statement) -> Statement:
     """Move the unknowns that only the noise depends on to `noise_unknowns`, as they change no field."""
-    noises = [(name, str(sd)) for entry in statement.description.data for name, sd in entry.noise.items()]
+    noises = [
+        (name, str(noise.sd))
+        for entry in statement.description.data
+        for name, noise in entry.noise_entries.items()
+        if noise.sd is not None
+    ]
     mentioned = {word for _, text in noises for word in re.findall(NAME, text)}
     noise_definitions = mentioned - {name for name, _ in noises}
 

@@ -9,6 +9,7 @@ from pdeinfer.model.reading.checks import check_unknowns
 from pdeinfer.model.reading.experiment import read_physics, with_data
 from pdeinfer.model.schema import Description, describe
 from pdeinfer.model.scope import reading
+from pdeinfer.model.sources import shared_errors
 from pdeinfer.model.statement import Statement
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.tables import Table
@@ -33,7 +34,7 @@ def read_problem(entries: Mapping[str, Any]) -> tuple[Statement, list[Statement]
     parts = _with_derived_told_apart([with_data(part, quantity_names) for part in parts])
     check_unknowns(parts)
     whole = _joined(description, parts)
-    return whole, [replace(part, noises=whole.noises) for part in parts]
+    return whole, [replace(part, noises=whole.noises, errors=whole.errors) for part in parts]
 
 
 def _joined(description: Description, parts: Sequence[Statement]) -> Statement:
@@ -50,6 +51,7 @@ def _joined(description: Description, parts: Sequence[Statement]) -> Statement:
     for name in first.coordinates:
         lows, highs = zip(*(part.domain[name] for part in parts), strict=True)
         ranges[name] = min(lows), max(highs)
+    sources = tuple(source for part in parts for source in part.sources)
     return Statement(
         description=description,
         name="",
@@ -59,7 +61,8 @@ def _joined(description: Description, parts: Sequence[Statement]) -> Statement:
         unknowns={name: unknowns[name] for name in coefficients_last},
         noise_unknowns={name: of_noise[name] for name in of_noise if name not in unknowns},
         values={name: unknowns[name].start for name in coefficients_last},
-        sources=tuple(source for part in parts for source in part.sources),
+        sources=sources,
+        errors=shared_errors(sources),
         noises={sd: formula for part in parts for sd, formula in part.noises.items()},
         # The rest has one text for all the experiments. Its form is the same in each, and its constants are
         # those of the first.

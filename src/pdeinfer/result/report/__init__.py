@@ -75,9 +75,9 @@ def _formulas(problem: Problem, typesetter: Typesetter) -> dict[str, list[tuple[
     definitions = [f"{name} = {text}" for name, text in description.define.items()]
     noises = []
     for source in description.data:
-        for name, text in source.noise.items():
-            if isinstance(text, str) and (name, text) not in noises:
-                noises.append((name, text))
+        for name, noise in source.noise_entries.items():
+            if isinstance(noise.sd, str) and (name, noise.sd) not in noises:
+                noises.append((name, noise.sd))
     return {
         "equations": [(text, typesetter.relation(text)) for text in description.equations],
         "conditions": [(text, typesetter.relation(text)) for text in description.conditions],
