@@ -1,12 +1,14 @@
 """The cells of one column, as numbers in the problem's unit."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from pdeinfer.data.formats.cells import numbers_and_unit
-from pdeinfer.data.formats.headers import split_unit
+from pdeinfer.data.formats.headers import is_usual, split_unit
+from pdeinfer.data.formats.limits import split_limits
 from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.stated import Stated, stated_in
 from pdeinfer.data.times import column as times
@@ -26,6 +28,10 @@ class Request:
     column: Column
     unit: str  # in [units], or ''
     domain: tuple[float, float] | None  # of a coordinate
+
+    @property
+    def cells(self) -> pd.Series:
+        return self.sheet.columns[self.position]
 
     @property
     def header(self) -> str:
@@ -48,13 +54,25 @@ class Converted:
     stated: Stated
     note: str = ""  # such as 'from mm to m'
     partner: int | None = None  # the position of the date or the time that completes each timestamp
+    # BELOW or ABOVE for each cell that is a limit of detection. Its value is NaN if it gives no number.
+    censoring: np.ndarray | None = None
 
 
-def convert(request: Request) -> Converted:
+def convert_measured(request: Request) -> Converted:
+    """A measured column, whose cells may be limits of detection."""
+    cells, sides = split_limits(request.cells)
+    converted = convert(request, cells)
+    if sides is None:
+        return converted
+    is_reversed = converted.stated.conversion.scale < 0
+    return replace(converted, censoring=-sides if is_reversed else sides)
+
+
+def convert(request: Request, cells: pd.Series) -> Converted:
     sheet, position, column = request.sheet, request.position, request.column
     if (request.unit or request.domain) and times.holds_times(sheet, position, column.origin):
         return _times(request)
-    raw, cell_unit = numbers_and_unit(sheet, position)
+    raw, cell_unit = numbers_and_unit(sheet, position, cells)
     if column.conversion:
         stated = Stated(cell_unit or request.header_unit, Conversion(*column.conversion))
         return Converted(request, stated.conversion.apply(raw), stated)
@@ -75,7 +93,7 @@ def convert(request: Request) -> Converted:
 
 def convert_deviations(request: Request, quantity: Converted | None) -> Converted:
     """Standard deviations have no offset. Where they state no unit, they have that of their quantity."""
-    raw, cell_unit = numbers_and_unit(request.sheet, request.position)
+    raw, cell_unit = numbers_and_unit(request.sheet, request.position, request.cells)
     if request.column.conversion:
         return Converted(request, raw * abs(request.column.conversion[0]), Stated())
     inherited = quantity.stated if quantity else Stated()
@@ -98,6 +116,17 @@ def convert_deviations(request: Request, quantity: Converted | None) -> Converte
     return Converted(
         request, values, stated, _note(Stated(stated.unit, stated.conversion._replace(offset=0)), target)
     )
+
+
+def convert_log_deviations(request: Request) -> Converted:
+    """Standard deviations of a logarithm, which are the same in every unit."""
+    raw, cell_unit = numbers_and_unit(request.sheet, request.position, request.cells)
+    if request.column.conversion:
+        return Converted(request, raw * abs(request.column.conversion[0]), Stated())
+    unit = cell_unit or request.header_unit
+    if unit != "1" and is_usual(unit):
+        raise UnitError("the sd of log-normal errors is that of the logarithm, which has no unit")
+    return Converted(request, raw, Stated())
 
 
 def _slopes(step: Conversion, request: Request, quantity: Converted | None) -> np.ndarray:

@@ -8,14 +8,27 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pdeinfer.data.censoring import check_limits_known, with_limits
+from pdeinfer.data.consistency import check_stated_errors
 from pdeinfer.data.formats.sheet import Sheet
+from pdeinfer.data.labels import Sensors
 from pdeinfer.data.points import are_in_hole, check_points, needs
 from pdeinfer.data.reader import Reader
 from pdeinfer.data.sharing import Cells, Selection, claimed, selections_of
-from pdeinfer.data.table import NO_FORMULA, Measurements, Origins, Readings
+from pdeinfer.data.table import (
+    ABOVE,
+    BELOW,
+    NO_FORMULA,
+    NO_SENSOR,
+    UNCENSORED,
+    Measurements,
+    Origins,
+    Readings,
+)
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Problem, Source
 from pdeinfer.model.experiments import COLUMN
+from pdeinfer.model.sources import Limits
 
 MAX_OBSERVATIONS = 30_000_000
 _MAX_LISTED = 8  # ignored columns, in a note
@@ -35,7 +48,8 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
     notes = []
     units: dict[str, tuple[str, str]] = {}
     total = 0
-    for selection, read in _read_all(problem, given):
+    sensors = Sensors()
+    for selection, read in _read_all(problem, given, sensors):
         for name, (readings, rows) in read.items():
             if problem.has_experiments:
                 experiment_column = np.full(len(rows), selection.experiment)
@@ -52,7 +66,7 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
         table_labels.append(f"{sheet.name}, {'entry' if sheet.shapes else sheet.row_word}")
         notes.append(_note(selection, read))
         selection.reader.check_units(units)
-    quantities = {name: Readings.joined(parts[name]) for name in problem.quantities if parts[name]}
+    quantities = {name: Readings.joined(parts[name]).trimmed() for name in problem.quantities if parts[name]}
     if not quantities:
         raise InputError(
             f"there is no measurement to fit ({'; '.join(notes[:3]) or 'no table'}). "
@@ -60,22 +74,25 @@ def gather(problem: Problem, given: Any = None) -> Measurements:
         )
     origins = Origins(table_labels, dict(row_numbers))
     experiment_count = len(problem.experiments) if problem.has_experiments else 0
-    data = Measurements(quantities, tuple(notes), tuple(warnings), origins, experiment_count)
+    data = Measurements(
+        quantities, tuple(notes), tuple(warnings), origins, experiment_count, tuple(sensors.names)
+    )
     for experiment, measurements in zip(problem.experiments, data.parts, strict=True):
         if not measurements:
             raise InputError(
                 f"the experiment {quoted(experiment.name)} has no measurement. Check its where and any "
                 f"column '{COLUMN}', or remove its [[data]]."
             )
+    check_stated_errors(problem, data)
     return data
 
 
-def _read_all(problem: Problem, given: Any) -> Iterator[tuple[Selection, Read]]:
+def _read_all(problem: Problem, given: Any, sensors: Sensors) -> Iterator[tuple[Selection, Read]]:
     """Each [[data]] on each of its tables, with the measurements that it takes from there."""
     for selections in selections_of(problem, _sources(problem, given is not None), given):
         cells = Cells()
         for selection in selections:
-            read = _read(problem, selection, claimed(selection, selections))
+            read = _read(problem, selection, claimed(selection, selections), sensors)
             if len(selections) > 1:
                 read = {name: cells.unread(selection, name, *values) for name, values in read.items()}
             yield selection, {name: (readings, rows) for name, (readings, rows) in read.items() if len(rows)}
@@ -102,7 +119,7 @@ def _sources(problem: Problem, is_given: bool) -> Sequence[Source]:
     return sources
 
 
-def _read(problem: Problem, selection: Selection, taken: set[int]) -> Read:
+def _read(problem: Problem, selection: Selection, taken: set[int], sensors: Sensors) -> Read:
     """The measurements of one [[data]] on one table. `taken` are the columns that other [[data]] map."""
     reader = selection.reader
     sheet = reader.sheet
@@ -127,17 +144,23 @@ def _read(problem: Problem, selection: Selection, taken: set[int]) -> Read:
     measured = [position for position in map(reader.position, names) if position is not None]
     is_marked = sheet.marked([*reader.used.values(), *measured])
     is_kept = selection.rows & ~is_marked
+    coordinate_columns = [reader.used[key] for key in coordinates if key in reader.used]
+    sensor = sensors.of(selection.source, reader, {*taken, *measured, *coordinate_columns})
     read = {}
     for name in names:
         its_coordinates = {key: coordinates[key] for key in needed[name]}
-        readings, rows = _read_quantity(selection, name, its_coordinates, is_kept)
+        readings, rows = _read_quantity(selection, name, its_coordinates, is_kept, sensor)
         if len(rows):
             read[name] = replace(readings, points=reader.problem.domain.clip(readings.points)), rows
     return read
 
 
 def _read_quantity(
-    selection: Selection, name: str, coordinates: Mapping[str, np.ndarray], is_kept: np.ndarray
+    selection: Selection,
+    name: str,
+    coordinates: Mapping[str, np.ndarray],
+    is_kept: np.ndarray,
+    sensor: np.ndarray | None,
 ) -> tuple[Readings, pd.Index]:
     """The kept rows in which a quantity has a value, and their numbers in the table.
 
@@ -146,7 +169,8 @@ def _read_quantity(
     reader = selection.reader
     problem, sheet = reader.problem, reader.sheet
     noise = selection.source.noise.get(name, np.nan)  # a number, or a formula
-    sds = reader.values(f"{name}_sd") if reader.has(f"{name}_sd") else np.array(np.nan)
+    has_sds = problem.stated_errors(name).kind != "counts" and reader.has(f"{name}_sd")
+    sds = reader.values(f"{name}_sd") if has_sds else np.array(np.nan)
     if isinstance(noise, float):
         sds = np.where(np.isnan(sds), noise, sds)
     lines = [coordinates.get(key, np.array(np.mean(ends))) for key, ends in problem.domain.items()]
@@ -157,7 +181,9 @@ def _read_quantity(
     rows = _row_numbers(reader, name, shape)
 
     values, sds, is_kept, *lines = (np.broadcast_to(array, shape).reshape(-1) for array in arrays)
-    is_chosen = is_kept & ~np.isnan(values)
+    sides, sensor = _per_row(reader.censoring(name), shape), _per_row(sensor, shape)
+    has_cell = ~np.isnan(values) if sides is None else ~np.isnan(values) | (sides != UNCENSORED)
+    is_chosen = is_kept & has_cell
     chosen = slice(None) if is_chosen.all() else is_chosen  # a slice makes no copy
     rows, values, sds = rows[chosen], values[chosen], sds[chosen]
     points = np.array([line[chosen] for line in lines]).T
@@ -171,7 +197,18 @@ def _read_quantity(
     formulas = None
     if not isinstance(noise, float):
         formulas = np.where(np.isnan(sds), list(problem.noises).index(noise), NO_FORMULA)
-    return Readings(points, values, sds, formulas), rows
+    sides, sensor = (None if column is None else column[chosen] for column in (sides, sensor))
+    readings = Readings(points, values, sds, formulas, sides, sensor)
+    readings = with_limits(readings, selection.source.limits.get(name, Limits()))
+    check_limits_known(sheet, name, readings, rows)
+    return readings, rows
+
+
+def _per_row(column: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    """A column with an entry for each row. None if it runs along a dimension that the rows lack."""
+    if column is None or np.broadcast_shapes(column.shape, shape) != shape:
+        return None
+    return np.broadcast_to(column, shape).reshape(-1)
 
 
 def _row_numbers(reader: Reader, name: str, shape: tuple[int, ...]) -> pd.Index:
@@ -228,4 +265,27 @@ def _note(selection: Selection, read: Read) -> str:
         clauses.append(f"ignored {', '.join(ignored)}")
     if sheet.skipped:
         clauses.append(f"skipped {sheet.skipped} lines of text")
-    return "; ".join(clauses)
+    return "; ".join([*clauses, *_error_clauses(selection, read)])
+
+
+def _error_clauses(selection: Selection, read: Read) -> Iterator[str]:
+    """How many sensors a table names, how many of its rows are censored, and what is stated of its errors."""
+    columns = [readings.sensor for readings, _ in read.values() if readings.sensor is not None]
+    sensors = {number for column in columns for number in pd.unique(column)} - {NO_SENSOR}
+    if sensors:
+        yield f"{len(sensors):,} named sensor{'s' * (len(sensors) > 1)}"
+    for name, (readings, _) in read.items():
+        for side, word in ((BELOW, "below"), (ABOVE, "above")):
+            count = np.count_nonzero(readings.censoring == side)
+            if count:
+                yield f"{count:,} of {name} censored {word} a limit of detection"
+        stated = vars(selection.reader.problem.stated_errors(name))
+        limits = vars(selection.source.limits.get(name, Limits()))
+        entries = [_entry(key, value) for key, value in (stated | limits).items() if value is not None]
+        if entries:
+            yield f"the errors of {name} are stated as {', '.join(entries)}"
+
+
+def _entry(key: str, value: str | float | bool) -> str:
+    """A key of `noise` with its value, as a problem file has them."""
+    return f"{key} = {value:.6g}" if isinstance(value, float) else f"{key} = {str(value).lower()}"

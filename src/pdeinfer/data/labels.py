@@ -1,14 +1,19 @@
-"""The column that says which experiment a row belongs to."""
+"""The columns that say which experiment a row belongs to, and which sensor took it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
+from pdeinfer.data.formats.cells import MISSING
+from pdeinfer.data.formats.headers import is_usual, split_unit
 from pdeinfer.data.reader import Reader
+from pdeinfer.data.table import NO_SENSOR
 from pdeinfer.errors import quoted
-from pdeinfer.model import Problem
+from pdeinfer.model import Problem, Source
 from pdeinfer.model.experiments import COLUMN
+from pdeinfer.model.sources import SENSOR
 from pdeinfer.output import as_text
 
 _MAX_LISTED = 12  # names of experiments, in an error
@@ -69,6 +74,53 @@ def check_filled(reader: Reader, is_stray: np.ndarray) -> None:
     lost = is_blank & has_measurement
     if lost.any():
         raise sheet.fault(cells.index, lost, f"'{COLUMN}' is empty. Name the experiment in every row.")
+
+
+class Sensors:
+    """Numbers the sensors that the tables name. One name has one number in all of them."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []  # by number, as each was first written
+        self._numbers: dict[str | float, int] = {}
+
+    def of(self, source: Source, reader: Reader, taken: Collection[int]) -> np.ndarray | None:
+        """The number of each row's sensor, or None if the table names none.
+
+        `taken` are the columns that hold measurements.
+        """
+        if source.sensor is not None:
+            return np.array(self._number(source.sensor))
+        position = _sensor_column(reader, taken)
+        if position is None:
+            return None
+        codes, distinct_cells = pd.factorize(reader.sheet.columns[position])
+        # An empty cell has the code -1, and so takes the last entry.
+        number_by_code = np.array([*map(self._number, distinct_cells), NO_SENSOR])
+        reader.used[SENSOR] = position
+        return number_by_code[codes].reshape(reader.sheet.shape(position))
+
+    def _number(self, cell: object) -> int:
+        if isinstance(cell, bytes):
+            cell = cell.decode(errors="replace")
+        name = f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split())
+        if name.lower() in MISSING:
+            return NO_SENSOR
+        number = self._numbers.setdefault(_loose(name), len(self.names))
+        if number == len(self.names):
+            self.names.append(name)
+        return number
+
+
+def _sensor_column(reader: Reader, taken: Collection[int]) -> int | None:
+    if SENSOR in reader.problem.scope:
+        return None
+    if SENSOR in reader.mapped:
+        return reader.mapped[SENSOR]
+    position = reader.position(SENSOR)
+    if position is None or position in taken:
+        return None
+    # 'Sensor [mV]' holds a sensor's readings, and not its name.
+    return None if is_usual(split_unit(reader.sheet.headers[position])[1]) else position
 
 
 def _loose(text: str) -> str | float:

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from pdeinfer.data.convert import Converted, Request, convert, convert_deviations
+from pdeinfer.data.convert import (
+    Converted,
+    Request,
+    convert,
+    convert_deviations,
+    convert_log_deviations,
+    convert_measured,
+)
 from pdeinfer.data.formats.headers import matching, mentions, split_unit
 from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.stated import with_unit
@@ -14,13 +21,14 @@ from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Column, Problem
 
 _LISTED = 12
+_DATA = "[[data]]"
 
 
 class Reader:
     """Finds the column for each name of a problem, converts it, and remembers which columns were read."""
 
     def __init__(
-        self, problem: Problem, sheet: Sheet, columns: Mapping[str, Column], section: str = "[[data]]"
+        self, problem: Problem, sheet: Sheet, columns: Mapping[str, Column], section: str = _DATA
     ) -> None:
         self.problem = problem
         self.sheet = sheet
@@ -82,6 +90,11 @@ class Reader:
             self.used[name] = position
             self._read[name] = self._convert(name, position, column)
         return self._read[name].values.reshape(self.sheet.shape(self.used[name]))
+
+    def censoring(self, name: str) -> np.ndarray | None:
+        """The side of each cell that is a limit of detection, in a column that was read and has any."""
+        sides = self._read[name].censoring if name in self._read else None
+        return None if sides is None else sides.reshape(self.sheet.shape(self.used[name]))
 
     def rows(self, name: str) -> pd.Index:
         return self.sheet.columns[self.used[name]].index
@@ -158,7 +171,13 @@ class Reader:
             # A column of sds may follow the conversion of its quantity, so that is read first.
             self.values(owner)
         try:
-            return convert(request) if owner == name else convert_deviations(request, self._read.get(owner))
+            if owner != name and self.problem.stated_errors(owner).kind == "lognormal":
+                return convert_log_deviations(request)
+            if owner != name:
+                return convert_deviations(request, self._read.get(owner))
+            if name in self.problem.quantities and self._section == _DATA:
+                return convert_measured(request)
+            return convert(request, request.cells)
         except UnitError as error:
             raise InputError(
                 f"{sheet.header_place}: in {sheet.label(position)}, {error}. Mend the header or [units], or "

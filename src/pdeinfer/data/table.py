@@ -46,6 +46,12 @@ class Readings:
     def where(self, chosen: np.ndarray | slice) -> "Readings":
         return Readings(**{name: column[chosen] for name, column in self.columns.items()})
 
+    def trimmed(self) -> "Readings":
+        """Without a column of limits or of sensors that no row uses."""
+        censoring = self.censoring if self.is_censored.any() else None
+        sensor = self.sensor if (self._column("sensor") != NO_SENSOR).any() else None
+        return replace(self, censoring=censoring, sensor=sensor)
+
     def follows(self, formula: int) -> np.ndarray:
         """A mask of the rows whose noise has this formula."""
         return self._column("noise_formula") == formula
@@ -104,6 +110,7 @@ class Measurements:
     warnings: tuple[str, ...] = ()
     origins: Origins = Origins()  # valid until the fit has excluded outliers
     experiments: int = 0  # their number, or zero if the problem names none
+    sensors: tuple[str, ...] = ()  # the names that the tables give, by the number in `Readings.sensor`
 
     @cached_property
     def parts(self) -> Sequence["Measurements"]:
@@ -117,7 +124,7 @@ class Measurements:
                 chosen = readings.where(self.rows(name, experiment))
                 if len(chosen.values):
                     quantities[name] = replace(chosen, points=chosen.points[:, :-1])
-            parts.append(Measurements(quantities))
+            parts.append(Measurements(quantities, sensors=self.sensors))
         return parts
 
     def rows(self, name: str, experiment: int) -> np.ndarray | slice:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.inspection.conditions import missing_conditions
-from pdeinfer.inspection.data import Range, Table, likely_mistakes, tables_of
+from pdeinfer.inspection.data import Measured, Range, Table, likely_mistakes, tables_of
 from pdeinfer.inspection.equations import as_read
 from pdeinfer.model import Problem, Relation
 from pdeinfer.observe.noise import check_before
@@ -53,6 +53,10 @@ class Check:
         return [name for name in self.problem.fields if name not in self.data.quantities]
 
     @property
+    def measured(self) -> dict[str, Measured]:
+        return {name: Measured.of(self.problem, name, rows) for name, rows in self.data.quantities.items()}
+
+    @property
     def warnings(self) -> list[str]:
         mistakes = likely_mistakes(self.problem, self.data) if self.data else ()
         return list(dict.fromkeys([*self.data.warnings, *mistakes]))
@@ -71,6 +75,7 @@ class Check:
             "missing_conditions": self.missing_conditions,
             "observations": len(self.data),
             "data": [asdict(table) for table in tables_of(problem, self.data)],
+            "measured": {name: asdict(quantity) for name, quantity in self.measured.items()},
             "unmeasured": self.unmeasured,
             "method": self.method,
             "reason": self.choice.reason if self.choice else None,
@@ -135,6 +140,12 @@ class Check:
             lines += [f"Data: {table.description}.", *_range_lines(table)]
         if len(tables) > most_tables:
             lines.append(f"Data: and {len(tables) - most_tables:,} more tables, which check --json lists.")
+        # One place is no array of sensors, and nor are points that are each read once.
+        sensors = [
+            f"{m.sensors:,} of {name}" for name, m in self.measured.items() if 1 < m.sensors < m.observations
+        ]
+        if sensors:
+            lines.append(f"Sensors: {', '.join(sensors)}.")
         if self.unmeasured:
             lines.append(f"Not measured: {', '.join(self.unmeasured)}.")
         return [*lines, *(f"Warning: {warning}" for warning in self.warnings)]

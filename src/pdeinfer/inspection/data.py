@@ -3,13 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pdeinfer.data.points import needs
+from pdeinfer.data.series import Series
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.errors import quoted
 from pdeinfer.model import Problem
+from pdeinfer.model.sources import SENSOR
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,22 @@ class Table:
     description: str  # its rows, and the columns that were used and ignored
     observations: dict[str, int]  # by quantity
     ranges: dict[str, Range]  # by the problem's name
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One quantity, over all the tables."""
+
+    observations: int
+    censored: int
+    sensors: int  # those that are named, and the places of the other rows
+    stated: dict[str, Any]  # the keys of `noise` that belong to the quantity
+
+    @classmethod
+    def of(cls, problem: Problem, name: str, rows: Readings) -> "Measured":
+        stated = {key: value for key, value in vars(problem.stated_errors(name)).items() if value is not None}
+        sensors = int(Series.of(problem, rows).sensors[-1]) + 1
+        return cls(len(rows.values), int(rows.is_censored.sum()), sensors, stated)
 
 
 def tables_of(problem: Problem, data: Measurements) -> list[Table]:
@@ -62,6 +81,8 @@ def likely_mistakes(problem: Problem, data: Measurements) -> Iterator[str]:
     measured = list(data.quantities)
     read = {*measured, *(f"{name}_sd" for name in measured)}
     read |= {coordinate for name in measured for coordinate in needs(problem, name)}
+    if SENSOR not in problem.scope:
+        read.add(SENSOR)
     for source in problem.sources:
         tested = {symbol.name for symbol in source.where.free_symbols}
         for name in source.columns:
@@ -69,7 +90,7 @@ def likely_mistakes(problem: Problem, data: Measurements) -> Iterator[str]:
                 yield f"columns maps {name}, but no value of it is used. {_why_unused(problem, name)}"
         names_by_header = defaultdict(list)
         for name, column in source.columns.items():
-            if column.value is None:
+            if column.value is None and (name != SENSOR or SENSOR in problem.scope):
                 names_by_header[column.header].append(name)
         for header, names in names_by_header.items():
             if len(names) > 1:

@@ -22,6 +22,8 @@ from pdeinfer.model.symbolic.symbols import (
     symbol_names,
 )
 
+SENSOR = "sensor"  # the column that names each row's sensor, unless the problem declares that name
+
 Kind = Literal["gaussian", "lognormal", "counts"]
 _OTHER_NAMES_OF_KINDS = {"normal": "gaussian", "poisson": "counts"}
 
@@ -70,14 +72,21 @@ class Source:
     experiment: str = ""
     errors: Mapping[str, StatedErrors] = field(default_factory=dict)
     limits: Mapping[str, Limits] = field(default_factory=dict)  # of the quantities that have any
+    sensor: str | None = None  # the name of the sensor of all its rows
 
 
 def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> Source:
     names = [*scope.coordinates, *quantities, *(f"{name}_sd" for name in quantities)]
-    columns = {}
+    if SENSOR not in scope:
+        names.append(SENSOR)
+    columns, sensor = {}, None
     for name, column in entry.columns.items():
         with reading("columns, at", name):
             _require(name, names, "coordinate, field or definition")
+            if name == SENSOR and SENSOR not in scope:
+                sensor = _sensor_name(column)
+                if sensor is not None:
+                    continue
             columns[name] = _column(name, column, scope)
     noise, errors, limits = {}, {}, {}
     for name, stated in entry.noise_entries.items():
@@ -100,9 +109,17 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
     if entry.where is not None:
         with reading("where =", entry.where):
             where = parse_test(entry.where, constant_or_column)
-    experiment = entry.experiment or ""
     return Source(
-        entry.path, columns, noise, where, entry.sheet, tuple(entry.axes), experiment, errors, limits
+        path=entry.path,
+        columns=columns,
+        noise=noise,
+        where=where,
+        sheet=entry.sheet,
+        axes=tuple(entry.axes),
+        experiment=entry.experiment or "",
+        errors=errors,
+        limits=limits,
+        sensor=sensor,
     )
 
 
@@ -251,3 +268,12 @@ def _column(name: str, entry: ColumnEntry, scope: Scope) -> Column:
             raise InputError("a scale of 0 would erase the column. Give another.")
         conversion = scale, offset
     return Column(entry.header or name, conversion=conversion, origin=entry.origin)
+
+
+def _sensor_name(entry: ColumnEntry) -> str | None:
+    """The name that `value` gives to the sensor of every row."""
+    if entry.model_fields_set not in ({"value"}, {"header"}):
+        raise InputError('give the header of the column that names the sensors, or { value = "name" }.')
+    if isinstance(entry.value, float):
+        return f"{entry.value:.15g}"
+    return entry.value

@@ -57,6 +57,7 @@ def upgraded(old: Group) -> Group:
         options={},
         data_notes=header["notes"],
         data_warnings=header["warnings"],
+        sensors=[],
         **{
             key: header[key]
             for key in ("method", "reason", "seconds", "findings", "request", "settings", "measured")

@@ -56,6 +56,7 @@ def to_group(record: Record) -> Group:
         measured=list(record.data.quantities),
         data_notes=record.data.notes,
         data_warnings=record.data.warnings,
+        sensors=record.data.sensors,
     )
     _add_preview(root, record.parts[0])
     for name, readings in record.data.quantities.items():
@@ -81,6 +82,7 @@ def from_group(root: Group) -> Record:
         tuple(root.json("data_notes")),
         tuple(root.json("data_warnings")),
         experiments=len(problem.experiments) if problem.has_experiments else 0,
+        sensors=tuple(root.json("sensors")),
     )
     experiments = zip(root.numbered("experiment"), problem.experiments, strict=True)
     chains = {}

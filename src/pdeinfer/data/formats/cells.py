@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.data.formats.headers import is_usual, split_unit
+from pdeinfer.data.formats.limits import is_limit, is_limit_in_words, without_sign
 from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.times.written import is_time
 from pdeinfer.data.units import are_same
@@ -50,12 +51,17 @@ def marks(cell: str) -> set[str]:
 
 
 def is_value(cell: str) -> bool:
-    return bool(marks(cell.removesuffix("%").rstrip()) or is_time(cell))
+    return bool(marks(without_sign(cell).removesuffix("%").rstrip()) or is_time(cell))
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether a cell stands where a number would, as NA and BLQ do."""
+    return cell.lower() in MISSING or is_limit_in_words(cell)
 
 
 def decimal_mark(cells: Iterable[str]) -> str:
     """The one mark that some of these cells prove and none rules out, or ''."""
-    proven = {possible.pop() for possible in map(marks, cells) if len(possible) == 1}
+    proven = {possible.pop() for possible in map(marks, map(without_sign, cells)) if len(possible) == 1}
     return proven.pop() if len(proven) == 1 else ""
 
 
@@ -64,15 +70,15 @@ def numbers(sheet: Sheet, position: int) -> np.ndarray:
     return _numbers(sheet, position, sheet.columns[position])
 
 
-def numbers_and_unit(sheet: Sheet, position: int) -> tuple[np.ndarray, str]:
+def numbers_and_unit(sheet: Sheet, position: int, cells: pd.Series) -> tuple[np.ndarray, str]:
     """Also of cells such as '12 mm', with the unit that they share, or ''.
 
     The cell 40% is 40 under a header in percent, and otherwise 0.4 in the unit 1.
     """
     try:
-        return numbers(sheet, position), ""
+        return _numbers(sheet, position, cells), ""
     except InputError:
-        text = as_text(sheet.columns[position])
+        text = as_text(cells)
         parts = text.str.extract(_WITH_UNIT)
         unit = next(iter(parts[1].dropna()), "")
         if not is_usual(unit):
@@ -120,7 +126,10 @@ def _from_text(sheet: Sheet, position: int, cells: pd.Series) -> np.ndarray:
     text = raw.str.lower().str.translate(_PLAIN)
     point, comma = (text.str.fullmatch(_WRITTEN[mark]).to_numpy(bool) for mark in ".,")
     if (wrong := ~(point | comma) & (text != "").to_numpy(bool)).any():
-        problem = f"{label} holds {quoted(raw[wrong].iloc[0])}, which is not a number."
+        cell = raw[wrong].iloc[0]
+        problem = f"{label} holds {quoted(cell)}, which is not a number."
+        if is_limit(cell):
+            problem += " Only a measured value may be a limit of detection."
         raise sheet.fault(
             raw.index, wrong, f"{problem} Correct it, empty the cell, or start the line with #."
         )

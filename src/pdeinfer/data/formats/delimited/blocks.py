@@ -9,11 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from pdeinfer.data.formats.cells import MISSING, is_value
+from pdeinfer.data.formats.cells import is_placeholder, is_value
 from pdeinfer.data.formats.delimited.header import read_header
 from pdeinfer.data.formats.delimited.layout import Layout
 from pdeinfer.data.formats.delimited.lines import SPACES, is_comment, split, split_names, trimmed
 from pdeinfer.data.formats.headers import bare, split_unit
+from pdeinfer.data.formats.limits import SIGN
 from pdeinfer.data.units import are_same
 from pdeinfer.errors import InputError, quoted
 
@@ -93,7 +94,7 @@ def _lacks_only_a_number(line: str, layout: Layout) -> bool:
         return False
     first = "".join(cells[layout.first_numeric :][:1])
     is_setting = layout.is_indented and any(cells[: layout.first_numeric])
-    return not is_setting and (first.lower() in MISSING or first.startswith(("<", ">")))
+    return not is_setting and (is_placeholder(first) or bool(re.match(SIGN, first)))
 
 
 def _find_header(gap: str, layout: Layout) -> tuple[int, int, list[str]] | None:

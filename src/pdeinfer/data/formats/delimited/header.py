@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from pdeinfer.data.formats.cells import MISSING, is_value
 from pdeinfer.data.formats.delimited.lines import RULE, SPACES, is_comment, lined_up, split_names, trimmed
 from pdeinfer.data.formats.delimited.preamble import is_unit, stated_units, with_unit
+from pdeinfer.data.formats.limits import is_limit_in_words
 
 _BRACKETED = re.compile(r"\[.*\]|\(.*\)")
+_NON_DIMENSIONAL = re.compile(r"(?i)n\.? ?d\.?")
 _LABEL = re.compile(r"(?i)\W*units?\W*")
 
 
@@ -53,7 +55,9 @@ def are_units(cells: list[str]) -> bool:
 
 
 def _is_datum(cell: str) -> bool:
-    """A number, even a mistyped one. The unit 1/s is none."""
+    """A number, even a mistyped one, or a limit such as BLQ. The units 1/s and n.d. are none."""
+    if is_limit_in_words(cell):
+        return not _NON_DIMENSIONAL.fullmatch(cell)
     return is_value(cell) or bool(re.match(r"\W?\d(?!/|\])", cell))
 
 

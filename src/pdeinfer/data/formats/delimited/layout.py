@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from pdeinfer.data.formats.cells import MISSING, decimal_mark, is_value, marks
+from pdeinfer.data.formats.cells import MISSING, decimal_mark, is_placeholder, is_value, marks
 from pdeinfer.data.formats.delimited.header import are_units, read_header
 from pdeinfer.data.formats.delimited.lines import (
     DELIMITERS,
@@ -20,6 +20,7 @@ from pdeinfer.data.formats.delimited.lines import (
 )
 from pdeinfer.data.formats.delimited.preamble import is_unit, stated_units
 from pdeinfer.data.formats.headers import matching, split_unit
+from pdeinfer.data.formats.limits import without_sign
 
 _VOTERS = 40  # the last lines of the sample, which are surely past any title
 _LONGEST = 100_000  # characters of a line that are looked at. The csv module takes no longer cell.
@@ -107,7 +108,7 @@ def _separator(lines: Sequence[str]) -> str:
     digits = {mark: list(map(_digits_in_values, reading)) for mark, reading in rows.items()}
     best = max(present, key=lambda mark: sum(digits[mark]), default=SPACES)
     # Spaces also set free the numbers in a title, so only lines with no words count for them.
-    clean = [k for k, row in enumerate(rows[SPACES]) if all(is_value(c) or c.lower() in MISSING for c in row)]
+    clean = [k for k, row in enumerate(rows[SPACES]) if all(is_value(c) or is_placeholder(c) for c in row)]
     reads_better = 2 * len(clean) > len(lines) and sum(digits[SPACES][k] - digits[best][k] for k in clean) > 0
     # Columns that were lined up by hand mix tabs and spaces, or take more tabs in some rows than in others.
     lined_up = best == "\t" and len(set(map(len, rows[SPACES]))) == 1 < len(set(map(len, rows[best])))
@@ -136,7 +137,7 @@ def _shape(voters: list[list[str]]) -> tuple[int, list[int]]:
 def _is_wordy(row: list[str], numeric: list[int]) -> bool:
     """Whether a line has a word where rows have a number. A mistyped number is no word."""
     cells = (row[k] for k in numeric if k < len(row))
-    return not all(re.match(r"\W?\.?\d", cell) or cell.lower() in MISSING for cell in cells)
+    return not all(re.match(r"\W?\.?\d", without_sign(cell)) or is_placeholder(cell) for cell in cells)
 
 
 def _first_row(rows: Lines, full: list[list[str]], numeric: list[int]) -> int:

@@ -3,6 +3,8 @@
 import csv
 import re
 
+from pdeinfer.data.formats.limits import with_signs_attached
+
 SPACES = " "
 DELIMITERS = "\t;|,"
 NUMBERS = re.compile(r"[-+.,;|\s]*\d(?:[-+.,;|\s\deE]|NaN|nan)*")
@@ -28,7 +30,7 @@ def without_comments(text: str) -> str:
 
 
 def split(line: str, separator: str) -> list[str]:
-    line = " ".join(line.split()) if separator == SPACES else line
+    line = with_signs_attached(" ".join(line.split())) if separator == SPACES else line
     cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     return [" ".join(cell.split()) for cell in cells]
 

@@ -15,6 +15,7 @@ from pdeinfer.data.formats.delimited.blocks import clean_body, footer, summary_l
 from pdeinfer.data.formats.delimited.layout import Layout, find_layout
 from pdeinfer.data.formats.delimited.lines import NUMBERS, SPACES, without_comments
 from pdeinfer.data.formats.delimited.preamble import stated_units
+from pdeinfer.data.formats.limits import SIGN, with_signs_attached
 from pdeinfer.data.formats.sheet import Sheet, check_size
 from pdeinfer.data.formats.text import Text
 from pdeinfer.errors import InputError
@@ -108,11 +109,15 @@ def _plain(text: Text, layout: Layout) -> pd.DataFrame | None:
     last = table[len(layout.headers) - 1]
     is_short = layout.separator == SPACES and last.hasnans and (last.isna() & table[0].notna()).any()
     has_comments = 0 in layout.worded and table[0].str.match(r"[#%/]").any()
-    return None if is_short or has_comments else table
+    worded = [table[k] for k in layout.worded if k in table] if layout.separator == SPACES else []
+    has_lone_signs = any(cells.str.fullmatch(SIGN).any() for cells in worded)
+    return None if is_short or has_comments or has_lone_signs else table
 
 
 def _careful(body: str, layout: Layout, name: str) -> pd.DataFrame:
     body = without_comments(body)
+    if layout.separator == SPACES:
+        body = with_signs_attached(body)
     try:
         source, names = io.BytesIO(f"{body}\n".encode()), range(layout.widest + _SPARE)
         return _parse(source, layout, names=names, na_values=[""], skipinitialspace=True, low_memory=False)

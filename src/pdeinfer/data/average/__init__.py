@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pdeinfer.data.average.frames import Frame, Grid
 from pdeinfer.data.formats.sheets import tables_of
-from pdeinfer.data.frames import Frame, Grid
 from pdeinfer.errors import InputError
 from pdeinfer.progress import Report
 
