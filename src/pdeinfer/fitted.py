@@ -142,7 +142,7 @@ class Result(Record):
         return predictions(record, positions, names).drop(columns=missing)
 
     def plot(self, path: str | PathLike[str] | None = None, *, show: str = "fields") -> "Figure":
-        """The report's figures of the "fields", the "unknowns", the "residuals" or the "equations".
+        """The report's figures of the "fields", "sensors", "unknowns", "residuals" or "equations".
 
         They are also saved, if a path is given.
         """

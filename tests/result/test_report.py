@@ -65,7 +65,7 @@ def test_a_browser_shows_it_offline(fitted, tmp_path):
     command = [browser, *flags, (tmp_path / "inspector.html").as_uri()]
     shown = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
     found = json.loads(html.unescape(re.search(r"<title>(.*?)</title>", shown, re.DOTALL)[1]))
-    assert len(found["images"]) == 4 and min(found["images"]) > 200
+    assert len(found["images"]) == 6 and min(found["images"]) > 200
     assert (found["scripts"], found["requests"], found["stacked"], found["overflow"]) == (0, 0, True, False)
     assert re.match(r"k and c0 from measurements of c\s+k is 0\.[67]\d+, with a 95% interval", found["text"])
     assert f"{HOSTILE}.csv, line 11" in found["text"] and "<script>a()</script>" in found["text"]
@@ -91,7 +91,7 @@ def test_a_notebook_shows_the_same_figures(decay_fit, tmp_path):
     assert shown.strip() in page and "<html" not in shown
     assert "The data contradicts the equations." in re.search(r'class="answer">(.*?)<', shown)[1]
     pictures = re.findall(r"base64,([^\"]*)", shown)
-    assert len(pictures) == 4 and all(base64.b64decode(text).startswith(b"\x89PNG") for text in pictures)
+    assert len(pictures) == 6 and all(base64.b64decode(text).startswith(b"\x89PNG") for text in pictures)
 
 
 def test_a_fit_that_failed_says_so_first():

@@ -79,7 +79,9 @@ def plot(
     out: Annotated[Path, typer.Option(metavar="PICTURE.png", help="A PNG, PDF or SVG file.")],
     show: Annotated[
         str,
-        typer.Option(metavar="fields|unknowns|residuals|equations", help="Which of the report's figures."),
+        typer.Option(
+            metavar="fields|sensors|unknowns|residuals|equations", help="Which of the report's figures."
+        ),
     ] = "fields",
 ) -> None:
     """Draw the fields, their bands and the data."""

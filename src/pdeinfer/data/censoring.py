@@ -21,7 +21,7 @@ def with_limits(readings: Readings, limits: Limits) -> Readings:
     if limits == Limits() or not len(readings.values):
         return readings
     values = readings.values.copy()
-    sides = np.full(len(values), UNCENSORED) if readings.censoring is None else readings.censoring.copy()
+    sides = readings.sides.copy()
     size = np.median(np.abs(np.nan_to_num(values)))
     for side, limit in ((BELOW, limits.below), (ABOVE, limits.above)):
         if limit is None:

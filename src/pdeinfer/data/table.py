@@ -64,9 +64,14 @@ class Readings:
         return self.noise_formula != NO_FORMULA
 
     @property
+    def sides(self) -> np.ndarray:
+        """The `censoring` of each row, also where no row has any."""
+        return self._column("censoring")
+
+    @property
     def is_censored(self) -> np.ndarray:
         """A mask of the rows that give only a limit."""
-        return self._column("censoring") != UNCENSORED
+        return self.sides != UNCENSORED
 
     @property
     def is_estimated(self) -> bool:

@@ -9,12 +9,13 @@ from matplotlib.figure import Figure
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.output import formats, replacing
-from pdeinfer.result.figures import checks, fields, unknowns
+from pdeinfer.result.figures import checks, fields, sensors, unknowns
 from pdeinfer.result.figures.view import Panel, View
 from pdeinfer.result.record import Record
 
 PARTS = {
     "fields": fields.panels,
+    "sensors": sensors.panels,
     "unknowns": unknowns.panels,
     "residuals": checks.residual_panels,
     "equations": checks.equation_panels,

@@ -9,6 +9,8 @@ from scipy.special import ndtri
 
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import rms
+from pdeinfer.result.figures import autocorrelation
+from pdeinfer.result.figures.marks import spans_decades
 from pdeinfer.result.figures.view import MAX_QUANTITIES, SIGNED_COLOURS, WIDTH, Panel, View, colour_bar
 from pdeinfer.result.residuals import Residuals
 
@@ -20,10 +22,11 @@ def residual_panels(view: View) -> list[Panel]:
     caption = (
         "{}: measured minus fitted, in units of the noise. Noise alone has no pattern, and follows the line."
     )
-    return [
+    panels = [
         Panel(caption.format(residuals.name), (WIDTH, 3.3), partial(_draw_residuals, view, residuals))
         for residuals in view.residuals[: MAX_QUANTITIES // 2]
     ]
+    return panels + autocorrelation.panels(view)
 
 
 def _draw_residuals(view: View, residuals: Residuals, figure: FigureBase) -> None:
@@ -36,7 +39,10 @@ def _draw_residuals(view: View, residuals: Residuals, figure: FigureBase) -> Non
     by_value.scatter(residuals.fitted, z, marker_size, lw=0, alpha=0.7)
     by_value.axhspan(-Z95, Z95, color="k", alpha=0.07, lw=0)
     by_value.set(title="by fitted value", xlabel=view.label(residuals.name))
-    by_value.locator_params(axis="x", nbins=5)
+    if spans_decades(residuals.fitted) and spans_decades(view.record.data.quantities[residuals.name].values):
+        by_value.set_xscale("log")
+    else:
+        by_value.locator_params(axis="x", nbins=5)
 
     normal_quantiles = ndtri((np.arange(len(z)) + 0.5) / len(z))
     qq_plot.scatter(normal_quantiles, np.sort(z), marker_size, lw=0)

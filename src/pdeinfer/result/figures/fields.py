@@ -9,10 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
 from pdeinfer.result.figures import flow
+from pdeinfer.result.figures.marks import (
+    MARKERS,
+    OUTLIER_STYLE,
+    draw_outliers,
+    draw_values,
+    set_log_values,
+    spans_decades,
+)
 from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View, escaped
 from pdeinfer.result.prediction import predictions
 
-_OUTLIER_STYLE: dict[str, Any] = {"marker": "x", "color": "crimson", "linewidths": 0.8}
 _PROFILE_FRACTIONS = (0.1, 0.5, 0.9)
 _COLUMNS = 4
 _MAX_EXPERIMENTS_AS_CURVES = 16
@@ -38,7 +45,9 @@ def _panels_of_experiments(view: View) -> list[Panel]:
     panels = []
     for name in curve_names[: _MAX_CURVES // len(views)]:
         caption = f"{name} with its 95% band, in {which}."
-        panels.append(Panel(caption, size, partial(_draw_side_by_side, views, name)))
+        panels.append(
+            Panel(caption, size, partial(_draw_side_by_side, views, name, _values_over_decades(view, name)))
+        )
     for experiment in views[:_MAX_EXPERIMENTS_AS_MAPS]:
         title = experiment.problem.name
         map_names = [name for name in experiment.shown if name not in curve_names]
@@ -75,13 +84,15 @@ def _draw_with_title(title: str, panel: Panel, figure: FigureBase) -> None:
     figure.suptitle(escaped(title))
 
 
-def _draw_side_by_side(views: list[View], name: str, figure: FigureBase) -> None:
+def _draw_side_by_side(
+    views: list[View], name: str, log_values: np.ndarray | None, figure: FigureBase
+) -> None:
     rows = math.ceil(len(views) / _COLUMNS)
     subplots = figure.subplots(rows, min(len(views), _COLUMNS), sharey=True, squeeze=False)
     for view, axes in zip(views, subplots.flat, strict=False):
         if name in view.problem.quantities:
             points = view.line(view.axes_of(name)[0], view.anchor, 200)
-            _draw_curve(view, name, axes, points)
+            _draw_curve(view, name, axes, points, log_values)
         axes.set_title(escaped(view.problem.name), fontsize="medium")
         axes.label_outer()
     for axes in subplots.flat[len(views) :]:
@@ -111,16 +122,17 @@ def _draw_line(view: View, name: str, figure: FigureBase) -> None:
     points = view.line(along, view.anchor, 500 if view.dimension == 1 else 100)
     columns = [readings.points[:, along] for readings in view.record.data.quantities.values()]
     positions = np.concatenate(columns) if columns else np.zeros(1)
+    log_values = _values_over_decades(view, name)
     if _crowds_towards_zero(positions) and not view.is_logarithmic(along):
         linear_axes, axes = figure.subplots(1, 2, squeeze=False)[0]
-        _draw_curve(view, name, linear_axes, points)
+        _draw_curve(view, name, linear_axes, points, log_values)
         start = max(positions.min() / 3, points[0, along])
         log_points = points.copy()
         log_points[:, along] = np.geomspace(start, points[-1, along], len(points))
-        _draw_curve(view, name, axes, log_points, is_logarithmic=True)
+        _draw_curve(view, name, axes, log_points, log_values, is_logarithmic=True)
     else:
         axes = figure.subplots()
-        _draw_curve(view, name, axes, points)
+        _draw_curve(view, name, axes, points, log_values)
     axes.legend(frameon=False)
 
 
@@ -140,23 +152,34 @@ def _draw_against_field(view: View, name: str, field: str, figure: FigureBase) -
     axes.legend(frameon=False)
 
 
-def _draw_curve(view: View, name: str, axes: Axes, points: np.ndarray, is_logarithmic: bool = False) -> None:
-    """Draw a quantity of one coordinate, with all its data and outliers."""
+def _values_over_decades(view: View, name: str) -> np.ndarray | None:
+    """Return the measured values of a quantity, if they need a logarithmic axis."""
+    rows = view.record.data.quantities.get(name)
+    return rows.values if rows is not None and spans_decades(rows.values) else None
+
+
+def _draw_curve(
+    view: View,
+    name: str,
+    axes: Axes,
+    points: np.ndarray,
+    log_values: np.ndarray | None,
+    is_logarithmic: bool = False,
+) -> None:
+    """Draw a quantity of one coordinate, with all its data and outliers.
+
+    With `log_values`, the vertical axis is logarithmic and spans them.
+    """
     (along,) = view.axes_of(name)
     data = view.data_near(name, view.order, view.anchor)
     outlier_points, outlier_values = view.outliers_near(name, view.order, view.anchor)
-    view.set_axis(axes, along)
-    if is_logarithmic:
-        axes.set_xscale("log")
+    view.set_axis(axes, along, is_logarithmic=is_logarithmic)
     _draw_band(view, name, axes, points, along, "C0", "mean")
-    if len(data.values):
-        marker_size = 6 if len(data.values) < 300 else 2
-        axes.plot(data.points[:, along], data.values, "k.", ms=marker_size, label="data")
-    if len(outlier_values):
-        # The limits are frozen, and an outlier beyond them is drawn on the edge.
-        axes.set_ylim(axes.get_ylim())
-        clipped = np.clip(outlier_values, *axes.get_ylim())
-        axes.scatter(outlier_points[:, along], clipped, label="set aside", clip_on=False, **_OUTLIER_STYLE)
+    marker_size = 6 if len(data.values) < 300 else 2
+    draw_values(axes, data.points[:, along], data.values, data.sides, marker_size, is_labelled=True)
+    if log_values is not None:
+        set_log_values(axes, log_values)
+    draw_outliers(axes, outlier_points[:, along], outlier_values)
     axes.set_ylabel(view.label(name))
 
 
@@ -169,10 +192,13 @@ def _draw_mean(
     marker_size = float(np.clip(2500 / max(len(data.values), 1), 8, 30))
     colours = mesh.cmap(mesh.norm(data.values))
     x, y = data.points[:, plane].T
-    axes.scatter(x, y, s=marker_size, c=colours, edgecolors="k", lw=marker_size / 50, clip_on=False)
+    style: dict[str, Any] = {"s": marker_size, "edgecolors": "k", "lw": marker_size / 50, "clip_on": False}
+    for side in np.unique(data.sides):
+        chosen = data.sides == side
+        axes.scatter(x[chosen], y[chosen], c=colours[chosen], marker=MARKERS[side], **style)
     outlier_points, _ = view.outliers_near(name, plane, through)
     x, y = outlier_points[:, plane].T
-    axes.scatter(x, y, s=marker_size, **_OUTLIER_STYLE)
+    axes.scatter(x, y, s=marker_size, **OUTLIER_STYLE)
     axes.set_title(f"{view.label(name)}{view.cut_title(plane, through)}")
 
 
@@ -223,7 +249,8 @@ def _draw_profiles(view: View, name: str, axes: Axes, along: int, across: int) -
         label = f"{view.coordinates[across]} = {station:.4g}"
         _draw_band(view, name, axes, view.line(along, through, 250), along, colour, label)
         data = view.data_near(name, [along], through, 300)
-        axes.plot(data.points[:, along], data.values, ".", color=colour, ms=5 if len(data.values) < 50 else 3)
+        marker_size = 5 if len(data.values) < 50 else 3
+        draw_values(axes, data.points[:, along], data.values, data.sides, marker_size, colour)
     view.set_axis(axes, along)
     axes.margins(y=0.1)
     axes.set_title("95% bands, with nearby data" if name in view.record.data.quantities else "95% bands")

@@ -117,4 +117,6 @@ def _measured_vectors(view: View, pair: Pair) -> np.ndarray | None:
     u, v = (view.data_near(name, view.plane, view.anchor, 5000) for name in pair)
     if not len(u.values) or not np.array_equal(u.points, v.points):
         return None
-    return np.column_stack([u.points[:, view.plane], u.values, v.values])
+    has_direction = ~u.is_censored & ~v.is_censored
+    vectors = np.column_stack([u.points[:, view.plane], u.values, v.values])[has_direction]
+    return vectors if len(vectors) else None

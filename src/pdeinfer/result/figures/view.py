@@ -13,6 +13,7 @@ from matplotlib.figure import FigureBase
 from scipy.ndimage import distance_transform_edt
 
 from pdeinfer.data.points import needs
+from pdeinfer.data.series import Series
 from pdeinfer.data.table import Readings
 from pdeinfer.model import Quantity
 from pdeinfer.model.experiments import declared
@@ -69,6 +70,10 @@ class View:
     @cached_property
     def residuals(self) -> list[Residuals]:
         return [Residuals.of(self.record, name) for name in self.record.data.quantities]
+
+    @cached_property
+    def series(self) -> dict[str, Series]:
+        return {name: Series.of(self.problem, rows) for name, rows in self.record.data.quantities.items()}
 
     @cached_property
     def shown(self) -> list[str]:
@@ -129,8 +134,8 @@ class View:
         axis = self.axes[index]
         return bool(axis.layers[0]) and 0 < 100 * axis.low < axis.high
 
-    def set_axis(self, axes: Axes, index: int, side: str = "x") -> None:
-        scale = "log" if self.is_logarithmic(index) else "linear"
+    def set_axis(self, axes: Axes, index: int, side: str = "x", is_logarithmic: bool = False) -> None:
+        scale = "log" if is_logarithmic or self.is_logarithmic(index) else "linear"
         axes.set(**{f"{side}label": self.label(self.coordinates[index]), f"{side}scale": scale})
         if scale == "linear":
             axes.locator_params(axis=side, nbins=4)  # type: ignore[arg-type]

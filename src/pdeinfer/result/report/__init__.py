@@ -52,6 +52,7 @@ def page(record: Record, is_whole: bool = True) -> str:
         figures=_figures(view),
         source=_problem_text(record.problem),
         command=_command(record),
+        has_limits=any(rows.is_censored.any() for rows in record.data.quantities.values()),
         max_rows=MAX_ROWS,
         max_listed=_MAX_LISTED,
     )
