@@ -92,6 +92,17 @@ def test_the_experiments_page():
     assert hole.contains_strictly(np.array([[0.3, 0.3], [0.4, 0.4]])).tolist() == [True, False]
 
 
+def test_the_stated_errors_of_the_measurements_page():
+    fields = ["T", "V", "cases"]
+    problem = pdeinfer.Problem(
+        fields=fields,
+        equations=[f"{field}_t = 0" for field in fields],
+        domain={"t": [0, 1]},
+        **entries("docs/reference/measurements.md", 1),
+    )
+    assert [problem.stated_errors(field).kind for field in fields] == [None, "lognormal", "counts"]
+
+
 def test_the_measurements_page():
     def rows(field, axes, given=None, **more):
         domain = dict.fromkeys(axes, (0, 50))
@@ -104,7 +115,7 @@ def test_the_measurements_page():
     Path("well-1.txt").write_text("time (min),level,quality\n1,0.1,1\n720,0.2,1\n1440,0.3,0\n")
     assert rows("h", "rt", **entries("docs/reference/measurements.md", 0)) == [[30, 0.5, 0.2, 0.01]]
     dated = {"when": ["2026-03-03"], "h": [1]}
-    assert rows("h", "t", dated, data=entries("docs/reference/measurements.md", 1), units={"t": "day"}) == [
+    assert rows("h", "t", dated, data=entries("docs/reference/measurements.md", 2), units={"t": "day"}) == [
         [2, 1, 0]
     ]
 
