@@ -217,10 +217,10 @@ def _check_posterior(problem: Problem, method: str, posterior: str, is_published
 
 
 def _guesses(problem: Problem) -> dict[str, float]:
-    """Return the guess of each unknown constant and function. Refuse an unknown that has none."""
+    """Return each unknown's guess, or else the centre of a constant's prior. Refuse one that has neither."""
     guesses = {}
     for name, unknown in problem.unknowns.items():
-        guesses[declared(name)] = math.nan if unknown.guess is None else unknown.guess
+        guesses[declared(name)] = unknown.start if unknown.guess is not None or unknown.prior else math.nan
     for name, entry in problem.description.unknowns.items():
         if entry.of:
             guesses[name] = math.nan if entry.guess is None else problem.scope.number(entry.guess)
@@ -252,7 +252,7 @@ def _published_settings(
     if (prior or pinn or fem) and not is_plain(problem):
         raise InputError(
             "the papers' methods take one experiment on a box, with no impulse, jump inside diff, integral, "
-            "unknown function or formula for the noise. Leave their settings out."
+            "sensor, unknown dimension, unknown function or formula for the noise. Leave their settings out."
         )
     if prior is not None:
         prior = prior.checked()

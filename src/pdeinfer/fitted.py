@@ -127,7 +127,9 @@ class Result(Record):
         """
         if (points is None) == (grid is None):
             raise InputError("predict takes either a table of points or a grid. Give one of them.")
-        problem = with_tables(what_if.changed(self.problem, set)) if set else self.problem
+        problem = self.problem
+        if set:
+            problem = with_tables(what_if.changed(problem, set)).placed_by(self.findings.estimates)
         if grid is None:
             positions, given_coordinates = read_points(problem, points)
         else:

@@ -17,7 +17,7 @@ from pdeinfer import deadline
 from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements
-from pdeinfer.diagnose.ranges import check_ranges
+from pdeinfer.diagnose.ranges import check_inside, check_ranges
 from pdeinfer.errors import InputError, SolveFailed
 from pdeinfer.methods import constants, discrepancy, functions, options, published, what_if, without_data
 from pdeinfer.methods.fine_detail import with_detail
@@ -119,7 +119,10 @@ def run(
                 outcome = _quantify(job_of(kept), outcome, request.posterior)
         outcome = described(listed(outcome, data, excluded))
         if outcome.findings.converged:
-            _check_ranges(outcome.problem, list(outcome.posteriors))
+            fitted = outcome.problem.placed_by(outcome.findings.estimates)
+            for experiment, rows in zip(fitted.experiments, kept.parts, strict=True):
+                check_inside(experiment, rows)
+            _check_ranges(fitted, list(outcome.posteriors))
     return Record(
         outcome.problem,
         kept,

@@ -12,7 +12,7 @@ from pdeinfer.data.censoring import check_limits_known, with_limits
 from pdeinfer.data.consistency import check_stated_errors
 from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.labels import Sensors
-from pdeinfer.data.points import are_in_hole, check_points, needs
+from pdeinfer.data.points import check_points, needs
 from pdeinfer.data.reader import Reader
 from pdeinfer.data.sharing import Cells, Selection, claimed, selections_of
 from pdeinfer.data.table import (
@@ -28,6 +28,7 @@ from pdeinfer.data.table import (
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Problem, Source
 from pdeinfer.model.experiments import COLUMN
+from pdeinfer.model.integration.sensors import are_outside
 from pdeinfer.model.sources import Limits
 
 MAX_OBSERVATIONS = 30_000_000
@@ -95,6 +96,7 @@ def _read_all(problem: Problem, given: Any, sensors: Sensors) -> Iterator[tuple[
             read = _read(problem, selection, claimed(selection, selections), sensors)
             if len(selections) > 1:
                 read = {name: cells.unread(selection, name, *values) for name, values in read.items()}
+            read = {selection.source.measured_as.get(name, name): values for name, values in read.items()}
             yield selection, {name: (readings, rows) for name, (readings, rows) in read.items() if len(rows)}
 
 
@@ -127,7 +129,7 @@ def _read(problem: Problem, selection: Selection, taken: set[int], sensors: Sens
     measurable = [name for name, formula in problem.quantities.items() if formula.slots or formula.unknowns]
     names = [name for name in measurable if reader.has(name)]
     names = [name for name in names if name in selection.source.columns or reader.position(name) not in taken]
-    needed = {name: needs(problem, name) for name in names or measurable}
+    needed = {name: _needed(problem, selection.source, name, name in names) for name in names or measurable}
     all_needed = set().union(*needed.values())
     coordinates = {key: reader.values(key) for key in reader.problem.coordinates if key in all_needed}
     if not names and taken:
@@ -151,8 +153,22 @@ def _read(problem: Problem, selection: Selection, taken: set[int], sensors: Sens
         its_coordinates = {key: coordinates[key] for key in needed[name]}
         readings, rows = _read_quantity(selection, name, its_coordinates, is_kept, sensor)
         if len(rows):
-            read[name] = replace(readings, points=reader.problem.domain.clip(readings.points)), rows
+            read[name] = replace(readings, points=reader.problem.measurable.clip(readings.points)), rows
     return read
+
+
+def _needed(problem: Problem, source: Source, name: str, is_measured: bool) -> list[str]:
+    """The coordinates that a table must give for a quantity."""
+    coordinates = needs(problem, source.measured_as.get(name, name))
+    if name in source.measured_as:
+        return coordinates
+    for coordinate, position in source.positions.items():
+        if is_measured and coordinate in coordinates:
+            raise InputError(
+                f"{name} is measured at {coordinate} = {position}, which has an unknown. "
+                f'Name it in [[data]] too, with columns = {{ {name} = "header" }}.'
+            )
+    return [coordinate for coordinate in coordinates if coordinate not in source.positions]
 
 
 def _read_quantity(
@@ -187,8 +203,8 @@ def _read_quantity(
     chosen = slice(None) if is_chosen.all() else is_chosen  # a slice makes no copy
     rows, values, sds = rows[chosen], values[chosen], sds[chosen]
     points = np.array([line[chosen] for line in lines]).T
-    check_points(problem, sheet, rows, points, _OUTSIDE, coordinates)
-    _check_holes(problem, sheet, name, rows, points)
+    check_points(problem.measurable, sheet, rows, points, _OUTSIDE, coordinates)
+    _check_inside(problem, sheet, selection.source.measured_as.get(name, name), rows, points)
     is_negative = sds < 0
     if is_negative.any():
         raise sheet.fault(
@@ -222,17 +238,22 @@ def _row_numbers(reader: Reader, name: str, shape: tuple[int, ...]) -> pd.Index:
     return reader.rows(fullest)
 
 
-def _check_holes(problem: Problem, sheet: Sheet, name: str, rows: pd.Index, points: np.ndarray) -> None:
-    buried = are_in_hole(problem, name, points)
-    if buried.any():
-        first_buried = points[buried][:1]
-        hole = next(hole.name for hole in problem.holes if hole.contains_strictly(first_buried)[0])
-        raise sheet.fault(
-            rows,
-            buried,
-            f"{name} is measured inside the hole {hole}, as in {buried.sum():,} rows in all. Check the "
-            "hole and the units, or leave such rows out with where in [[data]].",
-        )
+def _check_inside(problem: Problem, sheet: Sheet, name: str, rows: pd.Index, points: np.ndarray) -> None:
+    """Refuse rows in a hole, and those for which a sensor's known position is outside the domain."""
+    outside = are_outside(problem.quantities[name], points, problem.domain, overhang=np.inf)
+    if not outside.any():
+        return
+    holes = [hole.name for hole in problem.holes if hole.contains_strictly(points[outside][:1])[0]]
+    if holes and set(needs(problem, name)) == set(problem.coordinates):
+        fault, suspect = f"is measured inside the hole {holes[0]}", "hole"
+    else:
+        fault, suspect = "reads the fields outside the domain", "position"
+    raise sheet.fault(
+        rows,
+        outside,
+        f"{name} {fault}, as in {outside.sum():,} rows in all. Check the {suspect} and the units, "
+        "or leave such rows out with where in [[data]].",
+    )
 
 
 def _note(selection: Selection, read: Read) -> str:

@@ -13,24 +13,25 @@ from pdeinfer.data.formats.sheets import sheets_of
 from pdeinfer.data.labels import check_named, experiments_of
 from pdeinfer.data.reader import Reader
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.model import Column, Problem
+from pdeinfer.model import Column, Domain, Problem
 from pdeinfer.model.experiments import COLUMN
-from pdeinfer.model.integration.integrals import varies_along
-from pdeinfer.model.symbolic.symbols import Integral
+from pdeinfer.model.integration.sensors import are_outside
+from pdeinfer.model.symbolic.calls import varies_along
 
 
 def check_points(
-    problem: Problem, sheet: Sheet, rows: pd.Index, points: np.ndarray, cure: str, names: Collection[str]
+    domain: Domain, sheet: Sheet, rows: pd.Index, points: np.ndarray, cure: str, names: Collection[str]
 ) -> None:
     """Refuse a point at which one of the coordinates `names` is empty, or outside the domain."""
-    for (name, (low, high)), x in zip(problem.domain.items(), points.T, strict=True):
+    for (name, (low, high)), x in zip(domain.items(), points.T, strict=True):
         if name not in names or not len(x) or low <= x.min() <= x.max() <= high:
             continue
         empty = np.isnan(x)
         if empty.any():
             raise sheet.fault(rows, empty, f"{name} is empty. Give every coordinate, or delete the row.")
         outside = (x < low) | (x > high)
-        outside[outside] = ~is_rounded(x[outside], np.clip(x[outside], low, high), high - low)
+        span = high - low if math.isfinite(high - low) else np.ptp(x)
+        outside[outside] = ~is_rounded(x[outside], np.clip(x[outside], low, high), span)
         if outside.any():
             raise sheet.fault(
                 rows,
@@ -63,7 +64,7 @@ def by_experiment(
 
 
 def needs(problem: Problem, quantity: str) -> list[str]:
-    """The coordinates that a quantity depends on. An integral does not depend on those that it runs over."""
+    """The coordinates that a quantity depends on. An integral or a sensor lacks those that it takes away."""
     # The constants, and so the formula, may differ between experiments.
     formulas = {experiment.quantities[quantity].expression for experiment in problem.experiments}
     return [name for name in problem.coordinates if any(varies_along(f, name) for f in formulas)]
@@ -71,15 +72,13 @@ def needs(problem: Problem, quantity: str) -> list[str]:
 
 def are_in_hole(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarray:
     """A mask of the points at which a quantity has no value, because they lie outside the domain."""
-    if problem.quantities[quantity].expression.has(Integral):
-        return np.zeros(len(points), bool)
-    return problem.domain.excludes(points)
+    return are_outside(problem.quantities[quantity], points, problem.domain)
 
 
 def read_points(problem: Problem, given: Any) -> tuple[np.ndarray, list[str]]:
     """The points to predict, in their order, and the names of the coordinates that were given.
 
-    All coordinates must be given, unless fewer suffice for an integral. A coordinate's column is the one
+    All coordinates must be given, unless a quantity needs fewer. A coordinate's column is the one
     with its name, or else the one that the measurements were read from.
     """
     mapped = [column.header for name in problem.coordinates for column in _mappings(problem, name)]
@@ -110,7 +109,7 @@ def _points_of(problem: Problem, reader: Reader, names: Collection[str]) -> np.n
     rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else sheet.columns[0].index
     cure = "Check the units. To forecast, widen [domain] and fit again."
     for index, its_rows, its_points in by_experiment(problem, points):
-        check_points(problem.experiments[index], sheet, rows[its_rows], its_points, cure, names)
+        check_points(problem.experiments[index].predictable, sheet, rows[its_rows], its_points, cure, names)
     return points
 
 
@@ -125,7 +124,7 @@ def _coordinate(problem: Problem, sheet: Sheet, name: str, labels: np.ndarray, i
         experiment = problem.experiments[index]
         in_experiment = labels == index
         if not is_given:
-            values = np.where(in_experiment, experiment.domain[name][0], values)
+            values = np.where(in_experiment, experiment.extent[name][0], values)
             continue
         columns = _columns(experiment, sheet, name) or _columns(problem, sheet, name)
         mappings = [{name: column} for column in columns] or [{}]
@@ -188,7 +187,7 @@ def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
         raise InputError(f"the grid is over the limit of {MAX_ROWS:,} points. Ask for fewer.")
     parts = []
     for index, experiment in enumerate(problem.experiments):
-        lines = [np.linspace(*experiment.domain[name], count) for name, count in counts.items()]
+        lines = [np.linspace(*experiment.extent[name], count) for name, count in counts.items()]
         meshes = dict(zip(counts, np.meshgrid(*lines, indexing="ij"), strict=True))
         columns = [meshes[name].ravel() for name in problem.coordinates]
         if problem.has_experiments:

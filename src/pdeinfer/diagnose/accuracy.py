@@ -23,7 +23,7 @@ def worst_relative_error(
     The range of a constant field is all error. So where a field may be constant, its range counts as no less
     than a nominal one, which `frame` has from the conditions or from a balance of the equations' terms.
     """
-    values = evaluate([problem.quantities[name] for name in problem.fields], problem.domain.probes())
+    values = evaluate(problem.field_formulas, problem.domain.probes())
     ranges = np.ptp(values, axis=1)
     rms_errors = np.array([errors[name] for name in problem.fields])
     frame = frame or scaled_frame(problem, {}, {}, np.random.default_rng(0))

@@ -31,7 +31,7 @@ def departures(
 
 def quantity_scales(problem: Problem, data: Measurements, frame: Frame, fields: Fields) -> dict[str, float]:
     """`data_scales` over the data and the solution together. A field's is at least that of the frame."""
-    points = uniform(frame, _SCALE_POINTS, np.random.default_rng(0))
+    points = problem.to_real(uniform(frame, _SCALE_POINTS, np.random.default_rng(0)))
     ranges = {}
     for name in data.quantities:
         solution = fields([problem.quantities[name]], points)[0]

@@ -75,7 +75,8 @@ def gradient_matching_estimate(
             collocations.append(_Collocation(residual, points, derivatives))
 
         involved = {name for collocation in collocations for name in collocation.residual.unknowns}
-        free = involved - estimates.keys()
+        # The smoothed derivatives are by the real coordinates, so the ends stay where they start.
+        free = involved - estimates.keys() - problem.dimensions.start.keys()
         if not free:
             continue
         objective = partial(_profile_likelihood, collocations, transform)

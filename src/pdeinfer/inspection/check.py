@@ -102,9 +102,11 @@ class Check:
     def _name_lines(self) -> list[str]:
         problem = self.problem
         ranges = []
-        for name, (low, high) in problem.domain.items():
+        for name, ends in problem.domain.items():
+            written = zip(ends, problem.dimensions.ends[name], problem.description.domain[name], strict=True)
+            low, high = (f"{value:.6g}" if end.is_number else text for value, end, text in written)
             periodic = " (periodic)" * (name in problem.periodic)
-            ranges.append(f"{self._with_unit(name)} from {low:.6g} to {high:.6g}{periodic}")
+            ranges.append(f"{self._with_unit(name)} from {low} to {high}{periodic}")
         lists = {
             "Fields": [self._with_unit(name) for name in problem.fields],
             "Domain": ranges,

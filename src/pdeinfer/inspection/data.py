@@ -67,7 +67,8 @@ def _table(
             experiment = problem.experiments[int(points[0][0, -1]) if problem.has_experiments else 0]
             low = min(float(each[:, axis].min()) for each in points)
             high = max(float(each[:, axis].max()) for each in points)
-            ranges[name] = Range(low, high, problem.units.get(name, ""), experiment.domain[name])
+            known_ends = None if name in experiment.dimensions.scales else experiment.domain[name]
+            ranges[name] = Range(low, high, problem.units.get(name, ""), known_ends)
     for name, rows in quantities.items():
         unit = problem.units.get(name, "")
         ranges[name] = Range(float(rows.values.min()), float(rows.values.max()), unit)
@@ -78,7 +79,8 @@ def _table(
 
 def likely_mistakes(problem: Problem, data: Measurements) -> Iterator[str]:
     """Warnings about entries of [[data]] that have no effect, or that read one column twice."""
-    measured = list(data.quantities)
+    sensors = [pair for source in problem.sources for pair in source.measured_as.items()]
+    measured = [*data.quantities, *(name for name, sensor in sensors if sensor in data.quantities)]
     read = {*measured, *(f"{name}_sd" for name in measured)}
     read |= {coordinate for name in measured for coordinate in needs(problem, name)}
     if SENSOR not in problem.scope:

@@ -13,7 +13,7 @@ from pdeinfer.model.symbolic.tables import Lookup
 
 def as_read(problem: Problem, relation: Relation) -> str:
     """Its left side minus its right."""
-    return _Printer(problem).doprint(relation.residual)
+    return _Printer(problem).doprint(relation.as_written)
 
 
 def derivative_name(problem: Problem, slot: Slot) -> str:

@@ -129,7 +129,7 @@ def _with_departures(
         residuals = discrepancy.total(position, parameters.values, posterior.centre, points)
         with_residuals.append(replace(departure, residual=float(np.abs(residuals) @ weights)))
 
-    formulas = [experiment.quantities[name] for name in experiment.fields]
+    formulas = experiment.field_formulas
     points = experiment.domain.sample(_POINTS)
     distances = rms(posterior.centre(formulas, points) - as_written.centre(formulas, points))
     moved = dict(zip(experiment.fields, distances.tolist(), strict=True))

@@ -56,7 +56,9 @@ def _fit_details(
             continue
         report(f"Looking for fine detail in {name}")
         residuals = rows.values - posterior.centre([problem.quantities[name]], rows.points)[0]
-        fitted = fit_detail(rows.points, residuals, rows.sd, rng)
+        fitted = fit_detail(
+            problem.at(posterior.unknowns[0]).to_reference(rows.points), residuals, rows.sd, rng
+        )
         if fitted is None:
             continue
         detail, held_out_error = fitted

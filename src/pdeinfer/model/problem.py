@@ -1,5 +1,6 @@
 """A problem: its fields, equations, conditions and domain, checked on entry."""
 
+import math
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -9,12 +10,16 @@ from typing import Any, Self
 import numpy as np
 
 from pdeinfer.model.experiments import declared
+from pdeinfer.model.geometry.dimensions import OVERHANG
+from pdeinfer.model.geometry.domain import Domain, hull
 from pdeinfer.model.reading.experiment import read_physics, with_data
 from pdeinfer.model.reading.file import read_problem_file
 from pdeinfer.model.reading.whole import read_problem
 from pdeinfer.model.relations import Relation
 from pdeinfer.model.statement import Statement
+from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
+from pdeinfer.model.symbolic.symbols import Ranges, ValueAt
 from pdeinfer.model.unknowns import Unknown
 
 
@@ -61,6 +66,60 @@ class Problem(Statement):
     def has_experiments(self) -> bool:
         """Whether [[data]] names experiments. If so, points have a last column with the index of theirs."""
         return bool(self._parts)
+
+    @property
+    def extent(self) -> Domain:
+        """The domain in real coordinates, with any unknowns in its ends at their values."""
+        if not self._has_unknown_ends:
+            return self.domain
+        return self.domain.with_ranges(hull(part.dimensions.at(part.values) for part in self.experiments))
+
+    @property
+    def measurable(self) -> Domain:
+        """Where measurements may lie: as far as the bounds and the priors let the ends go."""
+        if not self._has_unknown_ends:
+            return self.domain
+        return self._opened(hull(part.dimensions.widest(part.unknowns) for part in self.experiments))
+
+    @property
+    def predictable(self) -> Domain:
+        """Where predictions may lie: in the extent, and a little past an end that is only estimated."""
+        if not self._has_unknown_ends:
+            return self.domain
+        ranges = {}
+        for name, (low, high) in self.extent.items():
+            before, after = (
+                OVERHANG * (high - low) * (not end.is_number) for end in self.dimensions.ends[name]
+            )
+            ranges[name] = low - before, high + after
+        return self._opened(ranges)
+
+    def _opened(self, ranges: Ranges) -> Domain:
+        """The fields have a value before a start that is unknown, and all along a period that is."""
+        opened = dict(ranges)
+        for name in self.dimensions.scales:
+            if name in self.periodic:
+                opened[name] = -math.inf, math.inf
+            elif name == "t" and not self.dimensions.ends[name][0].is_number:
+                opened[name] = -math.inf, ranges[name][1]
+        return self.domain.with_ranges(opened)
+
+    @property
+    def _has_unknown_ends(self) -> bool:
+        return any(part.dimensions.scales for part in self.experiments)
+
+    def to_real(self, points: np.ndarray) -> np.ndarray:
+        """Points of `domain`, as those of `extent` that they stand for."""
+        return self.domain.carried_to(self.extent, points)
+
+    def to_reference(self, points: np.ndarray) -> np.ndarray:
+        """The inverse of `to_real`."""
+        return self.extent.carried_to(self.domain, points)
+
+    @property
+    def field_formulas(self) -> tuple[Formula, ...]:
+        """The fields as functions on `domain`, which is how a back end holds them."""
+        return tuple(Formula(self.scope.lookup(name), self.coordinates) for name in self.fields)
 
     def local(self, name: str) -> Formula:
         """A quantity that is known to have no integral."""
@@ -118,10 +177,10 @@ class Problem(Statement):
         """The unknowns that are constants, and no part of a function."""
         return [name for name in self.unknowns if declared(name) not in self.functions]
 
-    def latent(self, name: str) -> Formula:
+    def latent(self, name: str) -> Quantity:
         """The latent value of an unknown function, which has the Gaussian prior."""
         function = self.functions[name]
-        return Formula(function.latent(self.scope.arguments(function.of)), self.coordinates, self.values)
+        return self.builder.of(function.latent(self.scope.arguments(function.of))).at(self.values)
 
     def holding(self, names: Collection[str]) -> "Problem":
         """This problem, which must be a single experiment, with some unknowns fixed at their values."""
@@ -130,7 +189,9 @@ class Problem(Statement):
         known = {declared(name): self.values[name] for name in names}
         unknowns = _without(self.description.unknowns, known)
         changes = {"constants": self.description.constants | known, "unknowns": unknowns}
-        physics = read_physics(self.description.model_copy(update=changes), self.tables, self.name)
+        physics = read_physics(
+            self.description.model_copy(update=changes), self.tables, self.name, self.domain
+        )
         # Measurements refer to the formulas for noise by their positions, so those stay.
         statement = replace(with_data(physics, self.quantities), noises=self.noises, errors=self.errors)
         problem = Problem._of(statement)
@@ -164,6 +225,13 @@ class Problem(Statement):
             part.at({name: values[name] for name in part.unknowns}) for part in self._parts
         )
         return problem
+
+    def placed_by(self, estimates: Mapping[str, float]) -> Self:
+        """The same problem, with its ends and its sensors where a fit has put them."""
+        if not any(quantity.expression.has(ValueAt) for quantity in self.quantities.values()):
+            return self
+        finite = {name: x for name, x in estimates.items() if name in self.unknowns and math.isfinite(x)}
+        return self.at({**self.values, **finite})
 
     def __repr__(self) -> str:
         arguments = ", ".join(f"{key}={value!r}" for key, value in self.to_dict().items())

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -9,8 +10,10 @@ import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
 from pdeinfer.model.events import Event, events_of, positions
+from pdeinfer.model.geometry.dimensions import Dimensions
 from pdeinfer.model.geometry.domain import Boundary, Domain, Face
 from pdeinfer.model.scope import Scope
+from pdeinfer.model.symbolic.calls import has_call
 from pdeinfer.model.symbolic.composite import Composite, Quantity
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Variation, with_each_coefficient
@@ -53,6 +56,8 @@ class Relation:
     place: Place  # None for an equation
     formula: Formula  # without the `dirac` terms
     jump: Composite | None = None  # at interfaces, all that must vanish. `formula` is then one side of it.
+    # The residual in real coordinates, if `residual` is in those of a reference domain.
+    real_residual: sympy.Expr | None = None
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -61,6 +66,11 @@ class Relation:
     @property
     def face(self) -> Face | None:
         return self.place if isinstance(self.place, Face) else None
+
+    @property
+    def as_written(self) -> sympy.Expr:
+        """The residual in the user's coordinates."""
+        return self.residual if self.real_residual is None else self.real_residual
 
     @property
     def whole(self) -> Quantity:
@@ -127,19 +137,19 @@ def sides(text: str) -> list[str]:
     return [side for part in _AT.split(text) for side in _EQUALS.split(part)]
 
 
-def read_equation(text: str, scope: Scope, domain: Domain) -> Relation:
+def read_equation(text: str, scope: Scope, domain: Domain, dimensions: Dimensions) -> Relation:
     if _AT.search(text):
         raise InputError("it holds only 'at' a place. Move it to conditions.")
-    return _relation(text, text, scope, domain, None)
+    return _relation(text, text, scope, domain, dimensions, None)
 
 
-def read_condition(text: str, scope: Scope, domain: Domain) -> Relation:
+def read_condition(text: str, scope: Scope, domain: Domain, dimensions: Dimensions) -> Relation:
     """Read "left = right at COORDINATE = VALUE", or "left = right at NAME"."""
     equality, *places = _AT.split(text)
     place_sides = _EQUALS.split(places[0]) if len(places) == 1 else []
     name = place_sides[0].strip() if place_sides else ""
     if len(place_sides) == 1 and name in domain.boundaries:
-        return _relation(text, equality, scope, domain, domain.boundaries[name])
+        return _relation(text, equality, scope, domain, dimensions, domain.boundaries[name])
     if len(place_sides) != 2:
         raise InputError(
             f"it does not name one face or hole.{did_you_mean(name, domain.boundaries)} "
@@ -149,10 +159,13 @@ def read_condition(text: str, scope: Scope, domain: Domain) -> Relation:
         raise InputError(f"{quoted(name)} is not a coordinate. Use one of {', '.join(domain)}.")
     if name in domain.periodic:
         raise InputError(f"{name} is periodic, so it has no faces. Remove the condition, or the periodicity.")
-    face = _face_at(name, scope.number(place_sides[1]), domain)
+    if name in dimensions.scales:
+        face = _moving_face(name, place_sides[1], scope, domain, dimensions)
+    else:
+        face = _face_at(name, scope.number(place_sides[1]), domain)
     if domain.is_covered(face):
         raise InputError("its face lies inside a hole. Write the condition at that hole.")
-    return _relation(text, equality, scope, domain, face)
+    return _relation(text, equality, scope, domain, dimensions, face)
 
 
 def _face_at(name: str, value: float, domain: Domain) -> Face:
@@ -167,7 +180,22 @@ def _face_at(name: str, value: float, domain: Domain) -> Face:
     return Face(list(domain).index(name), side)
 
 
-def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Boundary | None) -> Relation:
+def _moving_face(name: str, text: str, scope: Scope, domain: Domain, dimensions: Dimensions) -> Face:
+    """The face at a position along a coordinate whose ends have unknowns."""
+    in_reference = dimensions.reference_position(name, scope.expression(text))
+    if in_reference.is_number:
+        with suppress(InputError):
+            return _face_at(name, float(in_reference), domain)
+    low, high = (end if isinstance(end, str) else f"{end:.12g}" for end in scope.description.domain[name])
+    raise InputError(
+        "its place is not on the boundary for all values of the unknowns. "
+        f"Use {name} = {low} or {name} = {high}."
+    )
+
+
+def _relation(
+    text: str, equality: str, scope: Scope, domain: Domain, dimensions: Dimensions, place: Boundary | None
+) -> Relation:
     side_texts = sides(equality)
     if len(side_texts) != 2 or not all(side.strip() for side in side_texts):
         raise InputError('it needs exactly one = sign, with something on each side. Write "left = right".')
@@ -176,6 +204,11 @@ def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Bou
     if residual.has(Integral):
         raise not_built(
             "An integral in an equation or a condition", "Add a field whose derivative is the integrand."
+        )
+    if has_call(residual):
+        raise not_built(
+            "A value at another place or time in an equation or a condition",
+            "Calls belong in [define], for what is measured or predicted. Here, write the name alone.",
         )
     if any(level.has(Variation) for level in levels(residual)):
         raise not_built(
@@ -186,7 +219,11 @@ def _relation(text: str, equality: str, scope: Scope, domain: Domain, place: Bou
         if isinstance(place, Face) and scope.coordinates[place.axis] in directions:
             raise InputError("its dirac is across its own face. Move that term to an equation.")
     _refuse_oblique_jumps(residual, scope.coordinates)
-    relation = Relation(text, residual, domain, place, Formula(residual, scope.coordinates))
+    _refuse_moving_rows(residual, dimensions)
+    real_residual = residual if dimensions.scales else None
+    residual = dimensions.in_reference(residual)
+    formula = Formula(residual, scope.coordinates)
+    relation = Relation(text, residual, domain, place, formula, real_residual=real_residual)
     if not relation.formula.slots:
         raise InputError("no field is left in it. Write it in terms of the fields, or remove it.")
     return relation
@@ -196,6 +233,17 @@ def _normal(domain: Domain, place: Boundary | None, coordinate: str) -> sympy.Ex
     if place is None:
         raise InputError(f"n_{coordinate} is the normal of a boundary. Use it only in conditions.")
     return domain.normal(place, coordinate)
+
+
+def _refuse_moving_rows(residual: sympy.Expr, dimensions: Dimensions) -> None:
+    """Elements and steps end on a table's steps, and on its rows in time. Those cannot move with unknowns."""
+    for table in sorted({node.table for node in residual.atoms(Lookup)}, key=lambda table: table.name):
+        for name in table.of:
+            if name in dimensions.scales and (table.is_held or name == "t"):
+                raise not_built(
+                    f"The table {table.name} along {name}, whose range has an unknown,",
+                    "Write it as a formula, or make that unknown a constant.",
+                )
 
 
 def _refuse_oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) -> None:

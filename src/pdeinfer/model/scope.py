@@ -3,14 +3,16 @@
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 
 import sympy
 
-from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
 from pdeinfer.model.schema import Description
+from pdeinfer.model.symbolic.calls import depends_on, value_at
 from pdeinfer.model.symbolic.functions import Function
-from pdeinfer.model.symbolic.parser import FUNCTIONS, NAME, parse
+from pdeinfer.model.symbolic.parser import FUNCTIONS, NAME, Call, parse
 from pdeinfer.model.symbolic.symbols import MAX_ORDER, Diff, Normal, Slot, symbol
 from pdeinfer.model.symbolic.tables import Table
 from pdeinfer.model.unknowns import read_unknown
@@ -18,9 +20,6 @@ from pdeinfer.model.unknowns import read_unknown
 _RESERVED = ("and", "or", "not", "at")
 _DIFFERENTIABLE = ("field", "definition", "table", "function")
 _MAX_CHAIN = 30
-_MIN_WIDTH = 1e-30
-_MAX_WIDTH = 1e30
-_MIN_RELATIVE_WIDTH = 1e-12  # so that rounding leaves room for points between the ends
 
 
 class EntryError(InputError):
@@ -52,6 +51,7 @@ class Scope:
     ) -> None:
         """`unknowns` maps the declared name of each unknown to its name in this experiment."""
         self.coordinates = tuple(description.domain)
+        self.description = description
         self._texts = {**description.constants, **description.define}
         self._kinds = _declared_names(description)
         self._resolving: list[str] = []  # the chain of names that are waiting for their values
@@ -76,7 +76,7 @@ class Scope:
         return 0 if len(self.coordinates) == 1 else None
 
     def expression(self, text: str) -> sympy.Expr:
-        return parse(text, self.lookup, self.coordinates)
+        return parse(text, self.lookup, self.coordinates, self.call)
 
     def number(self, text: float | str) -> float:
         """The value of a number, or of a formula of constants."""
@@ -88,18 +88,6 @@ class Scope:
         if not math.isfinite(text):
             raise InputError("it overflows or is not a number. Give a finite value.")
         return float(text)
-
-    def interval(self, coordinate: str, ends: tuple[float | str, float | str]) -> tuple[float, float]:
-        """The range of a coordinate, from its entry under [domain]."""
-        with reading("the domain of", coordinate):
-            low, high = map(self.number, ends)
-            min_width = max(_MIN_RELATIVE_WIDTH * max(abs(low), abs(high)), _MIN_WIDTH)
-            if not min_width < high - low < _MAX_WIDTH:
-                raise InputError(
-                    f"[{low:g}, {high:g}] is not a usable range. Write [low, high], with the low end first "
-                    "and a width between 1e-30 and 1e30."
-                )
-        return low, high
 
     def __contains__(self, name: str) -> bool:
         return name in self._kinds or name == "pi"
@@ -114,6 +102,55 @@ class Scope:
         if self.is_normal(name):
             return Normal(symbol(name.removeprefix("n_")))
         return self._derivative(name)
+
+    def call(self, name: str, count: int) -> Call | None:
+        """A declared name wins over a built-in one, unless in its own definition or with other arguments."""
+        is_built_in = name in FUNCTIONS
+        if (is_built_in and name in self._resolving[-1:]) or not self._is_callable(name):
+            return None
+        signatures = self._signatures(name)
+        for names in signatures:
+            if len(names) == count:
+                return partial(self._called, name, names)
+        if is_built_in:
+            return None
+        raise InputError(
+            f"{name} is called with {count} argument{'s' * (count != 1)}. "
+            f"Write {name}({', '.join(signatures[0])}), with a value in the place of any of those."
+        )
+
+    def _is_callable(self, name: str) -> bool:
+        if name in self._kinds:
+            return self._kinds[name] in _DIFFERENTIABLE
+        with suppress(InputError):
+            return bool(self.spelled(name))
+        return False
+
+    def _owner(self, name: str) -> str:
+        """The declared name that a name is, or is a derivative of."""
+        return name if name in self._kinds else self.spelled(name)[0]
+
+    def _signatures(self, name: str) -> list[tuple[str, ...]]:
+        """The lists of arguments that a name takes. A definition may leave out coordinates that it lacks."""
+        owner = self._owner(name)
+        function = self._tables.get(owner) or self.functions.get(owner)
+        if function and (name == owner or set(function.of) <= set(self.coordinates)):
+            return [function.of]
+        left = tuple(key for key in self.coordinates if depends_on(self.lookup(owner), key))
+        return [self.coordinates, left] if left else [self.coordinates]
+
+    def _called(self, name: str, names: Sequence[str], arguments: Sequence[sympy.Expr]) -> sympy.Expr:
+        """The value of a field, a definition, a table or an unknown function at these arguments."""
+        if list(arguments) == self.arguments(names):
+            return self.lookup(name)
+        if name in self._tables:
+            return self._tables[name].called(arguments)
+        if not set(names) <= set(self.coordinates):
+            raise not_built(
+                f"A call of {name}, which is an unknown function of a field,",
+                f"Write {name} without arguments.",
+            )
+        return value_at(self.lookup(name), dict(zip(names, arguments, strict=True)), self.coordinates)
 
     def is_normal(self, name: str) -> bool:
         """Whether a name such as n_x is a component of the normal, and not a derivative of some n."""

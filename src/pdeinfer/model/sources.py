@@ -7,6 +7,7 @@ from typing import Any, Literal, cast, get_args
 import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.model.placed_columns import sensor_names, unknown_positions
 from pdeinfer.model.schema import ColumnEntry, DataEntry, NoiseEntry, TableEntry
 from pdeinfer.model.scope import Scope, reading
 from pdeinfer.model.symbolic.functions import Variation
@@ -14,7 +15,7 @@ from pdeinfer.model.symbolic.parser import parse, parse_test
 from pdeinfer.model.symbolic.symbols import (
     Diff,
     Dirac,
-    Integral,
+    Nonlocal,
     Normal,
     Slot,
     slots_of,
@@ -72,6 +73,9 @@ class Source:
     experiment: str = ""
     errors: Mapping[str, StatedErrors] = field(default_factory=dict)
     limits: Mapping[str, Limits] = field(default_factory=dict)  # of the quantities that have any
+    # Where a coordinate's one value has an unknown: that value, and the definition that each column measures.
+    positions: Mapping[str, str] = field(default_factory=dict)
+    measured_as: Mapping[str, str] = field(default_factory=dict)
     sensor: str | None = None  # the name of the sensor of all its rows
 
 
@@ -79,6 +83,7 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
     names = [*scope.coordinates, *quantities, *(f"{name}_sd" for name in quantities)]
     if SENSOR not in scope:
         names.append(SENSOR)
+    positions = unknown_positions(entry, scope.description)
     columns, sensor = {}, None
     for name, column in entry.columns.items():
         with reading("columns, at", name):
@@ -87,7 +92,8 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
                 sensor = _sensor_name(column)
                 if sensor is not None:
                     continue
-            columns[name] = _column(name, column, scope)
+            if name not in positions:
+                columns[name] = _column(name, column, scope)
     noise, errors, limits = {}, {}, {}
     for name, stated in entry.noise_entries.items():
         with reading("noise, at", name):
@@ -96,7 +102,7 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
                 raise InputError(f"name the quantity first, as in {example}.")
             _require(name, quantities, "field or definition")
             if stated.sd is not None:
-                noise[name] = _noise(name, stated.sd, scope)
+                noise[name] = _noise(name, stated.sd, scope, positions)
             errors[name] = _errors(stated, scope)
             if stated.below is not None or stated.above is not None:
                 limits[name] = _limits(stated, scope)
@@ -116,6 +122,8 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
         where=where,
         sheet=entry.sheet,
         axes=tuple(entry.axes),
+        positions=positions,
+        measured_as=sensor_names(entry, scope.description),
         experiment=entry.experiment or "",
         errors=errors,
         limits=limits,
@@ -131,6 +139,8 @@ def shared_errors(sources: Collection[Source]) -> dict[str, StatedErrors]:
             shared[name] = _merged(source.errors[name] for source in sources if name in source.errors)
             for source in sources:
                 _check_against(shared[name], source, name)
+    for source in sources:
+        shared |= {sensor: shared[name] for name, sensor in source.measured_as.items() if name in shared}
     return shared
 
 
@@ -223,9 +233,10 @@ def _limits(entry: NoiseEntry, scope: Scope) -> Limits:
     return Limits(below, above)
 
 
-def _noise(name: str, sd: float | str, scope: Scope) -> float | sympy.Expr:
+def _noise(name: str, sd: float | str, scope: Scope, positions: Mapping[str, str]) -> float | sympy.Expr:
     if isinstance(sd, str) and not scope.expression(sd).is_number:
-        return _noise_formula(name, sd, scope)
+        place = {symbol(coordinate): scope.expression(text) for coordinate, text in positions.items()}
+        return _noise_formula(name, sd, scope).xreplace(place)
     value = scope.number(sd)
     if value < 0:
         raise InputError("it is negative. Give the noise as a standard deviation.")
@@ -237,7 +248,7 @@ def _noise_formula(name: str, text: str, scope: Scope) -> sympy.Expr:
     fitted = sympy.Dummy(real=True)
     quantity = scope.lookup(name)
     sd = parse(text, lambda word: scope.lookup(word).subs(quantity, fitted), scope.coordinates)
-    if slots_of(sd) or sd.has(Diff, Dirac, Integral, Normal, Variation):
+    if slots_of(sd) or sd.has(Diff, Dirac, Nonlocal, Normal, Variation):
         raise InputError(
             f"a formula for noise may use {name} itself, coordinates, tables, constants and unknowns. "
             "Remove the other fields, the unknown functions and the derivatives."

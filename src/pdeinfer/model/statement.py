@@ -7,8 +7,10 @@ from typing import Any, Self
 
 import sympy
 
+from pdeinfer.model.geometry.dimensions import Dimensions
 from pdeinfer.model.geometry.domain import Domain
 from pdeinfer.model.geometry.holes import Hole
+from pdeinfer.model.integration.integrals import Quantities
 from pdeinfer.model.relations import Relation
 from pdeinfer.model.schema import Description
 from pdeinfer.model.scope import Scope
@@ -16,6 +18,7 @@ from pdeinfer.model.sources import Source, StatedErrors
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Function
+from pdeinfer.model.symbolic.symbols import slots_of
 from pdeinfer.model.symbolic.tables import Table
 from pdeinfer.model.unknowns import Unknown
 
@@ -27,12 +30,14 @@ class Statement:
     description: Description  # the entries as they were written
     name: str  # of the experiment. The whole problem has none.
     scope: Scope
-    domain: Domain
+    domain: Domain  # on which the relations hold. Where its ends have unknowns, it is the reference domain.
+    dimensions: Dimensions
     tables: Mapping[str, Table]
     constants: dict[str, float]
     equations: tuple[Relation, ...]
     conditions: tuple[Relation, ...]
-    # The fields and the definitions that vary: what data may measure, and what predictions hold.
+    # The fields and the definitions that vary: what data may measure, and what predictions hold. They take
+    # real coordinates.
     quantities: dict[str, Quantity]
     derived: dict[str, Formula]  # the definitions that are made of unknowns alone
     # The constants and the functions' levels come first, and then the functions' coefficients.
@@ -59,6 +64,12 @@ class Statement:
     @property
     def holes(self) -> tuple[Hole, ...]:
         return self.domain.holes
+
+    @property
+    def builder(self) -> Quantities:
+        """What makes a quantity of an expression."""
+        moving = {event.level for relation in self.relations for event in relation.events if event.unknowns}
+        return Quantities(self.domain, self.dimensions, {level for level in moving if not slots_of(level)})
 
     @property
     def functions(self) -> dict[str, Function]:

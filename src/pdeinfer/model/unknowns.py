@@ -10,6 +10,8 @@ from pdeinfer.model.schema import UnknownEntry
 
 Number = Callable[[float | str], float]  # evaluates a formula of constants
 
+_PRIOR_REACH = 6  # in standard deviations
+
 
 @dataclass(frozen=True)
 class Unknown:
@@ -41,6 +43,19 @@ class Unknown:
         if self.low >= 1:
             return 2 * self.low
         return 1.0
+
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The least and the greatest value that the bounds and the prior allow."""
+        if not self.prior:
+            return self.low, self.high
+        family, _, spread = self.prior
+        centre = min(max(self.prior[1], self.low), self.high)
+        if family == "normal":
+            least, most = centre - _PRIOR_REACH * spread, centre + _PRIOR_REACH * spread
+        else:
+            least, most = centre / spread**_PRIOR_REACH, centre * spread**_PRIOR_REACH
+        return max(least, self.low), min(most, self.high)
 
 
 def _between(low: float, high: float) -> float:

@@ -4,7 +4,7 @@ It is a penalised cubic spline (a P-spline) through the residuals, kept only if 
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from pdeinfer.model import Formula, Problem, Quantity, Slot
+from pdeinfer.model import Formula, Problem, Quantity, Slot, read
+from pdeinfer.model.integration.sensors import is_pointwise
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.output.groups import Group
 
@@ -26,6 +27,8 @@ _MAX_ENTRIES = 5e6  # of the design matrix
 _SD_PER_MEDIAN = 1.5  # roughly a normal's standard deviation over its median absolute value
 _SD_POINTS = 2000  # at which that median is taken
 _TINY = 1e-300  # keeps a divisor from being zero
+
+Jets = Callable[[Formula, np.ndarray], Mapping[Slot, np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -96,25 +99,28 @@ class Details:
         """What they add to one derivative of a field."""
         return self.by_field[slot.field](points, slot.orders) if slot.field in self.by_field else 0.0
 
-    def variance(
-        self, formula: Quantity, points: np.ndarray, fields: Callable[[Formula], Mapping[Slot, np.ndarray]]
-    ) -> np.ndarray:
-        """The variance that they add to a formula f, by the delta method: the sum of (sd df/du)^2.
+    def variance(self, quantity: Quantity, points: np.ndarray, fields: Jets) -> np.ndarray:
+        """The variance that they add to a quantity f, by the delta method: the sum of (sd df/du)^2.
 
-        `fields` evaluates what a formula needs of the fields at the points. In an integral, details average
-        out.
+        `fields` evaluates what a formula needs of the fields. In an integral, details average out.
         """
-        slots = [slot for slot in formula.slots if slot.field in self.by_field]
-        if not slots or not isinstance(formula, Formula):
+        slots = [slot for slot in quantity.slots if slot.field in self.by_field]
+        if not slots or not is_pointwise(quantity):
             return np.zeros(len(points))
-        if formula.is_linear and not formula.unknowns:
-            # Its derivatives do not depend on the fields, so those need not be evaluated.
-            jets: Mapping[Slot, np.ndarray] = dict.fromkeys(formula.slots, np.zeros(len(points)))
-        else:
-            jets = fields(formula)
-        _, derivatives = formula.linearise(points, jets)
-        sds = [derivatives[slot] * self.by_field[slot.field].sd(slot.orders) for slot in slots]
-        return np.square(sds).sum(axis=0)
+
+        def at_nodes(formulas: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
+            for formula in formulas:
+                if formula is quantity and formula.is_linear and not formula.unknowns:
+                    # Its derivatives do not depend on the fields, so those need not be evaluated.
+                    jets: Mapping[Slot, np.ndarray] = dict.fromkeys(formula.slots, np.zeros(len(nodes)))
+                else:
+                    jets = fields(formula, nodes)
+                value, derivatives = formula.linearise(nodes, jets)
+                yield np.column_stack([value, *(derivatives.get(slot, 0 * value) for slot in slots)])
+
+        (table,) = read([quantity], points, at_nodes, edges=lambda axis: np.empty(0))
+        sds = [self.by_field[slot.field].sd(slot.orders) for slot in slots]
+        return np.square(table[:, 1:] * sds).sum(axis=1)
 
     def to_groups(self, problem: Problem) -> dict[str, Group]:
         groups = {}

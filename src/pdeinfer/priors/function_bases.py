@@ -23,12 +23,16 @@ def ranges_of(problem: Problem, data: Measurements, solutions: Sequence[Callable
 
     `solutions` evaluate formulas in each experiment.
     """
-    ranges = dict(problem.domain)
+    ranges = dict(problem.extent)
     arguments = {name for function in problem.functions.values() for name in function.of}
     for name in arguments - ranges.keys():
         values = []
         for experiment, solution in zip(problem.experiments, solutions, strict=True):
-            values.append(solution([experiment.quantities[name]], experiment.domain.probes())[0])
+            values.append(
+                solution([experiment.field_formulas[problem.fields.index(name)]], experiment.domain.probes())[
+                    0
+                ]
+            )
         if name in data.values:
             values.append(np.quantile(data.values[name], [0.01, 0.99]))
         low, high = np.nanquantile(np.concatenate(values), [0, 1]).tolist()
@@ -90,7 +94,7 @@ def described(outcome: Outcome) -> Outcome:
     for problem, posterior in zip(outcome.problem.experiments, outcome.posteriors, strict=True):
         for name, function in problem.functions.items():
             with np.errstate(all="ignore"):
-                median, sd, _, _ = banded(posterior, problem, name, problem.domain.probes())
+                median, sd, _, _ = banded(posterior, problem, name, problem.extent.probes())
             typical_sd = float(np.median(sd))
             summaries[function.name] = FunctionSummary(float(median.min()), float(median.max()), typical_sd)
             if typical_sd > rms(median) and function.name not in undetermined:

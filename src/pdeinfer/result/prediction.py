@@ -39,7 +39,7 @@ def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None 
         quantities = {
             name: part.problem.quantities[name] for name in tables if name in part.problem.quantities
         }
-        block_points = part.problem.domain.clip(block_points)
+        block_points = part.problem.predictable.clip(block_points)
         # A definition may have no value in places, as 1/r on an axis. Its cells are then NaN.
         with np.errstate(all="ignore"):
             mixtures = part.posterior.components(quantities, block_points)

@@ -12,6 +12,7 @@ from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.outcome import Draws
 from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.request import Request
+from pdeinfer.scales.axis import Axis
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,6 +29,15 @@ class Record:
     request: Request
     chains: Draws = field(default_factory=dict)
     options: dict[str, Any] = field(default_factory=dict)  # of the numerical methods, as plain JSON
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "problem", self.problem.placed_by(self.findings.estimates))
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """The axes of a record that has one experiment, in real coordinates."""
+        pairs = zip(self.posterior.axes, self.problem.extent.values(), strict=True)
+        return tuple(axis.onto(*ends) for axis, ends in pairs)
 
     @property
     def posterior(self) -> Posterior:

@@ -117,7 +117,7 @@ def _add_preview(root: Group, record: Record) -> None:
     def units(name: str) -> dict[str, str]:
         return {"units": problem.units[name]} if name in problem.units else {}
 
-    for name, ends in problem.domain.items():
+    for name, ends in problem.extent.items():
         root.add(name, [name], np.linspace(*ends, count), name, **units(name))
     points = grid_points(problem, dict.fromkeys(problem.coordinates, count))
     for name in (*problem.fields, *problem.functions):

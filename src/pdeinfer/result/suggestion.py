@@ -17,6 +17,7 @@ from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.data.points import are_in_hole, by_experiment, needs, read_points
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Formula, Quantity
+from pdeinfer.model.integration.sensors import is_pointwise
 from pdeinfer.model.symbolic.symbols import symbol
 from pdeinfer.numerics.points import blocks, kronecker
 from pdeinfer.outcomes.posterior import BLOCK, Components
@@ -101,13 +102,13 @@ class _LinearisedPosterior:
     def _target_sensitivities(self, index: int, name: str | None) -> list[np.ndarray]:
         """Return the target's sensitivities in one experiment, as blocks of [points, rank]."""
         problem = self.record.problem.experiments[index]
-        points = problem.domain.probes()
+        points = problem.extent.probes()
         if name in problem.reported or name in problem.derived:
             constant = problem.derived.get(name) or Formula(symbol(name), problem.coordinates)
             return [self.evaluate(index, [constant], points[:1])[0, :, 1:]]
         if name in problem.quantities:
             formula = problem.latent(name) if name in problem.functions else problem.quantities[name]
-            if not isinstance(formula, Formula):
+            if not is_pointwise(formula):
                 points = points[: _OPTIONS.integral_target_points]
             return [self.evaluate(index, [formula], points)[0, :, 1:]]
         if name is not None:
@@ -138,7 +139,7 @@ class _LinearisedPosterior:
                 continue
             for index, rows, points in by_experiment(self.record.problem, candidates[members, :-1]):
                 part = self.record.parts[index]
-                points = part.problem.domain.clip(points)
+                points = part.problem.predictable.clip(points)
                 tables = self.evaluate(index, [part.problem.quantities[name] for name in names], points)
                 for column, (name, table) in enumerate(zip(names, tables, strict=True)):
                     whitened[members[rows], column] = _whiten(part, name, points, table)
@@ -193,10 +194,10 @@ def suggestions(record: Record, count: int, name: str | None, allowed: Any) -> p
     groups = record.data.together()
     target = posterior.target(name)
     batch_size = int(_MAX_BATCH_NUMBERS / (posterior.rank * len(record.data.quantities)))
-    is_pointwise = np.array([_is_pointwise(record, group) for group in groups])
+    are_pointwise = np.array([_is_pointwise(record, group) for group in groups])
 
     if allowed is None:
-        totals = np.where(is_pointwise, min(_OPTIONS.candidates, batch_size), _OPTIONS.integral_candidates)
+        totals = np.where(are_pointwise, min(_OPTIONS.candidates, batch_size), _OPTIONS.integral_candidates)
         per_experiment = np.maximum(totals // len(record.parts), 2 * count)
         points_by_group = [_space_filling(record, int(number), rng) for number in per_experiment]
     else:
@@ -217,7 +218,7 @@ def suggestions(record: Record, count: int, name: str | None, allowed: Any) -> p
     if allowed is None:
         spacing = len(candidates) ** (-1 / len(problem.coordinates))
         for radius in _OPTIONS.radii:
-            movable = search.chosen[is_pointwise[search.chosen[:, -1].astype(int)]]
+            movable = search.chosen[are_pointwise[search.chosen[:, -1].astype(int)]]
             search.offer(_perturbed(record, movable, radius * spacing, rng))
 
     order, variance_left = design.in_order(search.sensitivities, target)
@@ -263,7 +264,7 @@ def _check(record: Record, count: int) -> None:
 
 def _is_pointwise(record: Record, group: Sequence[str]) -> bool:
     """Return whether no quantity of the group is an integral."""
-    return all(isinstance(record.problem.quantities[name], Formula) for name in group)
+    return all(is_pointwise(record.problem.quantities[name]) for name in group)
 
 
 def _with_index(points: np.ndarray, index: int) -> np.ndarray:
@@ -301,10 +302,10 @@ def _distinct(record: Record, groups: Groups, candidates: np.ndarray) -> np.ndar
 def _space_filling(record: Record, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return `count` points of a Kronecker sequence in each experiment, with some on the domain's faces."""
     parts = []
-    for index, posterior in enumerate(record.posteriors):
-        unit_points = kronecker(count, len(posterior.axes), rng)
+    for index, part in enumerate(record.parts):
+        unit_points = kronecker(count, len(part.axes), rng)
         unit_points = np.clip(unit_points * (1 + 2 * _OPTIONS.overhang) - _OPTIONS.overhang, 0, 1)
-        columns = [axis.position(column) for axis, column in zip(posterior.axes, unit_points.T, strict=True)]
+        columns = [axis.position(column) for axis, column in zip(part.axes, unit_points.T, strict=True)]
         points = np.column_stack(columns)
         parts.append(_with_index(points, index) if record.problem.has_experiments else points)
     return _after_start(record, np.vstack(parts))
@@ -313,7 +314,7 @@ def _space_filling(record: Record, count: int, rng: np.random.Generator) -> np.n
 def _after_start(record: Record, points: np.ndarray) -> np.ndarray:
     """Move points out of the first instant, where a sudden start tells most but nobody can measure."""
     if "t" in record.problem.domain:
-        start, end = record.problem.domain["t"]
+        start, end = record.problem.extent["t"]
         axis = record.problem.coordinates.index("t")
         points[:, axis] = np.maximum(points[:, axis], start + _OPTIONS.first_instant * (end - start))
     return points
@@ -324,7 +325,7 @@ def _perturbed(record: Record, centres: np.ndarray, radius: float, rng: np.rando
     copies = _OPTIONS.round_candidates // (len(centres) + 1) + _OPTIONS.point_candidates
     candidates = np.repeat(centres, copies, axis=0)
     for index, rows, points in by_experiment(record.problem, candidates[:, :-1]):
-        for column, axis in enumerate(record.posteriors[index].axes):
+        for column, axis in enumerate(record.parts[index].axes):
             fractions = axis.stretched(points[:, column])[0] + radius * rng.standard_normal(len(points))
             candidates[rows, column] = axis.position(np.clip(fractions, 0, 1))
     return _after_start(record, candidates)

@@ -1,7 +1,7 @@
 """One coordinate as the network sees it: scaled, wrapped if periodic, and stretched at thin layers."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,6 +59,23 @@ class Axis:
     def rounding_offset(self) -> float:
         """A tiny distance, which tells the two sides of a cut apart."""
         return rounding_offset((self.low, self.high))
+
+    def onto(self, low: float, high: float) -> "Axis":
+        """Return the same axis with other ends. Its features keep their fractions of the span."""
+        if (low, high) == (self.low, self.high):
+            return self
+
+        def moved(x: float) -> float:
+            return low + (x - self.low) * (high - low) / self.span
+
+        return replace(
+            self,
+            low=low,
+            high=high,
+            steps=tuple((moved(x), thickness) for x, thickness in self.steps),
+            kinks=tuple((moved(x), power) for x, power in self.kinks),
+            cuts=tuple(map(moved, self.cuts)),
+        )
 
     def piece(self, x: np.ndarray) -> np.ndarray:
         """Return the index of the piece that holds each position."""

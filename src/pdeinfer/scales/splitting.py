@@ -112,7 +112,7 @@ def _with_smooth_table_derivatives(relation: Relation) -> Relation:
             continue
         axis = lookup.orders.index(1)
         field = lookup.args[axis]
-        if not is_slot(field):
+        if not (field.is_Symbol and is_slot(field)):
             continue
         low, high = lookup.table.knots[axis][[0, -1]]
         step = _DIFFERENCE_STEP * (high - low)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pdeinfer.model import Formula, Problem
+from pdeinfer.model import Problem
+from pdeinfer.model.integration.sensors import is_pointwise
 from pdeinfer.numerics.low_rank import leading_singular_pairs
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.sampling import spread
@@ -29,10 +30,11 @@ def normalised_changes(
     `jacobian` gives a quantity's derivatives at points. Each point counts alike, however narrow its band.
     """
     points = spread(frame, None, max(_ALL_POINTS // len(problem.quantities), _LEAST_POINTS), rng)
+    points = problem.to_real(points)
     blocks = []
     for name, quantity in problem.quantities.items():
         # An integral costs many evaluations, and mostly follows the fields.
-        blocks.append(jacobian(name, points if isinstance(quantity, Formula) else points[:_INTEGRAL_POINTS]))
+        blocks.append(jacobian(name, points if is_pointwise(quantity) else points[:_INTEGRAL_POINTS]))
     changes = np.nan_to_num(np.vstack(blocks), posinf=0, neginf=0) @ directions.T
     return changes / (np.linalg.norm(changes, axis=1, keepdims=True) + _TINY)
 

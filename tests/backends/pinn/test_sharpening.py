@@ -1,7 +1,6 @@
 import numpy as np
 
 from pdeinfer import Problem
-from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.backends.pinn.sharpening import sharpened
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.progress import Progress
@@ -15,7 +14,7 @@ def test_a_rough_network_gains_four_digits():
     rng = np.random.default_rng(0)
     network, points = PhysicsTraining(problem, 1e-3, rng, Progress()).begin().network, rng.random((300, 2))
     before, after = (
-        np.abs(fields.evaluate(field_values(problem), points) - 1 / (points.sum(axis=1) + 1)).max()
+        np.abs(fields.evaluate(problem.field_formulas, points) - 1 / (points.sum(axis=1) + 1)).max()
         for fields in (network, sharpened(problem, network, rng, Progress()))
     )
     assert after < 1e-4 * before and after < 1e-8

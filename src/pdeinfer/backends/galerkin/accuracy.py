@@ -6,7 +6,8 @@ import numpy as np
 
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.backends.galerkin.solver import Solve
-from pdeinfer.model import Formula, Problem
+from pdeinfer.model import Problem
+from pdeinfer.model.integration.sensors import is_pointwise
 from pdeinfer.outcomes.findings import rms
 
 UNRESOLVED = 1e-2  # an error, as a share of a field's range
@@ -59,13 +60,13 @@ class Accuracy:
 
 def _sampled(problem: Problem, solution: Solution) -> np.ndarray:
     """Every quantity at fixed points, as [quantities, points]."""
-    points = problem.domain.sample(_SAMPLE_POINTS)
+    points = problem.extent.sample(_SAMPLE_POINTS)
     quantities = problem.quantities.values()
-    formulas = [quantity for quantity in quantities if isinstance(quantity, Formula)]
+    formulas = [quantity for quantity in quantities if is_pointwise(quantity)]
     formula_values = iter(solution.evaluate(formulas, points))
     rows = []
     for quantity in quantities:
-        if isinstance(quantity, Formula):
+        if is_pointwise(quantity):
             values = next(formula_values)
         else:
             # An integral costs hundreds of evaluations for each point, and varies less.

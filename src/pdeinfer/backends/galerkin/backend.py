@@ -86,8 +86,8 @@ def discrepancy(
         for side, width in enumerate(widths.tolist()):
             if width < MESHES.thin_layer and name not in problem.periodic:
                 layers[Face(axis, side)] = width
-    formulas = [problem.quantities[name] for name in problem.fields]
-    frame = refitted(scaled_frame(problem, layers, data.values, rng), partial(fitted.centre, formulas), rng)
+    fields = partial(fitted.centre, problem.field_formulas)
+    frame = refitted(scaled_frame(problem, layers, data.values, rng), fields, rng)
     exact = exact_relations(problem, Solver(problem).plan)
     return Discrepancy.of(problem, frame, fitted.centre, exact, rng)
 

@@ -131,8 +131,9 @@ class GalerkinModel:
         if count:
             posterior = self._with_latent_variables(posterior, rng)
         uncertainty = {}
+        points = self.problem.at(heaviest.fields.values).extent.sample(_BAND_POINTS)
         for name in self.problem.fields:
-            _, sds = moments(posterior, self.problem, name, self.problem.domain.sample(_BAND_POINTS))
+            _, sds = moments(posterior, self.problem, name, points)
             uncertainty[name] = float(rms(sds))
         findings = Findings(not accuracy.warnings, uncertainty=uncertainty, warnings=accuracy.warnings)
         return [Solved(posterior, findings)]

@@ -87,8 +87,8 @@ class SolutionMixture:
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
         """Each quantity's mean and sd in each component, by the delta method, with the numerical error."""
 
-        def fields(formula: Formula) -> Mapping[Slot, np.ndarray]:
-            jets = self._best_solution.jets(set(formula.slots), points, 1)
+        def fields(formula: Formula, nodes: np.ndarray) -> Mapping[Slot, np.ndarray]:
+            jets = self._best_solution.jets(set(formula.slots), nodes, 1)
             return {slot: jet[0] for slot, jet in jets.items()}
 
         names = list(self.problem.unknowns)

@@ -206,7 +206,7 @@ def _rough_fit(
         name: (offset - scale, offset + scale)
         for name, offset, scale in zip(problem.fields, frame.offsets, frame.scales, strict=True)
     }
-    ranges = field_ranges | problem.domain
+    ranges = field_ranges | problem.extent
     # With no prior on their coefficients yet, only a few basis functions can be trained.
     problem = problem.with_bases(first_bases(problem, ranges, BASES.small_function_sizes))
     problem, networks = first_fits(problem, data, rng, progresses, no_search, search_first=False)

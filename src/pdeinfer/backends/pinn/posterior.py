@@ -45,8 +45,8 @@ class TangentMixture:
         return self.tangent.evaluate([formula.at(self.values) for formula in formulas], points)
 
     def components(self, quantities: Mapping[str, Quantity], points: np.ndarray) -> Iterator[Components]:
-        def fields(formula: Formula) -> Mapping[Slot, np.ndarray]:
-            return self.tangent.jets([formula], points)
+        def fields(formula: Formula, nodes: np.ndarray) -> Mapping[Slot, np.ndarray]:
+            return self.tangent.jets([formula], nodes)
 
         formulas = [formula.at(self.values) for formula in quantities.values()]
         unknowns = dict(zip(self.values, self.of_unknowns, strict=True))

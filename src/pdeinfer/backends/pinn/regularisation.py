@@ -11,7 +11,6 @@ import numpy as np
 
 from pdeinfer.backends.pinn.representation.rows import Rows
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.numerics import add_gram
@@ -53,7 +52,7 @@ def penalty_rows(problem: Problem, tangent: Tangent, free: Collection[int], rng:
     etas = np.array([_FREE_ETA if field in free else _DETERMINED_ETA for field in range(len(frame.scales))])
     ones = np.ones(len(points))
     weights = np.outer(etas / np.sqrt(len(points)) / frame.scales, ones)
-    return Rows(field_values(problem), points, weights, np.outer(frame.offsets, ones))
+    return Rows(problem.field_formulas, points, weights, np.outer(frame.offsets, ones))
 
 
 def penalty_terms(tangent: Tangent, rows: Rows, free: Collection[int]) -> PenaltyTerms:

@@ -105,12 +105,12 @@ def moving_alone(problem: Problem, relation: Relation) -> list[Event]:
 
 def is_plain(problem: Problem) -> bool:
     """Whether the fields are smooth on one box, and the data are point values with no formula for noise."""
-    has_integrals = not all(isinstance(quantity, Formula) for quantity in problem.quantities.values())
+    has_nonlocal_parts = not all(isinstance(quantity, Formula) for quantity in problem.quantities.values())
     axes = range(len(problem.coordinates))
     has_interfaces = any(len(breaks(problem, axis, lambda _: True)) for axis in axes)
     has_impulses = any(event.impulse for relation in problem.relations for event in relation.events)
     return not (
-        has_integrals
+        has_nonlocal_parts
         or has_interfaces
         or has_impulses
         or problem.functions

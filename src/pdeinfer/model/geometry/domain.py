@@ -26,6 +26,16 @@ class Face(NamedTuple):
 Boundary = Face | Hole
 
 
+def hull(boxes: Iterable[Ranges]) -> dict[str, tuple[float, float]]:
+    """The least ranges that hold all of these."""
+    ranges: dict[str, tuple[float, float]] = {}
+    for box in boxes:
+        for name, (low, high) in box.items():
+            least, most = ranges.get(name, (low, high))
+            ranges[name] = min(least, low), max(most, high)
+    return ranges
+
+
 class Domain(dict[str, tuple[float, float]], ABC):
     """A shape with any holes cut out of it. As a mapping, it gives the bounding range of each coordinate.
 
@@ -87,6 +97,13 @@ class Domain(dict[str, tuple[float, float]], ABC):
         domain = copy.copy(self)
         domain.update(ranges)
         return domain
+
+    def carried_to(self, other: "Domain", points: np.ndarray) -> np.ndarray:
+        """The image of points under the affine map from these ranges to those of another domain."""
+        if other == self:
+            return points
+        fractions = (points - self.ends[:, 0]) / np.ptp(self.ends, axis=1)
+        return other.ends[:, 0] + fractions * np.ptp(other.ends, axis=1)
 
     def clip(self, points: np.ndarray) -> np.ndarray:
         """The nearest points of the bounding box. They are not copied if all lie in it."""

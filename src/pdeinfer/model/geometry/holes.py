@@ -7,7 +7,7 @@ import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.model.symbolic.formula import Formula
-from pdeinfer.model.symbolic.symbols import Integral, Ranges, partial, symbol
+from pdeinfer.model.symbolic.symbols import Nonlocal, Ranges, partial, symbol
 from pdeinfer.numerics.roots import sign_change
 
 _TRIAL_POINTS = 20_000
@@ -25,7 +25,7 @@ class Hole:
     def __init__(self, name: str, test: sympy.Basic, ranges: Ranges) -> None:
         level = _level(test)
         coordinates = tuple(ranges)
-        if level.has(Integral) or not level.free_symbols <= set(map(symbol, coordinates)):
+        if level.has(Nonlocal) or not level.free_symbols <= set(map(symbol, coordinates)):
             raise InputError("a hole may depend only on coordinates and constants. Remove the other names.")
         self.name = name
         self.level = Formula(level, coordinates)

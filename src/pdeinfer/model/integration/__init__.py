@@ -1,1 +1,1 @@
-"""Definitions with integrals, and the quadrature that evaluates them."""
+"""Definitions that look beyond one point: integrals with their quadrature, and sensors."""

@@ -1,4 +1,4 @@
-"""Definitions with integrals: their parts, and the places where each integrand needs care."""
+"""Definitions with integrals and calls: their parts, and the places where each integrand needs care."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,12 @@ from functools import partial
 import numpy as np
 import sympy
 
+from pdeinfer.model.geometry.dimensions import Dimensions
 from pdeinfer.model.geometry.domain import Domain
 from pdeinfer.model.integration.quadrature import Quadrature
+from pdeinfer.model.integration.sensors import At
 from pdeinfer.model.schema import MAX_TABLE_ROWS
+from pdeinfer.model.symbolic.calls import depends_on, varies_along
 from pdeinfer.model.symbolic.composite import Beside, Composite, Edges, Local, Quantity, Rule, read
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Variation
@@ -18,13 +21,14 @@ from pdeinfer.model.symbolic.switches import NEGLIGIBLE_TURN, bends, features, m
 from pdeinfer.model.symbolic.symbols import (
     MAX_ORDER,
     Diff,
-    Differential,
     Dirac,
     Integral,
+    Nonlocal,
     Slot,
     ValueAt,
     expand,
     outermost,
+    rounding_offset,
     slots_of,
     symbol,
 )
@@ -71,66 +75,76 @@ class Along:
         return totals[line_of_point.ravel()].reshape(len(points), *column_shape)
 
 
-@dataclass(frozen=True, eq=False)
-class At:
-    """The rule for the integral of a formula times an impulse: its value there, or 0 outside the range."""
-
-    axis: int
-    ends: tuple[float, float]
-    position: Formula
-
-    @property
-    def unknowns(self) -> tuple[str, ...]:
-        return self.position.unknowns
-
-    def __call__(self, part: Quantity, points: np.ndarray, local: Local, edges: Edges) -> np.ndarray:
-        position = self.position.at(part.values)(points[:1], {})
-        points = points.copy()
-        points[:, self.axis] = np.clip(position, *self.ends)
-        weight = 1 if merged(position, self.ends).size else 0
-        return weight * read([part], points, local, edges)[0]
-
-
-def without_impulses(expression: sympy.Expr) -> sympy.Expr:
-    """Carry out each integral across a `dirac` by the sifting property: ∫ f(x) δ(x - a) dx = f(a)."""
-
-    def sift(integral: Integral) -> sympy.Expr:
-        integrand, coordinate = integral.args
-        regular = integrand.xreplace(dict.fromkeys(integrand.atoms(Dirac), sympy.S.Zero))
-        terms = [Integral(regular, coordinate)] if regular != 0 else []
-        for factors, strength in impulses(integrand).items():
-            others = sympy.Mul(*(factor for factor in factors if factor.args[0] != coordinate))
-            position = next((factor.args[1] for factor in factors if factor.args[0] == coordinate), None)
-            if position is None:
-                terms.append(others * Integral(strength, coordinate))
-                continue
-            if not position.is_number:
-                # This adds nothing to the value, and gives it its derivative by the position.
-                strength += Differential(position) * Diff(strength, coordinate)
-            terms.append(others * ValueAt(strength, coordinate, position))
-        return sympy.Add(*terms)
-
-    return expression.replace(lambda node: isinstance(node, Integral) and node.has(Dirac), sift)
-
-
 @dataclass(frozen=True)
 class Quantities:
     """Builds the formulas of one problem's definitions."""
 
     domain: Domain
+    dimensions: Dimensions
     moving: Collection[sympy.Expr]  # the levels at which the fields jump or bend, where unknowns move them
 
+    def without_impulses(self, expression: sympy.Expr) -> sympy.Expr:
+        """Carry out each integral across a `dirac` by the sifting property: ∫ f(x) δ(x - a) dx = f(a)."""
+
+        def sift(integral: Integral) -> sympy.Expr:
+            integrand, coordinate = integral.args
+            regular = integrand.xreplace(dict.fromkeys(integrand.atoms(Dirac), sympy.S.Zero))
+            terms = [Integral(regular, coordinate)] if regular != 0 else []
+            for factors, strength in impulses(integrand).items():
+                others = sympy.Mul(*(factor for factor in factors if factor.args[0] != coordinate))
+                position = next((factor.args[1] for factor in factors if factor.args[0] == coordinate), None)
+                if position is None:
+                    terms.append(others * Integral(strength, coordinate))
+                else:
+                    terms.append(others * self._value_or_zero(strength, coordinate, position))
+            return sympy.Add(*terms)
+
+        return expression.replace(lambda node: isinstance(node, Integral) and node.has(Dirac), sift)
+
+    def _value_or_zero(self, expression: sympy.Expr, x: sympy.Symbol, position: sympy.Expr) -> sympy.Expr:
+        low, high = self.dimensions.ends[x.name]
+        margin = 4 * rounding_offset(self.domain[x.name])
+        is_inside = sympy.And(low - margin <= position, position <= high + margin)
+        return sympy.Piecewise((ValueAt(expression, x, position), is_inside), (0, True))
+
     def of(self, expression: sympy.Expr) -> Quantity:
-        """A `Formula`, or a `Composite` if the expression has an integral."""
+        """The quantity for an expression, as a function of the real coordinates."""
+        if not (slots_of(expression) or expression.has(Nonlocal)):
+            return Formula(expression, self.domain.coordinates)
+        scales = self.dimensions.scales
+        if not (scales or expression.has(Nonlocal)):
+            return self._in_reference(expression)
+        expression = expand(expression.replace(ValueAt, self._not_before_start), self.domain.coordinates)
+        positions = {
+            symbol(name): self.dimensions.reference_position(name, self._held(name, symbol(name)))
+            for name in scales
+            if depends_on(expression, name)
+        }
+        return self._in_reference(ValueAt.of(self.dimensions.in_reference(expression), positions))
+
+    def _not_before_start(self, *arguments: sympy.Expr) -> sympy.Expr:
+        call = ValueAt(*arguments)
+        return ValueAt.of(call.args[0], {x: self._held(x.name, at) for x, at in call.positions.items()})
+
+    def _held(self, name: str, position: sympy.Expr) -> sympy.Expr:
+        """Before the start, a quantity keeps its initial value."""
+        start = self.dimensions.ends[name][0]
+        if name != "t" or name in self.domain.periodic or (position - start).is_number:
+            return position
+        return sympy.Piecewise((start, position < start), (position, True))
+
+    def _in_reference(self, expression: sympy.Expr) -> Quantity:
+        """A `Formula`, or a `Composite` if the expression has an integral or a call."""
         coordinates = self.domain.coordinates
-        if expression.has(Integral):
+        if expression.has(Nonlocal):
             expression = expand(expression, coordinates)
-        if not expression.has(Integral):
+        if not expression.has(Nonlocal):
             return Formula(expression, coordinates)
 
         parts: dict[sympy.Expr, tuple[Quantity, Rule]] = {}
-        for integral in outermost(expression, Integral):
-            parts[integral] = self.of(integral.args[0]), self._rule(integral)
+        for node in outermost(expression, Nonlocal):
+            rule = self._at(node) if isinstance(node, ValueAt) else self._along(node)
+            parts[node] = self._in_reference(node.args[0]), rule
 
         def outside_parts() -> sympy.Expr:
             return expression.xreplace(dict.fromkeys(parts, symbol(coordinates[0])))
@@ -145,15 +159,26 @@ class Quantities:
         outer = Formula(expression.xreplace(placeholders), coordinates)
         return Composite(expression, tuple(parts.values()), outer)
 
-    def _rule(self, integral: Integral) -> Rule:
+    def _at(self, call: ValueAt) -> At:
+        coordinates = self.domain.coordinates
+        part = call.args[0]
+        positions = {coordinates.index(x.name): Formula(at, coordinates) for x, at in call.positions.items()}
+        gradients = {}
+        for axis, position in positions.items():
+            if position.unknowns or (
+                coordinates[axis] in self.dimensions.scales and not position.expression.is_number
+            ):
+                gradients[axis] = self._in_reference(Diff(part, symbol(coordinates[axis])))
+        varying = {axis for axis, name in enumerate(coordinates) if depends_on(part, name)}
+        holes = [hole for hole in self.domain.holes if varying.issuperset(hole.axes)]
+        return At(self.domain.with_holes(holes), positions, gradients)
+
+    def _along(self, integral: Integral) -> Along:
         integrand = integral.args[0]
         name = integral.args[1].name
         coordinates = self.domain.coordinates
         ends = self.domain[name]
         axis = coordinates.index(name)
-        if isinstance(integral, ValueAt):
-            return At(axis, ends, Formula(integral.args[2], coordinates))
-
         varying = {axis}
         fixed = {axis: ends[0]}
         for other_axis, other in enumerate(coordinates):
@@ -168,10 +193,10 @@ class Quantities:
         kinks = bends(integrand, name, NEGLIGIBLE_TURN, MAX_TABLE_ROWS)
         rims = {hole.level.expression for hole in self.domain.holes}
         levels = features(integrand) | set(self.moving) | rims
-        levels_and_derivatives = []
+        levels_and_derivatives: list[Quantity] = []
         for level in sorted(levels, key=sympy.default_sort_key):
             if _is_differentiable_along(level, name):
-                levels_and_derivatives += [self.of(level), self.of(Diff(level, symbol(name)))]
+                levels_and_derivatives += map(self._in_reference, [level, Diff(level, symbol(name))])
         breaks = np.concatenate([jumps, kinks])
         return Along(axis, ends, self.domain.with_holes(holes), breaks, levels_and_derivatives, fixed)
 
@@ -180,16 +205,3 @@ def _is_differentiable_along(level: sympy.Expr, coordinate: str) -> bool:
     """Whether it varies along the coordinate, and its derivative is of an order that fields have."""
     orders = [sum(slot.orders) for slot in slots_of(level)]
     return max(orders) < MAX_ORDER if orders else level.has(symbol(coordinate))
-
-
-def varies_along(expression: sympy.Basic, coordinate: str) -> bool:
-    """Whether a quantity has a coordinate as one of its dimensions.
-
-    It has, unless the coordinate is gone by integration, or it is made of unknown functions of the others.
-    """
-    x = symbol(coordinate)
-    integrals = {node: sympy.Dummy() for node in expression.atoms(Integral) if node.args[1] == x}
-    rest = expression.xreplace(integrals)
-    if slots_of(rest) or rest.has(x):
-        return True
-    return not integrals and not rest.has(Variation)

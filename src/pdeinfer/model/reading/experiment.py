@@ -1,62 +1,61 @@
 """Read one experiment: first its physics, and then its data."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import sympy
 
-from pdeinfer.errors import InputError
 from pdeinfer.model.experiments import within
-from pdeinfer.model.geometry.box import Box
-from pdeinfer.model.geometry.domain import Domain
-from pdeinfer.model.geometry.holes import Hole
-from pdeinfer.model.integration.integrals import Quantities, without_impulses
 from pdeinfer.model.reading.checks import check_names
-from pdeinfer.model.relations import Relation, read_condition, read_equation
+from pdeinfer.model.reading.places import check_sensors, read_dimensions, read_domain, with_sensors_inside
+from pdeinfer.model.relations import read_condition, read_equation
 from pdeinfer.model.schema import Description
 from pdeinfer.model.scope import Scope, reading
 from pdeinfer.model.sources import noise_names, read_source, shared_errors, table_source
 from pdeinfer.model.statement import Statement
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
-from pdeinfer.model.symbolic.parser import NAME, parse_test
+from pdeinfer.model.symbolic.parser import NAME
 from pdeinfer.model.symbolic.switches import check_limit
-from pdeinfer.model.symbolic.symbols import Dirac, Normal, slots_of, symbol
+from pdeinfer.model.symbolic.symbols import Dirac, Normal, Ranges, symbol
 from pdeinfer.model.symbolic.tables import Table
 from pdeinfer.model.unknowns import Unknown, read_unknown
 
 
-def read_physics(description: Description, tables: Mapping[str, Table], experiment: str) -> Statement:
-    """All but the data. `with_data` completes it."""
+def read_physics(
+    description: Description, tables: Mapping[str, Table], experiment: str, reference: Ranges | None = None
+) -> Statement:
+    """All but the data. `with_data` completes it. `reference` fixes the ranges on which it is solved."""
     local_names = {
         name: within(name, experiment) if entry.per else name for name, entry in description.unknowns.items()
     }
     scope = Scope(description, tables, local_names)
     constants = {name: float(scope.lookup(name)) for name in description.constants}
-    domain = _read_domain(description, scope)
     unknowns = _read_unknowns(description, scope, local_names)
+    dimensions, unknowns = read_dimensions(description, scope, unknowns, reference)
+    domain = read_domain(description, scope, dimensions)
     for name in (*tables, *description.define):
         scope.lookup(name)  # so that its errors show, even if nothing uses it
     equations, conditions = [], []
     for text in description.equations:
         with reading("the equation", text):
-            equations.append(read_equation(text, scope, domain))
+            equations.append(read_equation(text, scope, domain, dimensions))
     for text in description.conditions:
         with reading("the condition", text):
-            conditions.append(read_condition(text, scope, domain))
-    quantities, derived = _read_definitions(description, scope, domain, equations + conditions)
-    return Statement(
+            conditions.append(read_condition(text, scope, domain, dimensions))
+    physics = Statement(
         description=description,
         name=experiment,
         scope=scope,
         domain=domain,
+        dimensions=dimensions,
         tables=tables,
         constants=constants,
         equations=tuple(equations),
         conditions=tuple(conditions),
-        quantities=quantities,
-        derived=derived,
+        quantities={},
+        derived={},
         unknowns=unknowns,
         noise_unknowns={},
         values={},
@@ -65,22 +64,7 @@ def read_physics(description: Description, tables: Mapping[str, Table], experime
         noises={},
         errors={},
     )
-
-
-def _read_domain(description: Description, scope: Scope) -> Domain:
-    ranges = {name: scope.interval(name, ends) for name, ends in description.domain.items()}
-    for name in description.periodic:
-        with reading("periodic", name):
-            if name not in ranges:
-                raise InputError(f"it is not a coordinate. Use one of {', '.join(ranges)}.")
-    domain = Box(ranges, description.periodic)
-    for name, text in description.holes.items():
-        with reading("the hole", name):
-            hole = Hole(name, parse_test(text, scope.lookup), ranges)
-            domain = domain.with_holes([*domain.holes, hole])
-            if domain.is_covered():
-                raise InputError("it covers all of the domain. Check its size, and the side of the < sign.")
-    return domain
+    return _with_definitions(physics)
 
 
 def _read_unknowns(
@@ -96,29 +80,24 @@ def _read_unknowns(
     return unknowns
 
 
-def _read_definitions(
-    description: Description, scope: Scope, domain: Domain, relations: Sequence[Relation]
-) -> tuple[dict[str, Quantity], dict[str, Formula]]:
-    """The quantities, and the derived numbers."""
-    coordinates = domain.coordinates
-    quantities: dict[str, Quantity] = {
-        name: Formula(scope.lookup(name), coordinates) for name in (*description.fields, *scope.functions)
-    }
+def _with_definitions(physics: Statement) -> Statement:
+    """Add the quantities, and the derived numbers."""
+    scope, builder = physics.scope, physics.builder
+    quantities = {name: builder.of(scope.lookup(name)) for name in (*physics.fields, *scope.functions)}
     derived = {}
-    moving = {event.level for relation in relations for event in relation.events if event.unknowns}
-    builder = Quantities(domain, {level for level in moving if not slots_of(level)})
-    for name in description.define:
+    for name in physics.description.define:
         with reading("definition", name):
-            expression = without_impulses(scope.lookup(name))
+            physics = replace(physics, unknowns=with_sensors_inside(physics, name, scope.lookup(name)))
+            expression = builder.without_impulses(scope.lookup(name))
             # An impulse and a normal have no value at an ordinary point.
             if expression.has(Dirac, Normal):
                 continue
             formula = builder.of(expression)
-        if formula.slots or formula.expression.has(*map(symbol, coordinates)):
+        if formula.slots or formula.expression.has(*map(symbol, physics.coordinates)):
             quantities[name] = formula
         elif formula.unknowns and isinstance(formula, Formula):
             derived[name] = formula
-    return quantities, derived
+    return replace(physics, quantities=quantities, derived=derived)
 
 
 def with_data(physics: Statement, quantity_names: Collection[str]) -> Statement:
@@ -146,6 +125,7 @@ def with_data(physics: Statement, quantity_names: Collection[str]) -> Statement:
     statement = _with_noise_unknowns_apart(statement)
     statement = statement.at({name: unknown.start for name, unknown in statement.unknowns.items()})
     check_names(statement)
+    check_sensors(statement)
     residuals = sympy.Tuple(*(relation.residual for relation in statement.relations))
     check_limit(residuals, statement.domain, statement.values)
     return statement

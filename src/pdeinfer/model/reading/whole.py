@@ -5,8 +5,11 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from pdeinfer.model.experiments import declared, split_by_experiment, within
+from pdeinfer.model.geometry.domain import hull
+from pdeinfer.model.placed_columns import with_sensors
 from pdeinfer.model.reading.checks import check_unknowns
 from pdeinfer.model.reading.experiment import read_physics, with_data
+from pdeinfer.model.reading.places import with_common_bounds
 from pdeinfer.model.schema import Description, describe
 from pdeinfer.model.scope import reading
 from pdeinfer.model.sources import shared_errors
@@ -19,7 +22,7 @@ Value = TypeVar("Value")
 
 def read_problem(entries: Mapping[str, Any]) -> tuple[Statement, list[Statement]]:
     """The whole problem, and each experiment that [[data]] names."""
-    description = describe(entries)
+    description = with_sensors(describe(entries))
     tables = {}
     for name, entry in description.tables.items():
         with reading("table", name):
@@ -29,6 +32,8 @@ def read_problem(entries: Mapping[str, Any]) -> tuple[Statement, list[Statement]
         return with_data(read_physics(description, tables, ""), ()), []
 
     parts = [read_physics(by_experiment[name], tables, name) for name in by_experiment]
+    unknowns = with_common_bounds([part.unknowns for part in parts])
+    parts = [replace(part, unknowns={name: unknowns[name] for name in part.unknowns}) for part in parts]
     # A constant of 0 can leave a definition with no field in one experiment, as in a control.
     quantity_names = {name for part in parts for name in part.quantities}
     parts = _with_derived_told_apart([with_data(part, quantity_names) for part in parts])
@@ -47,10 +52,6 @@ def _joined(description: Description, parts: Sequence[Statement]) -> Statement:
     for name, value in first.constants.items():
         if all(part.constants[name] == value for part in parts):
             constants[name] = value
-    ranges = {}
-    for name in first.coordinates:
-        lows, highs = zip(*(part.domain[name] for part in parts), strict=True)
-        ranges[name] = min(lows), max(highs)
     sources = tuple(source for part in parts for source in part.sources)
     return Statement(
         description=description,
@@ -67,7 +68,8 @@ def _joined(description: Description, parts: Sequence[Statement]) -> Statement:
         # The rest has one text for all the experiments. Its form is the same in each, and its constants are
         # those of the first.
         scope=first.scope,
-        domain=first.domain.with_ranges(ranges),
+        domain=first.domain.with_ranges(hull(part.domain for part in parts)),
+        dimensions=first.dimensions,
         tables=first.tables,
         table_sources=first.table_sources,
         equations=first.equations,

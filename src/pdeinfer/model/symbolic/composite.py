@@ -1,4 +1,4 @@
-"""Formulas that look beyond one point: integrals along a coordinate, and jumps across an interface.
+"""Formulas that look beyond one point: integrals, values at other places, and jumps across an interface.
 
 Each is a function of some parts, and each part is a weighted sum of a local formula over a few points. So
 anything that can evaluate local formulas, with or without derivatives, evaluates these too, through `read`.

@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.model.symbolic.functions import Variation, functions_in
-from pdeinfer.model.symbolic.program import Program
+from pdeinfer.model.symbolic.program import Program, evaluate
 from pdeinfer.model.symbolic.symbols import Slot, expand, partial, slots_of, symbol
 
 
@@ -99,7 +99,7 @@ class _Algebra:
             contributions = []
             for node, derivative in zip(self.variations, by_variation, strict=True):
                 if node.function is function:
-                    arguments = [values[argument] for argument in node.args[:-1]]
+                    arguments = [evaluate(argument, values) for argument in node.args[:-1]]
                     basis = function.basis_functions(node.orders, arguments)
                     contributions.append([derivative * basis_function for basis_function in basis])
             for terms in zip(*contributions, strict=True):

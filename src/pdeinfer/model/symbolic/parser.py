@@ -4,7 +4,7 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,7 +14,16 @@ import sympy
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model.symbolic.program import evaluate
 from pdeinfer.model.symbolic.real_functions import Abs, Sign
-from pdeinfer.model.symbolic.symbols import MAX_SIZE, Diff, Dirac, Integral, is_slot, partial, symbol
+from pdeinfer.model.symbolic.symbols import (
+    MAX_SIZE,
+    Diff,
+    Dirac,
+    Integral,
+    Nonlocal,
+    is_slot,
+    partial,
+    symbol,
+)
 
 MAX_LENGTH = 4000
 MAX_DEPTH = 40
@@ -60,11 +69,20 @@ _COMPARISONS = {
 }
 
 Lookup = Callable[[str], sympy.Expr]
+Call = Callable[[Sequence[sympy.Expr]], sympy.Expr]
+# What a declared name does when it is called with this many arguments, or None if it is not for calling.
+Calls = Callable[[str, int], Call | None]
 
 
-def parse(text: str, lookup: Lookup, coordinates: tuple[str, ...] = ()) -> sympy.Expr:
-    """Parse an arithmetic expression, whose names `lookup` resolves."""
-    builder = _Builder(text, lookup, coordinates)
+def _no_calls(name: str, count: int) -> None:
+    return None
+
+
+def parse(
+    text: str, lookup: Lookup, coordinates: tuple[str, ...] = (), calls: Calls = _no_calls
+) -> sympy.Expr:
+    """Parse an arithmetic expression, whose names `lookup` and `calls` resolve."""
+    builder = _Builder(text, lookup, coordinates, calls)
     return builder.number(builder.tree, 0)
 
 
@@ -116,10 +134,13 @@ def _power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
 class _Builder:
     """Parses one text, and builds SymPy expressions from the nodes of its syntax tree."""
 
-    def __init__(self, text: str, lookup: Lookup, coordinates: tuple[str, ...]) -> None:
+    def __init__(
+        self, text: str, lookup: Lookup, coordinates: tuple[str, ...], calls: Calls = _no_calls
+    ) -> None:
         if len(text) > MAX_LENGTH:
             raise InputError(f"it is longer than {MAX_LENGTH} characters. Move parts of it to [define].")
         self.lookup = lookup
+        self.calls = calls
         self.coordinates = coordinates
         self.names: dict[str, str] = {}  # the name or number that each placeholder stands for
         tokens = _TOKEN.finditer(text.translate(_TYPOGRAPHY))
@@ -185,10 +206,12 @@ class _Builder:
         return total
 
     def _call(self, name: str, arguments: list[ast.expr], depth: int) -> sympy.Expr:
+        if call := self.calls(name, len(arguments)):
+            return call([self.number(argument, depth) for argument in arguments])
         if name not in FUNCTIONS:
             raise InputError(
-                f"{quoted(name)} is not a function.{did_you_mean(name, FUNCTIONS)} "
-                "Write a product with *, and a field, a table or an unknown function without arguments."
+                f"{quoted(name)} is not a function.{did_you_mean(name, FUNCTIONS)} Write a product with *. "
+                "Only a field, a definition or a table may be called, in [define]."
             )
         if name == "where" and len(arguments) == 3:
             then = self.number(arguments[1], depth)
@@ -225,7 +248,7 @@ class _Builder:
         """The impulse δ(ax + b), which is δ(x + b/a) / |a|."""
         variables = [free for free in level.free_symbols if free.name in self.coordinates or is_slot(free)]
         has_one_coordinate = len(variables) == 1 and not is_slot(variables[0])
-        if has_one_coordinate and not level.has(Diff, Dirac, Integral):
+        if has_one_coordinate and not level.has(Diff, Dirac, Nonlocal):
             x = variables[0]
             slope = partial(level, x)
             if not slope.has(x):

@@ -15,7 +15,16 @@ from pdeinfer.errors import InputError
 from pdeinfer.model.schema import limit
 from pdeinfer.model.symbolic.program import Program, evaluate
 from pdeinfer.model.symbolic.real_functions import Power
-from pdeinfer.model.symbolic.symbols import Dirac, Ranges, is_slot, partial, rounding_offset, slots_of, symbol
+from pdeinfer.model.symbolic.symbols import (
+    Dirac,
+    Nonlocal,
+    Ranges,
+    is_slot,
+    partial,
+    rounding_offset,
+    slots_of,
+    symbol,
+)
 from pdeinfer.model.symbolic.tables import Lookup
 from pdeinfer.numerics.roots import sign_change
 
@@ -178,11 +187,30 @@ def check_limit(expression: sympy.Basic, ranges: Ranges, values: Mapping[str, fl
         switches(expression, coordinate, ends, {**values, **others})
 
 
-def bends(expression: sympy.Basic, coordinate: str, min_size: float, max_count: int) -> np.ndarray:
-    """The knots at which the expression's tables bend most. `min_size` is relative to a table's range."""
+def bends(
+    expression: sympy.Basic,
+    coordinate: str,
+    min_size: float,
+    max_count: int,
+    values: Mapping[str, float] = {},
+) -> np.ndarray:
+    """Where the expression's tables bend most. `min_size` is relative to a table's range.
+
+    An argument counts if it is linear in the coordinate, with any unknowns in it at `values`.
+    """
     x = symbol(coordinate)
-    turns = [node.table.turns(node.args.index(x)) for node in expression.atoms(Lookup) if x in node.args]
-    knots, sizes = np.hstack([np.empty((2, 0)), *turns])
+    known = {symbol(name): np.float64(value) for name, value in values.items()}
+    turns = [np.empty((2, 0))]
+    for node in expression.atoms(Lookup):
+        for axis, argument in enumerate(node.args):
+            if argument.free_symbols - known.keys() != {x} or argument.has(Nonlocal):
+                continue
+            slope = partial(argument, x)
+            if not slope.has(x):
+                rows, row_sizes = node.table.turns(axis)
+                intercept = evaluate(argument, {x: np.float64(0), **known})
+                turns.append(np.array([(rows - intercept) / evaluate(slope, known), row_sizes]))
+    knots, sizes = np.hstack(turns)
     largest = np.lexsort([knots, -sizes])[:max_count]
     return np.unique(knots[largest][sizes[largest] > min_size])
 

@@ -51,21 +51,34 @@ class Dirac(sympy.Function):
     is_real = True
 
 
-class Integral(sympy.Function):
+class Nonlocal(sympy.Function):
+    """An operation that reads its first argument at other points."""
+
+    is_real = True
+
+
+class Integral(Nonlocal):
     """`integral(expression, coordinate)`, over the whole range of the coordinate."""
 
     nargs = 2
-    is_real = True
 
     def _sympystr(self, printer: Any) -> str:
         """The printer would take it for SymPy's class of this name."""
         return printer._print_Function(self)
 
 
-class ValueAt(Integral):
-    """`ValueAt(expression, coordinate, position)` is the integral of the expression times an impulse."""
+class ValueAt(Nonlocal):
+    """`ValueAt(expression, x, a, t, b)` is the expression at x = a and t = b. Other coordinates stay."""
 
-    nargs = 3
+    @classmethod
+    def of(cls, expression: sympy.Expr, positions: Mapping[sympy.Symbol, sympy.Expr]) -> sympy.Expr:
+        if not positions or expression.is_number:
+            return expression
+        return cls(expression, *itertools.chain.from_iterable(positions.items()))
+
+    @property
+    def positions(self) -> dict[sympy.Symbol, sympy.Expr]:
+        return dict(zip(self.args[1::2], self.args[2::2], strict=True))
 
 
 class Normal(sympy.Function):
@@ -145,25 +158,35 @@ def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
     def total_derivative(inner: sympy.Expr, coordinate: sympy.Symbol) -> sympy.Expr:
         if _is_too_large(inner):
             raise InputError("it is too large once its derivatives are written out. Simplify it.")
-        if inner.has(Integral):
-            return derivative_with_integrals(inner, coordinate)
+        if inner.has(Nonlocal):
+            return derivative_with_nonlocal_parts(inner, coordinate)
         axis = coordinates.index(coordinate.name)
         terms = [partial(inner, coordinate)]
         for slot in slots_of(inner):
             terms.append(partial(inner, slot.symbol) * slot.derivative(axis).symbol)
         return sympy.Add(*terms)
 
-    def derivative_with_integrals(inner: sympy.Expr, coordinate: sympy.Symbol) -> sympy.Expr:
-        """Differentiate under the integral sign. An integral over the coordinate is constant along it."""
-        dummies = {integral: sympy.Dummy(real=True) for integral in outermost(inner, Integral)}
+    def derivative_with_nonlocal_parts(inner: sympy.Expr, coordinate: sympy.Symbol) -> sympy.Expr:
+        dummies = {node: sympy.Dummy(real=True) for node in outermost(inner, Nonlocal)}
         outer = inner.xreplace(dummies)
         terms = [total_derivative(outer, coordinate)]
-        for integral, dummy in dummies.items():
-            if integral.args[1] != coordinate:
-                factor = partial(outer, dummy)
-                integrand = total_derivative(integral.args[0], coordinate)
-                terms.append(factor * integral.func(integrand, *integral.args[1:]))
-        return sympy.Add(*terms).xreplace({dummy: integral for integral, dummy in dummies.items()})
+        for node, dummy in dummies.items():
+            terms.append(partial(outer, dummy) * derivative_of_nonlocal(node, coordinate))
+        return sympy.Add(*terms).xreplace({dummy: node for node, dummy in dummies.items()})
+
+    def derivative_of_nonlocal(node: Nonlocal, coordinate: sympy.Symbol) -> sympy.Expr:
+        """Differentiate under the integral sign, or through the positions by the chain rule."""
+        if isinstance(node, Integral):
+            integrand, along = node.args
+            if along == coordinate:
+                return sympy.S.Zero
+            return Integral(total_derivative(integrand, coordinate), along)
+        terms = []
+        for x, position in {coordinate: coordinate, **node.positions}.items():
+            if position.has(coordinate):
+                gradient = ValueAt.of(total_derivative(node.args[0], x), node.positions)
+                terms.append(partial(position, coordinate) * gradient)
+        return sympy.Add(*terms)
 
     regular = expression.xreplace(dict.fromkeys(expression.atoms(Dirac), sympy.S.Zero))
     # By default SymPy would skip an outer `diff` that has come to look like the inner one, as for exp(x).

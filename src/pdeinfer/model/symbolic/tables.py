@@ -11,7 +11,7 @@ import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.model.schema import TableEntry
-from pdeinfer.model.symbolic.symbols import raised_order, slots_of
+from pdeinfer.model.symbolic.symbols import is_slot, raised_order, slots_of, symbol
 
 
 class Lookup(sympy.Function):
@@ -29,6 +29,12 @@ class Lookup(sympy.Function):
     def jumps(self, axis: int) -> bool:
         """Whether it is constant between the knots along one of its arguments."""
         return self.table.is_held or bool(self.orders[axis])
+
+    @property
+    def is_called(self) -> bool:
+        """Whether its arguments are other than the coordinates or the fields that it is a table of."""
+        pairs = zip(self.table.of, self.args, strict=True)
+        return not all(x.is_Symbol and (is_slot(x) or x == symbol(name)) for name, x in pairs)
 
     @property
     def axes_with_field_jumps(self) -> list[int]:
@@ -65,6 +71,7 @@ class Table:
         # Until its file has been read, it stands as a constant.
         self.knots = [np.array([0.0, 1.0])] * len(self.of)
         self.values = np.ones((2,) * len(self.of))
+        self._has_rows = entry.data is not None
         if entry.data is not None:
             self.knots, self.values = _on_grid(name, self.of, entry.data)
         elif entry.path is None:
@@ -78,6 +85,16 @@ class Table:
             attributes = {"table": self, "orders": orders}
             self._functions[orders] = type(f"Lookup_{self.name}_{orders}", (Lookup,), attributes)
         return self._functions[orders]
+
+    def called(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
+        """The table at other arguments than its own. Any that are numbers must lie within its rows."""
+        for name, knots, x in zip(self.of, self.knots, arguments, strict=True):
+            if self._has_rows and x.is_number and not knots[0] <= float(x) <= knots[-1]:
+                raise InputError(
+                    f"the table {self.name} runs from {name} = {knots[0]:.8g} to {knots[-1]:.8g}, and is "
+                    f"read at {float(x):.8g}. It is never extrapolated: add rows, or check the units."
+                )
+        return self.function((0,) * len(self.of))(*arguments)
 
     def _around_knots(self, axis: int) -> AroundKnots:
         knots = self.knots[axis]

@@ -97,8 +97,8 @@ def equation_panels(view: View) -> list[Panel]:
 
 def _first_equation_residual(view: View) -> float:
     """Return the root mean square of the first equation's residual over the domain."""
-    points = view.problem.domain.sample(256)
-    (residual,) = view.evaluate([view.problem.equations[0].formula], points)
+    points = view.problem.extent.sample(256)
+    (residual,) = view.residuals_of(view.problem.equations[:1], points)
     return float(rms(residual))
 
 
@@ -108,8 +108,7 @@ def _draw_equations(view: View, indices: range, figure: FigureBase) -> None:
         points = view.line(0, view.anchor, 400)[1:-1]
     else:
         points = view.grid(view.plane, view.anchor, 70)[1:-1, 1:-1]
-    formulas = [view.problem.equations[index].formula for index in indices]
-    residuals = view.evaluate(formulas, points)
+    residuals = view.residuals_of([view.problem.equations[index] for index in indices], points)
     subplots = figure.subplots(1, len(indices), squeeze=False)
     for axes, index, residual in zip(subplots.flat, indices, residuals, strict=True):
         if view.dimension == 1:

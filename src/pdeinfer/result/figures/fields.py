@@ -144,7 +144,7 @@ def _crowds_towards_zero(positions: np.ndarray) -> bool:
 
 def _draw_against_field(view: View, name: str, field: str, figure: FigureBase) -> None:
     axes = figure.subplots()
-    table = predictions(view.record, view.problem.domain.probes(), [name, field]).sort_values(field)
+    table = predictions(view.record, view.problem.extent.probes(), [name, field]).sort_values(field)
     axes.plot(table[field], table[name], label="estimate")
     low, high = table[f"{name}_low"], table[f"{name}_high"]
     axes.fill_between(table[field], low, high, alpha=0.3, lw=0, label="95% band")

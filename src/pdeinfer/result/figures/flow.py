@@ -89,7 +89,7 @@ def _arrow_points(view: View) -> np.ndarray:
     """Return the centres of the cells of a uniform grid on the plane."""
     centres = []
     for axis in view.plane:
-        low, high = view.problem.domain[view.coordinates[axis]]
+        low, high = view.problem.extent[view.coordinates[axis]]
         centres.append(np.linspace(low, high, 2 * _ARROWS + 1)[1::2])
     points = np.tile(view.anchor, (_ARROWS**2, 1))
     points[:, view.plane] = list(itertools.product(*centres))

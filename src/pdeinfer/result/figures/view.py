@@ -15,7 +15,7 @@ from scipy.ndimage import distance_transform_edt
 from pdeinfer.data.points import needs
 from pdeinfer.data.series import Series
 from pdeinfer.data.table import Readings
-from pdeinfer.model import Quantity
+from pdeinfer.model import Quantity, Relation
 from pdeinfer.model.experiments import declared
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
@@ -64,7 +64,7 @@ class View:
         self.order = sorted(range(self.dimension), key=lambda axis: self.coordinates[axis] == "t")
         second = self.order[1] if self.dimension > 1 else self.order[0]
         self.plane: Plane = (self.order[0], second)
-        self.axes = record.posteriors[0].axes
+        self.axes = record.parts[0].axes
         self.spans = np.array([axis.span for axis in self.axes])
 
     @cached_property
@@ -101,8 +101,15 @@ class View:
         """Evaluate formulas at the centre of the posterior, as [formulas, points], with NaN outside."""
         points = points.reshape(-1, self.dimension)
         with np.errstate(all="ignore"):
-            is_inside = self.problem.domain.contains(points)
+            is_inside = self.problem.extent.contains(points)
             return np.where(is_inside, self.record.posterior.centre(formulas, points), np.nan)
+
+    def residuals_of(self, relations: Sequence[Relation], points: np.ndarray) -> np.ndarray:
+        """Evaluate equations as `evaluate` does quantities. They hold on the reference domain."""
+        points = self.problem.to_reference(points.reshape(-1, self.dimension))
+        with np.errstate(all="ignore"):
+            residuals = self.record.posterior.centre([relation.formula for relation in relations], points)
+            return np.where(self.problem.domain.contains(points), residuals, np.nan)
 
     def stations(self, axis: int, fractions: Sequence[float], name: str = "") -> np.ndarray:
         """Choose positions for cuts across one coordinate.
@@ -193,7 +200,7 @@ class View:
         names = [self.coordinates[index] for index in plane]
         for index, name, side in zip(plane, names, "xy", strict=True):
             self.set_axis(axes, index, side)
-            axes.set(**{f"{side}lim": self.problem.domain[name]})
+            axes.set(**{f"{side}lim": self.problem.extent[name]})
         units = {self.problem.units.get(name) for name in names}
         is_space = "t" not in names and len(units) == 1
         is_linear = not any(map(self.is_logarithmic, plane))

@@ -198,6 +198,9 @@ class Typesetter:
 
     def _call(self, name: str, arguments: list[ast.expr]) -> tuple[Markup, int]:
         parts = [self._operand(argument, _SUM) for argument in arguments]
+        argument_list = _fenced(_tag("mrow", _tag("mo", ",").join(parts)))
+        if self._scope.call(name, len(arguments)):
+            return _tag("mrow", self._name(name)[0], argument_list), _ATOM
         if name == "diff":
             coordinate = arguments[1]
             assert isinstance(coordinate, ast.Name)
@@ -216,5 +219,4 @@ class Typesetter:
         if name == "abs":
             return _fenced(parts[0], "||"), _ATOM
         label = _tag("mi", "\u03b4" if name == "dirac" else name)
-        argument_list = _tag("mrow", _tag("mo", ",").join(parts))
-        return _tag("mrow", label, _fenced(argument_list)), _ATOM
+        return _tag("mrow", label, argument_list), _ATOM

@@ -104,7 +104,7 @@ def table_bends(relations: Sequence[Relation], axis: int, min_bend: float, max_c
     """Return the inner points where the relations' tables bend most, by over `min_bend` of their range."""
     coordinate, ends = list(relations[0].domain.items())[axis]
     residuals = sympy.Tuple(*(relation.residual for relation in relations))
-    return inner(bends(residuals, coordinate, min_bend, max_count), ends)
+    return inner(bends(residuals, coordinate, min_bend, max_count, relations[0].formula.values), ends)
 
 
 def kinks(relations: Sequence[Relation], axis: int, dimension: int) -> np.ndarray:

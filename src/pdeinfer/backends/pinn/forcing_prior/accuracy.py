@@ -20,7 +20,7 @@ def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
     if not findings.converged:
         return findings
     problem = fit.fitted
-    points = problem.domain.probes()
+    points = problem.extent.probes()
     if is_complete(problem) and not fit.data:
         errors = {name: network_error(fit, name, points) for name in problem.fields}
     else:

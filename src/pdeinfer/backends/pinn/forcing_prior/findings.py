@@ -9,7 +9,6 @@ from pdeinfer.backends.pinn.forcing_prior.accuracy import network_error, require
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.collocation import field_values
 from pdeinfer.diagnose.departures import departures
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_holes
@@ -34,7 +33,7 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
     has_one_solution = is_complete(problem)
     points = uniform(frame, _SAMPLE_POINTS, rng)
     sds = _uncertainty(last, points)
-    formulas = field_values(problem)
+    formulas = problem.field_formulas
     as_written = _without_forcing(first).evaluate(formulas, points)
     distances = rms(last.fields.evaluate(formulas, points) - as_written)
     moved = dict(zip(problem.fields, distances.tolist(), strict=True))
@@ -84,6 +83,7 @@ def _noise(last: Linearisation) -> dict[str, float]:
 
 
 def _uncertainty(last: Linearisation, points: np.ndarray) -> dict[str, float]:
+    points = last.problem.to_real(points)
     return {name: float(rms(last.sds(name, points))) for name in last.problem.fields}
 
 

@@ -17,7 +17,7 @@ from pdeinfer.backends.pinn.forcing_prior.pooling import JointPosterior
 from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
+from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.retraining import retrain
 from pdeinfer.model import Problem
@@ -109,10 +109,10 @@ class _Check(NamedTuple):
 
 def _checked(latest: Linearisation, points: np.ndarray, previous: _Check | None) -> _Check:
     """The shift is that of one step of the chord method, or that of the last pass if it was smaller."""
-    formulas = field_values(latest.problem)
+    formulas = latest.problem.field_formulas
     scales = np.array(latest.fields.frame.scales)
     mean = latest.fields.evaluate(formulas, points)
-    sds = np.array([latest.sds(name, points) for name in latest.problem.fields])
+    sds = np.array([latest.sds(name, latest.problem.to_real(points)) for name in latest.problem.fields])
     sds += _RESOLUTION * scales[:, None]
     others = [latest.response.corrected(latest.mean).evaluate(formulas, points)]
     if previous:

@@ -24,7 +24,7 @@ def centre(tangent: Tangent, problem: Problem, field: int, shift: np.ndarray, ch
     times = np.arange(time_index.max() + 1)
     means = np.zeros(len(times))
     jacobian = np.zeros((len(times), len(shift)))
-    for _, block, value, gradient in tangent.rows([problem.quantities[problem.fields[field]]], points):
+    for _, block, value, gradient in tangent.rows([problem.field_formulas[field]], points):
         averaging = np.where(time_index[block] == times[:, None], weights[block], 0.0)
         means += averaging @ value
         jacobian += averaging @ gradient

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdeinfer.backends.pinn.representation.network import Network
 from pdeinfer.backends.pinn.representation.rows import Rows
-from pdeinfer.model import Formula, Interfaces, Place, Problem, Quantity, Slot
+from pdeinfer.model import Interfaces, Place, Problem, Quantity
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.sampling import spread
 from pdeinfer.scales.sizes import residual_scale
@@ -60,13 +60,6 @@ def sites_of(problem: Problem) -> list[Site]:
     for relation in constraints(problem):
         formulas.setdefault(relation.place, []).append(relation.whole)
     return [Site(place, tuple(group)) for place, group in formulas.items()]
-
-
-def field_values(problem: Problem) -> tuple[Formula, ...]:
-    """Return a formula for the value of each field."""
-    zero = (0,) * len(problem.coordinates)
-    slots = [Slot(field, zero) for field in range(len(problem.fields))]
-    return tuple(Formula.of_slot(slot, problem.coordinates) for slot in slots)
 
 
 def draw(network: Network, site: Site, count: int, rng: np.random.Generator) -> Draw:

@@ -12,7 +12,7 @@ import numpy as np
 from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.growth import new_network, starting_shape
 from pdeinfer.backends.pinn.representation.network import Network
-from pdeinfer.backends.pinn.residuals.collocation import Site, field_values, sites_of
+from pdeinfer.backends.pinn.residuals.collocation import Site, sites_of
 from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.rounds import Training
 from pdeinfer.model import Face, Formula, Interfaces, Problem, Slot
@@ -41,7 +41,7 @@ def march(problem: Problem, frame: Frame, rng: np.random.Generator, progress: Pr
     fields = partial(_piecewise_values, windows, frame.time)
     frame = refitted(frame, fields, rng)
     network = new_network(frame, starting_shape(frame), rng)
-    training = Training(network, [Site(None, field_values(problem), fields)], rng, progress, rescale=False)
+    training = Training(network, [Site(None, problem.field_formulas, fields)], rng, progress, rescale=False)
     while training.error > 3 * tolerance:
         training.round()
         if training.has_stalled and not training.grow():

@@ -8,7 +8,7 @@ import numpy as np
 from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
-from pdeinfer.backends.pinn.residuals.collocation import Site, field_values
+from pdeinfer.backends.pinn.residuals.collocation import Site
 from pdeinfer.backends.pinn.training.enrichment import enriched
 from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.rounds import Training
@@ -38,7 +38,7 @@ def retrain(
     network = recut(target.network, problem)
     if network is None:
         return None
-    formulas = field_values(problem)
+    formulas = problem.field_formulas
     value_site = Site(None, formulas, partial(_values_across_cuts, target, formulas, network.frame))
     training = Training(network, [*sites, value_site], rng, progress, rescale=False)
     error_before_growth = math.inf

@@ -1,0 +1,70 @@
+"""Calls such as `T(0.02, t)`: the value of a field, a definition or a table at another place or time."""
+
+from collections.abc import Mapping, Sequence
+
+import sympy
+
+from pdeinfer.errors import InputError, not_built
+from pdeinfer.model.symbolic.functions import Variation
+from pdeinfer.model.symbolic.symbols import (
+    Dirac,
+    Integral,
+    Nonlocal,
+    Normal,
+    ValueAt,
+    expand,
+    outermost,
+    slots_of,
+    symbol,
+)
+from pdeinfer.model.symbolic.tables import Lookup
+
+
+def value_at(
+    expression: sympy.Expr, positions: Mapping[str, sympy.Expr], coordinates: Sequence[str]
+) -> sympy.Expr:
+    """An expression at other values of some coordinates. A plain formula has them substituted."""
+    moved = {
+        symbol(name): position
+        for name, position in positions.items()
+        if position != symbol(name) and depends_on(expression, name)
+    }
+    if not moved:
+        return expression
+    if expression.has(Dirac, Normal):
+        raise InputError("an impulse or a normal has no value at a point. Call something without one.")
+    if any(slots_of(position) or position.has(Nonlocal, Dirac, Normal) for position in moved.values()):
+        raise not_built("A position that depends on a field", "Use coordinates, constants and unknowns.")
+    if slots_of(expression) or expression.has(Nonlocal, Variation):
+        return ValueAt.of(expression, moved)
+    return expand(expression, coordinates).xreplace(moved)
+
+
+def depends_on(expression: sympy.Basic, coordinate: str) -> bool:
+    """Whether a coordinate is left in an expression, once integrals and calls have taken theirs away."""
+    x = symbol(coordinate)
+    nodes = outermost(expression, Nonlocal)
+    local = expression.xreplace({node: sympy.Dummy(real=True) for node in nodes})
+    if slots_of(local) or local.has(x):
+        return True
+    for node in nodes:
+        positions = node.positions if isinstance(node, ValueAt) else {}
+        is_taken = node.args[1] == x if isinstance(node, Integral) else x in positions
+        if any(position.has(x) for position in positions.values()):
+            return True
+        if not is_taken and depends_on(node.args[0], coordinate):
+            return True
+    return False
+
+
+def varies_along(expression: sympy.Basic, coordinate: str) -> bool:
+    """Whether a quantity has a coordinate as one of its dimensions.
+
+    A plain formula has them all. Integrals, calls and unknown functions have those that they depend on.
+    """
+    return depends_on(expression, coordinate) or not expression.has(Nonlocal, Variation)
+
+
+def has_call(expression: sympy.Basic) -> bool:
+    """Whether it reads a field or a table anywhere but at the point itself."""
+    return expression.has(ValueAt) or any(node.is_called for node in expression.atoms(Lookup))
