@@ -10,7 +10,7 @@ from pdeinfer.data.formats.cells import numbers_and_unit
 from pdeinfer.data.formats.headers import is_usual, split_unit
 from pdeinfer.data.formats.limits import split_limits
 from pdeinfer.data.formats.sheet import Sheet
-from pdeinfer.data.stated import Stated, stated_in
+from pdeinfer.data.formats.stated import Stated, stated_in
 from pdeinfer.data.times import column as times
 from pdeinfer.data.times.stamps import Span, is_inside
 from pdeinfer.data.units import Conversion, UnitError, are_same, conversion, is_level

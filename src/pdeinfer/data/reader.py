@@ -15,7 +15,7 @@ from pdeinfer.data.convert import (
 )
 from pdeinfer.data.formats.headers import matching, mentions, split_unit
 from pdeinfer.data.formats.sheet import Sheet
-from pdeinfer.data.stated import with_unit
+from pdeinfer.data.formats.stated import with_unit
 from pdeinfer.data.units import UnitError, are_alike, are_same
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Column, Problem
