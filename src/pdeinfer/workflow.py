@@ -25,6 +25,7 @@ from pdeinfer.methods.job import Job
 from pdeinfer.methods.outlier_rounds import Fit, OutlierRounds, Trimmed, listed
 from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
+from pdeinfer.observe.errors.build import as_stated
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.outcomes.unfinished import stopped
@@ -107,12 +108,14 @@ def run(
             show(in_a_line(outcome.findings))
         return outcome
 
+    data = as_stated(problem, data)
     with one_thread():
         with deadline.until(started + (time_limit or math.inf)):
             # A finished estimate is not given up while its outliers are sought, so that is not timed.
             kept, outcome, excluded = _without_outliers(
                 replace(job_of(data), report=progress), estimate, request.keep_wild
             )
+            kept = outcome.data or kept
             if deadline.has_passed():
                 outcome = stopped(outcome)
             elif outcome.findings.converged and not recipes:

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer.data.error_model import INDEPENDENT, ErrorModel
+
 NO_FORMULA = -1
 NO_SENSOR = -1
 BELOW, UNCENSORED, ABOVE = -1, 0, 1
 _ROWS = 2**32  # the key of a row is its table's position times this, plus its number
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Readings:
     """The measurements of one quantity. Each field is a column, with an entry for each row.
 
@@ -29,6 +31,8 @@ class Readings:
     censoring: np.ndarray | None = field(default=None, metadata={"missing": UNCENSORED})
     # The number of each row's sensor, if the table names it. One name has one number in all tables.
     sensor: np.ndarray | None = field(default=None, metadata={"missing": NO_SENSOR})
+    # The fitted value at which the size of the row's error is taken, if that size depends on it.
+    signal: np.ndarray | None = field(default=None, metadata={"missing": np.nan})
 
     @classmethod
     def joined(cls, parts: Sequence["Readings"]) -> "Readings":
@@ -116,6 +120,10 @@ class Measurements:
     origins: Origins = Origins()  # valid until the fit has excluded outliers
     experiments: int = 0  # their number, or zero if the problem names none
     sensors: tuple[str, ...] = ()  # the names that the tables give, by the number in `Readings.sensor`
+    errors: Mapping[str, ErrorModel] = field(default_factory=dict)  # as stated, or as a fit has found them
+
+    def errors_of(self, name: str) -> ErrorModel:
+        return self.errors.get(name, INDEPENDENT)
 
     @cached_property
     def parts(self) -> Sequence["Measurements"]:
@@ -129,7 +137,7 @@ class Measurements:
                 chosen = readings.where(self.rows(name, experiment))
                 if len(chosen.values):
                     quantities[name] = replace(chosen, points=chosen.points[:, :-1])
-            parts.append(Measurements(quantities, sensors=self.sensors))
+            parts.append(Measurements(quantities, sensors=self.sensors, errors=self.errors))
         return parts
 
     def rows(self, name: str, experiment: int) -> np.ndarray | slice:

@@ -16,6 +16,7 @@ from scipy.special import chdtrc, fdtrc, ndtr
 from pdeinfer.diagnose.options import MISFIT
 from pdeinfer.numerics import neighbours
 from pdeinfer.numerics.trust_region import Point
+from pdeinfer.observe.errors.censored import are_clear
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.observe.model import ObservationModel
 from pdeinfer.outcomes.findings import NEGLIGIBLE
@@ -63,9 +64,12 @@ def misfit_of(
     smooth_squares = size = total_chi_square = total_freedom = 0.0
     for name, model in models.items():
         residuals = model.standardised
-        count = len(residuals)
-        jacobian = model.whiten(jacobians[name]) if jacobians else np.empty((count, 0))
-        sample = np.sort(np.random.default_rng(0).permutation(count)[:_MAX_ROWS])
+        is_clear = are_clear(model)
+        count = int(is_clear.sum())
+        if not count:
+            continue
+        jacobian = model.whiten(jacobians[name]) if jacobians else np.empty((len(residuals), 0))
+        sample = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(is_clear))[:_MAX_ROWS])
         table = np.column_stack([jacobian[sample], residuals[sample]])
         min_variance = 0.0 if model.rows.is_estimated else 1.0
         p_value, smooth_in_sample = structure(model.rows.points[sample], table, min_variance)
@@ -73,7 +77,7 @@ def misfit_of(
         smooth = smooth_in_sample * count / len(sample)
 
         excess = smooth  # the sum of squares that noise does not account for
-        is_known = ~model.is_estimated
+        is_known = ~model.is_estimated & is_clear
         if is_known.any():
             chi_square = np.sum(residuals[is_known] ** 2)
             freedom = max(is_known.sum() * (1 - jacobian.shape[1] / total_rows), 1)
@@ -156,7 +160,7 @@ def _neighbour_correlation(ranks: np.ndarray, residual: np.ndarray) -> tuple[flo
 
 
 def _bonferroni(p_values: list[float]) -> float:
-    return min(p_values) * len(p_values)
+    return min(p_values) * len(p_values) if p_values else 1.0
 
 
 def _cosine_basis(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -29,7 +29,8 @@ Field = Callable[[np.ndarray], np.ndarray]  # a function of points
 class Fitted:
     """The fit of one quantity."""
 
-    model: ObservationModel  # of all its rows, about the fitted values
+    model: ObservationModel  # of all its rows, about the fitted values, as if they were independent
+    scores: np.ndarray  # their whitened residuals
     min_noise: float  # that model's numerical error
     mean: Field
     sd: Field  # of the mean, due to noise alone
@@ -60,14 +61,16 @@ def find_outliers(fit: Fitted, near: Neighbours, kept: np.ndarray) -> OutlierTes
         return OutlierTest(np.zeros(count, bool), model.mean, model.sds, OUTLIERS.min_threshold)
     threshold = max(OUTLIERS.min_threshold, -stdtrit(freedom, OUTLIERS.false_alarms / 2 / count))
 
-    residuals = np.nan_to_num(model.standardised * model.sds, posinf=0, neginf=0)
+    residuals = np.nan_to_num(fit.scores * model.sds, posinf=0, neginf=0)
     is_few = count <= OUTLIERS.few_rows
     if is_few:
         leverage = kept * np.fmin(fit.sd(near.points) / model.sds, _MAX_ROOT_LEVERAGE) ** 2
         residuals /= np.sqrt(1 - leverage)
 
     # The known sds, or else the least noise, are scaled up to the scatter that the residuals show.
-    base_sds = np.where(model.is_estimated, fit.min_noise, model.sds)
+    base_sds = model.sds * np.where(
+        model.is_estimated, fit.min_noise / np.hypot(fit.min_noise, model.noise), 1
+    )
     for group in (model.is_estimated, ~model.is_estimated):
         base_sds[group] *= max(trimmed_rms((residuals / base_sds)[group & kept], threshold), 1)
     estimated = kept & model.is_estimated

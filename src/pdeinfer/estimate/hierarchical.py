@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.misfit import misfit_of
 from pdeinfer.errors import SolveFailed
 from pdeinfer.estimate.options import DESCENT, REFINEMENT
@@ -25,19 +24,12 @@ class _LinearResponse:
 
     def __init__(self, parameters: Parameters, likelihood: Likelihood, point: Point) -> None:
         self.prior, self.forcings = parameters.prior(point.z)
-        self.data = Measurements(
-            {
-                name: replace(rows, points=np.arange(len(rows.values))[:, None])
-                for name, rows in likelihood.data.quantities.items()
-            }
-        )
-        self.jacobians = {
-            name: likelihood.jacobian(name, point.z, point.state) for name in self.data.quantities
-        }
+        self.rows = {name: np.arange(len(values)) for name, values in likelihood.data.values.items()}
+        self.jacobians = {name: likelihood.jacobian(name, point.z, point.state) for name in self.rows}
         self._point = point
 
     def of(self, quantity: str, points: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        rows = points[:, 0]
+        rows = points
         jacobian = self.jacobians[quantity][rows]
         at_prior_mean = self._point.state.values[quantity][rows] + jacobian @ (
             self.prior.mean - self._point.z
@@ -67,7 +59,7 @@ class Iterate:
     ) -> "Iterate":
         """Linearise at `point`. The search for the hyperparameters starts `near` some earlier ones."""
         response = _LinearResponse(parameters, likelihood, point)
-        model = LinearModel(response, response.data, likelihood.scales, likelihood.observed(point.state))
+        model = LinearModel(response, likelihood.observed(point.state), likelihood.scales, response.rows)
         hyperposterior = Hyperposterior(model, bool(parameters.discrepancies))
         hyperparameters = hyperposterior.best(near, rng)
         return cls(parameters, likelihood.centred(point), point, response, hyperposterior, hyperparameters)

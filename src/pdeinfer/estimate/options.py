@@ -39,5 +39,14 @@ class DescentOptions:
     better_evidence: float = 1.0
 
 
+@dataclass(frozen=True)
+class ErrorFitOptions:
+    """The errors are learned again while they lower the cost by more than this, which is two sds."""
+
+    settled_cost: float = 4.0
+    max_rounds: int = 6
+
+
+ERROR_FITS = ErrorFitOptions()
 REFINEMENT = RefinementOptions()
 DESCENT = DescentOptions()

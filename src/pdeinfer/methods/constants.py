@@ -9,6 +9,7 @@ import numpy as np
 
 from pdeinfer import deadline
 from pdeinfer.errors import Failure, InputError, SolveFailed
+from pdeinfer.estimate.errors import with_learned_errors
 from pdeinfer.estimate.pooled import merged, plausible
 from pdeinfer.estimate.refinement import COST_TOLERANCE, refine_fit
 from pdeinfer.estimate.search import SearchResult, Status, search
@@ -62,13 +63,13 @@ def fit(
     problem = job.problem
     likelihood = replace(searched.likelihood, data=job.data)
     transform = likelihood.transform
-    optimum = refine_fit(likelihood, likelihood(searched.best.z))
+    optimum, average = with_learned_errors(refine_fit(likelihood, likelihood(searched.best.z)))
     likelihood = optimum.likelihood
     checkpoint(job, problem, likelihood, optimum.point)
     job.report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")
     # Profiles are wasted on a fit that may be far from the best.
     wald_half_width = (wald_half_width or widest_wald(problem)) if searched.status.is_conclusive else math.inf
-    assessment = assess(problem, optimum, job.may_widen, wald_half_width)
+    assessment = assess(problem, optimum, average, job.may_widen, wald_half_width)
 
     findings = assessment.findings
     findings = replace(findings, warnings=(*findings.warnings, *rival_optima(assessment, searched.optima)))
@@ -78,6 +79,7 @@ def fit(
     outcome = replace(
         job.unfitted,
         findings=findings,
+        data=average.probable,
         distribution=laplace.distribution,
         sampled=partial(sampled, job, nuts.Target.of(assessment, likelihood)),
     )

@@ -7,8 +7,9 @@ from typing import Any
 from pdeinfer.backends.galerkin.options import MESHES, STEPS
 from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.diagnose.options import MISFIT, OUTLIERS, SCREEN
-from pdeinfer.estimate.options import DESCENT, REFINEMENT
+from pdeinfer.estimate.options import DESCENT, ERROR_FITS, REFINEMENT
 from pdeinfer.estimate.search import SearchOptions
+from pdeinfer.observe.family.options import FAMILY
 from pdeinfer.outcomes.detail import DETAIL
 from pdeinfer.priors.averaging import AVERAGING
 from pdeinfer.priors.options import BASES
@@ -24,6 +25,8 @@ _OPTIONS: dict[str, Any] = {
     "balance": BALANCE,
     "search": SearchOptions(),
     "refinement": REFINEMENT,
+    "error_family": FAMILY,
+    "error_fits": ERROR_FITS,
     "bases": BASES,
     "descent": DESCENT,
     "averaging": AVERAGING,

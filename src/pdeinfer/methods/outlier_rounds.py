@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdeinfer import deadline
+from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.points import by_experiment
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.diagnose.options import OUTLIERS
@@ -18,8 +19,10 @@ from pdeinfer.diagnose.outliers import Fitted, OutlierTest, find_outliers
 from pdeinfer.diagnose.screen import screen
 from pdeinfer.model import Problem
 from pdeinfer.numerics.neighbours import Neighbours
+from pdeinfer.observe.errors.build import observation_model
+from pdeinfer.observe.family.rows import with_errors
 from pdeinfer.observe.likelihood import data_scales
-from pdeinfer.observe.noise import observation_model
+from pdeinfer.observe.model import ObservationModel
 from pdeinfer.outcomes.findings import Outlier
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import moments
@@ -118,7 +121,13 @@ class OutlierRounds:
         for names, neighbours in self._groups:
             for name in names:
                 if name in scales:
-                    fitted = _fitted(outcome, name, self._data.quantities[name], scales[name])
+                    fitted = _fitted(
+                        outcome,
+                        name,
+                        self._data.quantities[name],
+                        (outcome.data or subset).errors_of(name),
+                        scales[name],
+                    )
                     tests[name] = find_outliers(fitted, neighbours, kept[name])
         outliers = _union([self._keys[name][test.is_outlier] for name, test in tests.items()])
         if not outcome.findings.converged:
@@ -268,23 +277,31 @@ def _sds(outcome: Outcome, name: str, points: np.ndarray) -> np.ndarray:
     return sds / outcome.findings.inflation_factor
 
 
-def _fitted(outcome: Outcome, name: str, rows: Readings, scale: float) -> Fitted:
+def _fitted(outcome: Outcome, name: str, rows: Readings, errors: ErrorModel, scale: float) -> Fitted:
     """What the test for outliers needs of the fit of one quantity."""
     problem = outcome.problem
     findings = outcome.findings
     min_noise = OUTLIERS.min_noise * scale
-    model = observation_model(
-        rows,
-        _means(outcome, name, rows.points),
-        problem=problem,
-        values=findings.estimates,
-        sd=findings.noise.get(name, 0.0),
-        numerical_error=min_noise,
-    )
+    means = _means(outcome, name, rows.points)
+    rows = with_errors(rows, errors, means)
+    noise = findings.noise.get(name, 0.0)
+
+    def model_of(rows: Readings, errors: ErrorModel) -> ObservationModel:
+        return observation_model(
+            problem, rows, errors, means, values=findings.estimates, sd=noise, numerical_error=min_noise
+        )
+
+    model = model_of(rows, errors.independent)
+    scores = model.standardised
+    if errors.is_correlated and errors.kind != "counts" and not errors.cumulative:
+        # An outlier spoils the innovation of the next row too, which is another in the reverse order.
+        forward = model_of(rows, errors).standardised
+        backward = model_of(replace(rows, points=-rows.points), errors).standardised
+        scores = np.where(np.abs(forward) < np.abs(backward), forward, backward)
     constants = [unknown for unknown in problem.unknowns.values() if not unknown.function]
     has_unmodelled_misfit = findings.physics_contradicted and not outcome.has_discrepancy
     mean, sd = partial(_means, outcome, name), partial(_sds, outcome, name)
-    return Fitted(model, min_noise, mean, sd, len(constants), has_unmodelled_misfit)
+    return Fitted(model, scores, min_noise, mean, sd, len(constants), has_unmodelled_misfit)
 
 
 def listed(outcome: Outcome, data: Measurements, excluded: np.ndarray) -> Outcome:

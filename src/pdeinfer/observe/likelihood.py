@@ -13,8 +13,9 @@ from pdeinfer.forward import ForwardModel, Prediction
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
+from pdeinfer.observe.errors.build import observation_model
 from pdeinfer.observe.model import ObservationModel
-from pdeinfer.observe.noise import LARGEST_ENTRY, Noise, observation_model, trials
+from pdeinfer.observe.noise import LARGEST_ENTRY, Noise, trials
 
 Z95 = 1.959963984540054  # the 97.5% quantile of a standard normal
 _MIN_SCALE = 1e-3  # of a quantity, as a share of its largest absolute value
@@ -69,7 +70,7 @@ class Likelihood:
     data: Measurements
     transform: Transform
     scales: Mapping[str, float]
-    noise_problem: Problem | None = None  # holds the noise formulas. If it is None, they are ignored.
+    problem: Problem
     noise: Mapping[str, float] = field(default_factory=dict)
     inflation_factor: float = 1.0  # of every sd
 
@@ -95,8 +96,8 @@ class Likelihood:
         deviance = 0.0
         blocks = []
         with np.errstate(all="ignore"):
-            if self.noise_problem and self.data.has_formulas:
-                noise = prediction.noise or self._fit_noise_formulas(self.noise_problem, z, prediction)
+            if self.data.has_formulas:
+                noise = prediction.noise or self._fit_noise_formulas(z, prediction)
                 if noise.best is None:
                     raise SolveFailed(Failure.NOT_FINITE)
                 prediction = replace(prediction, noise=noise)
@@ -121,6 +122,11 @@ class Likelihood:
     def jacobian(self, name: str, z: np.ndarray, prediction: Prediction) -> np.ndarray:
         """The derivatives of a quantity's predicted rows by the transformed parameters."""
         return prediction.jacobians[name] @ np.diag(self.transform.derivatives(z))
+
+    def log_likelihood(self, point: Point) -> float:
+        """The log density of the data, without the priors."""
+        deviance = sum(model.deviance for model in self.observed(point.state).values())
+        return -(deviance + len(self.data) * np.log(2 * np.pi)) / 2
 
     def unexplained(self, point: Point) -> float:
         """The fraction of variance unexplained, 1 - R^2, of the quantity that is fitted worst."""
@@ -166,12 +172,13 @@ class Likelihood:
         noise = prediction.noise
         leverage = noise.leverage if noise and name in noise.trials else 0.0
         model = observation_model(
+            self.problem,
             self.data.quantities[name],
+            self.data.errors_of(name),
             prediction.values[name],
-            problem=self.noise_problem if noise else None,
             values=noise.values if noise else None,
             sd=self.noise.get(name, np.nan),
-            numerical_error=self._numerical_errors[name],
+            numerical_error=self.numerical_errors[name],
             leverage=leverage,
         )
         if name in self.noise:
@@ -180,10 +187,10 @@ class Likelihood:
         are_few = model.is_estimated.sum() <= len(self.transform)
         return model.fitted(leverage, _MIN_NOISE * self.scales[name] if are_few else 0.0)
 
-    def _fit_noise_formulas(self, problem: Problem, z: np.ndarray, prediction: NoisyPrediction) -> Noise:
-        formula_rows = trials(self.data, prediction.values, self._numerical_errors)
-        return Noise(problem, formula_rows, self.transform.values(z), len(z) / len(self.data))
+    def _fit_noise_formulas(self, z: np.ndarray, prediction: NoisyPrediction) -> Noise:
+        formula_rows = trials(self.problem, self.data, prediction.values, self.numerical_errors)
+        return Noise(self.problem, formula_rows, self.transform.values(z), len(z) / len(self.data))
 
     @property
-    def _numerical_errors(self) -> dict[str, float]:
+    def numerical_errors(self) -> dict[str, float]:
         return {name: self.model.resolution * scale for name, scale in self.scales.items()}

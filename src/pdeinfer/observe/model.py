@@ -1,5 +1,6 @@
 """The observation model: all that the statistics know of the measurements' errors."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ class Scoring(NamedTuple):
     """
 
     by_unknown: dict[str, np.ndarray]  # the Jacobian by the unknowns that the noise names
-    by_mean: np.ndarray  # and by the row's predicted value
+    by_mean: np.ndarray  # and by the row's predicted value, or its increment in a running total
     residuals: np.ndarray
 
 
@@ -67,11 +68,12 @@ class ObservationModel(Protocol):
         `leverage` is the share of the rows' degrees of freedom that fitting the mean took up.
         """
 
-    def new_sds(self, points: np.ndarray, means: np.ndarray, noise: np.ndarray | float) -> np.ndarray | float:
-        """The sd of a new measurement, if its mean is one of `means` [points, cases].
+    def blocks(self, size: int) -> Iterator[tuple[np.ndarray, "ObservationModel"]]:
+        """Split the rows into blocks that are all but independent, of that size if their errors allow.
 
-        `noise` is the quantity's reported noise, in each of those cases.
+        Each block is the positions of its rows, and their distribution.
         """
 
-    def where(self, chosen: np.ndarray | slice) -> Self:
-        """The marginal distribution of some of the rows."""
+
+def in_blocks(order: np.ndarray, size: int) -> list[np.ndarray]:
+    return [order[start : start + size] for start in range(0, len(order), size)]

@@ -1,17 +1,17 @@
-"""The observation model of a quantity's rows, and the estimate of the unknowns in its noise.
+"""The estimate of the unknowns in the formulas for the noise.
 
 Those unknowns do not affect the fields. So they are profiled out: fitted afresh to the residuals of each
 trial solution.
 """
 
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 import sympy
 
+from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.forward import Operator
@@ -19,8 +19,8 @@ from pdeinfer.model import Problem
 from pdeinfer.model.symbolic.symbols import symbol
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point, minimise
+from pdeinfer.observe.errors.build import observation_model, row_errors
 from pdeinfer.observe.formulas import NoiseFormulas, not_positive
-from pdeinfer.observe.independent import IndependentGaussian
 from pdeinfer.observe.model import ObservationModel
 
 LARGEST_ENTRY = 1e140  # of a weighted Jacobian or residual, so that sums of squares stay finite
@@ -31,34 +31,17 @@ _START_ROWS = 2000
 _START_DAMPING = 0.6  # the power of the correction that each sweep applies
 
 
-def observation_model(
-    rows: Readings,
-    mean: np.ndarray | None = None,
-    *,
-    problem: Problem | None = None,
-    values: Mapping[str, float] | None = None,
-    sd: float = math.nan,
-    numerical_error: float = 0.0,
-    leverage: float = 0.0,
-    signal: np.ndarray | None = None,
-) -> ObservationModel:
-    """The model of the errors of `rows` about their predicted `mean`, which defaults to the measured values.
-
-    The `problem` says what is known of the errors, at these `values` of its unknowns. Without it, only the
-    rows' stated sds are. Rows of which nothing is known have the constant `sd`, until the model is `fitted`.
-    A formula is evaluated at the `signal`, which defaults to the mean.
-    """
-    mean = rows.values if mean is None else mean
-    signal = mean if signal is None else signal
-    formulas = NoiseFormulas(problem, values or {}) if problem and rows.has_formula.any() else None
-    errors = np.broadcast_to(numerical_error, mean.shape)
-    return IndependentGaussian(rows, mean, formulas, signal, sd, errors, leverage)
-
-
 @dataclass(frozen=True)
 class Trial:
-    """The rows of one quantity that have a noise formula, with a trial solution's values at them."""
+    """The rows of one quantity that have a noise formula, with a trial solution's values at them.
 
+    Of a running total, these are the increments.
+    """
+
+    observed: Callable[
+        [np.ndarray], np.ndarray
+    ]  # takes all the quantity's rows to their increments, if need be
+    errors: ErrorModel
     chosen: np.ndarray  # a mask of these among all the quantity's rows
     rows: Readings
     mean: np.ndarray
@@ -123,7 +106,7 @@ class Noise:
             by_unknown, by_mean, residuals = self._model(trial, self.values).scoring()
             mean_by_z = jacobians[name] @ np.diag(transform.derivatives(z))
             by_z = _columns(by_unknown, transform, z, len(residuals))
-            by_z += by_mean[:, None] * mean_by_z[trial.chosen]
+            by_z += by_mean[:, None] * trial.observed(mean_by_z)[trial.chosen]
             other_blocks.append(np.column_stack([by_z, residuals]))
             noise_blocks.append(_columns(by_unknown, self.transform, self.best.z, len(residuals)))
         noise_jacobian = np.vstack(noise_blocks)
@@ -153,9 +136,10 @@ class Noise:
 
     def _model(self, trial: Trial, values: Mapping[str, float]) -> ObservationModel:
         return observation_model(
+            self._problem,
             trial.rows,
+            trial.errors,
             trial.mean,
-            problem=self._problem,
             values=values,
             numerical_error=trial.numerical_error,
             leverage=self.leverage,
@@ -204,6 +188,7 @@ def _columns(
 
 
 def trials(
+    problem: Problem,
     data: Measurements,
     means: Mapping[str, np.ndarray],
     numerical_errors: Mapping[str, float],
@@ -215,8 +200,16 @@ def trials(
     for name, rows in data.quantities.items():
         chosen = rows.has_formula
         if chosen.any():
+            prepared = row_errors(problem, rows, data.errors_of(name))
+            observed = prepared.observed
             by_quantity[name] = Trial(
-                chosen, rows.where(chosen), means[name][chosen], signals[name][chosen], numerical_errors[name]
+                observed,
+                replace(prepared.errors, cumulative=False),
+                chosen,
+                prepared.observed_rows if chosen.all() else prepared.observed_rows.where(chosen),
+                observed(means[name])[chosen],
+                observed(signals[name])[chosen],
+                numerical_errors[name],
             )
     return by_quantity
 

@@ -86,6 +86,7 @@ class Findings:
     # For each unknown, the values at which its likelihood was profiled, and the deviance at each.
     profiles: dict[str, tuple[tuple[float, float], ...]] = field(default_factory=dict)
     inflation_factor: float = 1.0  # of the unknowns' intervals, over those for noise alone
+    log_likelihood: float | None = None  # of the fitted rows, under their most probable errors
     set_aside: tuple[Outlier, ...] = ()
     history: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of a published recipe, by column
     functions: dict[str, FunctionSummary] = field(default_factory=dict)

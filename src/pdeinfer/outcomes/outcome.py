@@ -28,6 +28,7 @@ class Outcome:
     sampled: Callable[["Outcome"], "Outcome"] | None = None  # replaces the posterior by draws from NUTS
     # Fits nearly the same rows again, more quickly than from the start.
     again: Callable[[Measurements], "Outcome"] | None = None
+    data: Measurements | None = None  # the fitted rows, with the errors that were found in them
     draws: Draws = field(default_factory=dict)
     is_resolved: bool = True  # if not, another representation of the fields may do better
     has_discrepancy: bool = False  # whether the fit included a model discrepancy

@@ -10,19 +10,15 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 from scipy import linalg
 
-from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
 from pdeinfer.numerics import threads_for
 from pdeinfer.observe.model import ObservationModel
-from pdeinfer.observe.noise import observation_model
-from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.compression import compressed
 from pdeinfer.priors.hyperprior import usual_spectrum
 from pdeinfer.response import Response
 
 _MAX_ROWS = 600  # rows are rotated into at most this many, which keep what a forcing can explain
 _COMPRESSION_LENGTH = 0.1  # the correlation length of that forcing
-_MIN_NOISE = 1e-6  # as a fraction of the quantity's scale
 _JITTER = 1e-13  # the fraction of the trace of A V Aᵀ that is added to each noise variance, against rounding
 _ROWS_PER_TABLE = 4096
 _MAX_PRODUCTS = 12e6
@@ -42,15 +38,11 @@ class LinearModel:
     def __init__(
         self,
         response: Response,
-        data: Measurements,
+        models: Mapping[str, ObservationModel],
         scales: Mapping[str, float],
-        models: Mapping[str, ObservationModel] | None = None,
+        points: Mapping[str, np.ndarray] | None = None,
     ) -> None:
-        """The response is asked at the points of `data`. The `models` default to the sds that it states."""
-        models = models or {
-            name: observation_model(rows, sd=scales[name], numerical_error=_MIN_NOISE * scales[name])
-            for name, rows in data.quantities.items()
-        }
+        """The response is asked at the `points`, which default to those of the models' rows."""
         groups = _noise_groups(models)
         self.scales = scales
         self.known_noise = {name: model.noise for name, model in models.items()}  # unless it is `estimated`
@@ -66,18 +58,21 @@ class LinearModel:
         kept_tables = [np.empty((0, len(prior_sd) + 1))]
         noise_factors = []
         for name, is_known, in_group in groups:
-            model = models[name].where(in_group)
-            gain = 1.0 if is_known else float(rms(model.sds)) / scales[name]
-            tables = _tables(response, name, data.quantities[name].points[in_group], model, gain)
+            model = models[name]
+            count = in_group.sum()
+            gain = 1.0 if is_known else model.noise / scales[name]
+            tables = _tables(
+                response, name, points[name] if points else model.rows.points, model, in_group, gain
+            )
             kept, dropped_squares = compressed(tables, prior_sd, _MAX_ROWS // len(groups), is_known)
             kept_tables.append(kept)
 
             variance_index = excess_index = _NO_FACTOR
             if not is_known:
                 variance_index = self.estimated.index(name)
-                self._dropped_rows[variance_index] = len(model.mean) - len(kept)
+                self._dropped_rows[variance_index] = count - len(kept)
                 self._dropped_squares[variance_index] = dropped_squares
-            if len(model.mean) >= 2 * len(kept):
+            if count >= 2 * len(kept):
                 excess_index = len(self.estimated) + len(self.excesses)
                 self.excesses.append((name, len(kept) / len(in_group)))
             noise_factors += [(variance_index, excess_index)] * len(kept)
@@ -256,15 +251,20 @@ def _noise_groups(models: Mapping[str, ObservationModel]) -> list[tuple[str, boo
 
 
 def _tables(
-    response: Response, name: str, points: np.ndarray, model: ObservationModel, gain: float
+    response: Response,
+    name: str,
+    points: np.ndarray,
+    model: ObservationModel,
+    in_group: np.ndarray,
+    gain: float,
 ) -> Iterator[np.ndarray]:
     """Yield blocks of whitened rows, times `gain`: the sensitivities, then the data less the unforced value.
 
     That data is the working response of iteratively reweighted least squares, about the model's mean.
     """
-    for start in range(0, len(points), _ROWS_PER_TABLE):
-        block = slice(start, start + _ROWS_PER_TABLE)
-        block_model = model.where(block)
+    for block, block_model in model.blocks(_ROWS_PER_TABLE):
+        if not in_group[block].any():
+            continue
         _, unforced, sensitivities = zip(*response.of(name, points[block]), strict=True)
         table = np.column_stack([np.vstack(sensitivities), block_model.mean - np.concatenate(unforced)])
         is_undefined = ~np.isfinite(table).all(axis=1)
@@ -276,5 +276,4 @@ def _tables(
             )
         table = block_model.whiten(table)
         table[:, -1] -= block_model.residuals
-        table *= gain
-        yield table
+        yield gain * table[in_group[block]]

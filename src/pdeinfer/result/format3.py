@@ -58,6 +58,7 @@ def upgraded(old: Group) -> Group:
         data_notes=header["notes"],
         data_warnings=header["warnings"],
         sensors=[],
+        errors={},
         **{
             key: header[key]
             for key in ("method", "reason", "seconds", "findings", "request", "settings", "measured")

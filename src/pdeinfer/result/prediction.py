@@ -11,14 +11,17 @@ from pdeinfer.data.points import are_in_hole, by_experiment
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.numerics import one_thread
 from pdeinfer.numerics.points import blocks
-from pdeinfer.observe.noise import observation_model
+from pdeinfer.observe.errors.new_measurements import new_sds
+from pdeinfer.observe.mixtures import interval
 from pdeinfer.outcomes.posterior import BLOCK, Components
 from pdeinfer.priors.function_bases import banded
-from pdeinfer.result.bands import interval
 from pdeinfer.result.record import Record
 
 _SUFFIXES = ("", "_sd", "_low", "_high")  # of each quantity's columns
 _MEASURED_SUFFIXES = (*_SUFFIXES, "_obs_low", "_obs_high")  # with the band for a new measurement
+_ANSCOMBE = 3 / 8  # added to a count, so that its square root has an even variance
+_MAX_LOG_SD = 10.0
+_TINY = 1e-300
 _MAX_THREADS = 4  # more would wait for the interpreter
 
 
@@ -74,12 +77,31 @@ def _statistics(
     else:
         rows = [*components.moments(weights), *interval(components.means, components.sds, weights)]
     if is_measured:
-        predictive_sds = np.hypot(components.sds, new_noise(record, name, points, components))
-        rows += interval(components.means, predictive_sds, weights)
+        rows += _new_measurement_band(record, name, points, components)
     table = np.array(rows, float)
     has_no_value = ~np.isfinite(table[0]) | are_in_hole(record.problem, name, points)
     table[:, has_no_value] = np.nan
     return table
+
+
+def _new_measurement_band(
+    record: Record, name: str, points: np.ndarray, components: Components
+) -> tuple[np.ndarray, np.ndarray]:
+    """Skewed errors are nearly normal in the logarithm or, for counts, in the square root."""
+    means, weights = components.means, record.posterior.weights
+    sds = np.hypot(components.sds, new_noise(record, name, points, components))
+    kind = record.data.errors_of(name).kind
+    if kind == "gaussian":
+        return interval(means, sds, weights)
+    if kind == "lognormal":
+        medians = np.maximum(means, _TINY)
+        low, high = interval(np.log(medians), np.fmin(sds / medians, _MAX_LOG_SD), weights)
+        return np.exp(low), np.exp(high)
+    roots = np.sqrt(np.maximum(means, 0) + _ANSCOMBE)
+    low, high = interval(roots, sds / (2 * roots), weights)
+    return np.floor(np.maximum(np.maximum(low, 0) ** 2 - _ANSCOMBE + 0.5, 0)), np.floor(
+        high**2 - _ANSCOMBE + 0.5
+    )
 
 
 def new_noise(record: Record, name: str, points: np.ndarray, components: Components) -> np.ndarray | float:
@@ -89,5 +111,5 @@ def new_noise(record: Record, name: str, points: np.ndarray, components: Compone
     rows = record.data.quantities.get(name)
     if rows is None:
         return noise
-    model = observation_model(rows, problem=record.problem, values=findings.estimates)
-    return model.new_sds(points, components.means, noise)
+    errors = record.data.errors_of(name)
+    return new_sds(record.problem, rows, errors, findings.estimates, points, components.means, noise)

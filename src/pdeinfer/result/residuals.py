@@ -6,8 +6,8 @@ import numpy as np
 
 from pdeinfer.diagnose.misfit import structure
 from pdeinfer.diagnose.options import MISFIT
+from pdeinfer.observe.errors.build import observation_model
 from pdeinfer.observe.likelihood import Z95
-from pdeinfer.observe.noise import observation_model
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
@@ -40,16 +40,17 @@ class Residuals:
 
         findings = record.findings
         model = observation_model(
+            record.problem,
             rows,
+            record.data.errors_of(name),
             fitted,
-            problem=record.problem,
             values=findings.estimates,
             sd=findings.noise.get(name, 0),
         )
         if not (model.sds > 0).all():
             # Without noise, what is left is the numerical error.
             sds = np.where(model.sds > 0, model.sds, np.maximum(fitted_sd, _TINY))
-            model = observation_model(replace(rows, sd=sds), fitted)
+            model = observation_model(record.problem, replace(rows, sd=sds), mean=fitted)
         standardised = np.nan_to_num(np.clip(model.standardised, -_MAX_STANDARDISED, _MAX_STANDARDISED))
         coverage = float(np.mean(np.abs(misfit) <= Z95 * np.hypot(model.sds, fitted_sd)))
         return cls(name, rows.points, fitted, misfit, standardised, coverage)

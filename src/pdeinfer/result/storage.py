@@ -1,6 +1,6 @@
 """A record as a tree of described arrays, and back. docs/reference/results.md specifies the layout."""
 
-from dataclasses import fields
+from dataclasses import asdict, fields
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from pdeinfer.backends.galerkin.storage import SOLUTION_MIXTURE
 from pdeinfer.backends.pinn.storage import TANGENT_MIXTURE, WEIGHT_DRAWS
+from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.points import are_in_hole, grid_points
 from pdeinfer.data.table import Measurements, Readings
 from pdeinfer.errors import InputError, quoted
@@ -31,6 +32,7 @@ _COLUMNS = {
     "sd": "stated standard deviation of the noise, or NaN",
     "noise_formula": "number of the formula for the noise, or -1",
     "censoring": "-1 if the measurement is known only to be at or below the value, 1 if at or above, else 0",
+    "signal": "fitted value at which the size of the row's error is taken",
     "sensor": "number of the sensor that the table names, or -1",
 }
 _DESCRIPTION = (
@@ -54,6 +56,7 @@ def to_group(record: Record) -> Group:
         settings=record.settings,
         options=record.options,
         measured=list(record.data.quantities),
+        errors={name: asdict(errors) for name, errors in record.data.errors.items()},
         data_notes=record.data.notes,
         data_warnings=record.data.warnings,
         sensors=record.data.sensors,
@@ -81,6 +84,7 @@ def from_group(root: Group) -> Record:
         {name: _load_readings(root.groups[f"data-{name}"]) for name in root.json("measured")},
         tuple(root.json("data_notes")),
         tuple(root.json("data_warnings")),
+        errors=TypeAdapter(dict[str, ErrorModel]).validate_python(root.json("errors")),
         experiments=len(problem.experiments) if problem.has_experiments else 0,
         sensors=tuple(root.json("sensors")),
     )

@@ -10,9 +10,11 @@ from scipy.linalg import block_diag
 from pdeinfer.budget import Budget
 from pdeinfer.diagnose.misfit import examine
 from pdeinfer.errors import InputError
+from pdeinfer.estimate.errors import under
 from pdeinfer.estimate.refinement import COST_TOLERANCE, Optimum, movement
 from pdeinfer.model import Problem
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
+from pdeinfer.observe.family.averaging import Average
 from pdeinfer.observe.likelihood import Z95, Likelihood
 from pdeinfer.observe.noise import Noise
 from pdeinfer.outcomes.findings import Estimate, Findings, Verdict
@@ -57,7 +59,9 @@ class Assessment:
     findings: Findings
 
 
-def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -> Assessment:
+def assess(
+    problem: Problem, optimum: Optimum, average: Average, may_widen: bool, linear: float
+) -> Assessment:
     """Estimate the noise at an optimum, test for lack of fit, and find the intervals.
 
     The noise sd is inflated by w = sqrt(1 + m^2 + kappa^2 S + max(chi^2 / nu - 1, 0)). Here m is the shift of
@@ -68,9 +72,11 @@ def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -
     likelihood, point, errors = optimum
     if point.state.noise:
         point.state.noise.check()
-    fixed_noise, noise, too_few_rows = likelihood.with_fitted_noise(point)
+    fixed_noise, _, too_few_rows = likelihood.with_fitted_noise(point)
+    probable, probable_point = under(average.probable, likelihood, point)
+    _, noise, _ = probable.with_fitted_noise(probable_point)
     numerical_error = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    misfit = examine(likelihood, point, 2 * numerical_error)
+    misfit = examine(probable, probable_point, 2 * numerical_error)
     lack_of_fit = misfit.is_lack_of_fit
 
     _, numerical_shift = movement(fixed_noise, point, errors)
@@ -81,7 +87,7 @@ def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -
         if lack_of_fit and misfit.smooth_squares:
             # The shape of a wrong model's likelihood says nothing of its error, so use Wald intervals.
             linear = math.inf
-    inflated = replace(fixed_noise, inflation_factor=math.sqrt(variance_factor))
+    inflated = replace(fixed_noise, inflation_factor=math.sqrt(variance_factor) * average.factor)
     best, estimates = _optimum_and_intervals(problem, inflated, point, linear)
 
     warnings = [
@@ -101,7 +107,8 @@ def assess(problem: Problem, optimum: Optimum, may_widen: bool, linear: float) -
         derived=estimates.derived,
         correlations=estimates.correlations,
         profiles=estimates.traces(inflated.transform),
-        inflation_factor=inflated.inflation_factor,
+        inflation_factor=math.sqrt(variance_factor),
+        log_likelihood=probable.log_likelihood(probable_point),
     )
     return Assessment(best, inflated, estimates, with_noise(problem, findings, best.state.noise))
 

@@ -84,9 +84,11 @@ class Target:
     @classmethod
     def of(cls, assessment: Assessment, plain: Likelihood) -> "Target":
         """The target for a fit of constants. It keeps any inflation for model or numerical error."""
-        likelihood = (
-            assessment.likelihood if assessment.findings.inflation_factor > NUTS.min_inflation else plain
-        )
+        inflated = assessment.likelihood
+        if assessment.findings.inflation_factor > NUTS.min_inflation:
+            likelihood = inflated
+        else:
+            likelihood = replace(plain, inflation_factor=inflated.inflation_factor)
         return cls(likelihood, likelihood.point(assessment.best.z, assessment.best.state))
 
     def sample(self, rng: np.random.Generator, report: Report) -> Sampled:

@@ -107,12 +107,14 @@ class Starts:
         """Propose the end of the path from `z`, unless a solve fails on the way."""
         multistart = self.multistart
         likelihood, options = multistart.likelihood, multistart.options
-        fixed_noise = replace(
-            likelihood, noise_problem=None, noise=likelihood.scales, inflation_factor=options.horizon_noise
-        )
+        fixed_noise = replace(likelihood, noise=likelihood.scales, inflation_factor=options.horizon_noise)
+        quantities = {
+            name: replace(rows, noise_formula=None) for name, rows in likelihood.data.quantities.items()
+        }
+        plain = replace(likelihood.data, quantities=quantities, errors={})
         times = np.concatenate([rows.points[:, axis] for rows in likelihood.data.quantities.values()])
         for horizon in np.unique(np.quantile(times, options.horizons)):
-            early = replace(fixed_noise, data=_until(likelihood.data, axis, horizon))
+            early = replace(fixed_noise, data=_until(plain, axis, horizon))
             if len(early.data) <= 2 * len(z):
                 continue
             point = next(multistart.trials([z], early), None)

@@ -16,10 +16,12 @@ from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.structure import fields_up_to_a_constant
 from pdeinfer.numerics.sampling.sequential_monte_carlo import Sample
+from pdeinfer.observe.errors.build import observation_model
 from pdeinfer.outcomes.findings import rms, unsolved
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.linear_model import LinearModel
 
+_MIN_NOISE = 1e-6  # as a fraction of the quantity's scale
 _NOT_DISCREPANCY = ("free", "unknowns", "function", "error")  # kinds of forcing
 _RESIDUAL_OVER_DISCREPANCY = 0.3  # up to this ratio, the equations count as solved
 
@@ -56,7 +58,17 @@ class LinearProblem:
         rng: np.random.Generator,
     ) -> "LinearProblem":
         has_discrepancy = has_discrepancy and bool(data)
-        hyperposterior = Hyperposterior(LinearModel(response, data, scales), has_discrepancy)
+        models = {
+            name: observation_model(
+                response.problem,
+                rows,
+                data.errors_of(name),
+                sd=scales[name],
+                numerical_error=_MIN_NOISE * scales[name],
+            )
+            for name, rows in data.quantities.items()
+        }
+        hyperposterior = Hyperposterior(LinearModel(response, models, scales), has_discrepancy)
         return cls(response, data, scales, has_discrepancy, hyperposterior, hyperposterior.sample(rng))
 
     def log_evidence_given(self, has_discrepancy: bool, rng: np.random.Generator) -> float:

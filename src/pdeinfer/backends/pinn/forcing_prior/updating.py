@@ -227,4 +227,4 @@ class Updating:
                 mean_leverage += np.sum(leverages) / len(data)
         floors = {name: TRAINING_TOLERANCE / 3 * scale for name, scale in data_scales(data).items()}
         values = {name: value for part in linearisations for name, value in part.fitted.values.items()}
-        return Noise(self.problem, trials(data, means, floors, signals), values, mean_leverage)
+        return Noise(self.problem, trials(self.problem, data, means, floors, signals), values, mean_leverage)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from pdeinfer.result.bands import interval
+from pdeinfer.observe.mixtures import interval
 
 
 def test_a_value_that_is_certain_has_no_band():

@@ -1,0 +1,96 @@
+"""Errors that neighbouring points of one frame share, as those of overlapping PIV or DIC windows do.
+
+Two windows share the fraction of their area that overlaps, so the kernel is a product of triangles. Each row
+is conditioned on its nearest earlier neighbours (Vecchia 1988), which makes the inverse root sparse.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from pdeinfer.model import Problem
+
+MIN_POINTS = 50  # of a frame. Fewer are separate sensors, and no image.
+_NEIGHBOURS = 12  # those within two spacings, on one side of a point of a plane grid
+_FAR = 1e4  # in spacings: between frames, and to a neighbour that a row lacks
+_RESOLUTION = 16  # displacements are rounded to 1/16 of a spacing, so that a grid has few patterns
+_SPACING_ROWS = 1000
+
+
+def frames_of(problem: Problem, points: np.ndarray) -> np.ndarray:
+    """A number for each row's time and experiment."""
+    frames = np.zeros(len(points), int)
+    space = _space(problem)
+    for axis, line in enumerate(points.T):
+        if axis not in space:
+            levels, positions = np.unique(line, return_inverse=True)
+            frames = frames * len(levels) + positions
+    return frames
+
+
+def spacings_of(problem: Problem, points: np.ndarray) -> np.ndarray | None:
+    """The distance between neighbours along each axis of space, or None if the rows are no images."""
+    space = _space(problem)
+    if not space or len(points) < MIN_POINTS:
+        return None
+    frames = frames_of(problem, points)
+    places = np.unique(points[frames == frames[len(points) // 2]][:, space], axis=0)
+    if len(places) < MIN_POINTS:
+        return None
+    steps = np.array([_typical_step(line) for line in places.T])
+    # Scattered points have much smaller steps along an axis than distances to their neighbours.
+    sample = places[:: len(places) // _SPACING_ROWS + 1]
+    distances, _ = KDTree(places / steps).query(sample / steps, [2], p=np.inf)
+    return steps * np.median(distances)
+
+
+def _space(problem: Problem) -> list[int]:
+    return [axis for axis in range(len(problem.coordinates)) if axis != problem.series_axis]
+
+
+def _typical_step(line: np.ndarray) -> float:
+    steps = np.diff(np.unique(line))
+    return float(np.median(steps)) if len(steps) else 1.0
+
+
+class Neighbourhoods:
+    """Each row's nearest earlier neighbours in its frame."""
+
+    def __init__(self, problem: Problem, points: np.ndarray, spacings: np.ndarray) -> None:
+        frames = frames_of(problem, points)
+        places = np.column_stack([_FAR * frames, points[:, _space(problem)] / spacings])
+        count = len(places)
+        ranks = np.argsort(np.lexsort(places.T[::-1]))
+        distances, nearest = KDTree(places).query(places, 2 * _NEIGHBOURS + 1, distance_upper_bound=_FAR / 2)
+        nearest = np.minimum(nearest, count - 1)
+        is_usable = np.isfinite(distances) & (ranks[nearest] < ranks[:, None])
+        # Sorted by rank, the neighbours of all the inner points of a grid come in the same order.
+        chosen = np.argsort(np.where(is_usable, ranks[:, None] - ranks[nearest], count), axis=1)
+        chosen = chosen[:, :_NEIGHBOURS]
+        is_usable = np.take_along_axis(is_usable, chosen, axis=1)
+        self._neighbours = np.take_along_axis(nearest, chosen, axis=1)
+
+        displacements = places[self._neighbours, 1:] - places[:, None, 1:]
+        out_of_reach = _FAR * np.arange(1, _NEIGHBOURS + 1)[:, None]
+        displacements = np.where(is_usable[..., None], displacements, out_of_reach)
+        rounded = np.round(displacements * _RESOLUTION) / _RESOLUTION
+        keys = rounded.reshape(count, -1) @ np.random.default_rng(0).random(rounded[0].size)
+        _, examples, self._patterns = np.unique(keys, return_index=True, return_inverse=True)
+        self._displacements = np.pad(rounded[examples], ((0, 0), (1, 0), (0, 0)))  # the row itself is first
+
+    def root(self, window: float, share: float) -> tuple[sparse.csr_array, float]:
+        """The whitening matrix of the rows, and the log determinant of their correlation."""
+        places = self._displacements
+        kernel = np.full((len(places), _NEIGHBOURS + 1, _NEIGHBOURS + 1), share)
+        for line in places.transpose(2, 0, 1):
+            kernel *= np.maximum(1 - np.abs(line[:, :, None] - line[:, None]) / window, 0)
+        kernel += (1 - share) * np.eye(_NEIGHBOURS + 1)
+        # The first column of the precision holds the regression of a row on its neighbours.
+        precisions = np.linalg.solve(kernel, np.eye(_NEIGHBOURS + 1)[0])
+        weights = (precisions / np.sqrt(precisions[:, :1]))[self._patterns]
+
+        count = len(weights)
+        columns = np.column_stack([np.arange(count), self._neighbours])
+        row_starts = np.arange(count + 1) * (_NEIGHBOURS + 1)
+        matrix = sparse.csr_array((weights.ravel(), columns.ravel(), row_starts), (count, count))
+        return matrix, float(-2 * np.log(weights[:, 0]).sum())

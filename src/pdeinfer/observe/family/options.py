@@ -1,0 +1,57 @@
+"""The prior over the error models, and how thoroughly they are explored."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class FamilyOptions:
+    """Calibrated on benchmarks/errors.py. Each probability is that before the data is seen."""
+
+    # The weights of the kinds, among those that the values allow.
+    constant: float = 0.6
+    growing: float = 0.3
+    lognormal: float = 0.1
+    counts: float = 0.6
+    cumulative: float = 0.3  # the probability that values which never fall are a running total
+    # The powers of the signal, and the floors at which the size levels off, over the signal's RMS.
+    floors: tuple[tuple[float, tuple[float, ...]], ...] = (
+        (1.0, (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4, 1e-5, 1e-7)),
+        (0.5, (0.3, 0.03, 1e-3, 1e-7)),
+    )
+    variations: tuple[float, ...] = (0.03, 0.1, 0.2, 0.4, 0.8)  # of counts, which otherwise are Poisson
+
+    memory: float = 0.4  # the probability of serial correlation. Its time is log-uniform,
+    shortest_memory: float = 0.4  # from this share of the usual gap to the length of the longest series.
+    without_nugget: float = 0.6  # the probability that it then is all of the error
+    nuggets: tuple[float, ...] = (0.03, 0.1, 0.3, 1, 3, 10, 30)  # else the independent variance, over its own
+    # The ratios of neighbouring times on the grid. With a nugget, the data tells the time less sharply.
+    memory_steps: tuple[float, float] = (1.25, 2.0)
+
+    offset: float = 0.4  # the probability that sensors have offsets
+    # The same for a lone sensor, or if unknowns mimic the offsets. The data can then hardly tell their size.
+    unseen_offset: float = 0.01
+    visible_offsets: float = 0.02  # they count as mimicked if the residuals show less than this share of one
+    offsets: tuple[float, ...] = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 13, 26)  # over the noise
+
+    window: float = 0.3  # the probability that the points of an image share errors
+    windows: tuple[float, ...] = (1.2, 1.5, 2, 3, 4, 6, 10)  # 2 is an overlap of a half, and 4 of 3/4
+    window_shares: tuple[float, ...] = (0.3, 0.7, 0.95)
+
+    misstated: float = 0.02  # the density, by its logarithm, of a factor by which a stated sd is off
+
+    # Model error is a Gaussian process. These are its lengths over the range, and its sds over the noise.
+    smooth_lengths: tuple[float, ...] = (0.03, 0.06, 0.12, 0.25, 0.5)
+    smooth_sizes: tuple[float, ...] = (0.3, 1, 3, 10, 30, 100, 300, 1e3, 3e3, 1e4)
+    # It counts as the explanation from this Bayes factor on.
+    bayes_factor: float = 5.0
+
+    most_rows: int = 4000  # on which the family is explored. The members that are drawn see all the rows,
+    draws: int = 128
+    drawn_rows: int = 4_000_000  # so fewer are drawn if together they would see more than this.
+    sweeps: int = 4  # over the parts of the errors. Two usually settle them.
+    # The most probable member stands for the average unless another is closer by this many nats per unknown.
+    indifference: float = 0.005
+    rescaling: float = 0.02  # the same, for a member whose variances are all off by a factor of e
+
+
+FAMILY = FamilyOptions()

@@ -1,0 +1,238 @@
+"""The posterior over one quantity's error models, given what the other quantities say of the parameters.
+
+The parts of the errors are nearly independent a posteriori. So each is weighed on its own grid, with the
+others at their most probable values, until those settle (iterated conditional modes, Besag 1986).
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pdeinfer.data.error_model import ErrorModel
+from pdeinfer.model.sources import StatedErrors
+from pdeinfer.observe.family import members
+from pdeinfer.observe.family.evidence import Grams, Linearised, Weighed
+from pdeinfer.observe.family.members import Grid
+from pdeinfer.observe.family.options import FAMILY
+from pdeinfer.observe.family.smooth import SmoothBasis
+
+_SLIGHT = 0.1  # a direction of the model error whose sd is a smaller share of the noise's is left out
+
+
+@dataclass(frozen=True)
+class Family:
+    """The error models that one quantity may have."""
+
+    linearised: Linearised
+    stated: StatedErrors
+    marginals: dict[ErrorModel, float]
+    offset_probability: float
+
+    @cached_property
+    def windows(self) -> Grid:
+        return members.windows(self.linearised.layout)
+
+    @cached_property
+    def memories(self) -> Grid:
+        return members.memories(self.linearised.layout.series, self.stated.memory)
+
+    @cached_property
+    def smooth(self) -> SmoothBasis:
+        layout = self.linearised.layout
+        return SmoothBasis(layout.rows.points, len(layout.problem.coordinates))
+
+    def offsets(self, noise: float) -> Grid:
+        if self.stated.offset is not None:
+            return Grid.only(self.stated.offset / noise)
+        return members.offsets(self.linearised.layout.series, self.offset_probability)
+
+
+class Part(NamedTuple):
+    """The posterior of one part of the errors, with the others fixed."""
+
+    probabilities: np.ndarray
+    chosen: int  # the most probable member of the most probable form
+    log_prior: float  # of that member
+    weighed: Weighed
+
+    @classmethod
+    def of(cls, weighed: Weighed, priors: np.ndarray, forms: np.ndarray) -> "Part":
+        """Members of one form differ only in their numbers. Each alone would lose to a form that has none."""
+        log_posteriors = np.log(priors) + np.nan_to_num(weighed.log_evidences, nan=-np.inf)
+        probabilities = np.exp(log_posteriors - log_posteriors.max())
+        probabilities /= probabilities.sum()
+        best_form = np.argmax(np.bincount(forms, probabilities))
+        chosen = int(np.argmax(probabilities * (forms == best_form)))
+        return cls(probabilities, chosen, float(np.log(priors[chosen])), weighed)
+
+    @property
+    def log_volume(self) -> float:
+        """What summing over the part adds to the log evidence of its chosen member."""
+        return self.log_prior - float(np.log(self.probabilities[self.chosen]))
+
+
+class Drawn(NamedTuple):
+    """Members with their posterior probabilities and their Gram matrices. The first is the most probable."""
+
+    models: list[ErrorModel]
+    probabilities: np.ndarray
+    matrices: np.ndarray
+
+
+class Posterior:
+    """With `has_model_error`, the residuals also hold a smooth Gaussian process."""
+
+    def __init__(self, family: Family, others: np.ndarray, has_model_error: bool) -> None:
+        self._family = family
+        self._others = others
+        self._rows = family.linearised
+        self._model_error = np.empty((0, len(self._rows.mean)))  # its root: [directions, rows]
+        self._parts: dict[str, Part] = {}
+        self._marginal = next(iter(family.marginals))
+        self._window = family.windows.values[0]
+        self._memory = family.memories.values[0]
+        self._noise = self._rows.table(self._marginal).noise
+        self._offsets = family.offsets(self._noise)
+        self._offset = self._offsets.values[0]
+
+        steps = [self._weigh_marginals, self._weigh_windows, self._weigh_series]
+        if has_model_error:
+            steps.insert(0, self._weigh_model_error)
+        # A part is weighed again only if another has changed since.
+        unchanged = 0
+        for step in steps * FAMILY.sweeps:
+            before = self.mode, len(self._model_error)
+            step()
+            unchanged = unchanged + 1 if (self.mode, len(self._model_error)) == before else 1
+            if unchanged == len(steps) + bool(family.stated.offset):
+                break
+
+    @property
+    def mode(self) -> ErrorModel:
+        return _model(self._marginal, self._window, self._memory, self._offset)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """The Gram matrix under the mode."""
+        return np.asarray(self._latest.weighed.matrices[self._latest.chosen])
+
+    @property
+    def log_evidence(self) -> float:
+        """Of the whole family."""
+        of_mode = self._latest.weighed.log_evidences[self._latest.chosen]
+        return float(of_mode + sum(part.log_volume for part in self._parts.values()))
+
+    def drawn(self, rows: Linearised, count: int) -> Drawn:
+        """Importance sampling on `rows`, from the product of the parts' posteriors."""
+        family = self._family
+        parts = [self._parts[name] for name in ("marginal", "window", "series")]
+        # Systematic resampling, shuffled between the parts. The seed is fixed, so that a fit repeats.
+        rng = np.random.default_rng(0)
+        levels = (np.arange(count) + 0.5) / count
+        by_part = [np.searchsorted(np.cumsum(part.probabilities), rng.permutation(levels)) for part in parts]
+        draws = np.vstack([[part.chosen for part in parts], np.transpose(by_part)])
+        picks, firsts, counts = np.unique(draws, axis=0, return_index=True, return_counts=True)
+        picks, counts = picks[np.argsort(firsts)], counts[np.argsort(firsts)]
+
+        marginals = list(family.marginals)
+        of_memory, of_offset = np.divmod(picks[:, 2], len(self._offsets.priors))
+        groups = defaultdict(list)
+        for index, (marginal, window, _) in enumerate(picks):
+            groups[marginal, window].append(index)
+        size = len(self._others)
+        grams = Grams(np.empty((len(picks), size, size)), np.empty(len(picks)))
+        for (marginal, window), group in groups.items():
+            memories, at_memory = np.unique(of_memory[group], return_inverse=True)
+            offsets, at_offset = np.unique(of_offset[group], return_inverse=True)
+            found = rows.grams(
+                marginals[marginal],
+                family.windows.values[window],
+                family.memories.values[memories],
+                self._offsets.values[offsets, 0],
+                np.empty((0, len(rows.mean))),
+            )
+            wanted = at_memory * len(offsets) + at_offset
+            grams.matrices[group], grams.deviances[group] = found.matrices[wanted], found.deviances[wanted]
+        weighed = rows.weighed(grams, self._others)
+
+        # A part's evidences are proportional to its probabilities over its priors.
+        proposed = sum(
+            part.weighed.log_evidences[indices] for part, indices in zip(parts, picks.T, strict=True)
+        )
+        log_weights = np.log(counts) + weighed.log_evidences - proposed
+        models = [
+            _model(marginals[marginal], family.windows.values[window], family.memories.values[memory], offset)
+            for (marginal, window, _), memory, offset in zip(
+                picks, of_memory, self._offsets.values[of_offset], strict=True
+            )
+        ]
+        return Drawn(models, np.exp(log_weights - logsumexp(log_weights)), weighed.matrices)
+
+    def _weigh_marginals(self) -> None:
+        marginals = list(self._family.marginals)
+        grams = [self._grams(marginal, self._window) for marginal in marginals]
+        forms = [(model.kind, model.cumulative, bool(model.power)) for model in marginals]
+        priors = np.array(list(self._family.marginals.values()))
+        chosen = self._choose("marginal", grams, priors, np.array([forms.index(form) for form in forms]))
+        self._marginal = marginals[chosen]
+        self._noise = self._rows.table(self._marginal).noise * self._latest.weighed.scales[chosen]
+
+    def _weigh_windows(self) -> None:
+        windows = self._family.windows
+        grams = [self._grams(self._marginal, window) for window in windows.values]
+        self._window = windows.values[self._choose("window", grams, windows.priors, windows.values[:, 0] > 0)]
+
+    def _weigh_series(self) -> None:
+        """A long memory and an offset are much alike, so they are weighed together."""
+        memories = self._family.memories
+        offsets = self._offsets = self._family.offsets(self._noise)
+        grams = self._rows.grams(
+            self._marginal, self._window, memories.values, offsets.values[:, 0], self._model_error
+        )
+        forms = np.add.outer(2 * (memories.values[:, 0] > 0), offsets.values[:, 0] > 0).ravel()
+        priors = np.outer(memories.priors, offsets.priors).ravel()
+        chosen = self._choose("series", [grams.without_leading(len(self._model_error))], priors, forms)
+        of_memory, of_offset = divmod(chosen, len(offsets.priors))
+        self._memory, self._offset = memories.values[of_memory], offsets.values[of_offset]
+
+    def _weigh_model_error(self) -> None:
+        basis = self._family.smooth
+        grid = Grid.uniform(FAMILY.smooth_lengths, FAMILY.smooth_sizes)
+        sds = np.array([size * basis.sds(length) for length, size in grid.values])
+        unit = self._rows.grams(
+            self._marginal, self._window, self._memory[None], self._offset, basis.values.T
+        )
+        factors = np.pad(sds, ((0, 0), (0, len(self._others))), constant_values=1)
+        matrices = unit.matrices * factors[:, None] * factors[:, :, None]
+        grams = Grams(matrices, np.repeat(unit.deviances, len(sds))).without_leading(sds.shape[1])
+        chosen = self._choose("model error", [grams], grid.priors, np.zeros(len(sds), int))
+
+        root = basis.values * sds[chosen]
+        variances, directions = np.linalg.eigh(root.T @ root)
+        self._model_error = (root @ directions[:, variances > _SLIGHT**2]).T
+
+    def _grams(self, marginal: ErrorModel, window: np.ndarray) -> Grams:
+        grams = self._rows.grams(marginal, window, self._memory[None], self._offset, self._model_error)
+        return grams.without_leading(len(self._model_error))
+
+    def _choose(self, name: str, grams: list[Grams], priors: np.ndarray, forms: np.ndarray) -> int:
+        joined = Grams(*map(np.concatenate, zip(*grams, strict=True)))
+        self._latest = self._parts[name] = Part.of(
+            self._rows.weighed(joined, self._others), priors, forms.astype(int)
+        )
+        return self._latest.chosen
+
+
+def _model(marginal: ErrorModel, window: np.ndarray, memory: np.ndarray, offset: np.ndarray) -> ErrorModel:
+    return replace(
+        marginal,
+        window=float(window[0]),
+        window_share=float(window[1]),
+        memory=float(memory[0]),
+        memory_share=float(memory[1]),
+        offset=float(offset[0]),
+    )
