@@ -2,13 +2,21 @@ import numpy as np
 import pytest
 from scipy import linalg, stats
 
+from pdeinfer import Problem
 from pdeinfer.data.table import Measurements, Readings
+from pdeinfer.observe.errors.build import observation_model
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.joint_model import Experiment, JointModel
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.response import listed_forcings
 
 INDICES = [[0, 1], [0, 2], [3, 0]]  # of each experiment's two unknowns. All share the first.
+
+LINE = Problem(fields="u", equations="u_x = 0", domain={"x": [0, 3]})
+
+
+def models(rows, scale=1.0):
+    return {"u": observation_model(LINE, rows, sd=scale)}
 
 
 class Line:
@@ -26,10 +34,7 @@ class Line:
 def test_it_agrees_with_one_gaussian_over_all_the_rows(seed):
     rng = np.random.default_rng(seed)
     rows = [Readings(rng.uniform(0, 3, (7, 1)), rng.normal(size=7), np.full(7, np.nan)) for _ in INDICES]
-    settings = [
-        Hyperposterior(LinearModel(Line(), Measurements({"u": readings}), {"u": 1.0}), True)
-        for readings in rows
-    ]
+    settings = [Hyperposterior(LinearModel(Line(), models(readings), {"u": 1.0}), True) for readings in rows]
     model = JointModel([Experiment(s, slice(4, 6), i) for s, i in zip(settings, INDICES, strict=True)], 4)
     values = np.concatenate([readings.values for readings in rows])
     designs = [next(Line().of("u", readings.points))[2] for readings in rows]
@@ -64,7 +69,7 @@ def test_the_shared_slope_has_the_posterior_that_quadrature_gives():
     for index, slope in enumerate([0.4, 0.5, 0.8]):
         values = slope * x[:, 0] + rng.normal(0, 0.2, len(x))
         data = Measurements({"u": Readings(x, values, np.full(len(x), 0.2))})
-        hyperposterior = Hyperposterior(LinearModel(Line(), data, {"u": 1.0}), True)
+        hyperposterior = Hyperposterior(LinearModel(Line(), models(data.quantities["u"]), {"u": 1.0}), True)
         experiments.append(Experiment(hyperposterior, slice(4, 6), [0, index + 1]))
 
         hyperprior = hyperposterior.hyperprior

@@ -2,10 +2,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from pdeinfer.data.table import Measurements, Readings
+from pdeinfer import Problem
+from pdeinfer.data.table import Readings
+from pdeinfer.observe.errors.build import observation_model
 from pdeinfer.priors import linear_model
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.response import Forcing
+
+LINE = Problem(fields="u", equations="u_x = 0", domain={"x": [0, 3]})
+
+
+def models(rows, scale=1.0):
+    return {"u": observation_model(LINE, rows, sd=scale)}
 
 
 class Cosines:
@@ -25,7 +33,7 @@ def test_it_agrees_with_the_textbook_formulas(rows):
     rng = np.random.default_rng(0)
     points, values = rng.uniform(0, 3, (rows, 1)), rng.normal(size=rows)
     known = np.where(np.arange(rows) % 2, 0.8, np.nan)
-    model = LinearModel(Cosines(), Measurements({"u": Readings(points, values, known)}), {"u": 2.0})
+    model = LinearModel(Cosines(), models(Readings(points, values, known), 2.0), {"u": 2.0})
     variances, noises = rng.uniform(0.1, 1, (2, 6)), np.ones((2, 1 + len(model.excesses)))
     noises[:, 0] = 0.2, 0.3
 
@@ -55,7 +63,7 @@ def test_it_agrees_with_the_textbook_formulas(rows):
 def test_many_rows_for_few_amplitudes_give_their_noise():
     rng = np.random.default_rng(0)
     rows = Readings(rng.uniform(0, 3, (200, 1)), rng.normal(0, 0.1, 200), np.full(200, np.nan))
-    model = LinearModel(Repeated(), Measurements({"u": rows}), {"u": 1.0})
+    model = LinearModel(Repeated(), models(rows), {"u": 1.0})
     sds = np.geomspace(1e-3, 1, 100)
     log_likelihoods = model.log_likelihood(np.ones((100, 6)), np.column_stack([sds**2, np.full(100, 50)]))
     assert sds[np.argmax(log_likelihoods)] == pytest.approx(0.1, rel=0.15)
@@ -67,9 +75,7 @@ def test_a_covariance_that_rounding_leaves_indefinite_has_the_right_likelihood(m
     points = rng.uniform(0, 3, (12, 1))
     _, _, design = next(Repeated().of("u", points))
     values = design @ rng.normal(size=6) + rng.normal(0, sd, 12)
-    model = LinearModel(
-        Repeated(), Measurements({"u": Readings(points, values, np.full(12, sd))}), {"u": 1e-9}
-    )
+    model = LinearModel(Repeated(), models(Readings(points, values, np.full(12, sd))), {"u": 1e-9})
 
     axes, singular_values, _ = np.linalg.svd(design / sd)
     variances = 1 + variance * np.pad(singular_values[:3], (0, 9)) ** 2

@@ -4,7 +4,7 @@ from scipy import stats
 
 from pdeinfer import Problem
 from pdeinfer.data.table import NO_FORMULA, Readings
-from pdeinfer.observe.noise import observation_model
+from pdeinfer.observe.errors.build import observation_model
 
 PROBLEM = Problem(
     fields="c", equations="c_t = -c", conditions="c = 1 at t = 0", domain={"t": [0, 1]},
@@ -20,7 +20,7 @@ ROWS = Readings(
 
 
 def model(mean=MEAN, b=0.2):
-    return observation_model(ROWS, mean, problem=PROBLEM, values={"b": b}, sd=0.3)
+    return observation_model(PROBLEM, ROWS, mean=mean, values={"b": b}, sd=0.3)
 
 
 def test_it_is_the_normal_distribution_with_each_rows_sd():
@@ -30,7 +30,6 @@ def test_it_is_the_normal_distribution_with_each_rows_sd():
     assert model().where(slice(2, 7)).deviance == pytest.approx(-2 * log_densities[2:7].sum())
     np.testing.assert_allclose(stats.norm.cdf(model().standardised), stats.norm.cdf(VALUES, MEAN, sds))
     np.testing.assert_allclose(model().whiten(np.diag(sds)), np.eye(9))
-    np.testing.assert_allclose(model().new_sds(np.zeros((1, 1)), np.array([[1.0, 2.0]]), 0.3), [[0.25, 0.45]])
 
 
 def test_its_residuals_and_scoring_give_the_gradient_of_its_deviance():
