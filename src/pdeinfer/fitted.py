@@ -16,6 +16,7 @@ from pdeinfer.numerics import one_thread
 from pdeinfer.outcomes.findings import Estimate
 from pdeinfer.output import formats, replacing
 from pdeinfer.progress import Report, silent
+from pdeinfer.result.errors import as_entries
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import outlier_sentence, summary
@@ -45,6 +46,11 @@ class Result(Record):
     def noise(self) -> dict[str, float]:
         """The standard deviation of each measured quantity's noise, as given or as estimated."""
         return self.findings.noise
+
+    @property
+    def errors(self) -> dict[str, dict[str, Any]]:
+        """Each measured quantity's errors, as stated or as found, in the keys of `noise` in a problem."""
+        return as_entries(self)
 
     @property
     def warnings(self) -> list[str]:
@@ -194,6 +200,8 @@ class Result(Record):
             "functions": _as_dicts(self.findings.functions),
             "sampling": _as_dicts(self.findings.sampling),
             "noise": self.noise,
+            "errors": self.errors,
+            "log_likelihood": self.findings.log_likelihood,
             "physics_contradicted": self.physics_contradicted,
             "departures": [vars(departure).copy() for departure in self.findings.departures],
             "moved": self.findings.moved,

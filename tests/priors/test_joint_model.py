@@ -3,7 +3,7 @@ import pytest
 from scipy import linalg, stats
 
 from pdeinfer import Problem
-from pdeinfer.data.table import Measurements, Readings
+from pdeinfer.data.table import Readings
 from pdeinfer.observe.errors.build import observation_model
 from pdeinfer.priors.averaging import Hyperposterior
 from pdeinfer.priors.joint_model import Experiment, JointModel
@@ -68,8 +68,8 @@ def test_the_shared_slope_has_the_posterior_that_quadrature_gives():
     experiments = []
     for index, slope in enumerate([0.4, 0.5, 0.8]):
         values = slope * x[:, 0] + rng.normal(0, 0.2, len(x))
-        data = Measurements({"u": Readings(x, values, np.full(len(x), 0.2))})
-        hyperposterior = Hyperposterior(LinearModel(Line(), models(data.quantities["u"]), {"u": 1.0}), True)
+        rows = Readings(x, values, np.full(len(x), 0.2))
+        hyperposterior = Hyperposterior(LinearModel(Line(), models(rows), {"u": 1.0}), True)
         experiments.append(Experiment(hyperposterior, slice(4, 6), [0, index + 1]))
 
         hyperprior = hyperposterior.hyperprior

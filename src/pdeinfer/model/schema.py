@@ -131,6 +131,7 @@ class NoiseEntry(_Table):
     sd: Number | None = None
     memory: Number | None = None
     offset: Number | None = None
+    window: Number | None = None
     cumulative: StrictBool | None = None
     below: Number | None = None
     above: Number | None = None

@@ -48,6 +48,7 @@ class StatedErrors:
     memory: float | None = None
     offset: float | None = None
     cumulative: bool | None = None
+    window: float | None = None
 
 
 @dataclass(frozen=True)
@@ -196,7 +197,9 @@ def _errors(entry: NoiseEntry, scope: Scope) -> StatedErrors:
             f"{'memory' if memory else 'cumulative'} needs an order of the readings, and [domain] has "
             "several coordinates and no t. Remove it."
         )
-    return StatedErrors(_kind(entry.kind), memory, offset, entry.cumulative)
+    return StatedErrors(
+        _kind(entry.kind), memory, offset, entry.cumulative, _size("window", entry.window, scope)
+    )
 
 
 def _kind(text: str | None) -> Kind | None:

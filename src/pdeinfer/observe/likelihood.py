@@ -126,7 +126,7 @@ class Likelihood:
     def log_likelihood(self, point: Point) -> float:
         """The log density of the data, without the priors."""
         deviance = sum(model.deviance for model in self.observed(point.state).values())
-        return -(deviance + len(self.data) * np.log(2 * np.pi)) / 2
+        return float(-(deviance + len(self.data) * np.log(2 * np.pi)) / 2)
 
     def unexplained(self, point: Point) -> float:
         """The fraction of variance unexplained, 1 - R^2, of the quantity that is fitted worst."""

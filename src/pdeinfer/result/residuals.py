@@ -52,7 +52,12 @@ class Residuals:
             sds = np.where(model.sds > 0, model.sds, np.maximum(fitted_sd, _TINY))
             model = observation_model(record.problem, replace(rows, sd=sds), mean=fitted)
         standardised = np.nan_to_num(np.clip(model.standardised, -_MAX_STANDARDISED, _MAX_STANDARDISED))
-        coverage = float(np.mean(np.abs(misfit) <= Z95 * np.hypot(model.sds, fitted_sd)))
+        is_covered = (table[f"{name}_obs_low"] <= rows.values) & (rows.values <= table[f"{name}_obs_high"])
+        if not rows.is_estimated:
+            # That band has the rows' typical sd, and each row has its own.
+            offset = record.data.errors_of(name).offset * model.noise
+            is_covered = np.abs(misfit) <= Z95 * np.sqrt(model.sds**2 + fitted_sd**2 + offset**2)
+        coverage = float(np.mean(is_covered | rows.is_censored))
         return cls(name, rows.points, fitted, misfit, standardised, coverage)
 
     @property

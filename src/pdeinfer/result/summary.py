@@ -5,6 +5,7 @@ import numpy as np
 from pdeinfer.errors import quoted
 from pdeinfer.model.experiments import declared
 from pdeinfer.outcomes.findings import Estimate, Findings
+from pdeinfer.result import errors
 from pdeinfer.result.record import Record
 
 _MAX_NOTES = 6
@@ -85,6 +86,7 @@ def _headlines(record: Record) -> list[str]:
         lines.append(verdict)
     for warning in (*findings.warnings, *data.warnings, *outlier_sentence(record)):
         lines.append(f"Warning: {warning}")
+    lines += errors.sentences(record)
     done = f"Fitted {counted(len(data), 'measurement')}" if data else "Solved"
     lines.append(f"{done} in {record.seconds:.1f} s.")
     lines.append(f"Method: {record.method}. {record.reason}")

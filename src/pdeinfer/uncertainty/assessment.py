@@ -221,7 +221,7 @@ def rival_optima(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
     nearest = min(optima, key=lambda point: np.linalg.norm(point.z - best_z))
     for point in optima:
         fits_as_well = point is not nearest and point.cost < nearest.cost + Z95**2
-        is_distinct = np.abs(point.z - best_z).max(initial=0) > ASSESSMENT.distinct_optima
+        is_distinct = np.abs(point.z - nearest.z).max(initial=0) > ASSESSMENT.distinct_optima
         if not (fits_as_well and is_distinct):
             continue
         values = assessment.likelihood.transform.values(point.z)

@@ -67,10 +67,12 @@ def offsets(series: Series, probability: float) -> Grid:
     return Grid.uniform(FAMILY.offsets).or_absent(probability)
 
 
-def windows(layout: Layout) -> Grid:
+def windows(layout: Layout, stated: float | None) -> Grid:
     """The pairs (window, its share of the variance)."""
-    if layout.spacings is None:
+    if stated == 0 or layout.spacings is None:
         return Grid.only(0, 0)
+    if stated:
+        return Grid.uniform((stated,), FAMILY.window_shares)
     return Grid.uniform(FAMILY.windows, FAMILY.window_shares).or_absent(FAMILY.window)
 
 

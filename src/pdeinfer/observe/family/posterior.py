@@ -34,7 +34,7 @@ class Family:
 
     @cached_property
     def windows(self) -> Grid:
-        return members.windows(self.linearised.layout)
+        return members.windows(self.linearised.layout, self.stated.window)
 
     @cached_property
     def memories(self) -> Grid:

@@ -70,7 +70,9 @@ def _correlogram(view: View, name: str) -> _Correlogram | None:
     rows = record.data.quantities[name].where(series.order[chosen])
     fitted = predictions(record, rows.points, [name])[name].to_numpy()
     sd = record.findings.noise.get(name, 0)
-    model = observation_model(rows, fitted, problem=record.problem, values=record.findings.estimates, sd=sd)
+    model = observation_model(
+        record.problem, rows, record.data.errors_of(name), fitted, values=record.findings.estimates, sd=sd
+    )
     sds = np.where(model.sds > 0, model.sds, 1)
     raw = np.where(rows.is_censored, np.nan, (rows.values - fitted) / sds)
     means, pairs = lagged_means(raw, runs, _MAX_LAG)
