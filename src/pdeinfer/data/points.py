@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sympy
 
 from pdeinfer.data.formats.headers import matching
 from pdeinfer.data.formats.sheet import MAX_ROWS, Sheet, Wanted, check_size
@@ -16,7 +17,8 @@ from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Column, Domain, Problem
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.model.integration.sensors import are_outside
-from pdeinfer.model.symbolic.calls import varies_along
+from pdeinfer.model.symbolic.calls import depends_on, varies_along
+from pdeinfer.model.symbolic.symbols import Integral
 
 
 def check_points(
@@ -67,7 +69,17 @@ def needs(problem: Problem, quantity: str) -> list[str]:
     """The coordinates that a quantity depends on. An integral or a sensor lacks those that it takes away."""
     # The constants, and so the formula, may differ between experiments.
     formulas = {experiment.quantities[quantity].expression for experiment in problem.experiments}
-    return [name for name in problem.coordinates if any(varies_along(f, name) for f in formulas)]
+    return [name for name in problem.coordinates if any(_has_axis(f, name) for f in formulas)]
+
+
+def _has_axis(expression: sympy.Expr, coordinate: str) -> bool:
+    return (varies_along if expression.has(Integral) else depends_on)(expression, coordinate)
+
+
+def _suffice(problem: Problem, coordinates: Collection[str]) -> bool:
+    """Whether these coordinates are enough for some quantity that is not known beforehand."""
+    inferred = [name for name, quantity in problem.quantities.items() if quantity.slots or quantity.unknowns]
+    return bool(coordinates) and any(set(needs(problem, name)) <= set(coordinates) for name in inferred)
 
 
 def are_in_hole(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarray:
@@ -88,7 +100,7 @@ def read_points(problem: Problem, given: Any) -> tuple[np.ndarray, list[str]]:
     for sheet in sheets_of(given, Wanted(wanted)):
         reader = Reader(problem, sheet, {})
         present = [name for name in names if reader.has(name) or _columns(problem, sheet, name)]
-        if present and any(set(needs(problem, quantity)) <= set(present) for quantity in problem.quantities):
+        if _suffice(problem, present):
             names = present
         parts.append(_points_of(problem, reader, names))
     if not sum(map(len, parts)):
@@ -173,9 +185,12 @@ def _columns(problem: Problem, sheet: Sheet, name: str) -> list[Column]:
 
 
 def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
-    """A grid of even steps from end to end of each coordinate. The last one named varies fastest."""
+    """A grid of even steps from end to end of each coordinate. The last one named varies fastest.
+
+    As with a table of points, a coordinate may be left out if some quantity does not need it.
+    """
     example = ",".join(f"{name}=50" for name in problem.coordinates)
-    for name in [*counts, *problem.coordinates]:
+    for name in counts if _suffice(problem, counts) else [*counts, *problem.coordinates]:
         if name not in problem.domain:
             raise InputError(
                 f"the grid names {quoted(name)}, which is not a coordinate. Write it as {example}."
@@ -189,8 +204,12 @@ def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
     for index, experiment in enumerate(problem.experiments):
         lines = [np.linspace(*experiment.extent[name], count) for name, count in counts.items()]
         meshes = dict(zip(counts, np.meshgrid(*lines, indexing="ij"), strict=True))
-        columns = [meshes[name].ravel() for name in problem.coordinates]
+        size = math.prod(counts.values())
+        columns = [
+            meshes[name].ravel() if name in counts else np.full(size, low)
+            for name, (low, _) in experiment.extent.items()
+        ]
         if problem.has_experiments:
-            columns.append(np.full(len(columns[0]), index))
+            columns.append(np.full(size, index))
         parts.append(np.column_stack(columns))
     return np.vstack(parts)

@@ -18,7 +18,6 @@ from pdeinfer.model.sources import Source, StatedErrors
 from pdeinfer.model.symbolic.composite import Quantity
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Function
-from pdeinfer.model.symbolic.symbols import slots_of
 from pdeinfer.model.symbolic.tables import Table
 from pdeinfer.model.unknowns import Unknown
 
@@ -68,8 +67,8 @@ class Statement:
     @property
     def builder(self) -> Quantities:
         """What makes a quantity of an expression."""
-        moving = {event.level for relation in self.relations for event in relation.events if event.unknowns}
-        return Quantities(self.domain, self.dimensions, {level for level in moving if not slots_of(level)})
+        events = [event for relation in self.relations for event in relation.events]
+        return Quantities(self.domain, self.dimensions, events)
 
     @property
     def functions(self) -> dict[str, Function]:

@@ -60,13 +60,14 @@ class Frame:
         return self.domain is None or self.domain.is_box
 
     def panels(self, index: int) -> np.ndarray:
-        """Return the edges of the panels of a composite quadrature rule along one axis."""
+        """Return the edges of the panels of a composite quadrature rule along one axis, with cuts twice."""
         axis = self.axes[index]
         count = _PANELS[len(self.axes) - 1]
         if not self.is_box:
             count *= 2
         count += 2 * len(axis.cuts)
-        return np.union1d(axis.position(np.linspace(0, 1, count + 1)), axis.cuts)
+        edges = np.union1d(axis.position(np.linspace(0, 1, count + 1)), axis.cuts)
+        return np.sort(np.append(edges, axis.cuts))
 
     @property
     def unstretched(self) -> "Frame":

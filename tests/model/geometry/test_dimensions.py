@@ -7,6 +7,7 @@ import pdeinfer
 from pdeinfer import InputError, Problem
 from pdeinfer.backends.galerkin.model import GalerkinModel
 from pdeinfer.data.gather import gather
+from pdeinfer.data.table import Measurements
 
 X = np.array([0.45, 0.8, 1.1])
 
@@ -153,3 +154,19 @@ def test_refusals(changes, message):
 def test_data_beyond_the_prior_is_refused():
     with pytest.raises(InputError, match=r"x = 1500 is outside the domain \[0, 2.12\]"):
         gather(Problem(**SLAB), {"x": [1500], "t": [0.5], "T": [1]})
+
+
+@pytest.mark.parametrize("length", [1.45, 1.55])
+def test_a_flux_is_read_on_one_side_of_an_interface_that_has_moved_since_the_solve(length):
+    problem = Problem(
+        fields="T",
+        equations="diff(k*T_x, x) = 0",
+        conditions=["T = 0 at x = L", "flux = 1 at x = 0"],
+        domain={"x": [0, "L"]},
+        unknowns={"L": {"guess": 1.5}},
+        define={"k": "where(x < 0.6, 1, 4)", "flux": "-k*T_x"},
+    )
+    solved = GalerkinModel.of(problem).predict({"L": 1.5}, Measurements()).fields.solution
+    linearised, _ = solved.extrapolated(np.array([length - 1.5]))
+    flux = problem.quantities["flux"].at({"L": length})
+    np.testing.assert_allclose(linearised.evaluate([flux], np.array([[0.59], [0.6], [0.61]])), 1, rtol=1e-6)

@@ -7,7 +7,7 @@ import pytest
 import pdeinfer
 from pdeinfer import InputError, Problem
 from pdeinfer.data.gather import gather
-from pdeinfer.data.points import needs
+from pdeinfer.data.points import grid_points, needs
 from pdeinfer.model import read
 
 VALUES = {"A": 2.0, "p": 0.3}
@@ -164,3 +164,9 @@ def test_a_lagged_reading_is_zero_before_a_dose_at_the_start():
     )
     seen = pdeinfer.solve(problem).predict({"t": [0.2, 0.5, 1.5]}).seen
     np.testing.assert_allclose(seen, [0, 0, np.exp(-1)], atol=1e-5)
+
+
+def test_a_formula_needs_only_its_own_coordinates():
+    problem = problem_with({"s": "u(1, t)", "power": "p*exp(-t)", "width": "integral(1, x)"})
+    assert needs(problem, "power") == needs(problem, "width") == ["t"]
+    assert grid_points(problem, {"t": 3})[:, 1].tolist() == [0, 1, 2]

@@ -1,12 +1,14 @@
 """Definitions with integrals and calls: their parts, and the places where each integrand needs care."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import sympy
 
+from pdeinfer.errors import not_built
+from pdeinfer.model.events import Event
 from pdeinfer.model.geometry.dimensions import Dimensions
 from pdeinfer.model.geometry.domain import Domain
 from pdeinfer.model.integration.quadrature import Quadrature
@@ -81,7 +83,7 @@ class Quantities:
 
     domain: Domain
     dimensions: Dimensions
-    moving: Collection[sympy.Expr]  # the levels at which the fields jump or bend, where unknowns move them
+    events: Sequence[Event]  # of the relations, at which the fields jump or bend
 
     def without_impulses(self, expression: sympy.Expr) -> sympy.Expr:
         """Carry out each integral across a `dirac` by the sifting property: ∫ f(x) δ(x - a) dx = f(a)."""
@@ -168,10 +170,18 @@ class Quantities:
             if position.unknowns or (
                 coordinates[axis] in self.dimensions.scales and not position.expression.is_number
             ):
+                if any(sum(slot.orders) == MAX_ORDER for slot in slots_of(part)):
+                    raise not_built(
+                        "A fourth derivative at a position, or in a domain, that has an unknown",
+                        "Write it with lower derivatives, by the equation.",
+                    )
                 gradients[axis] = self._in_reference(Diff(part, symbol(coordinates[axis])))
         varying = {axis for axis, name in enumerate(coordinates) if depends_on(part, name)}
         holes = [hole for hole in self.domain.holes if varying.issuperset(hole.axes)]
-        return At(self.domain.with_holes(holes), positions, gradients)
+        interfaces = [event for event in self.events if event.jumps]
+        if not (slots_of(part) and any(event.unknowns for event in interfaces)):
+            interfaces = []
+        return At(self.domain.with_holes(holes), positions, gradients, interfaces)
 
     def _along(self, integral: Integral) -> Along:
         integrand = integral.args[0]
@@ -191,8 +201,9 @@ class Quantities:
 
         jumps = switches(integrand, name, ends, {})
         kinks = bends(integrand, name, NEGLIGIBLE_TURN, MAX_TABLE_ROWS)
+        moving = {event.level for event in self.events if event.unknowns and not slots_of(event.level)}
         rims = {hole.level.expression for hole in self.domain.holes}
-        levels = features(integrand) | set(self.moving) | rims
+        levels = features(integrand) | moving | rims
         levels_and_derivatives: list[Quantity] = []
         for level in sorted(levels, key=sympy.default_sort_key):
             if _is_differentiable_along(level, name):

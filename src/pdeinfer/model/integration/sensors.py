@@ -1,14 +1,16 @@
 """The rule for the value of a quantity at another place or time, as a sensor reads it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from pdeinfer.model.events import Event, positions
 from pdeinfer.model.geometry.dimensions import OVERHANG
 from pdeinfer.model.geometry.domain import Domain
 from pdeinfer.model.symbolic.composite import Beside, Composite, Edges, Local, Quantity, read
 from pdeinfer.model.symbolic.formula import Formula
+from pdeinfer.model.symbolic.switches import inner
 from pdeinfer.model.symbolic.symbols import rounding_offset
 
 ON_FACE = 1e-9  # how far past a face rounding may put a known position, as a share of the range
@@ -25,6 +27,7 @@ class At:
     domain: Domain  # with only the holes that the part can lie in
     positions: Mapping[int, Formula]  # by axis
     gradients: Mapping[int, Quantity]  # the derivatives of the part, along the axes where p is unknown
+    interfaces: Sequence[Event]  # none, unless unknowns move some
 
     @property
     def unknowns(self) -> set[str]:
@@ -33,6 +36,8 @@ class At:
     def __call__(self, part: Quantity, points: np.ndarray, local: Local, edges: Edges) -> np.ndarray:
         targets = self._targets(points, part.values)
         nodes = self._nodes(targets)
+        for axis in self.gradients:
+            nodes[:, axis] = self._on_same_side(nodes[:, axis], axis, edges, part.values)
         gradients = [gradient.at(part.values) for gradient in self.gradients.values()]
         table, *slopes = read([part, *gradients], nodes, local, edges)
         total = table.reshape(len(points), -1).copy()
@@ -75,6 +80,30 @@ class At:
             is_inner = (ends[0] < targets[:, axis]) & (targets[:, axis] < ends[1])
             nodes[:, axis] = np.clip(np.nan_to_num(targets[:, axis]) + offset * is_inner, *ends)
         return nodes
+
+    def _on_same_side(
+        self, x: np.ndarray, axis: int, edges: Edges, values: Mapping[str, float]
+    ) -> np.ndarray:
+        """Move the nodes that lie between an interface and the cut that the fields have for it.
+
+        Fields that are linearised about other values of the unknowns are cut where the interface was then.
+        A node goes past that cut, to the piece that its formula takes it to be in.
+        """
+        name = self.domain.coordinates[axis]
+        ends = self.domain[name]
+        interfaces = inner(positions(self.interfaces, name, ends, values), ends)
+        if name == "t" or not len(interfaces):
+            return x
+        panels = edges(axis)
+        cuts = panels[1:][np.diff(panels) == 0]
+        if not len(cuts):
+            return x
+        if len(cuts) != len(interfaces):
+            cuts = cuts[np.abs(cuts - interfaces[:, None]).argmin(axis=1)]
+        piece = np.searchsorted(interfaces, x, side="right")
+        starts = np.append(ends[0], cuts + rounding_offset(ends))
+        stops = np.append(cuts - rounding_offset(ends), ends[1])
+        return np.clip(x, starts[piece], stops[piece])
 
     def _are_past_faces(self, targets: np.ndarray, overhang: float) -> np.ndarray:
         is_inside = np.ones(len(targets), bool)

@@ -8,7 +8,6 @@ from pdeinfer.errors import InputError, not_built
 from pdeinfer.model.symbolic.functions import Variation
 from pdeinfer.model.symbolic.symbols import (
     Dirac,
-    Integral,
     Nonlocal,
     Normal,
     ValueAt,
@@ -27,7 +26,7 @@ def value_at(
     moved = {
         symbol(name): position
         for name, position in positions.items()
-        if position != symbol(name) and depends_on(expression, name)
+        if position != symbol(name) and varies_along(expression, name)
     }
     if not moved:
         return expression
@@ -48,21 +47,22 @@ def depends_on(expression: sympy.Basic, coordinate: str) -> bool:
     if slots_of(local) or local.has(x):
         return True
     for node in nodes:
-        positions = node.positions if isinstance(node, ValueAt) else {}
-        is_taken = node.args[1] == x if isinstance(node, Integral) else x in positions
-        if any(position.has(x) for position in positions.values()):
+        positions = node.positions.values() if isinstance(node, ValueAt) else ()
+        if any(position.has(x) for position in positions):
             return True
-        if not is_taken and depends_on(node.args[0], coordinate):
+        if not _takes_away(node, x) and depends_on(node.args[0], coordinate):
             return True
     return False
 
 
 def varies_along(expression: sympy.Basic, coordinate: str) -> bool:
-    """Whether a quantity has a coordinate as one of its dimensions.
+    """Whether an expression may vary along a coordinate, as even the integral of 1 does across a hole."""
+    is_taken_away = any(_takes_away(node, symbol(coordinate)) for node in expression.atoms(Nonlocal))
+    return depends_on(expression, coordinate) or not (is_taken_away or expression.has(Variation))
 
-    A plain formula has them all. Integrals, calls and unknown functions have those that they depend on.
-    """
-    return depends_on(expression, coordinate) or not expression.has(Nonlocal, Variation)
+
+def _takes_away(node: Nonlocal, x: sympy.Symbol) -> bool:
+    return x in node.positions if isinstance(node, ValueAt) else node.args[1] == x
 
 
 def has_call(expression: sympy.Basic) -> bool:

@@ -17,7 +17,8 @@ from pdeinfer.model.symbolic.symbols import Slot
 # Evaluates local formulas at points. Each gives [points], or [points, columns] with its values in the first
 # column and their derivatives in the others.
 Local = Callable[[Sequence[Formula], np.ndarray], Iterable[np.ndarray]]
-# The ends of panels along an axis, on each of which the fields are smooth.
+# The ends of panels along an axis, on each of which the fields are smooth. In space, an interface at which
+# the fields are split is listed twice.
 Edges = Callable[[int], np.ndarray]
 
 

@@ -20,7 +20,8 @@ class BSplines:
         self.knots = knots
         self.degree = degree
         self.size = len(knots) - degree - 1
-        self.breaks = np.unique(knots)
+        self.breaks, multiplicities = np.unique(knots, return_counts=True)
+        self.interfaces = self.breaks[1:-1][multiplicities[1:-1] > degree]  # where the splines may jump
         self._splines = BSpline(knots, np.eye(self.size), degree)
 
     def values(self, x: np.ndarray, order: int = 0) -> np.ndarray:
@@ -35,6 +36,7 @@ class Trigonometric:
         self.high = high
         self.size = size
         self.breaks = np.linspace(low, high, size + 1)
+        self.interfaces = np.empty(0)
         indices = np.arange(size)
         self.wave_numbers = (indices + 1) // 2
         self._frequencies = 2 * np.pi * self.wave_numbers / (high - low)

@@ -92,9 +92,15 @@ class PiecewiseFields(ABC):
         return ((table[:, 0], table[:, 1:]) for table in tables)
 
     def panels(self, axis: int) -> np.ndarray:
-        """Return the ends of the intervals along an axis on which the solution is nearly a polynomial."""
+        """Return the ends of the intervals along an axis on which the solution is nearly a polynomial.
+
+        An interface in space is listed twice.
+        """
         basis = self.basis
-        return self.times if axis == basis.time else basis.in_space[0][basis.space.index(axis)].breaks
+        if axis == basis.time:
+            return self.times
+        functions = basis.in_space[0][basis.space.index(axis)]
+        return np.sort(np.append(functions.breaks, functions.interfaces))
 
     def jets(
         self, slots: set[Slot], points: np.ndarray, columns: int | None = None
