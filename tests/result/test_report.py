@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import pytest
 
 import pdeinfer
 from pdeinfer.cli.main import main
+from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.result.report.typeset import Typesetter
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -122,3 +124,11 @@ def test_formulas_are_set_as_they_were_written(written, read):
         fields="u", equations="u_t = 0", domain={"x": [0, 1], "t": [0, 1]}, constants=constants
     )
     assert text_of(Typesetter(problem).relation(written)) == read
+
+
+def test_it_says_what_was_found_of_the_errors(fitted):
+    errors = {"c": ErrorModel(memory=0.4, memory_share=1)}
+    result = replace(fitted, data=replace(fitted.data, errors=errors))
+    (sentence,) = (line for line in repr(result).splitlines() if line.startswith("The errors of c"))
+    text = text_of(result._repr_html_())
+    assert sentence in text and "So should the whitened residuals" in text

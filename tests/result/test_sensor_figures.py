@@ -7,6 +7,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import pdeinfer
+from pdeinfer.data.error_model import INDEPENDENT, ErrorModel
 from pdeinfer.data.gather import gather
 from pdeinfer.result.figures import autocorrelation, sensors
 from pdeinfer.result.figures.view import View
@@ -25,9 +26,10 @@ def solved():
     return pdeinfer.solve(problem)
 
 
-def drawn(solved, table, module=sensors):
+def drawn(solved, table, module=sensors, errors=INDEPENDENT):
     """The caption and the axes, as if the solution had been fitted to the table."""
-    record = replace(solved, data=gather(solved.problem, {"u_sd": 0.1, **table}))
+    data = gather(solved.problem, {"u_sd": 0.1, **table})
+    record = replace(solved, data=replace(data, errors={"u": errors}))
     panels = module.panels(View(record))
     if not panels:
         return "", []
@@ -77,7 +79,9 @@ def test_the_autocorrelation_is_that_of_the_noise(solved):
     for row in range(1, len(noise)):
         noise[row] = 0.6 * noise[row - 1] + 0.8 * noise[row]
     x, t = np.meshgrid([0.2, 0.8], np.linspace(0, 2, len(noise)))
-    _, (axes,) = drawn(solved, {"x": x, "t": t, "u": exact(x, t) + noise}, autocorrelation)
+    errors = ErrorModel(memory=-t[1, 0] / np.log(0.6), memory_share=1)
+    _, (axes,) = drawn(solved, {"x": x, "t": t, "u": exact(x, t) + noise}, autocorrelation, errors)
+    np.testing.assert_allclose(axes.lines[2].get_ydata(), 0, atol=4 / np.sqrt(3000))
     lags, correlations = axes.lines[1].get_data()
     np.testing.assert_allclose(correlations, 0.6**lags, atol=4 * 1.46 / np.sqrt(3000))  # Bartlett's formula
     assert axes.patches[0].get_data().values[0] == pytest.approx(1.96 / np.sqrt(2990), rel=1e-3)

@@ -56,15 +56,25 @@ def test_points_for_a_field_go_into_the_gap(decay):
 
 
 @settings(max_examples=20)
-@given(st.integers(0, 2**32))
-def test_no_single_exchange_improves_the_choice(seed):
+@given(st.integers(0, 2**32), st.booleans())
+def test_no_single_exchange_improves_the_choice(seed, is_correlated):
     rng = np.random.default_rng(seed)
     rows, target = rng.standard_normal((9, 2, 6)), rng.standard_normal((2, 6))
+    sensors = rng.integers(3, size=9) if is_correlated else np.arange(9)
+    gaps = np.abs(np.subtract.outer(*[rng.random(9)] * 2))
+    correlation = np.equal.outer(sensors, sensors)[..., None] * np.exp(-gaps[..., None] / [0.3, 3])
 
     def left(places):
-        flat = np.vstack(rows[places])
-        return np.trace(target @ np.linalg.inv(np.eye(6) + flat.T @ flat) @ target.T)
+        precision = np.eye(6)
+        for k in range(2):
+            jacobian = rows[places, k]
+            precision += jacobian.T @ np.linalg.solve(correlation[..., k][np.ix_(places, places)], jacobian)
+        return np.trace(target @ np.linalg.inv(precision) @ target.T)
 
-    chosen = design.choose(rows, target, 3, [])
+    candidates = design.Candidates(rows, correlation.__getitem__)
+    chosen = design.choose(candidates, target, 3, sweeps=9)
     for kept, other in itertools.product(itertools.combinations(chosen, 2), set(range(9)) - set(chosen)):
         assert left(chosen) <= left([*kept, other]) * (1 + 1e-9)
+    order, shares = design.in_order(candidates.where(chosen), target)
+    expected = [left([chosen[k] for k in order[:count]]) / np.sum(target**2) for count in (1, 2, 3)]
+    np.testing.assert_allclose(shares, expected)

@@ -66,11 +66,19 @@ def suggest(
     loaded = pdeinfer.load(result)
     table = loaded.suggest(count, target=target, allowed=allowed)
     gain = table.attrs
+
+    from pdeinfer.result.summary import counted
+
     print(
         f"These should leave {gain['variance_left']:.1%} of the variance of {gain['of']}. "
         f"As many points at random would leave {gain['at_random']:.1%}.",
         file=sys.stderr,
     )
+    if gain["new_sensors"]:
+        print(
+            f"They need {counted(gain['new_sensors'], 'new sensor')}, with errors of their own.",
+            file=sys.stderr,
+        )
     tables.write(table, out, loaded.problem.units)
 
 

@@ -1,6 +1,6 @@
 """The columns that say which experiment a row belongs to, and which sensor took it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -79,9 +79,9 @@ def check_filled(reader: Reader, is_stray: np.ndarray) -> None:
 class Sensors:
     """Numbers the sensors that the tables name. One name has one number in all of them."""
 
-    def __init__(self) -> None:
-        self.names: list[str] = []  # by number, as each was first written
-        self._numbers: dict[str | float, int] = {}
+    def __init__(self, names: Iterable[str] = ()) -> None:
+        self.names = list(names)  # by number, as each was first written
+        self._numbers = {_loose(name): number for number, name in enumerate(self.names)}
 
     def of(self, source: Source, reader: Reader, taken: Collection[int]) -> np.ndarray | None:
         """The number of each row's sensor, or None if the table names none.

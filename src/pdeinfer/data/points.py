@@ -11,10 +11,11 @@ import sympy
 from pdeinfer.data.formats.headers import matching
 from pdeinfer.data.formats.sheet import MAX_ROWS, Sheet, Wanted, check_size
 from pdeinfer.data.formats.sheets import sheets_of
-from pdeinfer.data.labels import check_named, experiments_of
+from pdeinfer.data.labels import Sensors, check_named, experiments_of
 from pdeinfer.data.reader import Reader
+from pdeinfer.data.table import NO_SENSOR
 from pdeinfer.errors import InputError, quoted
-from pdeinfer.model import Column, Domain, Problem
+from pdeinfer.model import Column, Domain, Problem, Source
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.model.integration.sensors import are_outside
 from pdeinfer.model.symbolic.calls import depends_on, varies_along
@@ -87,11 +88,12 @@ def are_in_hole(problem: Problem, quantity: str, points: np.ndarray) -> np.ndarr
     return are_outside(problem.quantities[quantity], points, problem.domain)
 
 
-def read_points(problem: Problem, given: Any) -> tuple[np.ndarray, list[str]]:
+def read_points(problem: Problem, given: Any, sensors: Sensors | None = None) -> tuple[np.ndarray, list[str]]:
     """The points to predict, in their order, and the names of the coordinates that were given.
 
     All coordinates must be given, unless a quantity needs fewer. A coordinate's column is the one
-    with its name, or else the one that the measurements were read from.
+    with its name, or else the one that the measurements were read from. With `sensors`, the points end in
+    the number of the sensor that the table names for them.
     """
     mapped = [column.header for name in problem.coordinates for column in _mappings(problem, name)]
     wanted = [*problem.coordinates, *(header for header in mapped if isinstance(header, str)), COLUMN]
@@ -102,25 +104,31 @@ def read_points(problem: Problem, given: Any) -> tuple[np.ndarray, list[str]]:
         present = [name for name in names if reader.has(name) or _columns(problem, sheet, name)]
         if _suffice(problem, present):
             names = present
-        parts.append(_points_of(problem, reader, names))
+        parts.append(_points_of(problem, reader, names, sensors))
     if not sum(map(len, parts)):
         raise InputError("there are no points to predict. Give a table with a row for each.")
     return np.vstack(parts), names
 
 
-def _points_of(problem: Problem, reader: Reader, names: Collection[str]) -> np.ndarray:
+def _points_of(
+    problem: Problem, reader: Reader, names: Collection[str], sensors: Sensors | None
+) -> np.ndarray:
     """The points of one table, which gives the coordinates `names`."""
     sheet = reader.sheet
     labels = _experiments(problem, reader) if problem.has_experiments else np.array(0)
     columns = [_coordinate(problem, sheet, name, labels, name in names) for name in problem.coordinates]
     if problem.has_experiments:
         columns.append(labels)
+    dimension = len(columns)
+    if sensors is not None:
+        numbers = sensors.of(Source(), reader, ())
+        columns.append(np.array(NO_SENSOR) if numbers is None else numbers)
     shape = np.broadcast_shapes(*(column.shape for column in columns))
     check_size(sheet.name, math.prod(shape), 0)
     points = np.column_stack([column.ravel() for column in np.broadcast_arrays(*columns)])
     rows = pd.RangeIndex(1, len(points) + 1) if sheet.shapes else sheet.columns[0].index
     cure = "Check the units. To forecast, widen [domain] and fit again."
-    for index, its_rows, its_points in by_experiment(problem, points):
+    for index, its_rows, its_points in by_experiment(problem, points[:, :dimension]):
         check_points(problem.experiments[index].predictable, sheet, rows[its_rows], its_points, cure, names)
     return points
 

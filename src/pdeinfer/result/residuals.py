@@ -24,7 +24,8 @@ class Residuals:
     name: str
     points: np.ndarray
     fitted: np.ndarray
-    misfit: np.ndarray  # measured minus fitted
+    misfit: np.ndarray  # measured minus fitted, or 0 where the fit is past a row's limit of detection
+    sides: np.ndarray  # the censoring of each row
     standardised: np.ndarray  # standard normal, if the fit and its model of the errors hold
     coverage: float  # the fraction of rows within the 95% band for a new measurement
 
@@ -37,6 +38,7 @@ class Residuals:
         fitted = table[name].to_numpy()
         fitted_sd = np.nan_to_num(table[f"{name}_sd"])
         misfit = rows.values - fitted
+        misfit[rows.sides * misfit < 0] = 0
 
         findings = record.findings
         model = observation_model(
@@ -58,7 +60,7 @@ class Residuals:
             offset = record.data.errors_of(name).offset * model.noise
             is_covered = np.abs(misfit) <= Z95 * np.sqrt(model.sds**2 + fitted_sd**2 + offset**2)
         coverage = float(np.mean(is_covered | rows.is_censored))
-        return cls(name, rows.points, fitted, misfit, standardised, coverage)
+        return cls(name, rows.points, fitted, misfit, rows.sides, standardised, coverage)
 
     @property
     def rms(self) -> float:

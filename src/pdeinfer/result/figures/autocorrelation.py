@@ -8,11 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
+from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.series import Series
+from pdeinfer.data.table import Readings
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.observe.noise import observation_model
 from pdeinfer.result.figures.view import MAX_QUANTITIES, WIDTH, Panel, View
 from pdeinfer.result.prediction import predictions
+from pdeinfer.result.record import Record
 from pdeinfer.result.residuals import MAX_ROWS
 
 _MAX_LAG = 40
@@ -29,6 +32,7 @@ class _Correlogram:
     name: str
     pairs: np.ndarray  # their number at each lag
     raw: np.ndarray
+    whitened: np.ndarray | None  # None if the errors were taken to be independent
     step: float  # the median time between readings
 
 
@@ -41,18 +45,22 @@ def panels(view: View) -> list[Panel]:
         "The autocorrelation of the residuals along each sensor's readings. "
         "Independent noise stays within the grey band at 95% of the lags."
     )
+    if any(correlogram.whitened is not None for correlogram in correlograms):
+        caption += " So should the whitened residuals, from which the fitted correlation is removed."
+    if len(names) < len(view.record.data.quantities):
+        caption += f" Only the first {len(names)} quantities are drawn."
     columns = min(len(correlograms), _COLUMNS)
-    size = (WIDTH * min(columns + 1, _COLUMNS) / _COLUMNS, 2.9 * math.ceil(len(correlograms) / columns))
+    size = (WIDTH * min(columns + 1, _COLUMNS) / _COLUMNS, 3.0 * math.ceil(len(correlograms) / columns))
     return [Panel(caption, size, partial(_draw, view, correlograms, columns))]
 
 
-def lagged_means(values: np.ndarray, runs: np.ndarray, max_lag: int) -> tuple[np.ndarray, np.ndarray]:
+def _lagged_means(values: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the mean product of two values of one run at each lag from 0, and the number of those pairs.
 
     Values that are NaN form no pair. No mean is removed, so a sensor's offset shows at every lag.
     """
-    means, counts = np.zeros(max_lag + 1), np.zeros(max_lag + 1, int)
-    for lag in range(min(max_lag + 1, len(values))):
+    means, counts = np.zeros(_MAX_LAG + 1), np.zeros(_MAX_LAG + 1, int)
+    for lag in range(min(_MAX_LAG + 1, len(values))):
         end = len(values) - lag
         products = (values[lag:] * values[:end])[runs[lag:] == runs[:end]]
         counts[lag] = np.isfinite(products).sum()
@@ -68,19 +76,36 @@ def _correlogram(view: View, name: str) -> _Correlogram | None:
         return None
     chosen, runs = _stretches(series)
     rows = record.data.quantities[name].where(series.order[chosen])
-    fitted = predictions(record, rows.points, [name])[name].to_numpy()
-    sd = record.findings.noise.get(name, 0)
-    model = observation_model(
-        record.problem, rows, record.data.errors_of(name), fitted, values=record.findings.estimates, sd=sd
-    )
-    sds = np.where(model.sds > 0, model.sds, 1)
-    raw = np.where(rows.is_censored, np.nan, (rows.values - fitted) / sds)
-    means, pairs = lagged_means(raw, runs, _MAX_LAG)
+    raw, whitened = _residuals(record, name, rows)
+    means, pairs = _lagged_means(raw, runs)
     has_enough = pairs[1:] >= max(_MIN_PAIRS, _MIN_SHARE_OF_PAIRS * pairs[1])
-    lags = slice(1, 1 + int(np.cumprod(has_enough).sum()))
     if not has_enough[0] or not means[0] > 0:
         return None
-    return _Correlogram(name, pairs[lags], means[lags] / means[0], float(np.median(gaps)))
+    lags = slice(1, 1 + int(np.cumprod(has_enough).sum()))
+    of_whitened = None
+    if whitened is not None:
+        whitened_means, _ = _lagged_means(whitened, runs)
+        of_whitened = whitened_means[lags] / whitened_means[0]
+    return _Correlogram(name, pairs[lags], means[lags] / means[0], of_whitened, float(np.median(gaps)))
+
+
+def _residuals(record: Record, name: str, rows: Readings) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return the residuals over their own sds, and whitened if the errors are correlated.
+
+    A censored row has none, and nor does one without noise.
+    """
+    errors, findings = record.data.errors_of(name), record.findings
+    fitted = predictions(record, rows.points, [name])[name].to_numpy()
+
+    def standardised(errors: ErrorModel) -> np.ndarray:
+        sd = findings.noise.get(name, 0)
+        with np.errstate(all="ignore"):
+            model = observation_model(record.problem, rows, errors, fitted, values=findings.estimates, sd=sd)
+            residuals = model.standardised
+        return np.where(rows.is_censored | ~np.isfinite(residuals), np.nan, residuals)
+
+    raw = rows.values - fitted if errors.cumulative else standardised(errors.independent)
+    return raw, standardised(errors) if errors.is_correlated or errors.cumulative else None
 
 
 def _stretches(series: Series) -> tuple[np.ndarray, np.ndarray]:
@@ -107,8 +132,11 @@ def _draw_correlogram(view: View, correlogram: _Correlogram, axes: Axes) -> None
     axes.stairs(half_width, edges, baseline=-half_width, fill=True, color="k", alpha=0.1, lw=0)
     axes.axhline(0, color="k", lw=0.8)
     axes.plot(lags, correlogram.raw, "o-", ms=3, lw=1, label="residuals")
+    if correlogram.whitened is not None:
+        axes.plot(lags, correlogram.whitened, "s-", ms=3, lw=1, label="whitened")
+        axes.legend(frameon=False)
     assert view.problem.series_axis is not None
     time = view.label(view.coordinates[view.problem.series_axis])
-    axes.set_xlabel(f"lag in readings (median step in {time}: {correlogram.step:.2g})")
+    axes.set_xlabel(f"lag in readings\nmedian step in {time}: {correlogram.step:.2g}")
     axes.set(title=f"autocorrelation of {correlogram.name}", xlim=(edges[0], edges[-1]))
     axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)  # type: ignore[call-arg]

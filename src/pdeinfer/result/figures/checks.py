@@ -4,13 +4,16 @@ from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import FigureBase
 from scipy.special import ndtri
 
+from pdeinfer.data.table import UNCENSORED
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.figures import autocorrelation
-from pdeinfer.result.figures.marks import spans_decades
+from pdeinfer.result.figures.marks import scatter, spans_decades
 from pdeinfer.result.figures.view import MAX_QUANTITIES, SIGNED_COLOURS, WIDTH, Panel, View, colour_bar
 from pdeinfer.result.residuals import Residuals
 
@@ -19,14 +22,24 @@ _MAX_EQUATIONS = 6
 
 
 def residual_panels(view: View) -> list[Panel]:
-    caption = (
-        "{}: measured minus fitted, in units of the noise. Noise alone has no pattern, and follows the line."
-    )
     panels = [
-        Panel(caption.format(residuals.name), (WIDTH, 3.3), partial(_draw_residuals, view, residuals))
+        Panel(_caption(view, residuals), (WIDTH, 3.3), partial(_draw_residuals, view, residuals))
         for residuals in view.residuals[: MAX_QUANTITIES // 2]
     ]
     return panels + autocorrelation.panels(view)
+
+
+def _caption(view: View, residuals: Residuals) -> str:
+    errors = view.record.data.errors_of(residuals.name)
+    subject = f"The increments of {residuals.name}" if errors.cumulative else residuals.name
+    whitened = ", and whitened" if errors.is_correlated else ""
+    caption = (
+        f"{subject}: measured minus fitted, in units of the noise{whitened}. "
+        "Noise alone has no pattern, and follows the line."
+    )
+    if residuals.sides.any():
+        caption += " A triangle is the residual that a censored row is expected to have."
+    return caption
 
 
 def _draw_residuals(view: View, residuals: Residuals, figure: FigureBase) -> None:
@@ -36,7 +49,7 @@ def _draw_residuals(view: View, residuals: Residuals, figure: FigureBase) -> Non
     marker_size = float(np.clip(6000 / len(z), 5, 30))
     _draw_by_place(view, residuals, by_place, marker_size)
 
-    by_value.scatter(residuals.fitted, z, marker_size, lw=0, alpha=0.7)
+    scatter(by_value, residuals.fitted, z, residuals.sides, s=marker_size, color="C0", lw=0, alpha=0.7)
     by_value.axhspan(-Z95, Z95, color="k", alpha=0.07, lw=0)
     by_value.set(title="by fitted value", xlabel=view.label(residuals.name))
     if spans_decades(residuals.fitted) and spans_decades(view.record.data.quantities[residuals.name].values):
@@ -44,8 +57,9 @@ def _draw_residuals(view: View, residuals: Residuals, figure: FigureBase) -> Non
     else:
         by_value.locator_params(axis="x", nbins=5)
 
-    normal_quantiles = ndtri((np.arange(len(z)) + 0.5) / len(z))
-    qq_plot.scatter(normal_quantiles, np.sort(z), marker_size, lw=0)
+    of_values = np.sort(z[residuals.sides == UNCENSORED])
+    normal_quantiles = ndtri((np.arange(len(of_values)) + 0.5) / len(of_values))
+    qq_plot.scatter(normal_quantiles, of_values, marker_size, lw=0)
     qq_plot.axline((0, 0), slope=1, color="k", lw=0.8)
     qq_plot.set(title="against a Gaussian", xlabel="its quantiles")
 
@@ -54,25 +68,16 @@ def _draw_by_place(view: View, residuals: Residuals, axes: Axes, marker_size: fl
     z = residuals.standardised
     varying = view.axes_of(residuals.name) or [0]
     if len(varying) == 1:
-        axes.scatter(residuals.points[:, varying[0]], z, marker_size, lw=0)
+        scatter(axes, residuals.points[:, varying[0]], z, residuals.sides, s=marker_size, color="C0", lw=0)
         axes.axhline(0, color="k", lw=0.8)
         view.set_axis(axes, varying[0])
     else:
         order = np.argsort(np.abs(z))  # The largest are drawn last, on top.
         x, y = residuals.points[order][:, view.plane].T
         limit = max(3.0, float(np.quantile(np.abs(z), 0.9)))
-        dots = axes.scatter(
-            x,
-            y,
-            s=marker_size,
-            c=z[order],
-            clip_on=False,
-            cmap=SIGNED_COLOURS,
-            vmin=-limit,
-            vmax=limit,
-            edgecolors="k",
-            lw=0.3 if len(z) < 500 else 0.0,
-        )
+        dots = ScalarMappable(Normalize(-limit, limit), SIGNED_COLOURS)
+        style = {"s": marker_size, "edgecolors": "k", "lw": 0.3 if len(z) < 500 else 0.0, "clip_on": False}
+        scatter(axes, x, y, residuals.sides[order], dots.to_rgba(z[order]), **style)
         view.set_plane(axes, view.plane)
         colour_bar(axes, dots)
     axes.set_title(f"residual of {residuals.name}, by place")

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,10 +9,10 @@ from matplotlib.figure import FigureBase
 
 from pdeinfer.result.figures import flow
 from pdeinfer.result.figures.marks import (
-    MARKERS,
     OUTLIER_STYLE,
     draw_outliers,
     draw_values,
+    scatter,
     set_log_values,
     spans_decades,
 )
@@ -190,12 +189,11 @@ def _draw_mean(
     mesh = view.draw_map(axes, plane, points, mean, "viridis")
     data = view.data_near(name, plane, through, 500)
     marker_size = float(np.clip(2500 / max(len(data.values), 1), 8, 30))
-    colours = mesh.cmap(mesh.norm(data.values))
+    colours = np.asarray(mesh.cmap(mesh.norm(data.values)))
     x, y = data.points[:, plane].T
-    style: dict[str, Any] = {"s": marker_size, "edgecolors": "k", "lw": marker_size / 50, "clip_on": False}
-    for side in np.unique(data.sides):
-        chosen = data.sides == side
-        axes.scatter(x[chosen], y[chosen], c=colours[chosen], marker=MARKERS[side], **style)
+    scatter(
+        axes, x, y, data.sides, colours, s=marker_size, edgecolors="k", lw=marker_size / 50, clip_on=False
+    )
     outlier_points, _ = view.outliers_near(name, plane, through)
     x, y = outlier_points[:, plane].T
     axes.scatter(x, y, s=marker_size, **OUTLIER_STYLE)

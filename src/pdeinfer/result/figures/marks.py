@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from pdeinfer.data.table import ABOVE, BELOW, UNCENSORED
 
 OUTLIER_STYLE: dict[str, Any] = {"marker": "x", "color": "crimson", "linewidths": 0.8}
-MARKERS = {UNCENSORED: "o", BELOW: "v", ABOVE: "^"}  # A limit points to where its measurement lies.
 
+_MARKERS = {UNCENSORED: "o", BELOW: "v", ABOVE: "^"}  # A limit points to where its measurement lies.
 _LIMIT_LABELS = {BELOW: "below a limit", ABOVE: "above a limit"}
 _LOGARITHMIC_RATIO = 50  # between the deciles of values that get a logarithmic axis
 _LOG_MARGIN = 0.08  # of the decades that the values span
@@ -32,7 +32,22 @@ def draw_values(
         is_limit = sides == side
         if is_limit.any():
             style: dict[str, Any] = {"color": colour, "ms": max(size, 4), "mfc": "none", "mew": 0.7}
-            axes.plot(x[is_limit], y[is_limit], MARKERS[side], label=label if is_labelled else None, **style)
+            axes.plot(x[is_limit], y[is_limit], _MARKERS[side], label=label if is_labelled else None, **style)
+
+
+def scatter(
+    axes: Axes,
+    x: np.ndarray,
+    y: np.ndarray,
+    sides: np.ndarray,
+    colours: np.ndarray | None = None,
+    **style: Any,
+) -> None:
+    """Draw filled dots and triangles, which may each have their own colour."""
+    for side in np.unique(sides):
+        chosen = sides == side
+        own_colours = None if colours is None else colours[chosen]
+        axes.scatter(x[chosen], y[chosen], c=own_colours, marker=_MARKERS[side], **style)
 
 
 def draw_outliers(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:

@@ -77,8 +77,15 @@ class View:
 
     @cached_property
     def shown(self) -> list[str]:
-        """The quantities to draw: unknown functions first, then measured quantities, then the rest."""
-        names = [*self.problem.functions, *self.record.data.quantities, *self.problem.quantities]
+        """The quantities to draw: unknown functions first, then measured quantities, then the rest.
+
+        Those of time alone follow the fields, so that a logger's channels leave room for them.
+        """
+        measured = list(self.record.data.quantities)
+        channels = [name for name in measured if self.dimension > 1 and needs(self.problem, name) == ["t"]]
+        first = [name for name in measured if name not in channels]
+        fields = self.problem.fields if channels else ()
+        names = [*self.problem.functions, *first, *fields, *channels, *self.problem.quantities]
         return list(dict.fromkeys(names))[:MAX_QUANTITIES]
 
     @cached_property

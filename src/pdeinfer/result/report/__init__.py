@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
+from pdeinfer.result import errors
 from pdeinfer.result.figures import PARTS, as_png
 from pdeinfer.result.figures.view import Panel, View
 from pdeinfer.result.record import Record
@@ -44,6 +45,7 @@ def page(record: Record, is_whole: bool = True) -> str:
         **_formulas(record.problem, typesetter),
         declared=declared,
         estimates=[(name, estimate, *rounded(estimate)) for name, estimate in estimates.items()],
+        found_errors=errors.sentences(record),
         all_residuals=view.residuals,
         departures=[
             (typesetter.relation(departure.relation), departure) for departure in findings.departures
