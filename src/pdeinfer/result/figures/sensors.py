@@ -155,7 +155,9 @@ def _draw_history(view: View, history: _History, upper: Axes, lower: Axes) -> No
     view.set_axis(lower, axis, is_logarithmic=is_log_time)
     upper.tick_params(labelbottom=False, which="both")
     upper.set_ylabel(view.label(name))
-    upper.set_title(escaped(_title(view, history)), fontsize="medium")
+    title = _title(view, history)
+    is_wide = max(map(len, title.splitlines())) > _MAX_NAME
+    upper.set_title(escaped(title), fontsize="small" if is_wide else "medium")
 
 
 def _points_between(history: _History, is_log_time: bool) -> np.ndarray:
