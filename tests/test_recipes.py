@@ -70,6 +70,19 @@ def test_laser_flash(rng):
     assert_recovered(result, 0.02, alpha=alpha, rise=rise, Bi=biot)
 
 
+def test_a_logger(rng):
+    alpha, length, depth = 4e-6, 0.0202, 0.011
+    t = np.arange(2, 101.0, 2)
+    wavenumbers = np.arange(1, 100, 2)[:, None] * np.pi / (2 * length)
+
+    def kelvins(x):
+        modes = 2 / (wavenumbers * length) * np.sin(wavenumbers * x) * np.exp(-alpha * wavenumbers**2 * t)
+        return rng.normal(353.15 - 60 * modes.sum(axis=0), 0.1)
+
+    result = fit_recipe("A logger with several thermocouples", t, *map(kelvins, [0.004, depth, length]))
+    assert_recovered(result, 0.02, alpha=alpha, L=length, depth=depth)
+
+
 def test_angstroms_rod(rng):
     alpha, loss, length, frequency = 3.5e-5, 2e-3, 0.3, 2 * np.pi / 200
     t = np.arange(0, 400, 5.0)

@@ -75,12 +75,13 @@ class Result(Record):
     @property
     def set_aside(self) -> pd.DataFrame:
         """A row for each value that was excluded: an outlier, or a value in the same row as one."""
-        rows = []
-        for outlier in self.findings.set_aside:
-            place = self.place(outlier.point)
-            rows.append((outlier.row, *place.values(), outlier.quantity, outlier.value, outlier.fitted))
         origin = [0] * (len(self.problem.coordinates) + 1)
         place_columns = list(self.place(origin))
+        rows = []
+        for outlier in self.findings.set_aside:
+            place = self.place(outlier.point, outlier.quantity)
+            cells = [place.get(name, math.nan) for name in place_columns]
+            rows.append((outlier.row, *cells, outlier.quantity, outlier.value, outlier.fitted))
         return pd.DataFrame(rows, columns=["row", *place_columns, "quantity", "value", "fitted"])
 
     @property
@@ -185,7 +186,7 @@ class Result(Record):
         """Return what `fit --json` prints."""
         correlations = {name: _finite_or_none(row) for name, row in self.correlations.to_dict().items()}
         outliers = [
-            _finite_or_none(vars(outlier)) | {"point": self.place(outlier.point)}
+            _finite_or_none(vars(outlier)) | {"point": self.place(outlier.point, outlier.quantity)}
             for outlier in self.findings.set_aside
         ]
         return {

@@ -32,6 +32,7 @@ from pdeinfer.outcomes.unfinished import stopped
 from pdeinfer.priors.function_bases import described
 from pdeinfer.progress import Report, silent
 from pdeinfer.request import Request
+from pdeinfer.result.prediction import with_single_numbers
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import in_a_line
 
@@ -126,7 +127,7 @@ def run(
             for experiment, rows in zip(fitted.experiments, kept.parts, strict=True):
                 check_inside(experiment, rows)
             _check_ranges(fitted, list(outcome.posteriors))
-    return Record(
+    record = Record(
         outcome.problem,
         kept,
         tuple(outcome.posteriors),
@@ -140,6 +141,7 @@ def run(
         outcome.draws,
         options.as_json(),
     )
+    return with_single_numbers(record)
 
 
 def _without_outliers(job: Job, estimate: Fit, keeps_all_rows: bool) -> Trimmed:

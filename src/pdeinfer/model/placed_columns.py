@@ -21,7 +21,7 @@ def unknown_positions(entry: DataEntry, description: Description) -> dict[str, s
 
 def with_sensors(description: Description) -> Description:
     """Define the sensors that the tables need, unless they are defined already."""
-    define, units = dict(description.define), dict(description.units)
+    define = dict(description.define)
     others = {*description.fields, *description.constants, *description.unknowns, *description.tables}
     for entry in description.data:
         place = "_".join(re.findall(r"\w+", " ".join(unknown_positions(entry, description).values())))
@@ -32,11 +32,7 @@ def with_sensors(description: Description) -> Description:
             while name in define or name in others:
                 name += "_"
             define[name] = call
-            if quantity in units:
-                units[name] = units[quantity]
-    if define == description.define:
-        return description
-    return description.model_copy(update={"define": define, "units": units})
+    return description if define == description.define else description.model_copy(update={"define": define})
 
 
 def sensor_names(entry: DataEntry, description: Description) -> dict[str, str]:

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 
 import sympy
 
@@ -12,7 +12,7 @@ from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
 from pdeinfer.model.schema import Description
 from pdeinfer.model.symbolic.calls import depends_on, value_at
 from pdeinfer.model.symbolic.functions import Function
-from pdeinfer.model.symbolic.parser import FUNCTIONS, NAME, Call, parse
+from pdeinfer.model.symbolic.parser import FUNCTIONS, NAME, Call, called_name, parse
 from pdeinfer.model.symbolic.symbols import MAX_ORDER, Diff, Normal, Slot, symbol
 from pdeinfer.model.symbolic.tables import Table
 from pdeinfer.model.unknowns import read_unknown
@@ -74,6 +74,19 @@ class Scope:
         if "t" in self.coordinates:
             return self.coordinates.index("t")
         return 0 if len(self.coordinates) == 1 else None
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """Those under [units]. Any other sensor, such as T(0.02, t), has the unit of what it reads."""
+        units = dict(self.description.units)
+        reads = {
+            name: called_name(text) for name, text in self.description.define.items() if isinstance(text, str)
+        }
+        while heirs := {
+            name: units[key] for name, key in reads.items() if key in units and name not in units
+        }:
+            units |= heirs
+        return units
 
     def expression(self, text: str) -> sympy.Expr:
         return parse(text, self.lookup, self.coordinates, self.call)

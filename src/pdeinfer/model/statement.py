@@ -77,7 +77,7 @@ class Statement:
 
     @property
     def units(self) -> dict[str, str]:
-        return self.description.units
+        return self.scope.units
 
     @property
     def relations(self) -> tuple[Relation, ...]:

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pdeinfer.data.points import are_in_hole, by_experiment
-from pdeinfer.model.experiments import COLUMN
+from pdeinfer.data.points import are_in_hole, by_experiment, needs
+from pdeinfer.model.experiments import COLUMN, within
 from pdeinfer.numerics import one_thread
 from pdeinfer.numerics.points import blocks
 from pdeinfer.observe.errors.new_measurements import new_sds
 from pdeinfer.observe.mixtures import interval
+from pdeinfer.outcomes.findings import Estimate
 from pdeinfer.outcomes.posterior import BLOCK, Components
 from pdeinfer.priors.function_bases import banded
 from pdeinfer.result.record import Record
@@ -61,6 +63,23 @@ def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None 
         for suffix, values in zip(_suffixes(record, name), table, strict=True):
             columns[name + suffix] = values
     return pd.DataFrame(columns, copy=False)
+
+
+def with_single_numbers(record: Record) -> Record:
+    """List each definition that has no coordinate left, such as T(0.5, 1), among the derived numbers."""
+    problem, findings = record.problem, record.findings
+    names = [name for name in problem.quantities if not needs(problem, name)]
+    if not (names and findings.converged):
+        return record
+    derived = dict(findings.derived)
+    for part in record.parts:
+        row = predictions(part, part.problem.extent.ends[None, :, 0], names).iloc[0]
+        for name in names:
+            mean, sd, low, high = (float(row[name + suffix]) for suffix in _SUFFIXES)
+            if np.isfinite(mean):
+                label = within(name, part.problem.name) if problem.has_experiments else name
+                derived[label] = Estimate(mean, sd, low, high, identified=True)
+    return replace(record, findings=replace(findings, derived=derived))
 
 
 def _suffixes(record: Record, name: str) -> tuple[str, ...]:

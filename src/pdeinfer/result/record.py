@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from pdeinfer.data.points import needs
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import COLUMN
@@ -76,17 +77,22 @@ class Record:
             parts.append(part)
         return tuple(parts)
 
-    def place(self, point: Sequence[float]) -> dict[str, float | str]:
-        """Return a point's coordinates by name, and the name of its experiment if there are several."""
-        place: dict[str, float | str] = dict(zip(self.problem.coordinates, point, strict=False))
+    def place(self, point: Sequence[float], quantity: str = "") -> dict[str, float | str]:
+        """Return a point's coordinates by name, and the name of its experiment if there are several.
+
+        With a `quantity`, the coordinates that it does not depend on are left out.
+        """
+        names = needs(self.problem, quantity) if quantity else self.problem.coordinates
+        pairs = zip(self.problem.coordinates, point, strict=False)
+        place: dict[str, float | str] = {name: x for name, x in pairs if name in names}
         if self.problem.has_experiments:
             place[COLUMN] = self.problem.experiments[int(point[-1])].name
         return place
 
-    def describe_point(self, point: Sequence[float], digits: int) -> str:
+    def describe_point(self, point: Sequence[float], digits: int, quantity: str = "") -> str:
         """Return text such as "x = 0.5, experiment B"."""
         phrases = []
-        for name, value in self.place(point).items():
+        for name, value in self.place(point, quantity).items():
             if isinstance(value, str):
                 phrases.append(f"{name} {value}")
             else:

@@ -138,7 +138,7 @@ def test_a_logger_with_a_misplaced_sensor(tmp_path):
         conditions=["T = cos(pi*x) at t = 0", "T_x = 0 at x = 0", "T_x = 0 at x = 1"],
         domain={"x": [0, 1], "t": [0, 1]},
         unknowns={"alpha": {"min": 0}, "p": {}},
-        define={"TC1": "T(0.1, t)", "TC2": "T(p, t)"},
+        define={"TC1": "T(0.1, t)", "TC2": "T(p, t)", "end": "T(0, 1)"},
     )
     times = np.linspace(0.02, 1, 40)
     decay = np.exp(-0.2 * np.pi**2 * times)
@@ -152,6 +152,7 @@ def test_a_logger_with_a_misplaced_sensor(tmp_path):
     slope = np.pi * np.sin(0.7 * np.pi)
     assert start.TC2_sd[0] == pytest.approx(slope * result.unknowns.sd.p, rel=0.05)
     assert "T" not in start
+    assert result.derived.estimate.end == pytest.approx(decay[-1], rel=0.01)
 
 
 def test_a_lagged_reading_is_zero_before_a_dose_at_the_start():

@@ -98,6 +98,12 @@ def syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
     return builder.tree, builder.names
 
 
+def called_name(text: str) -> str | None:
+    """The name of the function, if the whole text is one call."""
+    tree, names = syntax(text)
+    return names[tree.func.id] if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) else None
+
+
 def _checked(expression: sympy.Expr) -> sympy.Expr:
     """Refuse an expression that is too large or not real, and reduce a constant one to a number.
 

@@ -116,7 +116,7 @@ def largest_misfits(view: View) -> list[str]:
         windows = np.column_stack([rows, nearest])
         smoothed = np.nan_to_num(residuals.misfit)[windows].mean(axis=1)
         worst = np.argmax(np.abs(smoothed))
-        place = view.record.describe_point(residuals.points[worst], digits=3)
+        place = view.record.describe_point(residuals.points[worst], digits=3, quantity=residuals.name)
         side = "above" if smoothed[worst] > 0 else "below"
         sentences.append(
             f"The measured {residuals.name} is furthest off around {place}: "

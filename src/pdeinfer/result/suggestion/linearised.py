@@ -97,7 +97,7 @@ class LinearisedPosterior:
     def _unknown_target(self, name: str | None) -> InputError:
         findings = self.record.findings
         problem = self.record.problem
-        names = [*findings.unknowns, *findings.derived, *problem.quantities]
+        names = [*findings.unknowns, *problem.derived, *problem.quantities]
         targets = [target for target in names if target not in problem.noise_unknowns]
         return InputError(
             f"{quoted(name)} is no unknown or quantity of the fields.{did_you_mean(str(name), targets)} "
