@@ -7,6 +7,7 @@ from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
 from pdeinfer.model import Face, Problem
 from pdeinfer.model.integration.sensors import are_outside
+from pdeinfer.model.symbolic.symbols import symbol
 from pdeinfer.model.symbolic.tables import Lookup
 from pdeinfer.outcomes.posterior import Posterior
 
@@ -23,6 +24,8 @@ def check_ranges(problem: Problem, posterior: Posterior) -> None:
     for lookup, face in dict.fromkeys(uses):
         table = lookup.table
         for name, knots, argument in zip(table.of, table.knots, lookup.args, strict=True):
+            if argument == symbol(name) and name not in problem.dimensions.scales:
+                continue  # checked when the table was read
             low, high = _range(problem, posterior, argument, face)
             # Before the start, a table keeps its first value, as a field does.
             short = max(0 if name == "t" else knots[0] - low, high - knots[-1])
