@@ -3,8 +3,11 @@
 Each truth has the unknown's term at a known value, and something else that the equation lacks.
 """
 
+import argparse
+
 import numpy as np
 from numpy import cos, exp, pi, sin
+from scipy.signal import lfilter
 
 import pdeinfer
 from benchmarks.references import burgers_with, integrated
@@ -72,6 +75,42 @@ def models(rng):
     )
 
 
+def further_models(rng):
+    """More of the same, on which no default is calibrated."""
+    a, phase = rng.choice([-1, 1]) * 10 ** rng.uniform(-1.5, -0.5), rng.uniform(0, 2 * pi)
+    cooling = ("c_t = -h*(c - 0.3)", [1], 5, {"h": 0.8})
+    yield "cooling: radiation", *_ode(*cooling, lambda t, c: -0.8 * (c - 0.3) - 3 * abs(a) * (c**4 - 0.3**4))
+    yield "cooling: a draught", *_ode(*cooling, lambda t, c: -(0.8 + 2 * a * (t > 1 + phase / 3)) * (c - 0.3))
+    enzyme = ("c_t = -V*c/(M + c)", [2], 5, {"V": 1, "M": 0.7})
+    yield "enzyme: inactivation", *_ode(*enzyme, lambda t, c: -exp(-abs(a) * t) * c / (0.7 + c))
+    prey = ("p_t = g*p - p*q; q_t = p*q - d*q", [1, 0.4], 14, {"g": 1, "d": 0.8})
+    yield (
+        "prey: crowding",
+        *_ode(*prey, lambda t, y: [y[0] * (1 - y[1] - abs(a) * y[0] / 3), y[1] * (y[0] - 0.8)], "p q"),
+    )
+    tank = ("c_t = q - k*sqrt(c)", [0.1], 8, {"q": 1, "k": 0.9})
+    yield "tank: a pulsing feed", *_ode(*tank, lambda t, c: 1 + a * sin(2 * t + phase) - 0.9 * np.sqrt(c))
+    flow = ("u_t + u*u_x = nu*u_xx", {"nu": 0.15})
+    yield "flow: a cubic loss", *_flow(*flow, lambda x, t, u, s: -2 * abs(a) * u**3, 0.15)
+
+
+def noisy_table(problem, exact, rows, noise, correlation, rng):
+    """Rows at random places or, with a lag-one `correlation`, from sensors that are read at even times."""
+    if not correlation:
+        places = {key: rng.uniform(*ends, rows) for key, ends in problem.domain.items()}
+        unit = rng.standard_normal(rows)
+    else:
+        sensors = 5 if "x" in problem.coordinates else 1
+        times = np.linspace(*problem.domain["t"], rows // sensors + 1)[1:]
+        places = {"x": np.repeat(rng.uniform(-1, 1, sensors), len(times))} if sensors > 1 else {}
+        places["t"] = np.tile(times, sensors)
+        innovations = rng.standard_normal((sensors, len(times)))
+        innovations[:, 1:] *= np.sqrt(1 - correlation**2)
+        unit = lfilter([1], [1, -correlation], innovations).ravel()
+    ((field, values),) = exact(*places.values()).items()
+    return places | {field: values + noise * np.ptp(values) * unit}
+
+
 def band_coverage(result, exact, rng):
     """The share of the true field that lies in the 95% band."""
     places = {key: rng.uniform(*ends, 400) for key, ends in result.problem.domain.items()}
@@ -80,19 +119,21 @@ def band_coverage(result, exact, rng):
     return np.mean((table[f"{field}_low"] <= truth) & (truth <= table[f"{field}_high"]))
 
 
-def main(repeats=8, rows=150, noise=0.002):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=8)
+    parser.add_argument("--rows", type=int, default=150)
+    parser.add_argument("--noise", type=float, default=0.002, help="as a share of the range")
+    parser.add_argument("--correlation", type=float, default=0.0, help="of the noise, from row to row")
+    parser.add_argument("--further", action="store_true", help="the models on which nothing is calibrated")
+    options = parser.parse_args()
     scores = {}
-    for seed in range(repeats):
+    for seed in range(options.repeats):
         rng = np.random.default_rng(seed)
-        for name, problem, truth, exact in models(rng):
-            places = {key: rng.uniform(*ends, rows) for key, ends in problem.domain.items()}
-            values = {
-                field: value + noise * np.ptp(value) * rng.standard_normal(rows)
-                for field, value in exact(*places.values()).items()
-            }
+        for name, problem, truth, exact in (further_models if options.further else models)(rng):
+            table = noisy_table(problem, exact, options.rows, options.noise, options.correlation, rng)
             plain, wide = (
-                pdeinfer.fit(problem, places | values, method=method, keep_wild=True)
-                for method in ("solver", "auto")
+                pdeinfer.fit(problem, table, method=method, keep_wild=True) for method in ("solver", "auto")
             )
             covered = band_coverage(wide, exact, np.random.default_rng(seed))
             for key, value in truth.items():
