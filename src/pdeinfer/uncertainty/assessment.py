@@ -32,8 +32,8 @@ class AssessmentOptions:
 
     # The model error that leaves no residual, over that which does. The ratio falls to 1 as the misfit grows
     # to the share `large_misfit` of the data's scale. Both are calibrated on benchmarks/wrong_models.py.
-    max_hidden_ratio: float = 2.5
-    large_misfit: float = 0.2
+    max_hidden_ratio: float = 3.0
+    large_misfit: float = 0.1
     # After so many solves, the unknowns that are left get stretched Wald intervals. A profile takes about 20.
     profile_solves: int = 200
     # A profile that lowers the cost by this much restarts the fit. Less is under about half an sd away.
@@ -201,7 +201,7 @@ def _bound_warnings(likelihood: Likelihood, point: Point) -> list[str]:
 
 
 def _hidden_error_ratio(size: float) -> float:
-    """The ratio kappa = max(1, 2.5 / sqrt(1 + (12.5 s)^2)), for an RMS misfit of s times the data's scale.
+    """The ratio kappa = max(1, 3 / sqrt(1 + (30 s)^2)), for an RMS misfit of s times the data's scale.
 
     Model error that looks like a change of a parameter biases the estimate and leaves no residual. It is
     taken as kappa times the error that the residuals do show. A small misfit may be the trace of a much
