@@ -191,11 +191,17 @@ def _moving_average(lags, count):
     return np.maximum(1 - lags / 5, 0) * 0.98 + 0.02 * (lags == 0)
 
 
+def _filtered(lags, count):
+    """By a Butterworth filter of the second order, and then with a little noise of the converter's own."""
+    return 0.999 * exp(-lags / 3) * (cos(lags / 3) + sin(lags / 3)) + 0.001 * (lags == 0)
+
+
 ERRORS = {
     "white": Errors(_white),
     "lag-one 0.5": Errors(_lag_one(0.5)),
     "lag-one 0.9": Errors(_lag_one(0.9)),
     "moving average": Errors(_moving_average),
+    "low-pass filter": Errors(_filtered),
     "drift": Errors(_drift),
     "offsets": Errors(_white, offset=1.5),
     "proportional": Errors(_white, relative=0.07),
@@ -237,14 +243,14 @@ def table_of(model, errors, rows, rng):
     return table | {"t": t.ravel()} | {name: errors.draw(mean, rng).ravel() for name, mean in means.items()}
 
 
-def trial(model_name, errors_name, rows, seed):
+def trial(model_name, errors_name, rows, seed, method="auto"):
     """The coverage of the constants and of the fields, the ratio of widths, the verdict, and the seconds."""
     model, errors = MODELS[model_name], ERRORS[errors_name]
     table = table_of(model, errors, rows, np.random.default_rng([seed, rows, len(model_name)]))
     gain = _TOTAL if errors.kind == "totals" else 1
     truth = {name: value * (gain if name in ("K", "y0") else 1) for name, value in model.truth.items()}
     started = time.process_time()
-    result = pdeinfer.fit(Model(model.entries, truth, model.solution).problem(), table)
+    result = pdeinfer.fit(Model(model.entries, truth, model.solution).problem(), table, method=method)
     seconds = time.process_time() - started
     low, high = (
         np.array([ends[name] for name in truth]) for ends in (result.unknowns.low, result.unknowns.high)
@@ -279,7 +285,7 @@ def summarise(title, scores):
         print(f"| {label} | {len(table)} | {cells} | {seconds:.2f} |")
 
 
-def main(trial=trial):
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--draws", type=int, default=100, help="for each model and kind, spread over the rows"
@@ -288,6 +294,7 @@ def main(trial=trial):
     parser.add_argument("--rows", type=int, nargs="+", default=ROWS)
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--errors", nargs="+", default=ERRORS)
+    parser.add_argument("--method", default="auto")
     options = parser.parse_args()
     by_errors, by_model, by_rows = {}, {}, {}
     for errors_name in options.errors:
@@ -296,7 +303,7 @@ def main(trial=trial):
                 continue
             for draw in range(options.draws):
                 rows = options.rows[draw % len(options.rows)]
-                score = trial(model_name, errors_name, rows, options.first_seed + draw)
+                score = trial(model_name, errors_name, rows, options.first_seed + draw, options.method)
                 for scores, key in ((by_errors, errors_name), (by_model, model_name), (by_rows, rows)):
                     scores.setdefault(key, []).append(score)
     summarise("Errors", by_errors)

@@ -121,6 +121,7 @@ def run(
                 outcome = stopped(outcome)
             elif outcome.findings.converged and not recipes:
                 outcome = _quantify(job_of(kept), outcome, request.posterior)
+        kept = outcome.data or kept
         outcome = described(listed(outcome, data, excluded))
         if outcome.findings.converged:
             fitted = outcome.problem.placed_by(outcome.findings.estimates)

@@ -26,6 +26,7 @@ class ErrorModel:
 
     memory: float = 0.0  # the time over which the correlation of one sensor's errors falls by a factor of e
     memory_share: float = 0.0  # of the variance. The rest is independent from one reading to the next.
+    is_smooth: bool = False  # whether a filter has smoothed the errors that have a memory
     offset: float = 0.0  # the sd of a sensor's bias, over the noise
     window: float = 0.0  # the distance over which points share errors, in spacings of their grid
     window_share: float = 0.0  # of the variance
@@ -39,9 +40,16 @@ class ErrorModel:
         return bool(self.memory or self.offset or self.window)
 
     @property
+    def is_plain(self) -> bool:
+        """Whether the errors are independent, Gaussian and of one size."""
+        return not (self.is_correlated or self.power or self.cumulative or self.kind != "gaussian")
+
+    @property
     def independent(self) -> "ErrorModel":
         """The model with the same distribution of each row, and no correlation."""
-        return replace(self, memory=0.0, memory_share=0.0, offset=0.0, window=0.0, window_share=0.0)
+        return replace(
+            self, memory=0.0, memory_share=0.0, is_smooth=False, offset=0.0, window=0.0, window_share=0.0
+        )
 
     def size(self, signal: np.ndarray) -> np.ndarray:
         """The sd of the error where the quantity has the value `signal`, up to a constant factor."""

@@ -5,7 +5,7 @@ nearest neighbours.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import linalg
 from scipy.spatial import KDTree
 from scipy.special import chdtrc, fdtrc, ndtr
 
+from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.options import MISFIT
 from pdeinfer.numerics import neighbours
 from pdeinfer.numerics.trust_region import Point
@@ -52,12 +53,16 @@ def misfit_of(
     scales: Mapping[str, float],
     numerical_error: float,
     jacobians: Mapping[str, np.ndarray] | None = None,
+    fitted_kernels: Collection[str] = (),
 ) -> Misfit:
     """Test the standardised residuals for smooth structure, and by chi-square where the noise is known.
 
     The p-values are combined by Bonferroni's correction. `jacobians` has the derivatives of the means by
     the parameters that were fitted. Without it the tests are cautious, since a fit leaves its residuals
     smaller and rougher than noise.
+
+    The quantities in `fitted_kernels` were whitened by a correlation that was fitted to them. That leaves the
+    spectrum of noise only roughly flat, so only a clear peak in it counts.
     """
     total_rows = sum(len(model.mean) for model in models.values())
     p_values = []
@@ -73,6 +78,9 @@ def misfit_of(
         table = np.column_stack([jacobian[sample], residuals[sample]])
         min_variance = 0.0 if model.rows.is_estimated else 1.0
         p_value, smooth_in_sample = structure(model.rows.points[sample], table, min_variance)
+        if name in fitted_kernels:
+            level = MISFIT.whitened_peak * max(np.mean(residuals[sample] ** 2), min_variance)
+            p_value, _ = structure(model.rows.points[sample], table, level, by_neighbours=False)
         p_values.append(p_value)
         smooth = smooth_in_sample * count / len(sample)
 
@@ -91,13 +99,26 @@ def misfit_of(
     return Misfit(float(_bonferroni(p_values)), smooth_squares, size, reduced_chi_square, numerical_error)
 
 
-def examine(likelihood: Likelihood, point: Point, numerical_error: float = 0.0) -> Misfit:
-    """`misfit_of` at an optimum. The numerical error is at least the bound that its prediction gives."""
+def examine(
+    likelihood: Likelihood, point: Point, numerical_error: float = 0.0, has_model_error: bool = False
+) -> Misfit:
+    """`misfit_of` at an optimum. The numerical error is at least the bound that its prediction gives.
+
+    With `has_model_error`, the errors were learned beside a model error, and so have not absorbed it.
+    """
     prediction = point.state
     is_fitted = _are_fitted(likelihood, point)
     models = likelihood.observed(prediction)
     jacobians = {name: likelihood.jacobian(name, point.z, prediction)[:, is_fitted] for name in models}
-    return misfit_of(models, likelihood.scales, max(numerical_error, prediction.error_bound), jacobians)
+    kernels = [] if has_model_error else with_kernels(likelihood.data)
+    return misfit_of(
+        models, likelihood.scales, max(numerical_error, prediction.error_bound), jacobians, kernels
+    )
+
+
+def with_kernels(data: Measurements) -> list[str]:
+    """The quantities whose errors are correlated in time or in space."""
+    return [name for name, errors in data.errors.items() if errors.memory or errors.window]
 
 
 def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:
@@ -110,7 +131,9 @@ def _are_fitted(likelihood: Likelihood, point: Point) -> np.ndarray:
     return (low < point.z) & (point.z < high) & (effects > MISFIT.min_effect)
 
 
-def structure(points: np.ndarray, table: np.ndarray, least: float = 0.0) -> tuple[float, float]:
+def structure(
+    points: np.ndarray, table: np.ndarray, least: float = 0.0, by_neighbours: bool = True
+) -> tuple[float, float]:
     """Test a residual for smooth structure. Returns the p-value, and the smooth part's sum of squares.
 
     `table` is [Jacobian | residual], and the variance of the noise is `least` or more. Nested F tests compare
@@ -139,7 +162,7 @@ def structure(points: np.ndarray, table: np.ndarray, least: float = 0.0) -> tupl
     noise_squares = variances * (smooth_freedoms + np.sqrt(2 * smooth_freedoms))
     excess = float(np.max(smooth_squares - noise_squares, initial=0))
 
-    if count > 4 * _MAX_COSINES:
+    if by_neighbours and count > 4 * _MAX_COSINES:
         p_value, shared_squares = _neighbour_correlation(ranks, residual)
         p_values.append(p_value)
         excess = max(excess, shared_squares)

@@ -11,6 +11,8 @@ class MisfitOptions:
     significance: float = 0.004
     # A parameter absorbs misfit only if a unit step in it moves the rows by this many sds of their noise.
     min_effect: float = 0.1
+    # After whitening by a fitted kernel, the noise may be this many times as strong in one band as overall.
+    whitened_peak: float = 2.0
     # With fewer rows, model error cannot be told from noise that was understated, and all counts as error.
     few_rows: int = 16
 

@@ -89,7 +89,9 @@ def find_outliers(fit: Fitted, near: Neighbours, kept: np.ndarray) -> OutlierTes
         is_outlier |= _stands_out(np.abs(residuals / base_sds) * kept, threshold)
         # It may also have passed for noise that grows with the signal, or that has a memory.
         plain = np.abs(np.nan_to_num(model.rows.values - model.mean)) * (estimated & ~model.rows.is_censored)
-        is_outlier |= _stands_out(plain / max(trimmed_rms(plain[estimated], threshold), fit.min_noise), threshold)
+        is_outlier |= _stands_out(
+            plain / max(trimmed_rms(plain[estimated], threshold), fit.min_noise), threshold
+        )
         is_off_trend = _stands_out(_distance_from_trend(near, model.rows.values, kept), 2.5 * threshold)
         is_outlier |= is_off_trend & (leverage > OUTLIERS.high_leverage)
     return OutlierTest(is_outlier, model.mean, sds, threshold)

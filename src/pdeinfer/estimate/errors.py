@@ -9,16 +9,21 @@ from pdeinfer.estimate.options import ERROR_FITS, REFINEMENT
 from pdeinfer.estimate.refinement import COST_TOLERANCE, Optimum, movement, refine_fit
 from pdeinfer.model.gaussian import BROAD_PRIOR_SD
 from pdeinfer.numerics.trust_region import Point, minimise
-from pdeinfer.observe.family.averaging import Average, Fit, average
+from pdeinfer.observe.family.averaging import Average, average
+from pdeinfer.observe.family.fit import Fit
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.outcomes.findings import rms
 
 
-def with_learned_errors(optimum: Optimum) -> tuple[Optimum, Average]:
-    """The optimum under the errors that stand for the average over all that the residuals allow."""
+def with_learned_errors(optimum: Optimum, hidden_ratio: float) -> tuple[Optimum, Average]:
+    """The optimum under the errors that stand for the average over all that the residuals allow.
+
+    See `average` for the `hidden_ratio`.
+    """
     for _ in range(ERROR_FITS.max_rounds):
         likelihood, point, numerical_errors = optimum
-        found = average(*_linearised(optimum))
+        fit = _linearised(optimum)
+        found = average(fit, hidden_ratio, np.eye(len(fit.prior_mean)))
         _, numerical_shift = movement(*optimum)
         was_censored = _censored_rows(likelihood.data)
         likelihood, start = under(found.working, likelihood, point)
@@ -43,7 +48,7 @@ def _censored_rows(data: Measurements) -> int:
     return sum(int(rows.is_censored.sum()) for rows in data.quantities.values())
 
 
-def _linearised(optimum: Optimum) -> tuple[Fit, np.ndarray]:
+def _linearised(optimum: Optimum) -> Fit:
     """Each unknown that is not at a bound has its stated prior, and a broad one about its estimate."""
     likelihood, point, numerical_errors = optimum
     low, high = likelihood.box
@@ -64,7 +69,5 @@ def _linearised(optimum: Optimum) -> tuple[Fit, np.ndarray]:
         if rms(model.mean - model.rows.values) <= 2 * rms(numerical_errors[name]) + floors[name]
     }
     values = point.state.noise.values if point.state.noise else None
-    fit = Fit(
-        likelihood.problem, likelihood.data, models, jacobians, prior_mean[is_free], values, floors, exact
-    )
-    return fit, np.eye(is_free.sum())
+    problem = likelihood.problem.at(likelihood.transform.values(point.z))
+    return Fit(problem, likelihood.data, models, jacobians, prior_mean[is_free], values, floors, exact)

@@ -7,14 +7,17 @@ from functools import cached_property
 
 import numpy as np
 
-from pdeinfer.diagnose.misfit import misfit_of
+from pdeinfer.diagnose.misfit import misfit_of, with_kernels
 from pdeinfer.errors import SolveFailed
 from pdeinfer.estimate.options import DESCENT, REFINEMENT
 from pdeinfer.forward import ForwardModel
 from pdeinfer.numerics.trust_region import Point
+from pdeinfer.observe.family.averaging import Average
 from pdeinfer.observe.likelihood import Likelihood
 from pdeinfer.observe.model import ObservationModel
+from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.averaging import Hyperposterior
+from pdeinfer.priors.errors import learned_errors
 from pdeinfer.priors.linear_model import LinearModel
 from pdeinfer.priors.parameters import Parameters
 
@@ -91,7 +94,29 @@ class Iterate:
         """Whether the equations as written cannot fit the data at this point."""
         prediction = self.point.state
         models = self.likelihood.observed(prediction)
-        return misfit_of(models, self.likelihood.scales, prediction.error_bound).is_lack_of_fit
+        kernels = with_kernels(self.likelihood.data)
+        return misfit_of(models, self.likelihood.scales, prediction.error_bound, None, kernels).is_lack_of_fit
+
+    def learned_errors(self) -> Average:
+        """The errors that the residuals allow, under these hyperparameters."""
+        likelihood, prediction = self.likelihood, self.point.state
+        prior = self.response.prior
+        sds = np.sqrt(self.variances[0])
+        root = prior.factor.T * sds
+        return learned_errors(
+            likelihood.problem.at(self.parameters.at(self.point.z).problem.values),
+            likelihood.data,
+            prediction.values,
+            {name: model.noise for name, model in self.observed.items()},
+            {
+                name: floor + 2 * float(rms(prediction.errors[name]))
+                for name, floor in likelihood.numerical_errors.items()
+            },
+            lambda name, rows: self.response.jacobians[name][rows] @ root,
+            np.linalg.solve(prior.factor.T, self.point.z - prior.mean) / sds,
+            prediction.noise.values if prediction.noise else None,
+            may_be_wrong=not self.parameters.discrepancies,
+        )
 
     def chi_square(self, predicted: Mapping[str, np.ndarray]) -> float:
         total = 0.0

@@ -45,6 +45,7 @@ class ErrorFitOptions:
 
     settled_cost: float = 4.0
     max_rounds: int = 6
+    max_rounds_of_priors: int = 4  # each of which fits the hyperparameters again
 
 
 ERROR_FITS = ErrorFitOptions()

@@ -23,7 +23,7 @@ from pdeinfer.observe.likelihood import Likelihood, data_scales
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.unfinished import without_intervals
 from pdeinfer.uncertainty import mixture, nuts
-from pdeinfer.uncertainty.assessment import assess, rival_optima
+from pdeinfer.uncertainty.assessment import ASSESSMENT, assess, rival_optima
 from pdeinfer.uncertainty.intervals import intervals, widest_wald
 
 _MISSED = (
@@ -63,7 +63,8 @@ def fit(
     problem = job.problem
     likelihood = replace(searched.likelihood, data=job.data)
     transform = likelihood.transform
-    optimum, average = with_learned_errors(refine_fit(likelihood, likelihood(searched.best.z)))
+    optimum = refine_fit(likelihood, likelihood(searched.best.z))
+    optimum, average = with_learned_errors(optimum, ASSESSMENT.max_hidden_ratio if job.may_widen else 0.0)
     likelihood = optimum.likelihood
     checkpoint(job, problem, likelihood, optimum.point)
     job.report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")

@@ -73,7 +73,9 @@ def with_estimates(outcome: Outcome, fitted: Fit, averaged: Averaged) -> Outcome
     findings = with_intervals(problem, covering, replace(outcome.findings, noise=averaged.noise))
     findings = with_noise(problem, findings, point.state.noise)
     distribution = averaged.distribution.of(problem.unknowns)
-    return replace(outcome, problem=problem, findings=findings, distribution=distribution)
+    return replace(
+        outcome, problem=problem, findings=findings, distribution=distribution, data=fitted.errors.probable
+    )
 
 
 def _function_scales(problem: Problem, model: ForwardModel, flat: Likelihood) -> Bases:

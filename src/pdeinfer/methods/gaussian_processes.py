@@ -10,14 +10,18 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import SolveFailed
+from pdeinfer.estimate.errors import under
 from pdeinfer.estimate.hierarchical import Iterate, descend
+from pdeinfer.estimate.options import ERROR_FITS
 from pdeinfer.forward import Component
 from pdeinfer.methods.job import Backend, Job
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics.trust_region import Point
+from pdeinfer.observe.family.averaging import Average, with_models
 from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.outcomes.posterior import Fields
+from pdeinfer.priors.errors import have_same_errors
 from pdeinfer.priors.function_bases import enlarged, ranges_of
 from pdeinfer.priors.options import BASES
 from pdeinfer.priors.parameters import Parameters
@@ -45,6 +49,7 @@ class Fit:
     parameters: Parameters
     iterate: Iterate
     has_converged: bool
+    errors: Average
 
     def averaged(self, rng: np.random.Generator) -> Averaged:
         """The Laplace approximation at the last iterate, averaged over the hyperparameters."""
@@ -74,32 +79,49 @@ def fit(
 ) -> Fit:
     """Fit, and fit again with larger bases while the data needs them. Raises `SolveFailed` at a bad start."""
     data, rng = job.data, job.rng
-    subset = thinned(data, BASES.first_rows, rng)
 
     def descended(parameters: Parameters, likelihood: Likelihood, near: np.ndarray | None) -> Fit:
-        start = replace(likelihood, model=likelihood.model.relaxed())(parameters.start)
-        iterate, has_converged = descend(Iterate.at(parameters, likelihood, start, near, rng), rng, on_step)
-        return Fit(parameters.at(iterate.point.z), iterate, has_converged)
+        """Learn the errors and the hyperparameters by turns, unless an earlier fit has found those."""
+        point = replace(likelihood, model=likelihood.model.relaxed())(parameters.start)
+        errors = Average(likelihood.data, likelihood.data)
+        for _ in range(ERROR_FITS.max_rounds_of_priors):
+            iterate, has_converged = descend(
+                Iterate.at(parameters, likelihood, point, near, rng), rng, on_step
+            )
+            if parameters.known:
+                break
+            errors = iterate.learned_errors()
+            if have_same_errors(likelihood.data, errors.working):
+                break
+            likelihood, point = under(errors.working, iterate.likelihood, iterate.point)
+            near = iterate.hyperparameters
+        return Fit(parameters.at(iterate.point.z), iterate, has_converged, errors)
 
-    def with_bases_of(parameters: Parameters, accuracy: float, near: np.ndarray | None) -> Fit:
+    def with_bases_of(
+        parameters: Parameters, rows: Measurements, accuracy: float, near: np.ndarray | None
+    ) -> Fit:
         model = backend.forward_model(parameters.problem, job.report, parameters.discrepancies, accuracy)
-        likelihood = Likelihood(model, subset, parameters.transform, data_scales(data), parameters.problem)
+        likelihood = Likelihood(model, rows, parameters.transform, data_scales(data), parameters.problem)
         return descended(parameters, likelihood, near)
 
-    latest = with_bases_of(parameters, 1.0, None)
+    subset = thinned(data, BASES.first_rows, rng)
+    latest = with_bases_of(parameters, subset, 1.0, None)
     with suppress(SolveFailed):
         for _ in range(BASES.max_fits - 1):
             larger = _with_larger_bases(latest, data, rng)
             if larger is None:
                 break
+            iterate = latest.iterate
             latest = with_bases_of(
-                larger, latest.iterate.point.state.error_bound, latest.iterate.hyperparameters
+                larger, iterate.likelihood.data, iterate.point.state.error_bound, iterate.hyperparameters
             )
     if subset is data:
         return latest
-    return descended(
-        latest.parameters, replace(latest.iterate.likelihood, data=data), latest.iterate.hyperparameters
-    )
+    likelihood = latest.iterate.likelihood
+    all_rows = replace(data, errors=likelihood.data.errors)
+    means = likelihood.model.predict(latest.iterate.point.state.unknowns, all_rows).values
+    likelihood = replace(likelihood, data=with_models(all_rows, all_rows.errors, means))
+    return descended(latest.parameters, likelihood, latest.iterate.hyperparameters)
 
 
 def fields_at(likelihood: Likelihood, point: Point, rng: np.random.Generator) -> list[Fields]:

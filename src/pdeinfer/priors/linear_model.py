@@ -13,6 +13,7 @@ from scipy import linalg
 from pdeinfer.errors import InputError
 from pdeinfer.numerics import threads_for
 from pdeinfer.observe.model import ObservationModel
+from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.compression import compressed
 from pdeinfer.priors.hyperprior import usual_spectrum
 from pdeinfer.response import Response
@@ -60,7 +61,7 @@ class LinearModel:
         for name, is_known, in_group in groups:
             model = models[name]
             count = in_group.sum()
-            gain = 1.0 if is_known else model.noise / scales[name]
+            gain = 1.0 if is_known else float(rms(model.sds[in_group])) / scales[name]
             tables = _tables(
                 response, name, points[name] if points else model.rows.points, model, in_group, gain
             )

@@ -5,12 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.table import ABOVE, BELOW, Readings
 from pdeinfer.model.sources import StatedErrors
 from pdeinfer.result.record import Record
-
-_NO_FLOOR = 1e-6  # of the signal's RMS
 
 
 def as_entries(record: Record) -> dict[str, dict[str, Any]]:
@@ -62,13 +59,10 @@ def _sd(record: Record, name: str, noise: float) -> float | str | None:
     if not errors.power:
         return noise
     factor = noise / errors.rms_size
-    if _has_floor(errors):
+    rows = record.data.quantities[name]
+    if errors.cumulative or rows.signal is None or errors.floor > np.abs(rows.signal).min() / 2:
         return f"{factor:.3g}*({errors.floor:.3g}**2 + {name}**2)**{errors.power / 2:g}"
     return f"{factor:.3g}*abs({name})" if errors.power == 1 else f"{factor:.3g}*sqrt(abs({name}))"
-
-
-def _has_floor(errors: ErrorModel) -> bool:
-    return bool(errors.floor > _NO_FLOOR * errors.rms_size ** (1 / errors.power))
 
 
 def _limit(rows: Readings, side: int) -> float | None:

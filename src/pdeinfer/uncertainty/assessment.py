@@ -76,7 +76,7 @@ def assess(
     probable, probable_point = under(average.probable, likelihood, point)
     _, noise, _ = probable.with_fitted_noise(probable_point)
     numerical_error = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    misfit = examine(probable, probable_point, 2 * numerical_error)
+    misfit = examine(probable, probable_point, 2 * numerical_error, average.has_model_error)
     lack_of_fit = misfit.is_lack_of_fit
 
     _, numerical_shift = movement(fixed_noise, point, errors)

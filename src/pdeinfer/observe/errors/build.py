@@ -99,8 +99,8 @@ class RowErrors:
         else:
             sizes = np.ones(len(rows.values))
         is_stated = ~np.isnan(rows.sd)
-        if np.any(rows.sd > 0):
-            sizes[is_stated] = np.maximum(rows.sd[is_stated] / rms(rows.sd[is_stated]), _MIN_SIZE)
+        if is_stated.any():
+            sizes[is_stated] = np.maximum(rows.sd[is_stated] / (rms(rows.sd[is_stated]) or 1), _MIN_SIZE)
         return sizes
 
     @cached_property

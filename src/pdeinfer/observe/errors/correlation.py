@@ -55,7 +55,9 @@ class Correlation:
             self._in_space, self.log_determinant = layout.neighbourhoods.root(
                 errors.window, errors.window_share
             )
-        self._serial = SerialRoot(series.gaps, np.array([errors.memory]), np.array([errors.memory_share]))
+        self._serial = SerialRoot(
+            series.gaps, np.array([errors.memory]), np.array([errors.memory_share]), errors.is_smooth
+        )
         self.log_determinant += float(self._serial.log_determinants[0])
         self._offsets = Offsets(series.sensors, self._serial.whiten(1 / sizes[None, series.order])[0, 0])
         self.log_determinant += float(self._offsets.log_determinant(errors.offset))

@@ -11,10 +11,11 @@ from scipy.spatial import KDTree
 from pdeinfer.model import Problem
 
 MIN_POINTS = 50  # of a frame. Fewer are separate sensors, and no image.
-_NEIGHBOURS = 12  # those within two spacings, on one side of a point of a plane grid
+_MIN_FILLED = 0.25  # the share of its grid that a frame fills
+_NEIGHBOURS = 24  # those within three spacings, on one side of a point of a plane grid
 _FAR = 1e4  # in spacings: between frames, and to a neighbour that a row lacks
+_ROUNDING = 0.01  # of a spacing
 _RESOLUTION = 16  # displacements are rounded to 1/16 of a spacing, so that a grid has few patterns
-_SPACING_ROWS = 1000
 
 
 def frames_of(problem: Problem, points: np.ndarray) -> np.ndarray:
@@ -29,7 +30,7 @@ def frames_of(problem: Problem, points: np.ndarray) -> np.ndarray:
 
 
 def spacings_of(problem: Problem, points: np.ndarray) -> np.ndarray | None:
-    """The distance between neighbours along each axis of space, or None if the rows are no images."""
+    """The spacing along each axis of space, or None if the rows are no images on a grid."""
     space = _space(problem)
     if not space or len(points) < MIN_POINTS:
         return None
@@ -38,10 +39,8 @@ def spacings_of(problem: Problem, points: np.ndarray) -> np.ndarray | None:
     if len(places) < MIN_POINTS:
         return None
     steps = np.array([_typical_step(line) for line in places.T])
-    # Scattered points have much smaller steps along an axis than distances to their neighbours.
-    sample = places[:: len(places) // _SPACING_ROWS + 1]
-    distances, _ = KDTree(places / steps).query(sample / steps, [2], p=np.inf)
-    return steps * np.median(distances)
+    is_grid = len(places) >= _MIN_FILLED * np.prod(np.ptp(places, axis=0) / steps + 1)
+    return steps if is_grid else None
 
 
 def _space(problem: Problem) -> list[int]:
@@ -50,6 +49,8 @@ def _space(problem: Problem) -> list[int]:
 
 def _typical_step(line: np.ndarray) -> float:
     steps = np.diff(np.unique(line))
+    # Coordinates that were rounded in a file may differ slightly along one line of the grid.
+    steps = steps[steps > _ROUNDING * steps.max(initial=0)]
     return float(np.median(steps)) if len(steps) else 1.0
 
 
@@ -61,7 +62,9 @@ class Neighbourhoods:
         places = np.column_stack([_FAR * frames, points[:, _space(problem)] / spacings])
         count = len(places)
         ranks = np.argsort(np.lexsort(places.T[::-1]))
-        distances, nearest = KDTree(places).query(places, 2 * _NEIGHBOURS + 1, distance_upper_bound=_FAR / 2)
+        distances, nearest = KDTree(places).query(
+            places, 2 * _NEIGHBOURS + 1, p=np.inf, distance_upper_bound=_FAR / 2
+        )
         nearest = np.minimum(nearest, count - 1)
         is_usable = np.isfinite(distances) & (ranks[nearest] < ranks[:, None])
         # Sorted by rank, the neighbours of all the inner points of a grid come in the same order.

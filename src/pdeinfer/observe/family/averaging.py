@@ -1,45 +1,20 @@
 """Average a linearised fit over the error models, and find the one that best stands for that average."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pdeinfer.data.error_model import ErrorModel
+from pdeinfer.data.series import Series
 from pdeinfer.data.table import Measurements
-from pdeinfer.model import Problem
-from pdeinfer.observe.errors.censored import are_clear
-from pdeinfer.observe.errors.correlation import Layout
-from pdeinfer.observe.family import members
-from pdeinfer.observe.family.evidence import Linearised, posteriors
+from pdeinfer.observe.family import channels, members
+from pdeinfer.observe.family.fit import Fit, families_of, informative, rotated
 from pdeinfer.observe.family.options import FAMILY
-from pdeinfer.observe.family.posterior import Drawn, Family, Posterior
-from pdeinfer.observe.family.rows import are_exact, in_runs, pinned, with_errors
-from pdeinfer.observe.likelihood import Z95
-from pdeinfer.observe.mixtures import interval
-from pdeinfer.observe.model import ObservationModel
-
-_MIN_ROWS = 2
-_MAX_ENTRIES = 200_000  # of the Jacobian on the rows that are explored
-_FEW_PARAMETERS = 32  # of more, the directions that the data hardly informs are left out:
-_UNINFORMED = 0.1  # those whose prior sd moves the rows by less than this many sds of their noise
-_MIN_DRAWS = 6
-_MAX_LEVERAGE = 0.9
-
-
-@dataclass(frozen=True)
-class Fit:
-    """A fit, linearised in parameters that have a standard normal prior about `prior_mean`."""
-
-    problem: Problem
-    data: Measurements
-    models: Mapping[str, ObservationModel]  # about the fit, with the errors that it assumed
-    jacobians: Mapping[str, np.ndarray]
-    prior_mean: np.ndarray  # as a step from the fit
-    values: Mapping[str, float] | None  # of the unknowns in formulas for the noise
-    numerical_errors: Mapping[str, float]
-    exact: Collection[str] = ()  # the quantities whose residuals may be all numerical error
+from pdeinfer.observe.family.posterior import Posterior
+from pdeinfer.observe.family.projection import Mixture
+from pdeinfer.observe.family.rows import pinned, with_errors
 
 
 @dataclass(frozen=True)
@@ -49,188 +24,114 @@ class Average:
     probable: Measurements
     working: Measurements
     factor: float = 1.0  # by which the working errors' sds must grow to match the average
+    has_model_error: bool = False  # whether that explains the residuals better than any errors alone
 
 
-def average(fit: Fit, targets: np.ndarray, may_be_wrong: bool = True) -> Average:
-    """`targets` has a row for each combination of the parameters whose interval matters most.
+def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = None) -> Average:
+    """Without `targets`, the working errors need no factor.
 
-    If the equations `may_be_wrong`, smooth model error competes with the errors. Where it wins, the errors
-    are those that are most probable beside it, and the test for lack of fit will find it in the residuals.
+    `targets` has a row for each combination of the parameters whose interval matters most.
+
+    With a `hidden_ratio`, smooth model error competes with the errors. Where it wins, the errors are those
+    that are most probable beside it, and the test for lack of fit will find it in the residuals. Otherwise it
+    is one more member, which moves the parameters by that ratio times its size.
     """
     means = {name: model.mean for name, model in fit.models.items()}
-    limits = {
-        name: pinned(fit.data.errors_of(name), rows, means[name], fit.numerical_errors[name])
-        for name, rows in fit.data.quantities.items()
-        if name not in fit.exact
-    }
+    limits = {name: _pinned(fit, name) for name in fit.models}
     if any(errors != fit.data.errors_of(name) for name, errors in limits.items()):
         # The residuals say nothing else until the fit has let go of the pinned rows.
-        censored = _with_models(fit.data, limits, means)
+        censored = with_models(fit.data, limits, means)
         return Average(censored, censored)
 
-    rotation, matrices, leverages = _rotated(fit)
+    rotation, matrices, leverages = rotated(fit)
     prior = np.eye(rotation.shape[1] + 1)
     prior[:-1, -1] = prior[-1, :-1] = -fit.prior_mean @ rotation
-    whole = _informative(fit, rotation, leverages)
-    families = _families(fit, whole)
+    quantities = informative(fit, rotation, leverages)
+    stated = {name: _stated_only(fit, name) for name in fit.models if name not in quantities}
+    prior += sum(matrices[name] for name in stated)
+    # From here on, a group of channels goes by the name of its first.
+    groups = {names[0]: names for names in channels.groups_of(fit.problem, quantities)}
+    matrices = {first: np.sum([matrices[name] for name in names], axis=0) for first, names in groups.items()}
+    whole = {
+        first: channels.joined(fit.problem, {name: quantities[name] for name in names})
+        for first, names in groups.items()
+    }
 
-    def others(name: str) -> np.ndarray:
-        return prior + sum(matrix for other, matrix in matrices.items() if other != name)
+    def data_with(models: Mapping[str, ErrorModel]) -> Measurements:
+        of_each = {
+            name: replace(models[first], below=limits[name].below, above=limits[name].above)
+            for first, names in groups.items()
+            for name in names
+        }
+        return with_models(fit.data, stated | of_each, means)
 
     found, rivals = {}, {}
-    for name, family in families.items():
-        found[name] = Posterior(family, others(name), False)
-        mode = found[name].mode
-        if may_be_wrong and (mode.is_correlated or mode.power or mode.cumulative or mode.kind != "gaussian"):
-            rivals[name] = Posterior(family, others(name), True)
-        if family.linearised is whole[name]:
-            matrices[name] = max(
-                [found[name], rivals.get(name, found[name])], key=lambda p: p.log_evidence
-            ).matrix
-    modes = {name: posterior.mode for name, posterior in found.items()}
+    for name, family in families_of(fit, whole).items():
+        others = prior + sum(matrix for other, matrix in matrices.items() if other != name)
+        best = found[name] = Posterior(family, others, False)
+        if hidden_ratio is not None and not best.mode.is_plain:
+            rivals[name] = Posterior(family, others, True)
+            best = max(best, rivals[name], key=lambda posterior: posterior.log_evidence)
+        if len(family.linearised.mean) == len(whole[name].mean):
+            matrices[name] = best.matrix
 
-    # A priori, model error shows in each quantity or not with equal odds.
+    log_factor, rivals = _model_error(found, rivals)
+    if log_factor > math.log(FAMILY.bayes_factor):
+        probable = data_with({name: posterior.mode for name, posterior in (found | rivals).items()})
+        return Average(probable, probable, has_model_error=True)
+
+    mixture = Mixture.of({name: posterior.drawn(whole[name]) for name, posterior in found.items()}, prior)
+    if rivals and hidden_ratio:
+        inflation = 1.0
+        for name, rival in rivals.items():
+            matrices[name], squares = rival.with_model_error_as_residual()
+            inflation += hidden_ratio**2 * squares
+        odds = FAMILY.model_error_odds * math.exp(log_factor)
+        mixture = mixture.beside(prior + sum(matrices.values()), inflation, odds)
+    axes = np.eye(rotation.shape[1])
+    if targets is None:
+        working, factor = mixture.projected(axes, may_rescale=False)
+    else:
+        working, factor = mixture.projected(np.vstack([targets @ rotation, axes]), may_rescale=True)
+    return Average(data_with(mixture.models[0]), data_with(working), factor)
+
+
+def _model_error(
+    found: Mapping[str, Posterior], rivals: Mapping[str, Posterior]
+) -> tuple[float, dict[str, Posterior]]:
+    """The log Bayes factor for a model error, and the rivals that speak for it.
+
+    A priori, it is as likely to show in any one set of the quantities as in another.
+    """
     log_factors = {name: rival.log_evidence - found[name].log_evidence for name, rival in rivals.items()}
-    if sum(np.logaddexp(0, factor) - math.log(2) for factor in log_factors.values()) > math.log(
-        FAMILY.bayes_factor
-    ):
-        modes |= {name: rivals[name].mode for name, factor in log_factors.items() if factor > 0}
-        probable = _with_models(fit.data, modes, means)
-        return Average(probable, probable)
-
-    drawn = {}
-    for name, posterior in found.items():
-        count = min(max(FAMILY.drawn_rows // len(whole[name].mean), _MIN_DRAWS), FAMILY.draws)
-        drawn[name] = posterior.drawn(whole[name], count)
-        if families[name].linearised is not whole[name]:
-            drawn[name] = _most_probable_first(drawn[name])
-            modes[name] = drawn[name].models[0]
-    fixed = prior + sum(matrix for name, matrix in matrices.items() if name not in drawn)
-    working, factor = _projected(drawn, fixed, np.vstack([targets @ rotation, np.eye(rotation.shape[1])]))
-    return Average(_with_models(fit.data, modes, means), _with_models(fit.data, working, means), factor)
+    log_total = float(np.logaddexp(0, list(log_factors.values())).sum())
+    if not log_total:
+        return -math.inf, {}
+    log_mean = log_total + math.log(-math.expm1(-log_total) / (2 ** len(log_factors) - 1))
+    least = min(max(log_factors.values()), 0)
+    return log_mean, {name: rival for name, rival in rivals.items() if log_factors[name] >= least}
 
 
-def _with_models(
+def _pinned(fit: Fit, name: str) -> ErrorModel:
+    errors = fit.data.errors_of(name)
+    has_limits = any(name in source.limits for source in fit.problem.sources)
+    if has_limits or name in fit.exact:
+        return errors
+    return pinned(errors, fit.data.quantities[name], fit.models[name].mean, fit.numerical_errors[name])
+
+
+def _stated_only(fit: Fit, name: str) -> ErrorModel:
+    series = Series.of(fit.problem, fit.data.quantities[name])
+    return members.stated_only(
+        fit.data.errors_of(name), fit.problem.stated_errors(name), series, fit.models[name].noise
+    )
+
+
+def with_models(
     data: Measurements, models: Mapping[str, ErrorModel], means: Mapping[str, np.ndarray]
 ) -> Measurements:
+    """The data with these errors, about these fitted values."""
     quantities = {
         name: with_errors(data.quantities[name], errors, means[name]) for name, errors in models.items()
     }
     return replace(data, quantities={**data.quantities, **quantities}, errors={**data.errors, **models})
-
-
-def _rotated(fit: Fit) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, float]]:
-    """The principal axes of the posterior, in which Gram matrices lose no digits.
-
-    Also returns each quantity's Gram matrix in those axes, and the mean leverage of its rows.
-    """
-    triangles = {}
-    for name, model in fit.models.items():
-        table = np.column_stack([model.whiten(fit.jacobians[name]), model.residuals])
-        triangles[name] = np.asarray(np.linalg.qr(table, mode="r"))
-    _, singular_values, axes = np.linalg.svd(np.vstack(list(triangles.values()))[:, :-1], full_matrices=False)
-    is_kept = (singular_values > _UNINFORMED) | (len(singular_values) <= _FEW_PARAMETERS)
-    rotation = axes[is_kept].T
-    matrices, leverages = {}, {}
-    for name, triangle in triangles.items():
-        table = np.column_stack([triangle[:, :-1] @ rotation, triangle[:, -1]])
-        matrices[name] = table.T @ table
-        leverage = np.sum(matrices[name].diagonal()[:-1] / (1 + singular_values[is_kept] ** 2))
-        leverages[name] = min(float(leverage) / len(fit.models[name].mean), _MAX_LEVERAGE)
-    return rotation, matrices, leverages
-
-
-def _informative(fit: Fit, rotation: np.ndarray, leverages: Mapping[str, float]) -> dict[str, Linearised]:
-    """The quantities whose residuals are more than numerical error, on the rows that tell of the errors."""
-    quantities = {}
-    for name, model in fit.models.items():
-        rows = fit.data.quantities[name]
-        error = fit.numerical_errors[name]
-        chosen = np.flatnonzero(are_clear(model) & ~are_exact(model, error))
-        if len(chosen) < _MIN_ROWS or name in fit.exact:
-            continue
-        layout = Layout(fit.problem, replace(rows, signal=model.mean))
-        linearised = Linearised(
-            layout, model.mean, fit.jacobians[name] @ rotation, fit.values, error, leverages[name]
-        )
-        quantities[name] = linearised.where(chosen)
-    return quantities
-
-
-def _families(fit: Fit, whole: Mapping[str, Linearised]) -> dict[str, Family]:
-    explored = {}
-    for name, rows in whole.items():
-        most = min(FAMILY.most_rows, _MAX_ENTRIES // (rows.jacobian.shape[1] + 1))
-        explored[name] = rows.where(in_runs(rows.layout.series, most))
-    visible = _visible_offsets(explored)
-    sensors = sum(rows.layout.series.sensors[-1] + 1 for rows in whole.values())
-    families = {}
-    for name, rows in whole.items():
-        stated = fit.problem.stated_errors(name)
-        marginals = members.marginals(rows.layout, rows.mean, stated, fit.data.errors_of(name), rows.leverage)
-        is_seen = sensors > 1 and visible[name] > FAMILY.visible_offsets
-        families[name] = Family(
-            explored[name], stated, marginals, FAMILY.offset if is_seen else FAMILY.unseen_offset
-        )
-    return families
-
-
-def _visible_offsets(quantities: Mapping[str, Linearised]) -> dict[str, float]:
-    """How many of each quantity's offsets show in the residuals, since no parameter can mimic them."""
-    jacobians = {name: rows.table(ErrorModel()).columns[:-1].T for name, rows in quantities.items()}
-    information = sum(jacobian.T @ jacobian for jacobian in jacobians.values())
-    visible = {}
-    for name, jacobian in jacobians.items():
-        series = quantities[name].layout.series
-        starts = np.flatnonzero(np.diff(series.sensors, prepend=-1))
-        effects = 1 / quantities[name].table(ErrorModel()).sizes[series.order]
-        sums = np.add.reduceat(jacobian[series.order] * effects[:, None], starts)
-        mimicked = np.sum(sums * np.linalg.solve(information + np.eye(sums.shape[1]), sums.T).T, axis=1)
-        visible[name] = float(np.sum(1 - mimicked / np.add.reduceat(effects**2, starts)))
-    return visible
-
-
-def _most_probable_first(drawn: Drawn) -> Drawn:
-    order = np.argsort(-drawn.probabilities, kind="stable")
-    return Drawn([drawn.models[index] for index in order], drawn.probabilities[order], drawn.matrices[order])
-
-
-def _projected(
-    drawn: Mapping[str, Drawn], fixed: np.ndarray, targets: np.ndarray
-) -> tuple[dict[str, ErrorModel], float]:
-    """The members, and a factor of their sds, whose intervals of the targets are closest to the average's.
-
-    Closeness is the Kullback-Leibler divergence of normal distributions with those intervals, as in the
-    projection of Goutis and Robert (1998).
-    """
-    targets = targets[targets.any(axis=1)]
-    if not (drawn and len(targets)):
-        return {name: draws.models[0] for name, draws in drawn.items()}, 1.0
-    rng = np.random.default_rng(0)
-    count = 4 * FAMILY.draws
-    levels = (np.arange(count) + 0.5) / count
-    picks = np.transpose(
-        [np.searchsorted(np.cumsum(draws.probabilities), rng.permutation(levels)) for draws in drawn.values()]
-    )
-    # The modes come first, and have no weight of their own.
-    picks, weights = np.unique(np.vstack([0 * picks[:1], picks]), axis=0, return_counts=True)
-    weights[0] -= 1
-    matrices = fixed + sum(
-        draws.matrices[indices] for draws, indices in zip(drawn.values(), picks.T, strict=True)
-    )
-    means, covariances = posteriors(matrices)
-    means = means @ targets.T
-    variances = np.sum(targets @ covariances * targets, axis=2)
-    low, high = interval(means.T, np.sqrt(variances.T), weights / count)
-
-    wanted = ((high - low) / (2 * Z95)) ** 2
-    ratios = (wanted + (means - (low + high) / 2) ** 2) / variances
-    divergences = (np.log(ratios.mean(axis=1)) - np.log(wanted / variances).mean(axis=1)) / 2
-    # Of members with the same shape, the one that needs the least rescaling is the more plausible.
-    divergences += FAMILY.rescaling * np.log(ratios.mean(axis=1)) ** 2
-    divergences[0] -= FAMILY.indifference
-    best = int(np.argmin(divergences))
-    models = {
-        name: draws.models[index] for (name, draws), index in zip(drawn.items(), picks[best], strict=True)
-    }
-    return models, math.sqrt(ratios[best].mean())

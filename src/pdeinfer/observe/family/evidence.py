@@ -144,8 +144,9 @@ class Linearised:
         columns = np.vstack([columns, 1 / table.sizes])[:, series.order]
         matrices, deviances = [], []
         step = max(_ENTRIES // columns.size, 1)
-        for start in range(0, len(memories), step):
-            serial = SerialRoot(series.gaps, *memories[start : start + step].T)
+        changes_of_kernel = np.flatnonzero(np.diff(memories[:, 2])) + 1
+        for batch in np.split(memories, np.union1d(np.arange(step, len(memories), step), changes_of_kernel)):
+            serial = SerialRoot(series.gaps, batch[:, 0], batch[:, 1], bool(batch[0, 2]))
             whitened = serial.whiten(columns)
             by_member = whitened[:-1].transpose(1, 0, 2)
             biases = Offsets(series.sensors, whitened[-1])
@@ -193,8 +194,12 @@ def posteriors(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return -np.einsum("kij,kj->ki", covariances, matrices[:, :-1, -1]), covariances
 
 
+def least_squares(matrices: np.ndarray) -> np.ndarray:
+    """The least sum of squares over the parameters."""
+    means, _ = posteriors(matrices)
+    return matrices[:, -1, -1] + np.sum(means * matrices[:, :-1, -1], axis=1)
+
+
 def _profiled(matrices: np.ndarray) -> np.ndarray:
     """The least sum of squares over the parameters, plus the log determinant of their information."""
-    information, slopes = matrices[:, :-1, :-1], matrices[:, :-1, -1]
-    means, _ = posteriors(matrices)
-    return matrices[:, -1, -1] + np.sum(means * slopes, axis=1) + np.linalg.slogdet(information).logabsdet
+    return least_squares(matrices) + np.linalg.slogdet(matrices[:, :-1, :-1]).logabsdet

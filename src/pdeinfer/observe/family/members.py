@@ -15,6 +15,7 @@ from pdeinfer.observe.errors.cumulative import increments
 from pdeinfer.observe.family.options import FAMILY
 from pdeinfer.outcomes.findings import rms
 
+_MIN_SMOOTH_GAP = 1e-2  # of the usual gap. Closer rows would cost the smooth kernel its digits.
 _MIN_INCREMENTS = 6  # from which a running total is recognised
 
 
@@ -43,21 +44,41 @@ class Grid(NamedTuple):
 
 
 def memories(series: Series, stated: float | None) -> Grid:
-    """The pairs (memory, its share of the variance)."""
+    """The triples (memory, its share of the variance, 1 if it is smooth)."""
     is_step = ~series.is_first & (series.gaps > 0)
     if stated == 0 or not is_step.any():
-        return Grid.only(0, 0)
-    shares = 1 / (1 + np.array(FAMILY.nuggets))
-    if stated:
-        return Grid.uniform((stated,), (1.0,)).beside(Grid.uniform((stated,), shares), FAMILY.without_nugget)
-    shortest = FAMILY.shortest_memory * np.median(series.gaps[is_step])
-    longest = np.bincount(np.cumsum(series.is_first)[is_step], series.gaps[is_step]).max()
-    fine, coarse = (
-        np.geomspace(shortest, longest, 1 + math.ceil(math.log(longest / shortest, step)))
-        for step in FAMILY.memory_steps
+        return Grid.only(0, 0, 0)
+    gap = np.median(series.gaps[is_step])
+    span = np.bincount(np.cumsum(series.is_first)[is_step], series.gaps[is_step]).max()
+
+    def times(shortest: float, longest: float, step: float) -> np.ndarray:
+        count = 1 + math.ceil(math.log(longest / shortest, step))
+        return np.array([stated]) if stated else np.geomspace(shortest, longest, count)
+
+    fine, coarse = (times(FAMILY.shortest_memory * gap, span, step) for step in FAMILY.memory_steps)
+    alone = Grid.uniform(fine, (1.0,), (0,))
+    grid = alone.beside(Grid.uniform(coarse, FAMILY.memory_shares, (0,)), FAMILY.without_nugget)
+    longest_smooth = np.min(np.multiply(FAMILY.longest_smooth, [gap, span, series.gaps[is_step].sum()]))
+    if longest_smooth > max(gap, stated or 0) and series.gaps.min() > _MIN_SMOOTH_GAP * gap:
+        smooth = Grid.uniform(times(gap, longest_smooth, FAMILY.smooth_step), FAMILY.smooth_shares, (1,))
+        grid = smooth.beside(grid, FAMILY.smooth)
+    return grid if stated else grid.or_absent(FAMILY.memory)
+
+
+def as_noise(series: Series, memories: Grid) -> np.ndarray:
+    """For each member, how plausible it is as noise rather than as the trace of a model error.
+
+    A memory that is a good part of the record has seen too few ups and downs to be told from a trend.
+    """
+    gaps = series.gaps[~series.is_first]
+    if not gaps.any():
+        return np.ones(len(memories.priors))
+    readings, share_of_span = FAMILY.long_memory
+    long = max(readings * np.median(gaps), share_of_span * np.ptp(series.times))
+    memory, share, _ = memories.values.T
+    return np.where(
+        share > FAMILY.dominant_share, np.maximum(1 / (1 + (memory / long) ** 4), FAMILY.long_as_noise), 1
     )
-    present = Grid.uniform(fine, (1.0,)).beside(Grid.uniform(coarse, shares), FAMILY.without_nugget)
-    return present.or_absent(FAMILY.memory)
 
 
 def offsets(series: Series, probability: float) -> Grid:
@@ -136,15 +157,27 @@ def _kinds(
 
 
 def _growing(base: ErrorModel, signal: np.ndarray) -> dict[ErrorModel, float]:
-    """Floors that are far below every signal make one member."""
+    """The data cannot tell floors apart that are below every signal, so the highest stands for them."""
     typical = float(rms(signal))
     lowest = float(np.abs(signal).min()) / 3
     count = sum(len(floors) for _, floors in FAMILY.floors)
     weights: dict[ErrorModel, float] = {}
     for power, floors in FAMILY.floors:
         for floor in floors:
-            model = replace(
-                base, power=power, floor=typical * (floor if floor * typical > lowest else floors[-1])
-            )
+            model = replace(base, power=power, floor=max(floor * typical, lowest))
             weights[model] = weights.get(model, 0) + FAMILY.growing / count
     return weights
+
+
+def stated_only(errors: ErrorModel, stated: StatedErrors, series: Series, noise: float) -> ErrorModel:
+    """The errors with the correlation that is stated, for rows that can tell nothing of it."""
+    if stated.memory:
+        has_repeats = bool(np.any(series.gaps == 0))
+        errors = replace(errors, memory=stated.memory, memory_share=0.5 if has_repeats else 1.0)
+    if stated.window:
+        errors = replace(errors, window=stated.window, window_share=max(FAMILY.window_shares))
+    if stated.offset and noise:
+        errors = replace(
+            errors, offset=stated.offset / noise * (errors.rms_size if errors.kind == "lognormal" else 1)
+        )
+    return errors

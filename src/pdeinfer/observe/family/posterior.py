@@ -15,11 +15,12 @@ from scipy.special import logsumexp
 from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.model.sources import StatedErrors
 from pdeinfer.observe.family import members
-from pdeinfer.observe.family.evidence import Grams, Linearised, Weighed
+from pdeinfer.observe.family.evidence import Grams, Linearised, Weighed, least_squares
 from pdeinfer.observe.family.members import Grid
 from pdeinfer.observe.family.options import FAMILY
 from pdeinfer.observe.family.smooth import SmoothBasis
 
+_MIN_DRAWS = 6
 _SLIGHT = 0.1  # a direction of the model error whose sd is a smaller share of the noise's is left out
 
 
@@ -61,11 +62,13 @@ class Part(NamedTuple):
 
     @classmethod
     def of(cls, weighed: Weighed, priors: np.ndarray, forms: np.ndarray) -> "Part":
-        """Members of one form differ only in their numbers. Each alone would lose to a form that has none."""
+        """Members of one form differ only in their numbers. Form 0 is the plainest."""
         log_posteriors = np.log(priors) + np.nan_to_num(weighed.log_evidences, nan=-np.inf)
         probabilities = np.exp(log_posteriors - log_posteriors.max())
         probabilities /= probabilities.sum()
-        best_form = np.argmax(np.bincount(forms, probabilities))
+        of_forms = np.bincount(forms, probabilities)
+        of_forms[0] *= FAMILY.reported_odds
+        best_form = np.argmax(of_forms)
         chosen = int(np.argmax(probabilities * (forms == best_form)))
         return cls(probabilities, chosen, float(np.log(priors[chosen])), weighed)
 
@@ -122,19 +125,31 @@ class Posterior:
 
     @property
     def log_evidence(self) -> float:
-        """Of the whole family."""
+        """Of the whole family, as an explanation by noise."""
+        family = self._family
+        of_memories = self._parts["series"].probabilities.reshape(len(family.memories.priors), -1).sum(axis=1)
+        as_noise = of_memories @ members.as_noise(self._rows.layout.series, family.memories)
         of_mode = self._latest.weighed.log_evidences[self._latest.chosen]
-        return float(of_mode + sum(part.log_volume for part in self._parts.values()))
+        return float(of_mode + np.log(as_noise) + sum(part.log_volume for part in self._parts.values()))
 
-    def drawn(self, rows: Linearised, count: int) -> Drawn:
+    def with_model_error_as_residual(self) -> tuple[np.ndarray, float]:
+        """The Gram matrix of a fit that ignores the model error, and that error's whitened sum of squares."""
+        none = self._model_error[:0]
+        plain = self._rows.weighed(
+            self._rows.grams(self._marginal, self._window, self._memory[None], self._offset, none),
+            self._others,
+        )
+        allowed_for = self._grams(self._marginal, self._window).matrices / plain.scales**2
+        before, after = least_squares(np.concatenate([plain.matrices, allowed_for]) + self._others)
+        return plain.matrices[0], max(float(before - after), 0.0)
+
+    def drawn(self, rows: Linearised) -> Drawn:
         """Importance sampling on `rows`, from the product of the parts' posteriors."""
         family = self._family
+        count = min(max(FAMILY.drawn_rows // len(rows.mean), _MIN_DRAWS), FAMILY.draws)
         parts = [self._parts[name] for name in ("marginal", "window", "series")]
-        # Systematic resampling, shuffled between the parts. The seed is fixed, so that a fit repeats.
-        rng = np.random.default_rng(0)
-        levels = (np.arange(count) + 0.5) / count
-        by_part = [np.searchsorted(np.cumsum(part.probabilities), rng.permutation(levels)) for part in parts]
-        draws = np.vstack([[part.chosen for part in parts], np.transpose(by_part)])
+        draws = systematic_draws([part.probabilities for part in parts], count)
+        draws = np.vstack([[part.chosen for part in parts], draws])
         picks, firsts, counts = np.unique(draws, axis=0, return_index=True, return_counts=True)
         picks, counts = picks[np.argsort(firsts)], counts[np.argsort(firsts)]
 
@@ -170,7 +185,12 @@ class Posterior:
                 picks, of_memory, self._offsets.values[of_offset], strict=True
             )
         ]
-        return Drawn(models, np.exp(log_weights - logsumexp(log_weights)), weighed.matrices)
+        probabilities = np.exp(log_weights - logsumexp(log_weights))
+        # More rows than were explored may have another mode.
+        order = np.arange(len(models))
+        if len(rows.mean) > len(self._rows.mean):
+            order = np.argsort(-probabilities, kind="stable")
+        return Drawn([models[index] for index in order], probabilities[order], weighed.matrices[order])
 
     def _weigh_marginals(self) -> None:
         marginals = list(self._family.marginals)
@@ -201,7 +221,7 @@ class Posterior:
 
     def _weigh_model_error(self) -> None:
         basis = self._family.smooth
-        grid = Grid.uniform(FAMILY.smooth_lengths, FAMILY.smooth_sizes)
+        grid = Grid.uniform(FAMILY.model_error_lengths, FAMILY.model_error_sizes)
         sds = np.array([size * basis.sds(length) for length, size in grid.values])
         unit = self._rows.grams(
             self._marginal, self._window, self._memory[None], self._offset, basis.values.T
@@ -227,6 +247,16 @@ class Posterior:
         return self._latest.chosen
 
 
+def systematic_draws(probabilities: list[np.ndarray], count: int) -> np.ndarray:
+    """Indices from several distributions, as [draws, distributions]. A fixed seed lets a fit repeat."""
+    rng = np.random.default_rng(0)
+    levels = (np.arange(count) + 0.5) / count
+    draws = np.empty((count, len(probabilities)), int)
+    for column, weights in zip(draws.T, probabilities, strict=True):
+        column[:] = np.searchsorted(np.cumsum(weights), rng.permutation(levels))
+    return draws
+
+
 def _model(marginal: ErrorModel, window: np.ndarray, memory: np.ndarray, offset: np.ndarray) -> ErrorModel:
     return replace(
         marginal,
@@ -234,5 +264,6 @@ def _model(marginal: ErrorModel, window: np.ndarray, memory: np.ndarray, offset:
         window_share=float(window[1]),
         memory=float(memory[0]),
         memory_share=float(memory[1]),
+        is_smooth=bool(memory[2]),
         offset=float(offset[0]),
     )

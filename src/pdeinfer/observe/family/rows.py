@@ -11,7 +11,7 @@ from pdeinfer.observe.errors.counts import are_counts
 from pdeinfer.observe.model import ObservationModel
 
 _MIN_PINNED = 3  # rows at the extreme, and that many times as many as have any other value
-_RUNS = 32
+_RUN = 125  # rows
 
 
 def pinned(errors: ErrorModel, rows: Readings, mean: np.ndarray, numerical_error: float) -> ErrorModel:
@@ -44,7 +44,7 @@ def with_errors(rows: Readings, errors: ErrorModel, mean: np.ndarray) -> Reading
         censoring = np.where(rows.values == errors.below, BELOW, censoring)
         censoring = np.where(rows.values == errors.above, ABOVE, censoring)
         rows = replace(rows, censoring=censoring)
-    is_needed = errors.power or errors.kind == "counts" or errors.cumulative
+    is_needed = errors.power or errors.kind != "gaussian" or errors.cumulative or rows.is_censored.any()
     return replace(rows, signal=mean if is_needed else None)
 
 
@@ -60,6 +60,7 @@ def in_runs(series: Series, most: int) -> np.ndarray:
     """The positions of at most `most` rows. They come in evenly spread runs, which show any memory."""
     if len(series) <= most:
         return np.arange(len(series))
-    length = most // _RUNS
-    starts = np.linspace(0, len(series) - length, _RUNS).astype(int)
+    runs = max(most // _RUN, 2)
+    length = most // runs
+    starts = np.linspace(0, len(series) - length, runs).astype(int)
     return series.order[(starts[:, None] + np.arange(length)).ravel()]

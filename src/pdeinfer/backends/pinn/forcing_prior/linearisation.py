@@ -63,6 +63,7 @@ class LinearProblem:
                 response.problem,
                 rows,
                 data.errors_of(name),
+                rows.signal,
                 sd=scales[name],
                 numerical_error=_MIN_NOISE * scales[name],
             )

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer.backends.pinn.forcing_prior.errors import errors_of, fitted_values, with_noise_at_limits
 from pdeinfer.backends.pinn.forcing_prior.findings import describe, revised
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation, LinearProblem, levelled_fields
 from pdeinfer.backends.pinn.forcing_prior.pooling import Assumptions, JointPosterior, joint_posterior
@@ -15,16 +16,20 @@ from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.solving import trained_on_physics
+from pdeinfer.data.error_model import INDEPENDENT
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.departures import quantity_scales
+from pdeinfer.estimate.options import ERROR_FITS
 from pdeinfer.estimate.pooled import merged, plausible
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import within
 from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.observe.family.averaging import with_models
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.observe.noise import Noise, filled, trials
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
 from pdeinfer.outcomes.outcome import Outcome
+from pdeinfer.priors.errors import have_same_errors
 from pdeinfer.uncertainty import nuts
 from pdeinfer.uncertainty.assessment import with_noise
 from pdeinfer.uncertainty.marginals import covering_gaussian, with_intervals
@@ -41,6 +46,8 @@ class Updated:
     assumptions: Assumptions
     findings: Findings  # about the fields and the noise
     noise: Noise | None  # the fitted formulas for the noise
+    data: Measurements  # with the errors that were found
+    working: Measurements  # and with those that the posterior assumes
 
     @property
     def linearisations(self) -> list[Linearisation]:
@@ -88,25 +95,55 @@ class Updating:
         last, shifts = self._relinearised(first, assumptions)
 
         noise = None
+        data = self.data
         if self.data.has_formulas:
             # Iteratively reweighted least squares, with one more linearisation once the weights are close.
             last = self._reweighted(self._reweighted(last, assumptions), assumptions)
             last, shifts = self._relinearised(last, assumptions)
-            last = self._reweighted(last, assumptions)
-            noise = self._fit_noise(last.linearisations)
+            data = filled(self.data, self._fit_noise(last.linearisations))
+            last = self._with_data(last, data.parts, assumptions)
+
+        probable = data
+        # A fit that was given the unknowns was given the errors too.
+        for _ in range(ERROR_FITS.max_rounds_of_priors if data and not assumptions.known else 0):
+            found = errors_of(self.problem, data, first.linearisations, last.linearisations, rng)
+            probable = found.probable
+            if have_same_errors(data, found.working):
+                break
+            data = found.working
+            parts = with_noise_at_limits(data, last.linearisations).parts
+            last, shifts = self._relinearised(self._with_data(last, parts, assumptions), assumptions)
+            first = self._with_data(first, parts, assumptions)
+        probable = self._with_errors_of(probable, last)
+        if self.data.has_formulas:
+            noise = replace(self, data=probable)._fit_noise(last.linearisations)
             noise.check()
             first = self._with_data(first, [part.data for part in last.linearisations], assumptions)
         self.progresses[0].report("Summing up")
         triples = zip(first.linearisations, last.linearisations, shifts, strict=True)
         findings = merged(self.problem, [describe(*triple, rng) for triple in triples])
-        return Updated(last, assumptions, findings, noise)
+        return Updated(last, assumptions, findings, noise, probable, data)
+
+    def _with_errors_of(self, other: Measurements, posterior: JointPosterior) -> Measurements:
+        """The data with the errors of `other`, about the posterior's mean."""
+        if all(errors == INDEPENDENT for errors in other.errors.values()):
+            return replace(self.data, errors=other.errors)
+        return with_models(self.data, other.errors, fitted_values(self.data, posterior.linearisations))
 
     def again(self, earlier: Updated) -> Updated:
         """Update a fit with no unknowns to nearly the same rows, without linearising again."""
-        posterior = self._with_data(earlier.posterior, self.data.parts, earlier.assumptions)
+        working = with_noise_at_limits(
+            self._with_errors_of(earlier.working, earlier.posterior), earlier.linearisations
+        )
+        posterior = self._with_data(earlier.posterior, working.parts, earlier.assumptions)
         parts = [revised(earlier.findings, last, self.rng) for last in posterior.linearisations]
         findings = replace(merged(self.problem, parts), warnings=earlier.findings.warnings)
-        return replace(earlier, posterior=posterior, findings=findings)
+        return replace(
+            earlier,
+            posterior=posterior,
+            findings=findings,
+            data=self._with_errors_of(earlier.data, posterior),
+        )
 
     def widened(self, exact: Updated, networks: Sequence[Network | None], reason: str) -> Outcome:
         """Keep the estimates of `exact`, with intervals that also span the posterior with a discrepancy.
@@ -141,6 +178,7 @@ class Updating:
             method,
             reason,
             sampled=partial(self._by_nuts, updated),
+            data=updated.data,
             has_discrepancy=updated.assumptions.has_discrepancy,
         )
 
