@@ -18,8 +18,14 @@ def problem(tmp_path):
     levels = exact(0.5, VOLUMES) + np.random.default_rng(0).normal(0, 0.01, (2, len(T)))
     for k, own in enumerate(levels):
         pd.DataFrame({"t": T, "C": own}).to_csv(tmp_path / f"{k}.csv", index=False)
+    noise = {"sd": 0.01, "memory": 0, "offset": 0}  # as least squares assumes
     data = [
-        {"path": tmp_path / f"{k}.csv", "experiment": name, "constants": {"dose": dose}, "noise": {"C": 0.01}}
+        {
+            "path": tmp_path / f"{k}.csv",
+            "experiment": name,
+            "constants": {"dose": dose},
+            "noise": {"C": noise},
+        }
         for k, (name, dose) in enumerate(DOSES.items())
     ]
     return levels, pdeinfer.Problem(

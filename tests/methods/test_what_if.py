@@ -48,7 +48,7 @@ def test_missing_conditions_cannot_be_carried():
 def test_an_unknown_near_zero_keeps_its_whole_interval():
     problem = pdeinfer.Problem(
         fields="h", equations="h_t = Q", conditions="h = h0 at t = 0", domain={"t": [0, 4]},
-        constants={"Q": 1}, unknowns={"h0": {}},
+        constants={"Q": 1}, unknowns={"h0": {}}, data={"noise": {"h": {"memory": 0, "offset": 0}}},
     )  # fmt: skip
     result = pdeinfer.fit(problem, {"t": T, "h": T + 1e-5 + 0.1 * (-1) ** np.arange(12), "h_sd": 0.1 + 0 * T})
     assert result.predict({"t": [1]}, set={"Q": 2}).h_sd[0] == pytest.approx(0.1 / 12**0.5, rel=0.02)

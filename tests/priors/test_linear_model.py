@@ -34,7 +34,7 @@ def test_it_agrees_with_the_textbook_formulas(rows):
     points, values = rng.uniform(0, 3, (rows, 1)), rng.normal(size=rows)
     known = np.where(np.arange(rows) % 2, 0.8, np.nan)
     model = LinearModel(Cosines(), models(Readings(points, values, known), 2.0), {"u": 2.0})
-    variances, noises = rng.uniform(0.1, 1, (2, 6)), np.ones((2, 1 + len(model.excesses)))
+    variances, noises = rng.uniform(0.1, 1, (2, 6)), np.ones((2, 1))
     noises[:, 0] = 0.2, 0.3
 
     _, unforced, design = next(Cosines().of("u", points))
@@ -65,7 +65,7 @@ def test_many_rows_for_few_amplitudes_give_their_noise():
     rows = Readings(rng.uniform(0, 3, (200, 1)), rng.normal(0, 0.1, 200), np.full(200, np.nan))
     model = LinearModel(Repeated(), models(rows), {"u": 1.0})
     sds = np.geomspace(1e-3, 1, 100)
-    log_likelihoods = model.log_likelihood(np.ones((100, 6)), np.column_stack([sds**2, np.full(100, 50)]))
+    log_likelihoods = model.log_likelihood(np.ones((100, 6)), sds[:, None] ** 2)
     assert sds[np.argmax(log_likelihoods)] == pytest.approx(0.1, rel=0.15)
 
 

@@ -9,6 +9,7 @@ from pdeinfer import Problem
 
 T = np.linspace(0.2, 4, 12)
 POSITIVE = {"guess": 1, "min": 0}
+INDEPENDENT = {"memory": 0, "offset": 0}  # as the textbook formulas assume
 
 
 def decay(rate="k", start="2", noise=None, define=None, **unknowns):
@@ -19,7 +20,7 @@ def decay(rate="k", start="2", noise=None, define=None, **unknowns):
         domain={"t": [0, 5]},
         unknowns=unknowns or {"k": POSITIVE},
         define=define or {},
-        data=[{"noise": {"c": noise}}] if noise else [],
+        data=[{"noise": {"c": {"sd": noise, **INDEPENDENT}}}] if noise else [],
     )
 
 
@@ -30,7 +31,7 @@ def measured(k, noise, seed=0, t=T):
 def test_a_linear_problem_has_the_intervals_of_regression():
     problem = Problem(
         fields="c", equations="c_t = b", conditions="c = a at t = 0", domain={"t": [0, 5]},
-        unknowns={"a": {}, "b": {}}, define={"end": "a + 5*b"},
+        unknowns={"a": {}, "b": {}}, define={"end": "a + 5*b"}, data={"noise": {"c": INDEPENDENT}},
     )  # fmt: skip
     c = 1 - 0.3 * T + np.random.default_rng(0).normal(0, 0.2, 12)
     result, line, t = pdeinfer.fit(problem, {"t": T, "c": c}), stats.linregress(T, c), stats.t.ppf(0.975, 10)
@@ -167,6 +168,7 @@ def test_many_linear_unknowns_get_exact_intervals_from_few_profiles():
         conditions="u = 0 at t = 0",
         domain={"t": [0, 3]},
         unknowns={name: {} for name in names},
+        data={"noise": {"u": INDEPENDENT}},
     )
     t = np.linspace(0.1, 3, 60)
     design = np.sin(np.outer(t, range(1, 9))) / range(1, 9)

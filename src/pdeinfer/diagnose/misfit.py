@@ -99,18 +99,13 @@ def misfit_of(
     return Misfit(float(_bonferroni(p_values)), smooth_squares, size, reduced_chi_square, numerical_error)
 
 
-def examine(
-    likelihood: Likelihood, point: Point, numerical_error: float = 0.0, has_model_error: bool = False
-) -> Misfit:
-    """`misfit_of` at an optimum. The numerical error is at least the bound that its prediction gives.
-
-    With `has_model_error`, the errors were learned beside a model error, and so have not absorbed it.
-    """
+def examine(likelihood: Likelihood, point: Point, numerical_error: float = 0.0) -> Misfit:
+    """`misfit_of` at an optimum. The numerical error is at least the bound that its prediction gives."""
     prediction = point.state
     is_fitted = _are_fitted(likelihood, point)
     models = likelihood.observed(prediction)
     jacobians = {name: likelihood.jacobian(name, point.z, prediction)[:, is_fitted] for name in models}
-    kernels = [] if has_model_error else with_kernels(likelihood.data)
+    kernels = with_kernels(likelihood.data)
     return misfit_of(
         models, likelihood.scales, max(numerical_error, prediction.error_bound), jacobians, kernels
     )

@@ -12,12 +12,13 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pdeinfer.diagnose.options import OUTLIERS
-from pdeinfer.diagnose.robust import trimmed_rms
-from pdeinfer.numerics.neighbours import Neighbours, ranks
+from pdeinfer.numerics.neighbours import Neighbours
 from pdeinfer.observe.model import ObservationModel
+from pdeinfer.observe.robust import trimmed_rms
 from pdeinfer.outcomes.findings import rms
 
 _MAX_ROOT_LEVERAGE = 0.95  # a fit that passes through a row leaves a residual of rounding errors
+_MAX_SD_RATIO = 3.0  # of the fit to the noise. An unknown that is not identified makes it boundless.
 _MAX_PEERS = 20_000
 _MIN_PEERS = 6
 _TINY = 1e-300  # keeps a divisor from being zero
@@ -35,6 +36,7 @@ class Fitted:
     mean: Field
     sd: Field  # of the mean, due to noise alone
     unknowns: int
+    is_parametric: bool  # whether those are all that was fitted
     has_lack_of_fit: bool  # that `sd` does not allow for
 
 
@@ -64,18 +66,17 @@ def find_outliers(fit: Fitted, near: Neighbours, kept: np.ndarray) -> OutlierTes
     residuals = np.nan_to_num(fit.scores * model.sds, posinf=0, neginf=0)
     is_few = count <= OUTLIERS.few_rows
     if is_few:
-        leverage = kept * np.fmin(fit.sd(near.points) / model.sds, _MAX_ROOT_LEVERAGE) ** 2
+        leverage = kept * np.fmin(fit.sd(near.points) / model.sds, _MAX_SD_RATIO) ** 2
+        if fit.is_parametric:
+            # Leverages add up to the number of unknowns. An allowance for shared errors widens the band more.
+            leverage *= min(fit.unknowns / (leverage.sum() + _TINY), 1)
+        leverage = np.minimum(leverage, _MAX_ROOT_LEVERAGE**2)
         residuals /= np.sqrt(1 - leverage)
 
     # The known sds, or else the least noise, are scaled up to the scatter that the residuals show.
-    base_sds = model.sds * np.where(
-        model.is_estimated, fit.min_noise / np.hypot(fit.min_noise, model.noise), 1
-    )
+    sds = model.sds * np.where(model.is_estimated, fit.min_noise / np.hypot(fit.min_noise, model.noise), 1)
     for group in (model.is_estimated, ~model.is_estimated):
-        base_sds[group] *= max(trimmed_rms((residuals / base_sds)[group & kept], threshold), 1)
-    estimated = kept & model.is_estimated
-    relative_sd = _proportional_noise(residuals[estimated], model.mean[estimated], threshold)
-    sds = np.fmax(base_sds, relative_sd * np.abs(model.mean) * model.is_estimated)
+        sds[group] *= max(trimmed_rms((residuals / sds)[group & kept], threshold), 1)
 
     test = _ResidualTest(fit, near, kept, threshold)
     is_outlier = test.outliers(residuals, sds)
@@ -86,12 +87,7 @@ def find_outliers(fit: Fitted, near: Neighbours, kept: np.ndarray) -> OutlierTes
         is_outlier |= test.outliers(rough, rough_sds)
     if is_few and not (is_outlier & kept).any():
         # The worst of few rows spreads its misfit over the others, or bends the fit until it has none.
-        is_outlier |= _stands_out(np.abs(residuals / base_sds) * kept, threshold)
-        # It may also have passed for noise that grows with the signal, or that has a memory.
-        plain = np.abs(np.nan_to_num(model.rows.values - model.mean)) * (estimated & ~model.rows.is_censored)
-        is_outlier |= _stands_out(
-            plain / max(trimmed_rms(plain[estimated], threshold), fit.min_noise), threshold
-        )
+        is_outlier |= _stands_out(np.abs(residuals / sds) * kept, threshold)
         is_off_trend = _stands_out(_distance_from_trend(near, model.rows.values, kept), 2.5 * threshold)
         is_outlier |= is_off_trend & (leverage > OUTLIERS.high_leverage)
     return OutlierTest(is_outlier, model.mean, sds, threshold)
@@ -234,20 +230,3 @@ def _distance_from_trend(near: Neighbours, values: np.ndarray, kept: np.ndarray)
     intercept_variances = np.sum(pseudoinverse[:, 0] ** 2, axis=1)
     is_interior = intercept_variances < 2.2 / around.shape[1]
     return (kept & is_interior) * np.abs(values - intercepts) / scatter
-
-
-def _proportional_noise(residuals: np.ndarray, means: np.ndarray, threshold: float) -> float:
-    """The noise sd as a share of the signal, if Spearman's correlation shows that they grow together.
-
-    Otherwise it is zero.
-    """
-    sizes = np.abs(residuals[:_MAX_PEERS])
-    signals = np.nan_to_num(np.abs(means[:_MAX_PEERS]))
-    if len(sizes) < 8:
-        return 0.0
-    correlation = 12 * np.mean((ranks(sizes) - 0.5) * (ranks(signals) - 0.5))
-    two_standard_errors = 2 / len(sizes) ** 0.5
-    if correlation < max(OUTLIERS.min_correlation, two_standard_errors):
-        return 0.0
-    is_large = signals > np.median(signals)
-    return trimmed_rms(sizes[is_large] / signals[is_large], threshold)

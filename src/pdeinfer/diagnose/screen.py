@@ -6,8 +6,8 @@ They would spoil the scales and the search. The fit of the other rows then confi
 import numpy as np
 
 from pdeinfer.diagnose.options import OUTLIERS, SCREEN
-from pdeinfer.diagnose.robust import trimmed_rms
 from pdeinfer.numerics.neighbours import Neighbours
+from pdeinfer.observe.robust import trimmed_rms
 
 _MANY_ROWS = 5000  # with more, a running median first picks the rows that are worth a careful look
 _MAX_GROWTH_STEPS = 12

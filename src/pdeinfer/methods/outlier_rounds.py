@@ -28,6 +28,8 @@ from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.posterior import moments
 from pdeinfer.progress import Report
 
+_TINY = 1e-100
+
 Fit = Callable[[Measurements], Outcome]
 
 
@@ -283,6 +285,9 @@ def _fitted(outcome: Outcome, name: str, rows: Readings, errors: ErrorModel, sca
     findings = outcome.findings
     min_noise = OUTLIERS.min_noise * scale
     means = _means(outcome, name, rows.points)
+    # A row that was left out may have a value that such errors cannot give. It gets the nearest one.
+    if errors.kind != "gaussian" and not errors.cumulative:
+        rows = replace(rows, values=np.maximum(rows.values, _TINY))
     rows = with_errors(rows, errors, means)
     noise = findings.noise.get(name, 0.0)
 
@@ -301,7 +306,9 @@ def _fitted(outcome: Outcome, name: str, rows: Readings, errors: ErrorModel, sca
     constants = [unknown for unknown in problem.unknowns.values() if not unknown.function]
     has_unmodelled_misfit = findings.physics_contradicted and not outcome.has_discrepancy
     mean, sd = partial(_means, outcome, name), partial(_sds, outcome, name)
-    return Fitted(model, scores, min_noise, mean, sd, len(constants), has_unmodelled_misfit)
+    return Fitted(
+        model, scores, min_noise, mean, sd, len(constants), _is_parametric(outcome), has_unmodelled_misfit
+    )
 
 
 def listed(outcome: Outcome, data: Measurements, excluded: np.ndarray) -> Outcome:

@@ -62,7 +62,7 @@ class Hyperposterior:
 
     def __init__(self, model: LinearModel, has_discrepancy: bool) -> None:
         self.model = model
-        self.hyperprior = Hyperprior(model.forcings, model.estimated, len(model.excesses), has_discrepancy)
+        self.hyperprior = Hyperprior(model.forcings, model.estimated, has_discrepancy)
 
     @property
     def is_costly(self) -> bool:
@@ -120,8 +120,4 @@ class Hyperposterior:
         sds = {name: np.full(len(noises), sd) for name, sd in self.model.known_noise.items()}
         for index, name in enumerate(estimated):
             sds[name] = self.model.scales[name] * np.sqrt(noises[:, index])
-        excesses = noises.T[len(estimated) :]
-        for excess, (name, fraction) in zip(excesses, self.model.excesses, strict=True):
-            if name in estimated:
-                sds[name] *= np.sqrt(1 + fraction * (excess - 1))
         return sds

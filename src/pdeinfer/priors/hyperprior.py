@@ -1,6 +1,7 @@
 """The hyperprior: how large and how smooth each Gaussian process may be, and how large the noise."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +38,6 @@ _FUNCTION_SIZE = _Range(0.25, 3.0, 200, 30)
 _FUNCTION_LENGTH = _Range(0.06, 1.0, 6, 6)
 _FUNCTION_ORDER = _Range(1.5, 8.0, 3, 2)  # the Matérn smoothness: about the number of its derivatives
 _NOISE = _Range(1e-6, 2.0)  # as a fraction of the quantity's scale
-_NOISE_EXCESS = _Range(1.0, 100.0)  # the sd of the noise's smooth part, over that of independent errors
 _NUMERICAL_ERROR_LENGTH = 0.2  # the numerical error counts as a forcing this smooth
 
 
@@ -100,14 +100,13 @@ class Hyperprior:
     """Maps hyperparameters, which are standard normal a priori, to variances."""
 
     def __init__(
-        self, forcings: Sequence[Forcing], noises: Sequence[str], excesses: int, has_discrepancy: bool = True
+        self, forcings: Sequence[Forcing], noises: Sequence[str], has_discrepancy: bool = True
     ) -> None:
         """`noises` names the quantities of unknown noise. Without `has_discrepancy`, the physics is exact."""
         self._forcings = forcings
         self._ranges: list[_Range] = []
         self._labels: list[str] = []
         self._noises = [self._add(_NOISE, f"{name}_noise") for name in noises]
-        self._noises += self._add_several(_NOISE_EXCESS, "noise_excess", excesses)
         self._fixed_variances = _fixed_variances(forcings)
 
         dimension = forcings[0].frequencies.shape[1]
@@ -146,7 +145,7 @@ class Hyperprior:
         """Return the hyperprior of the unknown functions alone. Its hyperparameters are the last of these."""
         functions = [prior.forcing for prior in self._functions]
         parts = [(forcing.kind, forcing.index, forcing.frequencies, 0.0) for forcing in functions]
-        return Hyperprior(listed_forcings(parts), (), 0, False)
+        return Hyperprior(listed_forcings(parts), (), False)
 
     def named(
         self, hyperparameters: np.ndarray, scales: Mapping[str, float] | None = None
@@ -163,12 +162,24 @@ class Hyperprior:
         return by_name
 
     def _add_discrepancy(self, dimension: int) -> None:
+        """Each equation errs on its own scales, as a closure and a balance do. Conditions take the first's."""
         size = self._add(_DISCREPANCY_SIZE, "error_size")
-        lengths = self._add_several(_DISCREPANCY_LENGTH, "error_length", dimension)
+        # A condition's forcing is constant across its face.
+        is_of_equation = [
+            forcing.kind == "even" and forcing.frequencies.any(axis=0).all() for forcing in self._forcings
+        ]
+        equations = dict.fromkeys(
+            [0, *(forcing.index for forcing in compress(self._forcings, is_of_equation))]
+        )
+        lengths = {
+            index: self._add_several(_DISCREPANCY_LENGTH, "error_length", dimension) for index in equations
+        }
         for forcing in self._forcings:
             if forcing.kind in _DISCREPANCY_FRACTIONS:
                 fraction = self._add(_DISCREPANCY_FRACTIONS[forcing.kind], "error_share")
-                self._fields.append(_FieldPrior(forcing, [size, fraction], lengths))
+                self._fields.append(
+                    _FieldPrior(forcing, [size, fraction], lengths.get(forcing.index, lengths[0]))
+                )
 
     def _add_free_fields(self, dimension: int) -> None:
         free = [forcing for forcing in self._forcings if forcing.kind == "free"]

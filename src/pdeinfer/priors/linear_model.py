@@ -23,17 +23,13 @@ _COMPRESSION_LENGTH = 0.1  # the correlation length of that forcing
 _JITTER = 1e-13  # the fraction of the trace of A V Aᵀ that is added to each noise variance, against rounding
 _ROWS_PER_TABLE = 4096
 _MAX_PRODUCTS = 12e6
-_NO_FACTOR = -1  # in place of an index into the noises
+_KNOWN = -1  # in place of an index into the noises
 
 
 class LinearModel:
     """Rows are whitened by their observation model. A noise of unknown size is in units of the scale.
 
-    Real errors are often shared between neighbouring points, and then average out less than independent ones.
-    So where many rows are rotated into few, the noise of those few is larger by an unknown excess.
-
-    Methods take `variance`, the diagonal of V, and `noise`, which holds the unknown noise variances and then
-    the excesses.
+    Methods take `variance`, the diagonal of V, and `noise`, which holds the unknown noise variances.
     """
 
     def __init__(
@@ -49,7 +45,6 @@ class LinearModel:
         self.known_noise = {name: model.noise for name, model in models.items()}  # unless it is `estimated`
         self.forcings = response.forcings
         self.estimated = [name for name, is_known, _ in groups if not is_known]  # whose noise is unknown
-        self.excesses: list[tuple[str, float]] = []  # the quantity, and the fraction of its rows that is kept
         # The rows that compression drops still tell of each unknown noise.
         self._dropped_rows = np.zeros(len(self.estimated))
         self._dropped_squares = np.zeros(len(self.estimated))
@@ -57,7 +52,7 @@ class LinearModel:
         spectra = [usual_spectrum(forcing, _COMPRESSION_LENGTH) for forcing in response.forcings]
         prior_sd = np.sqrt(np.concatenate(spectra))
         kept_tables = [np.empty((0, len(prior_sd) + 1))]
-        noise_factors = []
+        noise_indices = []
         for name, is_known, in_group in groups:
             model = models[name]
             count = in_group.sum()
@@ -68,21 +63,17 @@ class LinearModel:
             kept, dropped_squares = compressed(tables, prior_sd, _MAX_ROWS // len(groups), is_known)
             kept_tables.append(kept)
 
-            variance_index = excess_index = _NO_FACTOR
+            variance_index = _KNOWN
             if not is_known:
                 variance_index = self.estimated.index(name)
                 self._dropped_rows[variance_index] = count - len(kept)
                 self._dropped_squares[variance_index] = dropped_squares
-            if count >= 2 * len(kept):
-                excess_index = len(self.estimated) + len(self.excesses)
-                self.excesses.append((name, len(kept) / len(in_group)))
-            noise_factors += [(variance_index, excess_index)] * len(kept)
+            noise_indices += [variance_index] * len(kept)
 
         table = np.vstack(kept_tables)
         self.design = np.ascontiguousarray(table[:, :-1])
         self.data = table[:, -1]
-        # For each row, the two entries of `noise` whose product is its noise variance.
-        self._noise_factors = np.array(noise_factors, dtype=int).reshape(-1, 2)
+        self._noise_indices = np.array(noise_indices, int)  # of each row's variance in `noise`
         self._column_squares = np.sum(self.design**2, axis=0)
 
     def log_likelihood(
@@ -126,18 +117,17 @@ class LinearModel:
         column_weights = row_weights @ self.design  # Aᵀa
 
         by_log_noise = by_noise / noise
-        padded = np.pad(by_log_noise, ((0, 0), (0, 1)))  # `_NO_FACTOR` picks the column of zeros
-        by_row_noise = padded[:, self._noise_factors].sum(axis=2) * self._row_noise(0 * variance, noise)
-        by_log_estimated = by_log_noise[:, : len(self.estimated)]
-        dropped_chi_squares = self._dropped_squares / noise[: len(self.estimated)]
+        padded = np.pad(by_log_noise, ((0, 0), (0, 1)))  # `_KNOWN` picks the column of zeros
+        by_row_noise = padded[:, self._noise_indices] * self._row_noise(0 * variance, noise)
+        dropped_chi_squares = self._dropped_squares / noise
 
         through_variance = by_variance @ (column_weights**2 - np.einsum("ij,ij->i", whitened, whitened))
         through_noise = by_row_noise @ (row_weights**2 - np.sum(inverse**2, axis=0))
-        through_dropped = by_log_estimated @ (dropped_chi_squares - self._dropped_rows)
+        through_dropped = by_log_noise @ (dropped_chi_squares - self._dropped_rows)
         gradient = through_variance + through_noise + through_dropped
 
         root = (by_variance * column_weights) @ whitened + (by_row_noise * row_weights) @ inverse.T
-        of_dropped = by_log_estimated * (dropped_chi_squares + self._dropped_rows) / 2 @ by_log_estimated.T
+        of_dropped = by_log_noise * (dropped_chi_squares + self._dropped_rows) / 2 @ by_log_noise.T
         information = root @ root.T + of_dropped
         value = self._kept_log_likelihood(factor) + float(self._dropped_log_likelihood(noise))
         return value, gradient / 2, information / 2
@@ -210,15 +200,14 @@ class LinearModel:
 
     def _dropped_log_likelihood(self, noise: np.ndarray) -> np.ndarray:
         """Return the log-likelihood of the rows that compression dropped, which hold only noise."""
-        estimated = noise[..., : len(self.estimated)]
-        return -(np.log(estimated) @ self._dropped_rows + (1 / estimated) @ self._dropped_squares) / 2
+        return -(np.log(noise) @ self._dropped_rows + (1 / noise) @ self._dropped_squares) / 2
 
     def _row_noise(self, variance: np.ndarray, noise: np.ndarray) -> np.ndarray:
         """Return the diagonal of R with the jitter, for one case or for a row of each."""
         ones = np.ones((*noise.shape[:-1], 1))
-        padded = np.concatenate([noise, ones], axis=-1)  # `_NO_FACTOR` picks the 1
+        padded = np.concatenate([noise, ones], axis=-1)  # `_KNOWN` picks the 1
         jitter = _JITTER * (variance @ self._column_squares)
-        return padded[..., self._noise_factors].prod(axis=-1) + jitter[..., None]
+        return padded[..., self._noise_indices] + jitter[..., None]
 
     def _factor(
         self, variance: np.ndarray, row_noise: np.ndarray, signal: np.ndarray | None = None

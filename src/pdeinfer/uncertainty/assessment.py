@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from pdeinfer.budget import Budget
 from pdeinfer.diagnose.misfit import examine
-from pdeinfer.errors import InputError
+from pdeinfer.errors import InputError, SolveFailed
 from pdeinfer.estimate.errors import under
 from pdeinfer.estimate.refinement import COST_TOLERANCE, Optimum, movement
 from pdeinfer.model import Problem
@@ -42,6 +42,8 @@ class AssessmentOptions:
     # With exact data, the numerical error moves the cost more than such a step would.
     converged_reduction: float = 0.5
     minute_step: float = 1e-6
+    # Where a switch passes a row, the cost has a kink. A step from there may promise this, and only rise.
+    reduction_at_kink: float = 3.0
     beyond_bound: float = 3.0  # the score, in sds, that warns of a bound. Noise passes it once in 700 fits.
     distinct_optima: float = 0.05  # closer ones may differ only by the error of the search's coarse model
 
@@ -76,7 +78,8 @@ def assess(
     probable, probable_point = under(average.probable, likelihood, point)
     _, noise, _ = probable.with_fitted_noise(probable_point)
     numerical_error = max(np.sqrt(np.mean(errors[name] ** 2)) / likelihood.scales[name] for name in errors)
-    misfit = examine(probable, probable_point, 2 * numerical_error, average.has_model_error)
+    tested = (likelihood, point) if average.has_model_error else (probable, probable_point)
+    misfit = examine(*tested, 2 * numerical_error)
     lack_of_fit = misfit.is_lack_of_fit
 
     _, numerical_shift = movement(fixed_noise, point, errors)
@@ -148,7 +151,9 @@ def _convergence_warnings(likelihood: Likelihood, best: Point, estimates: Interv
     warnings = []
     step, predicted_reduction = gauss_newton(best, likelihood.box, 1.0)
     is_minute = np.all(np.abs(step) < ASSESSMENT.minute_step)
-    is_stationary = predicted_reduction < ASSESSMENT.converged_reduction or is_minute
+    is_stationary = bool(predicted_reduction < ASSESSMENT.converged_reduction or is_minute)
+    if not is_stationary and predicted_reduction < ASSESSMENT.reduction_at_kink:
+        is_stationary = _rises(likelihood, best, step / 4)
     if not is_stationary or _better_point(best, estimates):
         warnings.append(
             "The search for the unknowns did not converge. Give closer guesses, or tighter bounds."
@@ -161,6 +166,13 @@ def _convergence_warnings(likelihood: Likelihood, best: Point, estimates: Interv
             "Give it bounds, or shorten the domain."
         )
     return warnings
+
+
+def _rises(likelihood: Likelihood, point: Point, step: np.ndarray) -> bool:
+    try:
+        return likelihood(point.z + step).cost > point.cost
+    except SolveFailed:
+        return False
 
 
 def with_noise(problem: Problem, findings: Findings, noise: Noise | None) -> Findings:

@@ -9,6 +9,7 @@ import numpy as np
 from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.series import Series
 from pdeinfer.data.table import Measurements
+from pdeinfer.model.sources import StatedErrors
 from pdeinfer.observe.family import channels, members
 from pdeinfer.observe.family.fit import Fit, families_of, informative, rotated
 from pdeinfer.observe.family.options import FAMILY
@@ -77,8 +78,12 @@ def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = N
 
     log_factor, rivals = _model_error(found, rivals)
     if log_factor > math.log(FAMILY.bayes_factor):
-        probable = data_with({name: posterior.mode for name, posterior in (found | rivals).items()})
-        return Average(probable, probable, has_model_error=True)
+        modes = {name: posterior.mode for name, posterior in (found | rivals).items()}
+        # Whitening would stress the fine scales of the model error, which the intervals do not allow for.
+        working = {
+            name: _as_independent(mode, fit.problem.stated_errors(name)) for name, mode in modes.items()
+        }
+        return Average(data_with(modes), data_with(working), has_model_error=True)
 
     mixture = Mixture.of({name: posterior.drawn(whole[name]) for name, posterior in found.items()}, prior)
     if rivals and hidden_ratio:
@@ -110,6 +115,11 @@ def _model_error(
     log_mean = log_total + math.log(-math.expm1(-log_total) / (2 ** len(log_factors) - 1))
     least = min(max(log_factors.values()), 0)
     return log_mean, {name: rival for name, rival in rivals.items() if log_factors[name] >= least}
+
+
+def _as_independent(errors: ErrorModel, stated: StatedErrors) -> ErrorModel:
+    """Without a correlation, unless one is stated."""
+    return errors if stated.memory or stated.offset or stated.window else errors.independent
 
 
 def _pinned(fit: Fit, name: str) -> ErrorModel:

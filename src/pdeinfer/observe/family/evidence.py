@@ -4,7 +4,7 @@ All that the rows say of the parameters is in the Gram matrix of their whitened 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -18,9 +18,11 @@ from pdeinfer.observe.errors.counts import log_probability
 from pdeinfer.observe.errors.offsets import Offsets
 from pdeinfer.observe.errors.serial import SerialRoot
 from pdeinfer.observe.family.options import FAMILY
+from pdeinfer.observe.robust import trimmed_rms
 
 _ENTRIES = 300_000  # that are whitened at once, so that they stay in the cache
 _MIN_FREEDOM = 3  # residual degrees of freedom, from which the scale of the errors is told
+_OUTLIER = 5.0  # the robust sds at which residuals are winsorised
 _SCALE_ITERATIONS = 2
 _ROUNDING = 1e-14  # of a Gram matrix's diagonal
 _TINY = 1e-300
@@ -33,6 +35,7 @@ class Table(NamedTuple):
     deviance: float  # the terms that no correlation changes
     sizes: np.ndarray
     noise: float  # in the units in which an offset is stated
+    whiten: Callable[[np.ndarray], np.ndarray]  # takes [rows, columns] in units of the typical noise
 
 
 class Grams(NamedTuple):
@@ -104,18 +107,25 @@ class Linearised:
         if marginal.kind == "counts":
             noise = marginal.rms_size * math.sqrt(marginal.dispersion)
             counts, expected = errors.observed_rows.values, errors.observed(self.mean)
-            columns = np.vstack([errors.observed(self.jacobian).T, expected - counts]) / (
-                noise * errors.sizes
-            )
+            typical = noise
+
+            def whiten(columns: np.ndarray) -> np.ndarray:
+                return errors.observed(columns) / (noise * errors.sizes[:, None])
+
+            residuals = (expected - counts) / (noise * errors.sizes)
             # With this, independent counts have their exact probability at the best scale.
-            at_best_scale = count * (1 + math.log(2 * math.pi * np.mean(columns[-1] ** 2) + _TINY))
+            at_best_scale = count * (1 + math.log(2 * math.pi * np.mean(residuals**2) + _TINY))
             deviance = -2 * log_probability(counts, expected, marginal) - at_best_scale
         else:
             model = errors.about(self.mean, self.values, numerical_error=self.numerical_error).fitted()
-            columns = np.vstack([model.whiten(self.jacobian).T, model.residuals])
+            # An outlier must not pass for noise that grows with the signal, or it would never be found.
+            limit = _OUTLIER * trimmed_rms(model.residuals, _OUTLIER)
+            residuals = np.clip(model.residuals, -limit, limit)
+            whiten, typical = model.whiten, model.noise
             deviance = model.deviance - model.residuals @ model.residuals
             noise = model.noise / (marginal.rms_size if marginal.kind == "lognormal" else 1)
-        return Table(columns, deviance, errors.sizes, noise)
+        columns = np.vstack([whiten(self.jacobian).T, residuals])
+        return Table(columns, deviance, errors.sizes, noise, lambda more: typical * whiten(more))
 
     def grams(
         self,
@@ -127,10 +137,10 @@ class Linearised:
     ) -> Grams:
         """Those of each of `memories` with each of `offsets`, which vary fastest.
 
-        `leading` holds more columns, as [columns, rows], which are already in units of the rows' sds.
+        `leading` holds more columns, as [columns, rows], in units of the typical noise.
         """
         table = self.table(marginal)
-        columns = np.vstack([leading, table.columns])
+        columns = np.vstack([table.whiten(leading.T).T, table.columns])
         deviance = table.deviance
         if window[0]:
             root, log_determinant = self.layout.neighbourhoods.root(*window)

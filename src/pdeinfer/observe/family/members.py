@@ -128,7 +128,10 @@ def marginals(
 
 
 def _never_falls(layout: Layout) -> bool:
+    """Whether the rows could be a running total in time."""
     series, rows = layout.series, layout.rows
+    if "t" not in layout.problem.coordinates:
+        return False
     is_step = ~series.is_first
     changes = increments(series, rows.values)[series.order][is_step]
     has_steps = len(changes) >= _MIN_INCREMENTS and bool(np.all(series.gaps > 0))

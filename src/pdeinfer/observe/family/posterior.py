@@ -19,6 +19,7 @@ from pdeinfer.observe.family.evidence import Grams, Linearised, Weighed, least_s
 from pdeinfer.observe.family.members import Grid
 from pdeinfer.observe.family.options import FAMILY
 from pdeinfer.observe.family.smooth import SmoothBasis
+from pdeinfer.outcomes.findings import rms
 
 _MIN_DRAWS = 6
 _SLIGHT = 0.1  # a direction of the model error whose sd is a smaller share of the noise's is left out
@@ -46,9 +47,12 @@ class Family:
         layout = self.linearised.layout
         return SmoothBasis(layout.rows.points, len(layout.problem.coordinates))
 
-    def offsets(self, noise: float) -> Grid:
+    def offsets(self, noise: float, has_model_error: bool) -> Grid:
+        """A model error would take in any offsets, so beside one they count only if they are stated."""
         if self.stated.offset is not None:
             return Grid.only(self.stated.offset / noise)
+        if has_model_error:
+            return Grid.only(0)
         return members.offsets(self.linearised.layout.series, self.offset_probability)
 
 
@@ -92,6 +96,7 @@ class Posterior:
     def __init__(self, family: Family, others: np.ndarray, has_model_error: bool) -> None:
         self._family = family
         self._others = others
+        self._has_model_error = has_model_error
         self._rows = family.linearised
         self._model_error = np.empty((0, len(self._rows.mean)))  # its root: [directions, rows]
         self._parts: dict[str, Part] = {}
@@ -99,7 +104,7 @@ class Posterior:
         self._window = family.windows.values[0]
         self._memory = family.memories.values[0]
         self._noise = self._rows.table(self._marginal).noise
-        self._offsets = family.offsets(self._noise)
+        self._offsets = family.offsets(self._noise, has_model_error)
         self._offset = self._offsets.values[0]
 
         steps = [self._weigh_marginals, self._weigh_windows, self._weigh_series]
@@ -128,7 +133,13 @@ class Posterior:
         """Of the whole family, as an explanation by noise."""
         family = self._family
         of_memories = self._parts["series"].probabilities.reshape(len(family.memories.priors), -1).sum(axis=1)
-        as_noise = of_memories @ members.as_noise(self._rows.layout.series, family.memories)
+        as_noise = 1.0
+        if not family.stated.memory:
+            as_noise *= of_memories @ members.as_noise(self._rows.layout.series, family.memories)
+        # A running total of anything but counts is a random walk, which is as like a trend as a long memory.
+        is_walk = [model.cumulative and model.kind != "counts" for model in family.marginals]
+        if not family.stated.cumulative:
+            as_noise *= self._parts["marginal"].probabilities @ np.where(is_walk, FAMILY.long_as_noise, 1)
         of_mode = self._latest.weighed.log_evidences[self._latest.chosen]
         return float(of_mode + np.log(as_noise) + sum(part.log_volume for part in self._parts.values()))
 
@@ -209,7 +220,7 @@ class Posterior:
     def _weigh_series(self) -> None:
         """A long memory and an offset are much alike, so they are weighed together."""
         memories = self._family.memories
-        offsets = self._offsets = self._family.offsets(self._noise)
+        offsets = self._offsets = self._family.offsets(self._noise, self._has_model_error)
         grams = self._rows.grams(
             self._marginal, self._window, memories.values, offsets.values[:, 0], self._model_error
         )
@@ -220,19 +231,26 @@ class Posterior:
         self._memory, self._offset = memories.values[of_memory], offsets.values[of_offset]
 
     def _weigh_model_error(self) -> None:
+        """It has one size everywhere, or one in proportion to the signal."""
         basis = self._family.smooth
         grid = Grid.uniform(FAMILY.model_error_lengths, FAMILY.model_error_sizes)
         sds = np.array([size * basis.sds(length) for length, size in grid.values])
-        unit = self._rows.grams(
-            self._marginal, self._window, self._memory[None], self._offset, basis.values.T
-        )
         factors = np.pad(sds, ((0, 0), (0, len(self._others))), constant_values=1)
-        matrices = unit.matrices * factors[:, None] * factors[:, :, None]
-        grams = Grams(matrices, np.repeat(unit.deviances, len(sds))).without_leading(sds.shape[1])
-        chosen = self._choose("model error", [grams], grid.priors, np.zeros(len(sds), int))
+        signal = np.abs(self._rows.mean)
+        shapes = [basis.values, basis.values * (signal / (rms(signal) or 1))[:, None]]
+        grams = []
+        for shape in shapes:
+            unit = self._rows.grams(self._marginal, self._window, self._memory[None], self._offset, shape.T)
+            matrices = unit.matrices * factors[:, None] * factors[:, :, None]
+            grams.append(Grams(matrices, np.repeat(unit.deviances, len(sds))).without_leading(sds.shape[1]))
+        priors = np.tile(grid.priors, len(shapes)) / len(shapes)
+        of_shape, of_grid = divmod(
+            self._choose("model error", grams, priors, np.zeros(len(priors))), len(sds)
+        )
 
-        root = basis.values * sds[chosen]
-        variances, directions = np.linalg.eigh(root.T @ root)
+        root = shapes[of_shape] * sds[of_grid]
+        whitened = self._rows.table(self._marginal).whiten(root)
+        variances, directions = np.linalg.eigh(whitened.T @ whitened)
         self._model_error = (root @ directions[:, variances > _SLIGHT**2]).T
 
     def _grams(self, marginal: ErrorModel, window: np.ndarray) -> Grams:

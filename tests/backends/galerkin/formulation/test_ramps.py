@@ -23,7 +23,7 @@ def test_the_interval_of_a_rate_before_a_switch_is_that_of_the_exact_solution():
         "u_t = where(u > 1, -a, -0.1)",
         "u = 2",
         unknowns={"a": {"guess": 1.5, "min": 0}},
-        data={"noise": {"u": 0.002}, "where": "t > 1.55"},
+        data={"noise": {"u": {"sd": 0.002, "memory": 0, "offset": 0}}, "where": "t > 1.55"},
     )
     result = pdeinfer.fit(problem, noisy(1 - 0.1 * (T - 1), 0.002))
     a = result.unknowns.loc["a"]
