@@ -41,6 +41,7 @@ def test_a_profile_is_that_of_the_exact_likelihood():
         conditions="c = 1 at t = 0",
         domain={"t": [0, 4]},
         unknowns={"k": {"min": 0}},
+        data={"noise": {"c": {"memory": 0, "offset": 0}}},
     )
     k, drawn = (
         pdeinfer.fit(problem, {"t": t, "c": c, "c_sd": noise})

@@ -9,7 +9,7 @@ from pdeinfer import Problem
 
 T = np.linspace(0.2, 4, 12)
 POSITIVE = {"guess": 1, "min": 0}
-INDEPENDENT = {"memory": 0, "offset": 0}  # as the textbook formulas assume
+INDEPENDENT = {"kind": "gaussian", "memory": 0, "offset": 0}  # as the textbook formulas assume
 
 
 def decay(rate="k", start="2", noise=None, define=None, **unknowns):

@@ -93,10 +93,11 @@ def test_the_draws_of_two_experiments_are_joint(tmp_path, monkeypatch):
     tables = {name: level + 1.5 * x + rng.normal(0, sd, len(x)) for name, level in {"A": 1, "B": 3}.items()}
     for name, u in tables.items():
         pd.DataFrame({"x": x, "u": u, "u_sd": sd}).to_csv(tmp_path / f"{name}.csv", index=False)
+    noise = {"u": {"memory": 0, "offset": 0}}
     problem = pdeinfer.Problem(
         fields=["u", "v"], equations=["u_x = a", "v_x = 0"], conditions="u = b at x = 0",
         domain={"x": [0, 2]}, unknowns={"a": {"guess": 1}, "b": {"guess": 1, "per": "experiment"}},
-        data=[{"path": tmp_path / f"{name}.csv", "experiment": name} for name in tables],
+        data=[{"path": tmp_path / f"{name}.csv", "experiment": name, "noise": noise} for name in tables],
     )  # fmt: skip
     result = pdeinfer.fit(problem, method="pinn", posterior="nuts")
 

@@ -34,6 +34,8 @@ class OutlierOptions:
     lead: float = 1.6  # the factor by which a suspect exceeds the next largest. Noise seldom leaves that gap.
     # The instrument failed where less than this share of a row's neighbours is kept, as in a patch of PIV.
     failed_patch: float = 0.6
+    # Spearman's correlation of the sizes of residual and signal, from which noise counts as proportional.
+    min_correlation: float = 0.3
     # The local scatter is the largest over so many neighbours: few for a noisy spot, many for a steady value.
     neighbourhoods: tuple[int, ...] = (4, 10, 24, 64)
     max_fits: int = 4  # of one iteration. Data with outliers usually needs two or three.

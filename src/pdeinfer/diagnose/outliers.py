@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pdeinfer.diagnose.options import OUTLIERS
-from pdeinfer.numerics.neighbours import Neighbours
+from pdeinfer.numerics.neighbours import Neighbours, ranks
 from pdeinfer.observe.model import ObservationModel
 from pdeinfer.observe.robust import trimmed_rms
 from pdeinfer.outcomes.findings import rms
@@ -74,9 +74,15 @@ def find_outliers(fit: Fitted, near: Neighbours, kept: np.ndarray) -> OutlierTes
         residuals /= np.sqrt(1 - leverage)
 
     # The known sds, or else the least noise, are scaled up to the scatter that the residuals show.
-    sds = model.sds * np.where(model.is_estimated, fit.min_noise / np.hypot(fit.min_noise, model.noise), 1)
+    base_sds = model.sds * np.where(
+        model.is_estimated, fit.min_noise / np.hypot(fit.min_noise, model.noise), 1
+    )
     for group in (model.is_estimated, ~model.is_estimated):
-        sds[group] *= max(trimmed_rms((residuals / sds)[group & kept], threshold), 1)
+        base_sds[group] *= max(trimmed_rms((residuals / base_sds)[group & kept], threshold), 1)
+    # A model error may grow with the signal, and so may noise that was too short to show it for certain.
+    estimated = kept & model.is_estimated
+    relative_sd = _proportional_noise(residuals[estimated], model.mean[estimated], threshold)
+    sds = np.fmax(base_sds, relative_sd * np.abs(model.mean) * model.is_estimated)
 
     test = _ResidualTest(fit, near, kept, threshold)
     is_outlier = test.outliers(residuals, sds)
@@ -87,7 +93,7 @@ def find_outliers(fit: Fitted, near: Neighbours, kept: np.ndarray) -> OutlierTes
         is_outlier |= test.outliers(rough, rough_sds)
     if is_few and not (is_outlier & kept).any():
         # The worst of few rows spreads its misfit over the others, or bends the fit until it has none.
-        is_outlier |= _stands_out(np.abs(residuals / sds) * kept, threshold)
+        is_outlier |= _stands_out(np.abs(residuals / base_sds) * kept, threshold)
         is_off_trend = _stands_out(_distance_from_trend(near, model.rows.values, kept), 2.5 * threshold)
         is_outlier |= is_off_trend & (leverage > OUTLIERS.high_leverage)
     return OutlierTest(is_outlier, model.mean, sds, threshold)
@@ -230,3 +236,20 @@ def _distance_from_trend(near: Neighbours, values: np.ndarray, kept: np.ndarray)
     intercept_variances = np.sum(pseudoinverse[:, 0] ** 2, axis=1)
     is_interior = intercept_variances < 2.2 / around.shape[1]
     return (kept & is_interior) * np.abs(values - intercepts) / scatter
+
+
+def _proportional_noise(residuals: np.ndarray, means: np.ndarray, threshold: float) -> float:
+    """The noise sd as a share of the signal, if Spearman's correlation shows that they grow together.
+
+    Otherwise it is zero.
+    """
+    sizes = np.abs(residuals[:_MAX_PEERS])
+    signals = np.nan_to_num(np.abs(means[:_MAX_PEERS]))
+    if len(sizes) < 8:
+        return 0.0
+    correlation = 12 * np.mean((ranks(sizes) - 0.5) * (ranks(signals) - 0.5))
+    two_standard_errors = 2 / len(sizes) ** 0.5
+    if correlation < max(OUTLIERS.min_correlation, two_standard_errors):
+        return 0.0
+    is_large = signals > np.median(signals)
+    return trimmed_rms(sizes[is_large] / signals[is_large], threshold)

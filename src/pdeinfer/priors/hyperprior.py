@@ -162,7 +162,7 @@ class Hyperprior:
         return by_name
 
     def _add_discrepancy(self, dimension: int) -> None:
-        """Each equation errs on its own scales, as a closure and a balance do. Conditions take the first's."""
+        """Each equation errs on its own scales, as closures and balances do. Conditions take the first's."""
         size = self._add(_DISCREPANCY_SIZE, "error_size")
         # A condition's forcing is constant across its face.
         is_of_equation = [

@@ -17,6 +17,8 @@ from pdeinfer.observe.family.posterior import Posterior
 from pdeinfer.observe.family.projection import Mixture
 from pdeinfer.observe.family.rows import pinned, with_errors
 
+_TINY = 1e-300
+
 
 @dataclass(frozen=True)
 class Average:
@@ -25,7 +27,12 @@ class Average:
     probable: Measurements
     working: Measurements
     factor: float = 1.0  # by which the working errors' sds must grow to match the average
-    has_model_error: bool = False  # whether that explains the residuals better than any errors alone
+    # For a smooth model error, against any errors alone. It is None if plain errors explain the residuals.
+    log_bayes_factor: float | None = None
+
+    @property
+    def has_model_error(self) -> bool:
+        return (self.log_bayes_factor or 0) > math.log(FAMILY.bayes_factor)
 
 
 def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = None) -> Average:
@@ -83,7 +90,7 @@ def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = N
         working = {
             name: _as_independent(mode, fit.problem.stated_errors(name)) for name, mode in modes.items()
         }
-        return Average(data_with(modes), data_with(working), has_model_error=True)
+        return Average(data_with(modes), data_with(working), log_bayes_factor=log_factor)
 
     mixture = Mixture.of({name: posterior.drawn(whole[name]) for name, posterior in found.items()}, prior)
     if rivals and hidden_ratio:
@@ -98,7 +105,7 @@ def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = N
         working, factor = mixture.projected(axes, may_rescale=False)
     else:
         working, factor = mixture.projected(np.vstack([targets @ rotation, axes]), may_rescale=True)
-    return Average(data_with(mixture.models[0]), data_with(working), factor)
+    return Average(data_with(mixture.models[0]), data_with(working), factor, log_factor if rivals else None)
 
 
 def _model_error(
@@ -109,8 +116,8 @@ def _model_error(
     A priori, it is as likely to show in any one set of the quantities as in another.
     """
     log_factors = {name: rival.log_evidence - found[name].log_evidence for name, rival in rivals.items()}
-    log_total = float(np.logaddexp(0, list(log_factors.values())).sum())
-    if not log_total:
+    log_total = float(np.logaddexp(0, list(log_factors.values())).sum()) + _TINY
+    if not rivals:
         return -math.inf, {}
     log_mean = log_total + math.log(-math.expm1(-log_total) / (2 ** len(log_factors) - 1))
     least = min(max(log_factors.values()), 0)

@@ -22,7 +22,7 @@ from pdeinfer.observe.robust import trimmed_rms
 
 _ENTRIES = 300_000  # that are whitened at once, so that they stay in the cache
 _MIN_FREEDOM = 3  # residual degrees of freedom, from which the scale of the errors is told
-_OUTLIER = 5.0  # the robust sds at which residuals are winsorised
+_OUTLIER = 5.0  # in robust sds
 _SCALE_ITERATIONS = 2
 _ROUNDING = 1e-14  # of a Gram matrix's diagonal
 _TINY = 1e-300
@@ -107,7 +107,7 @@ class Linearised:
         if marginal.kind == "counts":
             noise = marginal.rms_size * math.sqrt(marginal.dispersion)
             counts, expected = errors.observed_rows.values, errors.observed(self.mean)
-            typical = noise
+            typical, stretches = noise, np.ones(count)
 
             def whiten(columns: np.ndarray) -> np.ndarray:
                 return errors.observed(columns) / (noise * errors.sizes[:, None])
@@ -118,13 +118,14 @@ class Linearised:
             deviance = -2 * log_probability(counts, expected, marginal) - at_best_scale
         else:
             model = errors.about(self.mean, self.values, numerical_error=self.numerical_error).fitted()
-            # An outlier must not pass for noise that grows with the signal, or it would never be found.
-            limit = _OUTLIER * trimmed_rms(model.residuals, _OUTLIER)
-            residuals = np.clip(model.residuals, -limit, limit)
-            whiten, typical = model.whiten, model.noise
-            deviance = model.deviance - model.residuals @ model.residuals
+            residuals, whiten, typical = model.residuals, model.whiten, model.noise
+            # An outlier must not pass for noise that grows with the signal, or it would never be found. So a
+            # row that is far out gets a larger sd, at which it costs every member the same.
+            limit = _OUTLIER * trimmed_rms(residuals, _OUTLIER) + _TINY
+            stretches = np.maximum(np.abs(residuals) / limit, 1)
+            deviance = model.deviance - residuals @ residuals + 2 * np.log(stretches).sum()
             noise = model.noise / (marginal.rms_size if marginal.kind == "lognormal" else 1)
-        columns = np.vstack([whiten(self.jacobian).T, residuals])
+        columns = np.vstack([whiten(self.jacobian).T, residuals]) / stretches
         return Table(columns, deviance, errors.sizes, noise, lambda more: typical * whiten(more))
 
     def grams(

@@ -147,7 +147,7 @@ def _kinds(
         weights[base] = FAMILY.constant
         # At a whole number of zero, a density could grow without limit. Counts have a probability there.
         if signal.any() and not (is_whole and not values.all() and stated.kind is None):
-            weights |= _growing(base, signal)
+            weights |= _growing(base, signal, FAMILY.growing_if_gaussian if stated.kind else FAMILY.growing)
     # A stated offset is in the quantity's units, unless the errors are said to be log-normal.
     if stated.kind == "lognormal" or (stated.kind is None and not stated.offset and np.all(values > 0)):
         weights[replace(base, kind="lognormal")] = FAMILY.lognormal
@@ -159,7 +159,7 @@ def _kinds(
     return weights
 
 
-def _growing(base: ErrorModel, signal: np.ndarray) -> dict[ErrorModel, float]:
+def _growing(base: ErrorModel, signal: np.ndarray, weight: float) -> dict[ErrorModel, float]:
     """The data cannot tell floors apart that are below every signal, so the highest stands for them."""
     typical = float(rms(signal))
     lowest = float(np.abs(signal).min()) / 3
@@ -168,7 +168,7 @@ def _growing(base: ErrorModel, signal: np.ndarray) -> dict[ErrorModel, float]:
     for power, floors in FAMILY.floors:
         for floor in floors:
             model = replace(base, power=power, floor=max(floor * typical, lowest))
-            weights[model] = weights.get(model, 0) + FAMILY.growing / count
+            weights[model] = weights.get(model, 0) + weight / count
     return weights
 
 

@@ -10,6 +10,7 @@ class FamilyOptions:
     # The weights of the kinds, among those that the values allow.
     constant: float = 0.6
     growing: float = 0.3
+    growing_if_gaussian: float = 0.003  # errors that are said to be Gaussian most likely have one size
     lognormal: float = 0.1
     counts: float = 0.6
     cumulative: float = 0.3  # the probability that values which never fall are a running total
@@ -51,6 +52,7 @@ class FamilyOptions:
     model_error_sizes: tuple[float, ...] = (0.3, 1, 3, 10, 30, 100, 300, 1e3, 3e3, 1e4)
     model_error_odds: float = 0.04  # with these odds, it widens the average
     bayes_factor: float = 7.0  # from this one on, it is the explanation
+    plausible_bayes_factor: float = 0.5  # from this one on, the forcing prior weighs it before the errors
     # A memory is long from so many gaps and this share of the span on. If it also has the dominant share of
     # the variance, its weight as a rival to model error falls to `long_as_noise`.
     long_memory: tuple[float, float] = (10, 0.1)

@@ -1,5 +1,6 @@
 """The measurements' errors, as the residuals under the forcing prior show them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from pdeinfer.data.table import Measurements
 from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.observe.family.averaging import Average
+from pdeinfer.observe.family.options import FAMILY
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE
 from pdeinfer.priors.averaging import Hyperposterior
@@ -42,7 +44,7 @@ def errors_of(
     lasts: Sequence[Linearisation],
     rng: np.random.Generator,
 ) -> Average:
-    """Learn them with the equations as written or, if those are clearly wrong, beside their discrepancy.
+    """Learn them with the equations as written or, if those may well be wrong, beside their discrepancy.
 
     A discrepancy that came first would follow correlated noise, and leave no trace of it.
     """
@@ -51,9 +53,10 @@ def errors_of(
         first if is_complete(first.problem) else last for first, last in zip(firsts, lasts, strict=True)
     ]
     found = _learned(problem, data, [_Mode.of(part, False, rng) for part in as_written], may_be_wrong=True)
-    if not found.has_model_error:
+    if found.log_bayes_factor is None or found.log_bayes_factor < math.log(FAMILY.plausible_bayes_factor):
         return found
-    return _learned(problem, data, [_Mode.of(part, True, rng) for part in lasts], may_be_wrong=False)
+    beside = _learned(problem, data, [_Mode.of(part, True, rng) for part in lasts], may_be_wrong=False)
+    return replace(beside, log_bayes_factor=found.log_bayes_factor)
 
 
 def fitted_values(data: Measurements, parts: Sequence[Linearisation | _Mode]) -> dict[str, np.ndarray]:

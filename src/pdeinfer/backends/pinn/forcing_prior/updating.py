@@ -24,7 +24,7 @@ from pdeinfer.estimate.pooled import merged, plausible
 from pdeinfer.model import Problem
 from pdeinfer.model.experiments import within
 from pdeinfer.model.gaussian import Gaussian
-from pdeinfer.observe.family.averaging import with_models
+from pdeinfer.observe.family.averaging import Average, with_models
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.observe.noise import Noise, filled, trials
 from pdeinfer.outcomes.findings import TRAINING_TOLERANCE, Findings
@@ -103,18 +103,17 @@ class Updating:
             data = filled(self.data, self._fit_noise(last.linearisations))
             last = self._with_data(last, data.parts, assumptions)
 
-        probable = data
+        found = Average(data, data)
         # A fit that was given the unknowns was given the errors too.
         for _ in range(ERROR_FITS.max_rounds_of_priors if data and not assumptions.known else 0):
             found = errors_of(self.problem, data, first.linearisations, last.linearisations, rng)
-            probable = found.probable
             if have_same_errors(data, found.working):
                 break
             data = found.working
             parts = with_noise_at_limits(data, last.linearisations).parts
             last, shifts = self._relinearised(self._with_data(last, parts, assumptions), assumptions)
             first = self._with_data(first, parts, assumptions)
-        probable = self._with_errors_of(probable, last)
+        probable = self._with_errors_of(found.probable, last)
         if self.data.has_formulas:
             noise = replace(self, data=probable)._fit_noise(last.linearisations)
             noise.check()
@@ -122,6 +121,9 @@ class Updating:
         self.progresses[0].report("Summing up")
         triples = zip(first.linearisations, last.linearisations, shifts, strict=True)
         findings = merged(self.problem, [describe(*triple, rng) for triple in triples])
+        if found.log_bayes_factor is not None and not found.has_model_error:
+            # Errors that the discrepancy was not weighed against explain the residuals about as well.
+            findings = replace(findings, physics_contradicted=False)
         return Updated(last, assumptions, findings, noise, probable, data)
 
     def _with_errors_of(self, other: Measurements, posterior: JointPosterior) -> Measurements:
