@@ -196,7 +196,7 @@ def _by_network(job: Job, accuracy: float | None, may_ask_solver: bool) -> Outco
     if not pinn.has_forward_model(problem, data):
         return pinn.fit(problem, data, reason, job.may_widen, rng, report, start)
     model, values = pinn.forward_model(problem, data, reason, rng, report, start)
-    return constants.fit(job, constants.descend(job, model, values), pinn.WALD_HALF_WIDTH, may_split=False)
+    return constants.fit(job, constants.descend(job, model, values), pinn.WALD_HALF_WIDTH, is_cheap=False)
 
 
 def _start_by_solver(job: Job, may_fit_functions: bool) -> Problem | None:

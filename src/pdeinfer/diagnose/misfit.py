@@ -94,7 +94,11 @@ def misfit_of(
             total_freedom += freedom
             excess = max(smooth, chi_square - freedom)
         smooth_squares += excess if count < MISFIT.few_rows else smooth
-        size = max(size, math.sqrt(excess / np.sum(model.sds**-2.0)) / scales[name])
+        # Rows with a stated sd that is huge hardly count. A noise that was learned is typical of its rows.
+        variance = (
+            np.mean(model.sds**2) if (model.is_estimated | ~is_clear).all() else 1 / np.mean(model.sds**-2.0)
+        )
+        size = max(size, math.sqrt(excess * variance / len(residuals)) / scales[name])
     reduced_chi_square = total_chi_square / total_freedom if total_freedom else 1.0
     return Misfit(float(_bonferroni(p_values)), smooth_squares, size, reduced_chi_square, numerical_error)
 

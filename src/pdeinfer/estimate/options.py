@@ -45,6 +45,7 @@ class ErrorFitOptions:
 
     settled_cost: float = 4.0
     max_rounds: int = 6
+    far_move: float = 5.0  # in sds. If other errors move the optimum further, they may have a better one.
     max_rounds_of_priors: int = 4  # each of which fits the hyperparameters again
 
 

@@ -8,10 +8,12 @@ from functools import partial
 import numpy as np
 
 from pdeinfer import deadline
+from pdeinfer.data.table import Measurements
 from pdeinfer.errors import Failure, InputError, SolveFailed
 from pdeinfer.estimate.errors import with_learned_errors
+from pdeinfer.estimate.options import ERROR_FITS
 from pdeinfer.estimate.pooled import merged, plausible
-from pdeinfer.estimate.refinement import COST_TOLERANCE, refine_fit
+from pdeinfer.estimate.refinement import COST_TOLERANCE, Optimum, refine_fit
 from pdeinfer.estimate.search import SearchResult, Status, search
 from pdeinfer.forward import Component, ForwardModel
 from pdeinfer.methods.job import Job
@@ -19,6 +21,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import listed
 from pdeinfer.numerics.trust_region import Point, minimise
+from pdeinfer.observe.family.averaging import Average
 from pdeinfer.observe.likelihood import Likelihood, data_scales
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.outcomes.unfinished import without_intervals
@@ -32,9 +35,11 @@ _MISSED = (
 )
 
 
-def find(job: Job, model: ForwardModel) -> SearchResult:
-    """Search for the best values of the unknowns."""
-    return search(job.problem, model, job.data, job.rng, job.report, partial(checkpoint, job, job.problem))
+def find(job: Job, model: ForwardModel, start: Mapping[str, float] | None = None) -> SearchResult:
+    """Search for the best values of the unknowns, from any `start` and then from the guesses."""
+    return search(
+        job.problem, model, job.data, job.rng, job.report, partial(checkpoint, job, job.problem), start=start
+    )
 
 
 def descend(job: Job, model: ForwardModel, values: Mapping[str, float]) -> SearchResult:
@@ -52,20 +57,23 @@ def descend(job: Job, model: ForwardModel, values: Mapping[str, float]) -> Searc
 
 
 def fit(
-    job: Job, searched: SearchResult, wald_half_width: float | None = None, may_split: bool = True
+    job: Job, searched: SearchResult, wald_half_width: float | None = None, is_cheap: bool = True
 ) -> Outcome:
     """Maximum likelihood from the best values of a search, with profile likelihood intervals.
 
-    With `may_split`, the fields follow a skewed profile by a mixture. Raises `SolveFailed`.
+    If the model `is_cheap`, the search is repeated should other errors call for it, and the fields follow a
+    skewed profile by a mixture. Raises `SolveFailed`.
     """
     if searched.best is None:
         raise SolveFailed(Failure.NO_SOLUTION)
     problem = job.problem
-    likelihood = replace(searched.likelihood, data=job.data)
-    transform = likelihood.transform
-    optimum = refine_fit(likelihood, likelihood(searched.best.z))
-    optimum, average = with_learned_errors(optimum, ASSESSMENT.max_hidden_ratio if job.may_widen else 0.0)
+    optimum, average = _optimum(job, searched, job.data)
+    if is_cheap and _is_outdated(searched, optimum, average):
+        job.report("Searching again, under the errors that were found")
+        searched = _found_again(job, searched, optimum, average.probable)
+        optimum, average = _optimum(job, searched, average.probable)
     likelihood = optimum.likelihood
+    transform = likelihood.transform
     checkpoint(job, problem, likelihood, optimum.point)
     job.report(f"Finding the intervals{listed(transform.values(optimum.point.z))}")
     # Profiles are wasted on a fit that may be far from the best.
@@ -84,8 +92,36 @@ def fit(
         distribution=laplace.distribution,
         sampled=partial(sampled, job, nuts.Target.of(assessment, likelihood)),
     )
-    components = mixture.along_profile(assessment) if may_split else [laplace]
+    components = mixture.along_profile(assessment) if is_cheap else [laplace]
     return with_fields(outcome, likelihood.model, components, job.rng)
+
+
+def _optimum(job: Job, searched: SearchResult, data: Measurements) -> tuple[Optimum, Average]:
+    """Refine the best fit of a search on all the rows, and learn their errors."""
+    assert searched.best
+    likelihood = replace(searched.likelihood, data=data)
+    optimum = refine_fit(likelihood, likelihood(searched.best.z))
+    return with_learned_errors(optimum, ASSESSMENT.max_hidden_ratio if job.may_widen else 0.0)
+
+
+def _is_outdated(searched: SearchResult, optimum: Optimum, average: Average) -> bool:
+    """Whether the search judged its optima by errors that are far from those that were found."""
+    assert searched.best
+    data = searched.likelihood.data
+    if all(average.probable.errors_of(name) == data.errors_of(name) for name in data.quantities):
+        return False
+    sds_moved = np.linalg.norm(optimum.point.jacobian @ (optimum.point.z - searched.best.z))
+    is_whole = len(data) == len(average.probable)
+    return not searched.status.is_conclusive or (is_whole and bool(sds_moved > ERROR_FITS.far_move))
+
+
+def _found_again(job: Job, searched: SearchResult, optimum: Optimum, data: Measurements) -> SearchResult:
+    """Search from the optimum. The errors take their sizes from the measured values, which favour no fit."""
+    quantities = {name: replace(rows, signal=None) for name, rows in data.quantities.items()}
+    values = optimum.likelihood.transform.values(optimum.point.z)
+    job = replace(job, data=replace(data, quantities=quantities))
+    again = find(job, searched.likelihood.model, values)
+    return again if again.best else searched
 
 
 def with_fields(

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer.data.error_model import INDEPENDENT
 from pdeinfer.data.gather import gather
 from pdeinfer.data.table import Measurements
+from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
 from pdeinfer.outcomes.outcome import Outcome
 from pdeinfer.progress import Report
@@ -17,6 +19,14 @@ def fit(
     problem: Problem, data: Measurements, recipes: Mapping[str, Any], rng: np.random.Generator, report: Report
 ) -> Outcome:
     """`recipes` has the settings of the first paper's `prior`, or of the second paper's `pinn` or `fem`."""
+    for name, rows in data.quantities.items():
+        stated = problem.stated_errors(name)
+        is_correlated = stated.memory or stated.offset or stated.window
+        if rows.is_censored.any() or is_correlated or data.errors_of(name) != INDEPENDENT:
+            raise InputError(
+                f"a published method takes independent Gaussian errors, and those of {name} are stated "
+                "otherwise or have limits of detection. Fit without it, or state only their sd."
+            )
     if "prior" in recipes:
         from pdeinfer.papers import variational
 

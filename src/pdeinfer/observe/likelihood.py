@@ -14,6 +14,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.errors.build import observation_model
+from pdeinfer.observe.errors.lognormal import SMALLEST, logarithm
 from pdeinfer.observe.model import ObservationModel
 from pdeinfer.observe.noise import LARGEST_ENTRY, Noise, trials
 
@@ -132,8 +133,13 @@ class Likelihood:
         """The fraction of variance unexplained, 1 - R^2, of the quantity that is fitted worst."""
         fractions = []
         for name, rows in self.data.quantities.items():
-            mean_square = float(np.mean((point.state.values[name] - rows.values) ** 2))
-            variance = max(float(np.var(rows.values)), self.scales[name] ** 2 / 20)
+            predicted, measured = point.state.values[name], rows.values
+            least_variance = self.scales[name] ** 2 / 20
+            if self.data.errors_of(name).kind == "lognormal" and measured.min() > 0:
+                predicted, measured = logarithm(predicted, SMALLEST * measured.min()), np.log(measured)
+                least_variance = _MIN_SCALE**2
+            mean_square = float(np.mean((predicted - measured) ** 2))
+            variance = max(float(np.var(measured)), least_variance)
             fractions.append(mean_square / variance)
         return max(fractions)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.table import ABOVE, BELOW, Readings
 from pdeinfer.model.sources import StatedErrors
 from pdeinfer.result.record import Record
@@ -16,17 +17,27 @@ def as_entries(record: Record) -> dict[str, dict[str, Any]]:
 
 
 def sentences(record: Record) -> list[str]:
-    """What the fit found of each quantity's errors beyond what was stated, and how to state it."""
+    """What the fit found of the errors beyond what was stated, and how to state it.
+
+    Quantities whose errors have the same form, as a logger's channels do, share a sentence.
+    """
+    entries = as_entries(record)
+    by_form: dict[ErrorModel, list[str]] = {}
+    for name in entries:
+        by_form.setdefault(record.data.errors_of(name), []).append(name)
     lines = []
-    for name, entry in as_entries(record).items():
-        found = _found(record, name, entry)
-        if found:
-            keys = [key for keys in found.values() for key in keys]
-            table = ", ".join(f"{key} = {_as_toml(entry[key])}" for key in keys)
-            lines.append(
-                f"The errors of {name} {_listed(list(found))}. The intervals allow for that. "
-                f"To state it, write noise = {{ {name} = {{ {table} }} }} in [[data]]."
-            )
+    for first, *others in by_form.values():
+        found = _found(record, first, entries[first])
+        if not found:
+            continue
+        keys = [key for keys in found.values() for key in keys]
+        table = ", ".join(f"{key} = {_as_toml(entries[first][key])}" for key in keys)
+        likewise = ", and likewise for the others" if others else ""
+        lines.append(
+            f"The errors of {', '.join([first, *others])} {_listed(list(found))}. "
+            f"The intervals allow for that. To state it, write noise = {{ {first} = {{ {table} }} }} "
+            f"in [[data]]{likewise}."
+        )
     return lines
 
 

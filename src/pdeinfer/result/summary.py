@@ -157,9 +157,19 @@ def _quantities(record: Record) -> list[str]:
     for name in dict.fromkeys([*record.problem.fields, *findings.noise]):
         cells = [f"{values[name]:.2g}" if name in values else "" for values in columns.values()]
         if name in findings.noise:
-            cells[-1] += f" ({record.data.quantities[name].noise_is})"
+            cells[-1] += f" ({_noise_is(record, name)})"
         rows.append([name + _unit_suffix(record, name), *cells])
     return _aligned(rows)
+
+
+def _noise_is(record: Record, name: str) -> str:
+    errors = record.data.errors_of(name)
+    words = [record.data.quantities[name].noise_is]
+    if errors.power or errors.kind != "gaussian":
+        words.append("RMS over the rows")
+    if errors.cumulative:
+        words.append("of an increment")
+    return ", ".join(words)
 
 
 def _departures(record: Record) -> list[str]:

@@ -1,5 +1,6 @@
 """Descend from one start after another, until the evidence suffices or the budget of solves is spent."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,10 +34,12 @@ def search(
     report: Report,
     on_improvement: OnImprovement = lambda likelihood, point: None,
     options: SearchOptions | None = None,
+    start: Mapping[str, float] | None = None,
 ) -> SearchResult:
     """Search for the unknowns on a coarse model, with a subset of the rows.
 
     `on_improvement` is called with each point that has the lowest cost so far, and with its likelihood.
+    A `start` is descended from first, but does not end the search.
     """
     options = options or SearchOptions()
     subset = thinned(data, options.most_rows, rng)
@@ -45,11 +48,14 @@ def search(
     multistart = Multistart(problem, likelihood, options, on_improvement)
     budget = multistart.budget
 
+    if start is not None:
+        for point in multistart.trials([transform.of(start)]):
+            multistart.descend(point)
     status, solves = judge(multistart)
-    budget.limit = _allowance(problem, status, solves, options)
+    budget.limit = budget.spent + _allowance(problem, status, max(solves, options.fair.solves), options)
     first_descent_solves = 0
-    for start in Starts(multistart, data, near, balanced, rng):
-        multistart.descend(start)
+    for point in Starts(multistart, data, near, balanced, rng):
+        multistart.descend(point)
         status, solves = judge(multistart)
         first_descent_solves = first_descent_solves or budget.spent
         budget.limit = first_descent_solves + _allowance(problem, status, solves, options)

@@ -53,12 +53,15 @@ def _of_running_total(
     series = Series.of(problem, rows)
     variances = np.zeros(len(points))
     nearest = np.full(len(points), np.inf)
-    spans = np.array([high - low for low, high in problem.domain.values()])
+    spans = np.array([high - low for low, high in problem.extent.values()])
     for members in series.split():
         distances = np.abs(points - rows.points[members[0], : len(spans)]) / spans
         distances = np.delete(distances, axis, axis=1).sum(axis=1)
         sums = np.cumsum(model.sds[members] ** 2)
         is_nearer = distances < nearest
-        variances[is_nearer] = np.interp(points[is_nearer, axis], rows.points[members, axis], sums)
+        times, wanted = rows.points[members, axis], points[is_nearer, axis]
+        # Past the last row, the variance goes on growing at its mean rate.
+        rate = (sums[-1] - sums[0]) / (np.ptp(times) or np.inf)
+        variances[is_nearer] = np.interp(wanted, times, sums) + rate * np.maximum(wanted - times[-1], 0)
         nearest = np.minimum(nearest, distances)
     return np.sqrt(variances)[:, None]

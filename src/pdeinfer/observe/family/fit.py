@@ -94,7 +94,7 @@ def families_of(fit: Fit, whole: Mapping[str, Linearised]) -> dict[str, Family]:
         marginals = members.marginals(rows.layout, rows.mean, stated, fit.data.errors_of(name), rows.leverage)
         probability = FAMILY.offset if rows.layout.series.sensors[-1] else FAMILY.lone_offset
         if sensors == 1 or visible[name] < FAMILY.visible_offsets:
-            probability = FAMILY.unseen_offset
+            probability = 0.0
         families[name] = Family(explored[name], stated, marginals, probability)
     return families
 

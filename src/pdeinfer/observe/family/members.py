@@ -83,7 +83,7 @@ def as_noise(series: Series, memories: Grid) -> np.ndarray:
 
 def offsets(series: Series, probability: float) -> Grid:
     """An offset can be told from the noise only if sensors have several rows."""
-    if len(series) < 2 * (series.sensors[-1] + 1):
+    if not probability or len(series) < 2 * (series.sensors[-1] + 1):
         return Grid.only(0)
     return Grid.uniform(FAMILY.offsets).or_absent(probability)
 

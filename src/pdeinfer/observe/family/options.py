@@ -36,9 +36,9 @@ class FamilyOptions:
     offset: float = 0.4  # the probability that sensors have offsets
     # The same for a quantity's only sensor, if other quantities are measured too.
     lone_offset: float = 0.1
-    # The same if there is no other sensor, or unknowns mimic the offsets. The data can then hardly tell them.
-    unseen_offset: float = 0.01
-    visible_offsets: float = 0.02  # they count as mimicked if the residuals show less than this share of one
+    # The only sensor has no offset, since that could not be told from a model error. Nor have sensors whose
+    # offsets the unknowns mimic so well that the residuals show less than this share of one.
+    visible_offsets: float = 0.02
     offsets: tuple[float, ...] = (0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 6.4, 13, 26)  # over the noise
 
     window: float = 0.3  # the probability that the points of an image share errors

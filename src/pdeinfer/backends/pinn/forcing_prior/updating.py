@@ -105,14 +105,11 @@ class Updating:
 
         found = Average(data, data)
         # A fit that was given the unknowns was given the errors too.
-        for _ in range(ERROR_FITS.max_rounds_of_priors if data and not assumptions.known else 0):
-            found = errors_of(self.problem, data, first.linearisations, last.linearisations, rng)
-            if have_same_errors(data, found.working):
-                break
-            data = found.working
-            parts = with_noise_at_limits(data, last.linearisations).parts
-            last, shifts = self._relinearised(self._with_data(last, parts, assumptions), assumptions)
-            first = self._with_data(first, parts, assumptions)
+        if data and not assumptions.known:
+            assumed = data
+            found, data, first, last = self._with_learned_errors(data, first, last, assumptions)
+            if data is not assumed:
+                last, shifts = self._relinearised(last, assumptions)
         probable = self._with_errors_of(found.probable, last)
         if self.data.has_formulas:
             noise = replace(self, data=probable)._fit_noise(last.linearisations)
@@ -125,6 +122,22 @@ class Updating:
             # Errors that the discrepancy was not weighed against explain the residuals about as well.
             findings = replace(findings, physics_contradicted=False)
         return Updated(last, assumptions, findings, noise, probable, data)
+
+    def _with_learned_errors(
+        self, data: Measurements, first: JointPosterior, last: JointPosterior, assumptions: Assumptions
+    ) -> tuple[Average, Measurements, JointPosterior, JointPosterior]:
+        """Learn the errors and update by turns. Returns what was found and assumed, and both posteriors."""
+        for _ in range(ERROR_FITS.max_rounds_of_priors):
+            self.progresses[0].report("Learning the errors")
+            found = errors_of(self.problem, data, first.linearisations, last.linearisations, self.rng)
+            if have_same_errors(data, found.working):
+                break
+            data = found.working
+            parts = with_noise_at_limits(data, last.linearisations).parts
+            is_first = last is first
+            last = self._with_data(last, parts, assumptions)
+            first = last if is_first else self._with_data(first, parts, assumptions)
+        return found, data, first, last
 
     def _with_errors_of(self, other: Measurements, posterior: JointPosterior) -> Measurements:
         """The data with the errors of `other`, about the posterior's mean."""
