@@ -32,7 +32,12 @@ class _Mode(NamedTuple):
     def of(cls, linearisation: Linearisation, has_discrepancy: bool, rng: np.random.Generator) -> "_Mode":
         linear = linearisation.linear
         hyperposterior = Hyperposterior(linear.hyperposterior.model, has_discrepancy)
-        variances, noises = hyperposterior.hyperprior.variances(hyperposterior.best(None, rng)[None])
+        if has_discrepancy == linear.has_discrepancy:
+            particles = linear.sample.particles
+            best = particles[np.argmax(hyperposterior.log_likelihood(particles))]
+        else:
+            best = hyperposterior.best(None, rng)
+        variances, noises = hyperposterior.hyperprior.variances(best[None])
         coefficients, _ = hyperposterior.model.posterior(variances[0], noises[0], 0, rng)
         return cls(linear.response, coefficients, np.sqrt(variances[0]), hyperposterior.noise_sds(noises))
 
@@ -42,6 +47,7 @@ def errors_of(
     data: Measurements,
     firsts: Sequence[Linearisation],
     lasts: Sequence[Linearisation],
+    earlier: Average,
     rng: np.random.Generator,
 ) -> Average:
     """Learn them with the equations as written or, if those may well be wrong, beside their discrepancy.
@@ -52,7 +58,11 @@ def errors_of(
     as_written = [
         first if is_complete(first.problem) else last for first, last in zip(firsts, lasts, strict=True)
     ]
-    found = _learned(problem, data, [_Mode.of(part, False, rng) for part in as_written], may_be_wrong=True)
+    found = earlier
+    if not earlier.has_model_error:
+        found = _learned(
+            problem, data, [_Mode.of(part, False, rng) for part in as_written], may_be_wrong=True
+        )
     if found.log_bayes_factor is None or found.log_bayes_factor < math.log(FAMILY.plausible_bayes_factor):
         return found
     beside = _learned(problem, data, [_Mode.of(part, True, rng) for part in lasts], may_be_wrong=False)

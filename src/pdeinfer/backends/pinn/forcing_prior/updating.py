@@ -22,6 +22,7 @@ from pdeinfer.diagnose.departures import quantity_scales
 from pdeinfer.estimate.options import ERROR_FITS
 from pdeinfer.estimate.pooled import merged, plausible
 from pdeinfer.model import Problem
+from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.experiments import within
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.observe.family.averaging import Average, with_models
@@ -127,16 +128,20 @@ class Updating:
         self, data: Measurements, first: JointPosterior, last: JointPosterior, assumptions: Assumptions
     ) -> tuple[Average, Measurements, JointPosterior, JointPosterior]:
         """Learn the errors and update by turns. Returns what was found and assumed, and both posteriors."""
+        found = Average(data, data)
+        has_one_solution = all(is_complete(experiment) for experiment in self.problem.experiments)
         for _ in range(ERROR_FITS.max_rounds_of_priors):
             self.progresses[0].report("Learning the errors")
-            found = errors_of(self.problem, data, first.linearisations, last.linearisations, self.rng)
+            found = errors_of(self.problem, data, first.linearisations, last.linearisations, found, self.rng)
             if have_same_errors(data, found.working):
                 break
             data = found.working
             parts = with_noise_at_limits(data, last.linearisations).parts
             is_first = last is first
             last = self._with_data(last, parts, assumptions)
-            first = last if is_first else self._with_data(first, parts, assumptions)
+            # Only the one solution of the equations is weighed against the data.
+            if has_one_solution:
+                first = last if is_first else self._with_data(first, parts, assumptions)
         return found, data, first, last
 
     def _with_errors_of(self, other: Measurements, posterior: JointPosterior) -> Measurements:
