@@ -70,4 +70,14 @@ def _linearised(optimum: Optimum) -> Fit:
     }
     values = point.state.noise.values if point.state.noise else None
     problem = likelihood.problem.at(likelihood.transform.values(point.z))
-    return Fit(problem, likelihood.data, models, jacobians, prior_mean[is_free], values, floors, exact)
+    return Fit(
+        problem,
+        likelihood.data,
+        models,
+        jacobians,
+        prior_mean[is_free],
+        values,
+        floors,
+        likelihood.data,
+        exact,
+    )

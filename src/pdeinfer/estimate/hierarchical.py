@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.misfit import misfit_of, with_kernels
 from pdeinfer.errors import SolveFailed
 from pdeinfer.estimate.options import DESCENT, REFINEMENT
@@ -97,8 +98,8 @@ class Iterate:
         kernels = with_kernels(self.likelihood.data)
         return misfit_of(models, self.likelihood.scales, prediction.error_bound, None, kernels).is_lack_of_fit
 
-    def learned_errors(self) -> Average:
-        """The errors that the residuals allow, under these hyperparameters."""
+    def learned_errors(self, all_rows: Measurements) -> Average:
+        """The errors that the residuals allow under these hyperparameters, and that `all_rows` can have."""
         likelihood, prediction = self.likelihood, self.point.state
         prior = self.response.prior
         sds = np.sqrt(self.variances[0])
@@ -106,6 +107,7 @@ class Iterate:
         return learned_errors(
             likelihood.problem.at(self.parameters.at(self.point.z).problem.values),
             likelihood.data,
+            all_rows,
             prediction.values,
             {name: model.noise for name, model in self.observed.items()},
             {

@@ -90,7 +90,7 @@ def fit(
             )
             if parameters.known:
                 break
-            errors = iterate.learned_errors()
+            errors = iterate.learned_errors(data)
             if have_same_errors(likelihood.data, errors.working):
                 break
             likelihood, point = under(errors.working, iterate.likelihood, iterate.point)

@@ -28,6 +28,7 @@ Jacobian = Callable[[str, np.ndarray], np.ndarray]
 def learned_errors(
     problem: Problem,
     data: Measurements,
+    all_rows: Measurements,
     means: Mapping[str, np.ndarray],
     noise: Mapping[str, float],
     numerical_errors: Mapping[str, float],
@@ -57,7 +58,7 @@ def learned_errors(
             jacobians[name] = jacobian(name, chosen) if has_jacobian else np.empty((len(chosen), 0))
         prior_mean = -coefficients if has_jacobian else np.empty(0)
         subset = replace(data, quantities=quantities)
-        return Fit(problem, subset, models, jacobians, prior_mean, values, numerical_errors, exact)
+        return Fit(problem, subset, models, jacobians, prior_mean, values, numerical_errors, all_rows, exact)
 
     for most in _ROWS:
         fit, directions = _without_idle_coefficients(fit_of(most, has_jacobian=True))

@@ -172,3 +172,15 @@ def test_the_band_of_a_new_log_normal_measurement_is_a_factor_either_way():
 def test_a_published_method_refuses_errors_that_it_would_ignore():
     with pytest.raises(pdeinfer.InputError, match="independent Gaussian errors"):
         fitted("decay", "detection limit", pinn=pdeinfer.PinnRecipe("plain"))
+
+
+def test_a_kind_is_considered_only_if_the_rows_that_are_not_weighed_allow_it_too():
+    assert not fitted("growth", "detection limit", rows=12, seed=[100, 12, 6]).errors["y"]["cumulative"]
+    t = np.linspace(0, 5, 41)
+    values = 8 * (1 - np.exp(-t / 3)) * np.exp(np.random.default_rng(0).normal(0, 0.4, 41))
+    problem = pdeinfer.Problem(
+        fields="c", equations="c_t = (a - c)/3", conditions="c = 0 at t = 0", domain={"t": [0, 5]},
+        unknowns={"a": {"min": 0}},
+    )  # fmt: skip
+    result = pdeinfer.fit(problem, {"t": t, "c": values})
+    assert values[0] == 0 and result.converged and isinstance(result.errors["c"]["sd"], str)

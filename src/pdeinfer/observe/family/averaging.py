@@ -74,7 +74,7 @@ def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = N
         return with_models(fit.data, stated | of_each, means)
 
     found, rivals = {}, {}
-    for name, family in families_of(fit, whole).items():
+    for name, family in families_of(fit, whole, groups).items():
         others = prior + sum(matrix for other, matrix in matrices.items() if other != name)
         best = found[name] = Posterior(family, others, False)
         if hidden_ratio is not None and not best.mode.is_plain:

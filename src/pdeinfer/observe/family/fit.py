@@ -36,6 +36,7 @@ class Fit:
     prior_mean: np.ndarray  # as a step from the fit
     values: Mapping[str, float] | None  # of the unknowns in formulas for the noise
     numerical_errors: Mapping[str, float]
+    all_rows: Measurements  # of which `data` may be some
     exact: Collection[str] = ()  # the quantities whose residuals may be all numerical error
 
 
@@ -80,7 +81,9 @@ def informative(fit: Fit, rotation: np.ndarray, leverages: Mapping[str, float]) 
     return quantities
 
 
-def families_of(fit: Fit, whole: Mapping[str, Linearised]) -> dict[str, Family]:
+def families_of(
+    fit: Fit, whole: Mapping[str, Linearised], groups: Mapping[str, list[str]]
+) -> dict[str, Family]:
     """Of many rows, each family is explored on some."""
     explored = {}
     for name, rows in whole.items():
@@ -91,7 +94,10 @@ def families_of(fit: Fit, whole: Mapping[str, Linearised]) -> dict[str, Family]:
     families = {}
     for name, rows in whole.items():
         stated = fit.problem.stated_errors(name)
-        marginals = members.marginals(rows.layout, rows.mean, stated, fit.data.errors_of(name), rows.leverage)
+        forms = members.possible_forms(
+            fit.problem, [fit.all_rows.quantities[each] for each in groups[name]], stated
+        )
+        marginals = members.marginals(rows.layout, rows.mean, stated, forms, rows.leverage)
         probability = FAMILY.offset if rows.layout.series.sensors[-1] else FAMILY.lone_offset
         if sensors == 1 or visible[name] < FAMILY.visible_offsets:
             probability = 0.0

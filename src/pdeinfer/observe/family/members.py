@@ -1,6 +1,7 @@
 """The members of the family, part by part, with their prior probabilities."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 
 from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.series import Series
+from pdeinfer.data.table import Readings
+from pdeinfer.model import Problem
 from pdeinfer.model.sources import StatedErrors
 from pdeinfer.observe.errors.correlation import Layout
 from pdeinfer.observe.errors.counts import are_counts, dispersion_of
@@ -97,61 +100,82 @@ def windows(layout: Layout, stated: float | None) -> Grid:
     return Grid.uniform(FAMILY.windows, FAMILY.window_shares).or_absent(FAMILY.window)
 
 
+class Values(NamedTuple):
+    """What all the values of a quantity, or all their increments, have in common."""
+
+    are_positive: bool
+    are_counts: bool
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Values":
+        return cls(bool(np.all(values > 0)), are_counts(values))
+
+
+def possible_forms(
+    problem: Problem, channels: Sequence[Readings], stated: StatedErrors
+) -> dict[bool, Values]:
+    """Whether the rows may be plain readings or a running total, and what their values are then like."""
+    plain = Values.of(np.concatenate([rows.values for rows in channels]))
+    if stated.cumulative is False or not (stated.cumulative or "t" in problem.coordinates):
+        return {False: plain}
+    changes = []
+    may_be_total = True
+    for rows in channels:
+        series = Series.of(problem, rows)
+        changes.append(increments(series, rows.values))
+        steps = changes[-1][series.order][~series.is_first]
+        never_falls = len(steps) >= _MIN_INCREMENTS and np.all(steps >= 0) and np.all(series.gaps > 0)
+        may_be_total &= bool(never_falls) and not (_has_stated_size(rows) or rows.is_censored.any())
+    total = Values.of(np.concatenate(changes))
+    if stated.cumulative:
+        return {True: total}
+    return {False: plain, True: total} if may_be_total else {False: plain}
+
+
 def marginals(
-    layout: Layout, mean: np.ndarray, stated: StatedErrors, limits: ErrorModel, leverage: float
+    layout: Layout, mean: np.ndarray, stated: StatedErrors, forms: Mapping[bool, Values], leverage: float
 ) -> dict[ErrorModel, float]:
     """The distributions of single rows that the statement and the values allow, with their probabilities."""
-    rows = layout.rows
-    base = ErrorModel(below=limits.below, above=limits.above)
-    has_stated_size = bool(np.any(~np.isnan(rows.sd) | rows.has_formula))
-    if stated.cumulative is not None or has_stated_size or not _never_falls(layout):
-        forms = {bool(stated.cumulative): 1.0}
-    else:
-        forms = {False: 1 - FAMILY.cumulative, True: FAMILY.cumulative}
-
     members = {}
-    for is_cumulative, probability in forms.items():
-        values, signal = rows.values, mean
+    for is_cumulative, form in forms.items():
+        values, signal = layout.rows.values, mean
         if is_cumulative:
             values, signal = increments(layout.series, values), increments(layout.series, mean)
-        model = replace(base, cumulative=is_cumulative)
-        if has_stated_size:
-            weights = {replace(model, kind=stated.kind or "gaussian"): 1.0}
+        base = ErrorModel(cumulative=is_cumulative)
+        if _has_stated_size(layout.rows):
+            weights = {replace(base, kind=stated.kind or "gaussian"): 1.0}
         else:
-            weights = _kinds(model, values, signal, stated, leverage)
-        total = sum(weights.values())
+            weights = _kinds(base, values, signal, stated, form, leverage)
+        probability = FAMILY.cumulative if is_cumulative else 1 - FAMILY.cumulative
         for member, weight in weights.items():
-            members[replace(member, rms_size=float(rms(member.size(signal))) or 1.0)] = (
-                probability * weight / total
-            )
+            rms_size = float(rms(member.size(signal))) or 1.0
+            members[replace(member, rms_size=rms_size)] = probability * weight / sum(weights.values())
     return members
 
 
-def _never_falls(layout: Layout) -> bool:
-    """Whether the rows could be a running total in time."""
-    series, rows = layout.series, layout.rows
-    if "t" not in layout.problem.coordinates:
-        return False
-    is_step = ~series.is_first
-    changes = increments(series, rows.values)[series.order][is_step]
-    has_steps = len(changes) >= _MIN_INCREMENTS and bool(np.all(series.gaps > 0))
-    return has_steps and bool(np.all(changes >= 0)) and not rows.is_censored.any()
+def _has_stated_size(rows: Readings) -> bool:
+    return bool(np.any(~np.isnan(rows.sd) | rows.has_formula))
 
 
 def _kinds(
-    base: ErrorModel, values: np.ndarray, signal: np.ndarray, stated: StatedErrors, leverage: float
+    base: ErrorModel,
+    values: np.ndarray,
+    signal: np.ndarray,
+    stated: StatedErrors,
+    form: Values,
+    leverage: float,
 ) -> dict[ErrorModel, float]:
     weights: dict[ErrorModel, float] = {}
-    is_whole = are_counts(values)
     if stated.kind in (None, "gaussian"):
         weights[base] = FAMILY.constant
         # At a whole number of zero, a density could grow without limit. Counts have a probability there.
-        if signal.any() and not (is_whole and not values.all() and stated.kind is None):
+        has_zero_counts = form.are_counts and not form.are_positive and stated.kind is None
+        if signal.any() and not has_zero_counts:
             weights |= _growing(base, signal, FAMILY.growing_if_gaussian if stated.kind else FAMILY.growing)
     # A stated offset is in the quantity's units, unless the errors are said to be log-normal.
-    if stated.kind == "lognormal" or (stated.kind is None and not stated.offset and np.all(values > 0)):
+    if stated.kind == "lognormal" or (stated.kind is None and not stated.offset and form.are_positive):
         weights[replace(base, kind="lognormal")] = FAMILY.lognormal
-    if stated.kind == "counts" or (stated.kind is None and is_whole):
+    if stated.kind == "counts" or (stated.kind is None and form.are_counts):
         for variation in (0.0, *FAMILY.variations):
             model = replace(base, kind="counts", variation=variation)
             model = replace(model, dispersion=dispersion_of(values, signal, model, leverage))

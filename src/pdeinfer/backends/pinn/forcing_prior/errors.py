@@ -124,6 +124,7 @@ def _learned(problem: Problem, data: Measurements, modes: Sequence[_Mode], may_b
     return learned_errors(
         problem,
         data,
+        data,
         fitted_values(data, modes),
         {name: _noise(name, modes) for name in data.quantities},
         {name: TRAINING_TOLERANCE * scale for name, scale in data_scales(data).items()},
