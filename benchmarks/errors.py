@@ -246,7 +246,7 @@ def table_of(model, errors, rows, rng):
 def trial(model_name, errors_name, rows, seed, method="auto"):
     """The coverage of the constants and of the fields, the ratio of widths, the verdict, and the seconds."""
     model, errors = MODELS[model_name], ERRORS[errors_name]
-    table = table_of(model, errors, rows, np.random.default_rng([seed, rows, len(model_name)]))
+    table = table_of(model, errors, rows, np.random.default_rng([seed, rows, *model_name.encode()]))
     gain = _TOTAL if errors.kind == "totals" else 1
     truth = {name: value * (gain if name in ("K", "y0") else 1) for name, value in model.truth.items()}
     started = time.process_time()
@@ -303,7 +303,8 @@ def main():
                 continue
             for draw in range(options.draws):
                 rows = options.rows[draw % len(options.rows)]
-                score = trial(model_name, errors_name, rows, options.first_seed + draw, options.method)
+                seed = options.first_seed + draw + 1000 * list(ERRORS).index(errors_name)
+                score = trial(model_name, errors_name, rows, seed, options.method)
                 for scores, key in ((by_errors, errors_name), (by_model, model_name), (by_rows, rows)):
                     scores.setdefault(key, []).append(score)
     summarise("Errors", by_errors)

@@ -76,7 +76,7 @@ def models(rng):
 
 
 def further_models(rng):
-    """More of the same, on which no default is calibrated."""
+    """More of the same, on which the inflation is not calibrated."""
     a, phase = rng.choice([-1, 1]) * 10 ** rng.uniform(-1.5, -0.5), rng.uniform(0, 2 * pi)
     cooling = ("c_t = -h*(c - 0.3)", [1], 5, {"h": 0.8})
     yield "cooling: radiation", *_ode(*cooling, lambda t, c: -0.8 * (c - 0.3) - 3 * abs(a) * (c**4 - 0.3**4))
@@ -125,7 +125,7 @@ def main():
     parser.add_argument("--rows", type=int, default=150)
     parser.add_argument("--noise", type=float, default=0.002, help="as a share of the range")
     parser.add_argument("--correlation", type=float, default=0.0, help="of the noise, from row to row")
-    parser.add_argument("--further", action="store_true", help="the models on which nothing is calibrated")
+    parser.add_argument("--further", action="store_true", help="six other models")
     options = parser.parse_args()
     scores = {}
     for seed in range(options.repeats):

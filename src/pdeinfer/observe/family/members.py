@@ -76,12 +76,10 @@ def as_noise(series: Series, memories: Grid) -> np.ndarray:
     gaps = series.gaps[~series.is_first]
     if not gaps.any():
         return np.ones(len(memories.priors))
-    readings, share_of_span = FAMILY.long_memory
-    long = max(readings * np.median(gaps), share_of_span * np.ptp(series.times))
     memory, share, _ = memories.values.T
-    return np.where(
-        share > FAMILY.dominant_share, np.maximum(1 / (1 + (memory / long) ** 4), FAMILY.long_as_noise), 1
-    )
+    share_of_span = np.where(share > FAMILY.dominant_share, *FAMILY.long_shares_of_span)
+    long = np.maximum(FAMILY.long_gaps * np.median(gaps), share_of_span * np.ptp(series.times))
+    return np.maximum(1 / (1 + (memory / long) ** 4), FAMILY.long_as_noise)
 
 
 def offsets(series: Series, probability: float) -> Grid:

@@ -51,11 +51,12 @@ class FamilyOptions:
     model_error_lengths: tuple[float, ...] = (0.03, 0.06, 0.12, 0.25, 0.5)
     model_error_sizes: tuple[float, ...] = (0.3, 1, 3, 10, 30, 100, 300, 1e3, 3e3, 1e4)
     model_error_odds: float = 0.04  # with these odds, it widens the average
-    bayes_factor: float = 7.0  # from this one on, it is the explanation
+    bayes_factor: float = 6.0  # from this one on, it is the explanation
     plausible_bayes_factor: float = 0.5  # from this one on, the forcing prior weighs it before the errors
-    # A memory is long from so many gaps and this share of the span on. If it also has the dominant share of
-    # the variance, its weight as a rival to model error falls to `long_as_noise`.
-    long_memory: tuple[float, float] = (10, 0.1)
+    # A memory is long from so many gaps on, and from a share of the span: the first if it has the dominant
+    # share of the variance, and else the second. Its weight against a model error falls to `long_as_noise`.
+    long_gaps: float = 10
+    long_shares_of_span: tuple[float, float] = (0.1, 0.2)
     dominant_share: float = 0.8
     long_as_noise: float = 0.005
 
