@@ -285,6 +285,18 @@ def summarise(title, scores):
         print(f"| {label} | {len(table)} | {cells} | {seconds:.2f} |")
 
 
+def time_many_rows():
+    """The targets are at most 3 times the time of white noise, and linear growth."""
+    model = MODELS["growth"]
+    print("| Rows | White, s | Lag-one 0.9, s |")
+    for rows in (100, 10_000, 100_000, 1_000_000):
+        seconds = []
+        for errors in (ERRORS["white"], ERRORS["lag-one 0.9"]):
+            table = table_of(model, errors, rows, np.random.default_rng(0))
+            seconds.append(min(pdeinfer.fit(model.problem(), table).seconds for _ in range(2)))
+        print(f"| {rows:,} | {seconds[0]:.2f} | {seconds[1]:.2f} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -295,7 +307,11 @@ def main():
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--errors", nargs="+", default=ERRORS)
     parser.add_argument("--method", default="auto")
+    parser.add_argument("--time", action="store_true", help="time many rows instead")
     options = parser.parse_args()
+    if options.time:
+        time_many_rows()
+        return
     by_errors, by_model, by_rows = {}, {}, {}
     for errors_name in options.errors:
         for model_name in options.models:
