@@ -30,10 +30,10 @@ _AT_BOUND = 1e-9  # in a transformed parameter
 class AssessmentOptions:
     """How an optimum is judged. A cost is a deviance, and a distance is in the transformed parameters."""
 
-    # The model error that leaves no residual, over that which does. The ratio falls to 1 as the misfit grows
-    # to the share `large_misfit` of the data's scale. Both are calibrated on benchmarks/wrong_models.py.
-    max_hidden_ratio: float = 3.0
-    large_misfit: float = 0.1
+    # The model error that leaves no residual, over that which does. The ratio falls once the misfit passes
+    # the share `large_misfit` of the data's scale. Both are calibrated on benchmarks/wrong_models.py.
+    max_hidden_ratio: float = 2.8
+    large_misfit: float = 0.059
     # After so many solves, the unknowns that are left get stretched Wald intervals. A profile takes about 20.
     profile_solves: int = 200
     # A profile that lowers the cost by this much restarts the fit. Less is under about half an sd away.
@@ -213,14 +213,13 @@ def _bound_warnings(likelihood: Likelihood, point: Point) -> list[str]:
 
 
 def _hidden_error_ratio(size: float) -> float:
-    """The ratio kappa = max(1, 3 / sqrt(1 + (30 s)^2)), for an RMS misfit of s times the data's scale.
+    """The ratio kappa = max(1, 2.8 / sqrt(1 + (s / 0.059)^4)), for an RMS misfit of s times the data's scale.
 
     Model error that looks like a change of a parameter biases the estimate and leaves no residual. It is
     taken as kappa times the error that the residuals do show. A small misfit may be the trace of a much
     larger error. A large one hardly can be, or nothing would fit.
     """
-    most = ASSESSMENT.max_hidden_ratio
-    return max(most / math.hypot(1, most * size / ASSESSMENT.large_misfit), 1)
+    return max(ASSESSMENT.max_hidden_ratio / math.hypot(1, (size / ASSESSMENT.large_misfit) ** 2), 1)
 
 
 def rival_optima(assessment: Assessment, optima: Sequence[Point]) -> list[str]:
