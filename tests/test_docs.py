@@ -185,7 +185,7 @@ def followed(name):
 
 def test_the_wall_tutorial():
     result = followed("wall")
-    assert result.unknowns.loc["u_tau", ["low", "high"]].tolist() == pytest.approx([0.0251, 0.0270], abs=2e-4)
+    assert result.unknowns.loc["u_tau", ["low", "high"]].tolist() == pytest.approx([0.0248, 0.0274], abs=2e-4)
     assert result.physics_contradicted and result.set_aside.row.tolist() == ["wall/wall.csv, line 15"]
 
 

@@ -27,3 +27,9 @@ def test_a_smooth_misfit_of_half_the_noise_is_noticed():
 
 def test_a_fine_misfit_is_noticed_between_neighbours():
     assert chance(0, 5000, 2, lambda points: np.sin(90 * points[:, 1])) < MISFIT.significance
+
+
+def test_a_jacobian_that_is_constant_but_for_a_trace_of_the_noise_shows_no_structure():
+    x, noise = np.linspace(0, 1, 1000), np.random.default_rng(1).standard_normal(1000)
+    table = np.column_stack([1 + 1e-6 * np.exp(8 * (x - 1)) * (1 + noise), noise])
+    assert structure(x[:, None], table)[0] > 0.05

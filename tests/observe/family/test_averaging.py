@@ -184,3 +184,8 @@ def test_a_kind_is_considered_only_if_the_rows_that_are_not_weighed_allow_it_too
     )  # fmt: skip
     result = pdeinfer.fit(problem, {"t": t, "c": values})
     assert values[0] == 0 and result.converged and isinstance(result.errors["c"]["sd"], str)
+
+
+def test_offsets_in_two_quantities_of_many_rows_are_not_blamed_on_the_equations():
+    result = fitted("chain", "offsets", rows=5000, seed=[7004, 10000, *b"chain"], method="solver")
+    assert not result.physics_contradicted and holds(result, MODELS["chain"].truth)

@@ -11,9 +11,10 @@ from pdeinfer.data.series import Series
 from pdeinfer.data.table import Measurements
 from pdeinfer.model.sources import StatedErrors
 from pdeinfer.observe.family import channels, members
+from pdeinfer.observe.family.evidence import Linearised
 from pdeinfer.observe.family.fit import Fit, families_of, informative, rotated
 from pdeinfer.observe.family.options import FAMILY
-from pdeinfer.observe.family.posterior import Posterior
+from pdeinfer.observe.family.posterior import Family, Posterior
 from pdeinfer.observe.family.projection import Mixture
 from pdeinfer.observe.family.rows import pinned, with_errors
 
@@ -43,6 +44,9 @@ def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = N
     With a `hidden_ratio`, smooth model error competes with the errors. Where it wins, the errors are those
     that are most probable beside it, and the test for lack of fit will find it in the residuals. Otherwise it
     is one more member, which moves the parameters by that ratio times its size.
+
+    Without one, the fit has a model discrepancy already. Errors that would take its place are left out, and
+    the most probable of the rest stand for the average.
     """
     means = {name: model.mean for name, model in fit.models.items()}
     limits = {name: _pinned(fit, name) for name in fit.models}
@@ -73,16 +77,13 @@ def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = N
         }
         return with_models(fit.data, stated | of_each, means)
 
-    found, rivals = {}, {}
-    for name, family in families_of(fit, whole, groups).items():
-        others = prior + sum(matrix for other, matrix in matrices.items() if other != name)
-        best = found[name] = Posterior(family, others, False)
-        if hidden_ratio is not None and not best.mode.is_plain:
-            rivals[name] = Posterior(family, others, True)
-            best = max(best, rivals[name], key=lambda posterior: posterior.log_evidence)
-        if len(family.linearised.mean) == len(whole[name].mean):
-            matrices[name] = best.matrix
+    found = _posteriors(families_of(fit, whole, groups, hidden_ratio is None), whole, matrices, prior)
+    matrices = {name: posterior.matrix for name, posterior in found.items()}
+    if hidden_ratio is None:
+        probable = data_with({name: posterior.mode for name, posterior in found.items()})
+        return Average(probable, probable)
 
+    rivals = {name: posterior.rival() for name, posterior in found.items() if not posterior.mode.is_plain}
     log_factor, rivals = _model_error(found, rivals)
     if log_factor > math.log(FAMILY.bayes_factor):
         modes = {name: posterior.mode for name, posterior in (found | rivals).items()}
@@ -106,6 +107,31 @@ def average(fit: Fit, hidden_ratio: float | None, targets: np.ndarray | None = N
     else:
         working, factor = mixture.projected(np.vstack([targets @ rotation, axes]), may_rescale=True)
     return Average(data_with(mixture.models[0]), data_with(working), factor, log_factor if rivals else None)
+
+
+def _posteriors(
+    families: Mapping[str, Family],
+    whole: Mapping[str, Linearised],
+    matrices: Mapping[str, np.ndarray],
+    prior: np.ndarray,
+) -> dict[str, Posterior]:
+    """Weigh each quantity's errors given the others', and once more if any of those has changed.
+
+    `matrices` are the Gram matrices of the `whole` quantities, under the errors that the fit assumed.
+    """
+    explored = {
+        name: matrices[name] * len(family.linearised.mean) / len(whole[name].mean)
+        for name, family in families.items()
+    }
+    found: dict[str, Posterior] = {}
+    for _ in range(2):
+        for name, family in families.items():
+            others = prior + sum(matrix for other, matrix in explored.items() if other != name)
+            found[name] = Posterior(family, others, False)
+            explored[name] = found[name].matrix
+        if len(found) == 1 or all(posterior.mode.is_plain for posterior in found.values()):
+            break
+    return found
 
 
 def _model_error(

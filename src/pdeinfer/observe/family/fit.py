@@ -82,7 +82,7 @@ def informative(fit: Fit, rotation: np.ndarray, leverages: Mapping[str, float]) 
 
 
 def families_of(
-    fit: Fit, whole: Mapping[str, Linearised], groups: Mapping[str, list[str]]
+    fit: Fit, whole: Mapping[str, Linearised], groups: Mapping[str, list[str]], has_discrepancy: bool
 ) -> dict[str, Family]:
     """Of many rows, each family is explored on some."""
     explored = {}
@@ -99,9 +99,9 @@ def families_of(
         )
         marginals = members.marginals(rows.layout, rows.mean, stated, forms, rows.leverage)
         probability = FAMILY.offset if rows.layout.series.sensors[-1] else FAMILY.lone_offset
-        if sensors == 1 or visible[name] < FAMILY.visible_offsets:
+        if has_discrepancy or sensors == 1 or visible[name] < FAMILY.visible_offsets:
             probability = 0.0
-        families[name] = Family(explored[name], stated, marginals, probability)
+        families[name] = Family(explored[name], stated, marginals, probability, not has_discrepancy)
     return families
 
 

@@ -33,6 +33,7 @@ class Family:
     stated: StatedErrors
     marginals: dict[ErrorModel, float]
     offset_probability: float
+    allows_long_memory: bool
 
     @cached_property
     def windows(self) -> Grid:
@@ -40,7 +41,12 @@ class Family:
 
     @cached_property
     def memories(self) -> Grid:
-        return members.memories(self.linearised.layout.series, self.stated.memory)
+        series = self.linearised.layout.series
+        grid = members.memories(series, self.stated.memory)
+        if self.allows_long_memory or self.stated.memory:
+            return grid
+        is_short = members.as_noise(series, grid) > 0.5
+        return Grid(grid.values[is_short], grid.priors[is_short])
 
     @cached_property
     def smooth(self) -> SmoothBasis:
@@ -142,6 +148,10 @@ class Posterior:
             as_noise *= self._parts["marginal"].probabilities @ np.where(is_walk, FAMILY.long_as_noise, 1)
         of_mode = self._latest.weighed.log_evidences[self._latest.chosen]
         return float(of_mode + np.log(as_noise) + sum(part.log_volume for part in self._parts.values()))
+
+    def rival(self) -> "Posterior":
+        """The posterior with a model error."""
+        return Posterior(self._family, self._others, True)
 
     def with_model_error_as_residual(self) -> tuple[np.ndarray, float]:
         """The Gram matrix of a fit that ignores the model error, and that error's whitened sum of squares."""

@@ -119,8 +119,8 @@ class Updating:
         self.progresses[0].report("Summing up")
         triples = zip(first.linearisations, last.linearisations, shifts, strict=True)
         findings = merged(self.problem, [describe(*triple, rng) for triple in triples])
-        if found.log_bayes_factor is not None and not found.has_model_error:
-            # Errors that the discrepancy was not weighed against explain the residuals about as well.
+        if found.log_bayes_factor is not None and found.log_bayes_factor < 0:
+            # Errors that the discrepancy was not weighed against explain the residuals better.
             findings = replace(findings, physics_contradicted=False)
         return Updated(last, assumptions, findings, noise, probable, data)
 
