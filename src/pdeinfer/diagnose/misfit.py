@@ -26,6 +26,7 @@ _MAX_ROWS = 6000
 _MAX_COSINES = 256
 _RANK_TOLERANCE = 1e-7  # the relative size below which a singular value of the Jacobian counts as zero
 _SPANNED = 1e-4  # the share of a cosine that is left
+_SEED = 8_675_309  # unlike any that simulated noise is likely to have
 _TINY = 1e-300  # keeps a divisor from being zero
 
 
@@ -144,10 +145,12 @@ def structure(
     ranks, cosines = _cosine_basis(points)
     fitted_basis = linalg.orth(jacobian / (np.linalg.norm(jacobian, axis=0) + _TINY), _RANK_TOLERANCE)
     rank = fitted_basis.shape[1]
-    # Of a cosine that the Jacobian all but spans, only a trace is left, which may follow the noise.
-    remainders = np.linalg.norm(cosines - fitted_basis @ (fitted_basis.T @ cosines), axis=0)
-    cosines = cosines[:, remainders > _SPANNED * np.linalg.norm(cosines, axis=0)]
     cosines = cosines[:, : (count - rank) // 2]
+    # Of a cosine that the Jacobian all but spans, only a trace is left, which may follow the noise. A random
+    # direction takes its place, so that the tests keep their degrees of freedom.
+    remainders = np.linalg.norm(cosines - fitted_basis @ (fitted_basis.T @ cosines), axis=0)
+    is_spanned = remainders < _SPANNED * np.linalg.norm(cosines, axis=0)
+    cosines[:, is_spanned] = np.random.default_rng(_SEED).standard_normal((count, is_spanned.sum()))
     if not cosines.size or not residual.any():
         return 1.0, 0.0
 
