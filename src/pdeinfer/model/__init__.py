@@ -1,7 +1,8 @@
 """Parse and check the description of a problem, and hold it symbolically."""
 
 from pdeinfer.model.events import Event
-from pdeinfer.model.geometry.domain import Domain, Face
+from pdeinfer.model.geometry.boundaries import Face
+from pdeinfer.model.geometry.domain import Domain
 from pdeinfer.model.problem import Problem
 from pdeinfer.model.relations import Interfaces, Place, Relation
 from pdeinfer.model.sources import Column, Source

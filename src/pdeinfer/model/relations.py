@@ -10,8 +10,9 @@ import sympy
 
 from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
 from pdeinfer.model.events import Event, events_of, positions
+from pdeinfer.model.geometry.boundaries import Boundary, Face
 from pdeinfer.model.geometry.dimensions import Dimensions
-from pdeinfer.model.geometry.domain import Boundary, Domain, Face
+from pdeinfer.model.geometry.domain import Domain
 from pdeinfer.model.scope import Scope
 from pdeinfer.model.symbolic.calls import has_call
 from pdeinfer.model.symbolic.composite import Composite, Quantity
@@ -58,6 +59,7 @@ class Relation:
     jump: Composite | None = None  # at interfaces, all that must vanish. `formula` is then one side of it.
     # The residual in real coordinates, if `residual` is in those of a reference domain.
     real_residual: sympy.Expr | None = None
+    open_residual: sympy.Expr | None = None  # `residual` before its normals were put in, if it has any
 
     @property
     def coordinates(self) -> tuple[str, ...]:
@@ -71,6 +73,11 @@ class Relation:
     def as_written(self) -> sympy.Expr:
         """The residual in the user's coordinates."""
         return self.residual if self.real_residual is None else self.real_residual
+
+    @property
+    def with_normals(self) -> sympy.Expr:
+        """The residual with its `Normal` nodes left in."""
+        return self.residual if self.open_residual is None else self.open_residual
 
     @property
     def whole(self) -> Quantity:
@@ -123,7 +130,7 @@ class Relation:
     def rewritten(self, residual: sympy.Expr) -> "Relation":
         """The same relation, with another residual."""
         formula = Formula(residual, self.coordinates, self.formula.values)
-        return replace(self, residual=residual, formula=formula)
+        return replace(self, residual=residual, formula=formula, open_residual=None)
 
 
 @lru_cache(256)
@@ -200,7 +207,8 @@ def _relation(
     if len(side_texts) != 2 or not all(side.strip() for side in side_texts):
         raise InputError('it needs exactly one = sign, with something on each side. Write "left = right".')
     left, right = map(scope.expression, side_texts)
-    residual = (left - right).replace(Normal, lambda along: _normal(domain, place, along.name))
+    with_normals = left - right
+    residual = with_normals.replace(Normal, lambda along: _normal(domain, place, along.name))
     if residual.has(Integral):
         raise not_built(
             "An integral in an equation or a condition", "Add a field whose derivative is the integrand."
@@ -223,7 +231,8 @@ def _relation(
     real_residual = residual if dimensions.scales else None
     residual = dimensions.in_reference(residual)
     formula = Formula(residual, scope.coordinates)
-    relation = Relation(text, residual, domain, place, formula, real_residual=real_residual)
+    open_residual = dimensions.in_reference(with_normals) if with_normals.has(Normal) else None
+    relation = Relation(text, residual, domain, place, formula, None, real_residual, open_residual)
     if not relation.formula.slots:
         raise InputError("no field is left in it. Write it in terms of the fields, or remove it.")
     return relation

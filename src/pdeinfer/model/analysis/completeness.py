@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.model.geometry.domain import Face
+from pdeinfer.model.geometry.boundaries import Face
 from pdeinfer.model.problem import Problem
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import Slot, slots_of

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import sympy
 
-from pdeinfer.model.geometry.domain import Face
+from pdeinfer.model.geometry.boundaries import Face
 from pdeinfer.model.problem import Problem
 from pdeinfer.model.relations import Relation
 from pdeinfer.model.symbolic.formula import Formula

@@ -1,12 +1,14 @@
 """The domain that `[domain]` and `[holes]` describe."""
 
-from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
-import sympy
 
-from pdeinfer.model.geometry.domain import Boundary, Domain, Face
+from pdeinfer.model.geometry.domain import MESH_DIMENSIONS, Domain
 from pdeinfer.model.symbolic.symbols import rounding_offset
+
+if TYPE_CHECKING:
+    from pdeinfer.model.meshing import Shape
 
 
 class Box(Domain):
@@ -14,27 +16,15 @@ class Box(Domain):
 
     @property
     def is_box(self) -> bool:
-        return not self.holes
+        # On a line, a named part is no more than a comparison or an end.
+        has_named_parts = (self.boundary_tests or self.region_tests) and len(self.space) in MESH_DIMENSIONS
+        return not (self.holes or has_named_parts)
 
     @property
-    def boundaries(self) -> Mapping[str, Boundary]:
-        boundaries: dict[str, Boundary] = {}
-        for axis, (name, ends) in enumerate(self.items()):
-            if name not in self.periodic:
-                boundaries |= {f"{name} = {end:.12g}": Face(axis, side) for side, end in enumerate(ends)}
-        return boundaries | {hole.name: hole for hole in self.holes}
+    def shape(self) -> "Shape":
+        from pdeinfer.model.meshing import Cuboid
 
-    def normal(self, boundary: Boundary, coordinate: str) -> sympy.Expr:
-        if not isinstance(boundary, Face):
-            return boundary.normal(coordinate)
-        if self.coordinates[boundary.axis] != coordinate:
-            return sympy.Float(0)
-        return sympy.Float(1 if boundary.side else -1)
-
-    def positions_on(self, boundary: Boundary, rng: np.random.Generator) -> tuple[list[int], np.ndarray]:
-        if isinstance(boundary, Face):
-            return [boundary.axis], np.array([[self.ends[boundary]]])
-        return boundary.axes, rng.permutation(boundary.rim)[:, boundary.axes]
+        return Cuboid(tuple(self[name] for name in self.space_coordinates))
 
     def contains(self, points: np.ndarray) -> np.ndarray:
         is_inside = np.ones(len(points), bool)

@@ -24,6 +24,7 @@ from pdeinfer.model.symbolic.symbols import (
     Diff,
     Dirac,
     Integral,
+    Normal,
     Ranges,
     ValueAt,
     is_slot,
@@ -85,7 +86,7 @@ class Dimensions:
             return node
         if node.is_Symbol:
             return self._symbol(node)
-        if not node.args:
+        if not node.args or isinstance(node, Normal):
             return node
         if isinstance(node, Diff):
             return self._derivative(node)

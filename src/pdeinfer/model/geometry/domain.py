@@ -2,28 +2,30 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Self
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import sympy
 
+from pdeinfer.model.geometry.boundaries import Boundary, Elsewhere, Face, Flat, Named, Patch
 from pdeinfer.model.geometry.holes import Hole
-from pdeinfer.model.symbolic.symbols import Ranges
+from pdeinfer.model.mesh.mesh import Mesh
+from pdeinfer.model.mesh.surface import Surface
+from pdeinfer.model.symbolic.mesh_functions import MeshFunction
+from pdeinfer.model.symbolic.symbols import Ranges, symbol
 
+if TYPE_CHECKING:
+    from pdeinfer.model.meshing import Shape, Triangulation
+
+MESH_DIMENSIONS = (2, 3)
+MESH_DEGREE = 3  # of the meshes that stand for the shape itself
+ON_PLANE = 1e-6  # how far a flat part of the boundary may be from its plane, as a fraction of the range
 _PROBES = 512
+_POSITIONS_ON_PATCH = 4096
 _COVER_POINTS = 20_000
 _MIN_OPEN_FRACTION = 1e-3  # with less of it in the domain, a region counts as covered
-
-
-class Face(NamedTuple):
-    """One end of one coordinate's range."""
-
-    axis: int
-    side: int  # 0 at the low end, 1 at the high end
-
-
-Boundary = Face | Hole
 
 
 def hull(boxes: Iterable[Ranges]) -> dict[str, tuple[float, float]]:
@@ -36,34 +38,135 @@ def hull(boxes: Iterable[Ranges]) -> dict[str, tuple[float, float]]:
     return ranges
 
 
+def is_fixed(test: sympy.Basic, space: Collection[str]) -> bool:
+    """Whether a test has nothing but coordinates of space and numbers, as the mesher needs."""
+    return test.free_symbols <= set(map(symbol, space)) and not test.has(MeshFunction)
+
+
+@lru_cache(64)
+def _surface(mesh: Mesh, facets: bytes) -> Surface:
+    return Surface(mesh, np.frombuffer(facets, int))
+
+
 class Domain(dict[str, tuple[float, float]], ABC):
     """A shape with any holes cut out of it. As a mapping, it gives the bounding range of each coordinate.
 
     Points are arrays of [points, coordinates]. Equality is that of the mapping, and ignores the shape.
     """
 
-    def __init__(self, ranges: Ranges, periodic: Iterable[str] = (), holes: Iterable[Hole] = ()) -> None:
+    def __init__(
+        self,
+        ranges: Ranges,
+        periodic: Iterable[str] = (),
+        holes: Iterable[Hole] = (),
+        boundary_tests: Mapping[str, sympy.Basic] = {},
+        region_tests: Mapping[str, sympy.Basic] = {},
+    ) -> None:
         super().__init__(ranges)
         self.periodic = tuple(periodic)
         self.holes = tuple(holes)
+        self.boundary_tests = boundary_tests
+        self.region_tests = region_tests  # these may have unknowns, and t
 
     @property
     @abstractmethod
     def is_box(self) -> bool:
-        """Whether it fills its ranges, so that a tensor grid covers it."""
+        """Whether it fills its ranges and has no named parts, so that a tensor grid suits it."""
 
     @property
     @abstractmethod
+    def shape(self) -> "Shape":
+        """What the holes are cut out of."""
+
+    @property
+    def faces(self) -> list[Face]:
+        """The ends of the ranges that bound it."""
+        axes = [axis for axis, name in enumerate(self) if name not in self.periodic]
+        return [Face(axis, side) for axis in axes for side in (0, 1)]
+
+    @property
     def boundaries(self) -> Mapping[str, Boundary]:
         """The parts of the boundary that may have a condition, by what follows "at" in one."""
+        faces = {f"{self.coordinates[face.axis]} = {self.ends[face]:.12g}": face for face in self.faces}
+        return faces | self.named_boundaries
 
-    @abstractmethod
+    @property
+    def named_boundaries(self) -> dict[str, Boundary]:
+        patches = {name: Named(name, key=name) for name in self.boundary_tests}
+        return {**{hole.name: hole for hole in self.holes}, **patches}
+
+    @property
+    def space(self) -> tuple[int, ...]:
+        """The axes other than t, in the order of a mesh's columns."""
+        return tuple(axis for axis, name in enumerate(self) if name != "t")
+
+    @property
+    def space_coordinates(self) -> tuple[str, ...]:
+        return tuple(self.coordinates[axis] for axis in self.space)
+
+    def triangulate(self, interfaces: Mapping[str, sympy.Basic] = {}) -> "Triangulation":
+        """Mesh its space, with its holes, named boundaries and fixed regions. `interfaces` become regions."""
+        from pdeinfer.model.meshing import triangulate
+
+        coordinates = self.space_coordinates
+        holes = {hole.name: hole.test for hole in self.holes if hole.name}
+        fixed = {name: test for name, test in self.region_tests.items() if is_fixed(test, coordinates)}
+        return triangulate(self.shape, coordinates, holes, {**fixed, **interfaces}, self.boundary_tests)
+
+    @property
+    def mesh(self) -> Mesh:
+        """A coarse mesh of its space, with all its names."""
+        return self.triangulate().mesh(MESH_DEGREE)
+
+    def facets(self, boundary: Boundary, mesh: Mesh) -> np.ndarray:
+        """The sorted outer facets of one of its meshes that are on a boundary in space."""
+        outer = mesh.outer_facets
+        match boundary:
+            case Face(axis, _):
+                return self._on_plane(mesh, axis, self.ends[boundary])
+            case Flat(axis=axis, position=position):
+                return self._on_plane(mesh, axis, position)
+            case Elsewhere(others=others):
+                taken = [self.facets(other, mesh) for other in others]
+                return np.setdiff1d(outer, np.concatenate([outer[:0], *taken]))
+            case Named(key=key) | Hole(name=key):
+                return np.intersect1d(outer, mesh.boundaries.get(key, outer[:0]))
+        raise TypeError(boundary)
+
+    def _on_plane(self, mesh: Mesh, axis: int, position: float) -> np.ndarray:
+        outer = mesh.outer_facets
+        nodes = mesh.nodes[mesh.facet_nodes(outer)]
+        distances = np.abs(nodes[..., self.space.index(axis)] - position).max(axis=1)
+        # A tiny facet of a graded mesh may be that close to the plane, and yet stand across it.
+        sizes = np.ptp(nodes, axis=1).max(axis=1)
+        return outer[distances <= np.minimum(ON_PLANE * np.ptp(self.ends[axis]), sizes / 10)]
+
+    def surface(self, boundary: Boundary) -> Surface:
+        """A boundary in space, on the domain's own mesh."""
+        mesh = self.mesh
+        return _surface(mesh, self.facets(boundary, mesh).tobytes())
+
     def normal(self, boundary: Boundary, coordinate: str) -> sympy.Expr:
         """A component of the outward unit normal."""
+        if isinstance(boundary, Hole):
+            return boundary.normal(coordinate)
+        if isinstance(boundary, Face):
+            is_across = self.coordinates[boundary.axis] == coordinate
+            return sympy.Float(is_across * (1 if boundary.side else -1))
+        column = self.space_coordinates.index(coordinate)
+        surface = cache(lambda: self.surface(boundary))
+        component = MeshFunction.define(
+            f"n_{coordinate}", lambda points: surface().normals(points)[:, column]
+        )
+        return component(*map(symbol, self.space_coordinates))
 
-    @abstractmethod
     def positions_on(self, boundary: Boundary, rng: np.random.Generator) -> tuple[list[int], np.ndarray]:
         """The axes that a boundary fixes, and positions all over it in random order, as [positions, axes]."""
+        if isinstance(boundary, Face):
+            return [boundary.axis], np.array([[self.ends[boundary]]])
+        if isinstance(boundary, Hole):
+            return boundary.axes, rng.permutation(boundary.rim)[:, boundary.axes]
+        return list(self.space), self.surface(boundary).sample(_POSITIONS_ON_PATCH, rng)
 
     @abstractmethod
     def contains(self, points: np.ndarray) -> np.ndarray:
@@ -124,7 +227,7 @@ class Domain(dict[str, tuple[float, float]], ABC):
         if boundary is not None:
             axes, positions = self.positions_on(boundary, rng)
             points[:, axes] = positions[np.arange(count) % len(positions)]
-        return points[self.contains(points)]
+        return points if isinstance(boundary, Patch) else points[self.contains(points)]
 
     def probes(self) -> np.ndarray:
         """Fixed points at which to look at a field. A quarter are on faces, where extremes often are."""
@@ -136,7 +239,7 @@ class Domain(dict[str, tuple[float, float]], ABC):
 
     def is_covered(self, face: Face | None = None) -> bool:
         """Whether next to nothing of the bounding box, or of one of its faces, is in the domain."""
-        if self.is_box:
+        if not self.holes:
             return False
         return len(self.sample(_COVER_POINTS, face)) < _MIN_OPEN_FRACTION * _COVER_POINTS
 

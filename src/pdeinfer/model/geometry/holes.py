@@ -28,6 +28,7 @@ class Hole:
         if level.has(Nonlocal) or not level.free_symbols <= set(map(symbol, coordinates)):
             raise InputError("a hole may depend only on coordinates and constants. Remove the other names.")
         self.name = name
+        self.test = test
         self.level = Formula(level, coordinates)
         self.axes = [axis for axis, coordinate in enumerate(coordinates) if level.has(symbol(coordinate))]
         self._ends = np.array(list(ranges.values()))

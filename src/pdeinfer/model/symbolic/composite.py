@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 import sympy
 
+from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import Slot
 
@@ -20,6 +21,17 @@ Local = Callable[[Sequence[Formula], np.ndarray], Iterable[np.ndarray]]
 # The ends of panels along an axis, on each of which the fields are smooth. In space, an interface at which
 # the fields are split is listed twice.
 Edges = Callable[[int], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class MeshEdges:
+    """The `Edges` of fields on a mesh. Integrals over named boundaries and regions use that mesh."""
+
+    mesh: Mesh
+    along: Edges = lambda axis: np.empty(0)  # for the axes that have panels, such as t
+
+    def __call__(self, axis: int) -> np.ndarray:
+        return self.along(axis)
 
 
 class Rule(Protocol):

@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.model.symbolic.functions import Variation
+from pdeinfer.model.symbolic.mesh_functions import MeshFunction
 from pdeinfer.model.symbolic.real_functions import Abs, Gated, Power, Sign, SmoothStep, is_fractional_power
 from pdeinfer.model.symbolic.symbols import Differential, slots_of
 from pdeinfer.model.symbolic.tables import Lookup
@@ -139,6 +140,8 @@ def _operation(node: sympy.Basic) -> Operation:
         return lambda xp, _: np.float64(0)
     if isinstance(node, Lookup):
         return lambda xp, *parts: node.table.at(xp, node.orders, parts)
+    if isinstance(node, MeshFunction):
+        return lambda xp, *parts: node.on_grid(parts)
     if isinstance(node, Variation):
         return lambda xp, *parts: node.function.total(node.orders, parts[:-1], parts[-1])
     if kind is sympy.Piecewise:
