@@ -1,9 +1,10 @@
 """What `fit`, `solve` and `load` return."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple, fields
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -12,9 +13,10 @@ from pdeinfer.data.points import grid_points, needs, read_points
 from pdeinfer.data.tables import with_tables
 from pdeinfer.errors import InputError
 from pdeinfer.methods import what_if
+from pdeinfer.model import Problem
 from pdeinfer.numerics import one_thread
 from pdeinfer.outcomes.findings import Estimate
-from pdeinfer.output import formats, replacing
+from pdeinfer.output import check_target, formats, replacing
 from pdeinfer.progress import Report, silent
 from pdeinfer.result.errors import as_entries
 from pdeinfer.result.prediction import predictions
@@ -134,9 +136,7 @@ class Result(Record):
         """
         if (points is None) == (grid is None):
             raise InputError("predict takes either a table of points or a grid. Give one of them.")
-        problem = self.problem
-        if set:
-            problem = with_tables(what_if.changed(problem, set)).placed_by(self.findings.estimates)
+        problem = self._problem_with(set)
         if grid is None:
             positions, given_coordinates = read_points(problem, points)
         else:
@@ -149,6 +149,37 @@ class Result(Record):
             if all(coordinate in given_coordinates for coordinate in needs(problem, name)):
                 names.append(name)
         return predictions(record, positions, names).drop(columns=missing)
+
+    def export(
+        self,
+        path: str | PathLike[str],
+        points: Any = None,
+        *,
+        grid: Mapping[str, int] | None = None,
+        times: Sequence[float] | None = None,
+        set: Mapping[str, float | str] | None = None,
+        progress: Report | None = None,
+    ) -> None:
+        """Write predictions for ParaView: a .vtu file, or a .pvd with a .vtu for each time.
+
+        Without `points` or a `grid` in space, they are on the mesh, or on a grid that fills a box. By default
+        a .vtu has the last time, and a .pvd has even steps.
+        """
+        from pdeinfer.result.export import export
+        from pdeinfer.result.export.selection import Selection
+
+        path = Path(path)
+        formats.check_vtk(path)
+        check_target(path)
+        problem = self._problem_with(set)
+        selection = Selection.read(problem, path.suffix.lower() == ".pvd", points, grid, times)
+        record = with_other_constants(self, problem, progress or silent) if set else self
+        export(record, selection, path, progress or silent)
+
+    def _problem_with(self, constants: Mapping[str, float | str] | None) -> Problem:
+        if not constants:
+            return self.problem
+        return with_tables(what_if.changed(self.problem, constants)).placed_by(self.findings.estimates)
 
     def plot(self, path: str | PathLike[str] | None = None, *, show: str = "fields") -> "Figure":
         """The report's figures of the "fields", "sensors", "unknowns", "residuals" or "equations".

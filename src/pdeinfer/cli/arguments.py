@@ -31,6 +31,13 @@ def grid(text: str) -> dict[str, int]:
     return {name: int(value) for name, value in pairs.items()}
 
 
+def times(text: str) -> list[float]:
+    try:
+        return [float(item) for item in text.split(",")]
+    except ValueError:
+        raise InputError(f"cannot read the times {quoted(text)}. Give numbers, as in 0,10,60.") from None
+
+
 def constants(texts: list[str]) -> dict[str, str]:
     """Parse --set. A comma separates only where NAME= follows, so that 0,5 is refused and not cut short."""
     items = []

@@ -11,6 +11,7 @@ import pdeinfer
 from pdeinfer.cli import arguments, tables
 from pdeinfer.cli.options import ResultPath, TableOut
 from pdeinfer.cli.progress import progress_bar
+from pdeinfer.errors import InputError
 from pdeinfer.output import check_target, formats
 from pdeinfer.output.formats import NETCDF
 
@@ -23,7 +24,17 @@ def predict(
     grid: Annotated[
         str | None, typer.Option(metavar="x=200,t=100", help="Evenly spaced points, in place of a table.")
     ] = None,
-    out: TableOut = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="TABLE.csv",
+            help="Write a .csv, .tsv, .xlsx, .parquet or .nc, and not to standard output. "
+            "For ParaView, write a .vtu, or a .pvd through time. Those need no points.",
+        ),
+    ] = None,
+    times: Annotated[
+        str | None, typer.Option(metavar="0,10,60", help="The times of a .vtu or a .pvd.")
+    ] = None,
     change: Annotated[
         list[str] | None,
         typer.Option(
@@ -31,21 +42,53 @@ def predict(
         ),
     ] = None,
 ) -> None:
-    """Write the fields and their 95% bands at some points."""
+    """Write the fields and their 95% bands at some points, or on the mesh."""
     if out:
-        tables.check_out(out, [result, *arguments.files([points] if points else [])])
+        check_target(out, [result, *arguments.files([points] if points else [])])
+        formats.check_predictions(out)
     counts = None if grid is None else arguments.grid(grid)
     constants = arguments.constants(change or [])
+    if out and formats.is_vtk(out):
+        _export(result, out, points, counts, None if times is None else arguments.times(times), constants)
+        return
+    if times is not None:
+        raise InputError("--times is for a .vtu or a .pvd. For a table, give t in the points or the grid.")
     loaded = pdeinfer.load(result)
     dimensions = tables.dimensions(loaded.problem, counts) if counts else None
     if out:
         tables.check_predictions(out, loaded.problem, points, dimensions)
     with progress_bar() as progress:
         table = loaded.predict(points, grid=counts, set=constants, progress=progress)
-    if not loaded.converged:
-        print("Warning: this fit did not converge. Do not rely on its predictions.", file=sys.stderr)
+    _warn_if_not_converged(loaded)
     has_gaps = loaded.problem.has_experiments or not loaded.problem.domain.is_box
     tables.write(table, out, loaded.problem.units, dimensions, missing="" if has_gaps else "nan")
+
+
+def _export(
+    result: Path,
+    out: Path,
+    points: Path | None,
+    counts: Mapping[str, int] | None,
+    times: list[float] | None,
+    constants: Mapping[str, str],
+) -> None:
+    loaded = pdeinfer.load(result)
+    with progress_bar() as progress:
+        loaded.export(out, points, grid=counts, times=times, set=constants, progress=progress)
+    _warn_if_not_converged(loaded)
+    coordinates = loaded.problem.coordinates
+    has_chosen_times = points or times or "t" in (counts or {})
+    if out.suffix.lower() == ".pvd":
+        print(f"Wrote {out}, and its .vtu files beside it.", file=sys.stderr)
+    elif "t" in coordinates and len(coordinates) > 1 and not has_chosen_times:
+        print(f"Wrote the last time to {out}. For all times, end the name with .pvd.", file=sys.stderr)
+    else:
+        print(f"Wrote {out}.", file=sys.stderr)
+
+
+def _warn_if_not_converged(result: "pdeinfer.Result") -> None:
+    if not result.converged:
+        print("Warning: this fit did not converge. Do not rely on its predictions.", file=sys.stderr)
 
 
 def suggest(

@@ -192,11 +192,8 @@ def _columns(problem: Problem, sheet: Sheet, name: str) -> list[Column]:
     return [c for c in columns if isinstance(c.header, str) and matching(c.header, sheet.headers)]
 
 
-def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
-    """A grid of even steps from end to end of each coordinate. The last one named varies fastest.
-
-    As with a table of points, a coordinate may be left out if some quantity does not need it.
-    """
+def check_grid(problem: Problem, counts: Mapping[str, int]) -> None:
+    """As with a table of points, a coordinate may be left out if some quantity does not need it."""
     example = ",".join(f"{name}=50" for name in problem.coordinates)
     for name in counts if _suffice(problem, counts) else [*counts, *problem.coordinates]:
         if name not in problem.domain:
@@ -208,6 +205,11 @@ def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
             raise InputError(f"the grid needs a whole number of points for {name}. Write it as {example}.")
     if math.prod(map(int, counts.values())) * len(problem.experiments) > MAX_ROWS:
         raise InputError(f"the grid is over the limit of {MAX_ROWS:,} points. Ask for fewer.")
+
+
+def grid_points(problem: Problem, counts: Mapping[str, int]) -> np.ndarray:
+    """A grid of even steps from end to end of each coordinate. The last one named varies fastest."""
+    check_grid(problem, counts)
     parts = []
     for index, experiment in enumerate(problem.experiments):
         lines = [np.linspace(*experiment.extent[name], count) for name, count in counts.items()]

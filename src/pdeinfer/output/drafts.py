@@ -57,7 +57,19 @@ def replacing(path: str | PathLike[str], *, clear: bool = True) -> Iterator[Path
                 f"cannot write {path}: {error.strerror}. {cure}, or choose another place."
             ) from None
         finally:
-            draft.unlink(missing_ok=True)
+            # A draft that has taken its place leaves nothing behind.
+            if draft.exists():
+                _delete(draft)
+
+
+def companion(draft: Path, number: int) -> Path:
+    """A further file, which the caller must move to its place. It is deleted with an unfinished draft."""
+    return draft.with_name(f"{draft.name}.{number}")
+
+
+def _delete(draft: Path) -> None:
+    for path in [*draft.parent.glob(f"{draft.name}.[0-9]*"), draft]:
+        path.unlink(missing_ok=True)
 
 
 def clear_drafts(folder: Path) -> None:
@@ -65,7 +77,7 @@ def clear_drafts(folder: Path) -> None:
     names = {path.name.removesuffix(".lock") for path in folder.glob(".*.part*")}
     for name in filter(_DRAFT.fullmatch, names):
         with suppress(OSError), _locked(folder / name, may_wait=False):
-            (folder / name).unlink(missing_ok=True)
+            _delete(folder / name)
 
 
 @contextmanager

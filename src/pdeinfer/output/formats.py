@@ -8,7 +8,9 @@ from pdeinfer.errors import InputError
 
 NETCDF = (".nc", ".nc4", ".cdf", ".netcdf")
 PARQUET = (".parquet", ".pq")
+VTK = (".vtu", ".pvd")
 PICTURES = (".png", ".pdf", ".svg")
+_TABLES = (".csv", ".tsv", ".txt", ".xlsx", *PARQUET, *NETCDF)
 
 # Suffixes that name a format. Any other, such as .dat or .out, promises nothing.
 _BY_KIND = {
@@ -18,6 +20,7 @@ _BY_KIND = {
     "tables": ".feather .arrow .orc .avro .db .sqlite .sqlite3 .duckdb .dbf .mdb .accdb",
     "statistics": ".pkl .pickle .rds .rda .rdata .dta .sav .sas7bdat .jld2",
     "meshes": ".vtk .vtu .vti .vtp .vtr .vts .vtm .pvd .xdmf .xmf .exo .cgns .msh .stl .ply .plt .szplt",
+    "geometries": ".step .stp .iges .igs .brep .inp",
     "maps": ".shp .geojson .gpkg .kml",
     "documents": ".html .htm .pdf .doc .docx .odt .rtf .ppt .pptx",
     "pictures": ".png .svg .jpg .jpeg .gif .tif .tiff .bmp .webp .eps .ps .mp4",
@@ -27,8 +30,20 @@ _KNOWN = frozenset([*NETCDF, *PARQUET, *" ".join(_BY_KIND.values()).split()])
 
 
 def check_table(path: str | PathLike[str]) -> None:
-    allowed = (".csv", ".tsv", ".txt", ".xlsx", *PARQUET, *NETCDF)
-    _check(path, allowed, "a table", ".csv, .tsv, .xlsx, .parquet or .nc")
+    _check(path, _TABLES, "a table", ".csv, .tsv, .xlsx, .parquet or .nc")
+
+
+def check_predictions(path: str | PathLike[str]) -> None:
+    _check(path, (*_TABLES, *VTK), "a prediction", ".csv, .tsv, .xlsx, .parquet, .nc, .vtu or .pvd")
+
+
+def is_vtk(path: str | PathLike[str]) -> bool:
+    return Path(path).suffix.lower() in VTK
+
+
+def check_vtk(path: str | PathLike[str]) -> None:
+    if not is_vtk(path):
+        raise InputError(f"{path} does not name a VTK file. End it with .vtu, or with .pvd through time.")
 
 
 def check_result(path: str | PathLike[str]) -> None:

@@ -27,8 +27,13 @@ _TINY = 1e-300
 _MAX_THREADS = 4  # more would wait for the interpreter
 
 
-def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None = None) -> pd.DataFrame:
-    """Tabulate the coordinates, and the mean, sd and bands of each quantity in `names` or in the problem."""
+def predictions(
+    record: Record, points: np.ndarray, names: Iterable[str] | None = None, are_inside: bool = False
+) -> pd.DataFrame:
+    """Tabulate the coordinates, and the mean, sd and bands of each quantity in `names` or in the problem.
+
+    Points in a hole get NaN. Those of a mesh `are_inside`, even where its cells cut across a curved rim.
+    """
     problem = record.problem
     tables = {}
     for name in names or problem.quantities:
@@ -50,7 +55,10 @@ def predictions(record: Record, points: np.ndarray, names: Iterable[str] | None 
             mixtures = part.posterior.components(quantities, block_points)
             for name, components in zip(quantities, mixtures, strict=True):
                 is_measured = name in record.data.quantities
-                tables[name][:, rows] = _statistics(part, name, block_points, components, is_measured)
+                table = _statistics(part, name, block_points, components, is_measured)
+                if not are_inside:
+                    table[:, are_in_hole(part.problem, name, block_points)] = np.nan
+                tables[name][:, rows] = table
 
     with one_thread(), ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_THREADS)) as pool:
         list(pool.map(fill, *zip(*jobs, strict=True)))
@@ -98,8 +106,7 @@ def _statistics(
     if is_measured:
         rows += _new_measurement_band(record, name, points, components)
     table = np.array(rows, float)
-    has_no_value = ~np.isfinite(table[0]) | are_in_hole(record.problem, name, points)
-    table[:, has_no_value] = np.nan
+    table[:, ~np.isfinite(table[0])] = np.nan
     return table
 
 

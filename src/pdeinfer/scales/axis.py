@@ -12,6 +12,7 @@ from pdeinfer.model.symbolic.symbols import rounding_offset
 _TYPICAL_LENGTH = 0.3
 # A layer that fills more than this fraction of an axis needs no stretching.
 _THICKEST_LAYER = 0.1
+_PAST_JUMP = 1e-9  # as a fraction of the span
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,12 @@ class Axis:
             stretched[0] -= edges[piece]
             stretched /= np.diff(edges)[piece]
         return stretched
+
+    def line(self, count: int) -> np.ndarray:
+        """Return positions that resolve thin layers, and that lie on both sides of each jump."""
+        beside_jumps = np.add.outer(self.cuts[: count // 4], [0, _PAST_JUMP * self.span]).ravel()
+        graded = self.position(np.linspace(0, 1, count - len(beside_jumps)))
+        return np.sort(np.append(graded, beside_jumps.clip(max=self.high)))
 
     def position(self, stretched: np.ndarray) -> np.ndarray:
         """Invert `stretched` by linear interpolation in a table, which is enough for placing points."""

@@ -35,7 +35,7 @@ class Mesh:
     def of_cells(cls, simplices: np.ndarray, positions: np.ndarray) -> Self:
         """The mesh with these vertex numbers, and these positions as [cells, nodes of a cell, dimension]."""
         _, count, dimension = positions.shape
-        cells = _numbering(simplices, simplex.degree_of(dimension, count))
+        cells = node_numbers(simplices, simplex.degree_of(dimension, count))
         nodes = np.empty((cells.max() + 1, dimension))
         nodes[cells] = positions
         return cls(nodes, cells)
@@ -148,7 +148,7 @@ def row_labels(rows: np.ndarray) -> np.ndarray:
     return np.unique(labels, return_inverse=True)[1]
 
 
-def _numbering(simplices: np.ndarray, degree: int) -> np.ndarray:
+def node_numbers(simplices: np.ndarray, degree: int) -> np.ndarray:
     """Number the nodes of all cells. A node is the mean of `degree` vertices, which identify it."""
     lattice = simplex.lattice(simplices.shape[1] - 1, degree)
     corners = np.array([np.repeat(np.arange(len(weights)), weights) for weights in lattice])

@@ -33,7 +33,6 @@ _MAX_MARKERS = 1500
 _ON_CUT = 1e-9
 _NEAR_PLANE = 0.05
 _NEAR_LINE = 0.02
-_PAST_JUMP = 1e-9
 _ENOUGH_ON_CUT = 5  # With this many points on a cut, those that are only near it are not drawn.
 _COLOUR_QUANTILES = (0.002, 0.998)  # by area
 _CLIPPED_RANGE = 0.7  # The colours are clipped to those quantiles if they span less than this of the range.
@@ -157,12 +156,8 @@ class View:
 
     def line(self, index: int, through: np.ndarray, count: int) -> np.ndarray:
         """Return points along one coordinate that resolve thin layers, and lie on both sides of each jump."""
-        axis = self.axes[index]
-        jumps = axis.cuts[: count // 4]
-        beside_jumps = np.add.outer(jumps, [0, _PAST_JUMP * axis.span]).ravel().clip(max=axis.high)
-        graded = axis.position(np.linspace(0, 1, count - len(beside_jumps)))
         points = np.tile(through, (count, 1))
-        points[:, index] = np.sort(np.append(graded, beside_jumps))
+        points[:, index] = self.axes[index].line(count)
         return points
 
     def grid(self, plane: Plane, through: np.ndarray, side: int = 75) -> np.ndarray:

@@ -1,0 +1,73 @@
+"""Predictions as VTK files, for ParaView."""
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from pdeinfer.data.points import needs
+from pdeinfer.model.experiments import COLUMN
+from pdeinfer.output.vtk import Frame, Piece, write_pvd, write_vtu
+from pdeinfer.progress import Report
+from pdeinfer.result.export.layout import Layout
+from pdeinfer.result.export.selection import Selection
+from pdeinfer.result.prediction import predictions
+from pdeinfer.result.record import Record
+from pdeinfer.result.shape import regions_at
+
+
+def export(record: Record, selection: Selection, path: Path, report: Report) -> None:
+    series = [_frames(record, index, selection, report) for index in range(len(record.parts))]
+    frames = heapq.merge(*series, key=lambda frame: frame.time)
+    if selection.is_series:
+        write_pvd(frames, path)
+    else:
+        write_vtu([frame.piece for frame in frames], path)
+
+
+def _frames(record: Record, index: int, selection: Selection, report: Report) -> Iterator[Frame]:
+    """The pieces of one experiment, in the order of time."""
+    part = record.parts[index]
+    regions = None
+    for time, layout in selection.layouts(record, index):
+        report(f"Writing t = {time:.4g}" if time else "Writing the fields")
+        layout = layout.within(part.problem.extent)
+        positions = np.zeros((len(layout.points), 3))
+        positions[:, : len(selection.axes)] = layout.points[:, selection.axes]
+        point_data = _point_data(record, index, layout, selection)
+        if regions is None or not layout.is_mesh:
+            regions = regions_at(part, layout.centres)
+        cell_data = {name: is_inside.astype(np.uint8) for name, is_inside in regions.items()}
+        if record.problem.has_experiments:
+            point_data[COLUMN] = np.full(len(layout.points), index, np.int32)
+        piece = Piece(positions, layout.cell_type, layout.cells, point_data, cell_data)
+        yield Frame(time, index, part.problem.name, piece)
+
+
+def _point_data(record: Record, index: int, layout: Layout, selection: Selection) -> dict[str, np.ndarray]:
+    """The columns of a table of predictions. A quantity such as a force is evaluated once, and repeated."""
+    problem = record.problem
+    pairs = zip(problem.coordinates, layout.points.T, strict=True)
+    columns = {name: x for name, x in pairs if name in selection.coordinates}
+    by_coordinates = defaultdict(list)
+    for name in problem.quantities:
+        by_coordinates[tuple(needs(problem, name))].append(name)
+
+    probes = layout.probes
+    if problem.has_experiments:
+        probes = np.column_stack([probes, np.full(len(probes), index)])
+    for coordinates, names in by_coordinates.items():
+        if set(coordinates) <= set(selection.coordinates):
+            distinct, repeats = _distinct(probes, [problem.coordinates.index(name) for name in coordinates])
+            table = predictions(record, probes[distinct], names, are_inside=layout.is_mesh)
+            for column in table.columns[probes.shape[1] :]:
+                columns[column] = table[column].to_numpy()[repeats]
+    return columns
+
+
+def _distinct(points: np.ndarray, axes: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that differ along some axes, and for each point the position of its row among those."""
+    _, distinct, repeats = np.unique(points[:, axes], axis=0, return_index=True, return_inverse=True)
+    return distinct, repeats.ravel()
