@@ -56,7 +56,7 @@ def plate(count="3", method="auto"):
 
 def cylinder(count="3", method="auto"):
     x, y = data.around_hole(np.random.default_rng(99), [(-2, 4), (-2, 2)], 0.5, 2000)
-    truth = elements.cylinder(around=80)(x, y)["p"]
+    truth = elements.cylinder(around=48)(x, y)["p"]
     for seed in range(int(count)):
         result = fitted("cylinder", seed, method)
         table = result.predict({"x": x, "y": y})

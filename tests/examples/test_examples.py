@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,6 +75,13 @@ def test_an_edited_example_is_not_overwritten(tmp_path):
     with pytest.raises(pdeinfer.InputError, match="differs"):
         pdeinfer.example("fin", tmp_path)
     assert (tmp_path / "fin.toml").read_text() == "mine"
+
+
+def test_an_example_that_needs_ngsolve_is_refused_without_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ngsolve", None)
+    with pytest.raises(pdeinfer.InputError, match="plate needs NGSolve"):
+        pdeinfer.example("plate", tmp_path / "plate")
+    assert not list(tmp_path.iterdir())
 
 
 def test_cole_hopf_matches_the_published_solution(shared_data):

@@ -2,6 +2,7 @@
 
 import tomllib
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from pdeinfer.fitted import Result
 
 _FITTED_BY_NUTS = {"enzyme"}
+_MADE_BY_NGSOLVE = {"plate", "cylinder", "aquifer"}
 _SUGGESTION_TARGETS = {"plume": "D"}  # These examples also say where to measure next, for this unknown.
 
 
@@ -53,6 +55,8 @@ def write_out(name: str, folder: Path) -> Path:
         raise InputError(
             f"there is no example {quoted(name)}.{did_you_mean(name, MAKERS)} Use one of {', '.join(MAKERS)}."
         )
+    if name in _MADE_BY_NGSOLVE and not find_spec("ngsolve"):
+        raise InputError(f"the example {name} needs NGSolve, which is not installed. Choose another.")
     problem = _problem_text(name)
     problem_path = folder / f"{name}.toml"
     data_path = folder / tomllib.loads(problem)["data"][0]["path"]
