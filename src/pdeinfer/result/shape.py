@@ -1,6 +1,5 @@
 """The mesh on which a result is drawn and exported, and the regions of its cells."""
 
-
 import numpy as np
 
 from pdeinfer.model import Problem

@@ -138,7 +138,7 @@ def test_a_problem_in_time_alone_is_a_line_with_the_columns_of_a_table(decay_fit
 def test_each_experiment_is_a_part_for_as_long_as_it_lasts():
     names = ['<a> & "b"', "µ"]
     for end in (1.5, 4):
-        Path(f"{end}.csv").write_text("t,c\n0.5,0.6\n1,0.37\n")
+        Path(f"{end}.csv").write_text("t,c,c_sd\n0.5,0.6065,0.001\n1,0.3679,0.001\n")
     problem = pdeinfer.Problem(
         fields=["c"],
         equations=["c_t = -k*c"],
@@ -155,7 +155,7 @@ def test_each_experiment_is_a_part_for_as_long_as_it_lasts():
     entries = collection("c.pvd")
     times = {name: [float(e["timestep"]) for e in entries if e["name"] == name] for name in names}
     assert list(times.values()) == [[0, 1.5], [0, 1.5, 2, 4]]
-    assert arrays(read(entries[-1]["file"]).GetPointData())["c"] == pytest.approx([np.exp(-4)], rel=0.1)
+    assert arrays(read(entries[-1]["file"]).GetPointData())["c"] == pytest.approx([np.exp(-4)], rel=0.01)
 
     result.export("c.vtu")
     values = arrays(read("c.vtu").GetPointData())
