@@ -1,0 +1,92 @@
+"""A child process for OpenCascade and Netgen, which print, and on some shapes crash or never return.
+
+It starts with the first call and serves all later ones. Pickles pass only between the two, through pipes.
+"""
+
+import atexit
+import importlib
+import importlib.util
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from pdeinfer.errors import InputError, quoted
+
+_LOCK = threading.Lock()
+_CHILDREN: dict[int, subprocess.Popen[bytes]] = {}  # by the id of the parent, which a fork changes
+
+
+class Failed(Exception):
+    """The message is a clause that says what happened."""
+
+
+def call(module: str, function: str, *arguments: Any, seconds: float) -> Any:
+    """Call a function of a module of this package in the child. An `InputError` is passed on."""
+    with _LOCK:
+        child = _child()
+        requests, replies = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
+        timer = threading.Timer(seconds, child.kill)
+        timer.start()
+        try:
+            pickle.dump((module, function, arguments), requests)
+            requests.flush()
+            reply = pickle.load(replies)  # noqa: S301
+        except (EOFError, OSError, pickle.UnpicklingError):
+            _stop()
+            raise Failed("the geometry kernel crashed or took too long") from None
+        except BaseException:
+            _stop()  # or the next call would get this one's reply
+            raise
+        finally:
+            timer.cancel()
+    if isinstance(reply, Exception):
+        raise reply
+    return reply
+
+
+def _child() -> subprocess.Popen[bytes]:
+    child = _CHILDREN.get(os.getpid())
+    if child and child.poll() is None:
+        return child
+    _stop()
+    if not importlib.util.find_spec("netgen"):
+        raise InputError(
+            "Meshing this shape needs NGSolve, which is not installed. "
+            "Run 'pip install ngsolve'. It has no build for Linux or Windows on Arm."
+        )
+    child = _CHILDREN[os.getpid()] = subprocess.Popen(
+        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+    )
+    return child
+
+
+@atexit.register
+def _stop() -> None:
+    if child := _CHILDREN.pop(os.getpid(), None):
+        # Leaving the context closes the pipes and waits.
+        with suppress(OSError), child:
+            child.kill()
+
+
+def serve() -> None:
+    """Answer calls until the parent closes the pipe. What the libraries print goes the way of stderr."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    while True:
+        module, function, arguments = pickle.load(sys.stdin.buffer)  # noqa: S301
+        try:
+            reply = getattr(importlib.import_module(f"{__package__}.{module}"), function)(*arguments)
+        except (InputError, Failed) as error:
+            reply = error
+        except Exception as error:
+            reply = Failed(f"the geometry kernel reports {quoted(error)}")
+        pickle.dump(reply, replies)
+        replies.flush()
