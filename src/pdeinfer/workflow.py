@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from pdeinfer import deadline
+from pdeinfer.backends.common import propagation
 from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.pinn import backend as pinn
 from pdeinfer.data.table import Measurements
@@ -289,7 +290,7 @@ def _carried(job: Job, record: Record, new: Problem) -> list[Posterior]:
             posteriors = discrepancy.carried(galerkin, job, fitted, distribution, new.at(estimates))
         except SolveFailed as failure:
             raise InputError(f"no solution was found with those constants: {failure}.") from None
-        return list(map(galerkin.with_levels_of, posteriors, fitted))
+        return list(map(propagation.with_levels_of, posteriors, fitted))
     # Unknowns that were estimated together with those are estimated again, or the data would count twice.
     prior = None if record.method == "prior" or has_level or problem.functions else distribution
     return pinn.what_if_after_updating(
@@ -304,7 +305,8 @@ def _carried_as_written(job: Job, record: Record, experiment: Problem, fitted: P
     noise = record.findings.noise
     if not galerkin.refusal(experiment):
         with suppress(SolveFailed):
-            return galerkin.what_if_as_written(experiment, fitted, distribution, noise, job.rng, job.report)
+            model = galerkin.accurate_model(experiment, None, job.report)
+            return propagation.carried(model, fitted, distribution, noise, job.rng)
     return pinn.what_if_as_written(experiment, distribution, noise, job.rng, job.report)
 
 

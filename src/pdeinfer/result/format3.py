@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import legendre
 
-from pdeinfer.backends.galerkin.discretisation.basis import BSplines, Functions, Lagrange, Trigonometric
+from pdeinfer.backends.common.elimination import with_fluxes_eliminated
+from pdeinfer.backends.common.lagrange import Lagrange
+from pdeinfer.backends.galerkin.discretisation.basis import BSplines, Functions, Trigonometric
 from pdeinfer.backends.galerkin.discretisation.mesh import are_among, table_bends
 from pdeinfer.backends.galerkin.discretisation.piecewise import PiecewiseFields, StoredFields, TensorBasis
-from pdeinfer.backends.galerkin.formulation.elimination import with_fluxes_eliminated
 from pdeinfer.backends.galerkin.formulation.impulses import with_flux_impulses_as_sources
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.backends.galerkin.solver import Grid, Solver, reaches_end

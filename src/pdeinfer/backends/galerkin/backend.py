@@ -1,34 +1,28 @@
 """What the workflow asks of the solver."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 
 import numpy as np
 
+from pdeinfer.backends.common import NotApplicable
+from pdeinfer.backends.common.propagation import at_known_values
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
-from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.model import GalerkinModel
 from pdeinfer.backends.galerkin.on_mesh.forcing import exact_relations
 from pdeinfer.backends.galerkin.options import MESHES
-from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.galerkin.posterior import TensorMixture
 from pdeinfer.backends.galerkin.solver import Solver
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.accuracy import worst_relative_error
-from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.estimate.pooled import Pooled
-from pdeinfer.forward import Component, ForwardModel, Prediction, Solved
+from pdeinfer.forward import ForwardModel, Prediction, Solved
 from pdeinfer.model import Face, Problem
-from pdeinfer.model.gaussian import Gaussian
-from pdeinfer.model.transform import Transform
 from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report
 from pdeinfer.scales.sizes import refitted, scaled_frame
-from pdeinfer.uncertainty import mixture
-
-_DRAWS = 2000  # of a Gaussian that is to be split
 
 
 def refusal(problem: Problem) -> NotApplicable | None:
@@ -62,7 +56,7 @@ def no_solution(problem: Problem) -> str:
 
 
 def has_made(posterior: Posterior) -> bool:
-    return isinstance(posterior, SolutionMixture)
+    return isinstance(posterior, TensorMixture)
 
 
 def forward_model(
@@ -79,7 +73,7 @@ def discrepancy(
     problem: Problem, fitted: Posterior, data: Measurements, rng: np.random.Generator
 ) -> Discrepancy:
     """The discrepancy of one experiment, on the scales of its fit. It has thin layers where the grid has."""
-    assert isinstance(fitted, SolutionMixture)
+    assert isinstance(fitted, TensorMixture)
     layers = {}
     for axis, (name, (low, high)) in enumerate(problem.domain.items()):
         widths = np.diff(fitted.solutions[0].panels(axis))[[0, -1]] / (high - low)
@@ -94,58 +88,10 @@ def discrepancy(
 
 def solve(problem: Problem, accuracy: float | None, rng: np.random.Generator, report: Report) -> Solved:
     """Solve one experiment without data, to any `accuracy` that is asked for. Raises `SolveFailed`."""
-    model = _accurate_model(problem, accuracy, report)
-    transform = Transform(problem.unknowns)
-    certain = Gaussian(transform, transform.of(problem.values), np.zeros((len(transform),) * 2))
-    fields = model.predict(problem.values, Measurements()).fields
-    (solved,) = model.propagate([Component(1.0, certain, fields)], {}, rng)
-    return solved
+    return at_known_values(accurate_model(problem, accuracy, report), problem, rng)
 
 
-def what_if_as_written(
-    problem: Problem,
-    fitted: Posterior,
-    distribution: Gaussian,
-    noise: Mapping[str, float],
-    rng: np.random.Generator,
-    report: Report,
-) -> Posterior:
-    """Propagate the unknowns of a fit through one experiment's equations. Raises `SolveFailed`."""
-    model = _accurate_model(problem, None, report)
-    ((posterior, findings),) = model.propagate(_components(model, fitted, distribution, rng), noise, rng)
-    if not findings.converged:
-        raise SolveFailed(Failure.OVER_BUDGET)
-    return with_levels_of(posterior, fitted)
-
-
-def with_levels_of(posterior: Posterior, fitted: Posterior) -> Posterior:
-    """A field that the equations define only up to a constant keeps the level that the data gave it."""
-    if not (isinstance(posterior, SolutionMixture) and isinstance(fitted, SolutionMixture)):
-        return posterior
-    levels = fitted.solutions[int(np.argmax(fitted.weights))].levels
-    return replace(
-        posterior, solutions=[replace(solution, levels=levels) for solution in posterior.solutions]
-    )
-
-
-def _components(
-    model: ForwardModel, fitted: Posterior, distribution: Gaussian, rng: np.random.Generator
-) -> list[Component]:
-    """Solve for each component of the solver's mixture. A single Gaussian is split if it is wide."""
-    transform = distribution.transform
-    gaussians = [distribution]
-    if isinstance(fitted, SolutionMixture):
-        gaussians = []
-        for values, factor in zip(fitted.values, fitted.factors, strict=True):
-            z = transform.of(dict(zip(transform.names, values, strict=True)))
-            gaussians.append(Gaussian(transform, z, factor / transform.derivatives(z)))
-    if len(gaussians) == 1:
-        return mixture.of_draws(model, Measurements(), transform, gaussians[0].draws(_DRAWS, rng))
-    pairs = zip(gaussians, fitted.weights, strict=True)
-    return [mixture.solved_at_mean(model, Measurements(), gaussian, weight) for gaussian, weight in pairs]
-
-
-def _accurate_model(problem: Problem, accuracy: float | None, report: Report) -> GalerkinModel:
+def accurate_model(problem: Problem, accuracy: float | None, report: Report) -> GalerkinModel:
     """One experiment, refined at its values until the relative error is `accuracy`, or suits its effort.
 
     Raises `SolveFailed`.

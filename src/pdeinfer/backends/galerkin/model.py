@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pdeinfer.backends.common.propagation import linearised, with_findings
 from pdeinfer.backends.galerkin.accuracy import UNRESOLVED, Accuracy
 from pdeinfer.backends.galerkin.levels import with_fitted_levels
 from pdeinfer.backends.galerkin.options import MESHES
-from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.galerkin.posterior import TensorMixture
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.backends.galerkin.solver import Solve, Solver, extrapolated
 from pdeinfer.data.table import Measurements
@@ -18,13 +19,8 @@ from pdeinfer.forward import Component, Prediction, Solved
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import listed
 from pdeinfer.observe.likelihood import data_scales
-from pdeinfer.outcomes.findings import Findings, rms
-from pdeinfer.outcomes.posterior import moments
 from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report, silent
-from pdeinfer.uncertainty.principal_components import normalised_changes, principal_components
-
-_BAND_POINTS = 256
 
 
 class _Fields(NamedTuple):
@@ -106,64 +102,11 @@ class GalerkinModel:
         """Linearise the fields about the solution of each component."""
         heaviest = max(components, key=lambda component: component.weight)
         accuracy = self.accuracy or Accuracy.of(self.problem, heaviest.fields.solve)
-        count = len(self.names) - len(self.problem.unknowns)  # of the coefficients of a discrepancy
-        solutions = []
-        values = []
-        factors = []
-        for _, distribution, fields in components:
-            transform = distribution.transform
-            solved_at = transform.of(fields.values)
-            derivatives = transform.derivatives(solved_at)
-            changes = dict(zip(transform.names, derivatives * (distribution.mean - solved_at), strict=True))
-            solution = fields.solution
-            solutions.append(solution.extrapolated(np.array([changes[name] for name in solution.names]))[0])
-            values.append(transform.array(distribution.mean)[count:])
-            factors.append(distribution.factor * derivatives)
-        posterior = SolutionMixture(
-            self.problem,
-            solutions=solutions,
-            values=np.array(values),
-            weights=np.array([component.weight for component in components]),
-            factors=np.array(factors),
-            errors=accuracy.errors,
-            noise=noise,
-        )
-        if count:
-            posterior = self._with_latent_variables(posterior, rng)
-        uncertainty = {}
-        points = self.problem.at(heaviest.fields.values).extent.sample(_BAND_POINTS)
-        for name in self.problem.fields:
-            _, sds = moments(posterior, self.problem, name, points)
-            uncertainty[name] = float(rms(sds))
-        findings = Findings(not accuracy.warnings, uncertainty=uncertainty, warnings=accuracy.warnings)
-        return [Solved(posterior, findings)]
-
-    def _with_latent_variables(self, posterior: SolutionMixture, rng: np.random.Generator) -> SolutionMixture:
-        """Replace the many coefficients of the discrepancy by the posterior's principal components."""
-        (solution,), (values,), (factor,) = posterior.solutions, posterior.values, posterior.factors
-        assert isinstance(solution, Solution)
-        problem = self.problem.at(dict(zip(self.problem.unknowns, values, strict=True)))
         discrepancy = self.solver.first_grid.layout.discrepancy
-        assert discrepancy
-
-        def jacobian(name: str, points: np.ndarray) -> np.ndarray:
-            return next(solution.expand({name: problem.quantities[name]}, points, list(self.names)))[1]
-
-        with np.errstate(all="ignore"):
-            changes = normalised_changes(problem, discrepancy.frame, jacobian, factor, rng)
-        components, explained = principal_components(changes, rng)
-        # The components are inflated to make up for the variance that they leave out.
-        directions = components.T @ factor / np.sqrt(explained)
-
-        count = len(discrepancy.unknowns)
-        latent = tuple(f"latent[{index}]" for index in range(len(directions)))
-        steps = []
-        for step in solution.steps:
-            by_latent = np.tensordot(directions[:, :count], step[1 : 1 + count], 1)
-            steps.append(np.concatenate([step[:1], step[1 + count :], by_latent]))
-        reduced = replace(solution, names=solution.names[count:] + latent, steps=steps)
-        reduced_factor = np.hstack([directions[:, count:], np.eye(len(directions))])
-        return replace(posterior, solutions=[reduced], factors=reduced_factor[None], latent=latent)
+        posterior = linearised(
+            TensorMixture, self.problem, components, accuracy.errors, noise, discrepancy, rng
+        )
+        return [with_findings(posterior, accuracy.warnings)]
 
     def _solve(self, values: Mapping[str, float]) -> _Fields:
         self.report(f"Solving to {self.tolerance:.0e}{listed(values)}")

@@ -6,9 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from pdeinfer.backends.galerkin.discretisation.basis import Basis, Fourier, Lagrange, Splines, across
+from pdeinfer.backends.common.lagrange import Lagrange
+from pdeinfer.backends.common.radau import tableau
+from pdeinfer.backends.galerkin.discretisation.basis import Basis, Fourier, Splines, across
 from pdeinfer.backends.galerkin.discretisation.piecewise import PiecewiseFields, Switch, TensorBasis
-from pdeinfer.backends.galerkin.discretisation.radau import tableau
 from pdeinfer.backends.galerkin.discretisation.space import Space
 
 _EARLY_FRACTION = 0.2  # of the time range. Errors before then are measured against the sizes then.

@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from pdeinfer.backends.common import NotApplicable
+from pdeinfer.backends.common.elimination import with_fluxes_eliminated
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler
 from pdeinfer.backends.galerkin.discretisation.mesh import Mesh
 from pdeinfer.backends.galerkin.discretisation.space import Space
-from pdeinfer.backends.galerkin.formulation import NotApplicable
-from pdeinfer.backends.galerkin.formulation.elimination import with_fluxes_eliminated
 from pdeinfer.backends.galerkin.formulation.impulses import with_flux_impulses_as_sources
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.backends.galerkin.layout import Layout

@@ -1,68 +1,25 @@
 """The solver's posterior in a result file: knots, nodes and coefficients. Opening it builds no solver."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from pdeinfer.backends.galerkin.discretisation.basis import BSplines, Functions, Lagrange, Trigonometric
+from pdeinfer.backends.common.lagrange import Lagrange
+from pdeinfer.backends.common.storage import codec
+from pdeinfer.backends.galerkin.discretisation.basis import BSplines, Functions, Trigonometric
 from pdeinfer.backends.galerkin.discretisation.piecewise import (
     PiecewiseFields,
     StoredFields,
     Switch,
     TensorBasis,
 )
-from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.galerkin.posterior import TensorMixture
 from pdeinfer.model import Problem
-from pdeinfer.outcomes.detail import Details
-from pdeinfer.outcomes.posterior import Codec
 from pdeinfer.output.groups import Group
 
 # A solution of more numbers has its sensitivities rounded, which lets them compress. The fields stay exact.
 MAX_EXACT_NUMBERS = 1e6
 _DROPPED_BITS = 24  # of the 52 in a mantissa, which leaves a relative error of 2e-9
-
-
-def _save(posterior: SolutionMixture, problem: Problem) -> Group:
-    group = Group.of(
-        description="A mixture of Gaussians, with a linearised solution at the mean of each.",
-        unknowns=list(problem.unknowns),
-        latent=posterior.latent,
-        numerical_error=_floats(posterior.errors),
-        noise_sd=_floats(posterior.noise),
-    )
-    group.add("weights", ["component"], posterior.weights, "probability of each component")
-    group.add("means", ["component", "unknown"], posterior.values, "mean of the unknowns")
-    description = "factor F of the covariance F'F of the unknowns, and then the latent variables"
-    group.add("factors", ["component", "rank", "variable"], posterior.factors, description)
-    for index, solution in enumerate(posterior.solutions):
-        group.groups[f"solution-{index}"] = save_solution(solution, problem)
-    group.groups |= posterior.details.to_groups(problem)
-    return group
-
-
-def _load(group: Group, problem: Problem) -> SolutionMixture:
-    if group.json("unknowns") != list(problem.unknowns):
-        raise ValueError("the unknowns are not those of the problem")
-    errors = _floats(group.json("numerical_error"))
-    return SolutionMixture(
-        problem,
-        [_load_solution(solution, problem) for solution in group.numbered("solution")],
-        values=group["means"],
-        weights=group["weights"],
-        factors=group["factors"],
-        errors={name: errors[name] for name in problem.quantities},
-        noise=_floats(group.json("noise_sd")),
-        latent=tuple(group.json("latent")),
-        details=Details.from_groups(group.groups, problem),
-    )
-
-
-SOLUTION_MIXTURE = Codec(SolutionMixture.kind, 1, _save, _load)
-
-
-def _floats(numbers: Mapping[str, float]) -> dict[str, float]:
-    return {name: float(number) for name, number in numbers.items()}
 
 
 def save_solution(solution: PiecewiseFields, problem: Problem) -> Group:
@@ -177,3 +134,6 @@ def _load_functions(group: Group, coordinate: str, size: int) -> Functions:
         low, high = group[f"period_{coordinate}"]
         return Trigonometric(low, high, size)
     return BSplines(*group.knots(coordinate))
+
+
+SOLUTION_MIXTURE = codec(TensorMixture, 1, save_solution, _load_solution)

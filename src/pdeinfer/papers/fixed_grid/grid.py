@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 from scipy.interpolate import NdBSpline
 
+from pdeinfer.backends.common import NotApplicable
 from pdeinfer.backends.galerkin.discretisation.basis import Splines
-from pdeinfer.backends.galerkin.formulation import NotApplicable
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Formula, Problem

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pdeinfer.backends.galerkin.posterior import SolutionMixture
+from pdeinfer.backends.common.posterior import SolutionMixture
 from pdeinfer.backends.pinn.posterior import TangentMixture
 from pdeinfer.data.points import by_experiment
 from pdeinfer.errors import InputError, did_you_mean, quoted

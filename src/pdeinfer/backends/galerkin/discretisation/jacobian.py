@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from pdeinfer.backends.common.radau import Step, Tableau
 from pdeinfer.backends.galerkin.discretisation.basis import Fourier
-from pdeinfer.backends.galerkin.discretisation.radau import Step, Tableau
 from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.discretisation.system import System
 from pdeinfer.model import Slot

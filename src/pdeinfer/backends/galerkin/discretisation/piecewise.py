@@ -3,19 +3,22 @@
 This evaluates them with their sensitivities, for a solver's solution and for an opened result alike.
 """
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sympy
 
-from pdeinfer.backends.galerkin.discretisation.basis import Functions, Lagrange
+from pdeinfer.backends.common.fields import LinearisedFields
+from pdeinfer.backends.common.lagrange import Lagrange
+from pdeinfer.backends.galerkin.discretisation.basis import Functions
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp, with_ramps
-from pdeinfer.model import Formula, Quantity, Slot, read
+from pdeinfer.model import Formula, Slot
+from pdeinfer.model.symbolic.composite import Edges
 from pdeinfer.model.symbolic.symbols import slots_of, symbol
 from pdeinfer.numerics import threads_for
 
@@ -50,10 +53,9 @@ class TensorBasis:
     switches: tuple[Switch, ...]  # one for each column of the ramps' widths
 
 
-class PiecewiseFields(ABC):
-    """The evaluation of fields. Their arrays have a column for them, and then one for each sensitivity."""
+class PiecewiseFields(LinearisedFields):
+    """The evaluation of the fields. A subclass is a dataclass with these attributes."""
 
-    names: tuple[str, ...]  # of the variables to which those are sensitivities
     times: np.ndarray  # the ends of the steps. A steady state has one step, with one node.
     steps: list[np.ndarray]  # each [columns, nodes, coefficients]
     widths: np.ndarray  # for a problem in time alone, the half-widths of its ramps: [steps, ramps]
@@ -65,31 +67,18 @@ class PiecewiseFields(ABC):
     @abstractmethod
     def basis(self) -> TensorBasis: ...
 
-    def evaluate(self, formulas: Iterable[Quantity], points: np.ndarray) -> np.ndarray:
-        """Return the values, as [formulas, points]."""
-        return np.array(read(list(formulas), points, self._evaluate_pointwise, self.panels))
+    @property
+    def edges(self) -> Edges:
+        return self.panels
 
-    def expand(
-        self,
-        formulas: Mapping[str, Quantity],
-        points: np.ndarray,
-        unknowns: list[str],
-        added: Callable[[Slot, np.ndarray], np.ndarray | float] = lambda slot, points: 0.0,
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield each formula's values, and its total derivatives by the unknowns as [points, unknowns].
+    def recombined(self, combinations: np.ndarray, names: tuple[str, ...]) -> Self:
+        return self._replaced(names=names, steps=[np.tensordot(combinations, step, 1) for step in self.steps])
 
-        `added` is a further part of the fields.
-        """
+    def with_levels_of(self, other: Self) -> Self:
+        return self._replaced(levels=other.levels)
 
-        def expand_pointwise(pointwise: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
-            jets = self.jets(_slots_of(pointwise), nodes)
-            for slot, jet in jets.items():
-                jet[0] += added(slot, nodes)
-            for formula in pointwise:
-                yield self._chain_rule(self._with_ramps(formula, nodes), nodes, jets, unknowns)
-
-        tables = read(list(formulas.values()), points, expand_pointwise, self.panels)
-        return ((table[:, 0], table[:, 1:]) for table in tables)
+    def _replaced(self: Any, **changes: Any) -> Any:
+        return replace(self, **changes)
 
     def panels(self, axis: int) -> np.ndarray:
         """Return the ends of the intervals along an axis on which the solution is nearly a polynomial.
@@ -122,26 +111,7 @@ class PiecewiseFields(ABC):
                 jets[slot][0] += level.deriv(sum(slot.orders))(times)
         return jets
 
-    def _evaluate_pointwise(self, formulas: Sequence[Formula], points: np.ndarray) -> list[np.ndarray]:
-        jets = self.jets(_slots_of(formulas), points, 1)
-        values = {slot: jet[0] for slot, jet in jets.items()}
-        return [self._with_ramps(formula, points)(points, values) for formula in formulas]
-
-    def _chain_rule(
-        self, formula: Formula, points: np.ndarray, jets: Mapping[Slot, np.ndarray], unknowns: list[str]
-    ) -> np.ndarray:
-        """Return f and df/dθ = Σ (∂f/∂u) du/dθ + ∂f/∂θ, as [points, 1 + unknowns]."""
-        rows = {name: row for row, name in enumerate(unknowns, 1)}
-        value, by_slot, by_unknown = formula.expand(points, {slot: jet[0] for slot, jet in jets.items()})
-        table = np.zeros((1 + len(unknowns), len(points)))
-        table[0] = value
-        for slot, partial in by_slot.items():
-            table[[rows[name] for name in self.names]] += partial * jets[slot][1:]
-        for name in rows.keys() & by_unknown:
-            table[rows[name]] += by_unknown[name]
-        return table.T
-
-    def _with_ramps(self, formula: Formula, points: np.ndarray) -> Formula:
+    def _as_solved(self, formula: Formula, points: np.ndarray) -> Formula:
         """Give the formula the ramps that it shares with the equations, at the widths of the solve."""
         if not self.widths.size:
             return formula
@@ -243,10 +213,6 @@ def _sharing_ramps(
     unshared = [symbol(ramp.name) for ramp in ramps if ramp.name not in shared]
     sharpened = ramped.xreplace(dict.fromkeys(unshared, sympy.Float(_SHARP_WIDTH)))
     return Formula(sharpened, coordinates), shared
-
-
-def _slots_of(formulas: Sequence[Formula]) -> set[Slot]:
-    return {slot for formula in formulas for slot in formula.slots}
 
 
 def _as_two_factors(factors: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from pdeinfer.backends.common.radau import Step
 from pdeinfer.backends.galerkin.discretisation.basis import across, along
-from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.discretisation.space import Block, Patch, Space
 from pdeinfer.model import Slot
 from pdeinfer.model.symbolic.formula import Expansion

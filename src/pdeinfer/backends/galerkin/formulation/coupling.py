@@ -8,7 +8,7 @@ import numpy as np
 import sympy
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.backends.galerkin.formulation import NotApplicable
+from pdeinfer.backends.common import NotApplicable
 from pdeinfer.backends.galerkin.formulation.impulses import jump_on_face, on_nodes, points_of
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp, with_ramps
 from pdeinfer.model import Event, Face, Formula, Problem, Relation, Slot

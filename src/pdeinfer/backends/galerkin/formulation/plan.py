@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.backends.galerkin.formulation import NotApplicable
+from pdeinfer.backends.common import NotApplicable
 from pdeinfer.backends.galerkin.formulation.coupling import Coupling
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp
 from pdeinfer.errors import quoted

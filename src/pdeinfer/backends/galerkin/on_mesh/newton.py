@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from pdeinfer import deadline
+from pdeinfer.backends.common.radau import Step
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler, Inverse
-from pdeinfer.backends.galerkin.discretisation.radau import Step
 from pdeinfer.backends.galerkin.discretisation.system import System
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide

@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 import sympy
 
-from pdeinfer.backends.galerkin.discretisation.radau import Step
+from pdeinfer.backends.common.radau import Step
 from pdeinfer.backends.galerkin.discretisation.system import Jets, grid
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.model import Formula

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pdeinfer.backends.galerkin.discretisation.radau import Step
+from pdeinfer.backends.common.radau import Step
 from pdeinfer.backends.galerkin.discretisation.space import Patch, Space
 from pdeinfer.backends.galerkin.discretisation.system import Jets, grid
 from pdeinfer.backends.galerkin.formulation.ramps import Ramp

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pdeinfer.backends.galerkin.discretisation.radau import Step
+from pdeinfer.backends.common.radau import Step
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.backends.galerkin.on_mesh.start import initial_state
 from pdeinfer.backends.galerkin.options import STEPS

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdeinfer.backends.galerkin.discretisation.radau import Step
+from pdeinfer.backends.common.radau import Step
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.backends.galerkin.on_mesh.poles import Poles

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pdeinfer.backends.galerkin.discretisation.radau import Step, tableau
+from pdeinfer.backends.common.radau import Step, tableau
 
 
 def test_three_stages_have_the_published_nodes():

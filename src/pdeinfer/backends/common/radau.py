@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import legendre
 
-from pdeinfer.backends.galerkin.discretisation.basis import Lagrange
+from pdeinfer.backends.common.lagrange import Lagrange
 
 _END_MARGIN = 1e-11  # as a fraction of the step
 
