@@ -1,7 +1,8 @@
 """`InputError` is the one exception that users are meant to see. `SolveFailed` stays inside a fit."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 
 
@@ -26,6 +27,27 @@ def quoted(text: object, limit: int = 80) -> str:
     line = " ".join(str(text).split())
     line = "".join(character if character.isprintable() else "?" for character in line[: limit + 1])
     return f"'{line[:limit]}...'" if len(line) > limit else f"'{line}'"
+
+
+class EntryError(InputError):
+    """An error in one entry of the description. `text` finds that entry's line in a file."""
+
+    def __init__(self, message: str, text: str) -> None:
+        super().__init__(message)
+        self.text = text
+
+
+@contextmanager
+def reading(entry: str, text: str) -> Iterator[None]:
+    """Say which entry an error is in. The innermost entry is the one to mend."""
+    try:
+        yield
+    except EntryError:
+        raise
+    except InputError as error:
+        raise EntryError(f"in {entry} {quoted(text)}: {error}", text) from None
+    except RecursionError:
+        raise EntryError(f"in {entry} {quoted(text)}: it is nested too deeply. Simplify it.", text) from None
 
 
 class Failure(Enum):

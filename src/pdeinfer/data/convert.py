@@ -13,9 +13,9 @@ from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.formats.stated import Stated, stated_in
 from pdeinfer.data.times import column as times
 from pdeinfer.data.times.stamps import Span, is_inside
-from pdeinfer.data.units import Conversion, UnitError, are_same, conversion, is_level
 from pdeinfer.errors import InputError
 from pdeinfer.model import Column
+from pdeinfer.units import Conversion, UnitError, are_same, conversion, is_level
 
 
 @dataclass(frozen=True)

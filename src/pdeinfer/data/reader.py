@@ -16,9 +16,9 @@ from pdeinfer.data.convert import (
 from pdeinfer.data.formats.headers import matching, mentions, split_unit
 from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.formats.stated import with_unit
-from pdeinfer.data.units import UnitError, are_alike, are_same
 from pdeinfer.errors import InputError, did_you_mean, quoted
 from pdeinfer.model import Column, Problem
+from pdeinfer.units import UnitError, are_alike, are_same
 
 _LISTED = 12
 _DATA = "[[data]]"

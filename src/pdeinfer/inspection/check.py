@@ -103,7 +103,7 @@ class Check:
         problem = self.problem
         ranges = []
         for name, ends in problem.domain.items():
-            written = zip(ends, problem.dimensions.ends[name], problem.description.domain[name], strict=True)
+            written = zip(ends, problem.dimensions.ends[name], problem.description.ranges[name], strict=True)
             low, high = (f"{value:.6g}" if end.is_number else text for value, end, text in written)
             periodic = " (periodic)" * (name in problem.periodic)
             ranges.append(f"{self._with_unit(name)} from {low} to {high}{periodic}")

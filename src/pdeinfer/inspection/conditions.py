@@ -11,7 +11,7 @@ from pdeinfer.model.analysis.completeness import (
     implied_conditions,
     inflow_ends,
     open_axes,
-    open_holes,
+    open_boundaries,
     total_order,
 )
 
@@ -32,8 +32,8 @@ def missing_conditions(problem: Problem) -> list[str]:
             return [f"An equation is missing: {', '.join(problem.fields)} need one each."]
         for axis in open_axes(experiment):
             sentences += _along(experiment, axis)
-        for name in open_holes(experiment):
-            sentences += _at_hole(experiment, name)
+        for name, given in open_boundaries(experiment).items():
+            sentences += _at_boundary(experiment, name, given)
     return list(dict.fromkeys(sentences))
 
 
@@ -85,17 +85,18 @@ def _needs(problem: Problem, axis: int) -> tuple[list[_Need], int]:
 
 def _end(problem: Problem, name: str, side: int) -> str:
     """As [domain] has it."""
-    end = problem.description.domain[name][side]
+    end = problem.description.ranges[name][side]
     return end if isinstance(end, str) else f"{end:.12g}"
 
 
-def _at_hole(problem: Problem, name: str) -> list[str]:
-    hole = problem.domain.boundaries[name]
-    assert not isinstance(hole, Face)
-    given = {slot.field for c in problem.conditions if c.place is hole for slot in c.formula.slots}
+def _at_boundary(problem: Problem, name: str, given: set[int]) -> list[str]:
+    """`given` are the fields that stand in its conditions."""
+    hole = next((hole for hole in problem.holes if hole.name == name), None)
+    place = f"the hole {name}" if hole else name
+    axes = hole.axes if hole else problem.domain.space
     sentences = []
     for field, field_name in enumerate(problem.fields):
-        order = max(e.formula.order(axis, field) for e in problem.equations for axis in hole.axes)
+        order = max(e.formula.order(axis, field) for e in problem.equations for axis in axes)
         if order >= 2 and field not in given:
-            sentences.append(f"{field_name} needs a condition at the hole {name}.")
-    return sentences or [f"A condition is missing at the hole {name}."]
+            sentences.append(f"{field_name} needs a condition at {place}.")
+    return sentences or [f"A condition is missing at {place}."]

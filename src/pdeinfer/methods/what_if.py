@@ -62,8 +62,10 @@ def check(before: Problem, after: Problem, has_discrepancy: bool, has_fitted_lev
 
 def _physics(problem: Problem) -> str:
     """The relations and the domain as text, since two readings of a table are different objects."""
-    residuals = [(relation.residual, relation.face) for relation in problem.relations]
-    return repr((residuals, problem.domain, [hole.level.expression for hole in problem.holes]))
+    residuals = [(relation.with_normals, relation.face) for relation in problem.relations]
+    domain = problem.domain
+    holes = [hole.level.expression for hole in problem.holes]
+    return repr((residuals, domain, holes, domain.boundary_tests, problem.description.geometry))
 
 
 def _definitions(problem: Problem) -> str:

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from pdeinfer.errors import InputError, quoted
+from pdeinfer.errors import InputError, quoted, reading
 from pdeinfer.model.schema import Description, limit
-from pdeinfer.model.scope import reading
 
 MAX_EXPERIMENTS = 200
 MAX_UNKNOWNS = 5000
@@ -79,7 +78,7 @@ def _check_names_and_sizes(description: Description, experiment_count: int) -> N
                 raise InputError(
                     'it is per experiment, but no [[data]] has one. Add experiment = "one" there.'
                 )
-    if experiment_count and COLUMN in (*description.domain, *description.fields, *description.define):
+    if experiment_count and COLUMN in (*description.ranges, *description.fields, *description.define):
         raise InputError(f"'{COLUMN}' is the column that names the experiments. Rename yours.")
     if experiment_count > MAX_EXPERIMENTS:
         raise InputError(

@@ -12,7 +12,7 @@ from pdeinfer.model.symbolic.parser import NAME
 def unknown_positions(entry: DataEntry, description: Description) -> dict[str, str]:
     """The text of each coordinate that is given one value, where that has an unknown."""
     positions = {}
-    for name in description.domain:
+    for name in description.ranges:
         value = entry.columns[name].value if name in entry.columns else None
         if isinstance(value, str) and _has_unknown(value, description):
             positions[name] = value
@@ -46,7 +46,7 @@ def _calls(entry: DataEntry, description: Description) -> dict[str, str]:
     positions = unknown_positions(entry, description)
     if not positions:
         return {}
-    arguments = ", ".join(positions.get(name, name) for name in description.domain)
+    arguments = ", ".join(positions.get(name, name) for name in description.ranges)
     named = [
         name for name in (*description.fields, *description.define) if name in {*entry.columns, *entry.noise}
     ]

@@ -1,8 +1,9 @@
 """A problem: its fields, equations, conditions and domain, checked on entry."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -35,8 +36,7 @@ class Problem(Statement):
     """
 
     def __init__(self, /, **entries: Any) -> None:
-        whole, parts = read_problem(entries)
-        self._hold(whole, parts)
+        self._hold(*read_problem(entries, Path()))
 
     def _hold(self, statement: Statement, parts: Iterable[Statement] = ()) -> None:
         super().__init__(**statement._entries())
@@ -51,11 +51,16 @@ class Problem(Statement):
         return problem
 
     @classmethod
+    def _in_folder(cls, directory: Path, /, **entries: Any) -> "Problem":
+        problem = cls.__new__(cls)
+        problem._hold(*read_problem(entries, directory))
+        problem.directory = directory
+        return problem
+
+    @classmethod
     def from_file(cls, path: str | PathLike[str]) -> "Problem":
         """Read a TOML problem file. Errors name the file and the line."""
-        problem = read_problem_file(Path(path), cls)
-        problem.directory = Path(path).absolute().parent
-        return problem
+        return read_problem_file(Path(path), partial(cls._in_folder, Path(path).absolute().parent))
 
     @property
     def experiments(self) -> tuple["Problem", ...]:
@@ -77,22 +82,33 @@ class Problem(Statement):
     @property
     def measurable(self) -> Domain:
         """Where measurements may lie: as far as the bounds and the priors let the ends go."""
-        if not self._has_unknown_ends:
-            return self.domain
-        return self._opened(hull(part.dimensions.widest(part.unknowns) for part in self.experiments))
+        domain = self.domain
+        if self._has_unknown_ends:
+            domain = self._opened(hull(part.dimensions.widest(part.unknowns) for part in self.experiments))
+        return self._widened(domain, domain.overhang)
 
     @property
     def predictable(self) -> Domain:
-        """Where predictions may lie: in the extent, and a little past an end that is only estimated."""
+        """Where predictions may lie: in the extent, and a little past an end that is only estimated.
+
+        Around a geometry they may lie anywhere, and are empty.
+        """
         if not self._has_unknown_ends:
-            return self.domain
+            return self._widened(self.domain, lambda _: math.inf)
         ranges = {}
         for name, (low, high) in self.extent.items():
             before, after = (
                 OVERHANG * (high - low) * (not end.is_number) for end in self.dimensions.ends[name]
             )
             ranges[name] = low - before, high + after
-        return self._opened(ranges)
+        return self._widened(self._opened(ranges), lambda _: math.inf)
+
+    def _widened(self, domain: Domain, margin: Callable[[int], float]) -> Domain:
+        """The ranges of a geometry are no boundary, so points are not refused or clipped there."""
+        if not self.description.geometry:
+            return domain
+        ends = {axis: domain.ends[axis] + [-margin(axis), margin(axis)] for axis in domain.space}
+        return domain.with_ranges({self.coordinates[axis]: (low, high) for axis, (low, high) in ends.items()})
 
     def _opened(self, ranges: Ranges) -> Domain:
         """The fields have a value before a start that is unknown, and all along a period that is."""
@@ -214,9 +230,7 @@ class Problem(Statement):
 
     def with_entries(self, entries: Mapping[str, Any]) -> "Problem":
         """Another problem, whose paths are relative to the same folder."""
-        problem = Problem(**entries)
-        problem.directory = self.directory
-        return problem
+        return Problem._in_folder(self.directory, **entries)
 
     def at(self, values: Mapping[str, float]) -> Self:
         """The same problem, with its formulas evaluated at these values of the unknowns."""

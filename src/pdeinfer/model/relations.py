@@ -2,23 +2,23 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import sympy
 
-from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
+from pdeinfer.errors import InputError, not_built
 from pdeinfer.model.events import Event, events_of, positions
-from pdeinfer.model.geometry.boundaries import Boundary, Face
+from pdeinfer.model.geometry.boundaries import Boundary, Face, Flat
 from pdeinfer.model.geometry.dimensions import Dimensions
-from pdeinfer.model.geometry.domain import Domain
+from pdeinfer.model.geometry.domain import MESH_DIMENSIONS, Domain
 from pdeinfer.model.scope import Scope
 from pdeinfer.model.symbolic.calls import has_call
 from pdeinfer.model.symbolic.composite import Composite, Quantity
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.functions import Variation, with_each_coefficient
 from pdeinfer.model.symbolic.jump_conditions import impulses
+from pdeinfer.model.symbolic.mesh_functions import InRegion
 from pdeinfer.model.symbolic.switches import inner, is_along, jumps_across, levels
 from pdeinfer.model.symbolic.symbols import (
     Diff,
@@ -34,7 +34,6 @@ from pdeinfer.model.symbolic.tables import Lookup
 
 _EQUALS = re.compile(r"(?<![<>=!])=(?!=)")  # an = sign that is no part of a comparison
 _AT = re.compile(r"\bat\b")
-_ON_BOUNDARY = 1e-9  # how far a condition may be from its face, as a fraction of the range
 
 
 @dataclass(frozen=True)
@@ -147,60 +146,16 @@ def sides(text: str) -> list[str]:
 def read_equation(text: str, scope: Scope, domain: Domain, dimensions: Dimensions) -> Relation:
     if _AT.search(text):
         raise InputError("it holds only 'at' a place. Move it to conditions.")
-    return _relation(text, text, scope, domain, dimensions, None)
+    return read_relation(text, text, scope, domain, dimensions, None)
 
 
-def read_condition(text: str, scope: Scope, domain: Domain, dimensions: Dimensions) -> Relation:
-    """Read "left = right at COORDINATE = VALUE", or "left = right at NAME"."""
+def split_condition(text: str) -> tuple[str, list[str]]:
+    """The equality of a condition, and the sides of its place: a name, or a coordinate and a value."""
     equality, *places = _AT.split(text)
-    place_sides = _EQUALS.split(places[0]) if len(places) == 1 else []
-    name = place_sides[0].strip() if place_sides else ""
-    if len(place_sides) == 1 and name in domain.boundaries:
-        return _relation(text, equality, scope, domain, dimensions, domain.boundaries[name])
-    if len(place_sides) != 2:
-        raise InputError(
-            f"it does not name one face or hole.{did_you_mean(name, domain.boundaries)} "
-            'Write "left = right at COORDINATE = VALUE", or end it with "at" and a name from [holes].'
-        )
-    if name not in domain:
-        raise InputError(f"{quoted(name)} is not a coordinate. Use one of {', '.join(domain)}.")
-    if name in domain.periodic:
-        raise InputError(f"{name} is periodic, so it has no faces. Remove the condition, or the periodicity.")
-    if name in dimensions.scales:
-        face = _moving_face(name, place_sides[1], scope, domain, dimensions)
-    else:
-        face = _face_at(name, scope.number(place_sides[1]), domain)
-    if domain.is_covered(face):
-        raise InputError("its face lies inside a hole. Write the condition at that hole.")
-    return _relation(text, equality, scope, domain, dimensions, face)
+    return equality, _EQUALS.split(places[0]) if len(places) == 1 else []
 
 
-def _face_at(name: str, value: float, domain: Domain) -> Face:
-    """The face on which the coordinate `name` has this value."""
-    low, high = domain[name]
-    side = 1 if abs(value - high) < abs(value - low) else 0
-    if abs(value - domain[name][side]) > _ON_BOUNDARY * (high - low):
-        raise InputError(
-            f"{name} = {value:.12g} is not on the boundary. Use {name} = {low:.12g} or {name} = {high:.12g}, "
-            "or give the value as a measurement."
-        )
-    return Face(list(domain).index(name), side)
-
-
-def _moving_face(name: str, text: str, scope: Scope, domain: Domain, dimensions: Dimensions) -> Face:
-    """The face at a position along a coordinate whose ends have unknowns."""
-    in_reference = dimensions.reference_position(name, scope.expression(text))
-    if in_reference.is_number:
-        with suppress(InputError):
-            return _face_at(name, float(in_reference), domain)
-    low, high = (end if isinstance(end, str) else f"{end:.12g}" for end in scope.description.domain[name])
-    raise InputError(
-        "its place is not on the boundary for all values of the unknowns. "
-        f"Use {name} = {low} or {name} = {high}."
-    )
-
-
-def _relation(
+def read_relation(
     text: str, equality: str, scope: Scope, domain: Domain, dimensions: Dimensions, place: Boundary | None
 ) -> Relation:
     side_texts = sides(equality)
@@ -224,9 +179,13 @@ def _relation(
         )
     for factors in impulses(residual):
         directions = {dirac.args[0].name for dirac in factors}
-        if isinstance(place, Face) and scope.coordinates[place.axis] in directions:
+        if isinstance(place, Face | Flat) and scope.coordinates[place.axis] in directions:
             raise InputError("its dirac is across its own face. Move that term to an equation.")
-    _refuse_oblique_jumps(residual, scope.coordinates)
+    if not all(is_in_space(level, domain) for level in oblique_jumps(residual, scope.coordinates)):
+        raise not_built(
+            "A jump inside diff that follows a field, or a line that is slanted or curved in time,",
+            "Write it as a steep step with tanh.",
+        )
     _refuse_moving_rows(residual, dimensions)
     real_residual = residual if dimensions.scales else None
     residual = dimensions.in_reference(residual)
@@ -255,12 +214,20 @@ def _refuse_moving_rows(residual: sympy.Expr, dimensions: Dimensions) -> None:
                 )
 
 
-def _refuse_oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) -> None:
-    """Refuse a jump inside `diff` that does not lie at one value of the coordinate of that `diff`.
+def is_in_space(level: sympy.Expr, domain: Domain) -> bool:
+    """Whether a level's zero is a curve or a surface that stays in place, so that a mesh can follow it."""
+    is_moving = slots_of(level) or "t" in symbol_names(level) & set(domain)
+    return len(domain.space) in MESH_DIMENSIONS and not is_moving
 
-    The chain rule would drop its impulse. Only a jump condition keeps the flux continuous, and those hold at
-    interfaces across one coordinate.
+
+@lru_cache(1024)
+def oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) -> frozenset[sympy.Expr]:
+    """The levels of the jumps inside `diff` that do not lie at one value of the coordinate of that `diff`.
+
+    The chain rule would drop their impulses. Only a weak form on a mesh that follows them keeps the flux
+    continuous.
     """
+    oblique = set()
     for node in residual.atoms(Diff):
         flux = expand(node.args[0], coordinates)
         direction = node.args[1].name
@@ -270,8 +237,6 @@ def _refuse_oblique_jumps(residual: sympy.Expr, coordinates: tuple[str, ...]) ->
         for level in levels(flux) | held_fields:
             is_crossed = slots_of(level) or direction in symbol_names(level)
             is_oblique = is_crossed and not is_along(level, direction, coordinates)
-            if is_oblique and (level in held_fields or jumps_across(flux, level)):
-                raise not_built(
-                    "A jump inside diff that follows a field, or a slanted or curved line,",
-                    "Write it as a steep step with tanh.",
-                )
+            if is_oblique and (level in held_fields or level.has(InRegion) or jumps_across(flux, level)):
+                oblique.add(level)
+    return frozenset(oblique)

@@ -25,7 +25,9 @@ from pdeinfer.errors import InputError, did_you_mean, quoted
 MAX_COORDINATES = 4
 MAX_FIELDS = 24
 MAX_ENTRIES = 500
-MAX_HOLES = 12
+MAX_HOLES = 200
+MAX_CONDITIONS = 1000
+MAX_CORNERS = 2000
 MAX_BASIS_FUNCTIONS = 1000
 MAX_TABLE_ROWS = 1_000_000
 
@@ -40,6 +42,11 @@ _headroom = ContextVar("headroom", default=1)
 def limit(usual: int) -> int:
     """A limit on the size of a problem, which is higher while a saved result is being opened."""
     return usual * _headroom.get()
+
+
+def is_saved() -> bool:
+    """Whether a saved result is being opened. Its problem has passed every check before."""
+    return _headroom.get() > 1
 
 
 @contextmanager
@@ -176,19 +183,42 @@ class TableEntry(_FileEntry):
     data: Annotated[dict[str, _TableColumn], BeforeValidator(_by_column)] | None = None
 
 
+class GeometryEntry(_Table):
+    path: Annotated[str, BeforeValidator(_path_as_text)] | None = None
+    polygon: Annotated[list[tuple[Number, Number]], Field(max_length=MAX_CORNERS)] | None = None
+    scale: Number | None = None
+    coordinates: Texts = []
+    data: Any = None  # the `Part`. Reading fills it in, so that a result needs no other file.
+
+
 class Description(_Table):
     fields: Texts = Field(min_length=1, max_length=MAX_FIELDS)
     equations: Texts = Field(min_length=1, max_length=2 * MAX_FIELDS)
-    conditions: Texts = Field([], max_length=8 * MAX_FIELDS)
+    conditions: Texts = Field([], max_length=MAX_CONDITIONS)
     periodic: Texts = []
-    domain: dict[str, tuple[Number, Number]] = Field(min_length=1, max_length=MAX_COORDINATES)
+    domain: dict[str, tuple[Number, Number]] = Field({}, max_length=MAX_COORDINATES)
+    geometry: GeometryEntry | None = None
     constants: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
     unknowns: dict[str, UnknownEntry] = Field({}, max_length=MAX_ENTRIES)
     define: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
     tables: dict[str, TableEntry] = Field({}, max_length=MAX_ENTRIES)
     holes: dict[str, str] = Field({}, max_length=MAX_HOLES)
+    boundaries: dict[str, str] = Field({}, max_length=MAX_HOLES)
+    regions: dict[str, str] = Field({}, max_length=MAX_HOLES)
     units: dict[str, str] = {}
     data: Annotated[list[DataEntry], BeforeValidator(_entry_as_list)] = Field([], max_length=MAX_ENTRIES)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float | str, float | str]]:
+        """The ends of each coordinate, in order. A geometry's come first, unless [domain] lists them all."""
+        if self.geometry is None:
+            return self.domain
+        of_part = dict(
+            zip(self.geometry.coordinates, map(tuple, self.geometry.data.ends.tolist()), strict=True)
+        )
+        if [name for name in self.domain if name != "t"] == list(of_part):
+            return self.domain | of_part
+        return of_part | {name: ends for name, ends in self.domain.items() if name not in of_part}
 
 
 _EXAMPLES = {
@@ -202,12 +232,19 @@ _EXAMPLES = {
     "define": 'flux = "-k*u_x" under [define]',
     "tables": 'I = { path = "log.csv", of = ["t"] } under [tables]',
     "holes": 'cylinder = "x**2 + y**2 < 0.25" under [holes]',
+    "geometry": 'path = "part.msh" or polygon = [[0, 0], [2, 0], [0, 1]] under [geometry]',
+    "boundaries": 'base = "z < 1e-6" under [boundaries]',
+    "regions": 'core = "x**2 + y**2 < 0.25" under [regions]',
     "units": 'x = "m" under [units]',
     "data": 'path = "file.csv" under [[data]], with columns, noise and where if needed',
 }
 _KEYS = [
     *_EXAMPLES,
-    *(key for entry in (UnknownEntry, DataEntry, TableEntry, ColumnEntry) for key in entry.model_fields),
+    *(
+        key
+        for entry in (UnknownEntry, DataEntry, TableEntry, ColumnEntry, GeometryEntry)
+        for key in entry.model_fields
+    ),
     "from",
 ]
 
@@ -215,25 +252,31 @@ _KEYS = [
 def describe(entries: Mapping[str, Any]) -> Description:
     """Check keys and types, and word the first fault for a reader who has never seen pydantic."""
     try:
-        return Description.model_validate(entries)
+        description = Description.model_validate(entries)
     except ValidationError as error:
-        faults = error.errors()
+        raise _worded(error.errors(), entries) from None
+    if not (description.domain or description.geometry):
+        raise InputError(f"'domain' is missing. Write {_EXAMPLES['domain']}, or give a [geometry].")
+    return description
+
+
+def _worded(faults: list[Any], entries: Mapping[str, Any]) -> InputError:
     # A misspelled key comes first, since it may be why another key is missing.
     fault = next((fault for fault in faults if fault["type"] == "extra_forbidden"), faults[0])
     section = str(fault["loc"][0])
     key = str(fault["loc"][-1])
     if section == "data" and fault["loc"][2:3] == ("noise",):
-        raise _noise_error(fault["loc"][3:], fault["type"] == "extra_forbidden")
+        return _noise_error(fault["loc"][3:], fault["type"] == "extra_forbidden")
     if fault["type"] == "extra_forbidden":
         place = f" of [{section}]" if len(fault["loc"]) > 1 else ""
-        raise InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")
+        return InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")
     for name in ("fields", "equations", "conditions", "periodic"):
         if any(isinstance(table, Mapping) and name in table for table in entries.values()):
-            raise InputError(f"'{name}' stands under a [section]. Move it to the top of the file.")
+            return InputError(f"'{name}' stands under a [section]. Move it to the top of the file.")
     if fault["type"] == "missing" and len(fault["loc"]) == 1:
-        raise InputError(f"'{section}' is missing. Write {_EXAMPLES[section]}.")
+        return InputError(f"'{section}' is missing. Write {_EXAMPLES[section]}.")
     place = ".".join(str(part) for part in fault["loc"][:2] if isinstance(part, str))
-    raise InputError(f"{quoted(place)} is not valid ({fault['msg'].lower()}). Write {_EXAMPLES[section]}.")
+    return InputError(f"{quoted(place)} is not valid ({fault['msg'].lower()}). Write {_EXAMPLES[section]}.")
 
 
 def _noise_error(location: tuple[int | str, ...], is_unknown_key: bool) -> InputError:

@@ -2,17 +2,18 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 
 import sympy
 
-from pdeinfer.errors import InputError, did_you_mean, not_built, quoted
+from pdeinfer.errors import InputError, did_you_mean, not_built, quoted, reading
+from pdeinfer.model.named_parts import NamedParts
 from pdeinfer.model.schema import Description
 from pdeinfer.model.symbolic.calls import depends_on, value_at
 from pdeinfer.model.symbolic.functions import Function
-from pdeinfer.model.symbolic.parser import FUNCTIONS, NAME, Call, called_name, parse
+from pdeinfer.model.symbolic.parser import FUNCTIONS, NAME, Call, called_name, parse, parse_test
 from pdeinfer.model.symbolic.symbols import MAX_ORDER, Diff, Normal, Slot, symbol
 from pdeinfer.model.symbolic.tables import Table
 from pdeinfer.model.unknowns import read_unknown
@@ -22,27 +23,6 @@ _DIFFERENTIABLE = ("field", "definition", "table", "function")
 _MAX_CHAIN = 30
 
 
-class EntryError(InputError):
-    """An error in one entry of the description. `text` finds that entry's line in a file."""
-
-    def __init__(self, message: str, text: str) -> None:
-        super().__init__(message)
-        self.text = text
-
-
-@contextmanager
-def reading(entry: str, text: str) -> Iterator[None]:
-    """Say which entry an error is in. The innermost entry is the one to mend."""
-    try:
-        yield
-    except EntryError:
-        raise
-    except InputError as error:
-        raise EntryError(f"in {entry} {quoted(text)}: {error}", text) from None
-    except RecursionError:
-        raise EntryError(f"in {entry} {quoted(text)}: it is nested too deeply. Simplify it.", text) from None
-
-
 class Scope:
     """Resolves names. Constants and definitions may use each other, in any order."""
 
@@ -50,12 +30,13 @@ class Scope:
         self, description: Description, tables: Mapping[str, Table], unknowns: Mapping[str, str]
     ) -> None:
         """`unknowns` maps the declared name of each unknown to its name in this experiment."""
-        self.coordinates = tuple(description.domain)
+        self.coordinates = tuple(description.ranges)
         self.description = description
         self._texts = {**description.constants, **description.define}
         self._kinds = _declared_names(description)
         self._resolving: list[str] = []  # the chain of names that are waiting for their values
         self._tables = tables
+        self.parts = NamedParts(description, self.test)
         self._values = {name: symbol(unknowns.get(name, name)) for name in (*self.coordinates, *unknowns)}
         self.functions: dict[str, Function] = {}
         for index, name in enumerate(description.fields):
@@ -89,7 +70,10 @@ class Scope:
         return units
 
     def expression(self, text: str) -> sympy.Expr:
-        return parse(text, self.lookup, self.coordinates, self.call)
+        return parse(text, self.lookup, self.coordinates, self.call, self.parts)
+
+    def test(self, text: str) -> sympy.Basic:
+        return parse_test(text, self.lookup, self.parts)
 
     def number(self, text: float | str) -> float:
         """The value of a number, or of a formula of constants."""
@@ -225,6 +209,8 @@ class Scope:
                 f"{quoted(name)} is not declared, and is not a derivative in the coordinates of [domain] "
                 f"({', '.join(self.coordinates)}). Add the coordinate there, or the name to [constants]."
             )
+        if name in self.parts.regions:
+            raise InputError(f"{name} is a region, and not a number. Write where({name}, a, b).")
         if name in FUNCTIONS:
             raise InputError(f"'{name}' is a function. Write {name}(...), or declare the name.")
         raise InputError(
@@ -250,7 +236,7 @@ class Scope:
 def _declared_names(description: Description) -> dict[str, str]:
     """The kind of each declared name. Refuses a name that is malformed, reserved or declared twice."""
     groups = {
-        "coordinate": description.domain,
+        "coordinate": description.ranges,
         "field": description.fields,
         "constant": description.constants,
         "unknown": [name for name, entry in description.unknowns.items() if not entry.of],

@@ -6,10 +6,10 @@ from typing import Any, Literal, cast, get_args
 
 import sympy
 
-from pdeinfer.errors import InputError, did_you_mean, quoted
+from pdeinfer.errors import InputError, did_you_mean, quoted, reading
 from pdeinfer.model.placed_columns import sensor_names, unknown_positions
 from pdeinfer.model.schema import ColumnEntry, DataEntry, NoiseEntry, TableEntry
-from pdeinfer.model.scope import Scope, reading
+from pdeinfer.model.scope import Scope
 from pdeinfer.model.symbolic.functions import Variation
 from pdeinfer.model.symbolic.parser import parse, parse_test
 from pdeinfer.model.symbolic.symbols import (
@@ -115,7 +115,7 @@ def read_source(entry: DataEntry, scope: Scope, quantities: Collection[str]) -> 
     where = sympy.true
     if entry.where is not None:
         with reading("where =", entry.where):
-            where = parse_test(entry.where, constant_or_column)
+            where = parse_test(entry.where, constant_or_column, scope.parts)
     return Source(
         path=entry.path,
         columns=columns,
@@ -250,7 +250,9 @@ def _noise_formula(name: str, text: str, scope: Scope) -> sympy.Expr:
     """The standard deviation of a quantity, in which its fitted value stands as the first field."""
     fitted = sympy.Dummy(real=True)
     quantity = scope.lookup(name)
-    sd = parse(text, lambda word: scope.lookup(word).subs(quantity, fitted), scope.coordinates)
+    sd = parse(
+        text, lambda word: scope.lookup(word).subs(quantity, fitted), scope.coordinates, parts=scope.parts
+    )
     if slots_of(sd) or sd.has(Diff, Dirac, Nonlocal, Normal, Variation):
         raise InputError(
             f"a formula for noise may use {name} itself, coordinates, tables, constants and unknowns. "

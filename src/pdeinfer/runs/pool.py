@@ -38,7 +38,7 @@ class Job:
     def key(self) -> str:
         """A hash of everything that could change the answer."""
         identity = [self.function.__qualname__, self.settings, self.fingerprint, versions()]
-        text = json.dumps(identity, sort_keys=True)
+        text = json.dumps(identity, sort_keys=True, default=repr)
         return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 

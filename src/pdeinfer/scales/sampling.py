@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from pdeinfer.model import Face, Interfaces, Place
+from pdeinfer.model.geometry.boundaries import Patch
 from pdeinfer.numerics.points import kronecker
 from pdeinfer.scales.axis import Axis
 from pdeinfer.scales.frame import Frame
@@ -88,7 +89,7 @@ def _in_domain(
 ) -> np.ndarray:
     """Return about `count` proposed points that are in the domain, by rejection sampling."""
     points = propose(count)
-    if frame.domain is None:
+    if frame.domain is None or isinstance(place, Patch):
         return points
     # A hole cannot cover its own rim.
     domain = frame.domain.with_holes(hole for hole in frame.domain.holes if hole is not place)

@@ -12,8 +12,8 @@ from pdeinfer.data.formats.exports.piv import SPELLINGS
 from pdeinfer.data.formats.headers import bare, split_unit
 from pdeinfer.data.formats.sheet import Sheet, Wanted, check_size
 from pdeinfer.data.formats.sheets import sheet_of
-from pdeinfer.data.units import conversion
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.units import conversion
 
 _WANTED = Wanted(("x", "y", "z", "u", "v", "w", "Vx", "Vy"))
 _SAME_POINT = 0.02  # a distance, as a share of the grid's spacing. Programs round their coordinates.

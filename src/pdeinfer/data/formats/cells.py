@@ -10,8 +10,8 @@ from pdeinfer.data.formats.headers import is_usual, split_unit
 from pdeinfer.data.formats.limits import is_limit, is_limit_in_words, without_sign
 from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.times.written import is_time
-from pdeinfer.data.units import are_same
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.units import are_same
 
 MISSING = frozenset(
     [

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
-from pdeinfer.data.units.usual import BARE, PRESSURE, QUOTIENT, SHORT, USUAL
+from pdeinfer.units.usual import BARE, PRESSURE, QUOTIENT, SHORT, USUAL
 
 _GAUGE = re.compile(rf"{PRESSURE} ?\((?:g|a|abs|gauge)\)$")
 _BRACKETS = re.compile(r"\[((?:[^\[\]]|\[[^\[\]]*\])*)\]|\(((?:[^()]|\([^()]*\))*)\)|\{([^{}]*)\}|<([^<>]*)>")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pdeinfer.data.formats.headers import Mention, mentions, split_unit
-from pdeinfer.data.units import AmbiguousUnitError, Conversion, UnitError, are_alike, conversion
-from pdeinfer.data.units.usual import POWER_OF_TEN
 from pdeinfer.errors import quoted
+from pdeinfer.units import AmbiguousUnitError, Conversion, UnitError, are_alike, conversion
+from pdeinfer.units.usual import POWER_OF_TEN
 
 # A temperature rise of 1 °C is 1 K, and not 274.15 K.
 _DIFFERENCE = re.compile(

@@ -13,8 +13,8 @@ from pdeinfer.data.formats.sheet import Sheet
 from pdeinfer.data.times import clocks, stamps
 from pdeinfer.data.times.stamps import Fault, Origin, Span
 from pdeinfer.data.times.written import COMPACT, STAMP, in_full, is_time, read_zone
-from pdeinfer.data.units import conversion
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.units import conversion
 
 # The time of the CF conventions. The reader of NetCDF puts a calendar other than the usual one after it.
 _COUNTED = re.compile(

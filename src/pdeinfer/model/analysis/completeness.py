@@ -1,43 +1,95 @@
 """Whether the conditions suffice, by counting. A missing condition is unknown, never zero flux."""
 
-import math
-
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pdeinfer.model.geometry.boundaries import Face
+from pdeinfer.model.analysis.singularities import axes_of_symmetry, on_face, smoothness_conditions
+from pdeinfer.model.geometry.boundaries import Face, Patch
+from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.problem import Problem
-from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import Slot, slots_of
 
 _ABSENT = -1000  # the order of a field in an equation that lacks it
-_POINTS_ON_FACE = 16
+_MIN_COMPONENT = 1e-3  # of a normal, for a boundary to bound a coordinate
 
 
 def is_complete(problem: Problem) -> bool:
     """Whether every field has an equation, and no condition is missing."""
-    return total_order(problem, 0) >= 0 and not open_axes(problem) and not open_holes(problem)
+    return total_order(problem, 0) >= 0 and not open_axes(problem) and not open_boundaries(problem)
 
 
-def open_holes(problem: Problem) -> list[str]:
-    """The boundaries other than faces that lack conditions. Each needs half as many as the total order."""
-    names = []
-    for name, boundary in problem.domain.boundaries.items():
-        if isinstance(boundary, Face):
-            continue
-        given = [condition for condition in problem.conditions if condition.place is boundary]
-        order = max(total_order(problem, axis) for axis in boundary.axes)
-        if len(given) < order / 2:
-            names.append(name)
-    return names
+def open_boundaries(problem: Problem) -> dict[str, set[int]]:
+    """The boundaries that lack conditions and that `open_axes` leaves out, with the fields that have one.
+
+    Each point of a boundary needs half as many conditions as the total order.
+    """
+    if _is_counted_by_facets(problem):
+        return _open_patches(problem)
+    lacking = {}
+    orders = [total_order(problem, axis) for axis in range(len(problem.coordinates))]
+    for hole in problem.holes:
+        given = [condition for condition in problem.conditions if condition.place is hole]
+        if len(given) < max(orders[axis] for axis in hole.axes) / 2:
+            lacking[hole.name] = {slot.field for condition in given for slot in condition.formula.slots}
+    return lacking
+
+
+def _is_counted_by_facets(problem: Problem) -> bool:
+    """Whether the boundary in space is divided otherwise than into whole faces and holes."""
+    has_patches = any(isinstance(condition.place, Patch) for condition in problem.conditions)
+    return has_patches or problem.description.geometry is not None
+
+
+def _open_patches(problem: Problem) -> dict[str, set[int]]:
+    """Count the conditions on each facet. With an odd order, the last one is needed only somewhere."""
+    domain = problem.domain
+    mesh = domain.mesh
+    equations = [equation.formula for equation in problem.equations]
+    facets = mesh.outer_facets
+    for face in (*domain.periodic_faces, *axes_of_symmetry(equations, domain)):
+        facets = np.setdiff1d(facets, domain.facets(face, mesh))
+    counts = np.zeros(len(facets), int)
+    has_field = np.zeros((len(facets), len(problem.fields)), bool)
+    for condition in problem.conditions:
+        place = condition.place
+        if isinstance(place, Patch | Hole) or (isinstance(place, Face) and place.axis in domain.space):
+            is_there = np.isin(facets, domain.facets(place, mesh))
+            counts += is_there
+            has_field[np.ix_(is_there, [slot.field for slot in condition.formula.slots])] = True
+
+    centres, _, normals = mesh.on_facets(facets, 1)
+    assert normals is not None
+    by_axis = [total_order(problem, axis) for axis in domain.space]
+    orders = np.max((np.abs(normals[:, 0]) > _MIN_COMPONENT) * by_axis, axis=1)
+    is_open = counts < orders // 2
+    if not (is_open.any() or np.any(2 * counts[orders % 2 == 1] > orders[orders % 2 == 1])):
+        is_open = orders % 2 == 1
+
+    def fields_on(is_there: np.ndarray) -> set[int]:
+        return set(np.flatnonzero(has_field[is_there].all(axis=0)).tolist())
+
+    lacking = {}
+    places = {name: place for name, place in domain.boundaries.items() if name.partition(" = ")[0] != "t"}
+    places |= {c.place.name: c.place for c in problem.conditions if isinstance(c.place, Patch)}
+    on_places = {name: np.isin(facets, domain.facets(place, mesh)) for name, place in places.items()}
+    is_unnamed = is_open.copy()
+    for name, is_there in on_places.items():
+        if is_open[is_there].all() and is_unnamed[is_there].any():
+            lacking[name] = fields_on(is_there)
+            is_unnamed &= ~is_there
+    if is_unnamed.any():
+        point = ", ".join(f"{x:.4g}" for x in np.round(centres[is_unnamed][0, 0], 12) + 0.0)
+        lacking[f"the rest of the boundary, as at ({point})"] = fields_on(is_unnamed)
+    return lacking
 
 
 def open_axes(problem: Problem) -> list[int]:
     """The coordinates along which conditions are missing."""
+    counted_apart = problem.domain.space if _is_counted_by_facets(problem) else ()
     return [
         axis
         for axis, name in enumerate(problem.coordinates)
-        if name not in problem.periodic and _lacks_conditions(problem, axis)
+        if name not in problem.periodic and axis not in counted_apart and _lacks_conditions(problem, axis)
     ]
 
 
@@ -74,28 +126,11 @@ def total_order(problem: Problem, axis: int) -> int:
     return int(orders[assignment].sum())
 
 
-def _on_face(problem: Problem, formula: Formula, face: Face) -> tuple[np.ndarray, dict[Slot, np.ndarray]]:
-    """The formula and its derivatives by the slots at a few points of a face, in a generic state."""
-    ends = problem.domain.ends
-    fractions = np.random.default_rng(0).random((_POINTS_ON_FACE, len(ends)))
-    points = ends[:, 0] + fractions * (ends[:, 1] - ends[:, 0])
-    points[:, face.axis] = ends[face]
-    state = 0.3 + 0.4 * fractions[:, 0]  # clear of 0 and 1, at which terms often vanish
-    return formula.linearise(points, dict.fromkeys(formula.slots, state))
-
-
 def implied_conditions(problem: Problem, face: Face) -> int:
     """How many conditions smoothness stands in for, on a face where equations are singular, as at r = 0."""
     if problem.domain.is_covered(face):
         return total_order(problem, face.axis) // 2
-    count = 0
-    for equation in problem.equations:
-        order = equation.formula.order(face.axis)
-        value, by_slot = _on_face(problem, equation.formula, face)
-        leading_coefficients = [by_slot[slot] for slot in by_slot if slot.orders[face.axis] == order]
-        if not np.isfinite(value).any() or not np.any(leading_coefficients):
-            count += math.ceil(order / 2)
-    return count
+    return smoothness_conditions([equation.formula for equation in problem.equations], problem.domain, face)
 
 
 def inflow_ends(problem: Problem, axis: int) -> list[bool] | None:
@@ -116,8 +151,8 @@ def inflow_ends(problem: Problem, axis: int) -> list[bool] | None:
     if slots_of(coefficients[u_t] * coefficients[u_x]):
         return None
 
-    _, at_low = _on_face(problem, formula, Face(axis, 0))
-    _, at_high = _on_face(problem, formula, Face(axis, 1))
+    _, at_low = on_face(formula, problem.domain, Face(axis, 0))
+    _, at_high = on_face(formula, problem.domain, Face(axis, 1))
     enters_at_low = np.any(at_low[u_x] * at_low[u_t] > 0)
     enters_at_high = np.any(at_high[u_x] * at_high[u_t] < 0)
     return [bool(enters_at_low), bool(enters_at_high)]

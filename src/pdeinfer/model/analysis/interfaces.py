@@ -1,6 +1,6 @@
 """The interfaces at which a problem's fields must be split, and the jump conditions that hold there."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import sympy
@@ -8,7 +8,7 @@ import sympy
 from pdeinfer.errors import not_built, quoted
 from pdeinfer.model.events import Event, positions
 from pdeinfer.model.problem import Problem
-from pdeinfer.model.relations import Relation
+from pdeinfer.model.relations import Relation, is_in_space, oblique_jumps
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.jump_conditions import (
     JumpCondition,
@@ -73,21 +73,37 @@ def event_parameters(problem: Problem) -> list[str]:
 
 
 def check_moving(problem: Problem) -> None:
-    """Refuse a moving switch whose movement the sensitivities would miss.
-
-    A switch may follow a field, or move along one coordinate. In a condition, that must be time.
-    """
-    for relation in problem.relations:
-        allowed = problem.coordinates if relation.place is None else ("t",)
-        impulse_levels = {event.level for event in relation.events if event.impulse}
-        for event in moving_alone(problem, relation):
-            if event.coordinate in allowed or slots_of(event.level) or event.level in impulse_levels:
-                continue
+    """Refuse a moving switch whose movement the sensitivities of every method would miss."""
+    in_equations = {event.level for event in _moving(problem.equations)}
+    for relation, event in _moving_obliquely(problem):
+        if not (is_in_space(event.level, problem.domain) and event.level in in_equations):
             unknown = next(name for name in problem.unknowns if name in event.unknowns)
             raise not_built(
                 f"A switch that moves with {unknown} as in {quoted(relation.text)}",
                 "Write it as a smooth step with tanh, or with min and max.",
             )
+
+
+def oblique_interface(problem: Problem) -> str | None:
+    """A slanted or curved interface that only a mesh can follow, in words, if the problem has one."""
+    for relation in problem.relations:
+        if oblique_jumps(relation.residual, problem.coordinates):
+            return f"the slanted or curved jump inside diff in {quoted(relation.text)}"
+    in_equations = {event.level for event in _moving(problem.equations)}
+    for relation, event in _moving_obliquely(problem):
+        if is_in_space(event.level, problem.domain) and event.level in in_equations:
+            return f"the slanted or curved switch that moves in {quoted(relation.text)}"
+    return None
+
+
+def _moving_obliquely(problem: Problem) -> Iterator[tuple[Relation, Event]]:
+    """The moving switches that neither follow a field nor move along one coordinate: in a condition, time."""
+    for relation in problem.relations:
+        allowed = problem.coordinates if relation.place is None else ("t",)
+        impulse_levels = {event.level for event in relation.events if event.impulse}
+        for event in moving_alone(problem, relation):
+            if not (event.coordinate in allowed or slots_of(event.level) or event.level in impulse_levels):
+                yield relation, event
 
 
 def moving_alone(problem: Problem, relation: Relation) -> list[Event]:
@@ -116,6 +132,7 @@ def is_plain(problem: Problem) -> bool:
         or problem.functions
         or event_parameters(problem)
         or not problem.domain.is_box
+        or oblique_interface(problem)
         or problem.noises
         or problem.has_experiments
     )

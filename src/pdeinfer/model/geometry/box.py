@@ -1,14 +1,10 @@
 """The domain that `[domain]` and `[holes]` describe."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from pdeinfer.model.geometry.domain import MESH_DIMENSIONS, Domain
+from pdeinfer.model.meshing import Cuboid, Shape
 from pdeinfer.model.symbolic.symbols import rounding_offset
-
-if TYPE_CHECKING:
-    from pdeinfer.model.meshing import Shape
 
 
 class Box(Domain):
@@ -21,9 +17,7 @@ class Box(Domain):
         return not (self.holes or has_named_parts)
 
     @property
-    def shape(self) -> "Shape":
-        from pdeinfer.model.meshing import Cuboid
-
+    def shape(self) -> Shape:
         return Cuboid(tuple(self[name] for name in self.space_coordinates))
 
     def contains(self, points: np.ndarray) -> np.ndarray:

@@ -18,14 +18,17 @@ import numpy as np
 import sympy
 from sympy.core.relational import Relational
 
+from pdeinfer.errors import not_built
 from pdeinfer.model.symbolic.program import evaluate
 from pdeinfer.model.symbolic.switches import level_of, merged, roots
 from pdeinfer.model.symbolic.symbols import (
+    BoundaryIntegral,
     Diff,
     Dirac,
     Integral,
     Normal,
     Ranges,
+    RegionIntegral,
     ValueAt,
     is_slot,
     slots_of,
@@ -93,7 +96,13 @@ class Dimensions:
         if isinstance(node, Dirac):
             x, position = node.args
             return Dirac(x, self.reference_position(x.name, position)) / self._scale(x.name)
-        if isinstance(node, Integral):
+        if isinstance(node, BoundaryIntegral | RegionIntegral):
+            if any(x.name in self.scales for x in node.along):
+                raise not_built(
+                    "An integral over a named part of a domain with an unknown end",
+                    "Integrate along coordinates.",
+                )
+        elif isinstance(node, Integral):
             integrand, x = node.args
             return self._scale(x.name) * Integral(self.in_reference(integrand), x)
         if isinstance(node, ValueAt):

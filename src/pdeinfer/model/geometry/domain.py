@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import sympy
@@ -13,16 +13,15 @@ from pdeinfer.model.geometry.boundaries import Boundary, Elsewhere, Face, Flat, 
 from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.mesh.surface import Surface
+from pdeinfer.model.meshing import Shape, Triangulation, triangulate
 from pdeinfer.model.symbolic.mesh_functions import MeshFunction
+from pdeinfer.model.symbolic.program import evaluate
 from pdeinfer.model.symbolic.symbols import Ranges, symbol
-
-if TYPE_CHECKING:
-    from pdeinfer.model.meshing import Shape, Triangulation
 
 MESH_DIMENSIONS = (2, 3)
 MESH_DEGREE = 3  # of the meshes that stand for the shape itself
 ON_PLANE = 1e-6  # how far a flat part of the boundary may be from its plane, as a fraction of the range
-_PROBES = 512
+PROBES = 512
 _POSITIONS_ON_PATCH = 4096
 _COVER_POINTS = 20_000
 _MIN_OPEN_FRACTION = 1e-3  # with less of it in the domain, a region counts as covered
@@ -75,7 +74,7 @@ class Domain(dict[str, tuple[float, float]], ABC):
 
     @property
     @abstractmethod
-    def shape(self) -> "Shape":
+    def shape(self) -> Shape:
         """What the holes are cut out of."""
 
     @property
@@ -83,6 +82,22 @@ class Domain(dict[str, tuple[float, float]], ABC):
         """The ends of the ranges that bound it."""
         axes = [axis for axis, name in enumerate(self) if name not in self.periodic]
         return [Face(axis, side) for axis in axes for side in (0, 1)]
+
+    @property
+    def periodic_faces(self) -> list[Face]:
+        return [
+            Face(axis, side)
+            for axis in self.space
+            for side in (0, 1)
+            if self.coordinates[axis] in self.periodic
+        ]
+
+    def ends_where(self, test: sympy.Basic) -> list[Face]:
+        """The ends of a line at which a test holds."""
+        faces = [face for face in self.faces if face.axis in self.space]
+        return [
+            face for face in faces if evaluate(test, {symbol(self.coordinates[face.axis]): self.ends[face]})
+        ]
 
     @property
     def boundaries(self) -> Mapping[str, Boundary]:
@@ -104,10 +119,8 @@ class Domain(dict[str, tuple[float, float]], ABC):
     def space_coordinates(self) -> tuple[str, ...]:
         return tuple(self.coordinates[axis] for axis in self.space)
 
-    def triangulate(self, interfaces: Mapping[str, sympy.Basic] = {}) -> "Triangulation":
+    def triangulate(self, interfaces: Mapping[str, sympy.Basic] = {}) -> Triangulation:
         """Mesh its space, with its holes, named boundaries and fixed regions. `interfaces` become regions."""
-        from pdeinfer.model.meshing import triangulate
-
         coordinates = self.space_coordinates
         holes = {hole.name: hole.test for hole in self.holes if hole.name}
         fixed = {name: test for name, test in self.region_tests.items() if is_fixed(test, coordinates)}
@@ -195,6 +208,19 @@ class Domain(dict[str, tuple[float, float]], ABC):
         domain.holes = tuple(holes)
         return domain
 
+    def along(self, axes: Collection[int]) -> "Domain":
+        """The domain of what varies along these axes alone. It has no bounds that other axes have a part in."""
+        return self.with_holes(hole for hole in self.holes if set(hole.axes) <= set(axes))
+
+    @property
+    def levels(self) -> list[sympy.Expr]:
+        """Functions whose zeros hold all of the boundary but the faces."""
+        return [hole.level.expression for hole in self.holes]
+
+    def overhang(self, axis: int) -> float:
+        """How far past its range a point may lie, and still count as one of a curved boundary."""
+        return 0.0
+
     def with_ranges(self, ranges: Ranges) -> Self:
         """The same shape, within other ranges."""
         domain = copy.copy(self)
@@ -231,7 +257,7 @@ class Domain(dict[str, tuple[float, float]], ABC):
 
     def probes(self) -> np.ndarray:
         """Fixed points at which to look at a field. A quarter are on faces, where extremes often are."""
-        points = self._in_bounding_box(_PROBES, np.random.default_rng(0))
+        points = self._in_bounding_box(PROBES, np.random.default_rng(0))
         ends = self.ends
         for index, (axis, side) in enumerate(np.ndindex(ends.shape)):
             points[index :: 4 * ends.size, axis] = ends[axis, side]
@@ -241,7 +267,15 @@ class Domain(dict[str, tuple[float, float]], ABC):
         """Whether next to nothing of the bounding box, or of one of its faces, is in the domain."""
         if not self.holes:
             return False
-        return len(self.sample(_COVER_POINTS, face)) < _MIN_OPEN_FRACTION * _COVER_POINTS
+        return self.is_next_to_nothing(self.cover_points(face))
+
+    def cover_points(self, face: Face | None = None) -> np.ndarray:
+        return self.sample(_COVER_POINTS, face)
+
+    @staticmethod
+    def is_next_to_nothing(cover_points: np.ndarray) -> bool:
+        """Whether so few of `cover_points` are left that the rest count as all."""
+        return len(cover_points) < _MIN_OPEN_FRACTION * _COVER_POINTS
 
     def _in_bounding_box(self, count: int, rng: np.random.Generator) -> np.ndarray:
         low, high = self.ends.T

@@ -6,6 +6,7 @@ import numpy as np
 import sympy
 
 from pdeinfer.errors import InputError
+from pdeinfer.model.geometry.rounding import rounding_errors
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import Nonlocal, Ranges, partial, symbol
 from pdeinfer.numerics.roots import sign_change
@@ -23,7 +24,7 @@ class Hole:
     """The region in which the level-set function `level` is negative."""
 
     def __init__(self, name: str, test: sympy.Basic, ranges: Ranges) -> None:
-        level = _level(test)
+        level = level_set(test)
         coordinates = tuple(ranges)
         if level.has(Nonlocal) or not level.free_symbols <= set(map(symbol, coordinates)):
             raise InputError("a hole may depend only on coordinates and constants. Remove the other names.")
@@ -33,9 +34,12 @@ class Hole:
         self.axes = [axis for axis, coordinate in enumerate(coordinates) if level.has(symbol(coordinate))]
         self._ends = np.array(list(ranges.values()))
         self._spans = np.ptp(self._ends, axis=1)
-        self._gradient = {key: partial(self.level.expression, symbol(key)) for key in coordinates}
-        self._gradient_formulas = [Formula(component, coordinates) for component in self._gradient.values()]
+        self._coordinates = coordinates
         self._inner = self._points_inside()
+
+    @cached_property
+    def _gradient(self) -> dict[str, sympy.Expr]:
+        return {name: partial(self.level.expression, symbol(name)) for name in self._coordinates}
 
     def normal(self, coordinate: str) -> sympy.Expr:
         """A component of the unit vector in space that points out of the domain, and so into the hole."""
@@ -48,9 +52,16 @@ class Hole:
 
     def contains_strictly(self, points: np.ndarray) -> np.ndarray:
         """Whether each point is deeper inside than rounding could have moved it from the rim."""
-        gradients = np.column_stack([component(points, {}) for component in self._gradient_formulas])
-        steepness = np.linalg.norm(np.nan_to_num(gradients * self._spans), axis=1)
-        return self.level(points, {}) < -_RIM_DEPTH * steepness
+        levels = self.level(points, {})
+        is_inside = levels < 0
+        inside = points[is_inside]
+        if len(inside):
+            slopes = [Formula(slope, self._coordinates)(inside, {}) for slope in self._gradient.values()]
+            gradients = np.nan_to_num(np.column_stack(slopes))
+            on_rim = _RIM_DEPTH * np.linalg.norm(gradients * self._spans, axis=1)
+            rounding = np.sum(np.abs(gradients) * rounding_errors(inside, self._ends), axis=1)
+            is_inside[is_inside] = -levels[is_inside] > np.maximum(on_rim, rounding)
+        return is_inside
 
     def crossing(self, inner: np.ndarray, outer: np.ndarray) -> np.ndarray:
         """The point just outside the rim between each inner and outer point."""
@@ -130,15 +141,17 @@ def _uniform_points(ends: np.ndarray, count: int) -> np.ndarray:
     return np.random.default_rng(1).uniform(ends[:, 0], ends[:, 1], (count, len(ends)))
 
 
-def _level(test: sympy.Basic) -> sympy.Expr:
+def level_set(test: sympy.Basic) -> sympy.Expr:
     """A level-set function that is negative where the test holds."""
     if isinstance(test, sympy.And | sympy.Or):
         join = sympy.Max if isinstance(test, sympy.And) else sympy.Min
-        return join(*map(_level, test.args), evaluate=False)
+        return join(*map(level_set, test.args), evaluate=False)
     if isinstance(test, sympy.Not):
-        return -_level(test.args[0])
+        return -level_set(test.args[0])
     if test in (sympy.true, sympy.false):
         return sympy.Float(-1 if test else 1)
     if isinstance(test, sympy.Eq | sympy.Ne):
-        raise InputError("a hole is a region. Write it with < or >, as in x**2 + y**2 < 0.25.")
+        raise InputError("a hole or a region has a size. Write it with < or >, as in x**2 + y**2 < 0.25.")
+    if not test.is_Relational:
+        return level_set(test.to_nnf(simplify=False))
     return test.lts - test.gts

@@ -177,11 +177,10 @@ class Quantities:
                     )
                 gradients[axis] = self._in_reference(Diff(part, symbol(coordinates[axis])))
         varying = {axis for axis, name in enumerate(coordinates) if depends_on(part, name)}
-        holes = [hole for hole in self.domain.holes if varying.issuperset(hole.axes)]
         interfaces = [event for event in self.events if event.jumps]
         if not (slots_of(part) and any(event.unknowns for event in interfaces)):
             interfaces = []
-        return At(self.domain.with_holes(holes), positions, gradients, interfaces)
+        return At(self.domain.along(varying), positions, gradients, interfaces)
 
     def _along(self, integral: Integral) -> Along:
         integrand = integral.args[0]
@@ -197,19 +196,18 @@ class Quantities:
             else:
                 fixed[other_axis] = sum(self.domain[other]) / 2
         # An inner integral has already left out the holes that it runs across.
-        holes = [hole for hole in self.domain.holes if varying.issuperset(hole.axes)]
+        domain = self.domain.along(varying)
 
         jumps = switches(integrand, name, ends, {})
         kinks = bends(integrand, name, NEGLIGIBLE_TURN, MAX_TABLE_ROWS)
         moving = {event.level for event in self.events if event.unknowns and not slots_of(event.level)}
-        rims = {hole.level.expression for hole in self.domain.holes}
-        levels = features(integrand) | moving | rims
+        levels = features(integrand) | moving | set(self.domain.levels)
         levels_and_derivatives: list[Quantity] = []
         for level in sorted(levels, key=sympy.default_sort_key):
             if _is_differentiable_along(level, name):
                 levels_and_derivatives += map(self._in_reference, [level, Diff(level, symbol(name))])
         breaks = np.concatenate([jumps, kinks])
-        return Along(axis, ends, self.domain.with_holes(holes), breaks, levels_and_derivatives, fixed)
+        return Along(axis, ends, domain, breaks, levels_and_derivatives, fixed)
 
 
 def _is_differentiable_along(level: sympy.Expr, coordinate: str) -> bool:

@@ -109,7 +109,9 @@ class At:
         is_inside = np.ones(len(targets), bool)
         for axis in self.positions:
             low, high = self.domain.ends[axis]
-            margin = (overhang if axis in self.gradients else ON_FACE) * (high - low)
+            margin = (overhang if axis in self.gradients else ON_FACE) * (high - low) + self.domain.overhang(
+                axis
+            )
             is_inside &= (low - margin <= targets[:, axis]) & (targets[:, axis] <= high + margin)
         return ~is_inside
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from pdeinfer.errors import InputError, did_you_mean
+from pdeinfer.errors import InputError, did_you_mean, reading
 from pdeinfer.model.experiments import declared
-from pdeinfer.model.scope import reading
 from pdeinfer.model.sources import noise_names
 from pdeinfer.model.statement import Statement
 

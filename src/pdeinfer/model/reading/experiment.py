@@ -6,12 +6,15 @@ from dataclasses import replace
 
 import sympy
 
+from pdeinfer.errors import reading
 from pdeinfer.model.experiments import within
 from pdeinfer.model.reading.checks import check_names
-from pdeinfer.model.reading.places import check_sensors, read_dimensions, read_domain, with_sensors_inside
-from pdeinfer.model.relations import read_condition, read_equation
+from pdeinfer.model.reading.conditions import read_conditions
+from pdeinfer.model.reading.domain import read_domain
+from pdeinfer.model.reading.places import check_sensors, read_dimensions, with_sensors_inside
+from pdeinfer.model.relations import read_equation
 from pdeinfer.model.schema import Description
-from pdeinfer.model.scope import Scope, reading
+from pdeinfer.model.scope import Scope
 from pdeinfer.model.sources import noise_names, read_source, shared_errors, table_source
 from pdeinfer.model.statement import Statement
 from pdeinfer.model.symbolic.composite import Quantity
@@ -34,16 +37,16 @@ def read_physics(
     constants = {name: float(scope.lookup(name)) for name in description.constants}
     unknowns = _read_unknowns(description, scope, local_names)
     dimensions, unknowns = read_dimensions(description, scope, unknowns, reference)
-    domain = read_domain(description, scope, dimensions)
+    domain = read_domain(scope, dimensions)
     for name in (*tables, *description.define):
         scope.lookup(name)  # so that its errors show, even if nothing uses it
-    equations, conditions = [], []
+    equations = []
     for text in description.equations:
         with reading("the equation", text):
             equations.append(read_equation(text, scope, domain, dimensions))
-    for text in description.conditions:
-        with reading("the condition", text):
-            conditions.append(read_condition(text, scope, domain, dimensions))
+    starts = {name: unknown.start for name, unknown in unknowns.items()}
+    formulas = [equation.formula.at(starts) for equation in equations]
+    conditions = read_conditions(scope, domain, dimensions, formulas)
     physics = Statement(
         description=description,
         name=experiment,
@@ -53,7 +56,7 @@ def read_physics(
         tables=tables,
         constants=constants,
         equations=tuple(equations),
-        conditions=tuple(conditions),
+        conditions=conditions,
         quantities={},
         derived={},
         unknowns=unknowns,

@@ -6,8 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from pdeinfer.errors import InputError
-from pdeinfer.model.scope import EntryError
+from pdeinfer.errors import EntryError, InputError
 
 MAX_FILE_BYTES = 1_000_000
 

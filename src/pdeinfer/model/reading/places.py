@@ -7,17 +7,13 @@ from dataclasses import replace
 import numpy as np
 import sympy
 
-from pdeinfer.errors import InputError, not_built
-from pdeinfer.model.geometry.box import Box
+from pdeinfer.errors import InputError, reading
 from pdeinfer.model.geometry.dimensions import Dimensions, Ends
-from pdeinfer.model.geometry.domain import Domain
-from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.integration.sensors import ON_FACE, are_outside
 from pdeinfer.model.schema import Description
-from pdeinfer.model.scope import Scope, reading
+from pdeinfer.model.scope import Scope
 from pdeinfer.model.statement import Statement
 from pdeinfer.model.symbolic.functions import Variation
-from pdeinfer.model.symbolic.parser import parse_test
 from pdeinfer.model.symbolic.program import evaluate
 from pdeinfer.model.symbolic.symbols import Nonlocal, Ranges, ValueAt, partial, symbol, symbol_names
 from pdeinfer.model.unknowns import Unknown
@@ -25,6 +21,7 @@ from pdeinfer.model.unknowns import Unknown
 _MIN_WIDTH = 1e-30
 _MAX_WIDTH = 1e30
 _MIN_RELATIVE_WIDTH = 1e-12  # so that rounding leaves room for points between the ends
+_ROUNDED_RANGE = 0.01  # as a fraction of the range
 
 Unknowns = dict[str, Unknown]
 
@@ -37,10 +34,14 @@ def read_dimensions(
     Without a `reference` domain, that at the start of the unknowns is taken.
     """
     ends = {}
-    for name, texts in description.domain.items():
+    for name, texts in description.ranges.items():
         with reading("the domain of", name):
             low, high = ends[name] = _read_ends(texts, scope, unknowns)
             unknowns = _confined(unknowns, high - low, 0, math.inf, "the high end below the low end")
+    for name in description.geometry.coordinates if description.geometry else ():
+        if name in description.domain:
+            with reading("the domain of", name):
+                _check_holds_geometry(description.domain[name], ends[name], scope)
     names = sorted(symbol_names(sympy.Tuple(*ends.values())))
     start = {name: unknowns[name].start for name in names}
     ranges = Dimensions(ends, {}, start).at(start)
@@ -62,6 +63,17 @@ def _read_ends(texts: tuple[float | str, float | str], scope: Scope, unknowns: U
     return low, high
 
 
+def _check_holds_geometry(texts: tuple[float | str, float | str], ends: Ends, scope: Scope) -> None:
+    """A range that is given beside a geometry changes nothing, so it must not seem to cut the part."""
+    low, high = map(float, ends)
+    margin = _ROUNDED_RANGE * (high - low)
+    if scope.number(texts[0]) > low + margin or scope.number(texts[1]) < high - margin:
+        raise InputError(
+            f"the geometry runs from {low:.6g} to {high:.6g}, beyond this range. Remove the range, "
+            "give [geometry] a scale if the units differ, or cut the part with [holes]."
+        )
+
+
 def _check_range(low: float, high: float, unknowns: Collection[str]) -> None:
     min_width = max(_MIN_RELATIVE_WIDTH * max(abs(low), abs(high)), _MIN_WIDTH)
     if min_width < high - low < _MAX_WIDTH:
@@ -71,27 +83,6 @@ def _check_range(low: float, high: float, unknowns: Collection[str]) -> None:
         f"[{low:g}, {high:g}] is not a usable range. Write [low, high], with the low end first "
         f"and a width between 1e-30 and 1e30.{guesses}"
     )
-
-
-def read_domain(description: Description, scope: Scope, dimensions: Dimensions) -> Domain:
-    """The reference domain, with its holes."""
-    ranges = dimensions.reference
-    for name in description.periodic:
-        with reading("periodic", name):
-            if name not in ranges:
-                raise InputError(f"it is not a coordinate. Use one of {', '.join(ranges)}.")
-    domain = Box(ranges, description.periodic)
-    for name, text in description.holes.items():
-        with reading("the hole", name):
-            test = parse_test(text, scope.lookup)
-            for coordinate in sorted(symbol_names(test) & dimensions.scales.keys()):
-                raise not_built(
-                    f"A hole along {coordinate}, whose range has an unknown,", "Make that unknown a constant."
-                )
-            domain = domain.with_holes([*domain.holes, Hole(name, test, ranges)])
-            if domain.is_covered():
-                raise InputError("it covers all of the domain. Check its size, and the side of the < sign.")
-    return domain
 
 
 def with_sensors_inside(physics: Statement, name: str, expression: sympy.Expr) -> Unknowns:
@@ -107,7 +98,8 @@ def with_sensors_inside(physics: Statement, name: str, expression: sympy.Expr) -
             if x.name in physics.periodic:
                 continue
             if position.is_number:
-                _check_position(x.name, float(position), low, high)
+                overhang = physics.domain.overhang(physics.coordinates.index(x.name))
+                _check_position(x.name, float(position), low, high, overhang)
             elif symbol_names(position) <= unknowns.keys() - in_physics:
                 outside = f"{name} outside the domain, where {x.name} runs from {low:.8g} to {high:.8g}"
                 unknowns = _confined(unknowns, position, low, high, outside)
@@ -115,8 +107,8 @@ def with_sensors_inside(physics: Statement, name: str, expression: sympy.Expr) -
     return unknowns
 
 
-def _check_position(coordinate: str, position: float, low: float, high: float) -> None:
-    margin = ON_FACE * max(abs(end) for end in (low, high, position) if math.isfinite(end))
+def _check_position(coordinate: str, position: float, low: float, high: float, overhang: float) -> None:
+    margin = overhang + ON_FACE * max(abs(end) for end in (low, high, position) if math.isfinite(end))
     if not low - margin <= position <= high + margin:
         raise InputError(
             f"{coordinate} = {position:.8g} is outside the domain [{low:.8g}, {high:.8g}]. "

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, TypeVar
 
+from pdeinfer.errors import reading
 from pdeinfer.model.experiments import declared, split_by_experiment, within
 from pdeinfer.model.geometry.domain import hull
 from pdeinfer.model.placed_columns import with_sensors
 from pdeinfer.model.reading.checks import check_unknowns
 from pdeinfer.model.reading.experiment import read_physics, with_data
+from pdeinfer.model.reading.geometry import with_geometry
 from pdeinfer.model.reading.places import with_common_bounds
 from pdeinfer.model.schema import Description, describe
-from pdeinfer.model.scope import reading
 from pdeinfer.model.sources import shared_errors
 from pdeinfer.model.statement import Statement
 from pdeinfer.model.symbolic.composite import Quantity
@@ -20,9 +22,9 @@ from pdeinfer.model.symbolic.tables import Table
 Value = TypeVar("Value")
 
 
-def read_problem(entries: Mapping[str, Any]) -> tuple[Statement, list[Statement]]:
-    """The whole problem, and each experiment that [[data]] names."""
-    description = with_sensors(describe(entries))
+def read_problem(entries: Mapping[str, Any], directory: Path) -> tuple[Statement, list[Statement]]:
+    """The whole problem, and each experiment that [[data]] names. A geometry's path is from `directory`."""
+    description = with_sensors(with_geometry(describe(entries), directory))
     tables = {}
     for name, entry in description.tables.items():
         with reading("table", name):

@@ -10,6 +10,7 @@ from pdeinfer.model.symbolic.symbols import (
     Dirac,
     Nonlocal,
     Normal,
+    RegionIntegral,
     ValueAt,
     expand,
     outermost,
@@ -50,7 +51,8 @@ def depends_on(expression: sympy.Basic, coordinate: str) -> bool:
         positions = node.positions.values() if isinstance(node, ValueAt) else ()
         if any(position.has(x) for position in positions):
             return True
-        if not _takes_away(node, x) and depends_on(node.args[0], coordinate):
+        is_moving = isinstance(node, RegionIntegral) and node.level.has(x)
+        if not _takes_away(node, x) and (is_moving or depends_on(node.args[0], coordinate)):
             return True
     return False
 
@@ -62,7 +64,7 @@ def varies_along(expression: sympy.Basic, coordinate: str) -> bool:
 
 
 def _takes_away(node: Nonlocal, x: sympy.Symbol) -> bool:
-    return x in node.positions if isinstance(node, ValueAt) else node.args[1] == x
+    return x in node.positions if isinstance(node, ValueAt) else x in node.along
 
 
 def has_call(expression: sympy.Basic) -> bool:

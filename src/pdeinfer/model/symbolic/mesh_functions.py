@@ -12,14 +12,14 @@ class MeshFunction(sympy.Function):
 
     is_real = True
     at_points: ClassVar[Callable[[np.ndarray], np.ndarray]]  # takes finite points, as [points, space]
-    gradient: ClassVar[Sequence[sympy.Expr]] = ()
+    gradient: ClassVar[Sequence[type["MeshFunction"]]] = ()
 
     @classmethod
     def define(cls, name: str, at_points: Callable[[np.ndarray], np.ndarray], **attributes: Any) -> Any:
         return type(name, (cls,), {"at_points": staticmethod(at_points), **attributes})
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
-        return self.gradient[argindex - 1].func(*self.args) if self.gradient else sympy.S.Zero
+        return self.gradient[argindex - 1](*self.args) if self.gradient else sympy.S.Zero
 
     def on_grid(self, coordinates: Sequence[Any]) -> np.ndarray:
         """The values for coordinates that broadcast against each other."""

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import sympy
@@ -74,21 +74,33 @@ Call = Callable[[Sequence[sympy.Expr]], sympy.Expr]
 Calls = Callable[[str, int], Call | None]
 
 
+class Parts(Protocol):
+    """What the names of boundaries and regions mean."""
+
+    def region(self, written: str) -> sympy.Basic: ...
+
+    def integral(self, integrand: sympy.Expr, written: str) -> sympy.Expr: ...
+
+
 def _no_calls(name: str, count: int) -> None:
     return None
 
 
 def parse(
-    text: str, lookup: Lookup, coordinates: tuple[str, ...] = (), calls: Calls = _no_calls
+    text: str,
+    lookup: Lookup,
+    coordinates: tuple[str, ...] = (),
+    calls: Calls = _no_calls,
+    parts: Parts | None = None,
 ) -> sympy.Expr:
-    """Parse an arithmetic expression, whose names `lookup` and `calls` resolve."""
-    builder = _Builder(text, lookup, coordinates, calls)
+    """Parse an arithmetic expression, whose names `lookup`, `calls` and `parts` resolve."""
+    builder = _Builder(text, lookup, coordinates, calls, parts)
     return builder.number(builder.tree, 0)
 
 
-def parse_test(text: str, lookup: Lookup) -> sympy.Basic:
-    """Parse a comparison, or several joined by `and`, `or` and `not`."""
-    builder = _Builder(text, lookup, ())
+def parse_test(text: str, lookup: Lookup, parts: Parts | None = None) -> sympy.Basic:
+    """Parse a comparison or a region's name, or several joined by `and`, `or` and `not`."""
+    builder = _Builder(text, lookup, (), parts=parts)
     return builder.test(builder.tree, 0)
 
 
@@ -141,12 +153,18 @@ class _Builder:
     """Parses one text, and builds SymPy expressions from the nodes of its syntax tree."""
 
     def __init__(
-        self, text: str, lookup: Lookup, coordinates: tuple[str, ...], calls: Calls = _no_calls
+        self,
+        text: str,
+        lookup: Lookup,
+        coordinates: tuple[str, ...],
+        calls: Calls = _no_calls,
+        parts: Parts | None = None,
     ) -> None:
         if len(text) > MAX_LENGTH:
             raise InputError(f"it is longer than {MAX_LENGTH} characters. Move parts of it to [define].")
         self.lookup = lookup
         self.calls = calls
+        self.parts = parts
         self.coordinates = coordinates
         self.names: dict[str, str] = {}  # the name or number that each placeholder stands for
         tokens = _TOKEN.finditer(text.translate(_TYPOGRAPHY))
@@ -223,6 +241,10 @@ class _Builder:
             then = self.number(arguments[1], depth)
             otherwise = self.number(arguments[2], depth)
             return sympy.Piecewise((then, self.test(arguments[0], depth)), (otherwise, True))
+        if name == "integral" and len(arguments) == 2 and self.parts and isinstance(arguments[1], ast.Name):
+            over = self.names[arguments[1].id]
+            if over not in self.coordinates:
+                return self.parts.integral(self.number(arguments[0], depth), over)
         if name in ("diff", "integral") and len(arguments) == 2:
             operation = Diff if name == "diff" else Integral
             coordinate = self._coordinate(name, arguments[1])
@@ -276,4 +298,6 @@ class _Builder:
                 return join(*(self.test(part, depth + 1) for part in parts))
             case ast.UnaryOp(op=ast.Not(), operand=operand) if depth <= MAX_DEPTH:
                 return sympy.Not(self.test(operand, depth + 1))
+            case ast.Name(id=placeholder) if self.parts:
+                return self.parts.region(self.names[placeholder])
         raise InputError("a comparison is needed here, such as x < 1.")

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sympy
+from sympy.core.symbol import Str
 
-from pdeinfer.errors import InputError
+from pdeinfer.errors import InputError, not_built
 from pdeinfer.model.schema import limit
 from pdeinfer.model.symbolic.real_functions import Power, is_fractional_power
 
@@ -66,6 +67,44 @@ class Integral(Nonlocal):
         """The printer would take it for SymPy's class of this name."""
         return printer._print_Function(self)
 
+    @property
+    def along(self) -> tuple[sympy.Symbol, ...]:
+        return self.args[1:]
+
+
+class BoundaryIntegral(Integral):
+    """`BoundaryIntegral(expression, key, x, y)` is over the facets that have this key in a mesh."""
+
+    nargs = (4, 5)
+
+    @classmethod
+    def of(cls, integrand: sympy.Expr, key: str, space: Sequence[sympy.Symbol]) -> sympy.Expr:
+        return cls(integrand.replace(Normal, FacetNormal), Str(key), *space)
+
+    @property
+    def along(self) -> tuple[sympy.Symbol, ...]:
+        return self.args[2:]
+
+
+class RegionIntegral(Integral):
+    """`RegionIntegral(expression, key, level, x, y)` is over the region in which the level is negative."""
+
+    nargs = (5, 6)
+
+    @classmethod
+    def of(
+        cls, integrand: sympy.Expr, key: str, level: sympy.Expr, space: Sequence[sympy.Symbol]
+    ) -> sympy.Expr:
+        return cls(integrand, Str(key), level, *space)
+
+    @property
+    def level(self) -> sympy.Expr:
+        return self.args[2]
+
+    @property
+    def along(self) -> tuple[sympy.Symbol, ...]:
+        return self.args[3:]
+
 
 class ValueAt(Nonlocal):
     """`ValueAt(expression, x, a, t, b)` is the expression at x = a and t = b. Other coordinates stay."""
@@ -86,6 +125,16 @@ class Normal(sympy.Function):
 
     nargs = 1
     is_real = True
+
+
+class FacetNormal(sympy.Function):
+    """The outward normal's component along a coordinate, within an integral over a boundary."""
+
+    nargs = 1
+    is_real = True
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return sympy.S.Zero
 
 
 class Differential(sympy.Function):
@@ -177,10 +226,13 @@ def expand(expression: sympy.Basic, coordinates: Sequence[str]) -> sympy.Basic:
     def derivative_of_nonlocal(node: Nonlocal, coordinate: sympy.Symbol) -> sympy.Expr:
         """Differentiate under the integral sign, or through the positions by the chain rule."""
         if isinstance(node, Integral):
-            integrand, along = node.args
-            if along == coordinate:
+            if coordinate in node.along:
                 return sympy.S.Zero
-            return Integral(total_derivative(integrand, coordinate), along)
+            if isinstance(node, RegionIntegral) and node.level.has(coordinate):
+                raise not_built(
+                    "The rate of an integral over a moving region", "Predict the integral itself."
+                )
+            return node.func(total_derivative(node.args[0], coordinate), *node.args[1:])
         terms = []
         for x, position in {coordinate: coordinate, **node.positions}.items():
             if position.has(coordinate):

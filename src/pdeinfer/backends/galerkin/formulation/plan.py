@@ -16,6 +16,7 @@ from pdeinfer.backends.galerkin.formulation.ramps import Ramp
 from pdeinfer.errors import quoted
 from pdeinfer.model import Face, Formula, Problem, Relation, Slot
 from pdeinfer.model.analysis.completeness import is_complete, open_axes, total_order
+from pdeinfer.model.analysis.interfaces import oblique_interface
 from pdeinfer.model.analysis.structure import fields_up_to_a_constant, stored_on_faces
 from pdeinfer.model.symbolic.symbols import partial
 
@@ -108,7 +109,10 @@ class Plan:
 
 def _check_applies(problem: Problem) -> None:
     if not problem.domain.is_box:
-        raise NotApplicable("the domain has a hole, and its meshes fill a box")
+        shape = "a hole" if problem.holes else "a geometry or named parts"
+        raise NotApplicable(f"the domain has {shape}, and its meshes fill a box")
+    if interface := oblique_interface(problem):
+        raise NotApplicable(f"its grids cannot follow {interface}")
     if len(problem.equations) != len(problem.fields):
         raise NotApplicable(
             f"it needs one equation per field, not {len(problem.equations)} for {len(problem.fields)}"

@@ -11,7 +11,7 @@ from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.diagnose.departures import departures
 from pdeinfer.model import Problem
-from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_holes
+from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_boundaries
 from pdeinfer.outcomes.findings import NEGLIGIBLE, Findings, Verdict, rms
 from pdeinfer.scales.sampling import uniform
 
@@ -111,6 +111,6 @@ def _has_moved_materially(first: Linearisation, last: Linearisation) -> bool:
 
 def _undetermined_warning(problem: Problem, fields: tuple[str, ...]) -> Verdict:
     places = [f"along {problem.coordinates[axis]}" for axis in open_axes(problem)]
-    places += [f"at {name}" for name in open_holes(problem)]
+    places += [f"at {name}" for name in open_boundaries(problem)]
     missing = f"conditions {' and '.join(places)}" if places else "equations"
     return Verdict(f"Left undetermined: {', '.join(fields)}. Add {missing}, or measurements.")

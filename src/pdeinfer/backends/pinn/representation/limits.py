@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.model import Problem
-from pdeinfer.model.analysis.interfaces import moving_alone
+from pdeinfer.model.analysis.interfaces import moving_alone, oblique_interface
 from pdeinfer.model.analysis.peaks import peaks
 from pdeinfer.model.analysis.structure import jumps_with_a_field, starts_on_a_face_alone
 from pdeinfer.scales.splitting import max_cuts, required_cuts
@@ -41,6 +41,8 @@ def refusal(problem: Problem) -> InputError | None:
 
 def require_representable(problem: Problem) -> None:
     """Refuse the singularities that a network could only smear."""
+    if interface := oblique_interface(problem):
+        raise InputError(f"a network cannot follow {interface}, unless that is a steep step with tanh.")
     for relation in problem.relations:
         for factors in (event.impulse for event in relation.events if event.impulse):
             if relation.place or not (len(factors) == 1 or is_well(problem, factors)):

@@ -15,8 +15,8 @@ from pdeinfer.data.formats.delimited.layout import Layout
 from pdeinfer.data.formats.delimited.lines import SPACES, is_comment, split, split_names, trimmed
 from pdeinfer.data.formats.headers import bare, split_unit
 from pdeinfer.data.formats.limits import SIGN
-from pdeinfer.data.units import are_same
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.units import are_same
 
 _SUMMARY = re.compile(
     r"(?i)(?:mean|average|avg|median|totals?|sum|sd|stdev|std\.?(?: ?dev\.?)?|standard deviation"

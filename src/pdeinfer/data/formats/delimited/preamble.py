@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from pdeinfer.data.formats.delimited.lines import DELIMITERS, SPACES, split, trimmed
 from pdeinfer.data.formats.headers import bare, is_usual, split_unit
-from pdeinfer.data.units import conversion
 from pdeinfer.errors import InputError
+from pdeinfer.units import conversion
 
 _LENGTH = r"(?i:[xyzr]|depth|distance|height|length|position|radius)"
 # The usual names of the columns that a line such as 'Length unit: mm' is about.

@@ -110,7 +110,9 @@ class _Model:
         self.named: dict[str, dict[str, list[int]]] = {"node": {}, "element": {}}  # by name, in lower case
         self.spellings: dict[str, str] = {}
         self._elements: list[tuple[Kind, list[int]]] = []
-        self._labels: dict[tuple[str, str], _Labels] = defaultdict(_Labels)  # by instance, and what they label
+        self._labels: dict[tuple[str, str], _Labels] = defaultdict(
+            _Labels
+        )  # by instance, and what they label
 
     def read(self, keywords: list[_Keyword]) -> None:
         parts: dict[str, list[_Keyword]] = {}
@@ -124,7 +126,10 @@ class _Model:
                 current.append(keyword)
         if not any(keyword.name == "instance" for keyword in outside_parts):
             for name in parts:
-                outside_parts[:0] = [_keyword(f"*instance, name={name}, part={name}"), _keyword("*end instance")]
+                outside_parts[:0] = [
+                    _keyword(f"*instance, name={name}, part={name}"),
+                    _keyword("*end instance"),
+                ]
 
         instance, placement, first = "", [], 0
         for keyword in outside_parts:
@@ -200,7 +205,9 @@ class _Model:
         for kind, nodes in map(self._elements.__getitem__, selected):
             for side in [kind.sides[int(label[1:]) - 1]] if label[1:].isdigit() else kind.sides:
                 by_count[len(side)].append([nodes[corner] for corner in side])
-        return [member for count, sides in by_count.items() for member in self._append(FACET_KINDS[count], sides)]
+        return [
+            member for count, sides in by_count.items() for member in self._append(FACET_KINDS[count], sides)
+        ]
 
     def _append(self, kind: Kind, nodes: list[list[int]]) -> list[int]:
         first = len(self._elements)
@@ -216,7 +223,9 @@ class _Model:
             instance, word = prefix.lower(), rest
         return self._labels[instance, what].of(word)
 
-    def _name(self, what: str, name: str | None, instance: str, members: list[int], hidden: bool = False) -> None:
+    def _name(
+        self, what: str, name: str | None, instance: str, members: list[int], hidden: bool = False
+    ) -> None:
         if name:
             self._labels[instance, what].sets[name.lower()] += members
         if name and not hidden:

@@ -6,9 +6,9 @@ import re
 import unicodedata
 from dataclasses import replace
 
-from pdeinfer.data.units.measure import Measure, likeliest, products
-from pdeinfer.data.units.names import meanings, split_symbols
-from pdeinfer.data.units.usual import PRESSURE
+from pdeinfer.units.measure import Measure, likeliest, products
+from pdeinfer.units.names import meanings, split_symbols
+from pdeinfer.units.usual import PRESSURE
 
 _LONGEST = 60  # characters. Powers are taken of floats, so no unit is costly to read.
 _SUPERSCRIPTS = re.compile("[⁻⁺]?[⁰¹²³⁴-⁹]+")

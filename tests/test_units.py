@@ -5,7 +5,7 @@ import pint
 import pytest
 
 from pdeinfer import InputError
-from pdeinfer.data.units import AmbiguousUnitError, conversion
+from pdeinfer.units import AmbiguousUnitError, conversion
 
 # From the definitions of the units, as NIST Special Publication 811 has them.
 FOOT, POUND, BTU, GRAVITY = 0.3048, 0.45359237, 1055.056, 9.80665

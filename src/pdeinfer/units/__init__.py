@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.data.units.measure import Measure
-from pdeinfer.data.units.names import EXACT_CASE
-from pdeinfer.data.units.parser import readings
 from pdeinfer.errors import InputError, quoted
+from pdeinfer.units.measure import Measure
+from pdeinfer.units.names import EXACT_CASE
+from pdeinfer.units.parser import readings
 
 
 class UnitError(InputError):

@@ -5,7 +5,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from pdeinfer.data.units.measure import Measure, likeliest, products
+from pdeinfer.units.measure import Measure, likeliest, products
 
 _KELVIN = frozenset({("kelvin", 1.0)})
 _TEMPERATURES = {
