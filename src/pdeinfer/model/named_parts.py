@@ -66,7 +66,7 @@ class NamedParts:
         name = matching(written, names)
         if name is None:
             raise InputError(
-                f"integral is taken along {quoted(written)}, which is not a coordinate, a boundary or a region."
+                f"integral is taken along {quoted(written)}, which is not a coordinate, boundary or region."
                 + (choices(written, names, "names") or " Use one of those in [domain].")
             )
         space = [symbol(coordinate) for coordinate in self._space]

@@ -24,7 +24,7 @@ def save_problem(problem: Problem, root: Group) -> None:
 def load_problem(root: Group) -> Problem:
     entries: dict[str, Any] = root.json("problem")
     if "geometry" in entries:
-        entries["geometry"]["data"] = _load_part(root.groups[_GROUP], entries)
+        entries["geometry"]["data"] = _load_part(root.groups[_GROUP])
     return Problem(**entries)
 
 
@@ -34,8 +34,8 @@ def _save_part(part: Part) -> Group:
     group.add("ranges", ["axis", "end"], part.ends, "least and greatest value of each coordinate")
     group.add("nodes", ["node", "axis"], mesh.nodes, "coordinates of the nodes")
     group.add("cells", ["cell", "node_of_cell"], mesh.cells, "nodes of each cell, the vertices first")
-    _save_sets(group, "regions", mesh.regions, "cells")
-    _save_sets(group, "boundaries", mesh.boundaries, "facets")
+    _save_sets(group, "regions", mesh.regions, "cells of each region, in turn")
+    _save_sets(group, "boundaries", mesh.boundaries, "facets of each boundary, in turn")
     if isinstance(part.shape, Polygon):
         group.add("corners", ["corner", "axis"], np.array(part.shape.corners), "corners of the polygon")
     if isinstance(part.shape, Cad):
@@ -54,15 +54,15 @@ def _load_part(group: Group) -> Part:
     return Part(shape, mesh, group["ranges"], str(group.attributes["origin"]))
 
 
-def _save_sets(group: Group, name: str, sets: Mapping[str, np.ndarray], members: str) -> None:
+def _save_sets(group: Group, name: str, sets: Mapping[str, np.ndarray], description: str) -> None:
     """The sets follow each other in one array, and an attribute has the size of each."""
     group.set(**{name: {key: len(values) for key, values in sets.items()}})
     if any(map(len, sets.values())):
         values = np.concatenate(list(sets.values()))
-        group.add(f"{members}_of_{name}", [f"member_of_{name}"], values, f"{members} of the {name}, in turn")
+        group.add(name, [f"member_of_{name}"], values, description)
 
 
 def _load_sets(group: Group, name: str) -> dict[str, np.ndarray]:
     sizes = group.json(name)
-    values = next((group[key] for key in group.variables if key.endswith(f"_of_{name}")), np.zeros(0, int))
+    values = group[name] if name in group.variables else np.zeros(0, int)
     return dict(zip(sizes, np.split(values, np.cumsum(list(sizes.values()), dtype=int)), strict=False))

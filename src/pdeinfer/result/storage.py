@@ -18,6 +18,7 @@ from pdeinfer.outcomes.posterior import NO_FIELDS, Posterior, moments
 from pdeinfer.output.groups import Group, Variable
 from pdeinfer.papers.fixed_solution import FIXED_SOLUTION
 from pdeinfer.request import Request
+from pdeinfer.result.geometry import load_problem, save_problem
 from pdeinfer.result.record import Record
 
 _CODECS = {
@@ -45,7 +46,6 @@ def to_group(record: Record) -> Group:
     findings = TypeAdapter(Findings).dump_python(record.findings)
     root = Group.of(
         description=_DESCRIPTION,
-        problem=record.problem.to_dict(),
         method=record.method,
         reason=record.reason,
         converged=int(record.findings.converged),
@@ -61,6 +61,7 @@ def to_group(record: Record) -> Group:
         data_warnings=record.data.warnings,
         sensors=record.data.sensors,
     )
+    save_problem(record.problem, root)
     _add_preview(root, record.parts[0])
     for name, readings in record.data.quantities.items():
         root.groups[f"data-{name}"] = _save_readings(readings)
@@ -79,7 +80,7 @@ def to_group(record: Record) -> Group:
 
 
 def from_group(root: Group) -> Record:
-    problem = Problem(**root.json("problem"))
+    problem = load_problem(root)
     data = Measurements(
         {name: _load_readings(root.groups[f"data-{name}"]) for name in root.json("measured")},
         tuple(root.json("data_notes")),

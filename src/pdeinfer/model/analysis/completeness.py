@@ -55,7 +55,8 @@ def _open_patches(problem: Problem) -> dict[str, set[int]]:
         if isinstance(place, Patch | Hole) or (isinstance(place, Face) and place.axis in domain.space):
             is_there = np.isin(facets, domain.facets(place, mesh))
             counts += is_there
-            has_field[np.ix_(is_there, [slot.field for slot in condition.formula.slots])] = True
+            for slot in condition.formula.slots:
+                has_field[is_there, slot.field] = True
 
     centres, _, normals = mesh.on_facets(facets, 1)
     assert normals is not None

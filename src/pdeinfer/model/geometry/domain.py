@@ -209,7 +209,7 @@ class Domain(dict[str, tuple[float, float]], ABC):
         return domain
 
     def along(self, axes: Collection[int]) -> "Domain":
-        """The domain of what varies along these axes alone. It has no bounds that other axes have a part in."""
+        """The domain of what varies along these axes alone. Bounds that involve other axes are left out."""
         return self.with_holes(hole for hole in self.holes if set(hole.axes) <= set(axes))
 
     @property

@@ -50,8 +50,9 @@ def _places(sides: list[str], scope: Scope, domain: Domain, dimensions: Dimensio
         return []
     if len(sides) == 1 and (key := matching(name, boundaries)):
         return _named(boundaries[key], domain)
+    names = choices(name, [*boundaries, ELSEWHERE], "names")
     raise InputError(
-        f"it does not name one face or hole, nor a boundary.{choices(name, [*boundaries, ELSEWHERE], 'names')} "
+        f"it does not name one face or hole, nor a boundary.{names} "
         'Write "left = right at COORDINATE = VALUE", or end it with "at" and one of those.'
     )
 
@@ -61,8 +62,8 @@ def _named(boundary: Boundary, domain: Domain) -> list[Boundary]:
         return [boundary]
     if len(domain.space) == 1:
         return list(domain.ends_where(domain.boundary_tests[boundary.name]))
-    is_of_file = isinstance(domain, Geometry) and boundary.name not in domain.boundary_tests
-    if is_of_file and isinstance(domain, Geometry) and not len(domain.facets(boundary, domain.part.mesh)):
+    is_of_file = boundary.name not in domain.boundary_tests
+    if isinstance(domain, Geometry) and is_of_file and not len(domain.facets(boundary, domain.part.mesh)):
         raise InputError(
             f"{boundary.name} lies inside the part. Fields and fluxes are continuous there with no condition."
         )
@@ -135,7 +136,8 @@ def _elsewhere(named: Sequence[Boundary], domain: Domain, equations: Sequence[Fo
         places: list[Boundary] = [rest] if is_saved() or len(domain.facets(rest, domain.mesh)) else []
     else:
         faces = [face for face in domain.faces if face.axis in domain.space and not domain.is_covered(face)]
-        places = [place for place in (*faces, *domain.holes) if place not in others]
+        wholes: list[Boundary] = [*faces, *domain.holes]
+        places = [place for place in wholes if place not in others]
     if not places:
         raise InputError(
             "the other conditions name all of the boundary, for one field or another. "

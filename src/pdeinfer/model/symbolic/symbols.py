@@ -61,7 +61,7 @@ class Nonlocal(sympy.Function):
 class Integral(Nonlocal):
     """`integral(expression, coordinate)`, over the whole range of the coordinate."""
 
-    nargs = 2
+    nargs: int | tuple[int, ...] = 2
 
     def _sympystr(self, printer: Any) -> str:
         """The printer would take it for SymPy's class of this name."""

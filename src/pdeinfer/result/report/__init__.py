@@ -104,6 +104,7 @@ def _problem_text(problem: Problem) -> str:
     for table in entries.get("tables", {}).values():
         if "path" in table:
             table.pop("data", None)
+    entries.get("geometry", {}).pop("data", None)
     for unknown in entries.get("unknowns", {}).values():
         unknown.pop("basis", None)
     return tomli_w.dumps(entries)
