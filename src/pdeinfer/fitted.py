@@ -182,7 +182,7 @@ class Result(Record):
         return with_tables(what_if.changed(self.problem, constants)).placed_by(self.findings.estimates)
 
     def plot(self, path: str | PathLike[str] | None = None, *, show: str = "fields") -> "Figure":
-        """The report's figures of the "fields", "sensors", "unknowns", "residuals" or "equations".
+        """The report's figures of the "fields", "shape", "sensors", "unknowns", "residuals" or "equations".
 
         They are also saved, if a path is given.
         """

@@ -1,6 +1,7 @@
 """The commands that make one result, and the check before them."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,11 +25,24 @@ from pdeinfer.output import check_target, formats
 
 
 def check(
-    problem: ProblemPath, data: DataPaths = None, method: Method = "auto", as_json: Json = False
+    problem: ProblemPath,
+    data: DataPaths = None,
+    method: Method = "auto",
+    as_json: Json = False,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="SHAPE.png", help="Draw the shape with its names: a PNG, PDF or SVG file."),
+    ] = None,
 ) -> None:
     """Show how the problem and its data are read, and which method would fit them."""
+    if out:
+        check_target(out, [problem, *(data or [])])
+        formats.check_picture(out)
     checked = pdeinfer.check(problem, data or None, method=method)
     print(json.dumps(checked.to_dict()) if as_json else checked)
+    if out:
+        checked.plot(out)
+        print(f"Wrote {out}.", file=sys.stderr)
 
 
 def fit(

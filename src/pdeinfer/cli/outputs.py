@@ -131,7 +131,7 @@ def plot(
     show: Annotated[
         str,
         typer.Option(
-            metavar="fields|sensors|unknowns|residuals|equations", help="Which of the report's figures."
+            metavar="fields|shape|sensors|unknowns|residuals|equations", help="Which of the report's figures."
         ),
     ] = "fields",
 ) -> None:

@@ -1,11 +1,13 @@
 """What `check` returns, and what `fit` shows of it before it starts."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pdeinfer.data.table import Measurements
+from pdeinfer.errors import InputError
 from pdeinfer.inspection.conditions import missing_conditions
 from pdeinfer.inspection.data import Measured, Range, Table, likely_mistakes, tables_of
 from pdeinfer.inspection.equations import as_read
@@ -13,6 +15,9 @@ from pdeinfer.model import Problem, Relation
 from pdeinfer.observe.noise import check_before
 from pdeinfer.scales.sizes import first_frame
 from pdeinfer.workflow import Choice, choose
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _TABLES_BEFORE_A_FIT, _TABLES_IN_A_CHECK = 6, 50
 _LONGEST_FORMULA = 400  # characters, in the text
@@ -81,6 +86,23 @@ class Check:
             "reason": self.choice.reason if self.choice else None,
             "warnings": self.warnings,
         }
+
+    def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
+        """Draw the shape with its named boundaries, its regions and the sensors. Save it, given a path."""
+        from pdeinfer.result.figures import save, stacked
+        from pdeinfer.result.figures.meshes.names import Names
+
+        data = self.data.parts[0] if self.problem.has_experiments and self.data else self.data
+        names = Names.of(self.problem.experiments[0], data, {})
+        if names is None:
+            raise InputError(
+                "this problem has no shape to draw. That takes two or three coordinates of space, "
+                "with a geometry, fixed holes or named parts."
+            )
+        figure = stacked([names.panel])
+        if path is not None:
+            save(figure, path)
+        return figure
 
     def before_fit(self) -> str:
         """The part of the text that `fit` shows."""

@@ -1,30 +1,109 @@
-"""The mesh on which a result is drawn and exported, and the regions of its cells."""
+"""The mesh on which a problem is drawn and exported, and its regions where a fit has put them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
+import sympy
 
+from pdeinfer.data.points import needs
+from pdeinfer.data.table import Measurements
+from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
+from pdeinfer.model.geometry.boundaries import Boundary, Face, Patch
+from pdeinfer.model.geometry.domain import MESH_DEGREE, MESH_DIMENSIONS, is_fixed
+from pdeinfer.model.integration.sensors import places_read
 from pdeinfer.model.mesh.mesh import Mesh
+from pdeinfer.model.symbolic.formula import Formula
+from pdeinfer.model.symbolic.symbols import symbol, symbol_names
 from pdeinfer.result.record import Record
 
-_DEGREE = 3  # of the curved cells of a mesh that is made only to be shown
+_MAX_SCANNED_ROWS = 100_000
 
 
 def mesh_of(record: Record) -> Mesh | None:
     """The mesh of a record that has one experiment, in real coordinates. None if a grid has to serve."""
-    mesh = getattr(record.posterior, "mesh", None)
-    return mesh
+    mesh = getattr(record.posterior, "mesh", None) or named_mesh(record.problem, record.findings.estimates)
+    return in_real_coordinates(record.problem, mesh) if mesh else None
 
 
-def space_axes(problem: Problem) -> list[int]:
-    return [axis for axis, name in enumerate(problem.coordinates) if name != "t"]
+def named_mesh(problem: Problem, estimates: Mapping[str, float]) -> Mesh | None:
+    """The domain's mesh, with the regions as they are at the start of time. None for a box or a line."""
+    domain = problem.domain
+    if domain.is_box or len(domain.space) not in MESH_DIMENSIONS:
+        return None
+    start = {symbol("t"): sympy.Float(domain["t"][0])} if "t" in domain else {}
+    space = domain.space_coordinates
+    moving = {name: test for name, test in domain.region_tests.items() if not is_fixed(test, space)}
+    stopped = {name: _fitted(test, problem, estimates).xreplace(start) for name, test in moving.items()}
+    regions = {name: test for name, test in stopped.items() if is_fixed(test, space)}
+    try:
+        return domain.triangulate(regions).mesh(MESH_DEGREE) if regions else domain.mesh
+    except InputError:
+        # A network also fits holes that have no mesh, such as those that move.
+        return None
 
 
-def placed(problem: Problem, positions: np.ndarray) -> np.ndarray:
-    """Positions in space as points of the problem, at its start."""
-    points = np.tile(problem.extent.ends[:, 0], (len(positions), 1))
-    points[:, space_axes(problem)] = positions
+def in_real_coordinates(problem: Problem, mesh: Mesh) -> Mesh:
+    if problem.extent == problem.domain:
+        return mesh
+    points = problem.to_real(placed(problem.domain.ends[:, 0], problem, mesh.nodes))
+    return replace(mesh, nodes=points[:, problem.domain.space])
+
+
+def placed(through: np.ndarray, problem: Problem, positions: np.ndarray) -> np.ndarray:
+    """Positions in space as points of the problem, at the time of the point `through`."""
+    points = np.tile(through, (len(positions), 1))
+    points[:, problem.domain.space] = positions
     return points
 
 
-def regions_at(record: Record, points: np.ndarray) -> dict[str, np.ndarray]:
-    return {}
+def regions_at(
+    problem: Problem, estimates: Mapping[str, float], points: np.ndarray, known: Mapping[str, np.ndarray] = {}
+) -> dict[str, np.ndarray]:
+    """For each region, a mask of the points that lie in it. Some may be `known` by their keys in a mesh."""
+    parts, masks = problem.scope.parts, {}
+    for name, key in parts.regions.items():
+        test = parts.region(name)
+        if key in known and symbol_names(test) <= set(problem.domain.space_coordinates):
+            masks[name] = known[key]
+        else:
+            indicator = sympy.Piecewise((1, _fitted(test, problem, estimates)), (0, True))
+            masks[name] = Formula(indicator, problem.coordinates)(points, {}) > 0
+    return masks
+
+
+def region_masks(mesh: Mesh, cells: np.ndarray) -> dict[str, np.ndarray]:
+    return {key: np.isin(cells, members) for key, members in mesh.regions.items()}
+
+
+def _fitted(test: sympy.Basic, problem: Problem, estimates: Mapping[str, float]) -> sympy.Basic:
+    """A test with numbers in place of its unknowns: their estimates, or else their guesses."""
+    values = {**problem.values, **{name: x for name, x in estimates.items() if np.isfinite(x)}}
+    return test.xreplace({symbol(name): sympy.Float(value) for name, value in values.items()})
+
+
+def boundaries_of(problem: Problem) -> dict[str, Boundary]:
+    """The boundaries in space that have a name or a condition, by what follows "at" in one."""
+    domain = problem.domain
+    places = [condition.place for condition in problem.conditions]
+    faces = {
+        name: face
+        for name, face in domain.boundaries.items()
+        if isinstance(face, Face) and face in places and face.axis in domain.space
+    }
+    patches = {place.name: place for place in places if isinstance(place, Patch)}
+    return {**domain.named_boundaries, **faces, **patches}
+
+
+def sensor_positions(problem: Problem, data: Measurements) -> np.ndarray:
+    """The distinct places in space that were measured, from the rows or from a call such as T(0, 1)."""
+    space = problem.domain.space
+    positions = [np.zeros((0, len(space)))]
+    for name, rows in data.quantities.items():
+        points = rows.points[:_MAX_SCANNED_ROWS]
+        if set(problem.domain.space_coordinates) <= set(needs(problem, name)):
+            positions.append(points[:, space])
+        else:
+            positions += [place[:, space] for place in places_read(problem.quantities[name], points, space)]
+    return np.unique(np.vstack(positions), axis=0)

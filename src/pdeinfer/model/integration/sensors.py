@@ -1,6 +1,6 @@
 """The rule for the value of a quantity at another place or time, as a sensor reads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,7 +34,7 @@ class At:
         return {name for position in self.positions.values() for name in position.unknowns}
 
     def __call__(self, part: Quantity, points: np.ndarray, local: Local, edges: Edges) -> np.ndarray:
-        targets = self._targets(points, part.values)
+        targets = self.targets(points, part.values)
         nodes = self._nodes(targets)
         for axis in self.gradients:
             nodes[:, axis] = self._on_same_side(nodes[:, axis], axis, edges, part.values)
@@ -52,11 +52,11 @@ class At:
 
     def are_outside(self, part: Quantity, points: np.ndarray, overhang: float) -> np.ndarray:
         """A mask of the points for which the position is in a hole, or too far past a face."""
-        targets = self._targets(points, part.values)
+        targets = self.targets(points, part.values)
         nodes = self._nodes(targets)
         return self._are_past_faces(targets, overhang) | are_outside(part, nodes, self.domain, overhang)
 
-    def _targets(self, points: np.ndarray, values: Mapping[str, float]) -> np.ndarray:
+    def targets(self, points: np.ndarray, values: Mapping[str, float]) -> np.ndarray:
         """The points to read, which wrap around along periodic axes."""
         targets = np.array(points, float)
         for axis, position in self.positions.items():
@@ -132,6 +132,14 @@ def are_outside(
         elif isinstance(rule, Beside) and part.slots:
             is_outside |= domain.excludes(points)
     return is_outside
+
+
+def places_read(quantity: Quantity, points: np.ndarray, space: Collection[int]) -> list[np.ndarray]:
+    """Where each call such as T(0.1, 0.2, t) in a quantity reads, if it gives all the axes of `space`."""
+    if not isinstance(quantity, Composite):
+        return []
+    rules = [(part, rule) for part, rule in quantity.parts if isinstance(rule, At)]
+    return [rule.targets(points, part.values) for part, rule in rules if set(space) <= rule.positions.keys()]
 
 
 def is_pointwise(quantity: Quantity) -> bool:

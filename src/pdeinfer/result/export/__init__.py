@@ -30,15 +30,13 @@ def export(record: Record, selection: Selection, path: Path, report: Report) -> 
 def _frames(record: Record, index: int, selection: Selection, report: Report) -> Iterator[Frame]:
     """The pieces of one experiment, in the order of time."""
     part = record.parts[index]
-    regions = None
     for time, layout in selection.layouts(record, index):
         report(f"Writing t = {time:.4g}" if time else "Writing the fields")
         layout = layout.within(part.problem.extent)
         positions = np.zeros((len(layout.points), 3))
         positions[:, : len(selection.axes)] = layout.points[:, selection.axes]
         point_data = _point_data(record, index, layout, selection)
-        if regions is None or not layout.is_mesh:
-            regions = regions_at(part, layout.centres)
+        regions = regions_at(part.problem, part.findings.estimates, layout.centres, layout.regions)
         cell_data = {name: is_inside.astype(np.uint8) for name, is_inside in regions.items()}
         if record.problem.has_experiments:
             point_data[COLUMN] = np.full(len(layout.points), index, np.int32)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from pdeinfer.model import Domain
 from pdeinfer.model.mesh import subdivision
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.result.record import Record
-from pdeinfer.result.shape import placed
+from pdeinfer.result.shape import placed, region_masks
 
 _MAX_PARTS = 12  # into which an edge of a mesh is divided
 _MAX_LINE = 1001  # points along one axis of a grid
@@ -32,6 +32,7 @@ class Layout:
     cells: np.ndarray  # [cells, points of a cell]
     probes: np.ndarray  # the points, or others just beside them, at which to evaluate the fields
     is_mesh: bool = False  # If so, all the points lie in the domain.
+    regions: Mapping[str, np.ndarray] = field(default_factory=dict)  # a mask of the cells, by a mesh's key
 
     @classmethod
     def of_points(cls, points: np.ndarray) -> Self:
@@ -62,10 +63,12 @@ class Layout:
         vertex_count = len(np.unique(mesh.simplices))
         parts = np.clip(int((size / vertex_count) ** (1 / mesh.dimension)), mesh.degree, _MAX_PARTS)
         fine = subdivision.of_cells(mesh, int(parts))
-        points = placed(record.problem, fine.nodes)
+        start = record.problem.extent.ends[:, 0]
+        points = placed(start, record.problem, fine.nodes)
         cells = _right_handed(fine.simplices, points[:, axes])
         cell_type = "triangle" if mesh.dimension == 2 else "tetra"
-        return cls(points, cell_type, cells, placed(record.problem, fine.probes), is_mesh=True)
+        probes = placed(start, record.problem, fine.probes)
+        return cls(points, cell_type, cells, probes, is_mesh=True, regions=region_masks(mesh, fine.parents))
 
     @property
     def centres(self) -> np.ndarray:

@@ -10,10 +10,17 @@ from matplotlib.figure import Figure
 from pdeinfer.errors import InputError, quoted
 from pdeinfer.output import formats, replacing
 from pdeinfer.result.figures import checks, fields, sensors, unknowns
-from pdeinfer.result.figures.view import Panel, View
+from pdeinfer.result.figures.panel import Panel
+from pdeinfer.result.figures.view import View
 from pdeinfer.result.record import Record
 
+
+def _shape_panels(view: View) -> list[Panel]:
+    return [view.names.panel] if view.names else []
+
+
 PARTS = {
+    "shape": _shape_panels,
     "fields": fields.panels,
     "sensors": sensors.panels,
     "unknowns": unknowns.panels,
@@ -24,20 +31,25 @@ PARTS = {
 
 def draw(record: Record, part: str) -> Figure:
     """Draw the panels of one part, one below the other."""
-    from matplotlib import pyplot
-
     if part not in PARTS:
         raise InputError(f"{quoted(part)} is not a picture. Use one of {', '.join(PARTS)}.")
     panels = PARTS[part](View(record))
     if not panels:
         raise InputError(f"this result has no picture of {part}. Draw its fields.")
+    figure = stacked(panels)
+    if not record.findings.converged:
+        figure.suptitle("NOT CONVERGED")
+    return figure
+
+
+def stacked(panels: list[Panel]) -> Figure:
+    from matplotlib import pyplot
+
     widths, heights = zip(*(panel.size for panel in panels), strict=True)
     figure = pyplot.figure(figsize=(max(widths), sum(heights)), layout="constrained")
     subfigures = figure.subfigures(len(panels), height_ratios=heights, squeeze=False)
     for panel, subfigure in zip(panels, subfigures.flat, strict=True):
         panel.draw(subfigure)
-    if not record.findings.converged:
-        figure.suptitle("NOT CONVERGED")
     return figure
 
 

@@ -13,7 +13,8 @@ from pdeinfer.data.series import Series
 from pdeinfer.data.table import Readings
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.observe.noise import observation_model
-from pdeinfer.result.figures.view import MAX_QUANTITIES, WIDTH, Panel, View
+from pdeinfer.result.figures.panel import WIDTH, Panel
+from pdeinfer.result.figures.view import MAX_QUANTITIES, View
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.residuals import MAX_ROWS

@@ -13,8 +13,11 @@ from pdeinfer.data.table import UNCENSORED
 from pdeinfer.observe.likelihood import Z95
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.result.figures import autocorrelation
+from pdeinfer.result.figures.maps import draw_map
 from pdeinfer.result.figures.marks import scatter, spans_decades
-from pdeinfer.result.figures.view import MAX_QUANTITIES, SIGNED_COLOURS, WIDTH, Panel, View, colour_bar
+from pdeinfer.result.figures.meshes.scene import GREY, draw_outline
+from pdeinfer.result.figures.panel import SIGNED_COLOURS, WIDTH, Panel, colour_bar
+from pdeinfer.result.figures.view import MAX_QUANTITIES, View
 from pdeinfer.result.residuals import Residuals
 
 _COLUMNS = 3
@@ -73,14 +76,25 @@ def _draw_by_place(view: View, residuals: Residuals, axes: Axes, marker_size: fl
         view.set_axis(axes, varying[0])
     else:
         order = np.argsort(np.abs(z))  # The largest are drawn last, on top.
-        x, y = residuals.points[order][:, view.plane].T
+        x, y = _draw_backdrop(view, axes, residuals.points[order]).T
         limit = max(3.0, float(np.quantile(np.abs(z), 0.9)))
         dots = ScalarMappable(Normalize(-limit, limit), SIGNED_COLOURS)
+        dots.set_array(z)
         style = {"s": marker_size, "edgecolors": "k", "lw": 0.3 if len(z) < 500 else 0.0, "clip_on": False}
-        scatter(axes, x, y, residuals.sides[order], dots.to_rgba(z[order]), **style)
-        view.set_plane(axes, view.plane)
+        scatter(axes, x, y, residuals.sides[order], dots.to_rgba(z[order]), zorder=3, **style)
         colour_bar(axes, dots)
     axes.set_title(f"residual of {residuals.name}, by place")
+
+
+def _draw_backdrop(view: View, axes: Axes, points: np.ndarray) -> np.ndarray:
+    """Draw any shape bare, and return where some points lie on the axes."""
+    if view.scene and view.scene.is_solid:
+        view.scene.draw_surface(axes, view.scene.front, np.array(GREY))
+        return view.scene.front.project(points[:, view.scene.space])[:, :2]
+    view.set_plane(axes, view.plane)
+    if view.scene:
+        draw_outline(axes, view.scene.surface.nodes, view.scene.surface.simplices)
+    return points[:, view.plane]
 
 
 def equation_panels(view: View) -> list[Panel]:
@@ -108,18 +122,19 @@ def _first_equation_residual(view: View) -> float:
 
 
 def _draw_equations(view: View, indices: range, figure: FigureBase) -> None:
+    equations = [view.problem.equations[index] for index in indices]
+    subplots = figure.subplots(1, len(indices), squeeze=False)[0]
     # The boundary is left out, since the equations need not hold on it.
     if view.dimension == 1:
         points = view.line(0, view.anchor, 400)[1:-1]
-    else:
-        points = view.grid(view.plane, view.anchor, 70)[1:-1, 1:-1]
-    residuals = view.residuals_of([view.problem.equations[index] for index in indices], points)
-    subplots = figure.subplots(1, len(indices), squeeze=False)
-    for axes, index, residual in zip(subplots.flat, indices, residuals, strict=True):
-        if view.dimension == 1:
+        for axes, residual in zip(subplots, view.residuals_of(equations, points), strict=True):
             axes.plot(points[:, 0], residual)
             axes.axhline(0, color="k", lw=0.8)
             view.set_axis(axes, 0)
-        else:
-            view.draw_map(axes, view.plane, points, residual, SIGNED_COLOURS)
+    else:
+        section = view.section(view.plane, view.anchor, 70).interior
+        residuals = view.residuals_of(equations, section.points, section.is_inside)
+        for axes, residual in zip(subplots, residuals, strict=True):
+            draw_map(view, axes, section, residual, SIGNED_COLOURS)
+    for axes, index in zip(subplots, indices, strict=True):
         axes.set_title(f"equation {index + 1}{view.cut_title(view.plane, view.anchor)}")

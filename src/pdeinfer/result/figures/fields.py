@@ -7,20 +7,22 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
-from pdeinfer.result.figures import flow
+from pdeinfer.result.figures import flow, solids
+from pdeinfer.result.figures.maps import draw_map, draw_mean, draw_slices
 from pdeinfer.result.figures.marks import (
-    OUTLIER_STYLE,
     draw_outliers,
     draw_values,
-    scatter,
     set_log_values,
     spans_decades,
 )
-from pdeinfer.result.figures.view import WIDTH, Panel, Plane, View, escaped
+from pdeinfer.result.figures.panel import WIDTH, Panel, escaped
+from pdeinfer.result.figures.sections import Plane
+from pdeinfer.result.figures.view import View
 from pdeinfer.result.prediction import predictions
 
 _PROFILE_FRACTIONS = (0.1, 0.5, 0.9)
 _COLUMNS = 4
+_WIDE = 2.2  # the aspect ratio from which maps side by side would be too small
 _MAX_EXPERIMENTS_AS_CURVES = 16
 _MAX_EXPERIMENTS_AS_MAPS = 3
 _MAX_MAPS_PER_EXPERIMENT = 3
@@ -69,9 +71,11 @@ def _panels_of_quantities(view: View, names: list[str]) -> list[Panel]:
         elif len(view.axes_of(name)) == 1:
             caption = f"{name} with its 95% band."
             panels.append(Panel(caption, (WIDTH, 3.6), partial(_draw_line, view, name)))
+        elif view.scene and view.scene.is_solid and set(view.scene.space) <= set(view.axes_of(name)):
+            panels += solids.panels(view, view.scene, name, is_sliced=name in (*sliced, *problem.functions))
         elif view.axes_of(name):
             caption = f"{name}: its mean, the half-width of its 95% band, and profiles."
-            panels.append(Panel(caption, (WIDTH, 3.7), partial(_draw_plane, view, name)))
+            panels.append(Panel(caption, _plane_size(view), partial(_draw_plane, view, name)))
             if view.dimension > 2 and name in sliced:
                 caption = f"{name} in three more slices."
                 panels.append(Panel(caption, (WIDTH, 3.4), partial(_draw_slices, view, name)))
@@ -182,57 +186,43 @@ def _draw_curve(
     axes.set_ylabel(view.label(name))
 
 
-def _draw_mean(
-    view: View, name: str, axes: Axes, plane: Plane, through: np.ndarray, points: np.ndarray, mean: np.ndarray
-) -> None:
-    """Draw a map of the mean, with the nearby data as dots in the same colours."""
-    mesh = view.draw_map(axes, plane, points, mean, "viridis")
-    data = view.data_near(name, plane, through, 500)
-    marker_size = float(np.clip(2500 / max(len(data.values), 1), 8, 30))
-    colours = np.asarray(mesh.cmap(mesh.norm(data.values)))
-    x, y = data.points[:, plane].T
-    scatter(
-        axes, x, y, data.sides, colours, s=marker_size, edgecolors="k", lw=marker_size / 50, clip_on=False
-    )
-    outlier_points, _ = view.outliers_near(name, plane, through)
-    x, y = outlier_points[:, plane].T
-    axes.scatter(x, y, s=marker_size, **OUTLIER_STYLE)
-    axes.set_title(f"{view.label(name)}{view.cut_title(plane, through)}")
+def _is_wide(view: View) -> bool:
+    return view.is_to_scale(view.plane) and view.aspect_ratio(view.plane) > _WIDE
+
+
+def _plane_size(view: View) -> tuple[float, float]:
+    """The two maps of a wide shape are one above the other."""
+    return WIDTH, max(3.7, 1.8 + WIDTH / view.aspect_ratio(view.plane)) if _is_wide(view) else 3.7
 
 
 def _draw_plane(view: View, name: str, figure: FigureBase) -> None:
-    mean_axes, width_axes, profile_axes = figure.subplots(1, 3)
-    points, table = view.plane_predictions
-    mean = table[name].to_numpy().reshape(points.shape[:2])
-    _draw_mean(view, name, mean_axes, view.plane, view.anchor, points, mean)
+    subplots = figure.subplot_mosaic("mmp;wwp" if _is_wide(view) else "mwp")
+    mean_axes, width_axes, profile_axes = (subplots[key] for key in "mwp")
+    section, table = view.plane_predictions
+    mean = table[name].to_numpy()
+    draw_mean(view, name, mean_axes, section, view.anchor, mean)
 
     half_width = (table[f"{name}_high"] - table[f"{name}_low"]).to_numpy() / 2
-    view.draw_map(width_axes, view.plane, points, half_width, "magma_r")
+    draw_map(view, width_axes, section, half_width, "magma_r")
     width_axes.set_title("half-width of its 95% band")
     sensors = view.data_near(name, view.plane, view.anchor).points
     if len(sensors) <= 300:
         x, y = sensors[:, view.plane].T
-        width_axes.scatter(x, y, s=12, c="white", edgecolors="k", lw=0.4, clip_on=False)
+        width_axes.scatter(x, y, s=12, c="white", edgecolors="k", lw=0.4, clip_on=False, zorder=3)
 
-    horizontal, vertical = view.plane
-    if _are_profiles_horizontal(view, sensors, mean):
-        _draw_profiles(view, name, profile_axes, along=horizontal, across=vertical)
-    else:
-        _draw_profiles(view, name, profile_axes, along=vertical, across=horizontal)
+    along = _profile_axis(view, sensors, section.steepest_axis(mean))
+    (across,) = set(view.plane) - {along}
+    _draw_profiles(view, name, profile_axes, along, across)
 
 
-def _are_profiles_horizontal(view: View, sensors: np.ndarray, mean: np.ndarray) -> bool:
+def _profile_axis(view: View, sensors: np.ndarray, steepest: int) -> int:
     """Choose a direction: along lines of sensors, else in space, else where the mean is steepest."""
     horizontal, vertical = view.plane
     are_in_rows = _has_few_values(sensors[:, vertical])
     are_in_columns = _has_few_values(sensors[:, horizontal])
     if are_in_rows != are_in_columns:
-        return are_in_rows
-    if view.coordinates[vertical] == "t":
-        return True
-    horizontal_change = np.nan_to_num(np.abs(np.diff(mean, axis=1))).max()
-    vertical_change = np.nan_to_num(np.abs(np.diff(mean, axis=0))).max()
-    return bool(horizontal_change >= vertical_change)
+        return horizontal if are_in_rows else vertical
+    return horizontal if view.coordinates[vertical] == "t" else steepest
 
 
 def _has_few_values(positions: np.ndarray) -> bool:
@@ -271,8 +261,4 @@ def _draw_slices(view: View, name: str, figure: FigureBase) -> None:
         through = view.anchor.copy()
         through[last] = station
         cuts.append((view.plane, through))
-    subplots = figure.subplots(1, len(cuts), squeeze=False)
-    for axes, (plane, through) in zip(subplots.flat, cuts, strict=True):
-        points = view.grid(plane, through, 50)
-        (mean,) = view.evaluate([view.problem.quantities[name]], points)
-        _draw_mean(view, name, axes, plane, through, points, mean)
+    draw_slices(view, name, cuts, figure)

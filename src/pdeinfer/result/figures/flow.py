@@ -1,6 +1,7 @@
 """Arrows, where two quantities are the components of one vector."""
 
 import itertools
+import math
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
 from pdeinfer.model import Slot
-from pdeinfer.result.figures.view import WIDTH, Panel, View
+from pdeinfer.result.figures.maps import draw_map
+from pdeinfer.result.figures.panel import WIDTH, Panel
+from pdeinfer.result.figures.view import View
 
 _USUAL_PAIRS = [("u", "v"), ("U", "V"), ("ux", "uy"), ("vx", "vy"), ("u", "w")]
 _ARROWS = 24  # along each side
@@ -69,9 +72,9 @@ def _draw(view: View, pair: Pair, figure: FigureBase) -> None:
     measured = _measured_vectors(view, pair)
     subplots = figure.subplots(1, 1 if measured is None else 2, squeeze=False)[0]
     axes = subplots[0]
-    grid = view.grid(plane, view.anchor)
-    magnitude = np.hypot(*view.evaluate(formulas, grid))
-    view.draw_map(axes, plane, grid, magnitude, "YlGnBu")
+    section = view.section(plane, view.anchor)
+    magnitude = np.hypot(*view.evaluate(formulas, section.points, section.is_inside))
+    draw_map(view, axes, section, magnitude, "YlGnBu")
 
     typical = np.quantile(np.nan_to_num(magnitude), 0.9) or 1.0
     style = {"scale": typical * _ARROWS * 1.1, "scale_units": "width", "width": 0.003, "pivot": "middle"}
@@ -87,11 +90,13 @@ def _draw(view: View, pair: Pair, figure: FigureBase) -> None:
 
 def _arrow_points(view: View) -> np.ndarray:
     """Return the centres of the cells of a uniform grid on the plane."""
+    aspect_ratio = view.aspect_ratio(view.plane) if view.scene and view.is_to_scale(view.plane) else 1
+    counts = _ARROWS, math.ceil(_ARROWS / max(aspect_ratio, 1))
     centres = []
-    for axis in view.plane:
+    for axis, count in zip(view.plane, counts, strict=True):
         low, high = view.problem.extent[view.coordinates[axis]]
-        centres.append(np.linspace(low, high, 2 * _ARROWS + 1)[1::2])
-    points = np.tile(view.anchor, (_ARROWS**2, 1))
+        centres.append(np.linspace(low, high, 2 * count + 1)[1::2])
+    points = np.tile(view.anchor, (math.prod(counts), 1))
     points[:, view.plane] = list(itertools.product(*centres))
     return points
 
@@ -100,6 +105,7 @@ def _draw_measured(
     view: View, pair: Pair, axes: Axes, measured: np.ndarray, typical: float, style: dict[str, Any]
 ) -> None:
     view.set_plane(axes, view.plane)
+    view.section(view.plane, view.anchor).draw_outline(axes)
     axes.quiver(*measured.T, **style)
     title = "measured"
     u_points, u = view.outliers_near(pair[0], view.plane, view.anchor)

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 
-from pdeinfer.data.table import ABOVE, BELOW, UNCENSORED
+from pdeinfer.data.table import ABOVE, BELOW, UNCENSORED, Readings
 
 OUTLIER_STYLE: dict[str, Any] = {"marker": "x", "color": "crimson", "linewidths": 0.8}
 
@@ -48,6 +49,17 @@ def scatter(
         chosen = sides == side
         own_colours = None if colours is None else colours[chosen]
         axes.scatter(x[chosen], y[chosen], c=own_colours, marker=_MARKERS[side], **style)
+
+
+def draw_dots(
+    axes: Axes, positions: np.ndarray, data: Readings, outliers: np.ndarray, scale: ScalarMappable
+) -> None:
+    """Draw measurements on a map in its colours, and crosses at the positions of outliers."""
+    size = float(np.clip(2500 / max(len(data.values), 1), 8, 30))
+    colours = np.asarray(scale.to_rgba(data.values))
+    x, y = positions.T
+    scatter(axes, x, y, data.sides, colours, s=size, edgecolors="k", lw=size / 50, clip_on=False, zorder=3)
+    axes.scatter(outliers[:, 0], outliers[:, 1], s=size, zorder=3, **OUTLIER_STYLE)
 
 
 def draw_outliers(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:

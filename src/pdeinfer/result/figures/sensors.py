@@ -13,7 +13,8 @@ from matplotlib.figure import FigureBase
 from pdeinfer.data.series import Series
 from pdeinfer.data.table import NO_SENSOR, UNCENSORED, Readings
 from pdeinfer.result.figures.marks import draw_outliers, draw_values, set_log_values, spans_decades
-from pdeinfer.result.figures.view import WIDTH, Panel, View, escaped
+from pdeinfer.result.figures.panel import WIDTH, Panel, escaped
+from pdeinfer.result.figures.view import View
 from pdeinfer.result.prediction import predictions
 
 MAX_HISTORIES = 16

@@ -10,7 +10,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from pdeinfer.model.experiments import declared
 from pdeinfer.observe.likelihood import Z95
-from pdeinfer.result.figures.view import SIGNED_COLOURS, WIDTH, Panel, View, escaped
+from pdeinfer.result.figures.panel import SIGNED_COLOURS, WIDTH, Panel, escaped
+from pdeinfer.result.figures.view import View
 
 _MAX_UNKNOWNS = 12
 _COLUMNS = 3

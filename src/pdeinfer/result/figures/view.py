@@ -1,29 +1,26 @@
-"""What all pictures of a result share: which plane is seen, its axes, its maps and the data near it."""
+"""What all pictures of a result share: which plane is seen, its axes and the data near it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.cm import ScalarMappable
-from matplotlib.collections import QuadMesh
-from matplotlib.figure import FigureBase
-from scipy.ndimage import distance_transform_edt
 
 from pdeinfer.data.points import needs
 from pdeinfer.data.series import Series
 from pdeinfer.data.table import Readings
 from pdeinfer.model import Quantity, Relation
-from pdeinfer.model.experiments import declared
+from pdeinfer.result.figures.meshes.names import Names
+from pdeinfer.result.figures.meshes.scene import MAX_ASPECT, Scene
+from pdeinfer.result.figures.panel import label
+from pdeinfer.result.figures.sections import GridSection, MeshSection, Plane, Section
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.residuals import Residuals
+from pdeinfer.result.shape import mesh_of, placed
 
 MAX_QUANTITIES = 8
-WIDTH = 13.0  # inches
-SIGNED_COLOURS = "RdBu_r"  # This colour map is centred, so that zero is white.
 
 _ANCHOR_FRACTION = 0.42  # off the middle, where symmetry often makes a field zero
 _MAX_SENSOR_POSITIONS = 12  # Data with so few distinct values of a coordinate is on planes or lines.
@@ -34,17 +31,7 @@ _ON_CUT = 1e-9
 _NEAR_PLANE = 0.05
 _NEAR_LINE = 0.02
 _ENOUGH_ON_CUT = 5  # With this many points on a cut, those that are only near it are not drawn.
-_COLOUR_QUANTILES = (0.002, 0.998)  # by area
-_CLIPPED_RANGE = 0.7  # The colours are clipped to those quantiles if they span less than this of the range.
-
-Plane = tuple[int, int]  # the indices of the horizontal and the vertical coordinate
-
-
-@dataclass(frozen=True)
-class Panel:
-    caption: str
-    size: tuple[float, float]  # width and height, in inches
-    draw: Callable[[FigureBase], None]
+_MAX_BOX_ASPECT = 2  # of a box that is drawn to scale
 
 
 class View:
@@ -88,34 +75,62 @@ class View:
         return list(dict.fromkeys(names))[:MAX_QUANTITIES]
 
     @cached_property
-    def plane_predictions(self) -> tuple[np.ndarray, pd.DataFrame]:
-        """A `grid` on the plane, and the predictions there. The quantities share most of the work."""
-        points = self.grid(self.plane, self.anchor, 75 if self.dimension == 2 else 45)
-        names = [name for name in self.shown if len(self.axes_of(name)) > 1]
-        return points, predictions(self.record, points.reshape(-1, self.dimension), names)
+    def scene(self) -> Scene | None:
+        """The mesh of the first experiment, if it has one."""
+        first = self.record.parts[0]
+        mesh = mesh_of(first)
+        return Scene(first.problem, mesh) if mesh else None
+
+    @cached_property
+    def names(self) -> Names | None:
+        """The boundaries and regions of the first experiment, if it has a mesh."""
+        first = self.record.parts[0]
+        return Names.of(first.problem, first.data, first.findings.estimates)
+
+    @cached_property
+    def plane_predictions(self) -> tuple[Section, pd.DataFrame]:
+        """A section on the plane, and the predictions there. The quantities share most of the work."""
+        section = self.section(self.plane, self.anchor, 75 if self.dimension == 2 else 45)
+        return section, predictions(self.record, section.points, self._mapped, section.is_inside)
+
+    @cached_property
+    def surface_predictions(self) -> pd.DataFrame:
+        assert self.scene
+        points = placed(self.anchor, self.problem, self.scene.surface.probes)
+        return predictions(self.record, points, self._mapped, are_inside=True)
+
+    @property
+    def _mapped(self) -> list[str]:
+        return [name for name in self.shown if len(self.axes_of(name)) > 1]
 
     @cached_property
     def anchor(self) -> np.ndarray:
         """The point that cuts pass through by default."""
-        return np.array([self.stations(axis, [_ANCHOR_FRACTION])[0] for axis in range(self.dimension)])
+        anchor = np.array([self.stations(axis, [_ANCHOR_FRACTION])[0] for axis in range(self.dimension)])
+        if self.scene and self.scene.is_solid:
+            anchor[self.scene.space] = self.scene.centre
+        return anchor
 
     def axes_of(self, name: str) -> list[int]:
         """Return the indices of the coordinates that a quantity depends on."""
         return [self.coordinates.index(coordinate) for coordinate in needs(self.problem, name)]
 
-    def evaluate(self, formulas: Sequence[Quantity], points: np.ndarray) -> np.ndarray:
+    def evaluate(
+        self, formulas: Sequence[Quantity], points: np.ndarray, are_inside: bool = False
+    ) -> np.ndarray:
         """Evaluate formulas at the centre of the posterior, as [formulas, points], with NaN outside."""
-        points = points.reshape(-1, self.dimension)
         with np.errstate(all="ignore"):
-            is_inside = self.problem.extent.contains(points)
+            is_inside = are_inside or self.problem.extent.contains(points)
             return np.where(is_inside, self.record.posterior.centre(formulas, points), np.nan)
 
-    def residuals_of(self, relations: Sequence[Relation], points: np.ndarray) -> np.ndarray:
+    def residuals_of(
+        self, relations: Sequence[Relation], points: np.ndarray, are_inside: bool = False
+    ) -> np.ndarray:
         """Evaluate equations as `evaluate` does quantities. They hold on the reference domain."""
-        points = self.problem.to_reference(points.reshape(-1, self.dimension))
+        points = self.problem.to_reference(points)
         with np.errstate(all="ignore"):
             residuals = self.record.posterior.centre([relation.formula for relation in relations], points)
-            return np.where(self.problem.domain.contains(points), residuals, np.nan)
+            return np.where(are_inside or self.problem.domain.contains(points), residuals, np.nan)
 
     def stations(self, axis: int, fractions: Sequence[float], name: str = "") -> np.ndarray:
         """Choose positions for cuts across one coordinate.
@@ -132,8 +147,7 @@ class View:
         return self.axes[axis].low + np.array(fractions) * self.spans[axis]
 
     def label(self, name: str) -> str:
-        unit = self.problem.units.get(declared(name), "")[:40]
-        return escaped(f"{name} [{unit}]" if unit else name)
+        return label(self.problem, name)
 
     def cut_title(self, varying: Sequence[int], through: np.ndarray) -> str:
         """Return the end of a title, such as " at t = 0.5", with the coordinates that a cut holds fixed."""
@@ -160,12 +174,19 @@ class View:
         points[:, index] = self.axes[index].line(count)
         return points
 
-    def grid(self, plane: Plane, through: np.ndarray, side: int = 75) -> np.ndarray:
-        """Return the tensor product of two lines, as [side, side, coordinates]."""
+    def section(self, plane: Plane, through: np.ndarray, side: int = 75) -> Section:
+        """Return the mesh on a plane, or else the tensor product of two lines of `side` points."""
+        if self.scene:
+            space = self.scene.space
+            columns = space.index(plane[0]), space.index(plane[1])
+            cut = self.scene.cut(columns, through[space])
+            return MeshSection(plane, placed(through, self.problem, cut.probes), cut, cut.nodes[:, columns])
         horizontal, vertical = plane
-        points = np.tile(self.line(horizontal, through, side), (side, 1, 1))
-        points[..., vertical] = self.line(vertical, through, side)[:, vertical, None]
-        return points
+        grid = np.tile(self.line(horizontal, through, side), (side, 1, 1))
+        grid[..., vertical] = self.line(vertical, through, side)[:, vertical, None]
+        x, y = (np.log(grid[..., axis]) if self.is_logarithmic(axis) else grid[..., axis] for axis in plane)
+        areas = np.gradient(x, axis=1) * np.gradient(y, axis=0)
+        return GridSection(plane, grid, areas.ravel(), self.problem.extent)
 
     def is_near(self, points: np.ndarray, varying: Sequence[int], through: np.ndarray) -> np.ndarray:
         """Mark the points that lie on a cut if several do, and otherwise those that are close to it."""
@@ -198,82 +219,22 @@ class View:
         return points[near], values[near]
 
     def set_plane(self, axes: Axes, plane: Plane) -> None:
-        """Label and limit both axes. A plane in space that is roughly square is drawn to scale."""
+        """Label and limit both axes."""
         names = [self.coordinates[index] for index in plane]
         for index, name, side in zip(plane, names, "xy", strict=True):
             self.set_axis(axes, index, side)
             axes.set(**{f"{side}lim": self.problem.extent[name]})
-        units = {self.problem.units.get(name) for name in names}
-        is_space = "t" not in names and len(units) == 1
-        is_linear = not any(map(self.is_logarithmic, plane))
-        aspect_ratio = self.spans[plane[0]] / self.spans[plane[1]]
-        if is_space and is_linear and 0.5 < aspect_ratio < 2:
+        if self.is_to_scale(plane):
             axes.set_aspect("equal")
 
-    def _cover_outside(self, axes: Axes, plane: Plane, through: np.ndarray) -> None:
-        """Paint grey what is not in the domain."""
-        fine = self.grid(plane, through, 300)
-        points = fine.reshape(-1, self.dimension)
-        levels = self.problem.domain.level(points)
-        if levels.min() < 0:
-            x, y = fine[..., plane[0]], fine[..., plane[1]]
-            axes.contourf(x, y, levels.reshape(x.shape), [-np.inf, 0], colors="0.85", zorder=1.5)
+    def aspect_ratio(self, plane: Plane) -> float:
+        return self.spans[plane[0]] / self.spans[plane[1]]
 
-    def draw_map(
-        self, axes: Axes, plane: Plane, points: np.ndarray, values: np.ndarray, colours: str
-    ) -> QuadMesh:
-        """Draw values on a `grid` of points, in the colour map `colours`, with a colour bar."""
-        x, y = points[..., plane[0]], points[..., plane[1]]
-        values = values.reshape(x.shape)
-        self.set_plane(axes, plane)
-        drawn_x = np.log(x) if self.is_logarithmic(plane[0]) else x
-        drawn_y = np.log(y) if self.is_logarithmic(plane[1]) else y
-        low, high = _colour_limits(values, drawn_x, drawn_y)
-        if colours == SIGNED_COLOURS:
-            high = max(-low, high)
-            low = -high
-        if not self.problem.domain.is_box and np.isfinite(values).any():
-            # The nearest colours run on under the grey, so that the boundary is sharp.
-            _, nearest = distance_transform_edt(np.isnan(values), return_indices=True)
-            values = values[tuple(nearest)]
-            self._cover_outside(axes, plane, points[0, 0])
-        mesh = axes.pcolormesh(
-            x, y, values, shading="gouraud", cmap=colours, vmin=low, vmax=high, rasterized=True
-        )
-        colour_bar(axes, mesh, _clipped_ends(values, low, high))
-        return mesh
-
-
-def escaped(text: str) -> str:
-    """Escape dollar signs, which would start Matplotlib's mathematics."""
-    return text.replace("$", r"\$")
-
-
-def colour_bar(axes: Axes, colours: ScalarMappable, extend: str = "neither") -> None:
-    """Add a colour bar as high as the map, whatever its shape."""
-    bar = axes.figure.colorbar(colours, cax=axes.inset_axes((1.03, 0, 0.04, 1)), extend=extend)
-    bar.ax.ticklabel_format(axis="y", scilimits=(-3, 4))
-
-
-def _clipped_ends(values: np.ndarray, low: float, high: float) -> str:
-    """Name the ends of the colour bar that some values exceed, as Matplotlib's `extend` does."""
-    is_below = (values < low).any()
-    is_above = (values > high).any()
-    if is_below and is_above:
-        return "both"
-    if is_below:
-        return "min"
-    return "max" if is_above else "neither"
-
-
-def _colour_limits(values: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
-    """Return the range of the colours. A layer too thin to see is clipped if it would take much of it."""
-    is_finite = np.isfinite(values)
-    if not is_finite.any():
-        return 0, 1
-    areas = np.gradient(x, axis=1) * np.gradient(y, axis=0)
-    finite = values[is_finite]
-    low, high = np.quantile(finite, _COLOUR_QUANTILES, weights=areas[is_finite], method="inverted_cdf")
-    if high - low < _CLIPPED_RANGE * np.ptp(finite):
-        return low, high
-    return finite.min(), finite.max()
+    def is_to_scale(self, plane: Plane) -> bool:
+        """A plane in space is drawn to scale if it is roughly square, or has a mesh and is no thin strip."""
+        names = [self.coordinates[index] for index in plane]
+        units = {self.problem.units.get(name) for name in names}
+        is_space = "t" not in names and len(units - {None} if self.scene else units) <= 1
+        is_linear = not any(map(self.is_logarithmic, plane))
+        limit = MAX_ASPECT if self.scene else _MAX_BOX_ASPECT
+        return is_space and is_linear and 1 / limit < self.aspect_ratio(plane) < limit

@@ -2,6 +2,7 @@
 
 import base64
 import shlex
+from collections.abc import Mapping
 from typing import Any
 
 import jinja2
@@ -12,7 +13,8 @@ from pdeinfer.model import Problem
 from pdeinfer.model.experiments import declared
 from pdeinfer.result import errors
 from pdeinfer.result.figures import PARTS, as_png
-from pdeinfer.result.figures.view import Panel, View
+from pdeinfer.result.figures.panel import Panel
+from pdeinfer.result.figures.view import View
 from pdeinfer.result.record import Record
 from pdeinfer.result.report.answer import MAX_NAMED, answer, largest_misfits, listed
 from pdeinfer.result.report.typeset import Typesetter, symbol
@@ -51,6 +53,7 @@ def page(record: Record, is_whole: bool = True) -> str:
             (typesetter.relation(departure.relation), departure) for departure in findings.departures
         ],
         largest_misfits=largest_misfits(view) if misfit_is_in_residuals else [],
+        names=view.names,
         figures=_figures(view),
         source=_problem_text(record.problem),
         command=_command(record),
@@ -85,9 +88,15 @@ def _formulas(problem: Problem, typesetter: Typesetter) -> dict[str, list[tuple[
         "equations": [(text, typesetter.relation(text)) for text in description.equations],
         "conditions": [(text, typesetter.relation(text)) for text in description.conditions],
         "definitions": [(text, typesetter.relation(text)) for text in definitions],
-        "holes": [(text, typesetter.labelled(f"{name}:", text)) for name, text in description.holes.items()],
+        "holes": _labelled(typesetter, description.holes),
+        "boundaries": _labelled(typesetter, description.boundaries),
+        "regions": _labelled(typesetter, description.regions),
         "noises": [(text, typesetter.labelled(f"sd of {name} =", text)) for name, text in noises],
     }
+
+
+def _labelled(typesetter: Typesetter, tests: Mapping[str, str]) -> list[tuple[str, Markup]]:
+    return [(text, typesetter.labelled(f"{name}:", text)) for name, text in tests.items()]
 
 
 def _figures(view: View) -> dict[str, list[tuple[Panel, str]]]:
