@@ -244,8 +244,12 @@ def _check_inside(problem: Problem, sheet: Sheet, name: str, rows: pd.Index, poi
     if not outside.any():
         return
     holes = [hole.name for hole in problem.holes if hole.contains_strictly(points[outside][:1])[0]]
-    if holes and set(needs(problem, name)) == set(problem.coordinates):
+    is_at_points = set(needs(problem, name)) == set(problem.coordinates)
+    if holes and is_at_points:
         fault, suspect = f"is measured inside the hole {holes[0]}", "hole"
+    elif problem.description.geometry and is_at_points:
+        place = ", ".join(f"{x:.6g}" for x in points[outside][0, problem.domain.space])
+        fault, suspect = f"is measured outside the geometry, at ({place})", "position"
     else:
         fault, suspect = "reads the fields outside the domain", "position"
     raise sheet.fault(

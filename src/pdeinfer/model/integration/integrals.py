@@ -11,6 +11,7 @@ from pdeinfer.errors import not_built
 from pdeinfer.model.events import Event
 from pdeinfer.model.geometry.dimensions import Dimensions
 from pdeinfer.model.geometry.domain import Domain
+from pdeinfer.model.integration.over_parts import NormalComponent, OverBoundary, OverRegion
 from pdeinfer.model.integration.quadrature import Quadrature
 from pdeinfer.model.integration.sensors import At
 from pdeinfer.model.schema import MAX_TABLE_ROWS
@@ -22,10 +23,13 @@ from pdeinfer.model.symbolic.jump_conditions import impulses
 from pdeinfer.model.symbolic.switches import NEGLIGIBLE_TURN, bends, features, merged, switches
 from pdeinfer.model.symbolic.symbols import (
     MAX_ORDER,
+    BoundaryIntegral,
     Diff,
     Dirac,
+    FacetNormal,
     Integral,
     Nonlocal,
+    RegionIntegral,
     Slot,
     ValueAt,
     expand,
@@ -138,15 +142,15 @@ class Quantities:
     def _in_reference(self, expression: sympy.Expr) -> Quantity:
         """A `Formula`, or a `Composite` if the expression has an integral or a call."""
         coordinates = self.domain.coordinates
-        if expression.has(Nonlocal):
+        if expression.has(Nonlocal, FacetNormal):
             expression = expand(expression, coordinates)
-        if not expression.has(Nonlocal):
+        if not expression.has(Nonlocal, FacetNormal):
             return Formula(expression, coordinates)
 
         parts: dict[sympy.Expr, tuple[Quantity, Rule]] = {}
-        for node in outermost(expression, Nonlocal):
-            rule = self._at(node) if isinstance(node, ValueAt) else self._along(node)
-            parts[node] = self._in_reference(node.args[0]), rule
+        for node in outermost(expression, (Nonlocal, FacetNormal)):
+            part = sympy.S.Zero if isinstance(node, FacetNormal) else node.args[0]
+            parts[node] = self._in_reference(part), self._rule(node)
 
         def outside_parts() -> sympy.Expr:
             return expression.xreplace(dict.fromkeys(parts, symbol(coordinates[0])))
@@ -160,6 +164,19 @@ class Quantities:
         placeholders = {node: Slot(index, (0,) * len(coordinates)).symbol for index, node in enumerate(parts)}
         outer = Formula(expression.xreplace(placeholders), coordinates)
         return Composite(expression, tuple(parts.values()), outer)
+
+    def _rule(self, node: sympy.Expr) -> Rule:
+        domain = self.domain
+        match node:
+            case FacetNormal():
+                return NormalComponent(domain.space, domain.space_coordinates.index(node.args[0].name))
+            case BoundaryIntegral():
+                return OverBoundary(domain, node.key)
+            case RegionIntegral():
+                return OverRegion(domain, node.key, Formula(node.level, domain.coordinates))
+            case ValueAt():
+                return self._at(node)
+        return self._along(node)
 
     def _at(self, call: ValueAt) -> At:
         coordinates = self.domain.coordinates
@@ -204,7 +221,7 @@ class Quantities:
         levels = features(integrand) | moving | set(self.domain.levels)
         levels_and_derivatives: list[Quantity] = []
         for level in sorted(levels, key=sympy.default_sort_key):
-            if _is_differentiable_along(level, name):
+            if _is_differentiable_along(level, name) and not level.has(FacetNormal):
                 levels_and_derivatives += map(self._in_reference, [level, Diff(level, symbol(name))])
         breaks = np.concatenate([jumps, kinks])
         return Along(axis, ends, domain, breaks, levels_and_derivatives, fixed)

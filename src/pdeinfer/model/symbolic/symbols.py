@@ -82,6 +82,10 @@ class BoundaryIntegral(Integral):
         return cls(integrand.replace(Normal, FacetNormal), Str(key), *space)
 
     @property
+    def key(self) -> str:
+        return self.args[1].name
+
+    @property
     def along(self) -> tuple[sympy.Symbol, ...]:
         return self.args[2:]
 
@@ -100,6 +104,10 @@ class RegionIntegral(Integral):
     @property
     def level(self) -> sympy.Expr:
         return self.args[2]
+
+    @property
+    def key(self) -> str:
+        return self.args[1].name
 
     @property
     def along(self) -> tuple[sympy.Symbol, ...]:
