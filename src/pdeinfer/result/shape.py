@@ -10,10 +10,11 @@ from pdeinfer.data.points import needs
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
-from pdeinfer.model.geometry.boundaries import Boundary, Face, Patch
+from pdeinfer.model.geometry.boundaries import Face, Patch
 from pdeinfer.model.geometry.domain import MESH_DEGREE, MESH_DIMENSIONS, is_fixed
 from pdeinfer.model.integration.sensors import places_read
 from pdeinfer.model.mesh.mesh import Mesh
+from pdeinfer.model.relations import split_condition
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import symbol, symbol_names
 from pdeinfer.result.record import Record
@@ -83,17 +84,20 @@ def _fitted(test: sympy.Basic, problem: Problem, estimates: Mapping[str, float])
     return test.xreplace({symbol(name): sympy.Float(value) for name, value in values.items()})
 
 
-def boundaries_of(problem: Problem) -> dict[str, Boundary]:
-    """The boundaries in space that have a name or a condition, by what follows "at" in one."""
+def named_facets(problem: Problem, mesh: Mesh) -> dict[str, np.ndarray]:
+    """The facets of each boundary that has a name or a condition, by what follows "at" in one."""
     domain = problem.domain
-    places = [condition.place for condition in problem.conditions]
-    faces = {
-        name: face
-        for name, face in domain.boundaries.items()
-        if isinstance(face, Face) and face in places and face.axis in domain.space
-    }
-    patches = {place.name: place for place in places if isinstance(place, Patch)}
-    return {**domain.named_boundaries, **faces, **patches}
+    names = {boundary: name for name, boundary in domain.named_boundaries.items()}
+    for condition in problem.conditions:
+        place = condition.place
+        if isinstance(place, Patch) or (isinstance(place, Face) and place.axis in domain.space):
+            _, sides = split_condition(condition.text)
+            names.setdefault(place, " = ".join(side.strip() for side in sides))
+    facets: dict[str, np.ndarray] = {}
+    # In a box, elsewhere stands for several faces.
+    for boundary, name in names.items():
+        facets[name] = np.union1d(facets.get(name, np.zeros(0, int)), domain.facets(boundary, mesh))
+    return facets
 
 
 def sensor_positions(problem: Problem, data: Measurements) -> np.ndarray:

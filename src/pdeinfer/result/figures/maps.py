@@ -50,7 +50,8 @@ def draw_crossing(view: View, name: str, planes: Sequence[Plane], figure: Figure
         view.set_plane(axes, section.plane)
         section.paint(axes, mean, scale)
         _draw_data(view, name, axes, section.plane, view.anchor, scale)
-    colour_bar(subplots[-1], scale)
+    highest = np.argmin([view.aspect_ratio(plane) for plane in planes])
+    colour_bar(subplots[highest], scale)
 
 
 def _mean(view: View, name: str, section: Section) -> np.ndarray:

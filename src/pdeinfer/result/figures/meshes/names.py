@@ -24,8 +24,8 @@ from pdeinfer.result.figures.meshes.projection import Projection
 from pdeinfer.result.figures.meshes.scene import CUT_PLANES, GREY, MAX_ASPECT, Scene, draw_outline
 from pdeinfer.result.figures.panel import WIDTH, Panel, escaped, label
 from pdeinfer.result.shape import (
-    boundaries_of,
     in_real_coordinates,
+    named_facets,
     named_mesh,
     placed,
     region_masks,
@@ -62,9 +62,7 @@ class Names:
         mesh = named_mesh(problem, estimates)
         if mesh is None:
             return None
-        boundaries = {
-            name: problem.domain.facets(part, mesh) for name, part in boundaries_of(problem).items()
-        }
+        boundaries = named_facets(problem, mesh)
         sensors = np.random.default_rng(0).permutation(sensor_positions(problem, data))[:_MAX_SENSORS]
         mesh = in_real_coordinates(problem, mesh)
         centres = placed(problem.extent.ends[:, 0], problem, mesh.centres)

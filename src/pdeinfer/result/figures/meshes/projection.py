@@ -24,6 +24,7 @@ _CREASE = np.cos(np.radians(28))  # between the normals on the two sides of a dr
 _STEP = 12  # a change of depth that is drawn as an edge, in pixels
 _SKIN = 38  # A sensor this many pixels behind the surface is drawn on it.
 _EDGE_BRIGHTNESS = 0.3
+_AXES_AT = (0.04, -0.08)  # in fractions of the picture
 _AXIS_LABEL: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": "small", "color": "0.25"}
 
 
@@ -85,7 +86,7 @@ class Projection:
         for label, direction in zip(labels, self._rotation[:, :2], strict=True):
             arrow = {"arrowstyle": "<-", "color": "0.35", "lw": 0.8, "shrinkA": 0, "shrinkB": 0}
             tip = tuple(26 * direction)
-            axes.annotate(label, (0, 0), tip, "axes fraction", "offset points", arrow, **_AXIS_LABEL)
+            axes.annotate(label, _AXES_AT, tip, "axes fraction", "offset points", arrow, **_AXIS_LABEL)
 
     def _lighting(self, normals: np.ndarray) -> np.ndarray:
         """Lambert's shading of each pixel, with dark lines along creases and silhouettes."""
