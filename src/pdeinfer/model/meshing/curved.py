@@ -1,8 +1,7 @@
 """A mesh of straight simplices, and the offsets from them of the few that are curved."""
 
-import math
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -65,9 +64,16 @@ class CurvedMesh:
         positions[is_curved] += self._offsets_at(rows[is_curved], in_curved)
         return positions
 
+    @cached_property
     def centres(self) -> np.ndarray:
         centre = np.full((1, self.dimension), 1 / (self.dimension + 1))
         return self.positions(np.arange(len(self.linear.cells)), centre)[:, 0]
+
+    @cached_property
+    def outer_centres(self) -> np.ndarray:
+        """Those of the outer facets."""
+        centre = np.full((1, self.dimension - 1), 1 / self.dimension)
+        return self.on_facets(self.linear.outer_facets, centre)[:, 0]
 
     def on_facets(self, facets: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """The images of points of the simplex of one dimension less: [facets, points, dimension]."""
@@ -76,13 +82,6 @@ class CurvedMesh:
         for side, on_side in enumerate(simplex.on_sides(reference)):
             positions[sides == side] = self.positions(cells[sides == side], on_side)
         return positions
-
-    def measure(self) -> float:
-        vertices = self.linear.nodes[self.linear.cells]
-        volumes = np.abs(np.linalg.det(vertices[:, 1:] - vertices[:, :1])) / math.factorial(self.dimension)
-        weights = simplex.gauss_rule(self.dimension, self.degree)[1]
-        volumes[self.curved] *= _jacobian_ratios(self.positions(self.curved)) @ weights / weights.sum()
-        return float(volumes.sum())
 
     def with_degree(self, degree: int) -> Mesh:
         cells = np.arange(len(self.linear.cells))
@@ -183,31 +182,8 @@ def check_size(cell_count: int) -> None:
         )
 
 
-def distortions(positions: np.ndarray) -> np.ndarray:
-    """Each cell's least Jacobian determinant over that of the straight cell. It is negative if it folds."""
-    return _jacobian_ratios(positions).min(axis=1)
-
-
-def _jacobian_ratios(positions: np.ndarray) -> np.ndarray:
-    """At the Gauss points: [cells, points]."""
-    dimension = positions.shape[2]
-    relative = positions - positions[:, :1]
-    columns = [derivatives @ relative for derivatives in _basis_derivatives(dimension)]
-    return determinants(*columns) / determinants(*relative.swapaxes(0, 1)[1 : dimension + 1])[:, None]
-
-
-def determinants(*columns: np.ndarray) -> np.ndarray:
-    """Of matrices of size 2 or 3, much faster than LAPACK."""
-    if len(columns) == 2:
-        return columns[0][..., 0] * columns[1][..., 1] - columns[0][..., 1] * columns[1][..., 0]
-    return np.einsum("...x,...x", columns[0], np.cross(columns[1], columns[2]))
-
-
-@cache
-def _basis_derivatives(dimension: int) -> list[np.ndarray]:
-    degree = DEGREES[dimension]
-    points = simplex.gauss_rule(dimension, degree)[0]
-    return [simplex.basis(degree, points, (axis,)) for axis in range(dimension)]
+def no_cells_left() -> InputError:
+    return InputError("The holes cover the whole domain. Check the direction of each comparison.")
 
 
 def _node_weights(dimension: int) -> np.ndarray:

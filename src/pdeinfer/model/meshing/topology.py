@@ -86,8 +86,10 @@ def subdivide(simplices: np.ndarray, splits: Splits) -> Subdivision:
     return Subdivision(children[order], parents[order], weights[order])
 
 
-def longest_edge_splits(points: np.ndarray, simplices: np.ndarray, marked: np.ndarray) -> Splits:
-    """The midpoints of all edges of the marked cells, and of the further edges that keep angles bounded.
+def longest_edge_splits(
+    points: np.ndarray, simplices: np.ndarray, marked: np.ndarray, all_edges: bool
+) -> Splits:
+    """The midpoints of all edges of the marked cells, or of the longest, and others to keep angles bounded.
 
     A triangle with any split edge has its longest edge split first (Rivara; Plaza and Carey).
     """
@@ -101,7 +103,7 @@ def longest_edge_splits(points: np.ndarray, simplices: np.ndarray, marked: np.nd
     longest = triangles.min(axis=1)
 
     is_split = np.zeros(len(ends), bool)
-    is_split[ranks[marked]] = True
+    is_split[ranks[marked] if all_edges else ranks[marked].min(axis=1)] = True
     while True:
         needed = longest[is_split[triangles].any(axis=1)]
         if is_split[needed].all():

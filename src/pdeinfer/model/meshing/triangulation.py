@@ -1,6 +1,8 @@
 """Mesh a shape so that it conforms to its holes, regions and boundaries, and refine the mesh."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -8,33 +10,34 @@ import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.model.mesh.mesh import Mesh
-from pdeinfer.model.meshing.comparisons import as_solid, normal_form
+from pdeinfer.model.meshing.comparisons import Test, normal_form
 from pdeinfer.model.meshing.curved import CurvedMesh
+from pdeinfer.model.meshing.exact import exact_mesh
+from pdeinfer.model.meshing.fitting import fit_cells, name_boundaries
 from pdeinfer.model.meshing.levels import Levels
-from pdeinfer.model.meshing.occ import process
-from pdeinfer.model.meshing.occ.csg import Frame
-from pdeinfer.model.meshing.shapes import Cad, Shape
-from pdeinfer.model.meshing.topology import longest_edge_splits
+from pdeinfer.model.meshing.names import with_regions, without_holes
+from pdeinfer.model.meshing.occ.process import Failed
+from pdeinfer.model.meshing.projection import FittedMesh
+from pdeinfer.model.meshing.shapes import Shape
 from pdeinfer.model.symbolic.symbols import symbol
-
-_Tests = tuple[tuple[str, sympy.Basic], ...]
 
 
 class Triangulation:
-    def __init__(self, mesh: CurvedMesh) -> None:
-        self._mesh = mesh
+    """A mesh that knows its true curves and surfaces."""
+
+    def __init__(self, fitted: FittedMesh) -> None:
+        self._fitted = fitted
         self._meshes: dict[int, Mesh] = {}
 
     def mesh(self, degree: int) -> Mesh:
         """The cells are the same, and in the same order, for every degree."""
         if degree not in self._meshes:
-            self._meshes[degree] = self._mesh.with_degree(degree)
+            self._meshes[degree] = self._fitted.mesh.with_degree(degree)
         return self._meshes[degree]
 
     def refined(self, marked: np.ndarray) -> "Triangulation":
         """Halve every edge of the cells in a boolean mask, and split others as needed to conform."""
-        linear = self._mesh.linear
-        return Triangulation(self._mesh.split(longest_edge_splits(linear.nodes, linear.cells, marked)))
+        return Triangulation(self._fitted.refined(marked))
 
 
 def triangulate(
@@ -49,29 +52,35 @@ def triangulate(
 
 
 @lru_cache(maxsize=16)
-def _triangulate(shape: Shape, coordinates: tuple[str, ...], *named_tests: _Tests) -> Triangulation:
+def _triangulate(
+    shape: Shape, coordinates: tuple[str, ...], *named_tests: tuple[tuple[str, sympy.Basic], ...]
+) -> Triangulation:
     holes, regions, boundaries = ({name: normal_form(test) for name, test in tests} for tests in named_tests)
-    symbols = tuple(map(symbol, coordinates))
+    widths = np.ptp(shape.nodes, axis=0) if isinstance(shape, Mesh) else np.ptp(shape.ranges, axis=1)
+    levels = Levels(tuple(map(symbol, coordinates)), widths.max())
+    mesh = _first_mesh(shape, holes, regions, levels)
+
+    other_holes = {name: test for name, test in holes.items() if name not in mesh.linear.boundaries}
+    other_regions = {name: test for name, test in regions.items() if name not in mesh.linear.regions}
+    fitted = fit_cells(FittedMesh(mesh), [*other_holes.values(), *other_regions.values()], levels)
+    mesh = without_holes(with_regions(fitted.mesh, other_regions, levels), other_holes, levels)
+    return Triangulation(name_boundaries(replace(fitted, mesh=mesh), boundaries, levels))
+
+
+def _first_mesh(
+    shape: Shape, holes: Mapping[str, Test], regions: Mapping[str, Test], levels: Levels
+) -> CurvedMesh:
+    """It names the holes and regions that it has. The others are left to be cut along their levels."""
     if isinstance(shape, Mesh):
-        mesh = CurvedMesh.of_mesh(shape)
-    else:
-        frame = Frame.around(shape.ranges)
-        solids = [[as_solid(test, symbols, frame) for test in tests.values()] for tests in (holes, regions)]
-        millimetre = shape.millimetre if isinstance(shape, Cad) else 1.0
-        try:
-            mesh = process.call("generation", "generate", shape, millimetre, frame, *solids, seconds=120)
-        except process.Failed as failure:
-            raise InputError(f"The shape cannot be meshed: {failure}.") from None
-    levels = Levels(symbols, np.ptp(mesh.linear.nodes, axis=0).max())
-    centres = mesh.centres()
-    outer = mesh.linear.outer_facets
-    points = mesh.on_facets(outer, np.full((1, mesh.dimension - 1), 1 / mesh.dimension))[:, 0]
-    sizes = mesh.linear.diameters[outer // (mesh.dimension + 1)]
-    cells = {name: np.flatnonzero(levels.holds(test, centres)) for name, test in regions.items()}
-    facets = {
-        name: outer[np.abs(levels.distances(test, points)) < 1e-3 * sizes] for name, test in holes.items()
-    }
-    facets |= {
-        name: outer[levels.distances(test, points) < 1e-6 * sizes] for name, test in boundaries.items()
-    }
-    return Triangulation(mesh.with_names(cells, facets))
+        return CurvedMesh.of_mesh(shape)
+    if holes or regions:
+        # Netgen fails where surfaces touch in a point, as cutting does not.
+        with suppress(Failed):
+            return exact_mesh(shape, holes, regions, levels)
+    try:
+        return exact_mesh(shape, {}, {}, levels)
+    except Failed as failure:
+        raise InputError(
+            f"The shape cannot be meshed: {failure}. Look for sides that cross or just touch, and for very "
+            "thin parts, or mesh it in another program and give that file as [geometry]."
+        ) from None

@@ -81,3 +81,21 @@ class Union(NamedTuple):
 
 
 Solid = Quadric | Intersection | Union
+
+
+class Model(NamedTuple):
+    """What is done to a shape before it is meshed."""
+
+    frame: Frame
+    millimetre: float  # of a STEP file, in the problem's coordinates
+    holes: list[Solid]
+    regions: list[Solid]
+
+
+class Fineness(NamedTuple):
+    """All but the first are Netgen's parameters."""
+
+    size: float  # times the usual size of the largest cells
+    curvaturesafety: float  # cells per radius of curvature
+    grading: float
+    closeedgefac: float | None  # cells across the gap between two edges

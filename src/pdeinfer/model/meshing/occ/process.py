@@ -16,6 +16,15 @@ from typing import IO, Any, cast
 
 from pdeinfer.errors import InputError, quoted
 
+# The packages above this one are not initialised, since that would import SymPy and triple the time to start.
+_PROGRAM = f"""
+import sys
+from importlib.util import find_spec, module_from_spec
+for name in "pdeinfer.model", "pdeinfer.model.meshing":
+    sys.modules[name] = module_from_spec(find_spec(name))
+from {__name__} import serve
+serve()
+"""
 _LOCK = threading.Lock()
 _CHILDREN: dict[int, subprocess.Popen[bytes]] = {}  # by the id of the parent, which a fork changes
 
@@ -59,7 +68,7 @@ def _child() -> subprocess.Popen[bytes]:
             "Run 'pip install ngsolve'. It has no build for Linux or Windows on Arm."
         )
     child = _CHILDREN[os.getpid()] = subprocess.Popen(
-        [sys.executable, "-P", "-c", f"from {__name__} import serve; serve()"],
+        [sys.executable, "-P", "-c", _PROGRAM],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
