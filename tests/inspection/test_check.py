@@ -77,3 +77,19 @@ def test_no_derivative_by_an_unknown_is_taken(monkeypatch):
     monkeypatch.setattr(formula, "partial", lambda term, by: taken.append(by.name) or partial(term, by))
     pdeinfer.check(Problem(**ROD | {"equations": "T_t = D*T_xx - T/(1 + 731*D*T)"}), READINGS)
     assert taken and "D" not in taken
+
+
+def test_a_geometry_is_listed_with_its_names():
+    problem = pdeinfer.Problem(
+        fields="u",
+        equations="u_xx + u_yy = where(corner, 1, 0)",
+        conditions=["u = 0 at foot", "u = 1 at elsewhere"],
+        geometry={"polygon": [[0, 0], [4, 0], [0, 3]]},
+        boundaries={"foot": "y = 0"},
+        regions={"corner": "x < 1 and y < 1"},
+    )
+    checked = pdeinfer.check(problem)
+    listed = checked.to_dict()
+    assert (listed["geometry"]["dimension"], listed["geometry"]["size"]) == pytest.approx((2, 6))
+    assert listed["regions"]["corner"]["size"] == pytest.approx(1)
+    assert "  foot: y = 0, length 4\n      u = 0 at foot\n  elsewhere: length 8\n" in str(checked)

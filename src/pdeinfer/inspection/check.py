@@ -11,6 +11,7 @@ from pdeinfer.errors import InputError
 from pdeinfer.inspection.conditions import missing_conditions
 from pdeinfer.inspection.data import Measured, Range, Table, likely_mistakes, tables_of
 from pdeinfer.inspection.equations import as_read
+from pdeinfer.inspection.shape import Shape
 from pdeinfer.model import Problem, Relation
 from pdeinfer.observe.noise import check_before
 from pdeinfer.scales.sizes import first_frame
@@ -72,6 +73,7 @@ class Check:
         return {
             "fields": list(problem.fields),
             "domain": {name: list(ends) for name, ends in problem.domain.items()},
+            **asdict(Shape.of(problem)),
             "units": dict(problem.units),
             "unknowns": list(problem.description.unknowns),
             "experiments": [experiment.name for experiment in problem.experiments if experiment.name],
@@ -112,11 +114,12 @@ class Check:
     def __repr__(self) -> str:
         parts = (
             self._name_lines(),
+            Shape.of(self.problem).lines(len(self.problem.domain.space)),
             self._physics_lines(),
             self._data_lines(_TABLES_IN_A_CHECK),
             self._method_lines(),
         )
-        return "\n\n".join("\n".join(lines) for lines in parts)
+        return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
     def _relation(self, relation: Relation) -> dict[str, str]:
         return {"text": relation.text, "residual": as_read(self.problem, relation)}

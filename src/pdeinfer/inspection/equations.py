@@ -6,7 +6,9 @@ import sympy
 from sympy.printing.str import StrPrinter
 
 from pdeinfer.model import Problem, Relation, Slot
+from pdeinfer.model.geometry.names import identifier
 from pdeinfer.model.symbolic.functions import Variation
+from pdeinfer.model.symbolic.mesh_functions import InRegion, MeshFunction
 from pdeinfer.model.symbolic.symbols import Diff, Dirac, is_slot, slots_of
 from pdeinfer.model.symbolic.tables import Lookup
 
@@ -48,6 +50,8 @@ class _Printer(StrPrinter):
         return f"{float(node):.6g}"
 
     def _print_Function(self, node: Any) -> str:
+        if isinstance(node, MeshFunction):
+            return type(node).__name__
         arguments = ", ".join(map(self._print, node.args))
         if isinstance(node, Diff) and (slot := self._slot(node)):
             return derivative_name(self._problem, slot)
@@ -58,6 +62,11 @@ class _Printer(StrPrinter):
         if isinstance(node, Dirac):
             return f"dirac({self._print(node.args[0] - node.args[1])})"
         return f"{type(node).__name__.lower()}({arguments})"
+
+    def _print_Relational(self, node: Any) -> str:
+        if isinstance(node.lhs, InRegion):
+            return f"{'' if node.rel_op == '>' else 'not '}{identifier(node.lhs.region)}"
+        return super()._print_Relational(node)
 
     def _print_Piecewise(self, node: sympy.Piecewise) -> str:
         *branches, (otherwise, _) = node.args

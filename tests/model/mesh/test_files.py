@@ -122,6 +122,16 @@ def test_gmsh_formats(tmp_path, version, binary):
     assert measures(read_mesh(tmp_path / "part.msh")) == pytest.approx({"fluid": 2, "inlet": 1})
 
 
+def test_a_gmsh_entity_may_be_in_several_groups_or_in_none(tmp_path):
+    text = """$MeshFormat\n4.1 0 8\n$EndMeshFormat
+$Entities\n0 1 1 0\n1 0 0 0 2 0 0 2 4 5 0\n1 0 0 0 2 1 0 0 0\n$EndEntities
+$Nodes\n1 3 1 3\n2 1 0 3\n1 2 3\n0 0 0 2 0 0 0 1 0\n$EndNodes
+$Elements\n2 2 1 2\n1 1 1 1\n1 1 2\n2 1 2 1\n2 1 2 3\n$EndElements
+"""
+    mesh = read_mesh(written(tmp_path, "part.msh", text))
+    assert measures(mesh) == pytest.approx({"boundary_4": 2, "boundary_5": 2})
+
+
 def test_abaqus_instances_sets_and_surfaces(tmp_path):
     mesh = read_mesh(written(tmp_path, "part.inp", ABAQUS))
     assert measures(mesh) == pytest.approx({"Steel": 2, "Hot edge": 1, "Top": 2})

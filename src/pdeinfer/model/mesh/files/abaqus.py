@@ -18,7 +18,7 @@ _TYPES = {
         **dict.fromkeys([4, 10], elements.TETRAHEDRON),
         **dict.fromkeys([5, 13], elements.PYRAMID),
         **dict.fromkeys([6, 15], elements.WEDGE),
-        **dict.fromkeys([8, 20], elements.HEXAHEDRON),
+        **dict.fromkeys([8, 20, 27], elements.HEXAHEDRON),
     },
     re.compile(r"(?:CPS|CPEG?|[A-Z]*CG?AX|[A-Z]*C2D|D?S|STRI(?=3)|S?F?M3D|R3D)(\d)"): {
         **dict.fromkeys([3, 6], elements.TRIANGLE),
