@@ -31,6 +31,7 @@ def blocks(page, language):
     [
         "README.md",
         "docs/reference/problems.md",
+        "docs/reference/shapes.md",
         "docs/how-to/experiments.md",
         "docs/how-to/functions.md",
         "docs/how-to/unknowns.md",

@@ -92,4 +92,4 @@ def test_a_geometry_is_listed_with_its_names():
     listed = checked.to_dict()
     assert (listed["geometry"]["dimension"], listed["geometry"]["size"]) == pytest.approx((2, 6))
     assert listed["regions"]["corner"]["size"] == pytest.approx(1)
-    assert "  foot: y = 0, length 4\n      u = 0 at foot\n  elsewhere: length 8\n" in str(checked)
+    assert "  foot: y == 0, length 4\n      u = 0 at foot\n  elsewhere: length 8\n" in str(checked)

@@ -52,7 +52,7 @@ def check(before: Problem, after: Problem, has_discrepancy: bool, has_fitted_lev
             "be with other constants. Add the conditions, with unknowns where needed, and fit again."
         )
     pairs = zip(before.experiments, after.experiments, strict=True)
-    if (has_discrepancy or has_fitted_level) and any(old.domain != new.domain for old, new in pairs):
+    if (has_discrepancy or has_fitted_level) and any(_extent(old) != _extent(new) for old, new in pairs):
         learned = "the error of its equations" if has_discrepancy else "the level of a field"
         raise InputError(
             f"this fit learned {learned} on its own domain, and that constant changes the domain. "
@@ -63,9 +63,12 @@ def check(before: Problem, after: Problem, has_discrepancy: bool, has_fitted_lev
 def _physics(problem: Problem) -> str:
     """The relations and the domain as text, since two readings of a table are different objects."""
     residuals = [(relation.with_normals, relation.face) for relation in problem.relations]
-    domain = problem.domain
     holes = [hole.level.expression for hole in problem.holes]
-    return repr((residuals, domain, holes, domain.boundary_tests, problem.description.geometry))
+    return repr((residuals, _extent(problem), holes, problem.domain.boundary_tests))
+
+
+def _extent(problem: Problem) -> str:
+    return repr((problem.domain, problem.description.geometry))
 
 
 def _definitions(problem: Problem) -> str:

@@ -40,6 +40,9 @@ class NamedParts:
         self.boundaries |= {name: name for name in (*description.holes, *description.boundaries)}
         _check_names(description)
 
+    def has(self, written: str) -> bool:
+        return matching(written, {**self.regions, **self.boundaries}) is not None
+
     def region(self, written: str) -> sympy.Basic:
         """The test that a region's name stands for."""
         name = matching(written, self.regions)

@@ -1,5 +1,6 @@
 """The shape of a problem file: its keys and their types."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -75,6 +77,11 @@ def _entry_as_list(value: Any) -> Any:
 
 def _path_as_text(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
+
+
+def _equality_as_test(text: str) -> str:
+    """A boundary may be written as its place in a condition is: x = 0."""
+    return re.sub(r"(?<![<>=!])=(?!=)", "==", text)
 
 
 Number = Annotated[StrictStr | float, BeforeValidator(_not_a_truth_value)]
@@ -203,7 +210,7 @@ class Description(_Table):
     define: dict[str, Number] = Field({}, max_length=MAX_ENTRIES)
     tables: dict[str, TableEntry] = Field({}, max_length=MAX_ENTRIES)
     holes: dict[str, str] = Field({}, max_length=MAX_HOLES)
-    boundaries: dict[str, str] = Field({}, max_length=MAX_HOLES)
+    boundaries: dict[str, Annotated[str, AfterValidator(_equality_as_test)]] = Field({}, max_length=MAX_HOLES)
     regions: dict[str, str] = Field({}, max_length=MAX_HOLES)
     units: dict[str, str] = {}
     data: Annotated[list[DataEntry], BeforeValidator(_entry_as_list)] = Field([], max_length=MAX_ENTRIES)

@@ -211,6 +211,7 @@ def test_only_a_mesh_follows_a_slanted_interface(equation):
         ([], {"geometry": {**ELL, "scale": "s"}, "unknowns": {"s": {}}}, "s is unknown"),
         ([], {"geometry": ELL, "domain": {"x": [0, 1]}}, "runs from 0 to 2, beyond this range"),
         ([], {"geometry": ELL, "domain": {"w": [0, 1]}}, r"but \[domain\] has 'w'"),
+        ([], {"geometry": ELL, "holes": {"air": "x > 1.5 and y > 1.5"}}, "cuts nothing"),
         ([], {"geometry": ELL, "periodic": ["x"]}, "cannot be periodic"),
         ([], {"geometry": ELL, "boundaries": {"far": "x > 3"}}, "selects no part of the boundary"),
         ([], {"geometry": ELL, "boundaries": {"wet": "u > 0"}}, "only on the coordinates of space"),

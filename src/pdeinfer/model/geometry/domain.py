@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import sympy
 
+from pdeinfer.errors import not_built
 from pdeinfer.model.geometry.boundaries import Boundary, Elsewhere, Face, Flat, Named, Patch
 from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.mesh.mesh import Mesh
@@ -123,6 +124,11 @@ class Domain(dict[str, tuple[float, float]], ABC):
         """Mesh its space, with its holes, named boundaries and fixed regions. `interfaces` become regions."""
         coordinates = self.space_coordinates
         holes = {hole.name: hole.test for hole in self.holes if hole.name}
+        for name, test in holes.items():
+            if not is_fixed(test, coordinates):
+                raise not_built(
+                    f"The hole {name}, which moves, beside a geometry or a named part,", "Remove t from it."
+                )
         fixed = {name: test for name, test in self.region_tests.items() if is_fixed(test, coordinates)}
         return triangulate(self.shape, coordinates, holes, {**fixed, **interfaces}, self.boundary_tests)
 

@@ -1,7 +1,5 @@
 """Read the domain: its shape, and its holes, named boundaries and regions."""
 
-import re
-
 import sympy
 
 from pdeinfer.errors import InputError, not_built, reading
@@ -15,8 +13,6 @@ from pdeinfer.model.schema import is_saved
 from pdeinfer.model.scope import Scope
 from pdeinfer.model.symbolic.mesh_functions import MeshFunction
 from pdeinfer.model.symbolic.symbols import symbol_names
-
-_EQUALS = re.compile(r"(?<![<>=!])=(?!=)")
 
 
 def read_domain(scope: Scope, dimensions: Dimensions) -> Domain:
@@ -38,12 +34,18 @@ def read_domain(scope: Scope, dimensions: Dimensions) -> Domain:
     for name in boundaries:
         with reading("the boundary", name):
             _check_boundary(name, domain)
+    for hole in domain.holes if description.geometry and not is_saved() else ():
+        with reading("the hole", hole.name):
+            if not len(domain.facets(hole, domain.mesh)):
+                raise InputError("it cuts nothing out of the geometry. Check its position and its units.")
     return domain
 
 
 def _read_holes(domain: Domain, scope: Scope, dimensions: Dimensions) -> list[Hole]:
+    if not scope.description.holes:
+        return []
     holes = []
-    cover = domain.cover_points() if scope.description.holes else None
+    cover = domain.cover_points()
     for name, text in scope.description.holes.items():
         with reading("the hole", name):
             test = scope.test(text)
@@ -51,7 +53,6 @@ def _read_holes(domain: Domain, scope: Scope, dimensions: Dimensions) -> list[Ho
             if test.has(MeshFunction):
                 raise InputError("a hole cannot be a region of the file. Leave that out of the file instead.")
             holes.append(Hole(name, test, domain))
-            assert cover is not None
             cover = cover[~holes[-1].contains(cover)]
             if domain.is_next_to_nothing(cover):
                 raise InputError("it covers all of the domain. Check its size, and the side of the < sign.")
@@ -60,7 +61,7 @@ def _read_holes(domain: Domain, scope: Scope, dimensions: Dimensions) -> list[Ho
 
 def _read_boundary(name: str, scope: Scope, dimensions: Dimensions) -> sympy.Basic:
     with reading("the boundary", name):
-        test = scope.test(_EQUALS.sub("==", scope.description.boundaries[name]))
+        test = scope.test(scope.description.boundaries[name])
         if not is_fixed(test, set(scope.coordinates) - {"t"}):
             raise InputError(
                 "a boundary may depend only on the coordinates of space and on constants. "

@@ -115,7 +115,7 @@ def _number(text: float | str, description: Description) -> float:
     """A number, or a formula of the constants that all experiments share."""
     varying = {name for entry in description.data for name in entry.constants}
     constants = {name: value for name, value in description.constants.items() if name not in varying}
-    for name in re.findall(NAME, str(text)):
+    for name in re.findall(rf"\b{NAME}", str(text)):
         if name in varying or name in description.unknowns:
             raise InputError(
                 f"{name} is unknown, or differs between experiments. A geometry has one known shape: "
@@ -150,7 +150,7 @@ def _coordinates(description: Description, entry: GeometryEntry, dimension: int)
 
 
 def _is_axisymmetric(description: Description) -> bool:
-    """Whether the problem uses r and z without declaring them, and not x or y."""
+    """Whether the problem uses r without declaring it, and not x or y."""
     declared = {
         *description.fields,
         *description.constants,
@@ -161,5 +161,6 @@ def _is_axisymmetric(description: Description) -> bool:
     texts = " ".join([*description.equations, *map(str, description.define.values()), *description.domain])
     used = set()
     for word in set(re.findall(NAME, texts)) - declared:
-        used |= set(word.rpartition("_")[2]) if "_" in word else {word}
-    return used >= set(_AXISYMMETRIC) and used.isdisjoint("xy")
+        owner, _, along = word.rpartition("_")
+        used |= set(along) if owner in {*declared, "n"} else {word}
+    return "r" in used and used.isdisjoint("xy")

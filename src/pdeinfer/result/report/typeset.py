@@ -186,6 +186,8 @@ class Typesetter:
             return _number(word), precedence
         if word in self._scope or self._scope.is_normal(word) or word == "\u03c0":
             return symbol(word), _ATOM
+        if self._scope.parts.has(word):
+            return _tag("mtext", word), _ATOM
         quantity, coordinates = self._scope.spelled(word)
         return self._derivative(coordinates, symbol(quantity)), _PRODUCT
 
@@ -208,6 +210,10 @@ class Typesetter:
             return _tag("mrow", operator, _fenced(parts[0])), _PRODUCT
         if name == "integral":
             integrand = self._operand(arguments[0], _PRODUCT)
+            over = arguments[1]
+            if isinstance(over, ast.Name) and self._words[over.id] not in self._scope.coordinates:
+                sign = _tag("msub", _tag("mo", "\u222b"), _tag("mtext", self._words[over.id]))
+                return _tag("mrow", sign, integrand), _PRODUCT
             return _tag("mrow", _tag("mo", "\u222b"), integrand, _space(0.2), _D, parts[1]), _PRODUCT
         if name == "where":
             condition, if_true, if_false = parts

@@ -34,7 +34,7 @@ _VTK_ORDERS = {
     "wedge18": [0, 1, 2, 3, 4, 5, 6, 9, 7, 12, 14, 13, 8, 10, 11, 15, 17, 16],
 }
 _HEADER_41 = re.compile(rb"\$MeshFormat\s+4\.1\s+([01])\s")
-_ENTITIES = re.compile(rb"\$Entities\r?\n(.*?)\$EndEntities", re.DOTALL)
+_ENTITIES = re.compile(rb"\$Entities[ \t\r]*\n(.*?)\$EndEntities", re.DOTALL)
 _PHYSICAL = "gmsh:physical"
 _MAX_LABELS = 200  # with more values, cell data numbers the cells and does not group them
 _EXPORT = "Export triangles, quadrilaterals, tetrahedra or hexahedra, of first or second order."
