@@ -31,6 +31,9 @@ class Prediction:
     errors: Mapping[str, np.ndarray]  # the back end's estimate of each row's numerical error
     error_bound: float  # a cautious bound on those errors, as a share of each quantity's scale
     fields: Any  # the solution, which only its back end can read
+    # Whether `errors` were estimated row by row, with their signs. If not, they only give a size.
+    has_row_errors: bool = False
+    effort: float = 0.0  # of the solve, where the back end counts it: about the seconds on one core
 
 
 class Component(NamedTuple):

@@ -5,26 +5,30 @@ This is the only module that chooses a back end, or falls back from one to anoth
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.backends.common import propagation
+from pdeinfer.backends.common import NotApplicable, propagation
+from pdeinfer.backends.common.posterior import SolutionMixture
 from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.pinn import backend as pinn
+from pdeinfer.backends.unstructured import backend as unstructured
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_inside, check_ranges
 from pdeinfer.errors import InputError, SolveFailed
+from pdeinfer.forward import ForwardModel, Solved
 from pdeinfer.methods import constants, discrepancy, functions, options, published, what_if, without_data
 from pdeinfer.methods.fine_detail import with_detail
-from pdeinfer.methods.job import Job
+from pdeinfer.methods.job import Backend, Job
 from pdeinfer.methods.outlier_rounds import Fit, OutlierRounds, Trimmed, listed
 from pdeinfer.model import Problem
+from pdeinfer.model.analysis.interfaces import oblique_interface
 from pdeinfer.numerics import one_thread
 from pdeinfer.observe.errors.build import as_stated
 from pdeinfer.outcomes.outcome import Outcome
@@ -40,9 +44,40 @@ from pdeinfer.result.summary import in_a_line
 _BY_NETWORK = "A network represents the fields"
 _BY_PRIOR = "The equations are a prior that the data may correct"
 _AS_WRITTEN = "The fields are those of the equations as written. Their bands may be too narrow."
+_NO_SOLUTION = (
+    "The solver found no solution{where}. "
+    "The problem may be beyond its limits of work, or the solution may blow up. "
+    "Try a shorter domain, or --method pinn."
+)
 _NO_DISCREPANCY = "the model error was estimated, so the bands may be too narrow"
 _NO_NUTS = "NUTS had finished, so the intervals are those of the fast posterior"
 _MOST_COORDINATES_FOR_DISCREPANCY = 3  # with more, it would take far longer than the fit
+
+
+class Solver(Backend, Protocol):
+    """What the workflow asks of the `backend.py` of a solver."""
+
+    def refusal(self, problem: Problem) -> NotApplicable | None: ...
+
+    def discretisation(self, problem: Problem) -> str: ...
+
+    def solve(
+        self, problem: Problem, accuracy: float | None, rng: np.random.Generator, report: Report
+    ) -> Solved: ...
+
+    def accurate_model(self, problem: Problem, accuracy: float | None, report: Report) -> ForwardModel: ...
+
+
+def _solver(problem: Problem) -> Solver:
+    """Tensor-product bases suit a box whose interfaces lie along its axes. Any other shape needs a mesh."""
+    needs_mesh = any(not part.domain.is_box or oblique_interface(part) for part in problem.experiments)
+    return unstructured if needs_mesh else galerkin
+
+
+def _has_prior_on_mesh(problem: Problem) -> bool:
+    """Whether the forcing prior takes a mesh in place of a network."""
+    has_unknowns = bool(problem.unknowns or problem.noise_unknowns)
+    return not has_unknowns and _solver(problem) is unstructured and not unstructured.refusal(problem)
 
 
 @dataclass(frozen=True)
@@ -54,6 +89,9 @@ class Choice:
 
 def choose(problem: Problem, asked: str, has_data: bool) -> Choice:
     """The method follows from the problem's form. Raises `InputError` if none that is `asked` for applies."""
+    solver = _solver(problem)
+    if asked in ("auto", "prior") and has_data and _has_prior_on_mesh(problem):
+        return Choice("prior", f"{_BY_PRIOR}. {solver.discretisation(problem)} represent the fields.")
     network_refusal = pinn.refusal(problem)
     if network_refusal and asked in ("prior", "pinn"):
         raise InputError(f"{network_refusal} Use --method solver.")
@@ -64,9 +102,9 @@ def choose(problem: Problem, asked: str, has_data: bool) -> Choice:
     has_unknowns = bool(problem.unknowns or problem.noise_unknowns)
     if asked == "auto" and has_data and not has_unknowns and not network_refusal:
         return Choice("prior", f"{_BY_PRIOR}, which suits a problem with no unknowns.")
-    refusal = galerkin.refusal(problem)
+    refusal = solver.refusal(problem)
     if refusal is None:
-        reason = f"{galerkin.discretisation(problem)} represent the fields, as the problem is complete."
+        reason = f"{solver.discretisation(problem)} represent the fields, as the problem is complete."
         return Choice("solver", reason, may_fall_back=asked == "auto" and not network_refusal)
     if network_refusal:
         raise InputError(f"{network_refusal} Nor does the solver apply: {refusal.reason}. Mend either.")
@@ -162,6 +200,8 @@ def _without_outliers(job: Job, estimate: Fit, keeps_all_rows: bool) -> Trimmed:
 
 def _with_fallback(job: Job, may_fall_back: bool, accuracy: float | None) -> Outcome:
     """Run the job's method. If that is the solver and it fails, a network may be tried."""
+    if job.method == "prior" and _has_prior_on_mesh(job.problem):
+        return _by_solver(job)
     if job.method != "solver":
         return _by_network(job, accuracy, may_ask_solver=True)
     by_solver = _by_solver(job, accuracy)
@@ -176,15 +216,17 @@ def _with_fallback(job: Job, may_fall_back: bool, accuracy: float | None) -> Out
 
 
 def _by_solver(job: Job, accuracy: float | None = None) -> Outcome:
+    solver = _solver(job.problem)
     try:
         if not job.data:
-            return without_data.solve(galerkin.solve, job, accuracy)
-        searched = constants.find(job, galerkin.forward_model(job.problem, job.report))
+            return without_data.solve(solver.solve, job, accuracy)
+        searched = constants.find(job, solver.forward_model(job.problem, job.report))
         if job.problem.functions:
-            return functions.fit(galerkin, job, searched)
+            return functions.fit(solver, job, searched)
         return constants.fit(job, searched)
     except SolveFailed:
-        return job.unfitted.with_warning(galerkin.no_solution(job.problem))
+        where = " at any values that it tried" if job.problem.unknowns else ""
+        return job.unfitted.with_warning(_NO_SOLUTION.format(where=where))
 
 
 def _by_network(job: Job, accuracy: float | None, may_ask_solver: bool) -> Outcome:
@@ -203,10 +245,11 @@ def _by_network(job: Job, accuracy: float | None, may_ask_solver: bool) -> Outco
 def _start_by_solver(job: Job, may_fit_functions: bool) -> Problem | None:
     """The problem at the values that the solver finds, as a start for a network."""
     problem = job.problem
-    if galerkin.refusal(problem):
+    solver = _solver(problem)
+    if solver.refusal(problem):
         return None
     if not problem.functions:
-        searched = constants.find(job, galerkin.forward_model(problem, job.report))
+        searched = constants.find(job, solver.forward_model(problem, job.report))
         return problem.at(searched.likelihood.transform.values(searched.best.z)) if searched.best else None
     if not may_fit_functions:
         return None
@@ -233,20 +276,24 @@ def _quantify(job: Job, outcome: Outcome, posterior: str) -> Outcome:
 def _with_discrepancy(job: Job, outcome: Outcome) -> Outcome:
     """After a lack of fit, let the fields follow the data, on the back end that fitted them."""
     findings = outcome.findings
-    if outcome.has_discrepancy or not (
-        job.may_widen and findings.physics_contradicted and findings.converged
-    ):
+    is_prior = outcome.method == "prior"
+    is_wanted = is_prior or (job.may_widen and findings.physics_contradicted)
+    if outcome.has_discrepancy or not (is_wanted and findings.converged):
         return outcome
-    widened = replace(outcome, reason=outcome.reason + pinn.WIDENED)
+    widened = outcome if is_prior else replace(outcome, reason=outcome.reason + pinn.WIDENED)
     corrected = None
     if len(job.problem.coordinates) <= _MOST_COORDINATES_FOR_DISCREPANCY:
         with suppress(SolveFailed):
-            if outcome.method == "solver":
-                corrected = discrepancy.corrected(galerkin, job, widened)
+            if _is_by_solver(outcome.posteriors):
+                corrected = discrepancy.corrected(_solver(job.problem), job, widened)
             else:
                 corrected = pinn.fields_with_discrepancy(widened, job.data, job.rng, job.report)
     # The intervals of constants are wide already, but those of a function need the discrepancy.
     return corrected or (outcome if job.problem.functions else widened).with_warning(_AS_WRITTEN)
+
+
+def _is_by_solver(posteriors: Sequence[Posterior]) -> bool:
+    return isinstance(posteriors[0], SolutionMixture)
 
 
 def _by_nuts(job: Job, outcome: Outcome) -> Outcome:
@@ -272,7 +319,7 @@ def with_other_constants(record: Record, new: Problem, report: Report) -> Record
 
 def _carried(job: Job, record: Record, new: Problem) -> list[Posterior]:
     problem, fitted = record.problem, record.posteriors
-    is_by_solver = galerkin.has_made(fitted[0])
+    is_by_solver = _is_by_solver(fitted)
     # The solver's numerical error was estimated for each definition. A network's follows from its fields.
     if what_if.is_unchanged(problem, new, with_definitions=is_by_solver):
         return list(fitted)
@@ -287,7 +334,7 @@ def _carried(job: Job, record: Record, new: Problem) -> list[Posterior]:
     estimates = distribution.transform.values(distribution.mean)
     if is_by_solver:
         try:
-            posteriors = discrepancy.carried(galerkin, job, fitted, distribution, new.at(estimates))
+            posteriors = discrepancy.carried(_solver(new), job, fitted, distribution, new.at(estimates))
         except SolveFailed as failure:
             raise InputError(f"no solution was found with those constants: {failure}.") from None
         return list(map(propagation.with_levels_of, posteriors, fitted))
@@ -303,9 +350,10 @@ def _carried_as_written(job: Job, record: Record, experiment: Problem, fitted: P
     distribution = what_if.distribution_of_unknowns(experiment, record.findings, fitted)
     experiment = experiment.at(distribution.transform.values(distribution.mean))
     noise = record.findings.noise
-    if not galerkin.refusal(experiment):
+    solver = _solver(experiment)
+    if not solver.refusal(experiment):
         with suppress(SolveFailed):
-            model = galerkin.accurate_model(experiment, None, job.report)
+            model = solver.accurate_model(experiment, None, job.report)
             return propagation.carried(model, fitted, distribution, noise, job.rng)
     return pinn.what_if_as_written(experiment, distribution, noise, job.rng, job.report)
 

@@ -9,6 +9,10 @@ class RefinementOptions:
     # the refinement for data without noise.
     share_of_sd: float = 0.1
     share_of_value: float = 1e-5
+    # Past this effort of a solve, the share of an sd grows in proportion, by up to this factor. What is left
+    # widens the intervals by at most 8%.
+    slight_effort: float = 0.3
+    max_loosening: float = 4
     # The error of a finer model is taken as this many times what its tolerance would suggest.
     safety_factor: float = 5
     # Under a hierarchical prior, the model's bound on its error must be below this share of the noise,

@@ -54,6 +54,8 @@ class Pooled:
             data.joined([part.errors for part in parts]),
             max(part.error_bound for part in parts),
             parts,
+            all(part.has_row_errors for part in parts),
+            sum(part.effort for part in parts),
         )
 
     def centred(self, prediction: Prediction) -> Self:

@@ -23,7 +23,7 @@ class Optimum(NamedTuple):
 
 
 def refine_fit(likelihood: Likelihood, point: Point) -> Optimum:
-    """The errors are the changes from the last model but one, or else the back end's estimates."""
+    """The errors are the back end's estimates for each row, or else the changes from the model before."""
     transform = likelihood.transform
     errors = point.state.errors
     while model := likelihood.model.refined(point.state):
@@ -33,14 +33,19 @@ def refine_fit(likelihood: Likelihood, point: Point) -> Optimum:
         except SolveFailed:
             break
         likelihood = finer_likelihood
-        errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
-        shift, shift_in_sds = movement(likelihood, finer, errors)
-        # The shift is due to the coarser model. That due to the finer one falls with its error.
-        shift *= min(REFINEMENT.safety_factor * finer.state.error_bound / point.state.error_bound, 1)
+        if finer.state.has_row_errors:
+            errors = finer.state.errors
+            shift, shift_in_sds = movement(likelihood, finer, errors)
+        else:
+            errors = {name: values - point.state.values[name] for name, values in finer.state.values.items()}
+            shift, shift_in_sds = movement(likelihood, finer, errors)
+            # The shift is due to the coarser model. That due to the finer one falls with its error.
+            shift *= min(REFINEMENT.safety_factor * finer.state.error_bound / point.state.error_bound, 1)
         value_shifts = np.abs(shift * transform.derivatives(point.z))
         is_minute = value_shifts < REFINEMENT.share_of_value * np.abs(transform.array(point.z))
         point = minimise(likelihood, finer, likelihood.box, COST_TOLERANCE, 20)
-        if shift_in_sds < REFINEMENT.share_of_sd or is_minute.all():
+        loosening = np.clip(finer.state.effort / REFINEMENT.slight_effort, 1, REFINEMENT.max_loosening)
+        if shift_in_sds < loosening * REFINEMENT.share_of_sd or is_minute.all():
             break
     return Optimum(likelihood.centred(point), point, errors)
 

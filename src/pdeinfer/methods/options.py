@@ -6,6 +6,7 @@ from typing import Any
 
 from pdeinfer.backends.galerkin.options import MESHES, STEPS
 from pdeinfer.backends.pinn.options import NETWORK
+from pdeinfer.backends.unstructured.options import ADAPTIVITY, SOLVES
 from pdeinfer.diagnose.options import MISFIT, OUTLIERS, SCREEN
 from pdeinfer.estimate.options import DESCENT, ERROR_FITS, REFINEMENT
 from pdeinfer.estimate.search import SearchOptions
@@ -21,6 +22,8 @@ from pdeinfer.uncertainty.nuts import NUTS
 _OPTIONS: dict[str, Any] = {
     "steps": STEPS,
     "meshes": MESHES,
+    "adaptivity": ADAPTIVITY,
+    "mesh_solves": SOLVES,
     "network": NETWORK,
     "balance": BALANCE,
     "search": SearchOptions(),

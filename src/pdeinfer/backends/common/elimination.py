@@ -3,6 +3,8 @@
 In a plane or a volume, elements of one degree for both a field and its flux have spurious modes.
 """
 
+from dataclasses import replace
+
 import sympy
 
 from pdeinfer.errors import InputError
@@ -58,4 +60,5 @@ def _substituted(relation: Relation, field: int, value: sympy.Expr) -> Relation:
     field_symbol = Slot(field, (0,) * len(relation.coordinates)).symbol
     if not relation.residual.has(field_symbol):
         return relation
-    return relation.rewritten(relation.residual.xreplace({field_symbol: value}))
+    rewritten = relation.rewritten(relation.residual.xreplace({field_symbol: value}))
+    return replace(rewritten, open_residual=relation.with_normals.xreplace({field_symbol: value}))

@@ -9,6 +9,9 @@ import numpy as np
 from pdeinfer.model import Formula, Quantity, Slot, read
 from pdeinfer.model.symbolic.composite import Edges
 
+_MOST_LEVEL_DEGREE = 3
+_ROWS_PER_LEVEL_DEGREE = 10
+
 
 class LinearisedFields(ABC):
     """Their arrays have a column for the fields, and then one for each sensitivity."""
@@ -88,6 +91,11 @@ class LinearisedFields(ABC):
     def _as_solved(self, formula: Formula, points: np.ndarray) -> Formula:
         """The formula with any changes that the solver made to the equations."""
         return formula
+
+
+def level_degree(times: np.ndarray) -> int:
+    """The degree in time of a level that is fitted to rows at these times."""
+    return min(len(np.unique(times)) - 1, len(times) // _ROWS_PER_LEVEL_DEGREE, _MOST_LEVEL_DEGREE)
 
 
 def _slots_of(formulas: Sequence[Formula]) -> set[Slot]:

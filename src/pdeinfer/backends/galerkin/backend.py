@@ -45,20 +45,6 @@ def discretisation(problem: Problem) -> str:
     return " and ".join(kinds) or "Implicit steps in time"
 
 
-def no_solution(problem: Problem) -> str:
-    """The warning for when every solve has failed."""
-    where = " at any values that it tried" if problem.unknowns else ""
-    return (
-        f"The solver found no solution{where}. "
-        "The problem may be beyond its limits of work, or the solution may blow up. "
-        "Try a shorter domain, or --method pinn."
-    )
-
-
-def has_made(posterior: Posterior) -> bool:
-    return isinstance(posterior, TensorMixture)
-
-
 def forward_model(
     problem: Problem, report: Report, discrepancies: Sequence[Discrepancy] = (), accuracy: float = 1.0
 ) -> ForwardModel:

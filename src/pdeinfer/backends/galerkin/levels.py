@@ -6,13 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from pdeinfer.backends.common.fields import level_degree
 from pdeinfer.backends.galerkin.solution import Solution
 from pdeinfer.data.table import Measurements
 from pdeinfer.model import Formula, Quantity, Slot, read
 from pdeinfer.observe.likelihood import data_scales
-
-_MOST_LEVEL_DEGREE = 3
-_ROWS_PER_LEVEL_DEGREE = 10
 
 
 def with_fitted_levels(solution: Solution, formulas: Mapping[str, Quantity], data: Measurements) -> Solution:
@@ -41,7 +39,7 @@ def with_fitted_levels(solution: Solution, formulas: Mapping[str, Quantity], dat
             blocks.append(np.column_stack([time, derivative / scales[name], residual / scales[name]]))
         if blocks:
             time, derivative, residual = np.nan_to_num(np.vstack(blocks), posinf=0, neginf=0).T
-            degree = min(len(np.unique(time)) - 1, len(time) // _ROWS_PER_LEVEL_DEGREE, _MOST_LEVEL_DEGREE)
+            degree = level_degree(time)
             design = np.vander(time, degree + 1, increasing=True) * derivative[:, None]
             levels[field] = np.linalg.lstsq(design, residual)[0]
     return replace(solution, levels=levels)

@@ -9,6 +9,7 @@ import numpy as np
 
 from pdeinfer.backends.common import NotApplicable
 from pdeinfer.backends.common.elimination import with_fluxes_eliminated
+from pdeinfer.backends.common.uncertain_terms import with_uncertain_terms
 from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler
 from pdeinfer.backends.galerkin.discretisation.mesh import Mesh
 from pdeinfer.backends.galerkin.discretisation.space import Space
@@ -16,7 +17,7 @@ from pdeinfer.backends.galerkin.formulation.impulses import with_flux_impulses_a
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.backends.galerkin.layout import Layout
 from pdeinfer.backends.galerkin.meshing import doubled
-from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide, with_uncertain_terms
+from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
 from pdeinfer.backends.galerkin.on_mesh.steady import steady
 from pdeinfer.backends.galerkin.on_mesh.stepping import march

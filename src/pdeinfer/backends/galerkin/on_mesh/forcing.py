@@ -6,15 +6,13 @@ A term's factor is one more unknown in its formula. The modes are a right-hand s
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import sympy
 
 from pdeinfer.backends.galerkin.discretisation.basis import across
 from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.discretisation.system import grid
 from pdeinfer.backends.galerkin.formulation.plan import Plan
-from pdeinfer.model import Formula, Problem
-from pdeinfer.model.symbolic.symbols import symbol
-from pdeinfer.priors.discrepancy import Discrepancy, ModeBasis, TermBasis
+from pdeinfer.model import Problem
+from pdeinfer.priors.discrepancy import Discrepancy, ModeBasis
 
 
 def exact_relations(problem: Problem, plan: Plan) -> set[int]:
@@ -26,26 +24,6 @@ def exact_relations(problem: Problem, plan: Plan) -> set[int]:
     equations = {plan.equations[field] for field in plan.up_to_a_constant}
     fields = {slot.field for index in equations for slot in problem.relations[index].formula.slots}
     return equations | {index for index, field in plan.condition_fields.items() if field in fields}
-
-
-def with_uncertain_terms(problem: Problem, discrepancy: Discrepancy) -> Problem:
-    """Add the discrepancy's parameters to the unknowns, and multiply each term by its factor."""
-    relations = list(problem.relations)
-    for basis in discrepancy.on(problem).bases:
-        if not isinstance(basis.functions, TermBasis):
-            continue
-        relation = relations[basis.relation]
-        original = problem.relations[basis.relation].residual
-        # A formula has its derivatives written out, which would lose the conservation form.
-        as_written = {
-            Formula(term, problem.coordinates).expression: term for term in sympy.Add.make_args(original)
-        }
-        residual = relation.residual
-        for name, term in zip(basis.names, basis.functions.terms, strict=True):
-            if term.expression != 0:
-                residual += symbol(name) * as_written[term.expression] - as_written[term.expression]
-        relations[basis.relation] = relation.rewritten(residual)
-    return problem.with_relations(relations, discrepancy.unknowns)
 
 
 class RightSide:

@@ -1,0 +1,1 @@
+"""The solver for shapes: curved finite elements on adaptive meshes, on NGSolve."""

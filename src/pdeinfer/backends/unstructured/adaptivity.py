@@ -1,0 +1,160 @@
+"""Estimate the error by a solution of one degree less, and refine the mesh where that error arises."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from pdeinfer.backends.unstructured.grid import Grid, Marking
+from pdeinfer.backends.unstructured.options import ADAPTIVITY
+from pdeinfer.backends.unstructured.solution import MeshSolution
+from pdeinfer.backends.unstructured.solver import Solve, Solver
+from pdeinfer.errors import SolveFailed
+from pdeinfer.model.mesh import simplex
+from pdeinfer.model.mesh.interpolation import PointBasis
+from pdeinfer.model.mesh.mesh import Mesh
+from pdeinfer.progress import Report
+
+ERROR = "numerical error"  # as a variable of unit size, to which the fields are sensitive
+
+_LOOSER_STEPS = 3  # the solution of lower degree takes steps that are this much less accurate
+_INSIDE = 1e-6  # of a step, so that a node in time is on its own side of a switch
+_SLOW = 0.7  # a round that leaves more of the error than this has not met its cause
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorEstimate:
+    solve: Solve
+    errors: np.ndarray  # signed, in the form of `MeshSolution.fields`
+    controlled: tuple[int, ...]
+
+    @classmethod
+    def of(cls, solver: Solver, solve: Solve, patience: int) -> "ErrorEstimate":
+        """Raises `SolveFailed`."""
+        grid, solution = solve.grid, solve.solution
+        lower_grid = replace(grid, degree=grid.degree - 1, time_accuracy=_LOOSER_STEPS * grid.time_accuracy)
+        lower = solver.solve(solve.values, lower_grid, solution, patience, with_sensitivities=False).solution
+
+        # The two meshes have the same cells.
+        mesh = solution.mesh
+        cells, nodes = np.divmod(np.unique(mesh.cells, return_index=True)[1], mesh.cells.shape[1])
+        weights = simplex.basis(lower.mesh.degree, simplex.nodes(mesh.dimension, mesh.degree))[nodes]
+        errors = solution.fields.copy()
+        for step, times in enumerate(_inner_times(solution)):
+            errors[step] -= np.einsum(
+                "tfpn,pn->tfp", lower.fields_at(times)[..., lower.mesh.cells[cells]], weights
+            )
+        return cls(solve, ADAPTIVITY.error_over_difference * errors, solver.controlled)
+
+    @cached_property
+    def relative_error(self) -> float:
+        """The largest root mean square of any field, over its size."""
+        mesh = self.solve.solution.mesh
+        volumes = mesh.on_cells(np.arange(len(mesh.cells)), 1).weights[:, 0]
+        reference, weights = simplex.gauss_rule(mesh.dimension, mesh.degree + 1)
+        mean_squares = self._squares(simplex.basis(mesh.degree, reference), weights / weights.sum())
+        return float(np.sqrt(np.max(mean_squares @ volumes) / volumes.sum()))
+
+    def marking(self) -> Marking:
+        """Dörfler's marking, by the energy of the error and by its square.
+
+        The energy finds the corners, which pollute the whole field. At a point source it never falls, and
+        the square then finds the rest.
+        """
+        mesh = self.solve.solution.mesh
+        reference, weights = simplex.gauss_rule(mesh.dimension, mesh.degree)
+        gradients = [simplex.basis(mesh.degree, reference, (axis,)) for axis in range(mesh.dimension)]
+        changes = self._squares(np.vstack(gradients), np.tile(weights, mesh.dimension)).sum(axis=0)
+        changes *= mesh.diameters > ADAPTIVITY.least_cell * np.ptp(mesh.nodes, axis=0).max()
+        energies = changes * mesh.diameters ** (mesh.dimension - 2)
+        cells = _largest(energies) | _largest(energies * mesh.diameters**2)
+        return Marking(cells, _singular_vertices(mesh, energies))
+
+    def added_to(self, solution: MeshSolution) -> MeshSolution:
+        """Give a solution at nearby values a sensitivity to `ERROR`."""
+        own = self.solve.solution
+        errors = self.errors
+        if not np.array_equal(solution.times, own.times):
+            as_solution = replace(own, names=(), values=errors[..., None])
+            errors = np.array([as_solution.fields_at(times) for times in _inner_times(solution)])
+        if solution.mesh is not own.mesh:
+            basis = PointBasis.at(own.mesh, solution.mesh.nodes)
+            nodes, weights = own.mesh.cells[basis.cells], basis()
+            errors = np.array([np.einsum("tfpn,pn->tfp", step[..., nodes], weights) for step in errors])
+        return solution.with_sensitivities((ERROR,), errors[..., None])
+
+    def _squares(self, functionals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Weighted sums of squares of the relative errors, averaged over time: [fields, cells]."""
+        solution, fields = self.solve.solution, list(self.controlled)
+        total = np.zeros((len(fields), len(solution.mesh.cells)))
+        for share, step in zip(np.diff(solution.times) / np.ptp(solution.times), self.errors, strict=True):
+            # The first node in time may hold an initial value that no mesh resolves, for an instant.
+            in_cells = step[len(step) // 2 :, fields][..., solution.mesh.cells]
+            total += share * np.mean((in_cells @ functionals.T) ** 2 @ weights, axis=0)
+        return total / self.solve.sizes[fields, None] / self.solve.sizes[fields, None]
+
+
+def adapted(
+    solver: Solver, estimate: ErrorEstimate, target: float, is_firm: bool, patience: int, report: Report
+) -> ErrorEstimate:
+    """Refine until the error is below the target, or the limits are reached.
+
+    Unless the target `is_firm`, it rises with the effort, as far as the error that counts as resolved.
+    """
+    time_accuracy = min(estimate.solve.grid.time_accuracy, target)
+    for _ in range(ADAPTIVITY.max_rounds):
+        solve, error = estimate.solve, estimate.relative_error
+        if error <= (target if is_firm else loosened(target, solve.effort)) or not may_refine(solver, solve):
+            break
+        grid = solve.grid.refined(estimate.marking())
+        grid = replace(grid, time_accuracy=min(grid.time_accuracy, max(time_accuracy, error / 10)))
+        report(f"Refining the mesh to {len(grid.mesh.cells):,} cells")
+        try:
+            estimate = estimate_on(solver, solve, grid, patience)
+        except SolveFailed:
+            break
+        if estimate.relative_error > _SLOW * error:
+            time_accuracy /= 2
+    return estimate
+
+
+def estimate_on(solver: Solver, near: Solve, grid: Grid, patience: int) -> ErrorEstimate:
+    """Solve at the same values on another grid. Raises `SolveFailed`."""
+    solve = solver.solve(near.values, grid, near.solution, patience, with_sensitivities=False)
+    return ErrorEstimate.of(solver, solve, patience)
+
+
+def loosened(target: float, effort: float) -> float:
+    factor = max(effort / ADAPTIVITY.slight_effort, 1.0)
+    return max(target, min(factor * target, ADAPTIVITY.unresolved_error / 2))
+
+
+def may_refine(solver: Solver, solve: Solve) -> bool:
+    unknowns = solve.grid.size * len(solver.problem.fields)
+    return solve.effort < ADAPTIVITY.max_effort and 2 * unknowns < ADAPTIVITY.max_unknowns
+
+
+def _inner_times(solution: MeshSolution) -> np.ndarray:
+    """The nodes in time of each step, a little towards its middle."""
+    times = solution.node_times
+    return times + _INSIDE * (times.mean(axis=1, keepdims=True) - times)
+
+
+def _singular_vertices(mesh: Mesh, energies: np.ndarray) -> np.ndarray:
+    """The positions of the vertices whose cells hold much of the energy, and far more than the next cells."""
+    simplices = mesh.simplices
+    cells = np.repeat(np.arange(len(simplices)), simplices.shape[1])
+    incidence = sparse.csr_array((np.ones(len(cells)), (simplices.ravel(), cells)))
+    in_patch = incidence @ energies
+    vertices = np.flatnonzero(in_patch > ADAPTIVITY.singular_share * energies.sum())
+    wider_patches = (incidence[vertices] @ incidence.T @ incidence) > 0
+    is_peak = in_patch[vertices] > ADAPTIVITY.concentration * (wider_patches @ energies)
+    return mesh.nodes[vertices[is_peak]]
+
+
+def _largest(indicators: np.ndarray) -> np.ndarray:
+    """A mask of the fewest entries that make up the marked share of the sum."""
+    descending = np.sort(indicators)[::-1]
+    count = np.searchsorted(np.cumsum(descending), ADAPTIVITY.marked_share * descending.sum())
+    return indicators >= descending[min(count, len(descending) - 1)]

@@ -1,0 +1,1 @@
+"""The weak form on one mesh, as NGSolve's spaces, forms and matrices."""

@@ -1,0 +1,155 @@
+"""NGSolve's continuous elements on a mesh, and the maps between their coefficients and nodal values."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import netgen.meshing
+import ngsolve
+import numpy as np
+from scipy import sparse
+
+from pdeinfer.model.mesh import simplex
+from pdeinfer.model.mesh.mesh import Mesh, row_labels
+
+_STRAIGHT = 1e-11  # the most that the nodes of a straight mesh are displaced, as a share of its size
+
+
+class Scalar(NamedTuple):
+    """The space of one field. Its basis is hierarchical: the vertices' functions come first."""
+
+    elements: Any
+    to_nodes: sparse.csr_array
+    from_nodes: sparse.csr_array
+
+
+class Space:
+    """A vector of coefficients holds each field in turn."""
+
+    def __init__(self, mesh: Mesh, degrees: Sequence[int], segments: Sequence[np.ndarray]) -> None:
+        """`segments` are the facets of the parts of the boundary, which NGSolve then knows by number."""
+        self.mesh = mesh
+        vertices, simplices = np.unique(mesh.simplices, return_inverse=True)
+        self._simplices = simplices.reshape(mesh.simplices.shape)
+        self.ngsolve_mesh = _straight_mesh(mesh, vertices, self._simplices, segments)
+        scalars = {degree: self._scalar(degree) for degree in {*degrees, mesh.degree}}
+        self.scalar = scalars[mesh.degree]
+        self.fields = [scalars[degree] for degree in degrees]
+        self.product = ngsolve.FESpace([field.elements for field in self.fields])
+        ends = np.cumsum([0] + [field.elements.ndof for field in self.fields]).tolist()
+        self.spans = [slice(*ends[index : index + 2]) for index in range(len(degrees))]
+        self.size = ends[-1]
+        self.vertex_count = len(vertices)
+
+        self.nodes = mesh.nodes  # where they are now. See `moved`.
+        self._straight_nodes = np.empty_like(mesh.nodes)
+        weights = simplex.lattice(mesh.dimension, mesh.degree) / mesh.degree
+        self._straight_nodes[mesh.cells] = weights @ mesh.nodes[mesh.simplices]
+        self._place(mesh.nodes)
+
+    def at_nodes(self, coefficients: np.ndarray) -> np.ndarray:
+        """From [..., coefficients] to [..., fields, nodes]."""
+        columns = coefficients.reshape(-1, self.size).T
+        parts = [
+            (field.to_nodes @ columns[span]).T for field, span in zip(self.fields, self.spans, strict=True)
+        ]
+        return np.stack(parts, axis=1).reshape(*coefficients.shape[:-1], len(parts), len(self.mesh.nodes))
+
+    def interpolate(self, values: np.ndarray) -> np.ndarray:
+        """The coefficients of fields that have these values, which are [fields, nodes]."""
+        return np.concatenate(
+            [field.from_nodes @ row for field, row in zip(self.fields, values, strict=True)]
+        )
+
+    def by_field(self) -> np.ndarray:
+        """A mask of each field's coefficients, as [coefficients, fields]."""
+        counts = [span.stop - span.start for span in self.spans]
+        return np.repeat(np.eye(len(counts)), counts, axis=0)
+
+    @cached_property
+    def mass(self) -> sparse.csr_array:
+        pairs = zip(self.product.TrialFunction(), self.product.TestFunction(), strict=True)
+        return assembled(ngsolve.BilinearForm(sum(trial * test for trial, test in pairs) * ngsolve.dx))
+
+    @contextmanager
+    def moved(self, displacements: np.ndarray) -> Iterator[None]:
+        """For the time being, assemble on the mesh whose nodes are displaced."""
+        self._place(self.mesh.nodes + displacements)
+        try:
+            yield
+        finally:
+            self._place(self.mesh.nodes)
+
+    def _place(self, nodes: np.ndarray) -> None:
+        """NGSolve takes a curved mesh as a deformation of the straight one."""
+        self.nodes = nodes
+        displacements = nodes - self._straight_nodes
+        if np.abs(displacements).max() <= _STRAIGHT * np.ptp(nodes) and nodes is self.mesh.nodes:
+            self.ngsolve_mesh.UnsetDeformation()
+            return
+        numbers(self._deformation)[:] = (self.scalar.from_nodes @ displacements).T.ravel()
+        self.ngsolve_mesh.SetDeformation(self._deformation)
+
+    @cached_property
+    def _deformation(self) -> Any:
+        return ngsolve.GridFunction(ngsolve.VectorH1(self.ngsolve_mesh, order=self.mesh.degree))
+
+    def _scalar(self, degree: int) -> Scalar:
+        """A cell's basis functions depend only on the order of its vertices' numbers."""
+        mesh = self.mesh
+        elements = ngsolve.H1(self.ngsolve_mesh, order=degree)
+        dofs = np.array([element.dofs for element in elements.Elements(ngsolve.VOL)])
+        orientations = row_labels(np.argsort(self._simplices, axis=1))
+        # NGSolve's reference coordinates are all the barycentric ones but the last.
+        points = (simplex.lattice(mesh.dimension, mesh.degree)[:, :-1] / mesh.degree).tolist()
+        shapes = []
+        for cell in np.unique(orientations, return_index=True)[1].tolist():
+            element = elements.GetFE(ngsolve.ElementId(ngsolve.VOL, cell))
+            shapes.append([np.array(element.CalcShape(*point)) for point in points])
+        to_nodes = _gathered(np.array(shapes), orientations, mesh.cells, dofs)
+        from_nodes = _gathered(np.linalg.pinv(shapes), orientations, dofs, mesh.cells)
+        return Scalar(elements, to_nodes, from_nodes)
+
+
+def numbers(function: Any) -> np.ndarray:
+    """A view of the vector of a grid function or a linear form."""
+    return function.vec.FV().NumPy()
+
+
+def assembled(form: Any) -> sparse.csr_array:
+    """The matrix of a bilinear form."""
+    values, columns, starts = form.Assemble().mat.CSR()
+    return sparse.csr_array((np.array(values), np.array(columns), np.array(starts, np.int32)), form.mat.shape)
+
+
+def _gathered(
+    local: np.ndarray, kinds: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> sparse.csr_array:
+    """The global matrix, each row of which comes from the `local` matrix of the first cell that has it."""
+    cells, positions = np.divmod(np.unique(rows, return_index=True)[1], rows.shape[1])
+    local = np.where(np.abs(local) < 1e-11, 0.0, local)
+    values = local[kinds[cells], positions]
+    starts = np.arange(len(cells) + 1) * columns.shape[1]
+    matrix = sparse.csr_array(
+        (values.ravel(), columns[cells].ravel(), starts), (len(cells), columns.max() + 1)
+    )
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def _straight_mesh(
+    mesh: Mesh, vertices: np.ndarray, simplices: np.ndarray, segments: Sequence[np.ndarray]
+) -> Any:
+    dimension = mesh.dimension
+    straight = netgen.meshing.Mesh(dim=dimension)
+    straight.AddPoints(np.ascontiguousarray(mesh.nodes[vertices]))
+
+    def add(name: str, cells: np.ndarray) -> None:
+        region = straight.AddRegion(name, dim=cells.shape[1] - 1)
+        straight.AddElements(cells.shape[1] - 1, region, np.ascontiguousarray(cells, np.int32), base=0)
+
+    add("cells", simplices)
+    for index, facets in enumerate(segments):
+        add(str(index), np.searchsorted(vertices, mesh.facet_nodes(facets)[:, :dimension]))
+    return ngsolve.Mesh(straight)

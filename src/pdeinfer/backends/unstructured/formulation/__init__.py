@@ -1,0 +1,1 @@
+"""The weak form, from the equations and conditions as they are written. All of it is symbolic."""

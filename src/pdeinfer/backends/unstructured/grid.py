@@ -1,0 +1,91 @@
+"""A choice of discretisation: a mesh, the degree of its elements, and the accuracy of the steps in time."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from pdeinfer.backends.unstructured.formulation.roles import Roles
+from pdeinfer.backends.unstructured.options import ADAPTIVITY
+from pdeinfer.model.mesh.mesh import Mesh
+from pdeinfer.model.meshing import Triangulation
+
+_SIZE_TOLERANCE = 1.8  # how much larger than its counterpart a cell of a transferred mesh may be
+
+
+class Marking(NamedTuple):
+    cells: np.ndarray  # a mask of those to split
+    corners: (
+        np.ndarray
+    )  # the positions of vertices at which the fields are singular, to grade the mesh towards
+
+
+@dataclass(frozen=True)
+class Grid:
+    triangulation: Triangulation
+    degree: int
+    time_accuracy: float
+    placement: tuple[float, ...]  # the values of the unknowns that move its regions
+    is_refined: bool = False
+
+    @classmethod
+    def first(cls, triangulation: Triangulation, roles: Roles, placement: tuple[float, ...]) -> Self:
+        """The coarsest grid. Its degree leaves room for a lower one, to estimate the error."""
+        kind = triangulation.mesh(1).dimension - 2
+        least_degree = 3 if roles.multipliers else 2
+        grid = cls(triangulation, ADAPTIVITY.degrees[kind], ADAPTIVITY.first_error, placement)
+        while (
+            grid.degree > least_degree and grid.size * len(roles.equations) > ADAPTIVITY.first_unknowns[kind]
+        ):
+            grid = replace(grid, degree=grid.degree - 1)
+        return grid
+
+    @property
+    def mesh(self) -> Mesh:
+        return self.triangulation.mesh(self.degree)
+
+    @property
+    def dimension(self) -> int:
+        return self.triangulation.mesh(1).dimension
+
+    @property
+    def size(self) -> float:
+        """Roughly the number of nodes."""
+        cells_per_vertex = (2, 5)[self.dimension - 2]
+        return len(self.triangulation.mesh(1).cells) / cells_per_vertex * self.degree**self.dimension
+
+    def effort(self, field_count: int, is_linear: bool, step_count: int) -> float:
+        """Roughly the seconds that a solve takes on one core. No clock enters, so results repeat."""
+        unknowns = self.size * field_count
+        in_plane = self.dimension == 2
+        one_solve = field_count**0.5 * (unknowns / 1e5) ** 1.2 * (0.6 if in_plane else 6)
+        return one_solve * (1 if is_linear else 3) * step_count**0.8
+
+    def refined(self, marking: Marking) -> Self:
+        """Raise the degree if it started low, and otherwise split the marked cells."""
+        if self.degree < ADAPTIVITY.degrees[self.dimension - 2]:
+            return replace(self, degree=self.degree + 1)
+        triangulation = self.triangulation.refined(marking.cells)
+        for _ in range(ADAPTIVITY.grading_levels if len(marking.corners) else 0):
+            mesh = triangulation.mesh(1)
+            vertices = KDTree(mesh.nodes).query(marking.corners)[1]
+            touches_corner = np.isin(mesh.cells, vertices).sum(axis=1) > 0
+            triangulation = triangulation.refined(touches_corner)
+        return replace(self, triangulation=triangulation, is_refined=True)
+
+    def transferred(self, triangulation: Triangulation, placement: tuple[float, ...]) -> Self:
+        """Refine another mesh of the domain, until its cells are about as small as those here."""
+        model = self.triangulation.mesh(1)
+        for _ in range(ADAPTIVITY.max_rounds if self.is_refined else 0):
+            mesh = triangulation.mesh(1)
+            # The corners, where the mesh is finest, are vertices of both.
+            at_vertices = model.diameters[model.locate(mesh.nodes).cells]
+            wanted = np.minimum(
+                at_vertices[mesh.cells].min(axis=1), model.diameters[model.locate(mesh.centres).cells]
+            )
+            marked = mesh.diameters > _SIZE_TOLERANCE * wanted
+            if not marked.any():
+                break
+            triangulation = triangulation.refined(marked)
+        return replace(self, triangulation=triangulation, placement=placement)

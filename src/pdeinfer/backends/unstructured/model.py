@@ -1,0 +1,204 @@
+"""The solver for shapes as a forward model of one experiment."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pdeinfer.backends.common.propagation import linearised, with_findings
+from pdeinfer.backends.unstructured.adaptivity import ERROR, ErrorEstimate, adapted
+from pdeinfer.backends.unstructured.grid import Grid
+from pdeinfer.backends.unstructured.levels import with_fitted_levels
+from pdeinfer.backends.unstructured.options import ADAPTIVITY, SOLVES
+from pdeinfer.backends.unstructured.posterior import MeshMixture
+from pdeinfer.backends.unstructured.solution import MeshSolution
+from pdeinfer.backends.unstructured.solver import Solve, Solver
+from pdeinfer.data.table import Measurements
+from pdeinfer.errors import SolveFailed
+from pdeinfer.forward import Component, Prediction, Solved
+from pdeinfer.model import Problem
+from pdeinfer.model.integration.sensors import is_pointwise
+from pdeinfer.model.transform import listed
+from pdeinfer.outcomes.findings import rms
+from pdeinfer.priors.discrepancy import Discrepancy
+from pdeinfer.progress import Report, silent
+
+_SAMPLE_POINTS = 512
+_INTEGRAL_POINTS = 8
+_LINEAR_REACH = 0.1  # the most that an unknown may change, as a share of its value, for an extrapolation
+_UNRESOLVED = (
+    "The mesh could not resolve the solution within its limits of size, as happens at a shock or in a very "
+    "thin layer. Try a smaller or smoother problem, or --method pinn."
+)
+
+
+class _Fields(NamedTuple):
+    values: Mapping[str, float]
+    solution: MeshSolution  # at those values, with any levels that the data sets
+    solve: Solve  # that it came from, as it stood or by extrapolation
+
+
+@dataclass(frozen=True)
+class MeshModel:
+    problem: Problem
+    solver: Solver
+    grid: Grid
+    report: Report
+    patience: int = 1
+    estimate: ErrorEstimate | None = None  # of the error on this grid, at some values
+    centre: Solve | None = None
+    is_at_fit: bool = False  # whether the estimate is at values that a fit found, and not at the guesses
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        report: Report = silent,
+        discrepancy: Discrepancy | None = None,
+        accuracy: float = 1.0,
+    ) -> "MeshModel":
+        """The coarsest model with this accuracy at the problem's values, if there is a solution there."""
+        solver = Solver(problem, discrepancy)
+        model = cls(problem, solver, solver.first_grid, report)
+        with suppress(SolveFailed):
+            return model.with_accuracy(min(accuracy, ADAPTIVITY.first_error), is_firm=accuracy < 1)
+        return model
+
+    def with_accuracy(self, target: float, is_firm: bool) -> Self:
+        """Adapt the grid at the problem's values. Raises `SolveFailed`."""
+        values = self.solver.problem.values
+        self.report(f"Solving on {len(self.grid.mesh.cells):,} cells{listed(self.problem.values)}")
+        grid = replace(
+            self.grid, time_accuracy=min(self.grid.time_accuracy, max(target, ADAPTIVITY.first_error / 3))
+        )
+        solve = self.solver.solve(values, grid, None, self.patience, with_sensitivities=False)
+        first = ErrorEstimate.of(self.solver, solve, self.patience)
+        return self._on(adapted(self.solver, first, target, is_firm, self.patience, self.report))
+
+    @property
+    def names(self) -> Sequence[str]:
+        return list(self.solver.problem.unknowns)
+
+    @property
+    def relative_error(self) -> float:
+        error = self.estimate.relative_error if self.estimate else ADAPTIVITY.first_error
+        return max(error, ADAPTIVITY.least_error)
+
+    @property
+    def resolution(self) -> float:
+        return min(self.relative_error, ADAPTIVITY.first_error) / 10
+
+    def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
+        solution, solve = self._solve(values)
+        formulas = {name: self.problem.quantities[name].at(values) for name in data.quantities}
+        predicted, jacobians, errors = {}, {}, {}
+        with np.errstate(all="ignore"):
+            solution = with_fitted_levels(solution, self.solver.weak_form.modes, formulas, data)
+            with_error = self.estimate.added_to(solution) if self.estimate and data else solution
+            for names in data.together():
+                points = data.quantities[names[0]].points
+                expansions = with_error.expand(
+                    {name: formulas[name] for name in names}, points, [*values, ERROR]
+                )
+                for name, (value, derivatives) in zip(names, expansions, strict=True):
+                    predicted[name], jacobians[name], errors[name] = (
+                        value,
+                        derivatives[:, :-1],
+                        derivatives[:, -1],
+                    )
+        fields = _Fields(values, solution, solve)
+        return Prediction(
+            values, predicted, jacobians, errors, self.relative_error, fields, self.is_at_fit, solve.effort
+        )
+
+    def centred(self, prediction: Prediction) -> Self:
+        solve = prediction.fields.solve
+        return replace(self, grid=solve.grid, centre=solve)
+
+    def refined(self, prediction: Prediction) -> Self | None:
+        """Estimate the error at the prediction's values. If that was done before, lower it by a stride."""
+        solve = prediction.fields.solve
+        try:
+            coarse = self._estimate_for(solve)
+        except SolveFailed:
+            return None
+        target = min(coarse.relative_error / ADAPTIVITY.stride, ADAPTIVITY.first_error)
+        if not self.is_at_fit:
+            target = ADAPTIVITY.first_error
+        fine = adapted(
+            self.solver,
+            coarse,
+            max(target, ADAPTIVITY.least_error),
+            self.is_at_fit,
+            self.patience,
+            self.report,
+        )
+        if fine is coarse and self.is_at_fit:
+            return None
+        return replace(self._on(fine), is_at_fit=True, centre=solve if fine is coarse else fine.solve)
+
+    def relaxed(self) -> Self:
+        return replace(self, patience=SOLVES.relaxation * self.patience)
+
+    def propagate(
+        self, components: Sequence[Component], noise: Mapping[str, float], rng: np.random.Generator
+    ) -> list[Solved]:
+        """Linearise the fields about each component, and add the estimate of their numerical error."""
+        heaviest = max(components, key=lambda component: component.weight).fields
+        estimate = self.estimate or self._estimate_for(heaviest.solve)
+        errors = _typical_errors(self.problem.at(heaviest.values), estimate.added_to(heaviest.solution))
+        posterior = linearised(
+            MeshMixture, self.problem, components, errors, noise, self.solver.discrepancy, rng
+        )
+        posterior = posterior.with_error(estimate.added_to)
+        is_resolved = estimate.relative_error <= ADAPTIVITY.unresolved_error
+        return [with_findings(posterior, () if is_resolved else (_UNRESOLVED,))]
+
+    def _on(self, estimate: ErrorEstimate) -> Self:
+        return replace(self, grid=estimate.solve.grid, estimate=estimate, centre=estimate.solve)
+
+    def _estimate_for(self, solve: Solve) -> ErrorEstimate:
+        if self.estimate and self.estimate.solve.values == solve.values:
+            return self.estimate
+        return ErrorEstimate.of(self.solver, solve, self.patience)
+
+    def _solve(self, values: Mapping[str, float]) -> tuple[MeshSolution, Solve]:
+        self.report(f"Solving on {len(self.grid.mesh.cells):,} cells{listed(values)}")
+        centre = self.centre
+        if centre and (solution := self._extrapolated(centre, values)):
+            return solution, centre
+        near = centre.solution if centre else None
+        solve = self.solver.solve(values, self.grid, near, self.patience, with_sensitivities=True)
+        return solve.solution, solve
+
+    def _extrapolated(self, centre: Solve, values: Mapping[str, float]) -> MeshSolution | None:
+        """The centre's solution to first order, if the second order is well within the numerical error."""
+        solution = centre.solution
+        if solution.names != self.solver.names:
+            return None
+        before = np.array([centre.values[name] for name in solution.names])
+        changes = np.array([values[name] for name in solution.names]) - before
+        relative_change = np.max(np.abs(changes) / (np.abs(before) + np.abs(changes) + 1e-300), initial=0)
+        fields = list(self.solver.controlled)
+        shifts = (np.abs(solution.values[:, -1][:, fields, :, 1:]) @ np.abs(changes)).max(axis=(0, 2))
+        shift = np.max(shifts / centre.sizes[fields])
+        if relative_change > _LINEAR_REACH or shift * max(shift, relative_change) > self.resolution:
+            return None
+        return solution.shifted(changes)
+
+
+def _typical_errors(problem: Problem, solution: MeshSolution) -> dict[str, float]:
+    """The root mean square of each quantity's error. It covers the places where the estimate changes sign."""
+    points = problem.extent.sample(_SAMPLE_POINTS)
+    errors: dict[str, float] = {}
+    with np.errstate(all="ignore"):
+        for is_cheap, count in ((True, _SAMPLE_POINTS), (False, _INTEGRAL_POINTS)):
+            quantities = {name: q for name, q in problem.quantities.items() if is_pointwise(q) == is_cheap}
+            expansions = solution.expand(quantities, points[:count], list(solution.names))
+            errors |= {
+                name: float(rms(jacobian[:, -1]))
+                for name, (_, jacobian) in zip(quantities, expansions, strict=True)
+            }
+    return errors

@@ -1,0 +1,157 @@
+"""Solve one experiment on a given grid, at any values of its unknowns."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+
+import numpy as np
+import sympy
+
+from pdeinfer.backends.common import NotApplicable
+from pdeinfer.backends.common.elimination import with_fluxes_eliminated
+from pdeinfer.backends.common.lagrange import Lagrange
+from pdeinfer.backends.common.radau import tableau
+from pdeinfer.backends.common.uncertain_terms import with_uncertain_terms
+from pdeinfer.backends.unstructured.discretisation.mesh_velocity import mesh_velocities
+from pdeinfer.backends.unstructured.formulation.magnitudes import penalties, suggested_ranges
+from pdeinfer.backends.unstructured.formulation.regions import Regions
+from pdeinfer.backends.unstructured.formulation.variables import Axes, forcing
+from pdeinfer.backends.unstructured.formulation.weak_form import WeakForm
+from pdeinfer.backends.unstructured.grid import Grid
+from pdeinfer.backends.unstructured.solution import MeshSolution
+from pdeinfer.backends.unstructured.solving.sizes import field_sizes
+from pdeinfer.backends.unstructured.solving.steady import SteadyState
+from pdeinfer.backends.unstructured.solving.stepping import STAGES, March
+from pdeinfer.backends.unstructured.solving.system import System
+from pdeinfer.errors import Failure, InputError, SolveFailed
+from pdeinfer.model import Problem
+from pdeinfer.model.geometry.domain import MESH_DEGREE
+from pdeinfer.model.mesh import simplex
+from pdeinfer.model.mesh.interpolation import PointBasis
+from pdeinfer.model.mesh.mesh import Mesh
+from pdeinfer.model.meshing import Triangulation
+from pdeinfer.priors.discrepancy import Discrepancy, ModeBasis
+
+_KEPT_SYSTEMS = 2
+
+
+@dataclass(frozen=True)
+class Solve:
+    values: Mapping[str, float]
+    grid: Grid
+    solution: MeshSolution
+    sizes: np.ndarray  # of the fields
+    effort: float
+
+
+class Solver:
+    """Raises `NotApplicable` for a problem that has no weak form or no mesh."""
+
+    def __init__(self, problem: Problem, discrepancy: Discrepancy | None = None) -> None:
+        self.discrepancy = discrepancy
+        forcings: dict[sympy.Symbol, list[tuple[ModeBasis, list[str]]]] = defaultdict(list)
+        forced = []
+        for basis in discrepancy.bases if discrepancy else ():
+            if isinstance(basis.functions, ModeBasis):
+                forced.append(basis.relation)
+                forcings[forcing(basis.relation)].append((basis.functions, basis.names))
+        uncertain = with_uncertain_terms(problem, discrepancy) if discrepancy else problem
+        self.weak_form, triangulation = _formulated(uncertain, tuple(forced))
+        self.problem = self.weak_form.problem
+        self.axes = self.weak_form.axes
+        self.regions = self.weak_form.regions
+        self.controlled = self.weak_form.roles.controlled
+        self.first_grid = Grid.first(triangulation, self.weak_form.roles, self._placement(problem.values))
+        # The unknowns that the fields depend on.
+        unused = problem.observation_parameters
+        self.names = tuple(name for name in uncertain.unknowns if name not in unused)
+        self._system = lru_cache(_KEPT_SYSTEMS)(partial(System, self.weak_form, forcings=dict(forcings)))
+
+    def solve(
+        self,
+        values: Mapping[str, float],
+        grid: Grid,
+        near: MeshSolution | None,
+        patience: int,
+        with_sensitivities: bool,
+    ) -> Solve:
+        """Start from a solution that is `near`. `patience` multiplies the budgets. Raises `SolveFailed`."""
+        grid = self._placed(grid, values)
+        mesh = grid.mesh
+        system = self._system(mesh)
+        names = self.names if with_sensitivities else ()
+        velocities = mesh_velocities(mesh, self.regions, values, self.axes) if names else {}
+        ranges = suggested_ranges(self.weak_form, values)
+        with_penalties = {**values, **penalties(self.weak_form, values, ranges)}
+        start = system.space.interpolate(self._start(mesh, ranges, near))
+
+        with np.errstate(all="ignore"):
+            if self.axes.time is None:
+                steady = SteadyState(system, with_penalties, patience)
+                times, in_time = np.array([0.0, 1.0]), Lagrange(np.zeros(1))
+                steps = [steady.solve(start, names, velocities)[None]]
+                coupling = steady.coupling
+            else:
+                march = March(system, with_penalties, names, velocities, grid.time_accuracy)
+                times, steps = march.solve(start, patience)
+                in_time, coupling = tableau(STAGES).lagrange, march.coupling
+        at_nodes = np.array([np.moveaxis(system.space.at_nodes(step), 1, -1) for step in steps])
+        if not np.isfinite(at_nodes).all():
+            raise SolveFailed(Failure.NOT_FINITE)
+        solution = MeshSolution(mesh, self.axes, names, times, in_time, at_nodes)
+        fields = solution.fields
+        sizes = field_sizes(fields.min(axis=(0, 1, 3)), fields.max(axis=(0, 1, 3)), coupling)
+        effort = grid.effort(len(self.problem.fields), self.weak_form.integrands.is_linear, len(steps))
+        return Solve(values, grid, _at_fixed_points(solution, velocities), sizes, effort)
+
+    def _placement(self, values: Mapping[str, float]) -> tuple[float, ...]:
+        return tuple(float(values[name]) for name in self.regions.unknowns)
+
+    def _placed(self, grid: Grid, values: Mapping[str, float]) -> Grid:
+        """A grid that is as fine, and follows the regions where these values put them."""
+        if self._placement(values) == grid.placement:
+            return grid
+        try:
+            triangulation = self.problem.domain.triangulate(self.regions.at(values))
+        except InputError:
+            raise SolveFailed(Failure.NO_SOLUTION) from None
+        return grid.transferred(triangulation, self._placement(values))
+
+    def _start(self, mesh: Mesh, ranges: np.ndarray, near: MeshSolution | None) -> np.ndarray:
+        """Values at the nodes: those of a nearby solution, or else the suggested ones nearest zero."""
+        if near is None or self.weak_form.integrands.is_linear:
+            return np.outer(np.clip(0, *ranges.T), np.ones(len(mesh.nodes)))
+        fields = near.fields[0, 0]
+        if near.mesh is mesh:
+            return fields
+        basis = PointBasis.at(near.mesh, mesh.nodes)
+        return np.einsum("fpn,pn->fp", fields[:, near.mesh.cells[basis.cells]], basis())
+
+
+@lru_cache(8)
+def _formulated(problem: Problem, forced: tuple[int, ...]) -> tuple[WeakForm, Triangulation]:
+    """The choice of a method does this work first, and the fit then finds it done."""
+    problem = with_fluxes_eliminated(problem)
+    regions = Regions.of(problem.relations, Axes(problem.coordinates))
+    try:
+        triangulation = problem.domain.triangulate(regions.at(problem.values))
+    except InputError as error:
+        raise NotApplicable(str(error).rstrip(".")) from None
+    return WeakForm(problem, regions, triangulation.mesh(MESH_DEGREE), forced), triangulation
+
+
+def _at_fixed_points(solution: MeshSolution, velocities: Mapping[str, np.ndarray]) -> MeshSolution:
+    """Turn the sensitivities at nodes that move into those at fixed points: subtract velocity . gradient."""
+    if not velocities:
+        return solution
+    mesh = solution.mesh
+    reference = simplex.nodes(mesh.dimension, mesh.degree)
+    values = solution.values[:, :, :, mesh.cells]
+    gradients = np.array([simplex.basis(mesh.degree, reference, (axis,)) for axis in range(mesh.dimension)])
+    jacobians = mesh.jacobians(reference)
+    for name, velocity in velocities.items():
+        in_reference = np.linalg.solve(jacobians, velocity[mesh.cells][..., None])[..., 0]
+        along_velocity = np.einsum("cir,rij->cij", in_reference, gradients)
+        values[..., 1 + solution.names.index(name)] -= (along_velocity @ values[..., :1])[..., 0]
+    return replace(solution, values=values.reshape(*values.shape[:3], -1, values.shape[-1]))
