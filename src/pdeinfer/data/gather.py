@@ -203,8 +203,12 @@ def _read_quantity(
     chosen = slice(None) if is_chosen.all() else is_chosen  # a slice makes no copy
     rows, values, sds = rows[chosen], values[chosen], sds[chosen]
     points = np.array([line[chosen] for line in lines]).T
-    check_points(problem.measurable, sheet, rows, points, _OUTSIDE, coordinates)
+    # A geometry's surface bounds its points, and the ranges are a last check on those with few coordinates.
+    ranges = problem.predictable if problem.description.geometry else problem.measurable
+    check_points(ranges, sheet, rows, points, _OUTSIDE, coordinates)
     _check_inside(problem, sheet, selection.source.measured_as.get(name, name), rows, points)
+    if problem.description.geometry:
+        check_points(problem.measurable, sheet, rows, points, "Check the units.", coordinates)
     is_negative = sds < 0
     if is_negative.any():
         raise sheet.fault(
@@ -249,7 +253,8 @@ def _check_inside(problem: Problem, sheet: Sheet, name: str, rows: pd.Index, poi
         fault, suspect = f"is measured inside the hole {holes[0]}", "hole"
     elif problem.description.geometry and is_at_points:
         place = ", ".join(f"{x:.6g}" for x in points[outside][0, problem.domain.space])
-        fault, suspect = f"is measured outside the geometry, at ({place})", "position"
+        fault = f"is measured at ({place}), outside the geometry, which has {problem.domain.span_in_words}"
+        suspect = "position"
     else:
         fault, suspect = "reads the fields outside the domain", "position"
     raise sheet.fault(

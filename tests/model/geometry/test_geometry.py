@@ -116,7 +116,10 @@ def test_sensors_on_a_curved_surface_count_as_inside(disc):
     slanted = laplace(geometry={"polygon": [[0, 0], [7, 0], [0, 3]]})
     rounded = np.round(np.column_stack([angles, 3 - 3 * angles / 7]), 2)
     assert not slanted.domain.excludes(rounded).any()
-    with pytest.raises(InputError, match=r"row 2.*u is measured outside the geometry"):
+    with pytest.raises(
+        InputError,
+        match=r"row 2.*u is measured at .3.5, 1.55., outside the geometry, which has x from 0 to 7",
+    ):
         pdeinfer.check(slanted, {"x": [1, 3.5], "y": [1, 1.55], "u": [0, 1]})
 
 
@@ -182,6 +185,8 @@ def test_in_a_plain_box_names_stand_for_faces():
     assert [condition.place for condition in rod.conditions] == [Face(0, 1), Face(0, 0)]
     plate = laplace("u = 1 at x = 0", "u = 0 at elsewhere", domain=SQUARE, periodic=["y"])
     assert [condition.place for condition in plate.conditions] == [Face(0, 0), Face(0, 1)]
+    texts = [condition.text for condition in laplace("u = x at elsewhere", domain=SQUARE).conditions]
+    assert texts == ["u = x at x = 0", "u = x at x = 1", "u = x at y = 0", "u = x at y = 1"]
     assert galerkin.refusal(rod) is galerkin.refusal(plate) is None
 
 
@@ -237,9 +242,16 @@ def test_refusals(conditions, entries, message):
         laplace(*conditions, **entries)
 
 
-def test_without_ngsolve_a_geometry_is_refused_by_name(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ngsolve", None)
-    with pytest.raises(InputError, match="a geometry needs NGSolve"):
-        laplace(geometry=ELL)
-    problem = laplace("u = 0 at elsewhere", domain=SQUARE, holes={"pin": "x**2 + y**2 < 0.1"})
-    assert pdeinfer.check(problem).method == "pinn"
+def test_without_ngsolve_a_geometry_is_refused_and_holes_go_to_a_network():
+    script = f"""
+import sys
+sys.modules.update(ngsolve=None, netgen=None)
+import pdeinfer
+entries = dict(fields="u", equations="u_xx + u_yy = 0", conditions="u = 0 at elsewhere")
+plate = pdeinfer.Problem(**entries, domain={SQUARE}, holes=dict(pin="x**2 + y**2 < 0.1"))
+print(pdeinfer.check(plate).method)
+pdeinfer.Problem(**entries, geometry={ELL})
+"""
+    run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert run.stdout == "pinn\n"
+    assert "a geometry needs NGSolve" in run.stderr

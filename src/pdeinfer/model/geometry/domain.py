@@ -120,6 +120,10 @@ class Domain(dict[str, tuple[float, float]], ABC):
     def space_coordinates(self) -> tuple[str, ...]:
         return tuple(self.coordinates[axis] for axis in self.space)
 
+    @property
+    def span_in_words(self) -> str:
+        return ", ".join(f"{x} from {self[x][0]:.6g} to {self[x][1]:.6g}" for x in self.space_coordinates)
+
     def triangulate(self, interfaces: Mapping[str, sympy.Basic] = {}) -> Triangulation:
         """Mesh its space, with its holes, named boundaries and fixed regions. `interfaces` become regions."""
         coordinates = self.space_coordinates

@@ -87,8 +87,7 @@ def _check_boundary(name: str, domain: Domain) -> None:
     else:
         raise InputError("a named boundary needs one to three coordinates of space. Remove it.")
     if is_empty:
-        ranges = (f"{x} from {domain[x][0]:.6g} to {domain[x][1]:.6g}" for x in domain.space_coordinates)
         raise InputError(
-            f"it selects no part of the boundary. The domain has {', '.join(ranges)}. "
+            f"it selects no part of the boundary. The domain has {domain.span_in_words}. "
             "Check the units, and the side of the < sign."
         )

@@ -158,7 +158,7 @@ class _Model:
         for line in keyword.lines:
             label, *cells = line.split(",")
             self._labels[instance, "node"].positions[int(label)] = len(self.points)
-            self.points.append(np.array([float(cell.strip() or 0) for cell in [*cells, "", ""][:3]]))
+            self.points.append(np.array([float(cell.strip() or 0) for cell in [*cells, "", "", ""][:3]]))
         self._name("node", keyword.options.get("nset"), instance, list(range(first, len(self.points))))
 
     def _add_elements(self, keyword: _Keyword, instance: str) -> None:
