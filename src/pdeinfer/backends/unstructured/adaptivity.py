@@ -18,7 +18,8 @@ from pdeinfer.progress import Report
 
 ERROR = "numerical error"  # as a variable of unit size, to which the fields are sensitive
 
-_LOOSER_STEPS = 3  # the solution of lower degree takes steps that are this much less accurate
+# The solution of lower degree takes steps of half the length, so the difference holds the error in time too.
+_TIGHTER_STEPS = 16
 _INSIDE = 1e-6  # of a step, so that a node in time is on its own side of a switch
 _SLOW = 0.7  # a round that leaves more of the error than this has not met its cause
 
@@ -33,7 +34,7 @@ class ErrorEstimate:
     def of(cls, solver: Solver, solve: Solve, patience: int) -> "ErrorEstimate":
         """Raises `SolveFailed`."""
         grid, solution = solve.grid, solve.solution
-        lower_grid = replace(grid, degree=grid.degree - 1, time_accuracy=_LOOSER_STEPS * grid.time_accuracy)
+        lower_grid = replace(grid, degree=grid.degree - 1, time_accuracy=grid.time_accuracy / _TIGHTER_STEPS)
         lower = solver.solve(solve.values, lower_grid, solution, patience, with_sensitivities=False).solution
 
         # The two meshes have the same cells.
@@ -51,10 +52,9 @@ class ErrorEstimate:
     def relative_error(self) -> float:
         """The largest root mean square of any field, over its size."""
         mesh = self.solve.solution.mesh
-        volumes = mesh.on_cells(np.arange(len(mesh.cells)), 1).weights[:, 0]
         reference, weights = simplex.gauss_rule(mesh.dimension, mesh.degree + 1)
         mean_squares = self._squares(simplex.basis(mesh.degree, reference), weights / weights.sum())
-        return float(np.sqrt(np.max(mean_squares @ volumes) / volumes.sum()))
+        return float(np.sqrt(np.max(mean_squares @ mesh.volumes) / mesh.volumes.sum()))
 
     def marking(self) -> Marking:
         """Dörfler's marking, by the energy of the error and by its square.
@@ -108,14 +108,14 @@ def adapted(
         if error <= (target if is_firm else loosened(target, solve.effort)) or not may_refine(solver, solve):
             break
         grid = solve.grid.refined(estimate.marking())
-        grid = replace(grid, time_accuracy=min(grid.time_accuracy, max(time_accuracy, error / 10)))
+        grid = replace(grid, time_accuracy=time_accuracy)
         report(f"Refining the mesh to {len(grid.mesh.cells):,} cells")
         try:
             estimate = estimate_on(solver, solve, grid, patience)
         except SolveFailed:
             break
         if estimate.relative_error > _SLOW * error:
-            time_accuracy /= 2
+            time_accuracy /= 4
     return estimate
 
 

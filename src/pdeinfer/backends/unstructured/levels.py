@@ -1,6 +1,7 @@
 """Fit to the data what the equations leave open: the level of a pressure, or the motion of a free body."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,9 +16,14 @@ _UNSEEN = (
 )
 
 
+class Levelled(NamedTuple):
+    solution: MeshSolution
+    deviations: Sequence[np.ndarray]  # independent changes of the levels, each by one standard deviation
+
+
 def with_fitted_levels(
     solution: MeshSolution, modes: np.ndarray, formulas: Mapping[str, Quantity], data: Measurements
-) -> MeshSolution:
+) -> Levelled:
     """Add the affine `modes`, each times a polynomial in time, by linear least squares.
 
     The sensitivities are projected likewise, since the levels follow the unknowns (variable projection).
@@ -29,13 +35,12 @@ def with_fitted_levels(
         if any(has_mode[slot.field] for slot in formula.slots)
     }
     if not measured:
-        return solution
+        return Levelled(solution, ())
     points = np.vstack([data.quantities[name].points for name in measured])
     degree = 0 if solution.axes.time is None else level_degree(points[:, solution.axes.time])
     basis = np.einsum("pq,mfx->pmqfx", np.eye(degree + 1), _at_size_of(solution, modes))
     basis = basis.reshape(-1, *basis.shape[2:])
-    names = tuple(f"level {index}" for index in range(len(basis)))
-    extended = solution.with_sensitivities(names, np.stack(list(map(solution.level_values, basis)), axis=-1))
+    extended = solution.with_level_sensitivities(list(basis))
 
     scales = data_scales(data)
     blocks = []
@@ -45,15 +50,18 @@ def with_fitted_levels(
         blocks.append(np.column_stack([values - rows.values, jacobian]) / scales[name])
     table = np.nan_to_num(np.vstack(blocks), posinf=0, neginf=0)
     effects, design = np.hsplit(table, [1 + len(solution.names)])
-    damping = _UNSEEN * np.sqrt(len(table)) * np.eye(len(basis))
-    coefficients = -np.linalg.lstsq(np.vstack([design, damping]), np.pad(effects, ((0, len(basis)), (0, 0))))[
-        0
-    ]
+    left, singular_values, right = np.linalg.svd(design, full_matrices=False)
+    is_seen = singular_values > _UNSEEN * np.sqrt(len(table))
+    directions = right[is_seen] / singular_values[is_seen, None]
+    coefficients = -directions.T @ (left[:, is_seen].T @ effects)
+    residuals = effects[:, 0] + design @ coefficients[:, 0]
+    noise = np.sqrt(residuals @ residuals / max(len(table) - is_seen.sum(), 1))
 
     combinations = np.hstack([np.eye(effects.shape[1]), coefficients.T])
     combinations[0, effects.shape[1] :] = 0
     projected = extended.recombined(combinations, solution.names)
-    return projected.with_levels(np.tensordot(coefficients[:, 0], basis, 1))
+    levelled = projected.with_levels(np.tensordot(coefficients[:, 0], basis, 1))
+    return Levelled(levelled, list(np.tensordot(noise * directions, basis, 1)))
 
 
 def _at_size_of(solution: MeshSolution, modes: np.ndarray) -> np.ndarray:

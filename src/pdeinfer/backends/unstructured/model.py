@@ -38,6 +38,7 @@ class _Fields(NamedTuple):
     values: Mapping[str, float]
     solution: MeshSolution  # at those values, with any levels that the data sets
     solve: Solve  # that it came from, as it stood or by extrapolation
+    level_deviations: Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -70,9 +71,7 @@ class MeshModel:
         """Adapt the grid at the problem's values. Raises `SolveFailed`."""
         values = self.solver.problem.values
         self.report(f"Solving on {len(self.grid.mesh.cells):,} cells{listed(self.problem.values)}")
-        grid = replace(
-            self.grid, time_accuracy=min(self.grid.time_accuracy, max(target, ADAPTIVITY.first_error / 3))
-        )
+        grid = replace(self.grid, time_accuracy=target)
         solve = self.solver.solve(values, grid, None, self.patience, with_sensitivities=False)
         first = ErrorEstimate.of(self.solver, solve, self.patience)
         return self._on(adapted(self.solver, first, target, is_firm, self.patience, self.report))
@@ -95,7 +94,9 @@ class MeshModel:
         formulas = {name: self.problem.quantities[name].at(values) for name in data.quantities}
         predicted, jacobians, errors = {}, {}, {}
         with np.errstate(all="ignore"):
-            solution = with_fitted_levels(solution, self.solver.weak_form.modes, formulas, data)
+            solution, level_deviations = with_fitted_levels(
+                solution, self.solver.weak_form.modes, formulas, data
+            )
             with_error = self.estimate.added_to(solution) if self.estimate and data else solution
             for names in data.together():
                 points = data.quantities[names[0]].points
@@ -108,7 +109,7 @@ class MeshModel:
                         derivatives[:, :-1],
                         derivatives[:, -1],
                     )
-        fields = _Fields(values, solution, solve)
+        fields = _Fields(values, solution, solve, level_deviations)
         return Prediction(
             values, predicted, jacobians, errors, self.relative_error, fields, self.is_at_fit, solve.effort
         )
@@ -148,7 +149,10 @@ class MeshModel:
         """Linearise the fields about each component, and add the estimate of their numerical error."""
         heaviest = max(components, key=lambda component: component.weight).fields
         estimate = self.estimate or self._estimate_for(heaviest.solve)
-        errors = _typical_errors(self.problem.at(heaviest.values), estimate.added_to(heaviest.solution))
+        uncertain = estimate.added_to(heaviest.solution).with_level_sensitivities(heaviest.level_deviations)
+        errors = _typical_errors(self.problem.at(heaviest.values), uncertain)
+        for name, size in zip(self.problem.fields, heaviest.solve.sizes.tolist(), strict=True):
+            errors[name] = max(errors[name], ADAPTIVITY.least_error * size)
         posterior = linearised(
             MeshMixture, self.problem, components, errors, noise, self.solver.discrepancy, rng
         )
@@ -190,15 +194,20 @@ class MeshModel:
 
 
 def _typical_errors(problem: Problem, solution: MeshSolution) -> dict[str, float]:
-    """The root mean square of each quantity's error. It covers the places where the estimate changes sign."""
+    """The root mean square of each quantity's error, from `ERROR` and the sensitivities after it.
+
+    It covers the places where the estimate of the numerical error changes sign.
+    """
     points = problem.extent.sample(_SAMPLE_POINTS)
-    errors: dict[str, float] = {}
+    first = solution.names.index(ERROR)
+    errors = {}
     with np.errstate(all="ignore"):
         for is_cheap, count in ((True, _SAMPLE_POINTS), (False, _INTEGRAL_POINTS)):
-            quantities = {name: q for name, q in problem.quantities.items() if is_pointwise(q) == is_cheap}
+            names = [
+                name for name, quantity in problem.quantities.items() if is_pointwise(quantity) == is_cheap
+            ]
+            quantities = {name: problem.quantities[name] for name in names}
             expansions = solution.expand(quantities, points[:count], list(solution.names))
-            errors |= {
-                name: float(rms(jacobian[:, -1]))
-                for name, (_, jacobian) in zip(quantities, expansions, strict=True)
-            }
+            for name, (_, jacobian) in zip(names, expansions, strict=True):
+                errors[name] = float(rms(np.linalg.norm(jacobian[:, first:], axis=1)))
     return errors

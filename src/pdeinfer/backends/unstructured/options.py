@@ -17,7 +17,7 @@ class AdaptivityOptions:
 
     first_error: float = 3e-3  # for the search
     target_error: float = 1e-4  # with no data, and no accuracy that is asked for
-    least_error: float = 1e-9
+    least_error: float = 1e-9  # which the penalty on the boundary allows
     unresolved_error: float = 1e-2
     stride: float = 3  # by which each refinement of a fit lowers the error
     # A refinement settles for less once a solve takes this effort, and stops at the second.
@@ -49,8 +49,7 @@ class SolveOptions:
     max_imbalance: float = 0.02  # of the sources, where only fluxes are given
 
     first_steps: int = 400  # in time, besides two for each switch
-    first_step: float = 2.0**-8  # as a share of the range, at the start and after a switch
-    longest_step: float = 2.0**-3
+    first_step: float = 2.0**-5  # at the start and after a switch, as a share of the longest
     shortest_step: float = 2.0**-40
     max_growth: float = 4
     max_numbers: float = 4e8  # in a solution with its sensitivities

@@ -1,5 +1,6 @@
 """Fields that are Lagrange polynomials on each cell of a mesh and on each step in time."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Self
@@ -16,6 +17,7 @@ from pdeinfer.model.symbolic.composite import MeshEdges
 from pdeinfer.numerics.points import blocks
 
 _NUMBERS_PER_BLOCK = 4_000_000
+_PEAK = 20  # standard deviations from the mean
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,22 @@ class MeshSolution(LinearisedFields):
         pairs = zip(*self._time_weights(times, 0), strict=True)
         return np.array([np.tensordot(weights, fields[step], 1) for step, weights in pairs])
 
+    def mean(self, at_nodes: np.ndarray) -> np.ndarray:
+        """Roughly the mean over space and time of each field of an array in the form of `fields`."""
+        mesh = self.mesh
+        in_space = np.bincount(mesh.cells.ravel(), np.repeat(mesh.volumes, mesh.cells.shape[1]))
+        in_time = np.diff(self.times) / np.ptp(self.times)
+        return in_time @ (at_nodes @ (in_space / in_space.sum())).mean(axis=1)
+
+    def typical_extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each field's least and greatest value, without a singular peak, which grows with each refinement."""
+        fields = self.fields
+        mean = self.mean(fields)
+        reach = _PEAK * np.sqrt(self.mean((fields - mean[:, None]) ** 2))
+        return np.maximum(fields.min(axis=(0, 1, 3)), mean - reach), np.minimum(
+            fields.max(axis=(0, 1, 3)), mean + reach
+        )
+
     def recombined(self, combinations: np.ndarray, names: tuple[str, ...]) -> Self:
         columns = self.values.reshape(-1, self.values.shape[-1]) @ combinations.T
         return replace(self, names=names, values=columns.reshape(*self.values.shape[:-1], -1))
@@ -94,6 +112,13 @@ class MeshSolution(LinearisedFields):
         """Add columns that are given in the form of `fields`, with one more axis for the names."""
         values = np.concatenate([self.values, self._laid_out(sensitivities)], axis=4)
         return replace(self, names=self.names + names, values=values)
+
+    def with_level_sensitivities(self, changes: Sequence[np.ndarray]) -> Self:
+        """Add a column for each of some changes of the levels."""
+        if not changes:
+            return self
+        names = tuple(f"level {index}" for index in range(len(changes)))
+        return self.with_sensitivities(names, np.stack(list(map(self.level_values, changes)), axis=-1))
 
     def with_levels(self, levels: np.ndarray | None) -> Self:
         values = self.values.copy()

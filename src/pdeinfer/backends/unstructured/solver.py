@@ -100,8 +100,7 @@ class Solver:
         if not np.isfinite(at_nodes).all():
             raise SolveFailed(Failure.NOT_FINITE)
         solution = MeshSolution(mesh, self.axes, names, times, in_time, at_nodes)
-        fields = solution.fields
-        sizes = field_sizes(fields.min(axis=(0, 1, 3)), fields.max(axis=(0, 1, 3)), coupling)
+        sizes = field_sizes(*solution.typical_extremes(), coupling)
         effort = grid.effort(len(self.problem.fields), self.weak_form.integrands.is_linear, len(steps))
         return Solve(values, grid, _at_fixed_points(solution, velocities), sizes, effort)
 

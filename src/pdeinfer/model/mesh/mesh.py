@@ -84,6 +84,11 @@ class Mesh:
         first, second = np.triu_indices(self.dimension + 1, 1)
         return np.linalg.norm(vertices[:, first] - vertices[:, second], axis=2).max(axis=1)
 
+    @cached_property
+    def volumes(self) -> np.ndarray:
+        """Roughly those of the cells, by the midpoint rule."""
+        return self.on_cells(np.arange(len(self.cells)), 1).weights[:, 0]
+
     def cells_and_sides(self, facets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.divmod(facets, self.dimension + 1)
 

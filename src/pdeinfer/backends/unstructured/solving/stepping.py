@@ -50,10 +50,8 @@ class _StageInverse:
 
     def filtered(self, error: np.ndarray) -> np.ndarray:
         """An error without the parts that decay within the step (Hairer and Wanner, section IV.8)."""
-        rate, inverse = next(
-            pair for pair in zip(self._rates, self._inverses, strict=True) if not pair[0].imag
-        )
-        return error - inverse(self.jacobians[0] @ error) if rate else error
+        _, inverse = next(pair for pair in zip(self._rates, self._inverses, strict=True) if not pair[0].imag)
+        return error - inverse(self.jacobians[0] @ error)
 
 
 class March:
@@ -75,6 +73,8 @@ class March:
         self._accuracy = accuracy
         # The estimate of the error is of third order, and the polynomial of a step is of fourth.
         self._tolerance = accuracy**0.75
+        # As a share of the range. A longer step might pass over something.
+        self._longest_step = accuracy**0.25
         self._start, end = system.weak_form.problem.domain["t"]
         self._duration = end - self._start
         self._inverses: dict[float, _StageInverse] = {}
@@ -93,10 +93,10 @@ class March:
         self._extremes[:] = self._system.extremes(state[0, 0])
         times = [self._start]
         steps: list[np.ndarray] = []
-        wanted = SOLVES.first_step
+        wanted = self._longest_step
         for low, high in pairwise(schedule.stops.tolist()):
             if low in schedule.restarts:
-                wanted = min(wanted, SOLVES.first_step)
+                wanted = min(wanted, SOLVES.first_step * self._longest_step)
             while times[-1] < high:
                 budget.spend()
                 if budget.is_exhausted or len(steps) * 4 * state[0].size > SOLVES.max_numbers:
@@ -118,7 +118,7 @@ class March:
                     change = max(change, 1.0)
                     if is_last and change == SOLVES.max_growth:
                         continue  # a short remainder says nothing against the length before it
-                wanted = min(change * step.length / self._duration, SOLVES.longest_step)
+                wanted = min(change * step.length / self._duration, self._longest_step)
         return np.array(times), steps
 
     def _initial_state(self, guess: np.ndarray) -> np.ndarray:
