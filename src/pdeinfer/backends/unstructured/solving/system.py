@@ -8,7 +8,7 @@ from scipy import sparse
 
 from pdeinfer.backends.unstructured.discretisation.coefficients import Forcings
 from pdeinfer.backends.unstructured.discretisation.forms import Forms
-from pdeinfer.backends.unstructured.discretisation.linear_solvers import Inverse, inverse
+from pdeinfer.backends.unstructured.discretisation.linear_solvers import Inverse, MatrixInverse, inverse
 from pdeinfer.backends.unstructured.discretisation.space import Space
 from pdeinfer.backends.unstructured.formulation.segments import segments
 from pdeinfer.backends.unstructured.formulation.weak_form import WeakForm
@@ -40,7 +40,7 @@ class System:
         modes = [self.space.interpolate(mode @ affine) for mode in self.weak_form.modes]
         return np.reshape(modes, (-1, self.space.size))
 
-    def inverse(self, jacobians: Sequence[sparse.csr_array], rate: complex = 0.0) -> Inverse:
+    def inverse(self, jacobians: Sequence[sparse.csr_array], rate: complex = 0.0) -> MatrixInverse:
         """That of the Jacobian, where each derivative in time is a product with `rate`."""
         matrix = jacobians[0]
         for order, of_rate in enumerate(jacobians[1:], 1):
