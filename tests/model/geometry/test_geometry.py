@@ -106,12 +106,35 @@ print(problem.description.geometry.data, "netgen" in sys.modules)
     assert run.stdout.strip() == f"{problem.description.geometry.data} False"
 
 
+def test_a_result_outlives_its_mesh_file(disc, tmp_path):
+    """The solution is c q x, and the flux through three sides is c q times their extent along y."""
+    problem = laplace(
+        "u = c*q*x at elsewhere",
+        geometry=disc,
+        constants={"c": 1},
+        unknowns={"q": {"guess": 1}},
+        define={"flux": "integral(u_x*n_x + u_y*n_y, Hot_side)"},
+    )
+    x = np.linspace(-0.8, 0.8, 12)
+    noise = 1e-4 * np.random.default_rng(0).normal(size=12)
+    pdeinfer.fit(problem, {"x": x, "y": x / 3, "u": 2 * x + noise}).save(tmp_path / "result.nc")
+    disc["path"].unlink()
+    result = pdeinfer.load(tmp_path / "result.nc")
+    assert result.derived.loc["flux", "estimate"] == pytest.approx(np.sqrt(3), rel=1e-3)
+    predicted = result.predict({"x": [0.5, 0.9, 3], "y": [0, 0.9, 0]}, set={"c": 3})
+    np.testing.assert_allclose(predicted["u"], [3, np.nan, np.nan], rtol=1e-3)
+
+
 def test_sensors_on_a_curved_surface_count_as_inside(disc):
     angles = np.linspace(0, 2 * np.pi, 100)
     x, y = np.round([np.cos(angles), np.sin(angles)], 3)
     problem = laplace("u = 0 at elsewhere", geometry=disc, define={"probe": "u(-1, 0)"})
     assert len(pdeinfer.check(problem, {"x": x, "y": y, "u": x}).data) == 100
     assert problem.domain.excludes(1.15 * np.column_stack([x, y])).all()
+
+    pierced = laplace(domain={"x": [-2, 2], "y": [-2, 2]}, holes={"pin": "x**2 + y**2 < 1"})
+    assert not pierced.domain.excludes(np.column_stack([x, y])).any()
+    assert pierced.domain.excludes(0.99 * np.column_stack([x, y])).all()
 
     slanted = laplace(geometry={"polygon": [[0, 0], [7, 0], [0, 3]]})
     rounded = np.round(np.column_stack([angles, 3 - 3 * angles / 7]), 2)

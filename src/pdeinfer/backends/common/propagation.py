@@ -129,7 +129,7 @@ def _components(
         gaussians = []
         for values, factor in zip(fitted.values, fitted.factors, strict=True):
             z = transform.of(dict(zip(transform.names, values, strict=True)))
-            gaussians.append(Gaussian(transform, z, factor / transform.derivatives(z)))
+            gaussians.append(Gaussian(transform, z, factor[:, : len(z)] / transform.derivatives(z)))
     if len(gaussians) == 1:
         return mixture.of_draws(model, Measurements(), transform, gaussians[0].draws(_DRAWS, rng))
     pairs = zip(gaussians, fitted.weights, strict=True)

@@ -5,7 +5,6 @@ from scipy.optimize import linear_sum_assignment
 
 from pdeinfer.model.analysis.singularities import axes_of_symmetry, on_face, smoothness_conditions
 from pdeinfer.model.geometry.boundaries import Face, Patch
-from pdeinfer.model.geometry.holes import Hole
 from pdeinfer.model.problem import Problem
 from pdeinfer.model.symbolic.symbols import Slot, slots_of
 
@@ -41,47 +40,49 @@ def _is_counted_by_facets(problem: Problem) -> bool:
 
 
 def _open_patches(problem: Problem) -> dict[str, set[int]]:
-    """Count the conditions on each facet. With an odd order, the last one is needed only somewhere."""
+    """Count the conditions on each facet of a mesh, and name the parts that have too few."""
     domain = problem.domain
     mesh = domain.mesh
     equations = [equation.formula for equation in problem.equations]
     facets = mesh.outer_facets
     for face in (*domain.periodic_faces, *axes_of_symmetry(equations, domain)):
         facets = np.setdiff1d(facets, domain.facets(face, mesh))
+    conditions = [c for c in problem.conditions if not c.face or c.face.axis in domain.space]
+    places = {name: place for name, place in domain.boundaries.items() if domain.bounds_space(place)}
+    places |= {c.place.name: c.place for c in conditions if isinstance(c.place, Patch)}
+    masks = {place: np.isin(facets, domain.facets(place, mesh)) for place in places.values()}
+
     counts = np.zeros(len(facets), int)
     has_field = np.zeros((len(facets), len(problem.fields)), bool)
-    for condition in problem.conditions:
-        place = condition.place
-        if isinstance(place, Patch | Hole) or (isinstance(place, Face) and place.axis in domain.space):
-            is_there = np.isin(facets, domain.facets(place, mesh))
+    for place, is_there in masks.items():
+        for condition in (condition for condition in conditions if condition.place == place):
             counts += is_there
             for slot in condition.formula.slots:
                 has_field[is_there, slot.field] = True
-
     centres, _, normals = mesh.on_facets(facets, 1)
     assert normals is not None
-    by_axis = [total_order(problem, axis) for axis in domain.space]
-    orders = np.max((np.abs(normals[:, 0]) > _MIN_COMPONENT) * by_axis, axis=1)
-    is_open = counts < orders // 2
-    if not (is_open.any() or np.any(2 * counts[orders % 2 == 1] > orders[orders % 2 == 1])):
-        is_open = orders % 2 == 1
-
-    def fields_on(is_there: np.ndarray) -> set[int]:
-        return set(np.flatnonzero(has_field[is_there].all(axis=0)).tolist())
+    is_open = _lack_conditions(problem, counts, normals[:, 0])
 
     lacking = {}
-    places = {name: place for name, place in domain.boundaries.items() if name.partition(" = ")[0] != "t"}
-    places |= {c.place.name: c.place for c in problem.conditions if isinstance(c.place, Patch)}
-    on_places = {name: np.isin(facets, domain.facets(place, mesh)) for name, place in places.items()}
     is_unnamed = is_open.copy()
-    for name, is_there in on_places.items():
-        if is_open[is_there].all() and is_unnamed[is_there].any():
-            lacking[name] = fields_on(is_there)
-            is_unnamed &= ~is_there
+    for name, place in places.items():
+        if is_open[masks[place]].all() and is_unnamed[masks[place]].any():
+            lacking[name] = masks[place]
+            is_unnamed &= ~masks[place]
     if is_unnamed.any():
         point = ", ".join(f"{x:.4g}" for x in np.round(centres[is_unnamed][0, 0], 12) + 0.0)
-        lacking[f"the rest of the boundary, as at ({point})"] = fields_on(is_unnamed)
-    return lacking
+        lacking[f"the rest of the boundary, as at ({point})"] = is_unnamed
+    return {name: set(np.flatnonzero(has_field[mask].all(axis=0)).tolist()) for name, mask in lacking.items()}
+
+
+def _lack_conditions(problem: Problem, counts: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Whether each facet has too few conditions. With an odd order, the last is needed only on some facet."""
+    by_axis = [total_order(problem, axis) for axis in problem.domain.space]
+    orders = np.max((np.abs(normals) > _MIN_COMPONENT) * by_axis, axis=1)
+    has_too_few = counts < orders // 2
+    is_odd = orders % 2 == 1
+    has_the_last = np.any(is_odd & (counts > orders // 2))
+    return has_too_few if has_too_few.any() or has_the_last else is_odd
 
 
 def open_axes(problem: Problem) -> list[int]:

@@ -93,6 +93,9 @@ class Domain(dict[str, tuple[float, float]], ABC):
             if self.coordinates[axis] in self.periodic
         ]
 
+    def bounds_space(self, boundary: Boundary) -> bool:
+        return not isinstance(boundary, Face) or boundary.axis in self.space
+
     def ends_where(self, test: sympy.Basic) -> list[Face]:
         """The ends of a line at which a test holds."""
         faces = [face for face in self.faces if face.axis in self.space]

@@ -139,7 +139,7 @@ def _moving_face(name: str, text: str, scope: Scope, domain: Domain, dimensions:
 
 def _elsewhere(named: Sequence[Boundary], domain: Domain, equations: Sequence[Formula]) -> list[Boundary]:
     """What the other conditions leave of the boundary in space. An axis of symmetry is no boundary."""
-    others = [place for place in named if not isinstance(place, Face) or place.axis in domain.space]
+    others = list(filter(domain.bounds_space, named))
     others += axes_of_symmetry(equations, domain)
     if isinstance(domain, Geometry) or any(isinstance(place, Patch) for place in others):
         rest = Elsewhere(ELSEWHERE, tuple(dict.fromkeys([*others, *domain.periodic_faces])))

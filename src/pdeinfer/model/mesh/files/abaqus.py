@@ -101,6 +101,23 @@ def _keywords(path: Path) -> list[_Keyword]:
     return keywords
 
 
+def _parts(keywords: list[_Keyword]) -> tuple[dict[str, list[_Keyword]], list[_Keyword]]:
+    """The keywords of each part, and the rest. A file with no instance gets one of each part."""
+    parts: dict[str, list[_Keyword]] = {}
+    rest = current = list[_Keyword]()
+    for keyword in keywords:
+        if keyword.name == "part":
+            current = parts[keyword.options["name"].lower()] = []
+        elif keyword.name == "end part":
+            current = rest
+        else:
+            current.append(keyword)
+    if not any(keyword.name == "instance" for keyword in rest):
+        for name in parts:
+            rest[:0] = _Keyword("instance", {"name": name, "part": name}, []), _keyword("*end instance")
+    return parts, rest
+
+
 class _Model:
     """The nodes, elements and sets of all instances together."""
 
@@ -110,27 +127,11 @@ class _Model:
         self.named: dict[str, dict[str, list[int]]] = {"node": {}, "element": {}}  # by name, in lower case
         self.spellings: dict[str, str] = {}
         self._elements: list[tuple[Kind, list[int]]] = []
-        self._labels: dict[tuple[str, str], _Labels] = defaultdict(
-            _Labels
-        )  # by instance, and what they label
+        # By the instance, and by "node" or "element".
+        self._labels: dict[tuple[str, str], _Labels] = defaultdict(_Labels)
 
     def read(self, keywords: list[_Keyword]) -> None:
-        parts: dict[str, list[_Keyword]] = {}
-        outside_parts = current = list[_Keyword]()
-        for keyword in keywords:
-            if keyword.name == "part":
-                current = parts[keyword.options["name"].lower()] = []
-            elif keyword.name == "end part":
-                current = outside_parts
-            else:
-                current.append(keyword)
-        if not any(keyword.name == "instance" for keyword in outside_parts):
-            for name in parts:
-                outside_parts[:0] = [
-                    _keyword(f"*instance, name={name}, part={name}"),
-                    _keyword("*end instance"),
-                ]
-
+        parts, outside_parts = _parts(keywords)
         instance, placement, first = "", [], 0
         for keyword in outside_parts:
             if keyword.name == "instance":

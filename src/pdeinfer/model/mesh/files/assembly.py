@@ -34,12 +34,20 @@ def assembled(elements: Elements) -> Mesh:
     mesh = Mesh.of_cells(vertices, _positions(elements, vertices))
     _check_cells(mesh)
 
-    regions = {}
+    regions, node_sets = {}, dict(elements.node_sets)
     for name, members in elements.element_sets.items():
-        cells = np.unique(cell_of[np.isin(parents, members)])
-        if len(cells) and not _is_beside_nodes(vertices[cells], elements.node_sets.get(name)):
-            regions[f"region_{name}" if name.isdigit() else name] = cells
-    return replace(mesh, regions=regions, boundaries=_boundaries(elements, mesh, vertices, regions))
+        rows = np.flatnonzero(np.isin(parents, members))
+        if not len(rows):
+            continue
+        # Abaqus writes each set twice: as its nodes, and as the elements that are in it or that touch it.
+        is_in_set = np.isin(vertices[cell_of[rows]], node_sets.get(name, ()))
+        if is_in_set.all():
+            del node_sets[name]
+        elif np.isin(parents[rows], parents[rows][is_in_set.any(axis=1)]).all():
+            continue
+        regions[f"region_{name}" if name.isdigit() else name] = np.unique(cell_of[rows])
+    boundaries = _boundaries(elements._replace(node_sets=node_sets), mesh, vertices)
+    return replace(mesh, regions=regions, boundaries=boundaries)
 
 
 def _welded(elements: Elements, dimension: int) -> Elements:
@@ -127,14 +135,7 @@ def _refuse(mesh: Mesh, is_faulty: np.ndarray, fault: str) -> None:
         raise InputError(f"cells {fault}: {is_faulty.sum():,}, the first at ({place}). Mesh the part again.")
 
 
-def _is_beside_nodes(vertices: np.ndarray, nodes: np.ndarray | None) -> bool:
-    """Abaqus writes a set of edges or faces as its nodes, and under the same name the cells that touch it."""
-    return nodes is not None and not np.isin(vertices, nodes).all()
-
-
-def _boundaries(
-    elements: Elements, mesh: Mesh, vertices: np.ndarray, regions: dict[str, np.ndarray]
-) -> dict[str, np.ndarray]:
+def _boundaries(elements: Elements, mesh: Mesh, vertices: np.ndarray) -> dict[str, np.ndarray]:
     """The outer facets of each set of facets or of nodes. A set that lies inside the part has none."""
     dimension = mesh.dimension
     outer = mesh.outer_facets
@@ -153,7 +154,7 @@ def _boundaries(
     boundaries = {}
     for name, nodes in elements.node_sets.items():
         facets = outer[np.isin(outer_vertices, nodes).all(axis=1)]
-        if len(facets) and name not in regions:
+        if len(facets):
             boundaries[name] = facets
     for name, members in elements.element_sets.items():
         is_member = np.isin(parent_of, members)
