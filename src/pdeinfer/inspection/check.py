@@ -1,5 +1,6 @@
 """What `check` returns, and what `fit` shows of it before it starts."""
 
+import itertools
 from dataclasses import asdict, dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -148,11 +149,14 @@ class Check:
         reading = "in the first experiment, read as" if problem.has_experiments else "read as"
         for title, relations in (("Equations", problem.equations), ("Conditions", problem.conditions)):
             lines.append(f"{title}:" if relations else f"{title}: none")
-            for relation in relations:
+            for _, group in itertools.groupby(relations, lambda relation: relation.text):
+                relation, *others = group
                 residual = as_read(problem, relation)
                 if len(residual) > _LONGEST_FORMULA:
                     residual = f"{residual[:_LONGEST_FORMULA]}..."
                 lines += [f"  {' '.join(relation.text.split())}", f"      {reading} {residual} = 0"]
+                if others and relation.place:
+                    lines[-1] += f", and likewise on {len(others)} more faces or holes"
         missing = self.missing_conditions
         if not missing:
             return [*lines, "No condition is missing."]

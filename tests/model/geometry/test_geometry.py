@@ -208,8 +208,6 @@ def test_in_a_plain_box_names_stand_for_faces():
     assert [condition.place for condition in rod.conditions] == [Face(0, 1), Face(0, 0)]
     plate = laplace("u = 1 at x = 0", "u = 0 at elsewhere", domain=SQUARE, periodic=["y"])
     assert [condition.place for condition in plate.conditions] == [Face(0, 0), Face(0, 1)]
-    texts = [condition.text for condition in laplace("u = x at elsewhere", domain=SQUARE).conditions]
-    assert texts == ["u = x at x = 0", "u = x at x = 1", "u = x at y = 0", "u = x at y = 1"]
     assert galerkin.refusal(rod) is galerkin.refusal(plate) is None
 
 

@@ -35,19 +35,9 @@ def read_conditions(
     for text in texts:
         with reading("the condition", text):
             equality, _ = split_condition(text)
-            boundaries = places[text] or _elsewhere(named, domain, equations)
-            for place in boundaries:
-                label = text if len(boundaries) == 1 else f"{equality}at {_name_of(place, scope, domain)}"
-                conditions.append(read_relation(label, equality, scope, domain, dimensions, place))
+            for place in places[text] or _elsewhere(named, domain, equations):
+                conditions.append(read_relation(text, equality, scope, domain, dimensions, place))
     return tuple(conditions)
-
-
-def _name_of(place: Boundary, scope: Scope, domain: Domain) -> str:
-    if not isinstance(place, Face):
-        return place.name
-    coordinate = domain.coordinates[place.axis]
-    end = scope.description.ranges[coordinate][place.side]
-    return f"{coordinate} = {end if isinstance(end, str) else format(end, '.12g')}"
 
 
 def _places(sides: list[str], scope: Scope, domain: Domain, dimensions: Dimensions) -> list[Boundary]:
