@@ -78,6 +78,9 @@ def _below(level: sympy.Expr, on: bool) -> Test:
         return AllOf(()) if level.is_negative or (on and level.is_zero) else AnyOf(())
     if len(level.atoms(sympy.Abs, sympy.Max, sympy.Min, sympy.Piecewise)) > _MAX_KINKS:
         return Comparison(level, on=on)
+    factors = [factor for factor in sympy.Mul.make_args(level) if not factor.is_number]
+    if len(factors) == 2 and not level.is_polynomial():
+        return _by_signs(factors[0], level / factors[0], on)
     terms = sympy.Add.make_args(level)
     for term in terms:
         factor, node = term.as_coeff_Mul()
@@ -90,6 +93,11 @@ def _below(level: sympy.Expr, on: bool) -> Test:
             bound = (-rest / factor) ** (1 / node.exp)
             return _below(sympy.sign(factor) * (node.base - bound), on)
     return _by_cases(level, on)
+
+
+def _by_signs(first: sympy.Expr, second: sympy.Expr, on: bool) -> Test:
+    """A product is negative where its factors differ in sign. Their levels are smooth where they cross."""
+    return AnyOf(tuple(AllOf((_below(sign * first, on), _below(-sign * second, on))) for sign in (1, -1)))
 
 
 def _is_root(node: sympy.Expr) -> bool:
@@ -110,7 +118,7 @@ def _by_cases(level: sympy.Expr, on: bool) -> Test:
         elif isinstance(node, sympy.Max | sympy.Min):
             first, second = node.args[0], node.func(*node.args[1:], evaluate=False)
             condition = (sympy.Ge if isinstance(node, sympy.Max) else sympy.Le)(first, second, evaluate=False)
-        elif isinstance(node, sympy.Abs) and not _is_smooth_in(level, node):
+        elif isinstance(node, sympy.Abs) and not _is_only_in_powers(level, node):
             first, second = _branches(node)
             condition = sympy.Ge(first, 0, evaluate=False)
         else:
@@ -122,10 +130,10 @@ def _by_cases(level: sympy.Expr, on: bool) -> Test:
     return Comparison(level, on=on)
 
 
-def _is_smooth_in(level: sympy.Expr, node: sympy.Expr) -> bool:
-    """Whether an absolute value stands only in powers from the second on, as in a superellipse."""
-    powers = [power for power in level.atoms(sympy.Pow) if power.base == node and power.exp.is_number]
-    return not level.xreplace({power: sympy.Dummy() for power in powers if power.exp >= 2}).has(node)
+def _is_only_in_powers(level: sympy.Expr, node: sympy.Expr) -> bool:
+    """As in a superellipse. Either case would be a power that has no value, or is no simpler."""
+    powers = [power for power in level.atoms(sympy.Pow) if power.base == node]
+    return not level.xreplace({power: sympy.Dummy() for power in powers}).has(node)
 
 
 def _quadratic_form(node: sympy.Expr, symbols: tuple[sympy.Symbol, ...], frame: Frame) -> np.ndarray | None:

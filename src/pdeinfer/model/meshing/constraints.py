@@ -35,6 +35,8 @@ class Constraints:
         around = mesh.subset(self.cells)
         self.patch = around.with_degree(mesh.degree)
         simplices = around.linear.cells
+        contours = [Contour(level, rows[np.isin(rows, vertices).any(axis=1)]) for level, rows in contours]
+        contours = [contour for contour in contours if len(contour.simplices)]
         self._on_levels = [(level, self._nodes_on(simplices, rows)) for level, rows in contours]
 
         facets = surface_facets(around.linear)
@@ -45,24 +47,26 @@ class Constraints:
                 is_kept &= row_positions(contour.simplices, corners) < 0
         self._facets = facets[is_kept]
         self._facet_nodes = self.patch.facet_nodes(self._facets)
+        self._is_flat = _is_flat(self.patch.nodes[self._facet_nodes])
 
     def projected(self, nodes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest places for these nodes that meet their constraints, and by how far they miss a level.
 
-        This is Newton's method with steps of least norm. The levels get the freedom that the facets leave.
+        This is Newton's method with steps of least norm. Flat outer facets come first, so that they stay
+        exactly flat. The other facets get the freedom that those leave, and the levels get the rest.
         """
-        identity = np.eye(points.shape[1])
         sizes = self.patch.diameters
+        is_first = self._is_flat & (self.patch.twins[self._facets] < 0)
         for _ in range(_NEWTON_STEPS):
-            form, pull = _normal_equations(points, *self._facet_planes(nodes, points))
-            inverse = _pseudo_inverse(form)
-            step = inverse @ pull
-            freedom = identity - inverse @ form
-
             rows, distances, normals = self._level_planes(nodes, points)
             distances = np.clip(distances, -sizes.max(), sizes.max())
-            form, pull = _normal_equations(points, rows, distances, normals)
-            step += _pseudo_inverse(freedom @ form @ freedom) @ freedom @ (pull - form @ step)
+            planes = [self._facet_planes(nodes, points, mask) for mask in (is_first, ~is_first)]
+            freedom, step = np.eye(points.shape[1]), np.zeros((*points.shape, 1))
+            for equations in (*planes, (rows, distances, normals)):
+                form, pull = _normal_equations(points, *equations)
+                inverse = _pseudo_inverse(freedom @ form @ freedom)
+                step = step + inverse @ (pull - form @ step)
+                freedom = freedom - inverse @ form @ freedom
             points = points + step[..., 0]
             if np.abs(step).max(initial=0) < _CONVERGED * sizes.min():
                 break
@@ -78,10 +82,7 @@ class Constraints:
         distinct, rows = np.unique(nodes, return_inverse=True)
         points = self.patch.nodes[distinct]
         forms, _ = _normal_equations(points, *self._facet_planes(distinct, points))
-        relative = self.patch.nodes[self._facet_nodes] - self.patch.nodes[self._facet_nodes[:, :1]]
-        normals = unit_normals(relative[:, 1 : self.patch.dimension])
-        bulges = np.abs(relative @ normals[..., None]).max(axis=(1, 2))
-        on_curved = self._facet_nodes[bulges > _FLAT * np.abs(relative).max(axis=(1, 2))].ravel()
+        on_curved = self._facet_nodes[~self._is_flat].ravel()
         fixed = np.concatenate([on_curved, *(on_level for _, on_level in self._on_levels)])
         identity = np.eye(self.patch.dimension)
         forms[np.isin(distinct, fixed) | self.ends_a_name(distinct)] = identity
@@ -107,18 +108,20 @@ class Constraints:
 
     def _level_planes(self, nodes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
         """For each pair of a node and a level: the node's row, its distance and the normal."""
-        planes = []
+        planes = [(np.zeros(0, int), np.zeros(0), points[:0])]
         for level, on_level in self._on_levels:
             rows = np.flatnonzero(np.isin(nodes, on_level))
             planes.append((rows, *level.linearised(points[rows])))
         return tuple(map(np.concatenate, zip(*planes, strict=True)))
 
-    def _facet_planes(self, nodes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Likewise for facets. A facet's polynomial continues its surface a little beyond it."""
+    def _facet_planes(
+        self, nodes: np.ndarray, points: np.ndarray, mask: np.ndarray | bool = True
+    ) -> tuple[np.ndarray, ...]:
+        """Likewise for the facets in a mask. A facet's polynomial continues a little beyond it."""
         degree, dimension = self.patch.degree, self.patch.dimension - 1
         row_of = np.full(len(self.patch.nodes), -1)
         row_of[nodes] = np.arange(len(nodes))
-        facets, places = np.nonzero(row_of[self._facet_nodes] >= 0)
+        facets, places = np.nonzero((row_of[self._facet_nodes] >= 0) & np.reshape(mask, (-1, 1)))
         rows = row_of[self._facet_nodes[facets, places]]
         relative = self.patch.nodes[self._facet_nodes[facets]] - points[rows, None]
         reference = simplex.nodes(dimension, degree)[places]
@@ -160,6 +163,14 @@ def inner_nodes(dimension: int, degree: int, size: int) -> np.ndarray:
             for face in local_faces(dimension + 1, size)
         ]
     )
+
+
+def _is_flat(positions: np.ndarray) -> np.ndarray:
+    """Of facets, given their nodes."""
+    relative = positions - positions[:, :1]
+    normals = unit_normals(relative[:, 1 : positions.shape[2]])
+    bulges = np.abs(relative @ normals[..., None]).max(axis=(1, 2))
+    return bulges <= _FLAT * np.abs(relative).max(axis=(1, 2))
 
 
 def _labels(items: np.ndarray, names: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -15,6 +15,7 @@ from pdeinfer.model.meshing.topology import Splits, edges, faces, local_faces, r
 _SNAP = 0.45  # of an edge: a vertex this near to a crossing moves onto the level
 _TOUCH = 1e-3  # of an edge: a vertex this near counts as on the level, even if it cannot move
 _QUALITY_KEPT = 0.4  # of each cell's, by snapping
+_BESIDE = 0.01  # of a simplex
 _BISECTIONS = 40
 
 
@@ -39,6 +40,7 @@ def cut(
     children = subdivide(simplices[is_touching], splits).simplices
     rows = _between_signs(children, signs, level(fitted.mesh.linear.nodes[children].mean(axis=1)))
     rows = rows[~np.isin(rows, flush).any(axis=1)]
+    rows = rows[_is_continuous(level, fitted.mesh.linear.nodes[rows])]
     return replace(fitted, contours=(*fitted.contours, Contour(level, rows))).projected(np.unique(rows))
 
 
@@ -124,6 +126,14 @@ def _qualities(vertices: np.ndarray) -> np.ndarray:
     first, second = local_faces(vertices.shape[1], 2).T
     squares = np.sum((vertices[:, first] - vertices[:, second]) ** 2, axis=(1, 2))
     return volumes(vertices) / squares ** (vertices.shape[2] / 2)
+
+
+def _is_continuous(level: Level, corners: np.ndarray) -> np.ndarray:
+    """Whether the level passes through zero at each simplex. Nothing can be projected onto a jump."""
+    sizes = np.ptp(corners, axis=1).max(axis=1)
+    # A central difference across the jump itself would look like a steep slope.
+    beside = corners.mean(axis=1) + _BESIDE * sizes[:, None] * np.sqrt(1 + np.arange(corners.shape[2]))
+    return np.abs(level.linearised(beside)[0]) < sizes / 2
 
 
 def _between_signs(simplices: np.ndarray, signs: np.ndarray, central_values: np.ndarray) -> np.ndarray:

@@ -29,12 +29,12 @@ def exact_mesh(
     millimetre = shape.millimetre if isinstance(shape, Cad) else 1.0
     model = Model(frame, millimetre, list(hole_solids.values()), list(region_solids.values()))
     for fineness in _FINENESSES:
-        mesh, measure = process.call("generation", "generate", shape, model, fineness, seconds=_SECONDS)
-        if mesh is None:
+        first = process.call("generation", "generate", shape, model, fineness, seconds=_SECONDS)
+        if first is None:
             continue
-        mesh = unfolded(with_regions(mesh, {name: regions[name] for name in region_solids}, levels))
-        if _is_valid(mesh, measure):
-            return with_hole_surfaces(mesh, {name: holes[name] for name in hole_solids}, levels)
+        mesh = unfolded(with_regions(first.mesh, {name: regions[name] for name in region_solids}, levels))
+        if _is_valid(mesh, first.measure):
+            return with_hole_surfaces(mesh, first.faces, {name: holes[name] for name in hole_solids}, levels)
     raise process.Failed("Netgen finds no valid mesh")
 
 

@@ -1,11 +1,13 @@
 """Make a mesh conform to tests: refine it until it resolves their zero levels, and then cut it along them."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
+from pdeinfer.errors import InputError
 from pdeinfer.model.mesh import simplex
 from pdeinfer.model.meshing.comparisons import Comparison, Test, comparisons
 from pdeinfer.model.meshing.constraints import surface_facets, unit_normals
@@ -17,8 +19,9 @@ from pdeinfer.model.meshing.projection import FittedMesh
 from pdeinfer.numerics.points import blocks
 
 _MAX_TURN = np.radians(28)  # of the level's normal within a cell, from its mean
-_MAX_ROUNDS = 40
-_MAX_ADDED_CELLS = 30_000  # a level with a crease is never resolved
+_MAX_ROUNDS = 60  # of bisection, in search of small features
+_MAX_ROUNDS_ACROSS = 13  # once the mesh crosses a level. A corner or a crease is never resolved.
+MAX_ADDED_CELLS = 200_000
 _MARGIN = 0.15  # of the range of a level's samples in a cell, for what lies between them
 _BLOCK = 20_000  # cells at a time
 # A facet is flush with a level that is parallel to it and nearer than this share of its cell's height.
@@ -55,16 +58,10 @@ class _Fitting:
     on_boundary: bool  # whether the pieces to cut are the outer facets, or else the cells
 
     def fit(self, fitted: FittedMesh, tests: list[Test]) -> FittedMesh:
-        fitted = replace(fitted, mesh=self._with_marks(fitted.mesh, tests))
-        limit = len(fitted.mesh.linear.cells) + _MAX_ADDED_CELLS
-        for _ in range(_MAX_ROUNDS):
-            marked = np.any([self._unresolved(fitted.mesh, test) for test in tests], axis=0)
-            if not marked.any() or len(marked) > limit:
-                break
-            fitted = fitted.refined(marked, all_edges=False)
+        fitted = self._resolved(replace(fitted, mesh=self._with_marks(fitted.mesh, tests)), tests)
         for test in tests:
             for comparison in dict.fromkeys(comparisons(test)):
-                is_near = self._crossed(fitted.mesh, test)[comparison]
+                is_near = self._near(fitted.mesh, [test])[comparison]
                 if is_near.any():
                     simplices = self._pieces(fitted.mesh)[1]
                     flush = _flush_vertices(fitted.mesh, comparison)
@@ -91,42 +88,67 @@ class _Fitting:
         for comparison in dict.fromkeys(comparison for test in tests for comparison in comparisons(test)):
             distances, normals = self.levels[comparison].linearised(corners)
             is_parallel = np.abs(np.sum(normals.mean(axis=1) * facet_normals, axis=1)) > _PARALLEL
-            is_flush = is_parallel & (np.abs(distances).max(axis=1) < tolerances)
+            gaps = np.abs(distances).max(axis=1)
+            is_flush = is_parallel & (gaps < tolerances)
+            # The rest of that surface is flush too, where its cells are smaller.
+            is_flush |= is_parallel & (gaps < 1.01 * gaps[is_flush].max(initial=0))
             holds = distances.mean(axis=1) < (_EQUAL * self.levels.size if comparison.on else 0)
             marks[_mark(comparison, True)] = facets[is_flush & holds]
             marks[_mark(comparison, False)] = facets[is_flush & ~holds]
         return mesh.with_names({}, marks)
 
-    def _unresolved(self, mesh: CurvedMesh, test: Test) -> np.ndarray:
-        """A mask of the cells in which a level that matters is far from flat."""
-        marked = np.zeros(len(mesh.linear.cells), bool)
-        pieces, simplices = self._pieces(mesh)
-        for comparison, is_near in self._crossed(mesh, test).items():
-            is_clear = ~np.isin(simplices, _flush_vertices(mesh, comparison)).any(axis=1)
-            numbers = pieces[is_near & is_clear]
-            normals = self.levels[comparison].linearised(self._samples(mesh, numbers, degree=2))[1]
-            means = normals.mean(axis=1, keepdims=True)
-            is_turning = np.sum(normals * means, axis=2) < np.cos(_MAX_TURN) * np.linalg.norm(means, axis=2)
-            numbers = numbers[is_turning.any(axis=1)]
-            marked[mesh.linear.cells_and_sides(numbers)[0] if self.on_boundary else numbers] = True
-        return marked
+    def _resolved(self, fitted: FittedMesh, tests: list[Test]) -> FittedMesh:
+        """Bisect the pieces in which a level that matters is far from flat."""
+        limit = len(fitted.mesh.linear.cells) + MAX_ADDED_CELLS
+        rounds_across = Counter[Comparison]()
+        for _ in range(_MAX_ROUNDS):
+            linear = fitted.mesh.linear
+            pieces, simplices = self._pieces(fitted.mesh)
+            is_marked = np.zeros(len(pieces), bool)
+            for comparison, is_near in self._near(fitted.mesh, tests).items():
+                if rounds_across[comparison] == _MAX_ROUNDS_ACROSS:
+                    continue
+                is_clear = ~np.isin(simplices, _flush_vertices(fitted.mesh, comparison)).any(axis=1)
+                rows = np.flatnonzero(is_near & is_clear)
+                rows = rows[self._is_turning(fitted.mesh, comparison, pieces[rows])]
+                is_marked[rows] = True
+                is_below = self.levels[comparison](linear.nodes[np.unique(simplices[rows])]) < 0
+                rounds_across[comparison] += min(is_below.sum(), (~is_below).sum()) > 1
+            if not is_marked.any():
+                break
+            cells = linear.cells_and_sides(pieces[is_marked])[0] if self.on_boundary else pieces[is_marked]
+            fitted = fitted.refined(cells, all_edges=False)
+            if len(fitted.mesh.linear.cells) > limit:
+                raise InputError(
+                    f"A hole, region or boundary is too intricate: it needs over {MAX_ADDED_CELLS:,} cells. "
+                    "Simplify its comparison, or mesh a smaller part."
+                )
+        return fitted
 
-    def _crossed(self, mesh: CurvedMesh, test: Test) -> dict[Comparison, np.ndarray]:
-        """For each comparison, a mask of the pieces in which both it and the test may change."""
-        numbers = self._pieces(mesh)[0]
-        bounds = {comparison: np.empty((2, len(numbers))) for comparison in comparisons(test)}
-        for block in blocks(len(numbers), _BLOCK):
-            samples = self._samples(mesh, numbers[block], mesh.degree)
-            for comparison, interval in bounds.items():
-                values = self.levels[comparison](samples)
-                margin = _MARGIN * np.ptp(values, axis=1)
-                interval[:, block] = values.min(axis=1) - margin, values.max(axis=1) + margin
-        if self.on_boundary:
-            bounds = {
-                comparison: _decided(mesh, comparison, numbers, bounds[comparison]) for comparison in bounds
-            }
-        is_open = _holds_zero(combined(test, bounds.__getitem__, (2, len(numbers))))
-        return {comparison: is_open & _holds_zero(interval) for comparison, interval in bounds.items()}
+    def _is_turning(self, mesh: CurvedMesh, comparison: Comparison, pieces: np.ndarray) -> np.ndarray:
+        normals = self.levels[comparison].linearised(self._samples(mesh, pieces, degree=2))[1]
+        means = normals.mean(axis=1, keepdims=True)
+        lengths = np.linalg.norm(normals, axis=2) * np.linalg.norm(
+            means, axis=2
+        )  # 0 where there is no normal
+        return np.any(np.sum(normals * means, axis=2) < np.cos(_MAX_TURN) * lengths, axis=1)
+
+    def _near(self, mesh: CurvedMesh, tests: list[Test]) -> dict[Comparison, np.ndarray]:
+        """For each comparison, a mask of the pieces in which both it and a test that has it may change."""
+        pieces = self._pieces(mesh)[0]
+        masks = {
+            comparison: np.zeros(len(pieces), bool) for test in tests for comparison in comparisons(test)
+        }
+        for block in blocks(len(pieces), _BLOCK):
+            samples = self._samples(mesh, pieces[block], mesh.degree)
+            bounds = {comparison: _bounds(self.levels[comparison](samples)) for comparison in masks}
+            if self.on_boundary:
+                bounds = {key: _decided(mesh, key, pieces[block], bounds[key]) for key in bounds}
+            for test in tests:
+                is_open = _holds_zero(combined(test, bounds.__getitem__, (2, len(samples))))
+                for comparison in comparisons(test):
+                    masks[comparison][block] |= is_open & _holds_zero(bounds[comparison])
+        return masks
 
     def _pieces(self, mesh: CurvedMesh) -> tuple[np.ndarray, np.ndarray]:
         """Their numbers and their vertices."""
@@ -139,6 +161,13 @@ class _Fitting:
         if self.on_boundary:
             return mesh.on_facets(numbers, simplex.nodes(mesh.dimension - 1, degree))
         return mesh.positions(numbers, simplex.nodes(mesh.dimension, degree))
+
+
+def _bounds(values: np.ndarray) -> np.ndarray:
+    """An interval for the level in each piece, from its samples there: [2, pieces]."""
+    low, high = values.min(axis=1), values.max(axis=1)
+    margin = _MARGIN * (high - low)
+    return np.array([low - margin, high + margin])
 
 
 def _holds_zero(interval: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ def volumes(positions: np.ndarray) -> np.ndarray:
 
 
 def determinants(positions: np.ndarray) -> np.ndarray:
-    """The Jacobian determinants of curved cells near their nodes: [cells, points]."""
+    """The Jacobian determinants of curved cells on a lattice: [cells, points]."""
     columns = _columns(positions)
     return np.einsum("cpx,cpx->cp", columns[0], _cofactors(columns, 0))
 
@@ -82,7 +82,7 @@ def _cofactors(columns: np.ndarray, axis: int) -> np.ndarray:
 
 @cache
 def _basis_derivatives(dimension: int, count: int) -> np.ndarray:
-    """[axes, points, nodes]. The points are just inside the nodes, since at a cusp the Jacobian is 0."""
+    """[axes, points, nodes]. The points stop short of the sides, since at a cusp the Jacobian is 0."""
     degree = simplex.degree_of(dimension, count)
-    points = 0.99 * simplex.nodes(dimension, degree) + 0.01 / (dimension + 1)
+    points = 0.99 * simplex.nodes(dimension, degree + 2) + 0.01 / (dimension + 1)
     return np.array([simplex.basis(degree, points, (axis,)) for axis in range(dimension)])

@@ -26,11 +26,13 @@ class Level:
         return np.clip(np.where(np.isnan(values), _FAR, values), -_FAR, _FAR)
 
     def linearised(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The signed distances from the surface, to first order, and the unit normals."""
+        """The signed distances from the surface, to first order, and the unit normals or else zero."""
         # A step that is a power of two is added without rounding, far from the origin too.
         step = 2 ** np.ceil(np.log2(_STEP * self._size))
         steps = step * np.eye(points.shape[-1])
-        gradients = (self(points[..., None, :] + steps) - self(points[..., None, :] - steps)) / (2 * step)
+        ahead, behind = self(points[..., None, :] + steps), self(points[..., None, :] - steps)
+        has_values = np.maximum(ahead, behind).max(axis=-1, keepdims=True) < _FAR
+        gradients = np.where(has_values, ahead - behind, 0) / (2 * step)
         slopes = np.maximum(np.linalg.norm(gradients, axis=-1), 1 / _FAR)
         return self(points) / slopes, gradients / slopes[..., None]
 

@@ -8,9 +8,7 @@ from pdeinfer.model.meshing.comparisons import Test
 from pdeinfer.model.meshing.curved import CurvedMesh, no_cells_left
 from pdeinfer.model.meshing.levels import Levels
 
-# Distances over a facet's size. Its vertices are exact, and its centre is interpolated.
-_VERTEX_ON_SURFACE = 1e-3
-_CENTRE_ON_SURFACE = 3e-2
+_ON_SURFACE = 2e-3  # of a facet's size
 
 
 def with_regions(mesh: CurvedMesh, regions: Mapping[str, Test], levels: Levels) -> CurvedMesh:
@@ -18,15 +16,18 @@ def with_regions(mesh: CurvedMesh, regions: Mapping[str, Test], levels: Levels) 
     return mesh.with_names(cells, {})
 
 
-def with_hole_surfaces(mesh: CurvedMesh, holes: Mapping[str, Test], levels: Levels) -> CurvedMesh:
-    """Name the outer facets on the surfaces of holes that have no cells."""
+def with_hole_surfaces(
+    mesh: CurvedMesh, faces: np.ndarray, holes: Mapping[str, Test], levels: Levels
+) -> CurvedMesh:
+    """Name the surfaces of holes that have no cells. The outer facets of each face decide by majority."""
     outer = mesh.linear.outer_facets
-    corners = mesh.linear.nodes[mesh.linear.facet_nodes(outer)]
-    points = np.concatenate([mesh.outer_centres[:, None], corners], axis=1)
-    shares = np.array([_CENTRE_ON_SURFACE, *[_VERTEX_ON_SURFACE] * mesh.dimension])
-    tolerances = shares * np.ptp(corners, axis=1).max(axis=1, keepdims=True)
-    is_on = {name: np.abs(levels.distances(test, points)) < tolerances for name, test in holes.items()}
-    return mesh.with_names({}, {name: outer[mask.all(axis=1)] for name, mask in is_on.items()})
+    tolerances = _ON_SURFACE * np.ptp(mesh.linear.nodes[mesh.linear.facet_nodes(outer)], axis=1).max(axis=1)
+    surfaces = {}
+    for name, test in holes.items():
+        is_on = np.abs(levels.distances(test, mesh.outer_centres)) < tolerances
+        votes = np.bincount(faces, np.where(is_on, 1, -1))
+        surfaces[name] = outer[votes[faces] > 0]
+    return mesh.with_names({}, surfaces)
 
 
 def without_holes(mesh: CurvedMesh, holes: Mapping[str, Test], levels: Levels) -> CurvedMesh:

@@ -42,7 +42,7 @@ class Polygon:
 
 class StepContents(NamedTuple):
     unit: float  # the file's unit of length, in metres
-    ranges: tuple[tuple[float, float], ...]  # in that unit: three for solids, two for faces in a plane
+    ranges: tuple[tuple[float, float], ...]  # of a box around it, in that unit: two for faces in a plane
     regions: tuple[str, ...]
     boundaries: tuple[str, ...]
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from pdeinfer.model.mesh.mesh import row_labels
 
+_LONG = 0.8  # of the longest edge of a triangle
+
 
 @cache
 def local_faces(vertex_count: int, size: int) -> np.ndarray:
@@ -91,7 +93,8 @@ def longest_edge_splits(
 ) -> Splits:
     """The midpoints of all edges of the marked cells, or of the longest, and others to keep angles bounded.
 
-    A triangle with any split edge has its longest edge split first (Rivara; Plaza and Carey).
+    A triangle is split first at a long edge. Rivara, and Plaza and Carey, take only the longest, which
+    spreads much further in space.
     """
     ends, numbers = edges(simplices)
     lengths = np.linalg.norm(points[ends[:, 0]] - points[ends[:, 1]], axis=1)
@@ -101,12 +104,15 @@ def longest_edge_splits(
     sides = faces(local_faces(size, 3), 2).reshape(-1, 2)
     triangles = ranks[:, row_positions(local_faces(size, 2), sides)].reshape(-1, 3)
     longest = triangles.min(axis=1)
+    sorted_lengths = lengths[order]
+    is_long = sorted_lengths[triangles] >= _LONG * sorted_lengths[longest, None]
 
     is_split = np.zeros(len(ends), bool)
     is_split[ranks[marked] if all_edges else ranks[marked].min(axis=1)] = True
     while True:
-        needed = longest[is_split[triangles].any(axis=1)]
-        if is_split[needed].all():
+        has_split = is_split[triangles]
+        needed = longest[has_split.any(axis=1) & ~(has_split & is_long).any(axis=1)]
+        if not len(needed):
             return Splits(ends[order[is_split]], np.full(is_split.sum(), 0.5), len(points))
         is_split[needed] = True
 

@@ -5,6 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pdeinfer.model.meshing.curved import CurvedMesh
+
 RADIUS = 100.0  # of a ball about the origin that holds the shape
 _ZERO = 1e-11  # of the largest coefficient
 
@@ -99,3 +101,9 @@ class Fineness(NamedTuple):
     curvaturesafety: float  # cells per radius of curvature
     grading: float
     closeedgefac: float | None  # cells across the gap between two edges
+
+
+class FirstMesh(NamedTuple):
+    mesh: CurvedMesh
+    faces: np.ndarray  # the number of the shape's face or edge that each outer facet is on
+    measure: float  # the shape's area or volume

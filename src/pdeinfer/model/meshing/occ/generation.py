@@ -10,17 +10,15 @@ from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.meshing import curved
 from pdeinfer.model.meshing.curved import CurvedMesh
 from pdeinfer.model.meshing.occ import solids, step
-from pdeinfer.model.meshing.occ.csg import Fineness, Frame, Model, Solid
+from pdeinfer.model.meshing.occ.csg import Fineness, FirstMesh, Frame, Model, Solid
 from pdeinfer.model.meshing.shapes import Cad, Cuboid, Polygon
 from pdeinfer.model.meshing.topology import row_positions
 
 _CUBES = {2: 64, 3: 150}  # how many squares or cubes of the largest cell's size would fill the shape
 
 
-def generate(
-    shape: Cuboid | Polygon | Cad, model: Model, fineness: Fineness
-) -> tuple[CurvedMesh | None, float]:
-    """The mesh, if Netgen makes one, and the shape's area or volume. The only names are a STEP file's."""
+def generate(shape: Cuboid | Polygon | Cad, model: Model, fineness: Fineness) -> FirstMesh | None:
+    """None if Netgen fails. The mesh's only names are those in a STEP file."""
     frame = model.frame
     dimension = len(frame.origin)
     outside_holes = [solids.point_set(hole).complement() for hole in model.holes]
@@ -35,8 +33,8 @@ def generate(
     try:
         mesh = occ.OCCGeometry(body, dim=dimension).GenerateMesh(maxh=size, minedgelen=None, **settings)
     except meshing.NgException:
-        return None, 0.0
-    return _as_arrays(mesh, frame), measure * frame.scale**dimension
+        return None
+    return _as_arrays(mesh, frame, measure)
 
 
 def _body(shape: Cuboid | Polygon | Cad, millimetre: float, frame: Frame) -> Any:
@@ -64,7 +62,7 @@ def _divided(body: Any, regions: list[Solid], dimension: int) -> Any:
     return occ.Glue(distinct) if regions and len(distinct) > 1 else body
 
 
-def _as_arrays(mesh: Any, frame: Frame) -> CurvedMesh | None:
+def _as_arrays(mesh: Any, frame: Frame, measure: float) -> FirstMesh | None:
     dimension = len(frame.origin)
     cells, facets = (
         (mesh.Elements2D(), mesh.Elements1D()) if dimension == 2 else (mesh.Elements3D(), mesh.Elements2D())
@@ -81,7 +79,10 @@ def _as_arrays(mesh: Any, frame: Frame) -> CurvedMesh | None:
 
     simplices, cell_labels = _table(cells, dimension + 1)
     facet_vertices, facet_labels = _table(facets, dimension)
-    linear = Mesh(np.array(mesh.Coordinates()), simplices)
+    # Netgen doubles the vertices on an edge between two faces whose normals are opposed.
+    points, numbers = np.unique(mesh.Coordinates(), axis=0, return_inverse=True)
+    simplices, facet_vertices = numbers[simplices], numbers[facet_vertices]
+    linear = Mesh(points, simplices)
     outer = linear.outer_facets
     rows = row_positions(facet_vertices, linear.facet_nodes(outer))
     if np.any(rows < 0):
@@ -90,7 +91,8 @@ def _as_arrays(mesh: Any, frame: Frame) -> CurvedMesh | None:
     boundaries = _named(outer, facet_labels[rows], mesh.GetRegionNames(dim=dimension - 1))
     scaled = CurvedMesh.of_positions(linear, np.arange(len(simplices)), positions)
     named = Mesh(frame.origin + frame.scale * linear.nodes, simplices, regions, boundaries)
-    return CurvedMesh(named, scaled.curved, frame.scale * scaled.offsets)
+    unscaled = CurvedMesh(named, scaled.curved, frame.scale * scaled.offsets)
+    return FirstMesh(unscaled, facet_labels[rows], measure * frame.scale**dimension)
 
 
 def _table(elements: Any, vertex_count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ It starts with the first call and serves all later ones. Pickles pass only betwe
 """
 
 import atexit
+import faulthandler
 import importlib
 import importlib.util
 import os
@@ -38,10 +39,8 @@ def call(module: str, function: str, *arguments: Any, seconds: float) -> Any:
     with _LOCK:
         child = _child()
         requests, replies = cast(IO[bytes], child.stdin), cast(IO[bytes], child.stdout)
-        timer = threading.Timer(seconds, child.kill)
-        timer.start()
         try:
-            pickle.dump((module, function, arguments), requests)
+            pickle.dump((module, function, arguments, seconds), requests)
             requests.flush()
             reply = pickle.load(replies)  # noqa: S301
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -50,8 +49,6 @@ def call(module: str, function: str, *arguments: Any, seconds: float) -> Any:
         except BaseException:
             _stop()  # or the next call would get this one's reply
             raise
-        finally:
-            timer.cancel()
     if isinstance(reply, Exception):
         raise reply
     return reply
@@ -90,12 +87,15 @@ def serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     while True:
-        module, function, arguments = pickle.load(sys.stdin.buffer)  # noqa: S301
+        module, function, arguments, seconds = pickle.load(sys.stdin.buffer)  # noqa: S301
+        # This watchdog needs neither the interpreter's lock nor a living parent.
+        faulthandler.dump_traceback_later(seconds, exit=True)
         try:
             reply = getattr(importlib.import_module(f"{__package__}.{module}"), function)(*arguments)
         except (InputError, Failed) as error:
             reply = error
         except Exception as error:
             reply = Failed(f"the geometry kernel reports {quoted(error)}")
+        faulthandler.cancel_dump_traceback_later()
         pickle.dump(reply, replies)
         replies.flush()
