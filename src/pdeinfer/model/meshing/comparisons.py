@@ -18,6 +18,7 @@ class Comparison(NamedTuple):
 
     level: sympy.Expr
     on: bool = False
+    is_of_equality: bool = False  # then it matters only on the facets that lie on the level
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def normal_form(test: sympy.Basic, negated: bool = False) -> Test:
     relation = test.negated if negated else test
     level = relation.lhs - relation.rhs
     if relation.rel_op == "==":
-        return AllOf((_below(level, on=True), _below(-level, on=True)))
+        return AllOf(tuple(_of_equality(_below(side, on=True)) for side in (level, -level)))
     if relation.rel_op == "!=":
         return AnyOf((_below(level, on=False), _below(-level, on=False)))
     return _below(level if "<" in relation.rel_op else -level, on="=" in relation.rel_op)
@@ -98,6 +99,10 @@ def _below(level: sympy.Expr, on: bool) -> Test:
 def _by_signs(first: sympy.Expr, second: sympy.Expr, on: bool) -> Test:
     """A product is negative where its factors differ in sign. Their levels are smooth where they cross."""
     return AnyOf(tuple(AllOf((_below(sign * first, on), _below(-sign * second, on))) for sign in (1, -1)))
+
+
+def _of_equality(test: Test) -> Test:
+    return test._replace(is_of_equality=True) if isinstance(test, Comparison) else test
 
 
 def _is_root(node: sympy.Expr) -> bool:

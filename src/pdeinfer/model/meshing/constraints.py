@@ -47,7 +47,7 @@ class Constraints:
                 is_kept &= row_positions(contour.simplices, corners) < 0
         self._facets = facets[is_kept]
         self._facet_nodes = self.patch.facet_nodes(self._facets)
-        self._is_flat = _is_flat(self.patch.nodes[self._facet_nodes])
+        self._is_flat = is_flat(self.patch.nodes[self._facet_nodes])
 
     def projected(self, nodes: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest places for these nodes that meet their constraints, and by how far they miss a level.
@@ -165,7 +165,7 @@ def inner_nodes(dimension: int, degree: int, size: int) -> np.ndarray:
     )
 
 
-def _is_flat(positions: np.ndarray) -> np.ndarray:
+def is_flat(positions: np.ndarray) -> np.ndarray:
     """Of facets, given their nodes."""
     relative = positions - positions[:, :1]
     normals = unit_normals(relative[:, 1 : positions.shape[2]])

@@ -185,7 +185,7 @@ def _decided(mesh: CurvedMesh, comparison: Comparison, facets: np.ndarray, value
     holds, fails = (
         np.isin(facets, mesh.linear.boundaries[_mark(comparison, truth)]) for truth in (True, False)
     )
-    return np.where(holds, -1.0, np.where(fails, 1.0, values))
+    return np.where(holds, -1.0, np.where(fails | comparison.is_of_equality, 1.0, values))
 
 
 def _flush_vertices(mesh: CurvedMesh, comparison: Comparison) -> np.ndarray:

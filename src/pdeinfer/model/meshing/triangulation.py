@@ -21,6 +21,8 @@ from pdeinfer.model.meshing.projection import FittedMesh
 from pdeinfer.model.meshing.shapes import Shape
 from pdeinfer.model.symbolic.symbols import symbol
 
+_Items = tuple[tuple[str, sympy.Basic], ...]
+
 
 class Triangulation:
     """A mesh that knows its true curves and surfaces."""
@@ -48,33 +50,47 @@ def triangulate(
     boundaries: Mapping[str, sympy.Basic],
 ) -> Triangulation:
     """A coarse mesh that conforms to each test, which is a SymPy boolean of the coordinates."""
-    return _triangulate(shape, coordinates, *(tuple(tests.items()) for tests in (holes, regions, boundaries)))
+    items = (tuple(tests.items()) for tests in (holes, regions, boundaries))
+    return _triangulate(shape, coordinates, *items)
 
 
 @lru_cache(maxsize=16)
 def _triangulate(
-    shape: Shape, coordinates: tuple[str, ...], *named_tests: tuple[tuple[str, sympy.Basic], ...]
+    shape: Shape, coordinates: tuple[str, ...], holes: _Items, regions: _Items, boundaries: _Items
 ) -> Triangulation:
-    holes, regions, boundaries = ({name: normal_form(test) for name, test in tests} for tests in named_tests)
+    fitted, levels = _with_cells(shape, coordinates, holes, regions)
+    return Triangulation(name_boundaries(fitted, _normal_forms(boundaries), levels))
+
+
+@lru_cache(maxsize=4)
+def _with_cells(
+    shape: Shape, coordinates: tuple[str, ...], hole_items: _Items, region_items: _Items
+) -> tuple[FittedMesh, Levels]:
+    """All but the named boundaries. A shape is often meshed without them first."""
+    holes, regions = _normal_forms(hole_items), _normal_forms(region_items)
     widths = np.ptp(shape.nodes, axis=0) if isinstance(shape, Mesh) else np.ptp(shape.ranges, axis=1)
     levels = Levels(tuple(map(symbol, coordinates)), widths.max())
-    mesh = _first_mesh(shape, holes, regions, levels)
+    first = _first_mesh(shape, holes, regions, levels)
 
-    other_holes = {name: test for name, test in holes.items() if name not in mesh.linear.boundaries}
-    other_regions = {name: test for name, test in regions.items() if name not in mesh.linear.regions}
-    fitted = fit_cells(FittedMesh(mesh), [*other_holes.values(), *other_regions.values()], levels)
+    other_holes = {name: test for name, test in holes.items() if name not in first.mesh.linear.boundaries}
+    other_regions = {name: test for name, test in regions.items() if name not in first.mesh.linear.regions}
+    fitted = fit_cells(first, [*other_holes.values(), *other_regions.values()], levels)
     mesh = without_holes(with_regions(fitted.mesh, other_regions, levels), other_holes, levels)
-    return Triangulation(name_boundaries(replace(fitted, mesh=mesh), boundaries, levels))
+    return replace(fitted, mesh=mesh), levels
+
+
+def _normal_forms(items: _Items) -> dict[str, Test]:
+    return {name: normal_form(test) for name, test in items}
 
 
 def _first_mesh(
     shape: Shape, holes: Mapping[str, Test], regions: Mapping[str, Test], levels: Levels
-) -> CurvedMesh:
+) -> FittedMesh:
     """It names the holes and regions that it has. The others are left to be cut along their levels."""
     if isinstance(shape, Mesh):
-        return CurvedMesh.of_mesh(shape)
+        return FittedMesh(CurvedMesh.of_mesh(shape))
     if holes or regions:
-        # Netgen fails where surfaces touch in a point, as cutting does not.
+        # Netgen can fail at very sharp tips and narrow gaps. Cutting cannot, but gives worse cells.
         with suppress(Failed):
             return exact_mesh(shape, holes, regions, levels)
     try:

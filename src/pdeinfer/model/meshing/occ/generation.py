@@ -30,8 +30,10 @@ def generate(shape: Cuboid | Polygon | Cad, model: Model, fineness: Fineness) ->
 
     settings = fineness._asdict()
     size = settings.pop("size") * (measure / _CUBES[dimension]) ** (1 / dimension)
+    geometry = occ.OCCGeometry(body, dim=dimension)
     try:
-        mesh = occ.OCCGeometry(body, dim=dimension).GenerateMesh(maxh=size, minedgelen=None, **settings)
+        # Netgen's threads wait by spinning, which is ten times slower on a busy machine.
+        mesh = geometry.GenerateMesh(maxh=size, minedgelen=None, parallel_meshing=False, **settings)
     except meshing.NgException:
         return None
     return _as_arrays(mesh, frame, measure)
