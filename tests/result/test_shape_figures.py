@@ -1,13 +1,20 @@
 """Pictures of shapes, compared with geometry that is known exactly."""
 
+import itertools
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib import pyplot
+from matplotlib.collections import TriMesh
+from scipy.spatial import Delaunay
 
 import pdeinfer
 from pdeinfer.cli.main import main
+from pdeinfer.data.table import Measurements
+from pdeinfer.result.figures.meshes.names import Names
+from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.mesh.subdivision import Subdivision
 from pdeinfer.result.figures.meshes import triangles
 from pdeinfer.result.figures.meshes.projection import Projection
@@ -59,6 +66,37 @@ def test_check_draws_each_name_where_it_belongs():
     assert sorted(axes.collections[-1].get_offsets().tolist()) == [[2, 0.5], [2, 1.5]]
 
 
+def test_a_map_lies_on_the_mesh(annulus):
+    (painted,) = (part for part in annulus.plot().axes[0].collections if isinstance(part, TriMesh))
+    r = np.hypot(painted._triangulation.x, painted._triangulation.y)
+    assert (r.min(), r.max()) == pytest.approx((1, 3), abs=1e-3) and painted.axes.get_aspect() == 1
+    exact = np.where(r < 2, np.log(r), np.log(2) + 4 * np.log(r / 2))
+    np.testing.assert_allclose(painted.get_array(), exact, atol=2e-3)
+
+
+def test_the_report_gives_the_size_of_each_name(annulus):
+    annulus.report("r.html")
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "<td>bore</td><td>boundary</td><td>length 6.28</td>" in page
+    assert "<td>sleeve</td><td>region</td><td>area 9.42</td>" in page
+
+
+def test_a_region_is_drawn_where_the_fit_puts_it():
+    problem = pdeinfer.Problem(**tomllib.loads(PLATE.replace("constants = { a = 3 }", "unknowns.a.guess = 3")))
+    names = Names.of(problem, Measurements(), {"a": 2.4})
+    rule = names.scene.mesh.on_cells(names.regions["spot"], 3)
+    assert rule.weights.sum() == pytest.approx(0.09 * np.pi, rel=1e-3)
+    assert np.average(rule.points[..., 0], weights=rule.weights) == pytest.approx(2.4, abs=1e-3)
+
+
+def test_a_solid_is_drawn_on_its_surface_in_cuts_and_through_time(ball):
+    by_title = {axes.get_title(): axes for axes in ball.plot().axes}
+    (cut,) = (axes.collections[0] for title, axes in by_title.items() if title.startswith("u at y"))
+    np.testing.assert_allclose(cut.get_array(), cut._triangulation.y + 0.42, atol=1e-3)
+    (bar,) = by_title["u at t = 1"].child_axes
+    assert bar.get_ylim() == pytest.approx((0, 2), abs=0.01)
+
+
 def test_a_box_has_no_shape_to_draw(decay):
     with pytest.raises(pdeinfer.InputError, match="no shape"):
         pdeinfer.check(decay).plot()
@@ -77,6 +115,14 @@ def test_a_cut_has_the_area_and_the_outline_of_the_section(hollow):
     edges = cut.nodes[triangles.outline(cut.simplices)]
     length = np.linalg.norm(edges[:, 0] - edges[:, 1], axis=1).sum()
     assert length == pytest.approx(8 + 2 * np.pi * 0.32**0.5, rel=1e-3)
+
+
+def test_a_cut_along_the_faces_of_cells_has_no_gaps():
+    corners = np.array(list(itertools.product((0, 0.1, 0.3), repeat=3)))
+    cells = Delaunay(corners).simplices
+    cells = cells[np.abs(np.linalg.det(corners[cells[:, 1:]] - corners[cells[:, :1]])) > 1e-9]
+    cut = triangles.of_cut(Mesh(corners, cells).with_degree(3), 0, 0.1)
+    assert triangles.areas(cut).sum() == pytest.approx(0.09)
 
 
 def test_a_projection_shows_the_nearer_of_two_crossing_triangles():

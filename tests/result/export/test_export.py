@@ -89,6 +89,38 @@ def test_a_box_is_filled_with_right_handed_cells():
     assert probed(grid, x, y, z)["u"] == pytest.approx(x * y - 2 * z, abs=1e-5)
 
 
+def test_curved_cells_are_smooth_and_a_flux_jumps_between_regions(annulus):
+    annulus.export("u.vtu")
+    grid = read("u.vtu")
+    areas, is_sleeve = sizes(grid, "Area"), arrays(grid.GetCellData())["sleeve"]
+    assert [areas.sum(), areas @ is_sleeve] == pytest.approx([8 * np.pi, 3 * np.pi], rel=2e-4)
+    assert np.isfinite(arrays(grid.GetPointData())["u_high"]).all()
+
+    r = np.append(np.linspace(1.01, 2.99, 200), [1.995, 2.005])
+    angles = np.arange(len(r))
+    values = probed(grid, r * np.cos(angles), r * np.sin(angles))
+    assert values["u"] == pytest.approx(np.where(r < 2, np.log(r), np.log(2) + 4 * np.log(r / 2)), abs=1e-3)
+    assert values["k"] == pytest.approx(np.where(r < 2, 4, 1))
+    assert values["slope"] == pytest.approx(np.where(r < 2, 1, 4) / r, rel=0.01)
+
+
+def test_a_grid_has_no_cells_in_a_hole(annulus):
+    annulus.export("u.vtu", grid={"x": 25, "y": 25})
+    grid = read("u.vtu")
+    values = probed(grid, [0, 2.9, 1.5], [0, 2.9, 0])
+    assert grid.GetNumberOfPoints() == 625 and values["vtkValidPointMask"].tolist() == [0, 0, 1]
+
+
+def test_a_solid_goes_through_time(ball):
+    ball.export("u.pvd", times=[0.5, 1])
+    for entry in collection("u.pvd"):
+        grid = read(entry["file"])
+        volumes = sizes(grid, "Volume")
+        assert volumes.min() > 0 and volumes.sum() == pytest.approx(4 / 3 * np.pi, rel=5e-3)
+        exact = positions(grid)[:, 2] + float(entry["timestep"])
+        np.testing.assert_allclose(arrays(grid.GetPointData())["u"], exact, atol=1e-3)
+
+
 def test_a_collection_has_a_file_for_each_time(rod):
     rod.export("rod.pvd", grid={"t": 5}, set={"D": 0.5})
     entries = collection("rod.pvd")

@@ -15,6 +15,7 @@ from pdeinfer.model.experiments import declared
 WIDTH = 13.0  # inches
 SIGNED_COLOURS = "RdBu_r"  # This colour map is centred, so that zero is white.
 
+_NARROW = 0.5  # width over height
 _COLOUR_QUANTILES = (0.002, 0.998)  # by area
 _CLIPPED_RANGE = 0.7  # The colours are clipped to those quantiles if they span less than this of the range.
 
@@ -36,6 +37,13 @@ def label(problem: Problem, name: str) -> str:
     return escaped(f"{name} [{unit}]" if unit else name)
 
 
+def set_to_scale(axes: Axes, aspect_ratio: float) -> None:
+    """Give both axes one scale. The labels of a narrow picture's ticks are turned, so that they fit."""
+    axes.set_aspect("equal")
+    if aspect_ratio < _NARROW:
+        axes.tick_params(axis="x", labelrotation=90)
+
+
 def colour_scale(values: np.ndarray, areas: np.ndarray, colours: str) -> ScalarMappable:
     """Span some values with a colour map. A layer too thin to see is clipped if it would take much of it."""
     is_finite = np.isfinite(values)
@@ -45,6 +53,8 @@ def colour_scale(values: np.ndarray, areas: np.ndarray, colours: str) -> ScalarM
         low, high = np.quantile(finite, _COLOUR_QUANTILES, weights=areas[is_finite], method="inverted_cdf")
         if high - low >= _CLIPPED_RANGE * np.ptp(finite):
             low, high = finite.min(), finite.max()
+    if low == high:
+        high = low + (abs(low) or 1)
     if colours == SIGNED_COLOURS:
         high = max(-low, high)
         low = -high

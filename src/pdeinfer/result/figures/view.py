@@ -13,7 +13,7 @@ from pdeinfer.data.table import Readings
 from pdeinfer.model import Quantity, Relation
 from pdeinfer.result.figures.meshes.names import Names
 from pdeinfer.result.figures.meshes.scene import MAX_ASPECT, Scene
-from pdeinfer.result.figures.panel import label
+from pdeinfer.result.figures.panel import label, set_to_scale
 from pdeinfer.result.figures.sections import GridSection, MeshSection, Plane, Section
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
@@ -165,8 +165,10 @@ class View:
         scale = "log" if is_logarithmic or self.is_logarithmic(index) else "linear"
         axes.set(**{f"{side}label": self.label(self.coordinates[index]), f"{side}scale": scale})
         if scale == "linear":
-            axes.locator_params(axis=side, nbins=4)  # type: ignore[arg-type]
-            axes.ticklabel_format(axis=side, scilimits=(-2, 5))  # type: ignore[arg-type]
+            # A cut through a solid may be narrow, and then has no room for a power of ten beside its label.
+            is_cut = self.scene and self.scene.is_solid and index in self.scene.space
+            axes.locator_params(axis=side, nbins=3 if is_cut else 4)  # type: ignore[arg-type]
+            axes.ticklabel_format(axis=side, scilimits=(-4 if is_cut else -2, 5))  # type: ignore[arg-type]
 
     def line(self, index: int, through: np.ndarray, count: int) -> np.ndarray:
         """Return points along one coordinate that resolve thin layers, and lie on both sides of each jump."""
@@ -225,7 +227,7 @@ class View:
             self.set_axis(axes, index, side)
             axes.set(**{f"{side}lim": self.problem.extent[name]})
         if self.is_to_scale(plane):
-            axes.set_aspect("equal")
+            set_to_scale(axes, self.aspect_ratio(plane))
 
     def aspect_ratio(self, plane: Plane) -> float:
         return self.spans[plane[0]] / self.spans[plane[1]]

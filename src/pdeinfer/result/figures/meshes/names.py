@@ -22,7 +22,7 @@ from pdeinfer.model.mesh import subdivision
 from pdeinfer.result.figures.meshes import triangles
 from pdeinfer.result.figures.meshes.projection import Projection
 from pdeinfer.result.figures.meshes.scene import CUT_PLANES, GREY, MAX_ASPECT, Scene, draw_outline
-from pdeinfer.result.figures.panel import WIDTH, Panel, escaped, label
+from pdeinfer.result.figures.panel import WIDTH, Panel, escaped, label, set_to_scale
 from pdeinfer.result.shape import (
     in_real_coordinates,
     named_facets,
@@ -84,7 +84,7 @@ class Names:
         rows = []
         for name, kind, rule in rules:
             measure, power = _MEASURES[mesh.dimension - (kind == "boundary")]
-            rows.append((name, kind, f"{measure} {rule.weights.sum():.4g}" + f" {unit}{power}" * bool(unit)))
+            rows.append((name, kind, f"{measure} {rule.weights.sum():.3g}" + f" {unit}{power}" * bool(unit)))
         return rows
 
     @property
@@ -196,9 +196,10 @@ class Names:
         x_label, y_label = (
             label(self.problem, self.problem.domain.space_coordinates[axis]) for axis in plane
         )
-        spans = np.ptp(self.scene.mesh.nodes[:, plane], axis=0)
-        is_to_scale = spans.max() < MAX_ASPECT * spans.min()
-        axes.set(xlabel=x_label, ylabel=y_label, aspect="equal" if is_to_scale else "auto")
+        axes.set(xlabel=x_label, ylabel=y_label)
+        width, height = np.ptp(self.scene.mesh.nodes[:, plane], axis=0)
+        if 1 / MAX_ASPECT < width / height < MAX_ASPECT:
+            set_to_scale(axes, width / height)
         axes.update_datalim(self.scene.mesh.nodes[:, plane])
         axes.use_sticky_edges = False
         axes.locator_params(nbins=3 if self.scene.is_solid else 5)

@@ -13,6 +13,8 @@ _EDGES_ACROSS = 70  # of the longest triangles, across the mesh
 _MAX_PARTS = 16
 _MAX_SIMPLICES = 80_000  # that a subdivision makes
 _CLUSTERS_ACROSS = 160
+_BESIDE = 1e-9  # of the mesh's height
+_REACH = 0.55  # of a cell's height. A curved cell reaches a little past its nodes.
 # Marching tetrahedra. With the vertices below the plane first, these edges hold the corners of the cut's
 # triangles, for each number of such vertices.
 _CROSSINGS = {
@@ -35,8 +37,10 @@ def of_surface(mesh: Mesh) -> Subdivision:
 def of_cut(mesh: Mesh, axis: int, position: float) -> Subdivision:
     """The intersection of a solid with a plane across one of its axes."""
     heights = mesh.nodes[mesh.cells, axis]
-    position = min(position, np.nextafter(heights.max(), -np.inf))
-    cells = np.flatnonzero((heights.min(axis=1) <= position) & (position < heights.max(axis=1)))
+    # Rounding would put a flat face that lies in the plane on both of its sides.
+    position += _BESIDE * np.ptp(heights)
+    lows, highs = heights.min(axis=1), heights.max(axis=1)
+    cells = np.flatnonzero(np.abs(position - (lows + highs) / 2) <= _REACH * (highs - lows))
     if not len(cells):
         return Subdivision(np.zeros((0, 3)), np.zeros((0, 3)), np.zeros((0, 3), int), cells)
     fine = subdivision.of_cells(mesh, _parts(mesh, cells, 3), cells)
