@@ -19,13 +19,13 @@ def annulus():
 
 
 @pytest.fixture(scope="session")
-def ball():
-    """The solution is z + t."""
+def wedge():
+    """Half a cube, in which the solution is z + t."""
     problem = pdeinfer.Problem(
         fields="u",
         equations="u_t = u_xx + u_yy + u_zz + 1",
-        conditions=["u = z at t = 0", "u = z + t at outside"],
-        domain={"t": [0, 1], "x": [-1.1, 1.1], "y": [-1.1, 1.1], "z": [-1.1, 1.1]},
-        holes={"outside": "x**2 + y**2 + z**2 > 1"},
+        conditions=["u = z at t = 0", "u = z + t at elsewhere"],
+        domain={"t": [0, 1], "x": [-1, 1], "y": [-1, 1], "z": [-1, 1]},
+        holes={"cut": "x + y > 0"},
     )
     return pdeinfer.solve(problem)

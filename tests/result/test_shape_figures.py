@@ -13,10 +13,10 @@ from scipy.spatial import Delaunay
 import pdeinfer
 from pdeinfer.cli.main import main
 from pdeinfer.data.table import Measurements
-from pdeinfer.result.figures.meshes.names import Names
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.mesh.subdivision import Subdivision
 from pdeinfer.result.figures.meshes import triangles
+from pdeinfer.result.figures.meshes.names import Names
 from pdeinfer.result.figures.meshes.projection import Projection
 
 PLATE = """
@@ -82,15 +82,17 @@ def test_the_report_gives_the_size_of_each_name(annulus):
 
 
 def test_a_region_is_drawn_where_the_fit_puts_it():
-    problem = pdeinfer.Problem(**tomllib.loads(PLATE.replace("constants = { a = 3 }", "unknowns.a.guess = 3")))
+    problem = pdeinfer.Problem(
+        **tomllib.loads(PLATE.replace("constants = { a = 3 }", "unknowns.a.guess = 3"))
+    )
     names = Names.of(problem, Measurements(), {"a": 2.4})
     rule = names.scene.mesh.on_cells(names.regions["spot"], 3)
     assert rule.weights.sum() == pytest.approx(0.09 * np.pi, rel=1e-3)
     assert np.average(rule.points[..., 0], weights=rule.weights) == pytest.approx(2.4, abs=1e-3)
 
 
-def test_a_solid_is_drawn_on_its_surface_in_cuts_and_through_time(ball):
-    by_title = {axes.get_title(): axes for axes in ball.plot().axes}
+def test_a_solid_is_drawn_on_its_surface_in_cuts_and_through_time(wedge):
+    by_title = {axes.get_title(): axes for axes in wedge.plot().axes}
     (cut,) = (axes.collections[0] for title, axes in by_title.items() if title.startswith("u at y"))
     np.testing.assert_allclose(cut.get_array(), cut._triangulation.y + 0.42, atol=1e-3)
     (bar,) = by_title["u at t = 1"].child_axes

@@ -111,12 +111,12 @@ def test_a_grid_has_no_cells_in_a_hole(annulus):
     assert grid.GetNumberOfPoints() == 625 and values["vtkValidPointMask"].tolist() == [0, 0, 1]
 
 
-def test_a_solid_goes_through_time(ball):
-    ball.export("u.pvd", times=[0.5, 1])
+def test_a_solid_goes_through_time(wedge):
+    wedge.export("u.pvd", times=[0.5, 1])
     for entry in collection("u.pvd"):
         grid = read(entry["file"])
         volumes = sizes(grid, "Volume")
-        assert volumes.min() > 0 and volumes.sum() == pytest.approx(4 / 3 * np.pi, rel=5e-3)
+        assert volumes.min() > 0 and volumes.sum() == pytest.approx(4)
         exact = positions(grid)[:, 2] + float(entry["timestep"])
         np.testing.assert_allclose(arrays(grid.GetPointData())["u"], exact, atol=1e-3)
 

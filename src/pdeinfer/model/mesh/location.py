@@ -8,6 +8,8 @@ from pdeinfer.model.mesh import simplex
 from pdeinfer.numerics.points import blocks
 
 _BLOCK = 20_000  # points at a time
+_MAX_CACHED = 1_000_000  # points
+_ENTRY_OVERHEAD = 10  # the memory that an entry of the cache takes, in points
 _REACH = 1.1  # times the distance from a cell's centre to its furthest node
 _STRAIGHT = 1e-10  # the most that a straight cell's nodes are displaced, in reference coordinates
 _NEWTON_STEPS = 6
@@ -29,6 +31,8 @@ class Locator:
 
         self._positions = positions
         self._degree = degree
+        self._cache: dict[bytes, Location] = {}
+        self._cached_points = 0
         dimension = positions.shape[2]
         self._origins = positions[:, 0]
         self._inverses = np.linalg.inv(positions[:, 1 : dimension + 1] - positions[:, :1])
@@ -45,8 +49,19 @@ class Locator:
     def locate(self, points: np.ndarray) -> Location:
         if not len(points):
             return Location(np.zeros(0, int), np.zeros(points.shape), np.zeros(0))
-        parts = [self._locate(points[block]) for block in blocks(len(points), _BLOCK)]
+        parts = [self._cached(points[block]) for block in blocks(len(points), _BLOCK)]
         return Location(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _cached(self, points: np.ndarray) -> Location:
+        """The same points come again at each time, and for each component of a posterior."""
+        key = points.astype(float).tobytes()
+        location = self._cache.get(key)
+        if location is None:
+            if self._cached_points > _MAX_CACHED:
+                self._cache, self._cached_points = {}, 0
+            location = self._cache[key] = self._locate(points)
+            self._cached_points += len(points) + _ENTRY_OVERHEAD
+        return location
 
     def _locate(self, points: np.ndarray) -> Location:
         rows, cells = self._candidates(points)

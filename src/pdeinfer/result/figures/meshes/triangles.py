@@ -9,9 +9,9 @@ from pdeinfer.model.mesh import subdivision
 from pdeinfer.model.mesh.mesh import Mesh, row_labels
 from pdeinfer.model.mesh.subdivision import Subdivision
 
-_EDGES_ACROSS = 70  # of the longest triangles, across the mesh
+_EDGES_ACROSS = 60  # of the longest triangles, across the mesh
 _MAX_PARTS = 16
-_MAX_SIMPLICES = 80_000  # that a subdivision makes
+_MAX_SIMPLICES = 60_000  # that a subdivision makes
 _CLUSTERS_ACROSS = 160
 _BESIDE = 1e-9  # of the mesh's height
 _REACH = 0.55  # of a cell's height. A curved cell reaches a little past its nodes.
