@@ -4,6 +4,7 @@ import shlex
 import tomllib
 from pathlib import Path
 
+import meshio
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +12,7 @@ import pytest
 import pdeinfer
 from pdeinfer.cli.main import main
 from pdeinfer.data.gather import gather
-from pdeinfer.examples import write_out
+from pdeinfer.examples import elements, write_out
 from pdeinfer.examples.data import MAKERS, kovasznay
 
 ROOT = Path(__file__).parents[1]
@@ -198,6 +199,24 @@ def test_the_piv_tutorial():
         error = table[name] - truth
         error -= error.mean() * (name == "p")
         assert error.std() < 0.015 * np.ptp(truth) and np.mean(error.abs() < 2 * table[f"{name}_sd"]) > 0.85
+
+
+@pytest.mark.slow
+def test_the_bearing_tutorial():
+    page = "docs/tutorials/bearing.md"
+    run("".join(blocks(page, "sh")))
+    assert blocks(page, "toml")[0] in Path("bearing/bearing.toml").read_text(encoding="utf-8")
+    result = pdeinfer.load("bearing.nc")
+    ends = result.unknowns[["low", "high"]].to_numpy()
+    np.testing.assert_allclose(ends, [[29.8, 30.8], [1930, 2220]], rtol=0.005)
+
+    exported = meshio.read("bearing.vtu")
+    # The truth has another mesh, so it is read a little inside the surface, at the centres of cells.
+    corners = exported.cells_dict["tetra"][::100]
+    truth = elements.bearing()(*exported.points[corners].mean(axis=1).T)["T"]
+    np.testing.assert_allclose(exported.point_data["T"][corners].mean(axis=1), truth, atol=0.4)
+    cooled = meshio.read("cooled.vtu").point_data["T"].max()
+    assert (exported.point_data["T"].max(), cooled) == pytest.approx((61, 46), abs=0.5)
 
 
 def prose(page):

@@ -63,11 +63,12 @@ def _numbers(estimate: dict[str, Any]) -> list[float]:
 
 def _points(result: pdeinfer.Result) -> pd.DataFrame:
     """The same for every version. Several experiments take turns."""
-    corners = result.predict(grid=dict.fromkeys(result.problem.to_dict()["domain"], 2))
+    coordinates = result.problem.coordinates
+    corners = result.predict(grid=dict.fromkeys(coordinates, 2))
     points = pd.DataFrame()
     if "experiment" in corners:
         points["experiment"] = np.resize(sorted(set(corners["experiment"])), len(FRACTIONS))
-    for coordinate, fractions in zip(result.problem.to_dict()["domain"], FRACTIONS.T, strict=False):
+    for coordinate, fractions in zip(coordinates, FRACTIONS.T, strict=False):
         low, high = corners[coordinate].min(), corners[coordinate].max()
         points[coordinate] = low + fractions * (high - low)
     return points

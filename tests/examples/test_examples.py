@@ -7,7 +7,15 @@ from scipy.io import loadmat
 
 import pdeinfer
 from pdeinfer.examples import write_out
-from pdeinfer.examples.data import cole_hopf, conductivity, dosed, fin, infected, wall_and_wake
+from pdeinfer.examples.data import (
+    GEOMETRY_MAKERS,
+    cole_hopf,
+    conductivity,
+    dosed,
+    fin,
+    infected,
+    wall_and_wake,
+)
 
 TRUTHS = {
     "burgers": ("u", {"x": 40, "t": 20}, lambda p: cole_hopf(p.x, p.t, 0.12), 0.04),
@@ -36,9 +44,9 @@ def test_each_example_finds_its_truth(name, tmp_path):
 
 
 def test_every_example_is_tested():
-    """tests/test_docs.py follows the two tutorials. The slow ones are benchmarks."""
+    """tests/test_docs.py follows the tutorials. The slow ones are benchmarks."""
     slow = "plate", "cylinder", "enzyme", "vortex"
-    assert set(pdeinfer.example()) == {*TRUTHS, "wall", "piv", "dosing", "aquifer", "plume", *slow}
+    assert set(pdeinfer.example()) == {*TRUTHS, "wall", "piv", "bearing", "dosing", "aquifer", "plume", *slow}
 
 
 def test_the_dosing_example(tmp_path):
@@ -75,6 +83,13 @@ def test_an_edited_example_is_not_overwritten(tmp_path):
     with pytest.raises(pdeinfer.InputError, match="differs"):
         pdeinfer.example("fin", tmp_path)
     assert (tmp_path / "fin.toml").read_text() == "mine"
+
+
+def test_a_geometry_is_written_quietly_and_alike_each_time(capfd):
+    """A second run of its example would otherwise take the file for one that the user has edited."""
+    first, second = (GEOMETRY_MAKERS["bearing"]() for _ in range(2))
+    assert first == second and first.startswith("ISO-10303-21;")
+    assert capfd.readouterr().out == ""
 
 
 def test_an_example_that_needs_ngsolve_is_refused_without_it(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from pdeinfer.api import PathName, fit
 from pdeinfer.errors import InputError, did_you_mean, quoted
-from pdeinfer.examples.data import MAKERS
+from pdeinfer.examples.data import GEOMETRY_MAKERS, MAKERS
 from pdeinfer.output import replacing
 from pdeinfer.output.tables import write_table
 from pdeinfer.progress import Report
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pdeinfer.fitted import Result
 
 _FITTED_BY_NUTS = {"enzyme"}
-_MADE_BY_NGSOLVE = {"plate", "cylinder", "aquifer"}
+_MADE_BY_NGSOLVE = {"plate", "cylinder", "bearing", "aquifer"}
 _SUGGESTION_TARGETS = {"plume": "D"}  # These examples also say where to measure next, for this unknown.
 
 
@@ -50,7 +50,7 @@ def _descriptions() -> dict[str, str]:
 
 
 def write_out(name: str, folder: Path) -> Path:
-    """Write the problem and its data, and return the problem's path."""
+    """Write the problem, its data and any geometry, and return the problem's path."""
     if name not in MAKERS:
         raise InputError(
             f"there is no example {quoted(name)}.{did_you_mean(name, MAKERS)} Use one of {', '.join(MAKERS)}."
@@ -59,8 +59,11 @@ def write_out(name: str, folder: Path) -> Path:
         raise InputError(f"the example {name} needs NGSolve, which is not installed. Choose another.")
     problem = _problem_text(name)
     problem_path = folder / f"{name}.toml"
-    data_path = folder / tomllib.loads(problem)["data"][0]["path"]
+    entries = tomllib.loads(problem)
+    data_path = folder / entries["data"][0]["path"]
     texts = {problem_path: problem.encode(), data_path: MAKERS[name]().encode()}
+    if name in GEOMETRY_MAKERS:
+        texts[folder / entries["geometry"]["path"]] = GEOMETRY_MAKERS[name]().encode()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         changed = [path for path, text in texts.items() if path.exists() and path.read_bytes() != text]

@@ -177,6 +177,25 @@ def plate(seed: int = 0) -> str:
     return _table(columns).replace("nan", "") + load_row
 
 
+def _bearing() -> str:
+    """Thermocouples on the ring, the pedestal and the foot. Their positions are in millimetres."""
+    from pdeinfer.examples import elements
+
+    on_ring = [(0, 0, 66), (24, 0, 50), (-24, 0, 50), (0, -12, 61), (-21, -12, 40)]
+    on_pedestal = [(0, -12, 17), (14, -12, 15), (26, 0, 26), (-26, 0, 26)]
+    on_foot = [(38, -8, 10), (57, -8, 10), (-38, -8, 10), (-57, -8, 10), (0, -12, 4)]
+    x, y, z = np.array([*on_ring, *on_pedestal, *on_foot], float).T
+    temperature = elements.bearing()(x / 1e3, y / 1e3, z / 1e3)["T"]
+    noise = np.random.default_rng(0).normal(0, 0.3, len(x))
+    return _table({"x [mm]": x, "y [mm]": y, "z [mm]": z, "T": (temperature + noise).round(1)})
+
+
+def _housing() -> str:
+    from pdeinfer.examples import elements
+
+    return elements.as_step(elements.bearing_housing())
+
+
 def conductivity(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """A log-normal field, by random Fourier features. Its log has a correlation length of 0.2 and sd 0.7."""
     rng = np.random.default_rng(1)
@@ -233,8 +252,11 @@ MAKERS: dict[str, Callable[[], str]] = {
     "dosing": dosing,
     "plate": plate,
     "cylinder": cylinder,
+    "bearing": _bearing,
     "aquifer": _aquifer,
     "plume": _plume,
     "enzyme": _enzyme,
     "vortex": _vortex,
 }
+# The same for its geometry's file, if it has one.
+GEOMETRY_MAKERS: dict[str, Callable[[], str]] = {"bearing": _housing}

@@ -1,6 +1,12 @@
 """True fields from weak forms written out in NGSolve. They share no code with the methods."""
 
-from collections.abc import Callable
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import ngsolve
@@ -74,6 +80,56 @@ def plate(modulus: float = 70e9, ratio: float = 0.33, stress: float = 50e6, arou
     energy = modulus / (1 + ratio) * (InnerProduct(Sym(Grad(u)), Sym(Grad(v))) + dilatation)
     displacement = _solved(energy * dx, stress * v[0] * ds("right"), space)
     return _fields(mesh, u=displacement[0], v=displacement[1])
+
+
+def bearing_housing() -> Any:
+    """A pillow block for a bearing of 32 mm, with two bolt holes in its foot. Lengths are in millimetres."""
+    plane = occ.WorkPlane(occ.Axes((0, 12, 0), n=-occ.Y, h=occ.X))
+    outline = plane.MoveTo(-60, 0).Line(120).Rotate(90).Line(10).Rotate(90)
+    outline.Line(24).Arc(10, -90).Line(20).Arc(26, 180).Line(20).Arc(10, -90).Line(24).Close()
+    bore = occ.Cylinder((0, -12, 40), occ.Y, r=16, h=24)
+    left, right = (occ.Cylinder((x, 0, 0), occ.Z, r=5, h=10) for x in (-48, 48))
+    return outline.Face().Extrude(24) - bore - left - right
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """OpenCascade prints statistics from C++, so only the file descriptor can be redirected."""
+    sys.stdout.flush()
+    original = os.dup(1)
+    with Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), 1)
+    try:
+        yield
+    finally:
+        os.dup2(original, 1)
+        os.close(original)
+
+
+def as_step(shape: Any) -> str:
+    """The text of a STEP file. It has no date or serial number, so it is the same at every call."""
+    with tempfile.TemporaryDirectory() as folder, _silenced():
+        path = Path(folder) / "part.step"
+        shape.WriteStep(str(path))
+        text = path.read_text(encoding="utf-8")
+    text = re.sub(r"\d{4}-\d\d-\d\dT[\d:]+", "2000-01-01T00:00:00", text)
+    return re.sub(r"'Open CASCADE STEP translator[^']*'", "'part'", text)
+
+
+def bearing(power: float = 30, contact: float = 2000, size: float = 0.005) -> Fields:
+    """Solve for the steady temperature of the cast iron housing, in air at 20 °C and on a frame at 25 °C."""
+    housing = bearing_housing()
+    housing.faces.name = "air"
+    housing.faces.Min(occ.Z).name = "foot"
+    housing.faces.Nearest((0, 0, 55)).name = "bore"
+    geometry = occ.OCCGeometry(housing.Scale((0, 0, 0), 1e-3))
+    mesh = ngsolve.Mesh(geometry.GenerateMesh(maxh=size)).Curve(3)
+    space = ngsolve.H1(mesh, order=3)
+    t, v = space.TnT()
+    stiffness = 50 * grad(t) * grad(v) * dx + 12 * t * v * ds("air") + contact * t * v * ds("foot")
+    flux = power / (np.pi * 0.032 * 0.024)
+    load = flux * v * ds("bore") + 12 * 20 * v * ds("air") + contact * 25 * v * ds("foot")
+    return _fields(mesh, T=_solved(stiffness, load, space))
 
 
 def aquifer(conductivity: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Fields:
