@@ -212,3 +212,8 @@ def test_too_many_cells_are_refused(monkeypatch):
     monkeypatch.setattr(curved, "MAX_CELLS", 300)
     with pytest.raises(InputError, match="more than 300 cells"):
         halved(meshed(SQUARE))
+
+
+def test_a_very_thin_bore_is_refused_at_once():
+    with pytest.raises(InputError, match="more than 2,000,000 cells"):
+        meshed(CUBE, "x**2 + y**2 < 1e-8")

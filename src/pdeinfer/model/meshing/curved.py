@@ -178,7 +178,7 @@ class CurvedMesh:
 def check_size(cell_count: int) -> None:
     if cell_count > MAX_CELLS:
         raise InputError(
-            f"The mesh needs more than {MAX_CELLS:,} cells. Remove small details from the shape."
+            f"The mesh needs more than {MAX_CELLS:,} cells. Remove small details and thin bores."
         )
 
 

@@ -49,7 +49,11 @@ def triangulate(
     regions: Mapping[str, sympy.Basic],
     boundaries: Mapping[str, sympy.Basic],
 ) -> Triangulation:
-    """A coarse mesh that conforms to each test, which is a SymPy boolean of the coordinates."""
+    """A coarse mesh that conforms to each test, which is a SymPy boolean of the coordinates.
+
+    Its regions and boundaries are those given, which may be empty, the holes' surfaces, and any that the
+    shape names. No name may be used twice. docs/methods/meshing.md has the method.
+    """
     items = (tuple(tests.items()) for tests in (holes, regions, boundaries))
     return _triangulate(shape, coordinates, *items)
 

@@ -15,6 +15,7 @@ from pdeinfer.model.meshing.shapes import Cad, Cuboid, Polygon
 from pdeinfer.model.meshing.topology import row_positions
 
 _CUBES = {2: 64, 3: 150}  # how many squares or cubes of the largest cell's size would fill the shape
+_CELLS_PER_GIRTH = 1800  # around a bore, along a length equal to its circumference
 
 
 def generate(shape: Cuboid | Polygon | Cad, model: Model, fineness: Fineness) -> FirstMesh | None:
@@ -27,6 +28,8 @@ def generate(shape: Cuboid | Polygon | Cad, model: Model, fineness: Fineness) ->
         raise curved.no_cells_left()
     body = _divided(body, model.regions, dimension)
     measure = sum(abs(part.mass) for part in _parts(body, dimension))
+    if dimension == 3:
+        curved.check_size(sum(_cells_along_bore(face) for face in body.faces))
 
     settings = fineness._asdict()
     size = settings.pop("size") * (measure / _CUBES[dimension]) ** (1 / dimension)
@@ -62,6 +65,18 @@ def _divided(body: Any, regions: list[Solid], dimension: int) -> Any:
         parts += _parts(piece, dimension) if piece is not None else []
     distinct = list(dict.fromkeys(parts))  # a part that lies wholly in a region comes back as itself
     return occ.Glue(distinct) if regions and len(distinct) > 1 else body
+
+
+def _cells_along_bore(face: Any) -> int:
+    """Roughly how many a face needs if it is a tube, and else 0. Netgen would take minutes to find out."""
+    girths = [edge.mass for edge in face.edges if edge.mass > 0 and len(set(edge.vertices)) == 1]
+    if not girths:
+        return 0
+    girth = max(girths)
+    length = face.mass / girth
+    low, high = (np.array([corner.x, corner.y, corner.z]) for corner in face.bounding_box)
+    is_tube = length < np.linalg.norm(high - low)
+    return int(_CELLS_PER_GIRTH * length / girth) if is_tube else 0
 
 
 def _as_arrays(mesh: Any, frame: Frame, measure: float) -> FirstMesh | None:
