@@ -2,12 +2,13 @@
 
 import itertools
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib import pyplot
-from matplotlib.collections import TriMesh
+from matplotlib.collections import LineCollection, TriMesh
 from scipy.spatial import Delaunay
 
 import pdeinfer
@@ -15,6 +16,7 @@ from pdeinfer.cli.main import main
 from pdeinfer.data.table import Measurements
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.mesh.subdivision import Subdivision
+from pdeinfer.outcomes.posterior import NoFields
 from pdeinfer.result.figures.meshes import triangles
 from pdeinfer.result.figures.meshes.names import Names
 from pdeinfer.result.figures.meshes.projection import Projection
@@ -97,6 +99,14 @@ def test_a_solid_is_drawn_on_its_surface_in_cuts_and_through_time(wedge):
     np.testing.assert_allclose(cut.get_array(), cut._triangulation.y + 0.42, atol=1e-3)
     (bar,) = by_title["u at t = 1"].child_axes
     assert bar.get_ylim() == pytest.approx((0, 2), abs=0.01)
+
+
+def test_a_result_with_no_solution_still_shows_its_shape(annulus):
+    """It has no mesh, as a network's has none, so the domain's serves."""
+    failed = replace(annulus, posteriors=(NoFields.of(annulus.problem),))
+    (outline,) = (part for part in failed.plot().axes[0].collections if isinstance(part, LineCollection))
+    radii = np.linalg.norm(outline.get_segments(), axis=2)
+    assert set(radii.round(2).flat) == {1, 2, 3}
 
 
 def test_a_box_has_no_shape_to_draw(decay):

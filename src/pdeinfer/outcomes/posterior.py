@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 import numpy as np
 
 from pdeinfer.model import Problem, Quantity
+from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.numerics.points import blocks
 from pdeinfer.outcomes.detail import Details
 from pdeinfer.output.groups import Group
@@ -78,6 +79,15 @@ class LinearisedPosterior(Posterior, Protocol):
 
     def with_details(self, details: Details, noise: Mapping[str, float]) -> Self:
         """The posterior with fine detail in its fields, and with the noise that remains in some of them."""
+
+
+@runtime_checkable
+class MeshedPosterior(Posterior, Protocol):
+    """A posterior whose fields are polynomials on the cells of a mesh."""
+
+    @property
+    def mesh(self) -> Mesh:
+        """In reference coordinates."""
 
 
 @dataclass(frozen=True)

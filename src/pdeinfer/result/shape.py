@@ -17,6 +17,7 @@ from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.relations import split_condition
 from pdeinfer.model.symbolic.formula import Formula
 from pdeinfer.model.symbolic.symbols import symbol, symbol_names
+from pdeinfer.outcomes.posterior import MeshedPosterior
 from pdeinfer.result.record import Record
 
 _MAX_SCANNED_ROWS = 100_000
@@ -24,7 +25,9 @@ _MAX_SCANNED_ROWS = 100_000
 
 def mesh_of(record: Record) -> Mesh | None:
     """The mesh of a record that has one experiment, in real coordinates. None if a grid has to serve."""
-    mesh = getattr(record.posterior, "mesh", None) or named_mesh(record.problem, record.findings.estimates)
+    if isinstance(record.posterior, MeshedPosterior):
+        return in_real_coordinates(record.problem, record.posterior.mesh)
+    mesh = named_mesh(record.problem, record.findings.estimates)
     return in_real_coordinates(record.problem, mesh) if mesh else None
 
 

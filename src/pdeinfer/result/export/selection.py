@@ -176,6 +176,10 @@ def _checked(problem: Problem, given: Sequence[float]) -> np.ndarray:
         raise InputError(
             f"give times from {start:.8g} to {end:.8g}. To forecast, widen [domain] and fit again."
         )
+    starts, ends = np.transpose([experiment.extent["t"] for experiment in problem.experiments])
+    is_in_gap = np.all((clipped[:, None] < starts) | (ends < clipped[:, None]), axis=1)
+    if is_in_gap.any():
+        raise InputError(f"no experiment runs at t = {clipped[is_in_gap][0]:.8g}. Leave that time out.")
     return np.unique(clipped)
 
 
