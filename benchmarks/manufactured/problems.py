@@ -10,7 +10,7 @@ import sympy
 
 from benchmarks.manufactured.families import FAMILIES
 
-_NOISES = (0, 1e-3, 1e-2, 0.05, 0.2)  # as shares of a field's standard deviation
+NOISES = (0, 1e-3, 1e-2, 0.05, 0.2)  # as shares of a field's standard deviation
 
 
 class Case(NamedTuple):
@@ -23,11 +23,11 @@ class Case(NamedTuple):
     truth: pd.DataFrame  # at other points
 
 
-def _size(rng, low, high):
+def log_uniform(rng, low, high):
     return float(f"{np.exp(rng.uniform(np.log(low), np.log(high))):.3g}")
 
 
-def _shape(shares, periodic, rng):
+def smooth_function(shares, periodic, rng):
     """A sum of two products, with a wave, a slope, a front or a bump along each coordinate."""
 
     def factor(name, s):
@@ -77,7 +77,7 @@ def case(seed):
     rng, name = np.random.default_rng(seed), list(FAMILIES)[seed % len(FAMILIES)]
     family = FAMILIES[name]
     variant = rng.choice(["complete", "a condition missing", "no unknown"], p=[0.7, 0.15, 0.15])
-    length, duration = _size(rng, 1e-6, 1e6), _size(rng, 1e-6, 1e6)
+    length, duration = log_uniform(rng, 1e-6, 1e6), log_uniform(rng, 1e-6, 1e6)
     lengths = {axis: duration if axis == "t" else length for axis in family.coordinates}
     starts = {axis: float(f"{rng.choice([0, 0, -0.5, 10]) * span:.4g}") for axis, span in lengths.items()}
     domain = {axis: [start, float(f"{start + lengths[axis]:.6g}")] for axis, start in starts.items()}
@@ -85,10 +85,10 @@ def case(seed):
     periodic = ["x"] if family.is_periodic or (may_wrap and rng.random() < 0.2) else []
     shares = {axis: (sympy.Symbol(axis) - starts[axis]) / span for axis, span in lengths.items()}
 
-    sizes = {field: _size(rng, 1e-6, 1e6) for field in family.equations}
+    sizes = {field: log_uniform(rng, 1e-6, 1e6) for field in family.equations}
     is_linear = not re.search(r"\^|[uv]\*", "".join(itertools.chain(*family.equations.values())))
     level = 100 * (is_linear and rng.random() < 0.2)  # as of a temperature in kelvins
-    exact = {field: size * (level + _shape(shares, periodic, rng)) for field, size in sizes.items()}
+    exact = {field: size * (level + smooth_function(shares, periodic, rng)) for field, size in sizes.items()}
 
     # A term's units are what it makes of fields that grow by a factor of e across the domain.
     growing = {field: size * sympy.exp(sum(shares.values())) for field, size in sizes.items()}
@@ -98,7 +98,7 @@ def case(seed):
         lead, parts = next(term for term in terms if terms[term] == (1, 1)), {}
         for term, ends in terms.items():
             key = f"k{len(constants)}"
-            constants[key] = float(f"{_size(rng, *ends) * units[lead] / units[term]:.4g}")
+            constants[key] = float(f"{log_uniform(rng, *ends) * units[lead] / units[term]:.4g}")
             parts[f"{key}*({term})"] = constants[key] * _applied(term, exact)
             free += [key] * (term != lead)
         equations.append(f"{' + '.join(parts)} = {sum(parts.values())}")
@@ -110,7 +110,7 @@ def case(seed):
     unknowns = {key: constants.pop(key) for key in chosen}
     if unknowns and rng.random() < 0.2 and conditions:
         left, rest = conditions[0].split(" = ", 1)
-        unknowns["gain"] = _size(rng, 1e-6, 1e6)
+        unknowns["gain"] = log_uniform(rng, 1e-6, 1e6)
         conditions[0] = f"{left} = gain/{unknowns['gain']}*({rest.replace(' at ', ') at ')}"
     entries = {
         "fields": list(exact),
@@ -121,7 +121,7 @@ def case(seed):
         "constants": constants,
         "unknowns": {
             key: {
-                k: v for k, v in (("min", 0), ("guess", value * _size(rng, 0.01, 100))) if rng.random() < 0.7
+                k: v for k, v in (("min", 0), ("guess", value * log_uniform(rng, 0.01, 100))) if rng.random() < 0.7
             }
             for key, value in unknowns.items()
         },
@@ -132,8 +132,8 @@ def case(seed):
         found = sympy.lambdify(sympy.symbols(list(domain)), list(exact.values()))(*table.to_numpy().T)
         return table.assign(**dict(zip(exact, found, strict=True)))
 
-    noise, truth = rng.choice(_NOISES), sampled(500)
-    data = sampled(int(_size(rng, 25, 400) * len(domain)))
+    noise, truth = rng.choice(NOISES), sampled(500)
+    data = sampled(int(log_uniform(rng, 25, 400) * len(domain)))
     for field in exact:
         data[field] += noise * truth[field].std() * rng.standard_normal(len(data))
     if variant == "complete" and rng.random() < 0.5:

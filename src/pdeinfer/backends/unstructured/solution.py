@@ -96,7 +96,7 @@ class MeshSolution(LinearisedFields):
         return in_time @ (at_nodes @ (in_space / in_space.sum())).mean(axis=1)
 
     def typical_extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each field's least and greatest value, without a singular peak, which grows with each refinement."""
+        """Each field's least and greatest value, without any singular peak, which refinement raises."""
         fields = self.fields
         mean = self.mean(fields)
         reach = _PEAK * np.sqrt(self.mean((fields - mean[:, None]) ** 2))
