@@ -3,7 +3,6 @@
 import signal
 import time
 from concurrent.futures import ProcessPoolExecutor
-
 from functools import partial
 
 import numpy as np

@@ -121,7 +121,9 @@ def case(seed):
         "constants": constants,
         "unknowns": {
             key: {
-                k: v for k, v in (("min", 0), ("guess", value * log_uniform(rng, 0.01, 100))) if rng.random() < 0.7
+                k: v
+                for k, v in (("min", 0), ("guess", value * log_uniform(rng, 0.01, 100)))
+                if rng.random() < 0.7
             }
             for key, value in unknowns.items()
         },

@@ -81,7 +81,9 @@ def exchange(w, k, d):
 def _stresses(velocity, viscosity, pressure, d):
     gradients = [_gradient(component, d) for component in velocity]
     axes = range(len(velocity))
-    return [[viscosity * (gradients[i][j] + gradients[j][i]) - pressure * int(i == j) for j in axes] for i in axes]
+    return [
+        [viscosity * (gradients[i][j] + gradients[j][i]) - pressure * int(i == j) for j in axes] for i in axes
+    ]
 
 
 def _divergence(vector, d):

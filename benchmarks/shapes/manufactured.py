@@ -12,14 +12,14 @@ import sympy
 from benchmarks.manufactured.judging import run
 from benchmarks.manufactured.problems import NOISES, Case, log_uniform, smooth_function
 from benchmarks.shapes import outlines
-from benchmarks.shapes.families import FAMILIES
+from benchmarks.shapes.families import FAMILIES, minimal_surface
 
 _SOLID_SHARE = 0.2
 _CONTRAST = 8  # of the conductivity, in a problem with layers
 
 
 class Derivative:
-    """By the scaled coordinates `s`, of exact fields. Of a field's symbol, it gives the problem's own text."""
+    """By the scaled coordinates, of exact fields. Of a field's symbol, it gives the problem's own text."""
 
     def __init__(self, starts, lengths):
         self.lengths = lengths
@@ -38,7 +38,10 @@ def _exact_fields(family, d, rng):
     """In scaled variables. A flow is the curl of a potential."""
 
     def smooth():
-        return smooth_function(d.scaled, (), rng)
+        whole = smooth_function(d.scaled, (), rng)
+        # With both products, these sources would be longer than a formula may be.
+        is_long = family.terms is minimal_surface or len(d.space) == 3
+        return sympy.Add.make_args(whole)[0] if is_long else whole
 
     names = "uvw"[: len(d.space)]
     if family.fields == "flow":
@@ -100,7 +103,9 @@ def case(seed):
     # A flux that is given where a flow enters would make the problem unstable.
     may_have_fluxes = name not in ("advection", "layers")
     true_values = [_text(value) for value in exact.values()] if name == "layers" else exact.values()
-    entries["conditions"] = list(_conditions(parts, written, true_values, terms, exact_terms, d, rng, may_have_fluxes))
+    entries["conditions"] = list(
+        _conditions(parts, written, true_values, terms, exact_terms, d, rng, may_have_fluxes)
+    )
     for u, true_u in zip(written, exact.values(), strict=True):
         for _ in range(family.time_order):
             entries["conditions"].append(f"{u} = {true_u} at t = {starts['t']}")
@@ -147,7 +152,11 @@ def _text(expression):
         return sympy.Symbol(f"where({inside.cond}, {inside.expr}, {outside.expr})")
 
     text = str(sympy.sympify(expression).replace(sympy.Piecewise, where))
-    return text.replace(" & ", " and ") if isinstance(expression, sympy.logic.boolalg.Boolean) else sympy.Symbol(f"({text})")
+    return (
+        text.replace(" & ", " and ")
+        if isinstance(expression, sympy.logic.boolalg.Boolean)
+        else sympy.Symbol(f"({text})")
+    )
 
 
 def _sampled(count, fields, outline, starts, d, rng):

@@ -11,6 +11,7 @@ from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.misfit import misfit_of, with_kernels
 from pdeinfer.errors import SolveFailed
 from pdeinfer.estimate.options import DESCENT, REFINEMENT
+from pdeinfer.estimate.refinement import exact_data_loosening
 from pdeinfer.forward import ForwardModel
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.family.averaging import Average
@@ -207,10 +208,9 @@ def _finer_model(iterate: Iterate, temperature: float) -> ForwardModel | None:
     relative_noise = min(
         np.median(model.sds) / likelihood.scales[name] for name, model in iterate.observed.items()
     )
-    needed = max(
-        REFINEMENT.error_over_noise * relative_noise * math.sqrt(temperature), REFINEMENT.least_error
-    )
     prediction = iterate.point.state
+    least_error = REFINEMENT.least_error * exact_data_loosening(prediction)
+    needed = max(REFINEMENT.error_over_noise * relative_noise * math.sqrt(temperature), least_error)
     return likelihood.model.refined(prediction) if prediction.error_bound > needed else None
 
 

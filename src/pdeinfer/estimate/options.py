@@ -13,6 +13,8 @@ class RefinementOptions:
     # widens the intervals by at most 8%.
     slight_effort: float = 0.3
     max_loosening: float = 4
+    # The floors for data without noise grow with its square, up to the square of this.
+    max_exact_loosening: float = 15
     # The error of a finer model is taken as this many times what its tolerance would suggest.
     safety_factor: float = 5
     # Under a hierarchical prior, the model's bound on its error must be below this share of the noise,

@@ -9,6 +9,7 @@ import numpy as np
 
 from pdeinfer.errors import SolveFailed
 from pdeinfer.estimate.options import REFINEMENT
+from pdeinfer.forward import Prediction
 from pdeinfer.numerics.trust_region import Point, gauss_newton, minimise
 from pdeinfer.observe.likelihood import Likelihood
 
@@ -42,12 +43,20 @@ def refine_fit(likelihood: Likelihood, point: Point) -> Optimum:
             # The shift is due to the coarser model. That due to the finer one falls with its error.
             shift *= min(REFINEMENT.safety_factor * finer.state.error_bound / point.state.error_bound, 1)
         value_shifts = np.abs(shift * transform.derivatives(point.z))
-        is_minute = value_shifts < REFINEMENT.share_of_value * np.abs(transform.array(point.z))
+        least_share = REFINEMENT.share_of_value * exact_data_loosening(finer.state)
+        is_minute = value_shifts < least_share * np.abs(transform.array(point.z))
         point = minimise(likelihood, finer, likelihood.box, COST_TOLERANCE, 20)
         loosening = np.clip(finer.state.effort / REFINEMENT.slight_effort, 1, REFINEMENT.max_loosening)
         if shift_in_sds < loosening * REFINEMENT.share_of_sd or is_minute.all():
             break
     return Optimum(likelihood.centred(point), point, errors)
+
+
+def exact_data_loosening(prediction: Prediction) -> float:
+    """Data without noise would call for refinement without end. The floor on it rises with the effort."""
+    return float(
+        np.clip(prediction.effort / REFINEMENT.slight_effort, 1, REFINEMENT.max_exact_loosening) ** 2
+    )
 
 
 def movement(

@@ -25,6 +25,7 @@ from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report, silent
 
+_COLUMNS_PER_SOLVE = 10  # sensitivities that cost as much as the fields
 _SAMPLE_POINTS = 512
 _INTEGRAL_POINTS = 8
 _LINEAR_REACH = 0.1  # the most that an unknown may change, as a share of its value, for an extrapolation
@@ -110,8 +111,9 @@ class MeshModel:
                         derivatives[:, -1],
                     )
         fields = _Fields(values, solution, solve, level_deviations)
+        effort = solve.effort * (1 + len(solution.names) / _COLUMNS_PER_SOLVE)
         return Prediction(
-            values, predicted, jacobians, errors, self.relative_error, fields, self.is_at_fit, solve.effort
+            values, predicted, jacobians, errors, self.relative_error, fields, self.is_at_fit, effort
         )
 
     def centred(self, prediction: Prediction) -> Self:

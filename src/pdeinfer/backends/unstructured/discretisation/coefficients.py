@@ -3,6 +3,7 @@
 What NGSolve cannot evaluate, such as a table or an unknown function, is interpolated at the mesh's nodes.
 """
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,6 +21,8 @@ from pdeinfer.model.symbolic.program import Program, evaluate
 from pdeinfer.model.symbolic.symbols import is_slot, slots_of, symbol
 from pdeinfer.model.symbolic.tables import Lookup
 from pdeinfer.priors.discrepancy import ModeBasis
+
+_KEPT_TIMES = 3  # the stages of a step
 
 # For the symbol of each relation's discrepancy, its sets of modes and the names of their coefficients.
 Forcings = Mapping[sympy.Symbol, Sequence[tuple[ModeBasis, Sequence[str]]]]
@@ -41,6 +44,7 @@ class Coefficients:
         self._states: dict[int, Any] = {}  # by the order of the derivative in time
         self._parameters: dict[sympy.Basic, Any] = {}
         self._interpolants: dict[sympy.Basic, Any] = {}
+        self._recent: dict[sympy.Basic, deque] = defaultdict(lambda: deque(maxlen=_KEPT_TIMES))
         self._translated: dict[sympy.Basic, Any] = {CELL_SIZE: ngsolve.specialcf.mesh_size}
         normals = ngsolve.specialcf.normal(space.mesh.dimension)
         for column, x in enumerate(axes.space_symbols):
@@ -75,8 +79,7 @@ class Coefficients:
             ):
                 parameter.Set(float(value))
             for node, function in self._interpolants.items():
-                values = np.broadcast_to(self._at_nodes(node, state), len(self._space.nodes))
-                numbers(function)[:] = self._space.scalar.from_nodes @ values
+                numbers(function)[:] = self._interpolated(node, state)
 
     def bases(self, node: sympy.Basic, state: State) -> Iterator[tuple[Sequence[str], np.ndarray]]:
         """The coefficients of an unknown function or a discrepancy, with their functions: [nodes, names]."""
@@ -91,6 +94,18 @@ class Coefficients:
             )
         for modes, names in self._forcings.get(node, ()):
             yield names, modes.values(self._points(state))
+
+    def _interpolated(self, node: sympy.Basic, state: State) -> np.ndarray:
+        """The coefficients of an interpolant. Newton's method asks for those at the same times again."""
+        recent = self._recent[node]
+        for earlier, nodes, coefficients in recent:
+            if earlier.values is state.values and earlier.time == state.time and nodes is self._space.nodes:
+                return coefficients
+        values = np.broadcast_to(self._at_nodes(node, state), len(self._space.nodes))
+        coefficients = self._space.scalar.from_nodes @ values
+        if not slots_of(node):
+            recent.append((state, self._space.nodes, coefficients))
+        return coefficients
 
     def _translate(self, node: sympy.Basic) -> Any:
         if node.is_number or node in (sympy.true, sympy.false):

@@ -27,6 +27,8 @@ _FACTORISATIONS_PER_STEP = 2
 _SAFETY_FACTOR = 0.9
 _NEWTON_SHARE = 1e-3  # of the accuracy
 _MAX_EARLY_ALLOWANCE = 30
+_MANY_COLUMNS = 20  # of sensitivities, for which fresh factors cost less than one more correction
+_LAST_CORRECTION = 1e-3  # of the sensitivities. What it leaves is smaller by the contraction.
 
 
 class _StageInverse:
@@ -202,18 +204,21 @@ class March:
             [self._forms.by_unknowns(state, self._names, self._velocities) for state in states], 1
         )
         is_exact = self._forms.integrands.is_time_invariant
+        assert self._jacobians
         by_stage = [self._jacobians if is_exact else self._forms.jacobians(state) for state in states]
+        inverse = root.inverse
+        if not is_exact and len(self._names) > _MANY_COLUMNS:
+            inverse = _StageInverse(self._system, by_stage[1], step.length)
         increments = np.zeros_like(loads)
         for _ in range(SOLVES.max_corrections):
             residuals = loads.copy()
             for order, derivatives in enumerate(step.derivatives(increments, slice(1, None))):
                 for stage, jacobians in enumerate(by_stage):
-                    assert jacobians
                     residuals[:, stage] += (jacobians[order] @ derivatives[:, stage].T).T
-            corrections = -root.inverse(residuals)
+            corrections = -inverse(residuals)
             increments += corrections
             sizes = np.linalg.norm(increments + step.histories[0][1:], axis=(1, 2))
-            if is_exact or np.all(np.linalg.norm(corrections, axis=(1, 2)) <= self._accuracy / 10 * sizes):
+            if is_exact or np.all(np.linalg.norm(corrections, axis=(1, 2)) <= _LAST_CORRECTION * sizes):
                 return np.concatenate([root.point[None], increments])
         raise SolveFailed(Failure.OVER_BUDGET)
 
