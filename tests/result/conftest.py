@@ -13,7 +13,11 @@ def annulus():
         domain={"x": [-3.1, 3.1], "y": [-3.1, 3.1]},
         holes={"bore": "x**2 + y**2 < 1", "outside": "x**2 + y**2 > 9"},
         regions={"sleeve": "x**2 + y**2 < 4"},
-        define={"k": "where(sleeve, 4, 1)", "slope": "sqrt(u_x**2 + u_y**2)"},
+        define={
+            "k": "where(sleeve, 4, 1)",
+            "slope": "sqrt(u_x**2 + u_y**2)",
+            "chord": "integral(1 + 0*u, y)",
+        },
     )
     return pdeinfer.solve(problem)
 

@@ -102,6 +102,9 @@ def test_curved_cells_are_smooth_and_a_flux_jumps_between_regions(annulus):
     assert values["u"] == pytest.approx(np.where(r < 2, np.log(r), np.log(2) + 4 * np.log(r / 2)), abs=1e-3)
     assert values["k"] == pytest.approx(np.where(r < 2, 4, 1))
     assert values["slope"] == pytest.approx(np.where(r < 2, 1, 4) / r, rel=0.01)
+    assert probed(grid, [0.5, 2], [1.5, 0])["chord"] == pytest.approx(
+        [2 * (8.75**0.5 - 0.75**0.5), 2 * 5**0.5], rel=1e-3
+    )
 
 
 def test_a_grid_has_no_cells_in_a_hole(annulus):

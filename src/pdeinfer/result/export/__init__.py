@@ -11,7 +11,7 @@ from pdeinfer.data.points import needs
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.output.vtk import Frame, Piece, write_pvd, write_vtu
 from pdeinfer.progress import Report
-from pdeinfer.result.export.layout import Layout
+from pdeinfer.result.export.arrays import point_arrays
 from pdeinfer.result.export.selection import Selection
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
@@ -35,37 +35,10 @@ def _frames(record: Record, index: int, selection: Selection, report: Report) ->
         layout = layout.within(part.problem.extent)
         positions = np.zeros((len(layout.points), 3))
         positions[:, : len(selection.axes)] = layout.points[:, selection.axes]
-        point_data = _point_data(record, index, layout, selection)
+        point_data = point_arrays(record, index, layout, selection.coordinates)
         regions = regions_at(part.problem, part.findings.estimates, layout.centres, layout.regions)
         cell_data = {name: is_inside.astype(np.uint8) for name, is_inside in regions.items()}
         if record.problem.has_experiments:
             point_data[COLUMN] = np.full(len(layout.points), index, np.int32)
         piece = Piece(positions, layout.cell_type, layout.cells, point_data, cell_data)
         yield Frame(time, index, part.problem.name, piece)
-
-
-def _point_data(record: Record, index: int, layout: Layout, selection: Selection) -> dict[str, np.ndarray]:
-    """The columns of a table of predictions. A quantity such as a force is evaluated once, and repeated."""
-    problem = record.problem
-    pairs = zip(problem.coordinates, layout.points.T, strict=True)
-    columns = {name: x for name, x in pairs if name in selection.coordinates}
-    by_coordinates = defaultdict(list)
-    for name in problem.quantities:
-        by_coordinates[tuple(needs(problem, name))].append(name)
-
-    probes = layout.probes
-    if problem.has_experiments:
-        probes = np.column_stack([probes, np.full(len(probes), index)])
-    for coordinates, names in by_coordinates.items():
-        if set(coordinates) <= set(selection.coordinates):
-            distinct, repeats = _distinct(probes, [problem.coordinates.index(name) for name in coordinates])
-            table = predictions(record, probes[distinct], names, are_inside=layout.is_mesh)
-            for column in table.columns[probes.shape[1] :]:
-                columns[column] = table[column].to_numpy()[repeats]
-    return columns
-
-
-def _distinct(points: np.ndarray, axes: list[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that differ along some axes, and for each point the position of its row among those."""
-    _, distinct, repeats = np.unique(points[:, axes], axis=0, return_index=True, return_inverse=True)
-    return distinct, repeats.ravel()
