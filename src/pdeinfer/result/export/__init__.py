@@ -1,19 +1,16 @@
 """Predictions as VTK files, for ParaView."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
-from pdeinfer.data.points import needs
 from pdeinfer.model.experiments import COLUMN
 from pdeinfer.output.vtk import Frame, Piece, write_pvd, write_vtu
 from pdeinfer.progress import Report
 from pdeinfer.result.export.arrays import point_arrays
 from pdeinfer.result.export.selection import Selection
-from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.shape import regions_at
 
