@@ -1,13 +1,15 @@
 """The forward model: all that the statistics know of a back end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.model.gaussian import Gaussian
+from pdeinfer.numerics.splines import SplineGrid
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.outcomes.posterior import Posterior
 
@@ -34,6 +36,9 @@ class Prediction:
     # Whether `errors` were estimated row by row, with their signs. If not, they only give a size.
     has_row_errors: bool = False
     effort: float = 0.0  # of the solve, where the back end counts it: about the seconds on one core
+    # Where the back end has adjoints: given an unknown function's name, the Jacobian of all the rows, one
+    # quantity after another, by the coefficients of a spline that is added to the function's series.
+    by_spline: Callable[[str, SplineGrid], LinearOperator] | None = None
 
 
 class Component(NamedTuple):

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import quoted
 from pdeinfer.forward import Component, ForwardModel, Prediction, Solved
 from pdeinfer.model import Problem
 from pdeinfer.model.transform import Transform
+from pdeinfer.numerics.splines import SplineGrid
 from pdeinfer.outcomes.findings import Findings
 from pdeinfer.scales import balance
 
@@ -56,6 +60,7 @@ class Pooled:
             parts,
             all(part.has_row_errors for part in parts),
             sum(part.effort for part in parts),
+            partial(_by_spline, parts, data) if all(part.by_spline for part in parts) else None,
         )
 
     def centred(self, prediction: Prediction) -> Self:
@@ -85,6 +90,21 @@ class Pooled:
             ]
             solved += model.propagate(marginals, noise, rng)
         return solved
+
+
+def _by_spline(
+    parts: Sequence[Prediction], data: Measurements, function: str, grid: SplineGrid
+) -> LinearOperator:
+    """The experiments' Jacobians, with their rows in the order of the data."""
+    ends = np.cumsum([len(values) for values in data.values.values()])
+    positions = dict(zip(data.quantities, np.split(np.arange(len(data)), ends[:-1]), strict=True))
+    identity = sparse.eye_array(len(data), format="csc")
+    terms = []
+    for index, (part, rows) in enumerate(zip(parts, data.parts, strict=True)):
+        if part.by_spline and rows:
+            places = np.concatenate([positions[name][data.rows(name, index)] for name in rows.quantities])
+            terms.append(aslinearoperator(identity[:, places]) @ part.by_spline(function, grid))
+    return sum(terms[1:], terms[0])
 
 
 def plausible(problem: Problem, data: Measurements, rng: np.random.Generator) -> balance.Plausible:

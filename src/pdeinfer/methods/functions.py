@@ -8,6 +8,7 @@ import numpy as np
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.estimate.hierarchical import Iterate
 from pdeinfer.estimate.search import SearchResult
+from pdeinfer.estimate.subspaces import fine_variances
 from pdeinfer.forward import ForwardModel
 from pdeinfer.methods import constants, gaussian_processes
 from pdeinfer.methods.gaussian_processes import Averaged, Fit
@@ -67,6 +68,8 @@ def with_estimates(outcome: Outcome, fitted: Fit, averaged: Averaged) -> Outcome
     point = averaged.point
     mean = averaged.distribution.mean
     problem = fitted.parameters.at(mean).problem
+    if variances := fine_variances(fitted.iterate, averaged.particles):
+        problem = problem.with_bases(variances)
     if point.state.noise:
         point.state.noise.check()
     covering = covering_gaussian(averaged.distribution.transform, mean, averaged.deviations)

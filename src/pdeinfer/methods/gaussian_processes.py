@@ -10,11 +10,13 @@ import numpy as np
 
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import SolveFailed
+from pdeinfer.estimate import subspaces
 from pdeinfer.estimate.errors import under
 from pdeinfer.estimate.hierarchical import Iterate, descend
 from pdeinfer.estimate.options import ERROR_FITS
 from pdeinfer.forward import Component
 from pdeinfer.methods.job import Backend, Job
+from pdeinfer.model.experiments import declared
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.family.averaging import Average, with_models
@@ -141,8 +143,15 @@ def _with_larger_bases(fit: Fit, data: Measurements, rng: np.random.Generator) -
     larger = replace(parameters, discrepancies=discrepancies)
     if problem.functions and not parameters.known:
         ranges = ranges_of(problem, data, fields_at(iterate.likelihood, iterate.point, rng))
-        if bases := enlarged(problem, ranges, informed):
-            return replace(larger, problem=problem.with_bases(bases))
+        # With adjoints, a basis gains the few combinations of cosines that matter, in place of doubling.
+        by_adjoints = subspaces.by_adjoints(iterate)
+        doubling = {group: shares for group, shares in informed.items() if declared(group) not in by_adjoints}
+        bases = enlarged(problem, ranges, doubling)
+        renewed = subspaces.renewed(
+            problem, iterate, [name for name in by_adjoints if name not in bases], rng
+        )
+        if bases or renewed is not problem:
+            return replace(larger, problem=renewed.with_bases(bases) if bases else renewed)
     return larger if len(larger.transform) > len(parameters.transform) else None
 
 

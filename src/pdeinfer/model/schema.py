@@ -94,9 +94,11 @@ class _Table(BaseModel):
 
 class BasisEntry(_Table):
     ranges: list[tuple[float, float]]
-    size: int = Field(ge=0, le=MAX_BASIS_FUNCTIONS)  # the number of basis functions
+    size: int = Field(ge=0, le=MAX_BASIS_FUNCTIONS)  # the number of cosines
     margin: float = Field(ge=0)
     scale: float | None = Field(None, gt=0)  # of a function with no bounds
+    subspace: Any = None  # the `Subspace` of the finer cosines that the data informs
+    fine_variance: float = Field(0.0, ge=0)  # the prior variance of the sum of all the finer cosines
 
     @model_validator(mode="before")
     @classmethod
@@ -111,7 +113,7 @@ class UnknownEntry(_Table):
     max: Number | None = None
     prior: str | None = None
     per: Literal["experiment"] | None = None
-    of: Texts = Field([], max_length=2)
+    of: Texts = Field([], max_length=3)
     basis: BasisEntry | None = None  # of a function. The fit chooses it, and a result keeps it.
 
 

@@ -62,7 +62,7 @@ def enlarged(problem: Problem, ranges: Ranges, informed: Mapping[str, np.ndarray
     for name, function in problem.functions.items():
         wanted_ranges = np.array([ranges[argument] for argument in function.of])
         if np.any(np.abs(wanted_ranges - function.ranges) > BASES.range_tolerance * np.diff(wanted_ranges)):
-            bases[name] = {"ranges": wanted_ranges.tolist()}
+            bases[name] = {"ranges": wanted_ranges.tolist(), "subspace": None}
             continue
         count = len(function.coefficients)
         if count >= BASES.max_function_sizes[len(function.of) - 1]:

@@ -1,6 +1,7 @@
 """The hyperprior: how large and how smooth each Gaussian process may be, and how large the noise."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import compress
 from typing import NamedTuple
 
@@ -8,6 +9,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from pdeinfer.response import Forcing, listed_forcings
+
+# The prior variances of an unknown function's cosines, given their frequencies.
+FunctionSpectrum = Callable[[np.ndarray], np.ndarray]
 
 
 class _Range(NamedTuple):
@@ -47,11 +51,14 @@ def matern_spectrum(frequencies: np.ndarray, lengths: np.ndarray, orders: np.nda
     The Matérn kernel of order n in d coordinates has the spectral density (1 + |l k|² / 2n)^-(n + d / 2).
     The sum of the cosines has a mean variance of 1.
     """
+    return _normalised(_matern_density(frequencies, lengths, orders), frequencies)
+
+
+def _matern_density(frequencies: np.ndarray, lengths: np.ndarray, orders: np.ndarray | float) -> np.ndarray:
     orders = np.reshape(orders, (-1, 1))
     dimension = frequencies.shape[1]
     squared_frequencies = lengths**2 @ frequencies.T**2
-    density = (1 + squared_frequencies / (2 * orders)) ** -(orders + dimension / 2)
-    return _normalised(density * _multiplicity(frequencies), frequencies)
+    return multiplicity(frequencies) * (1 + squared_frequencies / (2 * orders)) ** -(orders + dimension / 2)
 
 
 def spectrum(frequencies: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -70,13 +77,13 @@ def usual_spectrum(forcing: Forcing, length: float) -> np.ndarray:
     return spectrum(forcing.frequencies, lengths)[0]
 
 
-def _multiplicity(frequencies: np.ndarray) -> np.ndarray:
+def multiplicity(frequencies: np.ndarray) -> np.ndarray:
     """A cosine stands for the frequencies k and -k. Its mean square is one over this."""
     return 2.0 ** np.count_nonzero(frequencies, axis=1)
 
 
 def _normalised(variances: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    return variances / (variances @ (1 / _multiplicity(frequencies)))[:, None]
+    return variances / (variances @ (1 / multiplicity(frequencies)))[:, None]
 
 
 class _FieldPrior(NamedTuple):
@@ -140,6 +147,15 @@ class Hyperprior:
             shape = matern_spectrum(forcing.frequencies, values[:, lengths], values[:, order])
             variances[:, forcing.columns] = values[:, [size]] ** 2 * shape
         return variances, values[:, self._noises] ** 2
+
+    def function_spectrum(self, index: int, hyperparameters: np.ndarray) -> FunctionSpectrum:
+        """Return the spectrum of one function, continued past its basis and averaged over the rows."""
+        forcing, size, order, lengths = self._functions[index]
+        values = self.values(hyperparameters)
+        density = partial(_matern_density, lengths=values[:, lengths], orders=values[:, order])
+        totals = density(forcing.frequencies) @ (1 / multiplicity(forcing.frequencies))
+        weights = values[:, size] ** 2 / totals / len(values)
+        return lambda frequencies: weights @ density(frequencies)
 
     def of_functions(self) -> "Hyperprior":
         """Return the hyperprior of the unknown functions alone. Its hyperparameters are the last of these."""

@@ -1,6 +1,6 @@
-"""A problem's geometry as arrays, and back, so that a result needs neither its file nor the mesher."""
+"""A problem's geometry and subspaces as arrays, and back, so that a result needs no other file or mesher."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.geometry.part import Part
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.meshing import Cad, Polygon
+from pdeinfer.model.subspace import Subspace
 from pdeinfer.output.groups import Group
 
 _GROUP = "geometry"
@@ -18,6 +19,9 @@ def save_problem(problem: Problem, root: Group) -> None:
     entries = problem.to_dict()
     if "geometry" in entries:
         root.groups[_GROUP] = _save_part(entries["geometry"].pop("data"))
+    for name, unknown in entries.get("unknowns", {}).items():
+        if subspace := unknown.get("basis", {}).pop("subspace", None):
+            root.groups[f"subspace-{name}"] = _save_subspace(subspace, unknown["of"])
     root.set(problem=entries)
 
 
@@ -25,7 +29,21 @@ def load_problem(root: Group) -> Problem:
     entries: dict[str, Any] = root.json("problem")
     if "geometry" in entries:
         entries["geometry"]["data"] = _load_part(root.groups[_GROUP])
+    for name, unknown in entries.get("unknowns", {}).items():
+        if group := root.groups.get(f"subspace-{name}"):
+            unknown["basis"]["subspace"] = Subspace(group["splines"], group["frequencies"], group["weights"])
     return Problem(**entries)
+
+
+def _save_subspace(subspace: Subspace, arguments: Sequence[str]) -> Group:
+    group = Group.of(description="The basis functions of an unknown function that follow its cosines.")
+    dimensions = [*(f"basis_{argument}" for argument in arguments), "function"]
+    group.add(
+        "splines", dimensions, subspace.splines, "coefficients of the products of uniform cubic B-splines"
+    )
+    group.add("frequencies", ["function", "argument"], subspace.frequencies, "typical frequencies")
+    group.add("weights", ["function"], subspace.weights, "prior variance, as a share of fine_variance")
+    return group
 
 
 def _save_part(part: Part) -> Group:

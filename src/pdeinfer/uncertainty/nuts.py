@@ -25,7 +25,7 @@ from pdeinfer.progress import Report
 from pdeinfer.uncertainty.assessment import Assessment
 
 _DIFFERENCE_STEP = 1e-5  # for the gradient by the hyperparameters
-_GRID_POINTS = (33, 9)  # along each argument of an unknown function, by the number of arguments
+_GRID_POINTS = (33, 9, 5)  # along each argument of an unknown function, by the number of arguments
 
 Variables = dict[str, tuple[str, np.ndarray]]  # the dimensions and the values of each, as ArviZ stores them
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from pdeinfer.backends.common.fields import LinearisedFields
 from pdeinfer.model import Formula, Problem, Quantity, Slot
-from pdeinfer.outcomes.detail import Details
+from pdeinfer.model.symbolic.functions import Variation
+from pdeinfer.outcomes.detail import Details, Jets
 from pdeinfer.outcomes.posterior import Components, pooled_factor
 from pdeinfer.scales.axis import Axis
 
@@ -91,8 +92,11 @@ class SolutionMixture(ABC, Generic[SolverFields]):
         for (name, formula), moments in zip(quantities.items(), by_quantity, strict=True):
             means, sds = np.transpose(moments, (1, 2, 0))
             noise = np.full_like(means, self.noise[name]) if name in self.noise else None
-            detail_sds = np.sqrt(self.details.variance(formula.at(self.best_values), points, fields))
-            errors = np.hypot(self.errors[name], detail_sds)
+            best = formula.at(self.best_values)
+            variances = self.details.variance(best, points, fields) + _remaining_variance(
+                best, points, fields
+            )
+            errors = np.hypot(self.errors[name], np.sqrt(variances))
             yield Components(means, np.hypot(sds, errors[:, None]), noise)
 
     def with_levels_of(self, fitted: Self) -> Self:
@@ -102,3 +106,13 @@ class SolutionMixture(ABC, Generic[SolverFields]):
 
     def with_details(self, details: Details, noise: Mapping[str, float]) -> Self:
         return replace(self, details=details, noise={**self.noise, **noise})
+
+
+def _remaining_variance(quantity: Quantity, points: np.ndarray, fields: Jets) -> np.ndarray:
+    """What a formula gains from unknown functions outside their bases. In an integral, it averages out."""
+    variance = np.zeros(len(points))
+    if isinstance(quantity, Formula) and quantity.expression.has(Variation):
+        for node, derivative, arguments in quantity.by_series(points, fields(quantity, points)):
+            if not any(node.orders):
+                variance += derivative**2 * node.function.remaining_variance(arguments)
+    return variance

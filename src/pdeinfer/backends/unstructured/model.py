@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from pdeinfer.backends.common.propagation import linearised, with_findings
 from pdeinfer.backends.unstructured.adaptivity import ERROR, ErrorEstimate, adapted
+from pdeinfer.backends.unstructured.adjoint import by_spline, has_adjoint
 from pdeinfer.backends.unstructured.grid import Grid
 from pdeinfer.backends.unstructured.levels import with_fitted_levels
 from pdeinfer.backends.unstructured.options import ADAPTIVITY, SOLVES
@@ -112,9 +114,12 @@ class MeshModel:
                     )
         fields = _Fields(values, solution, solve, level_deviations)
         effort = solve.effort * (1 + len(solution.names) / _COLUMNS_PER_SOLVE)
-        return Prediction(
+        prediction = Prediction(
             values, predicted, jacobians, errors, self.relative_error, fields, self.is_at_fit, effort
         )
+        if not has_adjoint(self.solver, formulas, data):
+            return prediction
+        return replace(prediction, by_spline=partial(by_spline, self.solver, solve, formulas, data))
 
     def centred(self, prediction: Prediction) -> Self:
         solve = prediction.fields.solve

@@ -13,6 +13,7 @@ from pdeinfer.backends.common.elimination import with_fluxes_eliminated
 from pdeinfer.backends.common.lagrange import Lagrange
 from pdeinfer.backends.common.radau import tableau
 from pdeinfer.backends.common.uncertain_terms import with_uncertain_terms
+from pdeinfer.backends.unstructured.discretisation.coefficients import State
 from pdeinfer.backends.unstructured.discretisation.mesh_velocity import mesh_velocities
 from pdeinfer.backends.unstructured.formulation.magnitudes import penalties, suggested_ranges
 from pdeinfer.backends.unstructured.formulation.regions import Regions
@@ -103,6 +104,13 @@ class Solver:
         sizes = field_sizes(*solution.typical_extremes(), coupling)
         effort = grid.effort(len(self.problem.fields), self.weak_form.integrands.is_linear, len(steps))
         return Solve(values, grid, _at_fixed_points(solution, velocities), sizes, effort)
+
+    def steady_state(self, solve: Solve) -> tuple[System, State]:
+        """The discrete equations that a steady solution solves, and the state at which to linearise them."""
+        system = self._system(solve.grid.mesh)
+        ranges = suggested_ranges(self.weak_form, solve.values)
+        with_penalties = {**solve.values, **penalties(self.weak_form, solve.values, ranges)}
+        return system, State(with_penalties, 0.0, [system.space.interpolate(solve.solution.fields[0, 0])])
 
     def _placement(self, values: Mapping[str, float]) -> tuple[float, ...]:
         return tuple(float(values[name]) for name in self.regions.unknowns)

@@ -24,6 +24,12 @@ class Expansion(NamedTuple):
     by_unknown: Mapping[str, Any]
 
 
+class SeriesDerivative(NamedTuple):
+    node: Variation
+    derivative: Any
+    arguments: list[np.ndarray]  # at which the series is evaluated
+
+
 class _LazyDerivatives(Mapping[str, Any]):
     """Derivatives that are computed when first read. A function has many, and most callers want none."""
 
@@ -91,16 +97,18 @@ class _Algebra:
         by_variation = [partial(with_dummies, dummy).xreplace(originals) for dummy in originals]
         return Program([self.expression, *self.partials, *by_constant, *by_variation], self._inputs)
 
+    def arguments(self, node: Variation, inputs: Sequence[Any]) -> list[Any]:
+        values = dict(zip(self._inputs, inputs, strict=True))
+        return [evaluate(argument, values) for argument in node.args[:-1]]
+
     def by_coefficient(self, inputs: Sequence[Any], by_variation: Sequence[Any]) -> Iterator[Any]:
         """Yield the derivative by each coefficient of the unknown functions, by the chain rule."""
-        values = dict(zip(self._inputs, inputs, strict=True))
         for function in self.functions.values():
             # The function may appear more than once, as with its derivatives: [appearances, coefficients].
             contributions = []
             for node, derivative in zip(self.variations, by_variation, strict=True):
                 if node.function is function:
-                    arguments = [evaluate(argument, values) for argument in node.args[:-1]]
-                    basis = function.basis_functions(node.orders, arguments)
+                    basis = function.basis_functions(node.orders, self.arguments(node, inputs))
                     contributions.append([derivative * basis_function for basis_function in basis])
             for terms in zip(*contributions, strict=True):
                 yield sum(terms)
@@ -176,6 +184,17 @@ class Formula:
             {slot: np.broadcast_to(derivative, shape) for slot, derivative in by_slot.items()},
             _LazyDerivatives(self.unknowns, broadcast_by_unknown),
         )
+
+    def by_series(self, points: np.ndarray, jets: Mapping[Slot, np.ndarray]) -> Iterator[SeriesDerivative]:
+        """The derivative by each series of an unknown function, at `points`."""
+        algebra = self._algebra
+        inputs = self._inputs(list(points.T), jets)
+        with np.errstate(all="ignore"):
+            derivatives = algebra.expansion(inputs)[1 + len(self.slots) + len(algebra.constants) :]
+        for node, derivative in zip(algebra.variations, derivatives, strict=True):
+            parts = [_finite_or_zero(derivative), *algebra.arguments(node, inputs)]
+            derivative, *arguments = (np.broadcast_to(part, len(points)) for part in parts)
+            yield SeriesDerivative(node, derivative, arguments)
 
     def value_on(self, coordinates: Sequence[Any], jets: Mapping[Slot, Any]) -> Any:
         """The value, for coordinates and jets that broadcast against each other."""

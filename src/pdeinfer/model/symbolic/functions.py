@@ -1,6 +1,5 @@
 """Unknown functions. Each is a constant level plus a cosine series, whose coefficients are unknowns too."""
 
-import itertools
 import math
 import operator
 from collections.abc import Mapping, Sequence
@@ -12,11 +11,14 @@ import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.model.schema import UnknownEntry
+from pdeinfer.model.subspace import Subspace
 from pdeinfer.model.symbolic.symbols import raised_order, symbol
 from pdeinfer.model.unknowns import Unknown
 
 _INSIDE = 0.01  # the fraction of the way between the bounds at which a guess on one of them starts
 _MAX_EXPONENT = 300  # keeps exp finite
+# The sums along the arguments after the first, by the number of arguments.
+_SUMS = {1: (), 2: ("...k,...k->...",), 3: ("...jk,...j->...k", "...k,...k->...")}
 
 
 class Variation(sympy.Function):
@@ -46,11 +48,11 @@ class _Cosines(NamedTuple):
 
 
 class Function:
-    """An unknown function of one or two arguments. Until a fit has given it a basis, it is constant.
+    """An unknown function of up to three arguments. Until a fit has given it a basis, it is constant.
 
     Its latent value, the one with a Gaussian prior, is a level plus a sum of products of cosines. That is the
     function itself if it has no bounds, the logarithm of the distance to its bound if it has one, and the
-    logit of its position between them if it has two.
+    logit of its position between them if it has two. The functions of any `subspace` follow the cosines.
     """
 
     def __init__(self, name: str, entry: UnknownEntry, stated: Unknown, periodic: Sequence[str]) -> None:
@@ -59,29 +61,54 @@ class Function:
         self.low, self.high = stated.low, stated.high
         basis = entry.basis
         self.ranges = np.array(basis.ranges if basis else [(0, 1)] * len(self.of), float)
-        if len(self.ranges) != len(self.of) or not np.all(np.diff(self.ranges) > 0):
+        self.subspace: Subspace | None = basis.subspace if basis else None
+        are_ranges = len(self.ranges) == len(self.of) and np.all(np.diff(self.ranges) > 0)
+        if not (are_ranges and isinstance(self.subspace, Subspace | None)):
             raise InputError("its basis does not suit its arguments. Remove it: fit makes one.")
 
-        count = basis.size if basis else 0
-        self._margin = basis.margin if basis else 0.0
-        count_per_axis = math.ceil(2 * count ** (1 / len(self.of))) + 1
-        self._cosines = [
-            _Cosines.first(count_per_axis, argument in periodic, self._margin) for argument in self.of
-        ]
-        self._indices, self.frequencies = _lowest_products(self._cosines, count)
+        self.cosine_count = basis.size if basis else 0
+        self.margin = basis.margin if basis else 0.0
+        self.fine_variance = basis.fine_variance if basis else 0.0
+        self._are_periodic = [argument in periodic for argument in self.of]
+        self._cosines = self._first_cosines(math.ceil(2 * self.cosine_count ** (1 / len(self.of))) + 1)
+        self._indices, self.frequencies = _lowest_products(self._cosines, self.cosine_count)
+        if self.subspace:
+            self.frequencies = np.vstack([self.frequencies, self.subspace.frequencies])
 
         # The coefficient of each basis function, by its name as an unknown.
         self.coefficients: dict[str, Unknown] = {}
         scale = basis.scale if basis else None
         for index, frequencies in enumerate(self.frequencies.tolist()):
             coefficient = Unknown(0.0, -math.inf, math.inf, None, name, tuple(frequencies), scale)
-            self.coefficients[f"{name}[{index}]"] = coefficient
+            self.coefficients[self.coefficient(index)] = coefficient
         self.level = self._level(stated)
         self._variations: dict[tuple[int, ...], type[Variation]] = {}
 
     @property
     def is_bounded(self) -> bool:
         return self.low > -math.inf or self.high < math.inf
+
+    @property
+    def of_subspace(self) -> list[str]:
+        """The names of the subspace's coefficients."""
+        return list(self.coefficients)[self.cosine_count :]
+
+    def coefficient(self, index: int) -> str:
+        return f"{self.name}[{index}]"
+
+    def products(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The frequencies of all products of `count` cosines along each argument, and which it lacks."""
+        _, frequencies = _all_products(self._first_cosines(count))
+        is_left_out = np.ones((count,) * len(self.of), bool)
+        is_left_out[*self._indices.T] = False
+        return frequencies, is_left_out.ravel()
+
+    def remaining_variance(self, arguments: Sequence[np.ndarray]) -> np.ndarray | float:
+        """The variance of the latent function outside its basis, where the posterior is still the prior."""
+        if not self.subspace:
+            return self.fine_variance
+        functions = self.subspace.evaluate(self.ranges, (0,) * len(self.of), arguments, self.subspace.columns)
+        return self.fine_variance * np.maximum(1 - functions**2 @ self.subspace.weights, 0)
 
     def latent(self, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
         level = symbol(self.name)
@@ -117,14 +144,17 @@ class Function:
         return self._variations[orders]
 
     def total(self, orders: Sequence[int], arguments: Sequence[Any], coefficients: Any) -> Any:
-        """A derivative of the cosine series, summed along one argument at a time."""
+        """A derivative of the series. The cosines are summed along one argument at a time."""
         tables = self._cosine_tables(orders, arguments)
         tensor = np.zeros([table.shape[-1] for table in tables])
-        tensor[*self._indices.T] = coefficients
-        summed_along_first = tables[0] @ tensor
-        if len(tables) == 1:
-            return summed_along_first
-        return np.einsum("...k,...k->...", summed_along_first, tables[1])
+        tensor[*self._indices.T] = coefficients[: self.cosine_count]
+        total = np.tensordot(tables[0], tensor, 1)
+        for table, subscripts in zip(tables[1:], _SUMS[len(tables)], strict=True):
+            total = np.einsum(subscripts, total, table)
+        if not self.subspace:
+            return total
+        spline = self.subspace.columns @ coefficients[self.cosine_count :]
+        return total + self.subspace.evaluate(self.ranges, orders, arguments, spline)
 
     def basis_functions(self, orders: Sequence[int], arguments: Sequence[Any]) -> list[np.ndarray]:
         """A derivative of each basis function, which is the derivative of `total` by its coefficient."""
@@ -133,7 +163,13 @@ class Function:
         for indices in self._indices:
             factors = [table[index] for table, index in zip(tables, indices, strict=True)]
             products.append(reduce(operator.mul, factors))
+        if self.subspace:
+            splines = self.subspace.evaluate(self.ranges, orders, arguments, self.subspace.columns)
+            products.extend(np.moveaxis(splines, -1, 0))
         return products
+
+    def _first_cosines(self, count: int) -> list[_Cosines]:
+        return [_Cosines.first(count, is_periodic, self.margin) for is_periodic in self._are_periodic]
 
     def _cosine_tables(self, orders: Sequence[int], arguments: Sequence[Any]) -> list[np.ndarray]:
         """A derivative of the cosines of each argument, as [*the argument's shape, cosines]."""
@@ -144,7 +180,7 @@ class Function:
             frequencies = self._cosines[axis].frequencies[:used]
             # Each differentiation advances a cosine by a quarter of a period.
             phases = self._cosines[axis].phases[:used] + order * np.pi / 2
-            angles = np.multiply.outer((x - low) / (high - low) + self._margin, frequencies)
+            angles = np.multiply.outer((x - low) / (high - low) + self.margin, frequencies)
             tables.append((frequencies / (high - low)) ** order * np.cos(angles + phases))
         return tables
 
@@ -177,14 +213,16 @@ class Function:
         return Unknown(start or None, 0.0, math.inf, None)
 
 
-def _lowest_products(cosines: Sequence[_Cosines], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The indices and the frequencies of the products of lowest frequency, each as [count, arguments].
-
-    They are in order of frequency, so that a larger basis begins with a smaller one.
-    """
-    choices = [range(len(along.frequencies)) for along in cosines]
-    indices = np.array(list(itertools.product(*choices)))
+def _all_products(cosines: Sequence[_Cosines]) -> tuple[np.ndarray, np.ndarray]:
+    """The indices and the frequencies of the products, each as [products, arguments]."""
+    indices = np.indices([len(along.frequencies) for along in cosines]).reshape(len(cosines), -1).T
     frequencies = np.column_stack([along.frequencies[indices[:, axis]] for axis, along in enumerate(cosines)])
+    return indices, frequencies
+
+
+def _lowest_products(cosines: Sequence[_Cosines], count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Those of lowest frequency, in order, so that a larger basis begins with a smaller one."""
+    indices, frequencies = _all_products(cosines)
     magnitudes = np.round(np.linalg.norm(frequencies, axis=1), 9)  # so that rounding error breaks no ties
     lowest = np.argsort(magnitudes, kind="stable")[:count]
     return indices[lowest], frequencies[lowest]

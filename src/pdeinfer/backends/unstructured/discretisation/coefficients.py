@@ -84,14 +84,8 @@ class Coefficients:
     def bases(self, node: sympy.Basic, state: State) -> Iterator[tuple[Sequence[str], np.ndarray]]:
         """The coefficients of an unknown function or a discrepancy, with their functions: [nodes, names]."""
         if isinstance(node, Variation):
-            arguments = [self._at_nodes(argument, state) for argument in node.args[:-1]]
-            functions = np.reshape(
-                node.function.basis_functions(node.orders, arguments), (len(node.function.coefficients), -1)
-            )
-            yield (
-                list(node.function.coefficients),
-                np.broadcast_to(functions.T, (len(self._space.nodes), len(functions))),
-            )
+            functions = node.function.basis_functions(node.orders, self.arguments(node, state))
+            yield list(node.function.coefficients), np.transpose(functions)
         for modes, names in self._forcings.get(node, ()):
             yield names, modes.values(self._points(state))
 
@@ -106,6 +100,11 @@ class Coefficients:
         if not slots_of(node):
             recent.append((state, self._space.nodes, coefficients))
         return coefficients
+
+    def arguments(self, node: Variation, state: State) -> list[np.ndarray]:
+        """Those of an unknown function, at the nodes."""
+        count = len(self._space.nodes)
+        return [np.broadcast_to(self._at_nodes(argument, state), count) for argument in node.args[:-1]]
 
     def _translate(self, node: sympy.Basic) -> Any:
         if node.is_number or node in (sympy.true, sympy.false):

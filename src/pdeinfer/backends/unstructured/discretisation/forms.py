@@ -1,7 +1,7 @@
 """The residual of a weak form on one space, and its derivatives by the fields and by the unknowns."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import ngsolve
@@ -17,6 +17,8 @@ from pdeinfer.backends.unstructured.formulation.integrands import Integrands
 from pdeinfer.backends.unstructured.formulation.segments import Segment
 from pdeinfer.backends.unstructured.formulation.variables import Axes, Test
 from pdeinfer.model import Slot
+from pdeinfer.model.symbolic.formula import SeriesDerivative
+from pdeinfer.model.symbolic.functions import Variation
 
 _SHAPE_STEP = 1e-5  # of the central difference by the shape, as a share of the cells that move
 
@@ -68,12 +70,22 @@ class Forms:
         self._coefficients.set(state)
         for name, form in self._by_constant.items():
             derivatives[rows[name]] += numbers(form.Assemble())
-        for node, form in self._by_series.items():
-            by_nodes = assembled(form)[:, self.space.spans[self._full_field]]
+        for node in self._by_series:
+            by_nodes = self._by_nodes(node)
             for coefficients, functions in self._coefficients.bases(node, state):
-                columns = by_nodes @ (self.space.scalar.from_nodes @ functions)
-                derivatives[[rows[name] for name in coefficients]] += columns.T
+                derivatives[[rows[name] for name in coefficients]] += (by_nodes @ functions).T
         return derivatives
+
+    def by_series(self, state: State) -> Iterator[SeriesDerivative]:
+        """The derivative by the nodal values of each series of an unknown function."""
+        self._coefficients.set(state)
+        for node in self._by_series:
+            if isinstance(node, Variation):
+                yield SeriesDerivative(node, self._by_nodes(node), self._coefficients.arguments(node, state))
+
+    def _by_nodes(self, node: sympy.Expr) -> sparse.csr_array:
+        by_interpolant = assembled(self._by_series[node])[:, self.space.spans[self._full_field]]
+        return by_interpolant @ self.space.scalar.from_nodes
 
     def _integrals(self, state: State) -> np.ndarray:
         self._coefficients.set(state)
