@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
-from pdeinfer.backends.unstructured.discretisation.linear_solvers import MatrixInverse
+from pdeinfer.backends.unstructured.discretisation.linear.inverse import MatrixInverse
 from pdeinfer.backends.unstructured.discretisation.space import Space
 from pdeinfer.backends.unstructured.solution import MeshSolution
 from pdeinfer.backends.unstructured.solver import Solve, Solver

@@ -10,9 +10,12 @@ import ngsolve
 import numpy as np
 from scipy import sparse
 
+from pdeinfer.backends.unstructured.discretisation.linear.dissection import Dissection
+from pdeinfer.backends.unstructured.discretisation.linear.layout import Layout
 from pdeinfer.model.mesh import simplex
 from pdeinfer.model.mesh.mesh import Mesh, row_labels
 
+_ROUNDING = 1e-11
 _STRAIGHT = 1e-11  # the most that the nodes of a straight mesh are displaced, as a share of its size
 
 
@@ -22,6 +25,8 @@ class Scalar(NamedTuple):
     elements: Any
     to_nodes: sparse.csr_array
     from_nodes: sparse.csr_array
+    cells: np.ndarray  # the coefficients of each
+    supports: np.ndarray  # as in `Layout`
 
 
 class Space:
@@ -41,6 +46,7 @@ class Space:
         self.spans = [slice(*ends[index : index + 2]) for index in range(len(degrees))]
         self.size = ends[-1]
         self.vertex_count = len(vertices)
+        self._points = mesh.nodes[vertices]
 
         self.nodes = mesh.nodes  # where they are now. See `moved`.
         self._straight_nodes = np.empty_like(mesh.nodes)
@@ -64,13 +70,24 @@ class Space:
 
     def by_field(self) -> np.ndarray:
         """A mask of each field's coefficients, as [coefficients, fields]."""
-        counts = [span.stop - span.start for span in self.spans]
-        return np.repeat(np.eye(len(counts)), counts, axis=0)
+        return np.eye(len(self.fields))[self.layout.fields]
 
     @cached_property
     def mass(self) -> sparse.csr_array:
         pairs = zip(self.product.TrialFunction(), self.product.TestFunction(), strict=True)
         return assembled(ngsolve.BilinearForm(sum(trial * test for trial, test in pairs) * ngsolve.dx))
+
+    @cached_property
+    def layout(self) -> Layout:
+        fields = np.repeat(np.arange(len(self.fields)), [field.elements.ndof for field in self.fields])
+        has_lower_degree = np.array([field is not self.scalar for field in self.fields])
+        supports = np.vstack([field.supports for field in self.fields])
+        return Layout(self._points, supports, fields, has_lower_degree[fields])
+
+    @cached_property
+    def dissection(self) -> Dissection:
+        cells = [field.cells + span.start for field, span in zip(self.fields, self.spans, strict=True)]
+        return Dissection(self._points, self.layout.supports, np.hstack(cells))
 
     @contextmanager
     def moved(self, displacements: np.ndarray) -> Iterator[None]:
@@ -99,7 +116,7 @@ class Space:
         """A cell's basis functions depend only on the order of its vertices' numbers."""
         mesh = self.mesh
         elements = ngsolve.H1(self.ngsolve_mesh, order=degree)
-        dofs = np.array([element.dofs for element in elements.Elements(ngsolve.VOL)])
+        dofs = np.array([element.dofs for element in elements.Elements(ngsolve.VOL)], np.int32)
         orientations = row_labels(np.argsort(self._simplices, axis=1))
         # NGSolve's reference coordinates are all the barycentric ones but the last.
         points = (simplex.lattice(mesh.dimension, mesh.degree)[:, :-1] / mesh.degree).tolist()
@@ -109,7 +126,16 @@ class Space:
             shapes.append([np.array(element.CalcShape(*point)) for point in points])
         to_nodes = _gathered(np.array(shapes), orientations, mesh.cells, dofs)
         from_nodes = _gathered(np.linalg.pinv(shapes), orientations, dofs, mesh.cells)
-        return Scalar(elements, to_nodes, from_nodes)
+        return Scalar(elements, to_nodes, from_nodes, dofs, self._supports(np.array(shapes[0]), dofs))
+
+    def _supports(self, shapes: np.ndarray, dofs: np.ndarray) -> np.ndarray:
+        """A basis function is zero on each side of a cell that lacks one of its vertices."""
+        is_on_side = simplex.lattice(self.mesh.dimension, self.mesh.degree) == 0
+        has_vertex = np.abs(shapes.T) @ is_on_side < _ROUNDING
+        corners = np.array([np.resize(np.flatnonzero(row), len(row)) for row in has_vertex])
+        supports = np.empty((dofs.max() + 1, corners.shape[1]), np.int32)
+        supports[dofs] = self._simplices[:, corners]
+        return supports
 
 
 def numbers(function: Any) -> np.ndarray:
@@ -120,7 +146,11 @@ def numbers(function: Any) -> np.ndarray:
 def assembled(form: Any) -> sparse.csr_array:
     """The matrix of a bilinear form."""
     values, columns, starts = form.Assemble().mat.CSR()
-    return sparse.csr_array((np.array(values), np.array(columns), np.array(starts, np.int32)), form.mat.shape)
+    matrix = sparse.csr_array(
+        (np.array(values), np.array(columns), np.array(starts, np.int32)), form.mat.shape
+    )
+    matrix.eliminate_zeros()  # NGSolve stores the blocks between all the fields
+    return matrix
 
 
 def _gathered(
@@ -128,7 +158,7 @@ def _gathered(
 ) -> sparse.csr_array:
     """The global matrix, each row of which comes from the `local` matrix of the first cell that has it."""
     cells, positions = np.divmod(np.unique(rows, return_index=True)[1], rows.shape[1])
-    local = np.where(np.abs(local) < 1e-11, 0.0, local)
+    local = np.where(np.abs(local) < _ROUNDING, 0.0, local)
     values = local[kinds[cells], positions]
     starts = np.arange(len(cells) + 1) * columns.shape[1]
     matrix = sparse.csr_array(

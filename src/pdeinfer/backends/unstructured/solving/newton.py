@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.backends.unstructured.discretisation.linear_solvers import Inverse
+from pdeinfer.backends.unstructured.discretisation.linear.inverse import Inverse
 from pdeinfer.backends.unstructured.options import SOLVES
 from pdeinfer.errors import SolveFailed
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pdeinfer.backends.unstructured.discretisation.coefficients import State
-from pdeinfer.backends.unstructured.discretisation.linear_solvers import Inverse
+from pdeinfer.backends.unstructured.discretisation.linear.inverse import Inverse
 from pdeinfer.backends.unstructured.options import SOLVES
 from pdeinfer.backends.unstructured.solving.newton import Newton
 from pdeinfer.backends.unstructured.solving.sizes import coupling, field_sizes

@@ -8,7 +8,8 @@ from scipy import sparse
 
 from pdeinfer.backends.unstructured.discretisation.coefficients import Forcings
 from pdeinfer.backends.unstructured.discretisation.forms import Forms
-from pdeinfer.backends.unstructured.discretisation.linear_solvers import Inverse, MatrixInverse, inverse
+from pdeinfer.backends.unstructured.discretisation.linear.choice import CORRECTIONS, ONCE, STEPS
+from pdeinfer.backends.unstructured.discretisation.linear.inverse import Inverse, MatrixInverse, inverse
 from pdeinfer.backends.unstructured.discretisation.space import Space
 from pdeinfer.backends.unstructured.formulation.segments import segments
 from pdeinfer.backends.unstructured.formulation.weak_form import WeakForm
@@ -45,7 +46,9 @@ class System:
         matrix = jacobians[0]
         for order, of_rate in enumerate(jacobians[1:], 1):
             matrix = matrix + rate**order * of_rate
-        return inverse(matrix.astype(type(rate), copy=False), self.space, self.modes)
+        steady_use = ONCE if self.forms.integrands.is_linear else CORRECTIONS
+        use = STEPS if rate else steady_use
+        return inverse(matrix.astype(type(rate), copy=False), self.space, self.modes, use)
 
     @cached_property
     def inverse_mass(self) -> Inverse:
