@@ -19,9 +19,7 @@ BY_NETWORK = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("name", "method"), [(name, "solver") for name in CASES if name != "a hole"] + BY_NETWORK
-)
+@pytest.mark.parametrize(("name", "method"), [(name, "solver") for name in CASES] + BY_NETWORK)
 def test_each_case_finds_its_unknowns_and_opens_whole(name, method, tmp_path):
     case = CASES[name]
     result = pdeinfer.fit(case.problem, case.data(), method=method)
@@ -36,18 +34,12 @@ def test_each_case_finds_its_unknowns_and_opens_whole(name, method, tmp_path):
     pd.testing.assert_frame_equal(pdeinfer.load(tmp_path / "r.nc").predict(points), result.predict(points))
     if case.problem.holes:
         assert result.predict({"x": [0, 0.2], "y": [0, 0]})["T"].isna().tolist() == [True, False]
-        assert "hole" in result.reason
 
 
 @pytest.mark.parametrize("name", ["a well at an unknown place", "a flash"])
 def test_a_network_refuses_what_it_could_only_smear(name):
     with pytest.raises(pdeinfer.InputError, match=r"infinite peak.*--method solver"):
         pdeinfer.fit(CASES[name].problem, CASES[name].data(), method="pinn")
-
-
-def test_the_solver_says_that_a_hole_is_beyond_it():
-    with pytest.raises(pdeinfer.InputError, match=r"does not apply.*hole"):
-        pdeinfer.fit(CASES["a hole"].problem, CASES["a hole"].data(), method="solver")
 
 
 def test_a_dose_counts_from_just_after_its_time():

@@ -102,7 +102,10 @@ def adapted(
 
     Unless the target `is_firm`, it rises with the effort, as far as the error that counts as resolved.
     """
-    time_accuracy = min(estimate.solve.grid.time_accuracy, target)
+    # The error in time is at most the whole error, and falls in proportion to the accuracy of the steps.
+    reduction = min(target / (estimate.relative_error or target), 1.0)
+    time_accuracy = estimate.solve.grid.time_accuracy
+    time_accuracy = min(time_accuracy, max(target, reduction * time_accuracy))
     for _ in range(ADAPTIVITY.max_rounds):
         solve, error = estimate.solve, estimate.relative_error
         if error <= (target if is_firm else loosened(target, solve.effort)) or not may_refine(solver, solve):

@@ -120,7 +120,7 @@ class Solver:
         if self._placement(values) == grid.placement:
             return grid
         try:
-            triangulation = self.problem.domain.triangulate(self.regions.at(values))
+            triangulation = self.regions.triangulate(self.problem.domain, values)
         except InputError:
             raise SolveFailed(Failure.NO_SOLUTION) from None
         return grid.transferred(triangulation, self._placement(values))
@@ -142,7 +142,7 @@ def _formulated(problem: Problem, forced: tuple[int, ...]) -> tuple[WeakForm, Tr
     problem = with_fluxes_eliminated(problem)
     regions = Regions.of(problem.relations, Axes(problem.coordinates))
     try:
-        triangulation = problem.domain.triangulate(regions.at(problem.values))
+        triangulation = regions.triangulate(problem.domain, problem.values)
     except InputError as error:
         raise NotApplicable(str(error).rstrip(".")) from None
     return WeakForm(problem, regions, triangulation.mesh(MESH_DEGREE), forced), triangulation

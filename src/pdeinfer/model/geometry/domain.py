@@ -127,8 +127,13 @@ class Domain(dict[str, tuple[float, float]], ABC):
     def span_in_words(self) -> str:
         return ", ".join(f"{x} from {self[x][0]:.6g} to {self[x][1]:.6g}" for x in self.space_coordinates)
 
-    def triangulate(self, interfaces: Mapping[str, sympy.Basic] = {}) -> Triangulation:
-        """Mesh its space, with its holes, named boundaries and fixed regions. `interfaces` become regions."""
+    def triangulate(
+        self, interfaces: Mapping[str, sympy.Basic] = {}, patches: Mapping[str, sympy.Basic] = {}
+    ) -> Triangulation:
+        """Mesh its space, with its holes, named boundaries and fixed regions.
+
+        `interfaces` are further regions, and `patches` further boundaries.
+        """
         coordinates = self.space_coordinates
         holes = {hole.name: hole.test for hole in self.holes if hole.name}
         for name, test in holes.items():
@@ -137,7 +142,9 @@ class Domain(dict[str, tuple[float, float]], ABC):
                     f"The hole {name}, which moves, beside a geometry or a named part,", "Remove t from it."
                 )
         fixed = {name: test for name, test in self.region_tests.items() if is_fixed(test, coordinates)}
-        return triangulate(self.shape, coordinates, holes, {**fixed, **interfaces}, self.boundary_tests)
+        return triangulate(
+            self.shape, coordinates, holes, {**fixed, **interfaces}, {**self.boundary_tests, **patches}
+        )
 
     @property
     def mesh(self) -> Mesh:

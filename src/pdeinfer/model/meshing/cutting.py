@@ -14,8 +14,10 @@ from pdeinfer.model.meshing.topology import Splits, edges, faces, local_faces, r
 
 _SNAP = 0.45  # of an edge: a vertex this near to a crossing moves onto the level
 _TOUCH = 1e-3  # of an edge: a vertex this near counts as on the level, even if it cannot move
+_TOUCH_ON_FACETS = 1e-5  # less, since a narrow patch of the boundary may carry all of a load
 _QUALITY_KEPT = 0.4  # of each cell's, by snapping
 _BESIDE = 0.01  # of a simplex
+_LEAST_SIZE = 1e-3  # of the shape
 _BISECTIONS = 40
 
 
@@ -30,7 +32,8 @@ def cut(
     signs[snapped] = 0
 
     crossings = _crossings(fitted.mesh, level, simplices[is_near], signs)
-    signs[_ends_within(crossings, _TOUCH)] = 0
+    are_facets = simplices.shape[1] == fitted.mesh.dimension
+    signs[_ends_within(crossings, _TOUCH_ON_FACETS if are_facets else _TOUCH)] = 0
     is_crossed = signs[crossings.edges].all(axis=1)
     splits = _longest_first(fitted.mesh, crossings.edges[is_crossed], crossings.fractions[is_crossed])
     signs = np.pad(signs, (0, len(splits.edges)))
@@ -130,7 +133,8 @@ def _qualities(vertices: np.ndarray) -> np.ndarray:
 
 def _is_continuous(level: Level, corners: np.ndarray) -> np.ndarray:
     """Whether the level passes through zero at each simplex. Nothing can be projected onto a jump."""
-    sizes = np.ptp(corners, axis=1).max(axis=1)
+    # On the boundary of a plane shape, a simplex is one vertex.
+    sizes = np.maximum(np.ptp(corners, axis=1).max(axis=1), _LEAST_SIZE * level.size)
     # A central difference across the jump itself would look like a steep slope.
     beside = corners.mean(axis=1) + _BESIDE * sizes[:, None] * np.sqrt(1 + np.arange(corners.shape[2]))
     return np.abs(level.linearised(beside)[0]) < sizes / 2

@@ -18,7 +18,7 @@ class Level:
 
     def __init__(self, expression: sympy.Expr, symbols: tuple[sympy.Symbol, ...], size: float) -> None:
         self._program = Program([expression], symbols)
-        self._size = size
+        self.size = size
 
     def __call__(self, points: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
@@ -28,7 +28,7 @@ class Level:
     def linearised(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The signed distances from the surface, to first order, and the unit normals or else zero."""
         # A step that is a power of two is added without rounding, far from the origin too.
-        step = 2 ** np.ceil(np.log2(_STEP * self._size))
+        step = 2 ** np.ceil(np.log2(_STEP * self.size))
         steps = step * np.eye(points.shape[-1])
         ahead, behind = self(points[..., None, :] + steps), self(points[..., None, :] - steps)
         has_values = np.maximum(ahead, behind).max(axis=-1, keepdims=True) < _FAR

@@ -1,10 +1,18 @@
 """Transport by a flow, stabilised by streamline-upwind Petrov-Galerkin (Brooks and Hughes, 1982)."""
 
+import numpy as np
 import sympy
 
 from pdeinfer.backends.unstructured.formulation.divergence_form import DivergenceForm
 from pdeinfer.backends.unstructured.formulation.probes import Probes
-from pdeinfer.backends.unstructured.formulation.variables import CELL_SIZE, DEGREE, Integrand, Test
+from pdeinfer.backends.unstructured.formulation.variables import (
+    CELL_SIZE,
+    DEGREE,
+    Axes,
+    Integrand,
+    Test,
+    normal,
+)
 from pdeinfer.model.symbolic.symbols import slots_of
 
 _TINY = 1e-200  # keeps tau finite where nothing moves or diffuses
@@ -24,6 +32,13 @@ def velocity(field: int, form: DivergenceForm, probes: Probes) -> dict[int, symp
     if is_nonlinear or vector.has(sympy.nan, sympy.zoo) or not any(component != 0 for component in vector):
         return {}
     return components
+
+
+def enters(flow: dict[int, sympy.Expr], axes: Axes, probes: Probes) -> bool:
+    """Whether a flow that is known enters the domain at some probes on its boundary."""
+    terms = [speed * normal(axes.names[axis]) for axis, speed in flow.items()]
+    outflow = probes.simplified(sympy.Add(*terms))
+    return not slots_of(outflow) and bool(np.any(probes(outflow) < 0))
 
 
 def upwind_terms(

@@ -10,7 +10,7 @@ from pdeinfer.backends.common import NotApplicable
 from pdeinfer.backends.unstructured.formulation.probes import derivative
 from pdeinfer.backends.unstructured.formulation.variables import Axes, has_indicator, normal
 from pdeinfer.errors import quoted
-from pdeinfer.model.symbolic.symbols import Diff, Dirac, expand, outermost, slots_of, symbol
+from pdeinfer.model.symbolic.symbols import Diff, expand, outermost, slots_of, symbol
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def _with_rates_inside(residual: sympy.Expr) -> sympy.Expr:
 
 def _is_divergence(node: Diff, multipliers: Collection[int], axes: Axes) -> bool:
     """Whether it differentiates in space something that may be discontinuous, or a multiplier."""
-    if node.args[1].name == "t" or node.has(Dirac):
+    if node.args[1].name == "t":
         return False
     inner = expand(node.args[0], axes.names)
     has_multiplier = any(slot.field in multipliers for slot in slots_of(inner))

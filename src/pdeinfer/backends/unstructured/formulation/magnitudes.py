@@ -25,10 +25,8 @@ def suggested_ranges(weak_form: WeakForm, values: Mapping[str, float]) -> np.nda
     roots: list[list[float]] = [[] for _ in weak_form.problem.fields]
     if weak_form.integrands.is_linear:
         return np.zeros((len(roots), 2))
-    conditions = [(index, probes) for index, probes in weak_form.held_relations() if index >= len(roots)]
-    conditions += [(index, weak_form.probes[None]) for index in weak_form.initial_conditions]
-    for index, probes in conditions:
-        residual = weak_form.expanded(index)
+    initial = [(weak_form.expanded(index), weak_form.probes[None]) for index in weak_form.initial_conditions]
+    for residual, probes in (*weak_form.boundary_conditions(), *initial):
         residual = residual.xreplace(
             {slot.symbol: sympy.S.Zero for slot in slots_of(residual) if any(slot.orders)}
         )

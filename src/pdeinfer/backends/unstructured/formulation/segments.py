@@ -1,39 +1,48 @@
 """The boundary, divided into segments that each have one set of conditions."""
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy
 
 from pdeinfer.backends.unstructured.formulation.probes import COUNT, ROUNDING, Probes
+from pdeinfer.backends.unstructured.formulation.regions import Regions, is_on_boundary
 from pdeinfer.backends.unstructured.formulation.variables import Axes, indicator, normal
-from pdeinfer.model import Interfaces, Problem
+from pdeinfer.model import Problem
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.symbolic.symbols import symbol
-
-Segment = tuple[int, ...]  # the indices of its conditions among the problem's relations
 
 _POINTS_PER_AXIS = 2
 
 
-def segments(problem: Problem, mesh: Mesh) -> dict[Segment, np.ndarray]:
+class Segment(NamedTuple):
+    conditions: tuple[int, ...]  # their indices among the problem's relations
+    patches: tuple[str, ...]  # those of the conditions' comparisons that hold on it
+
+
+def segments(problem: Problem, regions: Regions, mesh: Mesh) -> dict[Segment, np.ndarray]:
     """The facets of each segment."""
     outer = mesh.outer_facets
-    time = Axes(problem.coordinates).time
-    is_on = np.zeros((len(outer), len(problem.relations)), bool)
+    has_condition = np.zeros((len(outer), len(problem.relations)), bool)
     masks: dict[Any, np.ndarray] = {}
     for index, relation in enumerate(problem.relations):
-        place = relation.place
-        if place is None or isinstance(place, Interfaces) or (relation.face and relation.face.axis == time):
-            continue
-        if place not in masks:
-            masks[place] = np.isin(outer, problem.domain.facets(place, mesh))
-        is_on[:, index] = masks[place]
-    sets, set_of_facet = np.unique(is_on, axis=0, return_inverse=True)
-    return {
-        tuple(np.flatnonzero(row).tolist()): outer[set_of_facet == index] for index, row in enumerate(sets)
-    }
+        place: Any = relation.place
+        if is_on_boundary(relation):
+            if place not in masks:
+                masks[place] = np.isin(outer, problem.domain.facets(place, mesh))
+            has_condition[:, index] = masks[place]
+    in_patch = [np.isin(outer, mesh.boundaries[name]) for name in regions.patches]
+    kinds, kind_of_facet = np.unique(np.column_stack([has_condition, *in_patch]), axis=0, return_inverse=True)
+    by_segment = {}
+    for index, kind in enumerate(kinds):
+        conditions, patches = np.split(kind, [len(problem.relations)])
+        segment = Segment(
+            tuple(np.flatnonzero(conditions).tolist()), tuple(compress(regions.patches, patches))
+        )
+        by_segment[segment] = outer[kind_of_facet == index]
+    return by_segment
 
 
 def place_in_words(problem: Problem, mesh: Mesh, facets: np.ndarray) -> str:

@@ -10,23 +10,26 @@ from pdeinfer.backends.common import NotApplicable
 from pdeinfer.backends.unstructured.formulation import advection
 from pdeinfer.backends.unstructured.formulation.boundary_terms import BoundaryTerms
 from pdeinfer.backends.unstructured.formulation.divergence_form import DivergenceForm
-from pdeinfer.backends.unstructured.formulation.impulses import (
-    PointSource,
-    is_outside,
-    point_sources,
-    with_pulses,
-)
+from pdeinfer.backends.unstructured.formulation.impulses import Impulses, with_pulses
+from pdeinfer.backends.unstructured.formulation.initial_values import check_storage, projections
 from pdeinfer.backends.unstructured.formulation.integrands import Integrands
 from pdeinfer.backends.unstructured.formulation.null_space import affine_modes
 from pdeinfer.backends.unstructured.formulation.probes import ROUNDING, Probes, derivative
 from pdeinfer.backends.unstructured.formulation.regions import Regions, check_jumps
 from pdeinfer.backends.unstructured.formulation.roles import Roles
 from pdeinfer.backends.unstructured.formulation.segments import Segment, place_in_words, probes_of, segments
-from pdeinfer.backends.unstructured.formulation.variables import Axes, Integrand, Test, forcing, normal
+from pdeinfer.backends.unstructured.formulation.variables import (
+    Axes,
+    Integrand,
+    Test,
+    forcing,
+    indicator,
+    normal,
+)
 from pdeinfer.errors import quoted
-from pdeinfer.model import Face, Problem
+from pdeinfer.model import Problem
 from pdeinfer.model.mesh.mesh import Mesh
-from pdeinfer.model.symbolic.symbols import Dirac, Normal, expand, slots_of
+from pdeinfer.model.symbolic.symbols import Normal, expand, slots_of
 
 
 class WeakForm:
@@ -41,6 +44,7 @@ class WeakForm:
         self.axes = Axes(problem.coordinates)
         self.roles = Roles.of(problem, self.axes)
         self.centre = problem.domain.ends[list(self.axes.space)].mean(axis=1)
+        self._impulses = Impulses(self.axes, regions)
         self.residuals = [self._residual(index, index in forced) for index in range(len(problem.relations))]
         self.probes: dict[Segment | None, Probes] = {None: probes_of(problem, mesh, regions.names)}
         self.equations = [self._divergence_form(field) for field in range(len(problem.fields))]
@@ -49,16 +53,21 @@ class WeakForm:
             for field, form in enumerate(self.equations)
             if (flow := advection.velocity(field, form, self.probes[None]))
         }
-        self.point_sources = list(self._point_sources(mesh))
-        self.initial = self._initial_integrands()
+        in_time = {index: self.expanded(index) for index in self.initial_conditions}
+        check_storage(problem, in_time, mesh, self.axes)
+        initial = projections(problem, in_time, self.roles, self.axes)
+        self.initial = [self._integrands({None: integrand}) for integrand in initial]
+
         by_place: dict[Segment | None, Integrand] = {None: self._in_cells()}
-        for segment, facets in segments(problem, mesh).items():
+        for segment, facets in segments(problem, regions, mesh).items():
             self.probes[segment] = probes_of(problem, mesh, regions.names, facets)
             by_place[segment] = self._on_segment(segment, place_in_words(problem, mesh, facets))
         self.integrands = self._integrands(by_place)
+        with_probes = [(integrand, self.probes[place]) for place, integrand in by_place.items()]
+        self.point_sources = list(self._impulses.sources(with_probes, problem.unknowns, mesh))
 
     def expanded(self, index: int) -> sympy.Expr:
-        """A relation's residual, with its derivatives written out and no point source."""
+        """A relation's residual, with its derivatives written out."""
         return expand(self.residuals[index], self.axes.names)
 
     @property
@@ -66,16 +75,25 @@ class WeakForm:
         faces = [relation.face for relation in self.problem.relations]
         return [index for index, face in enumerate(faces) if face and face.axis == self.axes.time]
 
-    def held_relations(self) -> Iterator[tuple[int, Probes]]:
-        """Each equation, and each condition on a segment, with probes where it holds."""
+    def conditions_on(self, segment: Segment) -> list[sympy.Expr]:
+        """The distinct residuals of a segment's conditions, with their comparisons decided."""
+        signs = {
+            indicator(name): sympy.Integer(1 if name in segment.patches else -1)
+            for name in self.regions.patches
+        }
+        return list(dict.fromkeys(self.residuals[index].xreplace(signs) for index in segment.conditions))
+
+    def boundary_conditions(self) -> Iterator[tuple[sympy.Expr, Probes]]:
+        """Each condition on each segment, with its derivatives written out, and with probes there."""
         for segment, probes in self.probes.items():
-            for index in range(len(self.problem.equations)) if segment is None else segment:
-                yield index, probes
+            for condition in self.conditions_on(segment) if segment else ():
+                yield expand(condition, self.axes.names), probes
 
     @cached_property
     def modes(self) -> np.ndarray:
         """See `affine_modes`."""
-        relations = [(self.expanded(index), probes) for index, probes in self.held_relations()]
+        relations = [(self.expanded(index), self.probes[None]) for index in self.roles.equations]
+        relations += self.boundary_conditions()
         return affine_modes(relations, len(self.problem.fields), self.axes, self.centre)
 
     def balanced_relations(self) -> set[int]:
@@ -92,35 +110,32 @@ class WeakForm:
         return indices
 
     def _integrands(self, by_place: Mapping[Segment | None, Integrand]) -> Integrands:
-        terms = {
-            (place, test): term for place, integrand in by_place.items() for test, term in integrand.items()
-        }
+        terms: dict[tuple[Segment | None, Test], sympy.Expr] = {}
+        for place, integrand in by_place.items():
+            terms |= {(place, test): self._impulses.removed(term) for test, term in integrand.items()}
         return Integrands(terms, self.axes, self.problem.unknowns)
 
     def _residual(self, index: int, is_forced: bool) -> sympy.Expr:
         relation = self.problem.relations[index]
         residual = relation.with_normals.replace(Normal, lambda along: normal(along.name))
-        residual = self.regions.with_indicators(residual)
         if "t" in self.problem.domain:
             residual = with_pulses(relation.text, residual, float(np.ptp(self.problem.domain["t"])))
+        residual = self.regions.with_indicators(self._impulses.as_symbols(relation, residual))
         check_jumps(relation.text, residual, set(self.problem.unknowns), self.axes)
-        if relation.place is not None and residual.has(Dirac):
-            raise NotApplicable(
-                f"on a mesh, {quoted(relation.text)} may have no dirac in space. Spread it with where"
-            )
         return residual - forcing(index) if is_forced else residual
 
     @cached_property
     def _weight(self) -> sympy.Expr:
-        """The distance from an axis of symmetry, which is a coordinate that an equation divides by.
+        """The distance from an axis of symmetry: a coordinate x with a term such as u_x/x.
 
         With it, the terms are integrable and the flux through the axis vanishes.
         """
-        powers = sympy.Tuple(*self.residuals[: len(self.problem.equations)]).atoms(sympy.Pow)
-        divisors = {power.base for power in powers if power.exp.is_negative}
-        for x in self.axes.space_symbols:
+        equations = [self.expanded(index) for index in self.roles.equations]
+        for axis, x in zip(self.axes.space, self.axes.space_symbols, strict=True):
             low, high = self.problem.domain[x.name]
-            if x in divisors and low > -ROUNDING * high:
+            slopes = [self.axes.slot(field, axis).symbol for field in range(len(equations))]
+            powers = sympy.Tuple(*map(derivative, equations, slopes)).atoms(sympy.Pow)
+            if low > -ROUNDING * high and any(power.base == x and power.exp.is_negative for power in powers):
                 return x
         return sympy.S.One
 
@@ -153,53 +168,12 @@ class WeakForm:
         return {test: term for test, term in terms.items() if term != 0}
 
     def _on_segment(self, segment: Segment, place: str) -> Integrand:
-        conditions = list(dict.fromkeys(map(self.expanded, segment)))
+        conditions = [expand(condition, self.axes.names) for condition in self.conditions_on(segment)]
         probes = self.probes[segment]
         if self.axes.highest_space_order(sympy.Tuple(*conditions)) > 1:
             raise NotApplicable(f"on a mesh, the conditions {place} may have no second derivative in space")
         given = {slot.field for slot in slots_of(sympy.Tuple(*conditions))}
         for field in self.flows.keys() - given - set(self.roles.diffusive):
-            terms = [speed * normal(self.axes.names[axis]) for axis, speed in self.flows[field].items()]
-            outflow = probes.simplified(sympy.Add(*terms))
-            if not slots_of(outflow) and np.any(probes(outflow) < 0):
+            if advection.enters(self.flows[field], self.axes, probes):
                 raise NotApplicable(f"a condition is missing {place}, where the flow enters")
         return BoundaryTerms(place, conditions, self.equations, self.roles, self.axes, probes).integrand()
-
-    def _point_sources(self, mesh: Mesh) -> Iterator[PointSource]:
-        for field, form in enumerate(self.equations):
-            index = self.roles.equations[field]
-            text = self.problem.relations[index].text
-            for source in point_sources(text, form.factor * self.residuals[index], field, self.axes):
-                position = [component.expression for component in source.position]
-                is_fixed = all(component.is_number for component in position)
-                if is_fixed and is_outside(mesh, mesh.locate(np.array([position], float))):
-                    raise NotApplicable(f"the point source in {quoted(text)} lies outside the domain")
-                yield source
-
-    def _initial_integrands(self) -> list[Integrands]:
-        """The L2 projections that give the fields at the start, and then their rates if those are needed."""
-        if self.axes.time is None:
-            return []
-        fields = range(len(self.problem.fields))
-        values = [self.axes.slot(field).symbol for field in fields]
-        by_order = [
-            {Test(field): values[field] for field in fields} for _ in range(max(self.roles.time_orders))
-        ]
-        given = set()
-        for index in self.initial_conditions:
-            relation = self.problem.relations[index]
-            slot, *others = relation.formula.slots
-            order = self.axes.time_order(slot)
-            is_plain = not others and not self.axes.space_order(slot) and relation.formula.is_linear
-            if relation.face != Face(self.axes.time, 0) or not is_plain or (slot.field, order) in given:
-                raise NotApplicable(
-                    f"on a mesh, {quoted(relation.text)} must give one field, or its rate, at the start"
-                )
-            given.add((slot.field, order))
-            if order < self.roles.time_orders[slot.field]:
-                residual = self.expanded(index).xreplace({slot.symbol: values[slot.field]})
-                by_order[order][Test(slot.field)] = residual / derivative(residual, values[slot.field])
-        for field in fields:
-            if any((field, order) not in given for order in range(self.roles.time_orders[field])):
-                raise NotApplicable(f"an initial condition for {self.problem.fields[field]} is missing")
-        return [self._integrands({None: integrand}) for integrand in by_order]

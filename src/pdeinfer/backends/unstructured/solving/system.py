@@ -1,6 +1,6 @@
 """The discrete equations of one experiment on one mesh."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ class System:
     def __init__(self, weak_form: WeakForm, mesh: Mesh, forcings: Forcings) -> None:
         """Raises `SolveFailed` if the mesh has a kind of boundary that the weak form has not seen."""
         self.weak_form = weak_form
-        facets: Mapping = segments(weak_form.problem, mesh)
+        facets = segments(weak_form.problem, weak_form.regions, mesh)
         if not facets.keys() <= weak_form.probes.keys():
             raise SolveFailed(Failure.NO_SOLUTION)
         fields = range(len(weak_form.problem.fields))
