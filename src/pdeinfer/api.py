@@ -14,6 +14,8 @@ from pdeinfer.model import Problem
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.model.analysis.interfaces import check_moving, is_plain
 from pdeinfer.model.experiments import declared
+from pdeinfer.model.geometry.domain import MESH_DIMENSIONS
+from pdeinfer.model.meshing.occ import process as mesher
 from pdeinfer.progress import Report, silent
 from pdeinfer.recipes import FemRecipe, PinnRecipe, checked
 from pdeinfer.request import Request, versions
@@ -183,6 +185,8 @@ def prepare_problem(problem: Problem | PathName, seed: int) -> Problem:
         )
     if not isinstance(problem, Problem):
         problem = Problem.from_file(problem)
+    if not problem.domain.is_box and len(problem.domain.space) in MESH_DIMENSIONS:
+        mesher.start()
     if any(entry.basis for entry in problem.description.unknowns.values()):
         # Each fit chooses the bases anew, even for a problem taken from an earlier result.
         problem = problem.with_bases(dict.fromkeys(problem.functions))

@@ -110,7 +110,8 @@ def test_a_result_opens_whole_and_without_ngsolve(inclusion, tmp_path):
     inclusion.save(tmp_path / "r.nc")
     points = points_in(inclusion.problem, 20)
     pd.testing.assert_frame_equal(pdeinfer.load(tmp_path / "r.nc").predict(points), inclusion.predict(points))
-    code = "import sys, pdeinfer; pdeinfer.load('r.nc').predict({'x': [0], 'y': [0]}); print('ngsolve' in sys.modules)"
+    predict = "pdeinfer.load('r.nc').predict({'x': [0], 'y': [0]})"
+    code = f"import sys, pdeinfer; {predict}; print('ngsolve' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).strip() == "False"
 
 

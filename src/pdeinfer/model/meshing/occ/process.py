@@ -1,6 +1,6 @@
 """A child process for OpenCascade and Netgen, which print, and on some shapes crash or never return.
 
-It starts with the first call and serves all later ones. Pickles pass only between the two, through pipes.
+It starts once, and serves all calls. Pickles pass only between the two, through pipes.
 """
 
 import atexit
@@ -54,6 +54,12 @@ def call(module: str, function: str, *arguments: Any, seconds: float) -> Any:
     return reply
 
 
+def start() -> None:
+    """Let the child import the mesher while this process imports other things."""
+    with _LOCK, suppress(InputError):
+        _child()
+
+
 def _child() -> subprocess.Popen[bytes]:
     child = _CHILDREN.get(os.getpid())
     if child and child.poll() is None:
@@ -86,6 +92,7 @@ def serve() -> None:
     """Answer calls until the parent closes the pipe. What the libraries print goes the way of stderr."""
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    importlib.import_module("netgen.occ")
     while True:
         module, function, arguments, seconds = pickle.load(sys.stdin.buffer)  # noqa: S301
         # This watchdog needs neither the interpreter's lock nor a living parent.
