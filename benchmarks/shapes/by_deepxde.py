@@ -1,7 +1,7 @@
 """The forward problems of the shape cases by DeepXDE: python by_deepxde.py CASE REFERENCE.csv SECONDS
 
-The network is PINNacle's (Hao et al. 2024) at half the width: 5 x 50. Adam takes 40% of the processor time that
-is given, and L-BFGS the rest. It prints the seconds and the relative error as it goes.
+The network is PINNacle's (Hao et al. 2024) at half the width: 5 x 50. Adam takes 40% of the processor time
+that is given, and L-BFGS the rest. It prints the seconds and the relative error as it goes.
 """
 
 import sys

@@ -1,7 +1,8 @@
 """Schäfer and Turek's steady flow past a cylinder (test 2D-1): python -m benchmarks.shapes.cylinder
 
 The ranges are those of "Benchmark computations of laminar flow around a cylinder" (1996). The reference
-values are from Nabh, "On high order methods for the stationary incompressible Navier-Stokes equations" (1998).
+values are from Nabh, "On high order methods for the stationary incompressible Navier-Stokes equations"
+(1998).
 """
 
 import time
@@ -47,9 +48,8 @@ def main():
     for name, (low, high, reference) in TARGETS.items():
         row = derived.loc[name]
         verdict = "inside" if low <= row.estimate <= high else "OUTSIDE"
-        print(
-            f"{name}: {row.estimate:.6g} ({row.low:.6g} to {row.high:.6g}), {verdict} {low} to {high}. Reference {reference:.6g}"
-        )
+        print(f"{name}: {row.estimate:.6g} ({row.low:.6g} to {row.high:.6g})", end=", ")
+        print(f"{verdict} {low} to {high}. Reference {reference:.6g}")
 
 
 if __name__ == "__main__":
