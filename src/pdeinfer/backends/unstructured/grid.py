@@ -58,8 +58,7 @@ class Grid:
     def effort(self, field_count: int, is_linear: bool, step_count: int) -> float:
         """Roughly the seconds that a solve takes on one core. No clock enters, so results repeat."""
         unknowns = self.size * field_count
-        in_plane = self.dimension == 2
-        one_solve = field_count**0.5 * (unknowns / 1e5) ** 1.2 * (0.6 if in_plane else 6)
+        one_solve = (0.5, 3.0)[self.dimension - 2] * field_count**0.5 * (unknowns / 1e5) ** 1.1
         return one_solve * (1 if is_linear else 3) * step_count**0.8
 
     def refined(self, marking: Marking) -> Self:

@@ -5,7 +5,7 @@ What NGSolve cannot evaluate, such as a table or an unknown function, is interpo
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import ngsolve
@@ -41,6 +41,7 @@ class Coefficients:
         self._space = space
         self._axes = axes
         self._forcings = forcings
+        self._hessian = cache(lambda function: function.Operator("hesse"))  # so that each is evaluated once
         self._states: dict[int, Any] = {}  # by the order of the derivative in time
         self._parameters: dict[sympy.Basic, Any] = {}
         self._interpolants: dict[sympy.Basic, Any] = {}
@@ -65,7 +66,7 @@ class Coefficients:
         function = functions[slot.field]
         columns = self._axes.space_columns(slot)
         if len(columns) == 2:
-            return function.Operator("hesse")[columns[0], columns[1]]
+            return self._hessian(function)[columns[0], columns[1]]
         return ngsolve.grad(function)[columns[0]] if columns else function
 
     def set(self, state: State) -> None:

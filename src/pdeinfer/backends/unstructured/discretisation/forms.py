@@ -42,6 +42,7 @@ class Forms:
         self._sources = PointSources(sources, space, self._axes)
         self._measures = _measures(space, segments)
         self._residual = self._linear_form(integrands.terms)
+        self._loads = self._linear_form(integrands.loads if integrands.is_linear else {})
         self._jacobians = [self._bilinear_form(by_slot) for by_slot in integrands.by_slot]
         self._by_constant = {name: self._linear_form(terms) for name, terms in integrands.by_constant.items()}
         # The trial functions of a field of full degree stand in for the interpolant of each series.
@@ -53,6 +54,11 @@ class Forms:
 
     def residual(self, state: State) -> np.ndarray:
         return self._integrals(state) + self._sources.residual(state)
+
+    def loads(self, state: State) -> np.ndarray:
+        """The residual of a linear form, less its products with the Jacobians. It is quicker to assemble."""
+        self._coefficients.set(state)
+        return numbers(self._loads.Assemble()) + self._sources.residual(state)
 
     def jacobians(self, state: State) -> list[sparse.csr_array]:
         """The derivatives by the fields' coefficients, and by those of each of their rates."""
@@ -108,14 +114,17 @@ class Forms:
         return self._filled(ngsolve.LinearForm, products)
 
     def _bilinear_form(self, by_slot: Mapping[Slot, Mapping[tuple[Segment | None, Test], sympy.Expr]]) -> Any:
-        """Each pair of fields has its own integrator, since NGSolve evaluates one whole for each entry."""
+        """Each pair of fields has its own integrator, since NGSolve evaluates one whole for each entry.
+
+        So have second derivatives, which it does not vectorise.
+        """
         trials = self.space.product.TrialFunction()
         products = defaultdict(list)
         for slot, terms in by_slot.items():
             trial = self._coefficients.differentiated(trials, slot)
             for (segment, test), term in terms.items():
                 product = self._coefficients(term) * trial * self._tested(test)
-                products[segment, test.field, slot.field].append(product)
+                products[segment, test.field, slot.field, self._axes.space_order(slot) == 2].append(product)
         return self._filled(ngsolve.BilinearForm, products)
 
     def _tested(self, test: Test) -> Any:

@@ -38,6 +38,12 @@ class Integrands:
         return [by_order[order] for order in range(max(by_order) + 1)]
 
     @cached_property
+    def loads(self) -> Terms:
+        """What is left of linear terms where the fields are zero."""
+        zeros = {slot.symbol: sympy.S.Zero for slot in slots_of(self._all)}
+        return {key: load for key, term in self.terms.items() if (load := term.xreplace(zeros)) != 0}
+
+    @cached_property
     def by_constant(self) -> dict[str, Terms]:
         present = sorted(self._all.free_symbols, key=str)
         return {variable.name: self._by(variable) for variable in present if variable.name in self.unknowns}

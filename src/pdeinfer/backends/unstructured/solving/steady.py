@@ -33,7 +33,7 @@ class SteadyState:
         """The coefficients, and then their derivatives by these unknowns: [columns, coefficients]."""
         forms = self._system.forms
         inverse = self._factorise(start) if forms.integrands.is_linear else None
-        point = start - inverse(self._residual(start)) if inverse else self._by_homotopy(start)
+        point = -inverse(forms.loads(self._state(start))) if inverse else self._by_homotopy(start)
         self._check_balance(point)
         if not names:
             return point[None]

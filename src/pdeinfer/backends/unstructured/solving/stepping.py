@@ -170,9 +170,15 @@ class March:
         zero = np.zeros((STAGES, self._system.space.size))
         if self._forms.integrands.is_time_invariant:
             inverse = self._inverses.get(key) or factorise(zero)
-            return Root(-inverse(residual(zero)), inverse)
+            residuals = [self._linear_residual(state) for state in self._states(step, zero)]
+            return Root(-inverse(np.array(residuals)), inverse)
         newton = Newton(residual, factorise, length, _FACTORISATIONS_PER_STEP)
         return newton.solve(zero, self._inverses.get(key), _NEWTON_SHARE * self._accuracy)
+
+    def _linear_residual(self, state: State) -> np.ndarray:
+        assert self._jacobians
+        pairs = zip(self._jacobians, state.derivatives, strict=True)
+        return self._forms.loads(state) + sum(jacobian @ derivative for jacobian, derivative in pairs)
 
     def _error(self, step: Step, root: Root, may_jump: bool) -> float:
         """The gap between the start and the polynomial through the stages alone, over the tolerance.

@@ -20,6 +20,10 @@ class Front(NamedTuple):
     border: np.ndarray  # the later unknowns that they are coupled to by then
     parent: int  # the front that has the first of those, or -1
 
+    @property
+    def size(self) -> int:
+        return self.pivots.stop - self.pivots.start + len(self.border)
+
 
 class Dissection:
     def __init__(self, points: np.ndarray, supports: np.ndarray, groups: np.ndarray) -> None:
@@ -38,10 +42,9 @@ class Dissection:
         places = np.argsort(self.order).astype(np.int32)
         self.fronts = _fronts(np.unique(part_of_unknown[self.order], return_inverse=True)[1], places[groups])
 
-        pivots = np.array([front.pivots.stop - front.pivots.start for front in self.fronts], float)
-        borders = np.array([len(front.border) for front in self.fronts], float)
-        self.entries = float(pivots @ (pivots + 2 * borders))  # of the factors
-        self.multiplications = float(np.sum((pivots + borders) ** 3 - borders**3) / 3)
+        sizes, borders = np.array([(front.size, len(front.border)) for front in self.fronts], float).T
+        self.entries = float(np.sum(sizes**2 - borders**2))  # of the factors
+        self.multiplications = float(np.sum(sizes**3 - borders**3) / 3)
 
 
 def _adjacency(groups: np.ndarray, count: int) -> sparse.csr_array:

@@ -45,11 +45,14 @@ class Multifrontal:
         self._blocks: list[_Block] = []
         places = np.zeros(len(order), np.intp)  # of the unknowns, in the current front
         updates: dict[int, list[tuple[np.ndarray, np.ndarray]]] = defaultdict(list)
+        # Fresh memory for each front would cost more than filling it does.
+        workspace = np.empty(max(front.size for front in dissection.fronts) ** 2, matrix.dtype)
         for index, front in enumerate(dissection.fronts):
             deadline.check()
             unknowns = np.append(np.arange(front.pivots.start, front.pivots.stop), front.border)
-            places[unknowns] = np.arange(len(unknowns))
-            dense = np.zeros((len(unknowns),) * 2, matrix.dtype, order="F")
+            places[unknowns] = np.arange(front.size)
+            dense = workspace[: front.size**2].reshape(front.size, front.size, order="F")
+            dense[:] = 0
             _copy_rows(dense, by_rows, front.pivots, places)
             _copy_rows(dense.T, by_columns, front.pivots, places)
             while updates[index]:
