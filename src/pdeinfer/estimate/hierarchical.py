@@ -99,6 +99,12 @@ class Iterate:
         kernels = with_kernels(self.likelihood.data)
         return misfit_of(models, self.likelihood.scales, prediction.error_bound, None, kernels).is_lack_of_fit
 
+    def needed_accuracy(self, temperature: float = 1.0) -> float:
+        """The numerical error that is slight beside the tempered noise, as a share of the data's scale."""
+        scales = self.likelihood.scales
+        relative_noise = min(np.median(model.sds) / scales[name] for name, model in self.observed.items())
+        return max(REFINEMENT.error_over_noise * relative_noise * math.sqrt(temperature), REFINEMENT.least_error)
+
     def learned_errors(self, all_rows: Measurements) -> Average:
         """The errors that the residuals allow under these hyperparameters, and that `all_rows` can have."""
         likelihood, prediction = self.likelihood, self.point.state

@@ -114,9 +114,8 @@ def fit(
             if larger is None:
                 break
             iterate = latest.iterate
-            latest = with_bases_of(
-                larger, iterate.likelihood.data, iterate.point.state.error_bound, iterate.hyperparameters
-            )
+            accuracy = max(iterate.point.state.error_bound, iterate.needed_accuracy())
+            latest = with_bases_of(larger, iterate.likelihood.data, accuracy, iterate.hyperparameters)
     if subset is data:
         return latest
     likelihood = latest.iterate.likelihood

@@ -122,7 +122,11 @@ class MeshModel:
         return replace(prediction, by_spline=partial(by_spline, self.solver, solve, formulas, data))
 
     def centred(self, prediction: Prediction) -> Self:
+        """An unknown function gains detail as it is fitted, so its error is estimated at every centre."""
         solve = prediction.fields.solve
+        if any(function.coefficients for function in self.problem.functions.values()):
+            with suppress(SolveFailed):
+                return replace(self, grid=solve.grid, centre=solve, estimate=self._estimate_for(solve))
         return replace(self, grid=solve.grid, centre=solve)
 
     def refined(self, prediction: Prediction) -> Self | None:
