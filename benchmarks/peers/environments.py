@@ -7,11 +7,15 @@ from pathlib import Path
 
 _BY_PIP = {
     "deepxde": ["deepxde==1.15.*", "torch==2.13.0"],
+    "hippylib": ["hippylib==3.2.*"],
     "jinns": ["jinns==1.10.*"],
     "numpyro": ["numpyro", "optax"],
     "scipy": ["scipy"],
 }
-_BY_CONDA = {"fenics": ["fenics=2019.1.0", "dolfin-adjoint"]}
+_BY_CONDA = {
+    "fenics": ["fenics=2019.1.0", "dolfin-adjoint"],
+    "hippylib": ["fenics-dolfin=2019.1.0", "pkg-config", "pip", "matplotlib-base", "scipy"],
+}
 
 
 def prepared(peer, root):
@@ -24,6 +28,7 @@ def prepared(peer, root):
             )
         else:
             subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        if peer in _BY_PIP:
             subprocess.run([home / "bin/pip", "install", "-q", *_BY_PIP[peer]], check=True)
         (home / "ready").touch()
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -54,3 +54,22 @@ def test_a_function_may_be_measured_shared_and_carried_to_another_constant():
     assert list(found.index) == ["u0[1]", "u0[2]"] and np.all(np.abs(found.estimate - [5, 10]) < 3 * found.sd)
     table = result.predict({"experiment": [1], "t": [2.0]}, set={"gain": 10}).iloc[0]
     assert abs(table.u - 5 - 10 * np.sin(2)) < 3 * table.u_sd < 0.3
+
+
+def test_a_function_may_have_three_coordinates():
+    problem = pdeinfer.Problem(
+        fields="u",
+        equations="u_t = f",
+        conditions="u = 0 at t = 0",
+        domain={"x": [0, 1], "y": [0, 2], "t": [0, 1]},
+        unknowns={"f": {"of": ["x", "y", "t"]}},
+    )
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(0, [1, 2, 1], (200, 3)), columns=["x", "y", "t"])
+    result = pdeinfer.fit(
+        problem,
+        data.assign(u=np.sin(data.x + data.y * data.t / 2) - np.sin(data.x) + rng.normal(0, 1e-3, 200)),
+    )
+    table = result.predict(data)
+    truth = data.y / 2 * np.cos(data.x + data.y * data.t / 2)
+    assert np.std(table.f - truth) < 0.01 and np.mean((table.f_low < truth) & (truth < table.f_high)) > 0.88

@@ -103,7 +103,11 @@ class Iterate:
         """The numerical error that is slight beside the tempered noise, as a share of the data's scale."""
         scales = self.likelihood.scales
         relative_noise = min(np.median(model.sds) / scales[name] for name, model in self.observed.items())
-        return max(REFINEMENT.error_over_noise * relative_noise * math.sqrt(temperature), REFINEMENT.least_error)
+        if any(function.subspace for function in self.parameters.problem.functions.values()):
+            # Fine scales can follow a numerical error, so it must be slight beside the noise that they see.
+            relative_noise *= math.sqrt(min(len(self.point.z) / len(self.likelihood.data), 1))
+        least_error = REFINEMENT.least_error * exact_data_loosening(self.point.state)
+        return max(REFINEMENT.error_over_noise * relative_noise * math.sqrt(temperature), least_error)
 
     def learned_errors(self, all_rows: Measurements) -> Average:
         """The errors that the residuals allow under these hyperparameters, and that `all_rows` can have."""
@@ -210,14 +214,9 @@ def is_linearised(iterate: Iterate) -> bool:
 
 def _finer_model(iterate: Iterate, temperature: float) -> ForwardModel | None:
     """The model at a tighter tolerance, if the tempered noise calls for one and it can be met."""
-    likelihood = iterate.likelihood
-    relative_noise = min(
-        np.median(model.sds) / likelihood.scales[name] for name, model in iterate.observed.items()
-    )
     prediction = iterate.point.state
-    least_error = REFINEMENT.least_error * exact_data_loosening(prediction)
-    needed = max(REFINEMENT.error_over_noise * relative_noise * math.sqrt(temperature), least_error)
-    return likelihood.model.refined(prediction) if prediction.error_bound > needed else None
+    is_too_coarse = prediction.error_bound > iterate.needed_accuracy(temperature)
+    return iterate.likelihood.model.refined(prediction) if is_too_coarse else None
 
 
 def _line_search(iterate: Iterate, step: np.ndarray, reduction: float, temperature: float) -> Point | None:

@@ -29,15 +29,20 @@ class _Renewal(NamedTuple):
 
 def by_adjoints(iterate: Iterate) -> list[str]:
     """The functions whose fine scales the forward model can differentiate by."""
-    problem = iterate.parameters.problem
-    return _with_fine_scales(problem) if iterate.point.state.by_spline else []
+    parameters = iterate.parameters
+    return (
+        _with_fine_scales(parameters.problem)
+        if iterate.point.state.by_spline and not parameters.known
+        else []
+    )
 
 
-def renewed(problem: Problem, iterate: Iterate, names: Iterable[str], rng: np.random.Generator) -> Problem:
+def renewed(iterate: Iterate, names: Iterable[str], rng: np.random.Generator) -> Problem | None:
     """Give these functions the subspaces of this iterate, where those hold more than the present ones."""
     renewals = {name: renewal for name in names if (renewal := _renewal(iterate, name, rng))}
     if not renewals:
-        return problem
+        return None
+    problem = iterate.parameters.at(iterate.point.z).problem
     problem = problem.with_bases({name: {"subspace": part.subspace} for name, part in renewals.items()})
     values = {name: value for part in renewals.values() for name, value in part.values.items()}
     return problem.at({**problem.values, **values})

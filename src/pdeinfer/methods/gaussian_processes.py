@@ -16,7 +16,7 @@ from pdeinfer.estimate.hierarchical import Iterate, descend
 from pdeinfer.estimate.options import ERROR_FITS
 from pdeinfer.forward import Component
 from pdeinfer.methods.job import Backend, Job
-from pdeinfer.model.experiments import declared
+from pdeinfer.model import Problem
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.numerics.trust_region import Point
 from pdeinfer.observe.family.averaging import Average, with_models
@@ -24,7 +24,7 @@ from pdeinfer.observe.likelihood import Likelihood, data_scales, thinned
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.outcomes.posterior import Fields
 from pdeinfer.priors.errors import have_same_errors
-from pdeinfer.priors.function_bases import enlarged, ranges_of
+from pdeinfer.priors.function_bases import enlarged, ranges_of, with_too_few_cosines
 from pdeinfer.priors.options import BASES
 from pdeinfer.priors.parameters import Parameters
 from pdeinfer.uncertainty import mixture
@@ -82,32 +82,38 @@ def fit(
     """Fit, and fit again with larger bases while the data needs them. Raises `SolveFailed` at a bad start."""
     data, rng = job.data, job.rng
 
-    def descended(parameters: Parameters, likelihood: Likelihood, near: np.ndarray | None) -> Fit:
-        """Learn the errors and the hyperparameters by turns, unless an earlier fit has found those."""
+    def started(parameters: Parameters, likelihood: Likelihood, near: np.ndarray | None) -> Iterate:
         point = replace(likelihood, model=likelihood.model.relaxed())(parameters.start)
-        errors = Average(likelihood.data, likelihood.data)
-        for _ in range(ERROR_FITS.max_rounds_of_priors):
-            iterate, has_converged = descend(
-                Iterate.at(parameters, likelihood, point, near, rng), rng, on_step
-            )
+        return Iterate.at(parameters, likelihood, point, near, rng)
+
+    def descended(iterate: Iterate) -> Fit:
+        """Learn the errors and the hyperparameters by turns, unless an earlier fit has found those."""
+        parameters = iterate.parameters
+        errors = Average(iterate.likelihood.data, iterate.likelihood.data)
+        for rounds_left in reversed(range(ERROR_FITS.max_rounds_of_priors)):
+            iterate, has_converged = descend(iterate, rng, on_step)
             if parameters.known:
                 break
             errors = iterate.learned_errors(data)
-            if have_same_errors(likelihood.data, errors.working):
+            if have_same_errors(iterate.likelihood.data, errors.working) or not rounds_left:
                 break
             likelihood, point = under(errors.working, iterate.likelihood, iterate.point)
-            near = iterate.hyperparameters
+            iterate = Iterate.at(parameters, likelihood, point, iterate.hyperparameters, rng)
         return Fit(parameters.at(iterate.point.z), iterate, has_converged, errors)
 
     def with_bases_of(
         parameters: Parameters, rows: Measurements, accuracy: float, near: np.ndarray | None
-    ) -> Fit:
+    ) -> Iterate:
         model = backend.forward_model(parameters.problem, job.report, parameters.discrepancies, accuracy)
         likelihood = Likelihood(model, rows, parameters.transform, data_scales(data), parameters.problem)
-        return descended(parameters, likelihood, near)
+        return started(parameters, likelihood, near)
 
     subset = thinned(data, BASES.first_rows, rng)
-    latest = with_bases_of(parameters, subset, 1.0, None)
+    first = with_bases_of(parameters, subset, 1.0, None)
+    # Too few cosines would follow rich data by huge coefficients that cancel, and take many steps for it.
+    if problem := _with_subspaces(first, rng):
+        first = with_bases_of(replace(parameters, problem=problem), subset, 1.0, None)
+    latest = descended(first)
     with suppress(SolveFailed):
         for _ in range(BASES.max_fits - 1):
             larger = _with_larger_bases(latest, data, rng)
@@ -115,14 +121,16 @@ def fit(
                 break
             iterate = latest.iterate
             accuracy = max(iterate.point.state.error_bound, iterate.needed_accuracy())
-            latest = with_bases_of(larger, iterate.likelihood.data, accuracy, iterate.hyperparameters)
+            latest = descended(
+                with_bases_of(larger, iterate.likelihood.data, accuracy, iterate.hyperparameters)
+            )
     if subset is data:
         return latest
     likelihood = latest.iterate.likelihood
     all_rows = replace(data, errors=likelihood.data.errors)
     means = likelihood.model.predict(latest.iterate.point.state.unknowns, all_rows).values
     likelihood = replace(likelihood, data=with_models(all_rows, all_rows.errors, means))
-    return descended(latest.parameters, likelihood, latest.iterate.hyperparameters)
+    return descended(started(latest.parameters, likelihood, latest.iterate.hyperparameters))
 
 
 def fields_at(likelihood: Likelihood, point: Point, rng: np.random.Generator) -> list[Fields]:
@@ -143,15 +151,22 @@ def _with_larger_bases(fit: Fit, data: Measurements, rng: np.random.Generator) -
     if problem.functions and not parameters.known:
         ranges = ranges_of(problem, data, fields_at(iterate.likelihood, iterate.point, rng))
         # With adjoints, a basis gains the few combinations of cosines that matter, in place of doubling.
-        by_adjoints = subspaces.by_adjoints(iterate)
-        doubling = {group: shares for group, shares in informed.items() if declared(group) not in by_adjoints}
-        bases = enlarged(problem, ranges, doubling)
-        renewed = subspaces.renewed(
-            problem, iterate, [name for name in by_adjoints if name not in bases], rng
-        )
-        if bases or renewed is not problem:
-            return replace(larger, problem=renewed.with_bases(bases) if bases else renewed)
+        doubling = with_too_few_cosines(problem, informed).difference(subspaces.by_adjoints(iterate))
+        renewed = _with_subspaces(iterate, rng)
+        if bases := enlarged(problem, ranges, doubling):
+            return replace(larger, problem=(renewed or problem).with_bases(bases))
+        if renewed:
+            return replace(larger, problem=renewed)
     return larger if len(larger.transform) > len(parameters.transform) else None
+
+
+def _with_subspaces(iterate: Iterate, rng: np.random.Generator) -> Problem | None:
+    """The problem with new subspaces, if the data reaches past the cosines and gains from them."""
+    names = subspaces.by_adjoints(iterate)
+    if not names:
+        return None
+    too_coarse = with_too_few_cosines(iterate.parameters.problem, _informed_shares(iterate))
+    return subspaces.renewed(iterate, [name for name in names if name in too_coarse], rng)
 
 
 def _has_number_in_finest_part(informed: np.ndarray) -> bool:

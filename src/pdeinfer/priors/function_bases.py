@@ -1,6 +1,6 @@
 """The bases of unknown functions, and what a result says of each function."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -53,26 +53,33 @@ def first_bases(
     return bases
 
 
-def enlarged(problem: Problem, ranges: Ranges, informed: Mapping[str, np.ndarray]) -> Bases:
-    """Return new bases for the functions whose argument has left its range, or whose basis is too coarse.
-
-    `informed` has, for each function, the fraction of each coefficient's variance that the data removes.
-    """
+def enlarged(problem: Problem, ranges: Ranges, too_coarse: Collection[str]) -> Bases:
+    """Return new bases for the functions whose argument has left its range, or that are `too_coarse`."""
     bases: Bases = {}
     for name, function in problem.functions.items():
         wanted_ranges = np.array([ranges[argument] for argument in function.of])
         if np.any(np.abs(wanted_ranges - function.ranges) > BASES.range_tolerance * np.diff(wanted_ranges)):
             bases[name] = {"ranges": wanted_ranges.tolist(), "subspace": None}
             continue
-        count = len(function.coefficients)
-        if count >= BASES.max_function_sizes[len(function.of) - 1]:
-            continue
-        names = [experiment.functions[name].name for experiment in problem.experiments]
-        fractions = np.array([informed.get(full_name, np.zeros(count)) for full_name in names])
-        finest = fractions[:, -int(BASES.finest_share * count) :]
-        if finest.mean(axis=1).max() > BASES.max_informed:
+        count = function.cosine_count
+        if name in too_coarse and count < BASES.max_function_sizes[len(function.of) - 1]:
             bases[name] = {"size": 2 * count}
     return bases
+
+
+def with_too_few_cosines(problem: Problem, informed: Mapping[str, np.ndarray]) -> set[str]:
+    """Return the functions whose finest cosines the data informs, in any experiment.
+
+    `informed` has, for each function, the fraction of each coefficient's variance that the data removes.
+    """
+    names = set()
+    for experiment in problem.experiments:
+        for name, function in experiment.functions.items():
+            count = function.cosine_count
+            finest = informed[function.name][count - int(BASES.finest_share * count) : count]
+            if finest.mean() > BASES.max_informed:
+                names.add(name)
+    return names
 
 
 def banded(posterior: Posterior, problem: Problem, name: str, points: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ def _panels_of_quantities(view: View, names: list[str]) -> list[Panel]:
         elif view.axes_of(name):
             caption = f"{name}: its mean, the half-width of its 95% band, and profiles."
             panels.append(Panel(caption, _plane_size(view), partial(_draw_plane, view, name)))
-            if view.dimension > 2 and name in sliced:
+            if (view.dimension > 2 and name in sliced) or len(arguments) == 3:
                 caption = f"{name} in three more slices."
                 panels.append(Panel(caption, (WIDTH, 3.4), partial(_draw_slices, view, name)))
     return panels
