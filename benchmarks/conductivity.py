@@ -20,7 +20,7 @@ import ngsolve
 import numpy as np
 import pandas as pd
 from netgen import occ
-from pdeinfer.backends.unstructured.discretisation.linear_solvers import MatrixInverse
+from pdeinfer.backends.unstructured.discretisation.linear.inverse import MatrixInverse
 
 import pdeinfer
 from benchmarks.peers.environments import prepared
@@ -179,7 +179,7 @@ def peer(root, count="3"):
         for truth in (Truth(kind, seed) for kind in KINDS for seed in range(int(count))):
             data, probes = truth.readings(), truth.probes[["x", "y"]]
             data.to_csv(folder / "data.csv", index=False)
-            for size in (0.1, 0.05, 0.025):
+            for size in (0.05, 0.025, 0.01):
                 mesh = plate(size)
                 np.savez(
                     folder / "task.npz",
