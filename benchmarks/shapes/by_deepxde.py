@@ -72,7 +72,7 @@ def flow(shape, viscosity, inflow, length, outlet):
 
 
 def step():
-    shape = dde.geometry.Polygon([[0, 0], [4, 0], [4, 2], [2, 2], [2, 1], [0, 1]])
+    shape = Rectangle([0, 0], [4, 2]) - Rectangle([-1, 1], [2, 3])
     outlet = [lambda x, f, _: f[:, 2:] - 0.01 * d(f, x, 0, 0), lambda x, f, _: d(f, x, 1, 0)]
     return flow(shape, 0.01, lambda y: 4 * y * (1 - y), 4, outlet)
 

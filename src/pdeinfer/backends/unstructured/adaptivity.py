@@ -12,7 +12,7 @@ from pdeinfer.backends.unstructured.solution import MeshSolution
 from pdeinfer.backends.unstructured.solver import Solve, Solver
 from pdeinfer.errors import SolveFailed
 from pdeinfer.model.mesh import simplex
-from pdeinfer.model.mesh.interpolation import PointBasis
+from pdeinfer.model.mesh.interpolation import on_nodes_of
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.progress import Report
 
@@ -73,15 +73,12 @@ class ErrorEstimate:
 
     def added_to(self, solution: MeshSolution) -> MeshSolution:
         """Give a solution at nearby values a sensitivity to `ERROR`."""
-        own = self.solve.solution
+        estimated = self.solve.solution
         errors = self.errors
-        if not np.array_equal(solution.times, own.times):
-            as_solution = replace(own, names=(), values=errors[..., None])
+        if not np.array_equal(solution.times, estimated.times):
+            as_solution = replace(estimated, names=(), values=errors[..., None])
             errors = np.array([as_solution.fields_at(times) for times in _inner_times(solution)])
-        if solution.mesh is not own.mesh:
-            basis = PointBasis.at(own.mesh, solution.mesh.nodes)
-            nodes, weights = own.mesh.cells[basis.cells], basis()
-            errors = np.array([np.einsum("tfpn,pn->tfp", step[..., nodes], weights) for step in errors])
+        errors = on_nodes_of(solution.mesh, estimated.mesh, errors)
         return solution.with_sensitivities((ERROR,), errors[..., None])
 
     def _squares(self, functionals: np.ndarray, weights: np.ndarray) -> np.ndarray:

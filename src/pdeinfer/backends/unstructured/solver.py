@@ -15,13 +15,19 @@ from pdeinfer.backends.common.radau import tableau
 from pdeinfer.backends.common.uncertain_terms import with_uncertain_terms
 from pdeinfer.backends.unstructured.discretisation.coefficients import State
 from pdeinfer.backends.unstructured.discretisation.mesh_velocity import mesh_velocities
-from pdeinfer.backends.unstructured.formulation.magnitudes import penalties, suggested_ranges
+from pdeinfer.backends.unstructured.formulation.magnitudes import (
+    degenerate_fields,
+    penalties,
+    suggested_ranges,
+)
 from pdeinfer.backends.unstructured.formulation.regions import Regions
 from pdeinfer.backends.unstructured.formulation.variables import Axes, forcing
 from pdeinfer.backends.unstructured.formulation.weak_form import WeakForm
 from pdeinfer.backends.unstructured.grid import Grid
+from pdeinfer.backends.unstructured.peaks import exponents, with_peaks_resolved
 from pdeinfer.backends.unstructured.solution import MeshSolution
 from pdeinfer.backends.unstructured.solving.sizes import field_sizes
+from pdeinfer.backends.unstructured.solving.start import away_from_rest
 from pdeinfer.backends.unstructured.solving.steady import SteadyState
 from pdeinfer.backends.unstructured.solving.stepping import STAGES, March
 from pdeinfer.backends.unstructured.solving.system import System
@@ -29,8 +35,7 @@ from pdeinfer.errors import Failure, InputError, SolveFailed
 from pdeinfer.model import Problem
 from pdeinfer.model.geometry.domain import MESH_DEGREE
 from pdeinfer.model.mesh import simplex
-from pdeinfer.model.mesh.interpolation import PointBasis
-from pdeinfer.model.mesh.mesh import Mesh
+from pdeinfer.model.mesh.interpolation import on_nodes_of
 from pdeinfer.model.meshing import Triangulation
 from pdeinfer.priors.discrepancy import Discrepancy, ModeBasis
 
@@ -63,6 +68,8 @@ class Solver:
         self.axes = self.weak_form.axes
         self.regions = self.weak_form.regions
         self.controlled = self.weak_form.roles.controlled
+        self._exponents = exponents(self.problem)
+        triangulation = with_peaks_resolved(triangulation, self.problem, self._exponents, uncertain.values)
         self.first_grid = Grid.first(triangulation, self.weak_form.roles, self._placement(problem.values))
         # The unknowns that the fields depend on.
         unused = problem.observation_parameters
@@ -85,9 +92,9 @@ class Solver:
         velocities = mesh_velocities(mesh, self.regions, values, self.axes) if names else {}
         ranges = suggested_ranges(self.weak_form, values)
         with_penalties = {**values, **penalties(self.weak_form, values, ranges)}
-        start = system.space.interpolate(self._start(mesh, ranges, near))
 
         with np.errstate(all="ignore"):
+            start = self._start(system, with_penalties, ranges, near)
             if self.axes.time is None:
                 steady = SteadyState(system, with_penalties, patience)
                 times, in_time = np.array([0.0, 1.0]), Lagrange(np.zeros(1))
@@ -116,24 +123,29 @@ class Solver:
         return tuple(float(values[name]) for name in self.regions.unknowns)
 
     def _placed(self, grid: Grid, values: Mapping[str, float]) -> Grid:
-        """A grid that is as fine, and follows the regions where these values put them."""
-        if self._placement(values) == grid.placement:
-            return grid
-        try:
-            triangulation = self.regions.triangulate(self.problem.domain, values)
-        except InputError:
-            raise SolveFailed(Failure.NO_SOLUTION) from None
-        return grid.transferred(triangulation, self._placement(values))
+        """A grid that is as fine, and follows the regions and the peaks where these values put them."""
+        if self._placement(values) != grid.placement:
+            try:
+                triangulation = self.regions.triangulate(self.problem.domain, values)
+            except InputError:
+                raise SolveFailed(Failure.NO_SOLUTION) from None
+            grid = grid.transferred(triangulation, self._placement(values))
+        resolved = with_peaks_resolved(grid.triangulation, self.problem, self._exponents, values)
+        return replace(grid, triangulation=resolved)
 
-    def _start(self, mesh: Mesh, ranges: np.ndarray, near: MeshSolution | None) -> np.ndarray:
-        """Values at the nodes: those of a nearby solution, or else the suggested ones nearest zero."""
-        if near is None or self.weak_form.integrands.is_linear:
-            return np.outer(np.clip(0, *ranges.T), np.ones(len(mesh.nodes)))
-        fields = near.fields[0, 0]
-        if near.mesh is mesh:
-            return fields
-        basis = PointBasis.at(near.mesh, mesh.nodes)
-        return np.einsum("fpn,pn->fp", fields[:, near.mesh.cells[basis.cells]], basis())
+    def _start(
+        self, system: System, values: Mapping[str, float], ranges: np.ndarray, near: MeshSolution | None
+    ) -> np.ndarray:
+        """The coefficients of a nearby solution, or else of the suggested values that are nearest zero."""
+        space = system.space
+        if self.weak_form.integrands.is_linear:
+            return np.zeros(space.size)
+        if near:
+            return space.interpolate(on_nodes_of(space.mesh, near.mesh, near.fields[0, 0]))
+        levels = np.clip(0, *ranges.T)
+        rest = space.interpolate(np.outer(levels, np.ones(len(space.nodes))))
+        degenerate = degenerate_fields(self.weak_form, values, levels) if self.axes.time is None else []
+        return away_from_rest(system, values, rest, degenerate) if degenerate else rest
 
 
 @lru_cache(8)

@@ -4,6 +4,7 @@ import itertools
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from pdeinfer.model.mesh import simplex
 from pdeinfer.model.mesh.mesh import Mesh
@@ -46,3 +47,15 @@ class PointBasis:
     @cached_property
     def _inverse_jacobians(self) -> np.ndarray:
         return np.linalg.inv(self.mesh.jacobians(self.reference[:, None], self.cells)[:, 0])
+
+
+def on_nodes_of(target: Mesh, source: Mesh, values: np.ndarray) -> np.ndarray:
+    """Interpolate values, whose last axis runs over the nodes of one mesh, at the nodes of another."""
+    if target is source:
+        return values
+    basis = PointBasis.at(source, target.nodes)
+    weights = basis()
+    starts = np.arange(0, weights.size + 1, weights.shape[1])
+    shape = len(target.nodes), len(source.nodes)
+    matrix = sparse.csr_array((weights.ravel(), source.cells[basis.cells].ravel(), starts), shape)
+    return (values.reshape(-1, len(source.nodes)) @ matrix.T).reshape(*values.shape[:-1], -1)

@@ -1,7 +1,8 @@
 import numpy as np
+import pytest
 
 import pdeinfer
-from tests.backends.unstructured.shapes import DISC, FLOW, LAPLACE, SQUARE
+from tests.backends.unstructured.shapes import DISC, FLOW, LAPLACE, SQUARE, assert_exact
 
 
 def test_the_homotopy_reaches_the_driven_cavity_at_a_reynolds_number_of_1000():
@@ -21,3 +22,27 @@ def test_fluxes_that_do_not_balance_have_no_steady_state():
     problem = pdeinfer.Problem(**LAPLACE, **DISC, conditions="u_x*n_x + u_y*n_y = 1 + x at rim")
     result = pdeinfer.solve(problem, method="solver")
     assert not result.converged and "no solution" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("conductivity", "exact"),
+    [
+        ("sqrt(u_x**2 + u_y**2)", "sqrt(2)/3*(1 - (x**2 + y**2)**0.75)"),
+        ("(u_x**2 + u_y**2)**-0.25", "(1 - (x**2 + y**2)**1.5)/12"),
+    ],
+    ids=["zero at rest", "infinite at rest"],
+)
+def test_a_power_law_starts_away_from_rest(conductivity, exact):
+    equation = "diff(k*u_x, x) + diff(k*u_y, y) = -1"
+    define = {"k": conductivity, "exact": exact}
+    assert_exact(**DISC, fields="u", equations=equation, conditions="u = 0 at rim", define=define)
+
+
+def test_radiation_into_empty_space_sets_the_level():
+    assert_exact(
+        **DISC,
+        fields="u",
+        equations="15*(u_xx + u_yy) + 1e4 = 0",
+        conditions="-15*(u_x*n_x + u_y*n_y) = 5.67e-8*u**4 at rim",
+        define={"exact": "(5e3/5.67e-8)**0.25 + 1e4/60*(1 - x**2 - y**2)"},
+    )

@@ -44,7 +44,8 @@ class Forms:
         self._residual = self._linear_form(integrands.terms)
         self._loads = self._linear_form(integrands.loads if integrands.is_linear else {})
         self._jacobians = [self._bilinear_form(by_slot) for by_slot in integrands.by_slot]
-        self._by_constant = {name: self._linear_form(terms) for name, terms in integrands.by_constant.items()}
+        self._residual_vector = self._vector(integrands)
+        self._by_constant = {name: self._vector(terms) for name, terms in integrands.by_constant.items()}
         # The trial functions of a field of full degree stand in for the interpolant of each series.
         self._full_field = space.fields.index(space.scalar)
         stand_in = self._axes.slot(self._full_field)
@@ -53,7 +54,8 @@ class Forms:
         }
 
     def residual(self, state: State) -> np.ndarray:
-        return self._integrals(state) + self._sources.residual(state)
+        self._coefficients.set(state)
+        return self._residual_vector(state) + self._sources.residual(state)
 
     def loads(self, state: State) -> np.ndarray:
         """The residual of a linear form, less its products with the Jacobians. It is quicker to assemble."""
@@ -74,8 +76,8 @@ class Forms:
         for name, velocity in velocities.items():
             derivatives[rows[name]] += self._by_shape(state, velocity)
         self._coefficients.set(state)
-        for name, form in self._by_constant.items():
-            derivatives[rows[name]] += numbers(form.Assemble())
+        for name, vector in self._by_constant.items():
+            derivatives[rows[name]] += vector(state)
         for node in self._by_series:
             by_nodes = self._by_nodes(node)
             for coefficients, functions in self._coefficients.bases(node, state):
@@ -106,6 +108,14 @@ class Forms:
         with self.space.moved(-step * velocity):
             behind = self._integrals(state)
         return (ahead - behind) / (2 * step)
+
+    def _vector(self, integrands: Integrands) -> Callable[[State], np.ndarray]:
+        """What evaluates some terms, once the coefficients are set."""
+        if self._axes.time is None or not integrands.is_time_invariant:
+            form = self._linear_form(integrands.terms)
+            return lambda state: numbers(form.Assemble())
+        matrices = [self._bilinear_form(by_slot) for by_slot in integrands.by_slot]
+        return _Affine(matrices, self._linear_form(integrands.loads), integrands.has_steady_loads)
 
     def _linear_form(self, terms: Mapping[tuple[Segment | None, Test], sympy.Expr]) -> Any:
         products = defaultdict(list)
@@ -138,6 +148,28 @@ class Forms:
             if segment in self._measures:
                 form += sum(summands[1:], summands[0]).Compile() * self._measures[segment]
         return form
+
+
+class _Affine:
+    """Matrices times the fields and their rates, plus loads. Through time, that saves most assemblies."""
+
+    def __init__(self, bilinear_forms: Sequence[Any], linear_form: Any, has_steady_loads: bool) -> None:
+        self._bilinear_forms = bilinear_forms
+        self._linear_form = linear_form
+        self._has_steady_loads = has_steady_loads
+        self._values: Mapping[str, float] | None = None  # at which the matrices were assembled
+        self._matrices: list[sparse.csr_array] = []
+
+    def __call__(self, state: State) -> np.ndarray:
+        is_new = state.values is not self._values
+        if is_new:
+            self._values, self._matrices = state.values, list(map(assembled, self._bilinear_forms))
+        if is_new or not self._has_steady_loads:
+            self._linear_form.Assemble()
+        products = [
+            matrix @ fields for matrix, fields in zip(self._matrices, state.derivatives, strict=False)
+        ]
+        return np.sum([numbers(self._linear_form), *products], axis=0)
 
 
 def _measures(space: Space, segments: Sequence[Segment]) -> dict[Segment | None, Any]:

@@ -6,7 +6,7 @@ stays, so the form is consistent even where the condition is not on the flux its
 An essential condition is imposed by a penalty (Babuška, Math. Comp. 27, 1973).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,18 +47,31 @@ class BoundaryTerms:
 
     def integrand(self) -> Integrand:
         """Raises `NotApplicable` if the conditions are too few or too many."""
-        terms = dict.fromkeys(range(len(self.equations)), sympy.S.Zero)
         self._check_count()
-        if self._needed:
-            for field, flux in self._free_fluxes().items():
-                terms[field] = self.probes.without_cancelled_terms(flux)
-        for condition, gradient in self._essential.items():
+        terms = self._penalty_terms(self._essential)
+        for field, flux in self._free_fluxes().items() if self._needed else ():
+            terms[Test(field)] = terms.get(Test(field), 0) + self.probes.without_cancelled_terms(flux)
+        return {test: term for test, term in terms.items() if term != 0}
+
+    def given_values(self) -> Integrand:
+        """The penalty terms of just those conditions that give one field's value."""
+        conditions = [condition for condition in self._essential if len(slots_of(condition)) == 1]
+        return self._penalty_terms(
+            condition for condition in conditions if not any(slots_of(condition)[0].orders)
+        )
+
+    def _penalty_terms(self, conditions: Iterable[sympy.Expr]) -> Integrand:
+        terms: Integrand = {}
+        for condition in conditions:
+            gradient = self._essential[condition]
             strength = _FIXED if len(gradient) == 1 else _COMBINED
             squared_length = sympy.Add(*(component**2 for component in gradient.values()))
             for field, component in gradient.items():
                 distance = condition * component / squared_length
-                terms[field] += strength * penalty(field) / CELL_SIZE * distance
-        return {Test(field): term for field, term in terms.items() if term != 0}
+                terms[Test(field)] = (
+                    terms.get(Test(field), 0) + strength * penalty(field) / CELL_SIZE * distance
+                )
+        return terms
 
     @cached_property
     def _natural(self) -> list[sympy.Expr]:

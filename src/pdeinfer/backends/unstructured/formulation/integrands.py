@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import sympy
@@ -35,18 +35,13 @@ class Integrands:
         by_order: dict[int, dict[Slot, Terms]] = defaultdict(dict)
         for slot in slots_of(self._all):
             by_order[self.axes.time_order(slot)][slot] = self._by(slot.symbol)
-        return [by_order[order] for order in range(max(by_order) + 1)]
+        return [by_order[order] for order in range(max(by_order, default=-1) + 1)]
 
     @cached_property
-    def loads(self) -> Terms:
-        """What is left of linear terms where the fields are zero."""
-        zeros = {slot.symbol: sympy.S.Zero for slot in slots_of(self._all)}
-        return {key: load for key, term in self.terms.items() if (load := term.xreplace(zeros)) != 0}
-
-    @cached_property
-    def by_constant(self) -> dict[str, Terms]:
+    def by_constant(self) -> dict[str, "Integrands"]:
         present = sorted(self._all.free_symbols, key=str)
-        return {variable.name: self._by(variable) for variable in present if variable.name in self.unknowns}
+        constants = [variable for variable in present if variable.name in self.unknowns]
+        return {variable.name: replace(self, terms=self._by(variable)) for variable in constants}
 
     @cached_property
     def by_series(self) -> dict[sympy.Expr, Terms]:
@@ -67,7 +62,18 @@ class Integrands:
     @cached_property
     def is_time_invariant(self) -> bool:
         """Whether the Jacobian is the same at every time."""
-        return self.is_linear and "t" not in {variable.name for variable in self._jacobian.free_symbols}
+        return self.is_linear and not _varies_in_time(self._jacobian)
+
+    @cached_property
+    def loads(self) -> Terms:
+        """What is left of the terms when the fields are zero."""
+        zeros = {slot.symbol: sympy.S.Zero for slot in slots_of(self._all)}
+        loads = {key: term.xreplace(zeros) for key, term in self.terms.items()}
+        return {key: load for key, load in loads.items() if load != 0}
+
+    @property
+    def has_steady_loads(self) -> bool:
+        return not _varies_in_time(sympy.Tuple(*self.loads.values()))
 
     def _by(self, variable: sympy.Expr) -> Terms:
         dummy = variable if variable.is_Symbol else sympy.Dummy(real=True)
@@ -78,3 +84,7 @@ class Integrands:
                     {dummy: variable}
                 )
         return {key: entry for key, entry in derivatives.items() if entry != 0}
+
+
+def _varies_in_time(expression: sympy.Basic) -> bool:
+    return any(variable.name == "t" or is_forcing(variable) for variable in expression.free_symbols)

@@ -36,6 +36,30 @@ def suggested_ranges(weak_form: WeakForm, values: Mapping[str, float]) -> np.nda
     return np.array([[min(of_field, default=0), max(of_field, default=0)] for of_field in roots])
 
 
+def degenerate_fields(weak_form: WeakForm, values: Mapping[str, float], rest: np.ndarray) -> list[int]:
+    """The fields whose equations do not determine a small change, when each has its value at `rest`.
+
+    Such a field has no finite and positive diffusivity there, or nothing that holds its level.
+    """
+    axes = weak_form.axes
+    integrands = weak_form.integrands
+    state = {
+        slot.symbol: np.float64(0 if any(slot.orders) else rest[slot.field]) for slot in integrands.by_slot[0]
+    }
+    fields = []
+    for field in weak_form.roles.diffusive:
+        probes = _at(weak_form.probes[None], values).given(state)
+        diffuses = np.any(probes(weak_form.equations[field].diffusivities(field)[0]) > 0)
+        by_value = integrands.by_slot[0].get(axes.slot(field), {})
+        is_held = any(
+            np.any(np.abs(_at(weak_form.probes[place], values).given(state)(term)) > 0)
+            for (place, _), term in by_value.items()
+        )
+        if not diffuses or (by_value and not is_held):
+            fields.append(field)
+    return fields
+
+
 def penalties(weak_form: WeakForm, values: Mapping[str, float], ranges: np.ndarray) -> dict[str, float]:
     """Each field's largest diffusivity. If it has none, another of its coefficients is put in those units."""
     axes, domain = weak_form.axes, weak_form.problem.domain

@@ -19,17 +19,21 @@ from pdeinfer.backends.unstructured.formulation.regions import Regions, check_ju
 from pdeinfer.backends.unstructured.formulation.roles import Roles
 from pdeinfer.backends.unstructured.formulation.segments import Segment, place_in_words, probes_of, segments
 from pdeinfer.backends.unstructured.formulation.variables import (
+    CELL_SIZE,
     Axes,
     Integrand,
     Test,
     forcing,
     indicator,
     normal,
+    penalty,
 )
 from pdeinfer.errors import quoted
 from pdeinfer.model import Problem
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.symbolic.symbols import Normal, expand, slots_of
+
+_SMALL_MASS = 1e-4
 
 
 class WeakForm:
@@ -55,16 +59,47 @@ class WeakForm:
         }
         in_time = {index: self.expanded(index) for index in self.initial_conditions}
         check_storage(problem, in_time, mesh, self.axes)
-        initial = projections(problem, in_time, self.roles, self.axes)
-        self.initial = [self._integrands({None: integrand}) for integrand in initial]
+        self._projections = projections(problem, in_time, self.roles, self.axes)
 
         by_place: dict[Segment | None, Integrand] = {None: self._in_cells()}
+        self.given_values: dict[Segment | None, Integrand] = {}
         for segment, facets in segments(problem, regions, mesh).items():
             self.probes[segment] = probes_of(problem, mesh, regions.names, facets)
-            by_place[segment] = self._on_segment(segment, place_in_words(problem, mesh, facets))
+            terms = self._on_segment(segment, place_in_words(problem, mesh, facets))
+            by_place[segment], self.given_values[segment] = terms.integrand(), terms.given_values()
         self.integrands = self._integrands(by_place)
         with_probes = [(integrand, self.probes[place]) for place, integrand in by_place.items()]
         self.point_sources = list(self._impulses.sources(with_probes, problem.unknowns, mesh))
+
+    @cached_property
+    def initial(self) -> list[Integrands]:
+        """The projections that give the fields at the start, and then any rates.
+
+        The fields meet the values on the boundary from the start, so that the first step holds no jump.
+        """
+        in_units_of_mass = {penalty(field): CELL_SIZE**2 for field in range(len(self.equations))}
+        on_boundary = {
+            segment: {test: term.xreplace(in_units_of_mass) for test, term in integrand.items()}
+            for segment, integrand in self.given_values.items()
+        }
+        by_order: list[dict[Segment | None, Integrand]] = [
+            {None: integrand} for integrand in self._projections
+        ]
+        return [
+            self._integrands(by_place | ({} if order else on_boundary))
+            for order, by_place in enumerate(by_order)
+        ]
+
+    @cached_property
+    def laplace(self) -> Integrands:
+        """Laplace's equation for each field, with its given values. A small mass makes it regular."""
+        size = np.ptp(self.problem.domain.ends[list(self.axes.space)], axis=1).max()
+        in_cells = {}
+        for field in range(len(self.equations)):
+            in_cells[Test(field)] = _SMALL_MASS / size**2 * penalty(field) * self.axes.slot(field).symbol
+            for axis in self.axes.space:
+                in_cells[Test(field, axis)] = penalty(field) * self.axes.slot(field, axis).symbol
+        return self._integrands({None: in_cells, **self.given_values})
 
     def expanded(self, index: int) -> sympy.Expr:
         """A relation's residual, with its derivatives written out."""
@@ -167,7 +202,7 @@ class WeakForm:
                     terms[test] += term
         return {test: term for test, term in terms.items() if term != 0}
 
-    def _on_segment(self, segment: Segment, place: str) -> Integrand:
+    def _on_segment(self, segment: Segment, place: str) -> BoundaryTerms:
         conditions = [expand(condition, self.axes.names) for condition in self.conditions_on(segment)]
         probes = self.probes[segment]
         if self.axes.highest_space_order(sympy.Tuple(*conditions)) > 1:
@@ -176,4 +211,4 @@ class WeakForm:
         for field in self.flows.keys() - given - set(self.roles.diffusive):
             if advection.enters(self.flows[field], self.axes, probes):
                 raise NotApplicable(f"a condition is missing {place}, where the flow enters")
-        return BoundaryTerms(place, conditions, self.equations, self.roles, self.axes, probes).integrand()
+        return BoundaryTerms(place, conditions, self.equations, self.roles, self.axes, probes)

@@ -25,7 +25,7 @@ STAGES = 3
 _KEPT_FACTORS = 3
 _FACTORISATIONS_PER_STEP = 2
 _SAFETY_FACTOR = 0.9
-_NEWTON_SHARE = 1e-3  # of the accuracy
+_NEWTON_SHARE = 1e-2  # of the accuracy
 _MAX_EARLY_ALLOWANCE = 30
 _MANY_COLUMNS = 20  # of sensitivities, for which fresh factors cost less than one more correction
 _LAST_CORRECTION = 1e-3  # of the sensitivities. What it leaves is smaller by the contraction.
@@ -108,8 +108,9 @@ class March:
                 length = self._duration * 2.0 ** math.floor(math.log2(wanted))
                 is_last = high - times[-1] < 1.01 * length
                 step = Step.after(times[-1], high - times[-1] if is_last else length, state, STAGES)
-                root = self._collocate(step)
-                error = self._error(step, root, times[-1] in schedule.restarts) if root else math.inf
+                is_restart = times[-1] in schedule.restarts
+                root = self._collocate(step, None if is_restart else (times[-1] - times[-2], steps[-1][:, 0]))
+                error = self._error(step, root, is_restart) if root else math.inf
                 change = min(max(_SAFETY_FACTOR * (error + 1e-12) ** (-1 / STAGES), 1 / 8), SOLVES.max_growth)
                 if root and error <= 1:
                     derivatives = step.derivatives(self._with_sensitivities(step, root), slice(None))
@@ -128,10 +129,12 @@ class March:
         system = self._system
         state = np.zeros((len(self._forms.integrands.by_slot), 1 + len(self._names), system.space.size))
         for columns, forms in zip(state, system.initial_forms, strict=False):
-            at_start = State(self._values, self._start, [columns[0]])
-            columns[0] = -system.inverse_mass(forms.residual(at_start))
+            at_zero = State(self._values, self._start, [0 * guess])
+            inverse = system.auxiliary_inverse(forms, at_zero)
+            columns[0] = -inverse(forms.residual(at_zero))
             if self._names:
-                columns[1:] = -system.inverse_mass(forms.by_unknowns(at_start, self._names, self._velocities))
+                at_start = at_zero._replace(derivatives=[columns[0]])
+                columns[1:] = -inverse(forms.by_unknowns(at_start, self._names, self._velocities))
         for span in self._algebraic:
             state[0, 0, span] = guess[span]
         return state
@@ -146,8 +149,8 @@ class March:
         by_stage = zip(*step.derivatives(increments, 0), strict=True)
         return [State(self._values, *pair) for pair in zip(step.times.tolist(), by_stage, strict=True)]
 
-    def _collocate(self, step: Step) -> Root | None:
-        """Solve for the increments of the stages."""
+    def _collocate(self, step: Step, previous: tuple[float, np.ndarray] | None) -> Root | None:
+        """Solve for the increments of the stages, from the length and the nodes of a `previous` step."""
 
         def residual(increments: np.ndarray) -> np.ndarray:
             return np.array([self._forms.residual(state) for state in self._states(step, increments)])
@@ -173,7 +176,13 @@ class March:
             residuals = [self._linear_residual(state) for state in self._states(step, zero)]
             return Root(-inverse(np.array(residuals)), inverse)
         newton = Newton(residual, factorise, length, _FACTORISATIONS_PER_STEP)
-        return newton.solve(zero, self._inverses.get(key), _NEWTON_SHARE * self._accuracy)
+        guess = zero
+        if previous and step.length <= 2 * previous[0]:
+            previous_length, nodes = previous
+            guess = (
+                step.scheme.values(1 + step.scheme.stages * step.length / previous_length) @ nodes - nodes[-1]
+            )
+        return newton.solve(guess, self._inverses.get(key), _NEWTON_SHARE * self._accuracy)
 
     def _linear_residual(self, state: State) -> np.ndarray:
         assert self._jacobians

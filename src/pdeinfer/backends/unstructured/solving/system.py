@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pdeinfer.backends.unstructured.discretisation.coefficients import Forcings
+from pdeinfer.backends.unstructured.discretisation.coefficients import Forcings, State
 from pdeinfer.backends.unstructured.discretisation.forms import Forms
 from pdeinfer.backends.unstructured.discretisation.linear.choice import CORRECTIONS, ONCE, STEPS
 from pdeinfer.backends.unstructured.discretisation.linear.inverse import Inverse, MatrixInverse, inverse
@@ -30,9 +30,13 @@ class System:
         self.space = Space(
             mesh, [mesh.degree - (field in multipliers) for field in fields], list(facets.values())
         )
-        shared = self.space, list(facets), weak_form.regions.names, forcings
-        self.forms = Forms(weak_form.integrands, weak_form.point_sources, *shared)
-        self.initial_forms = [Forms(integrands, (), *shared) for integrands in weak_form.initial]
+        self._shared = self.space, list(facets), weak_form.regions.names, forcings
+        self.forms = Forms(weak_form.integrands, weak_form.point_sources, *self._shared)
+        self.initial_forms = [Forms(integrands, (), *self._shared) for integrands in weak_form.initial]
+
+    @cached_property
+    def laplace_forms(self) -> Forms:
+        return Forms(self.weak_form.laplace, (), *self._shared)
 
     @cached_property
     def modes(self) -> np.ndarray:
@@ -50,9 +54,9 @@ class System:
         use = STEPS if rate else steady_use
         return inverse(matrix.astype(type(rate), copy=False), self.space, self.modes, use)
 
-    @cached_property
-    def inverse_mass(self) -> Inverse:
-        return inverse(self.space.mass, self.space, self.modes[:0])
+    def auxiliary_inverse(self, forms: Forms, state: State) -> Inverse:
+        """That of the Jacobian of `initial_forms` or `laplace_forms`, which are linear and regular."""
+        return inverse(forms.jacobians(state)[0], self.space, self.modes[:0])
 
     def norms(self, coefficients: np.ndarray) -> np.ndarray:
         """Each field's root mean square over the nodes, and over any leading axes."""
