@@ -20,11 +20,11 @@ import ngsolve
 import numpy as np
 import pandas as pd
 from netgen import occ
-from pdeinfer.backends.unstructured.discretisation.linear.inverse import MatrixInverse
 
 import pdeinfer
 from benchmarks.peers.environments import prepared
 from pdeinfer.backends.unstructured import model
+from pdeinfer.backends.unstructured.discretisation.linear.inverse import MatrixInverse
 
 READINGS = 300
 NOISE = 0.005

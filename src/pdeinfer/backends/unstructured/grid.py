@@ -16,9 +16,7 @@ _SIZE_TOLERANCE = 1.8  # how much larger than its counterpart a cell of a transf
 
 class Marking(NamedTuple):
     cells: np.ndarray  # a mask of those to split
-    corners: (
-        np.ndarray
-    )  # the positions of vertices at which the fields are singular, to grade the mesh towards
+    corners: np.ndarray  # the positions of singular vertices, towards which the mesh is graded
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,10 @@ class Grid:
         """Roughly the seconds that a solve takes on one core. No clock enters, so results repeat."""
         unknowns = self.size * field_count
         one_solve = (0.5, 3.0)[self.dimension - 2] * field_count**0.5 * (unknowns / 1e5) ** 1.1
-        return one_solve * (1 if is_linear else 3) * step_count**0.8
+        if is_linear:
+            return one_solve * step_count**0.8
+        assemblies = (1e-5, 3e-5)[self.dimension - 2] * unknowns * (step_count - 1)
+        return 3 * one_solve * step_count**0.8 + assemblies
 
     def refined(self, marking: Marking) -> Self:
         """Raise the degree if it started low, and otherwise split the marked cells."""

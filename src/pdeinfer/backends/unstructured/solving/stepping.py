@@ -173,21 +173,14 @@ class March:
         zero = np.zeros((STAGES, self._system.space.size))
         if self._forms.integrands.is_time_invariant:
             inverse = self._inverses.get(key) or factorise(zero)
-            residuals = [self._linear_residual(state) for state in self._states(step, zero)]
-            return Root(-inverse(np.array(residuals)), inverse)
+            return Root(-inverse(residual(zero)), inverse)
         newton = Newton(residual, factorise, length, _FACTORISATIONS_PER_STEP)
         guess = zero
         if previous and step.length <= 2 * previous[0]:
             previous_length, nodes = previous
-            guess = (
-                step.scheme.values(1 + step.scheme.stages * step.length / previous_length) @ nodes - nodes[-1]
-            )
+            beyond = 1 + step.scheme.stages * step.length / previous_length
+            guess = step.scheme.values(beyond) @ nodes - nodes[-1]
         return newton.solve(guess, self._inverses.get(key), _NEWTON_SHARE * self._accuracy)
-
-    def _linear_residual(self, state: State) -> np.ndarray:
-        assert self._jacobians
-        pairs = zip(self._jacobians, state.derivatives, strict=True)
-        return self._forms.loads(state) + sum(jacobian @ derivative for jacobian, derivative in pairs)
 
     def _error(self, step: Step, root: Root, may_jump: bool) -> float:
         """The gap between the start and the polynomial through the stages alone, over the tolerance.
