@@ -15,7 +15,7 @@ BY_NETWORK = [
     ("a held schedule", "prior"),
     ("two layers", "pinn"),
     ("a well", "prior"),
-    ("a hole", "auto"),
+    ("a hole", "pinn"),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import platform
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 
 
@@ -17,6 +18,7 @@ class Request:
     accuracy: float | None = None
 
 
+@cache
 def versions() -> str:
     libraries = (f"{name} {version(name)}" for name in ("pdeinfer", "numpy", "scipy", "sympy"))
     return f"{', '.join(libraries)} and Python {platform.python_version()}"

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import pdeinfer
+from pdeinfer.backends.pinn.options import NETWORK, NetworkOptions
 from pdeinfer.cli.main import main
 
 DECAY = 'fields = ["c"]\nequations = ["c_t = -c"]\nconditions = ["c = 1 at t = 0"]\n[domain]\nt = [0, 2]\n'
@@ -44,7 +45,10 @@ def test_fit_then_predict_then_plot(run):
     assert Path("r.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_a_problem_without_a_solution_exits_3_and_is_saved(run):
+def test_a_problem_without_a_solution_exits_3_and_is_saved(run, monkeypatch):
+    # The network, which takes over from the solver, would otherwise grow to 1,500 weights before it gives up.
+    small = NetworkOptions(sizes=NETWORK.sizes[:1])
+    monkeypatch.setattr("pdeinfer.backends.pinn.training.rounds.NETWORK", small)
     Path("p.toml").write_text(DECAY.replace('at t = 0"', 'at t = 0", "c = 1 at t = 2"'))
     status, out, _ = run("solve p.toml --out r.nc")
     assert (status, out[:13], pdeinfer.load("r.nc").converged) == (3, "NOT CONVERGED", False)

@@ -46,7 +46,7 @@ def test_a_function_starts_flat_at_its_guess(bounds):
     ("entry", "message"),
     [
         ({"of": "z"}, "of names 'z'"),
-        ({"of": ["x", "t", "u"]}, "at most 2"),
+        ({"of": ["x", "t", "u", "x"]}, "at most 3"),
         ({"of": "x", "min": 1, "prior": "normal(2, 1)"}, "no bound but"),
     ],
 )
