@@ -29,12 +29,7 @@ class _Renewal(NamedTuple):
 
 def by_adjoints(iterate: Iterate) -> list[str]:
     """The functions whose fine scales the forward model can differentiate by."""
-    parameters = iterate.parameters
-    return (
-        _with_fine_scales(parameters.problem)
-        if iterate.point.state.by_spline and not parameters.known
-        else []
-    )
+    return _with_fine_scales(iterate.parameters.problem) if iterate.point.state.by_spline else []
 
 
 def renewed(iterate: Iterate, names: Iterable[str], rng: np.random.Generator) -> Problem | None:
@@ -61,38 +56,44 @@ def fine_variances(iterate: Iterate, particles: np.ndarray) -> Bases:
 
 
 def _renewal(iterate: Iterate, name: str, rng: np.random.Generator) -> _Renewal | None:
+    prediction = iterate.point.state
     instances = _instances(iterate, name)
     candidates = [_fine_scales(iterate, function, iterate.hyperparameters[None]) for function in instances]
     fine = max(candidates, key=lambda candidate: candidate.variance)
-    weights = 1 / np.concatenate([model.sds for model in iterate.observed.values()])
-    by_spline = aslinearoperator(sparse.diags_array(weights)) @ iterate.point.state.by_spline(name, fine.grid)
     unit = _unit(iterate, fine.function)
-    left, values, right = truncated_svd(
-        unit * by_spline @ fine.root(), BASES.max_rank, BASES.least_signal, rng
-    )
-
-    transform = iterate.likelihood.transform
-    root = iterate.response.prior.factor.T * np.sqrt(iterate.variances[0])
-    jacobian = weights[:, None] * np.vstack(list(iterate.response.jacobians.values()))
-    present = jacobian @ root
-    is_fine = np.isin(transform.names, [key for function in instances for key in function.of_subspace])
-    freedom = _degrees_of_freedom(present)
-    gain = _degrees_of_freedom(np.hstack([present[:, ~is_fine], left * values])) - freedom
-    if gain < BASES.least_gain + BASES.least_relative_gain * freedom:
+    whitening = aslinearoperator(sparse.diags_array(1 / _noise_sds(iterate)))
+    by_spline = whitening @ prediction.by_spline(name, fine.grid)
+    design = unit * by_spline @ fine.root()
+    left, singular_values, right = truncated_svd(design, BASES.max_rank, BASES.least_signal, rng)
+    if not _is_gain(iterate, instances, left * singular_values):
         return None
 
     subspace, sds = fine.subspace(right)
-    coefficients = {}
+    values = {}
     for function in instances:
-        projection = np.zeros(len(values))
+        coefficients = np.zeros(len(sds))
         if function.subspace:
-            spline = function.subspace.columns @ [
-                iterate.point.state.unknowns[key] for key in function.of_subspace
-            ]
-            projection = unit * sds / values * (by_spline @ spline @ left)
-        for index, value in enumerate(projection.tolist(), function.cosine_count):
-            coefficients[function.coefficient(index)] = value
-    return _Renewal(subspace, coefficients)
+            spline = function.subspace.columns @ [prediction.unknowns[key] for key in function.of_subspace]
+            coefficients = unit * sds * (by_spline @ spline @ left) / singular_values
+        for index, value in enumerate(coefficients.tolist(), function.cosine_count):
+            values[function.coefficient(index)] = value
+    return _Renewal(subspace, values)
+
+
+def _is_gain(iterate: Iterate, instances: Iterable[Function], columns: np.ndarray) -> bool:
+    """Whether the data determines more, if these columns replace those of the function's subspace."""
+    root = iterate.response.prior.factor.T * np.sqrt(iterate.variances[0])
+    design = np.vstack(list(iterate.response.jacobians.values())) @ root / _noise_sds(iterate)[:, None]
+    replaced = [key for function in instances for key in function.of_subspace]
+    is_kept = ~np.isin(iterate.likelihood.transform.names, replaced)
+    before = _degrees_of_freedom(design)
+    after = _degrees_of_freedom(np.hstack([design[:, is_kept], columns]))
+    return after - before > BASES.least_gain + BASES.least_relative_gain * before
+
+
+def _noise_sds(iterate: Iterate) -> np.ndarray:
+    """Those of all the rows. Their correlation matters to the fit, but little to the choice of a subspace."""
+    return np.concatenate([model.sds for model in iterate.observed.values()])
 
 
 def _degrees_of_freedom(design: np.ndarray) -> float:

@@ -111,8 +111,9 @@ def fit(
     subset = thinned(data, BASES.first_rows, rng)
     first = with_bases_of(parameters, subset, 1.0, None)
     # Too few cosines would follow rich data by huge coefficients that cancel, and take many steps for it.
-    if problem := _with_subspaces(first, rng):
-        first = with_bases_of(replace(parameters, problem=problem), subset, 1.0, None)
+    with suppress(SolveFailed):
+        if problem := _with_subspaces(first, rng):
+            first = with_bases_of(replace(parameters, problem=problem), subset, 1.0, None)
     latest = descended(first)
     with suppress(SolveFailed):
         for _ in range(BASES.max_fits - 1):
