@@ -51,9 +51,8 @@ class Probes:
     def is_zero(self, expression: sympy.Expr) -> bool:
         if expression.is_Number:
             return bool(expression.is_zero)
-        without_cancellation = expression.replace(sympy.Add, lambda *terms: sympy.Add(*map(Abs, terms)))
         values = np.abs(self(expression))
-        is_large = values > ROUNDING * np.abs(self(without_cancellation))
+        is_large = values > ROUNDING * self(_without_cancellation(expression))
         return not is_large.any() and not np.isnan(values).all()
 
     def simplified(self, expression: sympy.Expr) -> sympy.Expr:
@@ -81,6 +80,17 @@ class Probes:
             return 0
         matrices = np.nan_to_num([[self(entry) for entry in row] for row in rows]).transpose(2, 0, 1)
         return int(np.linalg.matrix_rank(equilibrated(matrices)[0], ROUNDING).max())
+
+
+def _without_cancellation(expression: sympy.Expr) -> sympy.Expr:
+    """The size that its terms would add up to. Those in a function, such as an exponent, keep their signs."""
+    if expression.is_Add or expression.is_Mul:
+        return expression.func(*map(_without_cancellation, expression.args))
+    if expression.is_Pow and expression.exp.is_Number and expression.exp > 0:
+        return _without_cancellation(expression.base) ** expression.exp
+    if isinstance(expression, sympy.Piecewise):
+        return sympy.Piecewise(*((_without_cancellation(value), test) for value, test in expression.args))
+    return Abs(expression)
 
 
 def equilibrated(matrices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
