@@ -10,6 +10,7 @@ from pdeinfer.backends.unstructured.discretisation.linear.iterative import Itera
 from pdeinfer.backends.unstructured.discretisation.space import Space
 from pdeinfer.errors import Failure, SolveFailed
 
+_SMALL_PLANE = 60_000  # unknowns
 # Nanoseconds on one core. Only their ratios matter.
 _PER_MULTIPLICATION = 0.03
 _PER_FACTOR_ENTRY = 12
@@ -34,7 +35,7 @@ STEPS = Use(solves=6, tolerance=1e-7, max_bytes=1.2e9)  # which keep the factors
 
 def solver(matrix: sparse.csr_array, space: Space, use: Use) -> Solver:
     """It raises `SolveFailed` if the iteration does not converge and the factors would be too large."""
-    if space.mesh.dimension == 2:
+    if space.mesh.dimension == 2 and space.size < _SMALL_PLANE:
         return factors(matrix, None)
     if space.mesh.degree == 1:  # there is no coarser level
         return factors(matrix, space.dissection)

@@ -17,9 +17,10 @@ _REFINEMENTS = 2
 
 
 def factors(matrix: sparse.csr_array, dissection: Dissection | None) -> Solver:
-    """With no dissection, SuperLU does it, which is the quicker in a plane. Raises `SolveFailed`.
+    """With no dissection, SuperLU does it, which is the quicker for small fronts.
 
     The zeros on a saddle point's diagonal are perturbed, and refinement undoes that (static pivoting).
+    Raises `SolveFailed`.
     """
     is_zero = matrix.diagonal() == 0
     pivots = rough_pivots(matrix)

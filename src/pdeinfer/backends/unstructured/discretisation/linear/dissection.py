@@ -7,10 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-_LEAF_SIZE = 160  # unknowns, below which a part is taken as dense
+_LEAF_SIZE = 120  # unknowns, below which a part is taken as dense
 _LEAST_SHARE = 0.25  # of a part's vertices, on either side of its cut
-# The planes are normal to the axes and to the diagonals of a cube and of its faces.
-_NORMALS = np.array([normal for normal in product((-1, 0, 1), repeat=3) if normal > (0, 0, 0)])
 
 
 class Front(NamedTuple):
@@ -33,7 +31,7 @@ class Dissection:
         """
         adjacency = _adjacency(supports[groups, 0], len(points))
         leaf_size = max(_LEAF_SIZE * len(points) / len(supports), 3)
-        parts = _dissected(np.arange(len(points)), adjacency, points @ _NORMALS.T, leaf_size)
+        parts = _dissected(np.arange(len(points)), adjacency, _heights(points), leaf_size)
         part_of_vertex = np.empty(len(points), np.int32)
         for index, vertices in enumerate(parts):
             part_of_vertex[vertices] = index
@@ -45,6 +43,13 @@ class Dissection:
         sizes, borders = np.array([(front.size, len(front.border)) for front in self.fronts], float).T
         self.entries = float(np.sum(sizes**2 - borders**2))  # of the factors
         self.multiplications = float(np.sum(sizes**3 - borders**3) / 3)
+
+
+def _heights(points: np.ndarray) -> np.ndarray:
+    """Along the normals of the planes to try: the axes, and the diagonals between them."""
+    origin = (0,) * points.shape[1]
+    normals = [normal for normal in product((-1, 0, 1), repeat=len(origin)) if normal > origin]
+    return points @ np.transpose(normals)
 
 
 def _adjacency(groups: np.ndarray, count: int) -> sparse.csr_array:

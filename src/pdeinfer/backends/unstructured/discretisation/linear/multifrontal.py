@@ -1,7 +1,7 @@
 """The multifrontal method (Duff and Reid, 1983): sparse LU factors as dense blocks, by LAPACK.
 
-In a solid it is two to ten times quicker than SuperLU, UMFPACK or NGSolve's Cholesky factors, which order
-by minimum degree, and it solves for many right-hand sides at once.
+On a large mesh it is several times quicker than SuperLU, UMFPACK or NGSolve's Cholesky factors, which all
+order by minimum degree. It also takes many right-hand sides at once, and its cost is known beforehand.
 """
 
 from collections import defaultdict
