@@ -9,6 +9,7 @@ import netgen.meshing
 import ngsolve
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 
 from pdeinfer.backends.unstructured.discretisation.linear.dissection import Dissection
 from pdeinfer.backends.unstructured.discretisation.linear.layout import Layout
@@ -35,9 +36,15 @@ class Space:
     def __init__(self, mesh: Mesh, degrees: Sequence[int], segments: Sequence[np.ndarray]) -> None:
         """`segments` are the facets of the parts of the boundary, which NGSolve then knows by number."""
         self.mesh = mesh
-        vertices, simplices = np.unique(mesh.simplices, return_inverse=True)
-        self._simplices = simplices.reshape(mesh.simplices.shape)
-        self.ngsolve_mesh = _straight_mesh(mesh, vertices, self._simplices, segments)
+        vertices = np.unique(mesh.simplices)
+        # Neighbours get close numbers, which keeps a product with a matrix within the cache.
+        vertices = vertices[KDTree(mesh.nodes[vertices]).indices]
+        vertex_of_node = np.full(len(mesh.nodes), -1, np.int32)
+        vertex_of_node[vertices] = np.arange(len(vertices))
+        self._points = mesh.nodes[vertices]
+        self._simplices = vertex_of_node[mesh.simplices]
+        sides = [vertex_of_node[mesh.facet_nodes(facets)[:, : mesh.dimension]] for facets in segments]
+        self.ngsolve_mesh = _straight_mesh(self._points, self._simplices, sides)
         scalars = {degree: self._scalar(degree) for degree in {*degrees, mesh.degree}}
         self.scalar = scalars[mesh.degree]
         self.fields = [scalars[degree] for degree in degrees]
@@ -45,8 +52,6 @@ class Space:
         ends = np.cumsum([0] + [field.elements.ndof for field in self.fields]).tolist()
         self.spans = [slice(*ends[index : index + 2]) for index in range(len(degrees))]
         self.size = ends[-1]
-        self.vertex_count = len(vertices)
-        self._points = mesh.nodes[vertices]
 
         self.nodes = mesh.nodes  # where they are now. See `moved`.
         self._straight_nodes = np.empty_like(mesh.nodes)
@@ -168,12 +173,9 @@ def _gathered(
     return matrix
 
 
-def _straight_mesh(
-    mesh: Mesh, vertices: np.ndarray, simplices: np.ndarray, segments: Sequence[np.ndarray]
-) -> Any:
-    dimension = mesh.dimension
-    straight = netgen.meshing.Mesh(dim=dimension)
-    straight.AddPoints(np.ascontiguousarray(mesh.nodes[vertices]))
+def _straight_mesh(points: np.ndarray, simplices: np.ndarray, segments: Sequence[np.ndarray]) -> Any:
+    straight = netgen.meshing.Mesh(dim=points.shape[1])
+    straight.AddPoints(np.ascontiguousarray(points))
 
     def add(name: str, cells: np.ndarray) -> None:
         region = straight.AddRegion(name, dim=cells.shape[1] - 1)
@@ -181,5 +183,5 @@ def _straight_mesh(
 
     add("cells", simplices)
     for index, facets in enumerate(segments):
-        add(str(index), np.searchsorted(vertices, mesh.facet_nodes(facets)[:, :dimension]))
+        add(str(index), facets)
     return ngsolve.Mesh(straight)
