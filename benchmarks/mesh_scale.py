@@ -32,7 +32,9 @@ def _poisson(axes):
 
 def _elasticity(axes):
     """The displacement is the gradient of a harmonic function."""
-    equations = [f"{u}_xx + {u}_yy + {u}_zz + 2.5*diff(dilation, {x}) = 0" for u, x in zip("uvw", axes, strict=True)]
+    equations = [
+        f"{u}_xx + {u}_yy + {u}_zz + 2.5*diff(dilation, {x}) = 0" for u, x in zip("uvw", axes, strict=True)
+    ]
     return {
         "fields": ["u", "v", "w"],
         "equations": equations,
@@ -85,12 +87,14 @@ def measure(name):
         result = pdeinfer.solve(problem)
         result.save(Path(folder, "result.nc"))
         seconds = time.process_time() - started
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e6
+    )
     table = result.predict(pd.DataFrame(np.random.default_rng(0).random((1000, len(axes))), columns=[*axes]))
     mesh = result.posteriors[0].mesh
     error = np.sqrt(np.mean((table.u - table.exact) ** 2))
-    values = len(mesh.nodes) * len(problem.fields)
-    return f"| {name} | {len(mesh.cells):,} | {mesh.degree} | {values:,} | {seconds:.2f} | {gigabytes:.1f} | {error:.0e} |"
+    sizes = f"{len(mesh.cells):,} | {mesh.degree} | {len(mesh.nodes) * len(problem.fields):,}"
+    return f"| {name} | {sizes} | {seconds:.2f} | {gigabytes:.1f} | {error:.0e} |"
 
 
 def main(words):

@@ -105,10 +105,14 @@ def adapted(
     time_accuracy = min(time_accuracy, max(target, reduction * time_accuracy))
     for _ in range(ADAPTIVITY.max_rounds):
         solve, error = estimate.solve, estimate.relative_error
-        if error <= (target if is_firm else loosened(target, solve.effort)) or not may_refine(solver, solve):
+        if error <= (target if is_firm else loosened(target, solve.effort)):
+            break
+        if solve.effort > ADAPTIVITY.max_effort:
             break
         grid = solve.grid.refined(estimate.marking())
         grid = replace(grid, time_accuracy=time_accuracy)
+        if grid.size * len(solver.problem.fields) > ADAPTIVITY.max_unknowns:
+            break
         report(f"Refining the mesh to {len(grid.mesh.cells):,} cells")
         try:
             estimate = estimate_on(solver, solve, grid, patience)
@@ -128,11 +132,6 @@ def estimate_on(solver: Solver, near: Solve, grid: Grid, patience: int) -> Error
 def loosened(target: float, effort: float) -> float:
     factor = max(effort / ADAPTIVITY.slight_effort, 1.0)
     return max(target, min(factor * target, ADAPTIVITY.unresolved_error / 2))
-
-
-def may_refine(solver: Solver, solve: Solve) -> bool:
-    unknowns = solve.grid.size * len(solver.problem.fields)
-    return solve.effort < ADAPTIVITY.max_effort and 2 * unknowns < ADAPTIVITY.max_unknowns
 
 
 def _inner_times(solution: MeshSolution) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A choice of discretisation: a mesh, the degree of its elements, and the accuracy of the steps in time."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -8,6 +9,7 @@ from scipy.spatial import KDTree
 
 from pdeinfer.backends.unstructured.formulation.roles import Roles
 from pdeinfer.backends.unstructured.options import ADAPTIVITY
+from pdeinfer.errors import InputError
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.meshing import Triangulation
 
@@ -38,6 +40,16 @@ class Grid:
         ):
             grid = replace(grid, degree=grid.degree - 1)
         return grid
+
+    def check_size(self, field_count: int) -> None:
+        excess = self.size * field_count / ADAPTIVITY.max_unknowns
+        if excess > 1:
+            cells = len(self.triangulation.mesh(1).cells)
+            raise InputError(
+                f"A mesh of {cells:,} cells is too large for these equations: the limit is "
+                f"{ADAPTIVITY.max_unknowns:,} values of the fields. Give one of at most "
+                f"{math.floor(cells / excess):,} cells, which is then refined where it needs to be."
+            )
 
     @property
     def mesh(self) -> Mesh:

@@ -21,6 +21,7 @@ from pdeinfer.backends.unstructured.formulation.magnitudes import (
     suggested_ranges,
 )
 from pdeinfer.backends.unstructured.formulation.regions import Regions
+from pdeinfer.backends.unstructured.formulation.roles import Roles
 from pdeinfer.backends.unstructured.formulation.variables import Axes, forcing
 from pdeinfer.backends.unstructured.formulation.weak_form import WeakForm
 from pdeinfer.backends.unstructured.grid import Grid
@@ -152,11 +153,13 @@ class Solver:
 def _formulated(problem: Problem, forced: tuple[int, ...]) -> tuple[WeakForm, Triangulation]:
     """The choice of a method does this work first, and the fit then finds it done."""
     problem = with_fluxes_eliminated(problem)
-    regions = Regions.of(problem.relations, Axes(problem.coordinates))
+    axes = Axes(problem.coordinates)
+    regions = Regions.of(problem.relations, axes)
     try:
         triangulation = regions.triangulate(problem.domain, problem.values)
     except InputError as error:
         raise NotApplicable(str(error).rstrip(".")) from None
+    Grid.first(triangulation, Roles.of(problem, axes), ()).check_size(len(problem.fields))
     return WeakForm(problem, regions, triangulation.mesh(MESH_DEGREE), forced), triangulation
 
 
