@@ -260,11 +260,12 @@ def _start_by_solver(job: Job, may_fit_functions: bool) -> Problem | None:
 def _quantify(job: Job, outcome: Outcome, posterior: str) -> Outcome:
     """The costly steps, which wait until it is known which rows count. The estimates stand without them.
 
-    A discrepancy changes the estimates of unknown functions, so then it comes before NUTS.
+    A discrepancy changes the estimates of unknown functions, and is all that a prior has to draw. So in those
+    cases it comes before NUTS.
     """
     steps = [(_with_discrepancy, _NO_DISCREPANCY)]
     if posterior == "nuts":
-        steps.insert(1 if job.problem.functions else 0, (_by_nuts, _NO_NUTS))
+        steps.insert(1 if job.problem.functions or job.method == "prior" else 0, (_by_nuts, _NO_NUTS))
     for step, lacking in [*steps, (_with_detail, _NO_DISCREPANCY)]:
         try:
             outcome = step(job, outcome)

@@ -48,6 +48,7 @@ def corrected(backend: Backend, job: Job, outcome: Outcome) -> Outcome:
             solved.append(Solved(posterior, findings))
     if problem.functions:
         outcome = functions.with_estimates(replace(outcome, findings=Findings(True, True)), fit, averaged)
+    if _is_joint(problem):
         outcome = replace(outcome, sampled=partial(_sampled, job, fit, averaged))
     of_fields = merged(problem, described)
     findings = replace(
@@ -67,7 +68,7 @@ def carried(
     """Fit the discrepancy of the job's problem, and solve `new`, which has other constants, with it."""
     fits = _fits(backend, job, job.problem, posteriors, distribution)
     results = []
-    for fit, problem in zip(fits, [new] if new.functions else new.experiments, strict=True):
+    for fit, problem in zip(fits, [new] if _is_joint(job.problem) else new.experiments, strict=True):
         averaged = fit.averaged(job.rng)
         discrepancies = fit.parameters.discrepancies
         if problem.functions:
@@ -80,10 +81,15 @@ def carried(
     return results
 
 
+def _is_joint(problem: Problem) -> bool:
+    """Whether the fit of the discrepancy gives the whole posterior, with no constants fitted before."""
+    return bool(problem.functions) or not problem.unknowns
+
+
 def _fits(
     backend: Backend, job: Job, problem: Problem, posteriors: Sequence[Posterior], distribution: Gaussian
 ) -> list[Fit]:
-    """One fit of all the experiments if there are unknown functions, and else one of each.
+    """One fit of all the experiments, or else one of each.
 
     A function absorbs what it can of a discrepancy, so both are estimated together. Constants keep their
     estimates, whose `distribution` is then the prior.
@@ -101,8 +107,9 @@ def _fits(
             raise SolveFailed(Failure.OVER_BUDGET)
         return fitted
 
-    if problem.functions:
-        return [fit(Parameters(problem, scales, discrepancies), job.data)]
+    if _is_joint(problem):
+        known = None if problem.functions else distribution
+        return [fit(Parameters(problem, scales, discrepancies, known), job.data)]
     return [
         fit(Parameters(experiment, scales, (discrepancy,), distribution.of(experiment.unknowns)), rows)
         for (experiment, _, rows), discrepancy in zip(experiments, discrepancies, strict=True)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from pdeinfer.estimate.search.state import Multistart
+from pdeinfer.model.analysis.positions import position_ranges
 from pdeinfer.numerics.points import kronecker
 from pdeinfer.numerics.trust_region import Point, gauss_newton
 
@@ -28,6 +29,19 @@ def scan_box(
     low = transform.clip(centre - decades * _DECADE)
     high = transform.clip(centre + decades * _DECADE)
     candidates = low + (high - low) * kronecker(multistart.options.box_trials, len(centre), rng)
+    yield from _most_promising(multistart, list(multistart.trials(candidates)))
+
+
+def scan_positions(multistart: Multistart, centre: np.ndarray, rng: np.random.Generator) -> Iterator[Point]:
+    """Scan the unknowns that are positions evenly over the domain. The others stay as at `centre`."""
+    ranges = position_ranges(multistart.problem)
+    if not ranges:
+        return
+    transform = multistart.likelihood.transform
+    low, high = np.transpose(list(ranges.values()))
+    positions = low + (high - low) * kronecker(multistart.options.box_trials, len(ranges), rng)
+    values = transform.values(centre)
+    candidates = [transform.of(values | dict(zip(ranges, row, strict=True))) for row in positions]
     yield from _most_promising(multistart, list(multistart.trials(candidates)))
 
 

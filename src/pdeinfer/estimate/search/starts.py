@@ -29,6 +29,7 @@ class Starts:
         """Every start, from the cheapest and likeliest on."""
         guesses = self._ranked_guesses()
         yield from islice(guesses, 1)
+        yield from scans.scan_positions(self.multistart, self.near, self.rng)
         yield from self._if_new([self.balanced])
         yield from guesses
         yield from self._with_more_iterations()
