@@ -71,6 +71,12 @@ class ErrorEstimate:
         cells = _largest(energies) | _largest(energies * mesh.diameters**2)
         return Marking(cells, _singular_vertices(mesh, energies))
 
+    @cached_property
+    def as_sensitivity(self) -> MeshSolution:
+        """The fields, with a sensitivity to `ERROR` alone."""
+        solution = self.solve.solution
+        return replace(solution, names=(ERROR,), values=np.stack([solution.fields, self.errors], axis=-1))
+
     def added_to(self, solution: MeshSolution) -> MeshSolution:
         """Give a solution at nearby values a sensitivity to `ERROR`."""
         estimated = self.solve.solution

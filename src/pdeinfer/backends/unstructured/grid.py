@@ -91,12 +91,10 @@ class Grid:
         model = self.triangulation.mesh(1)
         for _ in range(ADAPTIVITY.max_rounds if self.is_refined else 0):
             mesh = triangulation.mesh(1)
-            # The corners, where the mesh is finest, are vertices of both.
+            marked = mesh.diameters > _SIZE_TOLERANCE * model.diameters[model.locate(mesh.centres).cells]
+            # Towards a corner, the cells shrink faster than their centres show.
             at_vertices = model.diameters[model.locate(mesh.nodes).cells]
-            wanted = np.minimum(
-                at_vertices[mesh.cells].min(axis=1), model.diameters[model.locate(mesh.centres).cells]
-            )
-            marked = mesh.diameters > _SIZE_TOLERANCE * wanted
+            marked |= mesh.diameters > 2 * _SIZE_TOLERANCE * at_vertices[mesh.cells].min(axis=1)
             if not marked.any():
                 break
             triangulation = triangulation.refined(marked)

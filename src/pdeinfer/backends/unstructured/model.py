@@ -20,7 +20,7 @@ from pdeinfer.backends.unstructured.solver import Solve, Solver
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import SolveFailed
 from pdeinfer.forward import Component, Prediction, Solved
-from pdeinfer.model import Problem
+from pdeinfer.model import Problem, Quantity
 from pdeinfer.model.integration.sensors import is_pointwise
 from pdeinfer.model.transform import listed
 from pdeinfer.outcomes.findings import rms
@@ -95,23 +95,11 @@ class MeshModel:
     def predict(self, values: Mapping[str, float], data: Measurements) -> Prediction:
         solution, solve = self._solve(values)
         formulas = {name: self.problem.quantities[name].at(values) for name in data.quantities}
-        predicted, jacobians, errors = {}, {}, {}
+        modes = self.solver.weak_form.modes
         with np.errstate(all="ignore"):
-            solution, level_deviations = with_fitted_levels(
-                solution, self.solver.weak_form.modes, formulas, data
-            )
-            with_error = self.estimate.added_to(solution) if self.estimate and data else solution
-            for names in data.together():
-                points = data.quantities[names[0]].points
-                expansions = with_error.expand(
-                    {name: formulas[name] for name in names}, points, [*values, ERROR]
-                )
-                for name, (value, derivatives) in zip(names, expansions, strict=True):
-                    predicted[name], jacobians[name], errors[name] = (
-                        value,
-                        derivatives[:, :-1],
-                        derivatives[:, -1],
-                    )
+            solution, level_deviations = with_fitted_levels(solution, modes, formulas, data)
+            predicted, jacobians = _at_rows(solution, formulas, data, list(values))
+            errors = self._row_errors(data)
         fields = _Fields(values, solution, solve, level_deviations)
         effort = solve.effort * (1 + len(solution.names) / _COLUMNS_PER_SOLVE)
         prediction = Prediction(
@@ -136,17 +124,10 @@ class MeshModel:
             coarse = self._estimate_for(solve)
         except SolveFailed:
             return None
-        target = min(coarse.relative_error / ADAPTIVITY.stride, ADAPTIVITY.first_error)
-        if not self.is_at_fit:
-            target = ADAPTIVITY.first_error
-        fine = adapted(
-            self.solver,
-            coarse,
-            max(target, ADAPTIVITY.least_error),
-            self.is_at_fit,
-            self.patience,
-            self.report,
-        )
+        target = ADAPTIVITY.first_error
+        if self.is_at_fit:
+            target = float(np.clip(coarse.relative_error / ADAPTIVITY.stride, ADAPTIVITY.least_error, target))
+        fine = adapted(self.solver, coarse, target, self.is_at_fit, self.patience, self.report)
         if fine is coarse and self.is_at_fit:
             return None
         return replace(self._on(fine), is_at_fit=True, centre=solve if fine is coarse else fine.solve)
@@ -170,6 +151,14 @@ class MeshModel:
         posterior = posterior.with_error(estimate.added_to)
         is_resolved = estimate.relative_error <= ADAPTIVITY.unresolved_error
         return [with_findings(posterior, () if is_resolved else (_UNRESOLVED,))]
+
+    def _row_errors(self, data: Measurements) -> dict[str, np.ndarray]:
+        """They change little with the unknowns, so those of the estimate's own solution serve."""
+        if not self.estimate:
+            return {name: np.zeros_like(values) for name, values in data.values.items()}
+        formulas = {name: self.problem.quantities[name].at(self.estimate.solve.values) for name in data.quantities}
+        _, by_error = _at_rows(self.estimate.as_sensitivity, formulas, data, [ERROR])
+        return {name: np.nan_to_num(column[:, 0]) for name, column in by_error.items()}
 
     def _on(self, estimate: ErrorEstimate) -> Self:
         return replace(self, grid=estimate.solve.grid, estimate=estimate, centre=estimate.solve)
@@ -202,6 +191,19 @@ class MeshModel:
         if relative_change > _LINEAR_REACH or shift * max(shift, relative_change) > self.resolution:
             return None
         return solution.shifted(changes)
+
+
+def _at_rows(
+    solution: MeshSolution, formulas: Mapping[str, Quantity], data: Measurements, variables: list[str]
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """Each quantity at its rows, and its derivatives there by the variables."""
+    values, jacobians = {}, {}
+    for names in data.together():
+        points = data.quantities[names[0]].points
+        expansions = solution.expand({name: formulas[name] for name in names}, points, variables)
+        for name, expansion in zip(names, expansions, strict=True):
+            values[name], jacobians[name] = expansion
+    return values, jacobians
 
 
 def _typical_errors(problem: Problem, solution: MeshSolution) -> dict[str, float]:

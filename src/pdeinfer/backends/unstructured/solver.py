@@ -41,6 +41,7 @@ from pdeinfer.model.meshing import Triangulation
 from pdeinfer.priors.discrepancy import Discrepancy, ModeBasis
 
 _KEPT_SYSTEMS = 2
+_REMESHING = 2  # the effort of a new mesh, in solves
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,7 @@ class Solver:
         solution = MeshSolution(mesh, self.axes, names, times, in_time, at_nodes)
         sizes = field_sizes(*solution.typical_extremes(), coupling)
         effort = grid.effort(len(self.problem.fields), self.weak_form.integrands.is_linear, len(steps))
+        effort *= 1 + _REMESHING * bool(self.regions.unknowns)
         return Solve(values, grid, _at_fixed_points(solution, velocities), sizes, effort)
 
     def steady_state(self, solve: Solve) -> tuple[System, State]:
