@@ -13,7 +13,7 @@ from pdeinfer.scales.sampling import spread
 _ALL_POINTS = 1536  # shared among the quantities
 _LEAST_POINTS = 256  # for each quantity
 _INTEGRAL_POINTS = 24
-_MOST_RANK = 280
+_RANKS = (32, 280)  # tried in turn. The first is enough for most problems of one coordinate.
 _LOST_VARIANCE = 1e-3  # the share that the components may leave out
 _TINY = 1e-300
 
@@ -44,7 +44,10 @@ def principal_components(changes: np.ndarray, rng: np.random.Generator) -> tuple
     total = np.sum(changes**2)
     if not total:
         return np.zeros((changes.shape[1], 1)), 1.0
-    variances, vectors = leading_singular_pairs(changes.T, _MOST_RANK, rng)
-    explained = np.cumsum(variances[:_MOST_RANK]) / total
+    for most_rank in _RANKS:
+        variances, vectors = leading_singular_pairs(changes.T, most_rank, rng)
+        explained = np.cumsum(variances[:most_rank]) / total
+        if explained[-1] >= 1 - _LOST_VARIANCE:
+            break
     rank = min(int(np.searchsorted(explained, 1 - _LOST_VARIANCE)) + 1, len(explained))
     return vectors[:, :rank], float(explained[rank - 1])
