@@ -5,7 +5,7 @@ from scipy.integrate import solve_ivp
 import pdeinfer
 
 
-@pytest.mark.parametrize("saturation", [1e-2, 1e-4, 1e-6])
+@pytest.mark.parametrize("saturation", [1e-2, 1e-4, 1e-6, 1e-8])
 def test_a_substrate_that_runs_out_stays_at_zero(saturation):
     problem = pdeinfer.Problem(
         fields=["u", "v"],

@@ -12,6 +12,7 @@ from pdeinfer.backends.galerkin.discretisation.jacobian import Assembler, Invers
 from pdeinfer.backends.galerkin.discretisation.system import System
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.on_mesh.forcing import RightSide
+from pdeinfer.backends.galerkin.on_mesh.poles import Poles
 from pdeinfer.backends.galerkin.on_mesh.ramp_control import Ramps
 from pdeinfer.backends.galerkin.on_mesh.sizes import Sizes
 from pdeinfer.backends.galerkin.options import STEPS
@@ -49,6 +50,7 @@ class Newton:
         for name in space.plan.coupling.time_shift.unknowns:
             self.values[shift_derivative_name(name)] = 0.0
         self.ramps = Ramps(problem, space, self.values)
+        self.poles = Poles(problem, space, self.values)
 
         self._assembler = assembler
         self._is_linear = all(block.formula.is_linear for block in space.blocks)
@@ -87,7 +89,7 @@ class Newton:
                 return None
             if self._is_linear and self._assembler.is_exact:
                 return increments + update
-            if norm < self.tolerance and self.ramps.have_converged(step, increments, update):
+            if norm < self.tolerance and self._resolves_ramps_and_poles(step, increments, update):
                 return increments + update
             is_diverging = not is_damped and norm >= 2 * previous_norm
             if is_diverging or self.budget.is_exhausted:
@@ -123,6 +125,9 @@ class Newton:
         batches = blocks(len(names), max(_NODES_PER_BATCH // self.space.nodes, 1))
         solved = [self._solve_linear(system, preconditioned[batch], sizes, accuracy)[0] for batch in batches]
         return np.concatenate(solved)
+
+    def _resolves_ramps_and_poles(self, step: Step, increments: np.ndarray, update: np.ndarray) -> bool:
+        return all(feature.have_converged(step, increments, update) for feature in (self.ramps, self.poles))
 
     def _set_ramp_widths(self, step: Step, increments: np.ndarray) -> None:
         # The steep slope of a ramp says nothing about how strongly the fields are coupled.

@@ -4,42 +4,59 @@ A rate such as u / (K + u) with a small K is nearly constant on both sides of it
 would show no error, and the solution would carry on below zero.
 """
 
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import sympy
 
 from pdeinfer.backends.common.radau import Step
+from pdeinfer.backends.galerkin.discretisation.space import Space
 from pdeinfer.backends.galerkin.discretisation.system import Jets, grid
-from pdeinfer.backends.galerkin.on_mesh.newton import Newton
-from pdeinfer.model import Formula
+from pdeinfer.model import Formula, Problem
 from pdeinfer.model.symbolic.symbols import slots_of
+
+_MAX_CHANGE = 0.1  # of a denominator in the last iteration, as a share of its value
 
 
 class Poles:
     """The poles of a problem in time alone. In space, a field may dip across one between the nodes."""
 
-    def __init__(self, newton: Newton) -> None:
-        space = self._space = newton.space
+    def __init__(self, problem: Problem, space: Space, values: Mapping[str, Any]) -> None:
+        self._space = space
         self._denominators: list[Formula] = []
         if not space.mesh:
-            for equation in newton.problem.equations:
+            for equation in problem.equations:
                 for denominator in _denominators(equation.formula.expression):
-                    self._denominators.append(Formula(denominator, space.coordinates, newton.values))
+                    self._denominators.append(Formula(denominator, space.coordinates, values))
 
     def are_crossed(self, step: Step, increments: np.ndarray, start: np.ndarray) -> bool:
         """Whether a denominator changes its sign in a step from the state `start`."""
         if not self._denominators:
             return False
-        space = self._space
         values = start[0, 0] + np.vstack([np.zeros_like(increments[0]), increments])
+        times = np.append(step.times[-1] - step.length, step.times)
+        return any(along_step.min() < 0 < along_step.max() for along_step in self._evaluated(times, values))
+
+    def have_converged(self, step: Step, increments: np.ndarray, update: np.ndarray) -> bool:
+        """Whether Newton's update is small beside the distance to each pole, however small that is.
+
+        Within the tolerance of a pole, iterates that the tolerance alone accepts would drift across it.
+        """
+        if not self._denominators:
+            return True
+        values = step.histories[0][0] + increments
+        before = np.array(self._evaluated(step.times, values))
+        after = np.array(self._evaluated(step.times, values + update))
+        return bool(np.all(np.abs(after - before) <= _MAX_CHANGE * np.abs(before)))
+
+    def _evaluated(self, times: np.ndarray, values: np.ndarray) -> list[np.ndarray]:
+        """Each denominator at these times, given the fields' values at them."""
+        space = self._space
         jets = Jets(space, space.interior, [values])
-        times = grid(space, space.interior, np.append(step.times[-1] - step.length, step.times))
-        for denominator in self._denominators:
-            along_step = denominator.value_on(times, jets)
-            if along_step.min() < 0 < along_step.max():
-                return True
-        return False
+        points = grid(space, space.interior, times)
+        return [denominator.value_on(points, jets) for denominator in self._denominators]
 
 
 @lru_cache(256)

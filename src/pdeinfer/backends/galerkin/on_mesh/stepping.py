@@ -11,7 +11,6 @@ import numpy as np
 from pdeinfer.backends.common.radau import Step
 from pdeinfer.backends.galerkin.formulation.coupling import shift_derivative_name
 from pdeinfer.backends.galerkin.on_mesh.newton import Newton
-from pdeinfer.backends.galerkin.on_mesh.poles import Poles
 from pdeinfer.backends.galerkin.on_mesh.ramp_control import StepLimit
 from pdeinfer.backends.galerkin.on_mesh.schedule import Schedule
 from pdeinfer.backends.galerkin.on_mesh.start import initial_state, state_after_jump
@@ -42,7 +41,6 @@ class _Integrator:
         self._stages = STEPS.stages[len(space.mesh)]
         self._control = StepSizeControl(stops, len(space.mesh), self._stages)
         self._ramp_limit = StepLimit(newton.ramps)
-        self._poles = Poles(newton)
         # For each coefficient.
         self._is_differential = np.isin(space.field_of, [slot.field for slot in space.plan.state_slots])
         self._is_algebraic = ~self._is_differential
@@ -76,7 +74,7 @@ class _Integrator:
             if error_ratio > 1 and not proposal.is_forced:
                 control.reject_inaccurate(proposal, error_ratio)
                 continue
-            if self._poles.are_crossed(step, increments, self._state) and not proposal.is_forced:
+            if newton.poles.are_crossed(step, increments, self._state) and not proposal.is_forced:
                 control.reject_unconverged(proposal)
                 continue
             is_at_resolution = step.length <= 2 * control.resolution
