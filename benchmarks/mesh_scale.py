@@ -31,14 +31,14 @@ def _poisson(axes):
 
 
 def _elasticity(axes):
-    """The displacement is the gradient of a harmonic function."""
+    """The displacement is harmonic, and has no divergence."""
     equations = [
         f"{u}_xx + {u}_yy + {u}_zz + 2.5*diff(dilation, {x}) = 0" for u, x in zip("uvw", axes, strict=True)
     ]
     return {
         "fields": ["u", "v", "w"],
         "equations": equations,
-        "conditions": ["u = exact at elsewhere", "v = exp(x)*cos(y) at elsewhere", "w = 0 at elsewhere"],
+        "conditions": ["u = exact at elsewhere", "v = exp(x)*cos(y) at elsewhere", "w = x*y at elsewhere"],
         "define": {"exact": "exp(x)*sin(y)", "dilation": "u_x + v_y + w_z"},
     }
 
@@ -56,7 +56,7 @@ CASES = {
     "solid, 100 thousand": (_poisson, "xyz", 23),
     "solid, a million": (_poisson, "xyz", 49),
     "elastic solid, a million": (_elasticity, "xyz", 34),
-    "Stokes flow, a million": (_stokes, "xyz", 22),
+    "Stokes flow, 300 thousand": (_stokes, "xyz", 14),
 }
 
 
@@ -78,14 +78,16 @@ def write_cube(path, dimension, divisions):
 def measure(name):
     equations, axes, divisions = CASES[name]
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "cube.vtu")
-        write_cube(path, len(axes), 2)
-        pdeinfer.solve(pdeinfer.Problem(**equations(axes), geometry={"path": str(path)}))  # for the imports
+        path, saved = Path(folder, "cube.vtu"), Path(folder, "result.nc")
+        write_cube(path, 2, 4)
+        pdeinfer.solve(pdeinfer.Problem(**_poisson("xy"), geometry={"path": str(path)})).save(
+            saved
+        )  # imports
         write_cube(path, len(axes), divisions)
         started = time.process_time()
         problem = pdeinfer.Problem(**equations(axes), geometry={"path": str(path)})
         result = pdeinfer.solve(problem)
-        result.save(Path(folder, "result.nc"))
+        result.save(saved)
         seconds = time.process_time() - started
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
         1e9 if sys.platform == "darwin" else 1e6

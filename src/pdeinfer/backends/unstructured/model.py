@@ -156,7 +156,9 @@ class MeshModel:
         """They change little with the unknowns, so those of the estimate's own solution serve."""
         if not self.estimate:
             return {name: np.zeros_like(values) for name, values in data.values.items()}
-        formulas = {name: self.problem.quantities[name].at(self.estimate.solve.values) for name in data.quantities}
+        formulas = {
+            name: self.problem.quantities[name].at(self.estimate.solve.values) for name in data.quantities
+        }
         _, by_error = _at_rows(self.estimate.as_sensitivity, formulas, data, [ERROR])
         return {name: np.nan_to_num(column[:, 0]) for name, column in by_error.items()}
 

@@ -13,7 +13,7 @@ class AdaptivityOptions:
     degrees: tuple[int, int] = (4, 3)
     # On a mesh that would have more unknowns than this, the degree starts lower.
     first_unknowns: tuple[int, int] = (40_000, 30_000)
-    max_unknowns: int = 2_000_000  # each takes 3 to 7 kB
+    max_unknowns: int = 2_000_000  # each takes 3 to 9 kB
 
     first_error: float = 3e-3  # for the search
     target_error: float = 1e-4  # with no data, and no accuracy that is asked for

@@ -79,8 +79,10 @@ class Space:
 
     @cached_property
     def mass(self) -> sparse.csr_array:
-        pairs = zip(self.product.TrialFunction(), self.product.TestFunction(), strict=True)
-        return assembled(ngsolve.BilinearForm(sum(trial * test for trial, test in pairs) * ngsolve.dx))
+        """Field by field, since NGSolve would store the empty blocks between them."""
+        pairs = [field.elements.TnT() for field in self.fields]
+        blocks = [assembled(ngsolve.BilinearForm(trial * test * ngsolve.dx)) for trial, test in pairs]
+        return sparse.block_diag(blocks, "csr")
 
     @cached_property
     def layout(self) -> Layout:
@@ -151,11 +153,11 @@ def numbers(function: Any) -> np.ndarray:
 def assembled(form: Any) -> sparse.csr_array:
     """The matrix of a bilinear form."""
     values, columns, starts = form.Assemble().mat.CSR()
-    matrix = sparse.csr_array(
-        (np.array(values), np.array(columns), np.array(starts, np.int32)), form.mat.shape
+    view = sparse.csr_array(
+        (np.asarray(values), np.asarray(columns), np.array(starts, np.int32)), form.mat.shape
     )
-    matrix.eliminate_zeros()  # NGSolve stores the blocks between all the fields
-    return matrix
+    # A sum copies only what is not zero, and NGSolve stores the blocks between all the fields.
+    return view + sparse.csr_array(view.shape)
 
 
 def _gathered(

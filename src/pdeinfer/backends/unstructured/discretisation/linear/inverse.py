@@ -44,7 +44,7 @@ def _bordered(matrix: sparse.csr_array, space: Space, modes: np.ndarray, use: Us
     are those that leave no force on the pins.
     """
     loads = space.mass @ modes.T
-    pins = linalg.qr(modes, mode="r", pivoting=True)[1][: len(modes)]
+    pins = linalg.qr(modes, mode="r", pivoting=True)[1][: len(modes)].astype(matrix.indices.dtype)
     springs = sparse.csr_array((rough_pivots(matrix)[pins], (pins, pins)), matrix.shape)
     solve_pinned = solver(matrix + springs, space, use)
     responses = solve_pinned(loads.astype(matrix.dtype), False)

@@ -66,8 +66,8 @@ class _SaddlePoint:
 
     def __init__(self, matrix: sparse.csr_array, layout: Layout) -> None:
         self._primal, self._dual = np.flatnonzero(~layout.is_multiplier), np.flatnonzero(layout.is_multiplier)
-        self._f, gradient = (matrix[self._primal][:, columns] for columns in (self._primal, self._dual))
-        self._b, self._c = (matrix[self._dual][:, columns] for columns in (self._primal, self._dual))
+        self._f, gradient = self._split(matrix[self._primal])
+        self._b, self._c = self._split(matrix[self._dual])
         self._q = 1 / self._f.diagonal()
         self._qg = sparse.diags_array(self._q) @ gradient
         laplacian = self._b @ self._qg - self._c
@@ -82,6 +82,9 @@ class _SaddlePoint:
         solution = np.empty_like(residual)
         solution[self._primal], solution[self._dual] = primal, -self._solve_laplacian(commuted)
         return solution
+
+    def _split(self, rows: sparse.csr_array) -> tuple[sparse.csr_array, sparse.csr_array]:
+        return rows[:, self._primal], rows[:, self._dual]
 
 
 def _patches(layout: Layout) -> list[list[int]]:
