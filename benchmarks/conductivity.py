@@ -1,8 +1,10 @@
 """A conductivity field on a plate with a hole, from 300 readings.
 
-python -m benchmarks.conductivity draws [COUNT] [READINGS]  error and coverage, for smooth and rough fields
+python -m benchmarks.conductivity draws [COUNT] [READINGS]  error and coverage, of smooth and rough fields
 python -m benchmarks.conductivity solves                    the linear solves on three meshes
-python -m benchmarks.conductivity peer FOLDER [COUNT]       beside hIPPYlib, installed in FOLDER by micromamba
+python -m benchmarks.conductivity peer FOLDER [COUNT] [SIZE...]  beside hIPPYlib, on cells of these sizes
+
+micromamba installs hIPPYlib in FOLDER.
 """
 
 import os
@@ -165,7 +167,7 @@ def processor_seconds(command, folder, variables):
     return after.children_user + after.children_system - before.children_user - before.children_system
 
 
-def peer(root, count="3"):
+def peer(root, count="4", *sizes):
     """Whole commands, after one run that fills hIPPYlib's cache of compiled forms."""
     one_thread = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     cache = {"DIJITSO_CACHE_DIR": str(Path(root).resolve() / "forms")}
@@ -179,7 +181,7 @@ def peer(root, count="3"):
         for truth in (Truth(kind, seed) for kind in KINDS for seed in range(int(count))):
             data, probes = truth.readings(), truth.probes[["x", "y"]]
             data.to_csv(folder / "data.csv", index=False)
-            for size in (0.05, 0.025, 0.01):
+            for size in map(float, sizes or (0.05, 0.025)):
                 mesh = plate(size)
                 np.savez(
                     folder / "task.npz",
@@ -191,7 +193,7 @@ def peer(root, count="3"):
                     sd=SD,
                     length=KINDS[truth.kind][1],
                 )
-                if not rows:
+                if not Path(cache["DIJITSO_CACHE_DIR"]).exists():
                     processor_seconds(theirs, folder, variables)
                 seconds = processor_seconds(theirs, folder, variables)
                 scores = truth.scores(np.load(folder / "estimate.npz"))

@@ -1,7 +1,7 @@
 """The fine scales of an unknown function that the data informs, as further basis functions."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -33,3 +33,9 @@ class Subspace:
         """A derivative of the splines with these coefficients, as [*the arguments' shape, any columns]."""
         values = SplineGrid(ranges, len(self.splines) - 3).basis(orders, arguments) @ columns
         return values.reshape((*np.broadcast(*arguments).shape, *columns.shape[1:]))
+
+
+@lru_cache(4)
+def combination(subspace: Subspace, coefficients: tuple[float, ...]) -> np.ndarray:
+    """The spline of a sum of the functions. Formulas ask for the same one many times."""
+    return subspace.columns @ coefficients

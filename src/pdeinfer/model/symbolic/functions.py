@@ -11,7 +11,7 @@ import sympy
 
 from pdeinfer.errors import InputError
 from pdeinfer.model.schema import UnknownEntry
-from pdeinfer.model.subspace import Subspace
+from pdeinfer.model.subspace import Subspace, combination
 from pdeinfer.model.symbolic.symbols import raised_order, symbol
 from pdeinfer.model.unknowns import Unknown
 
@@ -153,7 +153,7 @@ class Function:
             total = np.einsum(subscripts, total, table)
         if not self.subspace:
             return total
-        spline = self.subspace.columns @ coefficients[self.cosine_count :]
+        spline = combination(self.subspace, tuple(coefficients[self.cosine_count :]))
         return total + self.subspace.evaluate(self.ranges, orders, arguments, spline)
 
     def basis_functions(self, orders: Sequence[int], arguments: Sequence[Any]) -> list[np.ndarray]:
