@@ -23,7 +23,8 @@ def folder(tmp_path, monkeypatch):
 
 def started(line, **options):
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
-    return subprocess.Popen([sys.executable, "-m", "pdeinfer", *line.split()], **options)
+    # Under a limit on the size of files, Python would leave its bytecode cut short.
+    return subprocess.Popen([sys.executable, "-B", "-m", "pdeinfer", *line.split()], **options)
 
 
 def is_untouched():
