@@ -43,9 +43,8 @@ class ErrorEstimate:
         weights = simplex.basis(lower.mesh.degree, simplex.nodes(mesh.dimension, mesh.degree))[nodes]
         errors = solution.fields.copy()
         for step, times in enumerate(_inner_times(solution)):
-            errors[step] -= np.einsum(
-                "tfpn,pn->tfp", lower.fields_at(times)[..., lower.mesh.cells[cells]], weights
-            )
+            in_cells = lower.fields_at(times)[..., lower.mesh.cells[cells]]
+            errors[step] -= np.einsum("tfpn,pn->tfp", in_cells, weights)
         return cls(solve, ADAPTIVITY.error_over_difference * errors, solver.controlled)
 
     @cached_property
@@ -56,7 +55,7 @@ class ErrorEstimate:
         mean_squares = self._squares(simplex.basis(mesh.degree, reference), weights / weights.sum())
         return float(np.sqrt(np.max(mean_squares @ mesh.volumes) / mesh.volumes.sum()))
 
-    def marking(self) -> Marking:
+    def marking(self, share: float) -> Marking:
         """Dörfler's marking, by the energy of the error and by its square.
 
         The energy finds the corners, which pollute the whole field. At a point source it never falls, and
@@ -68,7 +67,7 @@ class ErrorEstimate:
         changes = self._squares(np.vstack(gradients), np.tile(weights, mesh.dimension)).sum(axis=0)
         changes *= mesh.diameters > ADAPTIVITY.least_cell * np.ptp(mesh.nodes, axis=0).max()
         energies = changes * mesh.diameters ** (mesh.dimension - 2)
-        cells = _largest(energies) | _largest(energies * mesh.diameters**2)
+        cells = _largest(energies, share) | _largest(energies * mesh.diameters**2, share)
         return Marking(cells, _singular_vertices(mesh, energies))
 
     @cached_property
@@ -111,17 +110,16 @@ def adapted(
     time_accuracy = min(time_accuracy, max(target, reduction * time_accuracy))
     for _ in range(ADAPTIVITY.max_rounds):
         solve, error = estimate.solve, estimate.relative_error
-        if error <= (target if is_firm else loosened(target, solve.effort)):
+        if error <= (target if is_firm else _loosened(target, solve.effort)):
             break
         if solve.effort > ADAPTIVITY.max_effort:
             break
-        grid = solve.grid.refined(estimate.marking())
-        grid = replace(grid, time_accuracy=time_accuracy)
+        grid = replace(_next_grid(estimate), time_accuracy=time_accuracy)
         if grid.size * len(solver.problem.fields) > ADAPTIVITY.max_unknowns:
             break
         report(f"Refining the mesh to {len(grid.mesh.cells):,} cells")
         try:
-            estimate = estimate_on(solver, solve, grid, patience)
+            estimate = _estimate_on(solver, solve, grid, patience)
         except SolveFailed:
             break
         if estimate.relative_error > _SLOW * error:
@@ -129,13 +127,24 @@ def adapted(
     return estimate
 
 
-def estimate_on(solver: Solver, near: Solve, grid: Grid, patience: int) -> ErrorEstimate:
+def _next_grid(estimate: ErrorEstimate) -> Grid:
+    """Fewer cells are marked where the usual share would make a solve both costly and far costlier."""
+    solve = estimate.solve
+    for share in ADAPTIVITY.marked_shares:
+        grid = solve.grid.refined(estimate.marking(share))
+        growth = grid.size / solve.grid.size
+        if growth < ADAPTIVITY.max_costly_growth or growth * solve.effort < ADAPTIVITY.costly_effort:
+            break
+    return grid
+
+
+def _estimate_on(solver: Solver, near: Solve, grid: Grid, patience: int) -> ErrorEstimate:
     """Solve at the same values on another grid. Raises `SolveFailed`."""
     solve = solver.solve(near.values, grid, near.solution, patience, with_sensitivities=False)
     return ErrorEstimate.of(solver, solve, patience)
 
 
-def loosened(target: float, effort: float) -> float:
+def _loosened(target: float, effort: float) -> float:
     factor = max(effort / ADAPTIVITY.slight_effort, 1.0)
     return max(target, min(factor * target, ADAPTIVITY.unresolved_error / 2))
 
@@ -158,8 +167,8 @@ def _singular_vertices(mesh: Mesh, energies: np.ndarray) -> np.ndarray:
     return mesh.nodes[vertices[is_peak]]
 
 
-def _largest(indicators: np.ndarray) -> np.ndarray:
-    """A mask of the fewest entries that make up the marked share of the sum."""
+def _largest(indicators: np.ndarray, share: float) -> np.ndarray:
+    """A mask of the fewest entries that make up a share of the sum."""
     descending = np.sort(indicators)[::-1]
-    count = np.searchsorted(np.cumsum(descending), ADAPTIVITY.marked_share * descending.sum())
+    count = np.searchsorted(np.cumsum(descending), share * descending.sum())
     return indicators >= descending[min(count, len(descending) - 1)]

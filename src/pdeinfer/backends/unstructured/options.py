@@ -27,7 +27,10 @@ class AdaptivityOptions:
     # The error of a solution over its difference from that of one degree less. It is about 0.2 where the
     # fields are smooth, and up to 1 at a corner.
     error_over_difference: float = 0.5
-    marked_share: float = 0.85  # of the squared error, in Dörfler's marking
+    # Of the squared error, in Dörfler's marking. The first that keeps a costly grid's growth down is taken.
+    marked_shares: tuple[float, ...] = (0.85, 0.6, 0.35)
+    costly_effort: float = 3
+    max_costly_growth: float = 2.5
     # A vertex is singular if its cells have this share of the error's energy,
     singular_share: float = 0.01
     # and this share of that within two cells of it. The mesh is then halved towards it so many more times.
@@ -41,9 +44,10 @@ class AdaptivityOptions:
 class SolveOptions:
     newton_tolerance: float = 1e-8  # of a correction, as a share of its field's size
     path_tolerance: float = 1e-2  # the same, on the way along the homotopy
+    rounding_error: float = 1e-5  # corrections may stall at this, in a field that is nearly constant
     slow_contraction: float = 0.25  # at which the Jacobian is factorised again
     max_corrections: int = 30
-    first_factorisations: int = 40  # for one steady solve. Through time, this many times more for each step.
+    first_factorisations: int = 40  # for one steady solve
     relaxation: int = 4
     least_homotopy_step: float = 1e-4
     max_imbalance: float = 0.02  # of the sources, where only fluxes are given

@@ -27,10 +27,11 @@ from pdeinfer.backends.unstructured.formulation.weak_form import WeakForm
 from pdeinfer.backends.unstructured.grid import Grid
 from pdeinfer.backends.unstructured.peaks import exponents, with_peaks_resolved
 from pdeinfer.backends.unstructured.solution import MeshSolution
+from pdeinfer.backends.unstructured.solving.collocation import STAGES
 from pdeinfer.backends.unstructured.solving.sizes import field_sizes
 from pdeinfer.backends.unstructured.solving.start import away_from_rest
 from pdeinfer.backends.unstructured.solving.steady import SteadyState
-from pdeinfer.backends.unstructured.solving.stepping import STAGES, March
+from pdeinfer.backends.unstructured.solving.stepping import March
 from pdeinfer.backends.unstructured.solving.system import System
 from pdeinfer.errors import Failure, InputError, SolveFailed
 from pdeinfer.model import Problem

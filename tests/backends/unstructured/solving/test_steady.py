@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import pdeinfer
-from tests.backends.unstructured.shapes import DISC, FLOW, LAPLACE, SQUARE, assert_exact
+from tests.backends.unstructured.shapes import DISC, FLOW, LAPLACE, SQUARE, STRIP, assert_exact
 
 
 def test_the_homotopy_reaches_the_driven_cavity_at_a_reynolds_number_of_1000():
@@ -46,3 +46,16 @@ def test_radiation_into_empty_space_sets_the_level():
         conditions="-15*(u_x*n_x + u_y*n_y) = 5.67e-8*u**4 at rim",
         define={"exact": "(5e3/5.67e-8)**0.25 + 1e4/60*(1 - x**2 - y**2)"},
     )
+
+
+def test_fields_that_are_zero_or_constant_need_no_refinement():
+    walls = [f"{text} at elsewhere" for text in ("u = y", "v = 0", "T = 300")]
+    result = assert_exact(
+        **STRIP,
+        fields=[*FLOW["fields"], "T"],
+        equations=[*FLOW["equations"], "u*T_x + v*T_y = diff(T*T_x, x) + diff(T*T_y, y)"],
+        conditions=walls,
+        constants={"nu": 0.1},
+        define={"exact": "y"},
+    )
+    assert len(result.posteriors[0].mesh.cells) < 200

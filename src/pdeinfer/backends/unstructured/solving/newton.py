@@ -45,9 +45,11 @@ class Newton:
                     return None
                 correction = -inverse(residual)
             assert inverse and correction is not None
-            if self.length(correction, point + correction) < tolerance:
+            length = self.length(correction, point + correction)
+            has_stalled = not self._contraction(correction, previous, point) < 1
+            if length < tolerance or (has_stalled and length < SOLVES.rounding_error):
                 return Root(point + correction, inverse)
-            if not self._contraction(correction, previous, point) < 1:
+            if has_stalled:
                 return None
             point, previous = point + correction, correction
         return None

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
+from scipy.spatial import KDTree
 
 from pdeinfer.backends.unstructured.formulation.weak_form import WeakForm
 from pdeinfer.model.analysis.peaks import peaks
@@ -12,6 +13,7 @@ from pdeinfer.model.schema import MAX_TABLE_ROWS
 from pdeinfer.model.symbolic.switches import bends, merged, switches
 
 _AROUND_PEAK = np.array([-4, 0, 4])  # in its widths
+_SAME_TIME = 1e-9  # as a share of the range
 
 
 class Schedule(NamedTuple):
@@ -31,8 +33,6 @@ class Schedule(NamedTuple):
             peak.position + peak.width * _AROUND_PEAK for peak in peaks(problem.relations, time, values)
         ]
         others = merged(np.concatenate([turns, *pulses]), ends)
-        gaps = np.abs(
-            others[:, None]
-            - restarts[np.clip(np.searchsorted(restarts, others)[:, None] - [0, 1], 0, len(restarts) - 1)]
-        )
-        return cls(np.union1d(restarts, others[gaps.min(axis=1) > 1e-9 * np.ptp(ends)]), restarts)
+        # A step from a switch to a bend at the same time would have only rounding error for its length.
+        distances, _ = KDTree(restarts[:, None]).query(others[:, None])
+        return cls(np.union1d(restarts, others[distances > _SAME_TIME * np.ptp(ends)]), restarts)

@@ -76,7 +76,7 @@ class SteadyState:
     def _factorise(self, point: np.ndarray) -> Inverse:
         self._budget.spend()
         (self._jacobian,) = jacobians = self._system.forms.jacobians(self._state(point))
-        self.coupling = coupling(jacobians, 1.0, self._system.space)
+        self.coupling = coupling(jacobians, 1.0, self._system)
         return self._system.inverse(jacobians)
 
     def _length(self, correction: np.ndarray, point: np.ndarray) -> float:
