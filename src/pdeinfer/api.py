@@ -82,7 +82,8 @@ def fit(
         show(inspected.before_fit())
 
     from pdeinfer.fitted import Result
-    from pdeinfer.workflow import Choice, run
+    from pdeinfer.workflow.choice import Choice
+    from pdeinfer.workflow.run import run
 
     choice = inspected.choice or Choice("prior" if prior else "pinn", "The method is as published.")
     record = run(
@@ -141,7 +142,8 @@ def solve(
     request = Request(method, versions=versions(), accuracy=None if accuracy is None else float(accuracy))
 
     from pdeinfer.fitted import Result
-    from pdeinfer.workflow import choose, run
+    from pdeinfer.workflow.choice import choose
+    from pdeinfer.workflow.run import run
 
     choice = choose(problem, method, has_data=False)
     return Result(**vars(run(problem, no_data, request, choice, {}, int(seed), progress, started)))

@@ -22,7 +22,7 @@ from pdeinfer.result.errors import as_entries
 from pdeinfer.result.prediction import predictions
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import outlier_sentence, summary
-from pdeinfer.workflow import with_other_constants
+from pdeinfer.workflow.other_constants import with_other_constants
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -31,7 +31,7 @@ class Prediction:
     values: Mapping[str, np.ndarray]
     jacobians: Mapping[str, Operator]  # by the values of the unknowns, as [rows, unknowns]
     errors: Mapping[str, np.ndarray]  # the back end's estimate of each row's numerical error
-    error_bound: float  # a cautious bound on those errors, as a share of each quantity's scale
+    error_bound: float  # a cautious bound on their typical size, as a share of each quantity's scale
     fields: Any  # the solution, which only its back end can read
     # Whether `errors` were estimated row by row, with their signs. If not, they only give a size.
     has_row_errors: bool = False

@@ -6,6 +6,7 @@ import pytest
 from pdeinfer import Problem
 from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.pinn import backend as pinn
+from pdeinfer.backends.unstructured import backend as unstructured
 from pdeinfer.data.gather import gather
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.progress import silent
@@ -37,14 +38,21 @@ def by_network(problem, data):
     return model
 
 
-BACK_ENDS = {"galerkin": by_solver, "pinn": by_network}
+def on_mesh(problem, data):
+    return unstructured.forward_model(problem, silent)
+
+
+BACK_ENDS = {"galerkin": by_solver, "pinn": by_network, "unstructured": on_mesh}
 
 
 @pytest.fixture(scope="module", params=BACK_ENDS)
 def setup(request):
     """A model that is centred at `VALUES`, its data, and its prediction there."""
-    problem = cooling()
-    data = gather(problem, {"t": T, "y": 1.5 / (0.5 + 0.7 * T)})
+    problem, place = cooling(), {}
+    if request.param == "unstructured":
+        corners = {"polygon": [[0, 0], [1, 0], [0, 1]], "coordinates": ["a", "b"]}
+        problem, place = cooling(geometry=corners), {"a": T / 5, "b": T / 9}
+    data = gather(problem, {"t": T, "y": 1.5 / (0.5 + 0.7 * T)} | place)
     model = BACK_ENDS[request.param](problem, data)
     prediction = model.predict(VALUES, data)
     model = model.refined(prediction) or model.centred(prediction)
@@ -54,7 +62,9 @@ def setup(request):
 def test_it_predicts_the_exact_solution_within_its_bound(setup):
     _, data, prediction = setup
     error = np.abs(prediction.values["y"] - data.values["y"]).max()
-    assert error < max(prediction.error_bound, 1e-6) < 1e-2
+    # An estimate for each row is half of a difference that bounds the error.
+    by_rows = 2.5 * np.abs(prediction.errors["y"]).max() * prediction.has_row_errors
+    assert error < max(prediction.error_bound, by_rows, 1e-6) < 1e-2
 
 
 def test_the_taylor_remainder_is_of_second_order(setup):

@@ -63,3 +63,9 @@ def check_inside(problem: Problem, data: Measurements) -> None:
                 f"the best fit has {estimates}, which puts {outside.sum():,} measurements of {name} outside "
                 "the domain. Check the units, or give a min and a max that keep them inside."
             )
+
+
+def check_all_ranges(problem: Problem, posteriors: list[Posterior]) -> None:
+    """`check_ranges` for each experiment."""
+    for experiment, posterior in zip(problem.experiments, posteriors, strict=True):
+        check_ranges(experiment, posterior)

@@ -16,7 +16,7 @@ from pdeinfer.inspection.shape import Shape
 from pdeinfer.model import Problem, Relation
 from pdeinfer.observe.noise import check_before
 from pdeinfer.scales.sizes import first_frame
-from pdeinfer.workflow import Choice, choose
+from pdeinfer.workflow.choice import Choice, choose
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

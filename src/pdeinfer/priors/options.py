@@ -26,10 +26,10 @@ class BasisOptions:
 
     # The modes of an equation's discrepancy on a forward model, and of a condition's, by the problem's number
     # of coordinates. With only 24 in time, an oscillator's missing term passed for noise.
-    first_modes: tuple[int, ...] = (1, 96, 72, 120)
-    first_face_modes: tuple[int, ...] = (0, 1, 24, 36)
+    first_modes: tuple[int, ...] = (1, 96, 72, 120, 120)
+    first_face_modes: tuple[int, ...] = (0, 1, 24, 36, 24)
     # They may grow to these, by the number of coordinates that they run along.
-    max_modes: tuple[int, ...] = (1, 192, 288, 240)
+    max_modes: tuple[int, ...] = (1, 192, 288, 240, 120)
     # The modes of a condition under the forcing prior, by the problem's number of coordinates.
     network_face_modes: tuple[int, ...] = (1, 32, 120, 200)
 

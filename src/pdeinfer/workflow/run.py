@@ -1,38 +1,28 @@
-"""From checked input to a record: choose a method, estimate, diagnose, and quantify.
-
-This is the only module that chooses a back end, or falls back from one to another.
-"""
+"""From checked input to a record: estimate, diagnose, and quantify."""
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from pdeinfer import deadline
-from pdeinfer.backends.common import NotApplicable, propagation
-from pdeinfer.backends.common.posterior import SolutionMixture
-from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.pinn import backend as pinn
-from pdeinfer.backends.unstructured import backend as unstructured
 from pdeinfer.data.table import Measurements
-from pdeinfer.diagnose.ranges import check_inside, check_ranges
-from pdeinfer.errors import InputError, SolveFailed
-from pdeinfer.forward import ForwardModel, Solved
-from pdeinfer.methods import constants, discrepancy, functions, options, published, what_if, without_data
+from pdeinfer.diagnose.ranges import check_all_ranges, check_inside
+from pdeinfer.errors import SolveFailed
+from pdeinfer.methods import constants, discrepancy, functions, options, published, without_data
 from pdeinfer.methods.fine_detail import with_detail
-from pdeinfer.methods.job import Backend, Job
+from pdeinfer.methods.job import Job
 from pdeinfer.methods.outlier_rounds import Fit, OutlierRounds, Trimmed, listed
 from pdeinfer.model import Problem
-from pdeinfer.model.analysis.interfaces import oblique_interface
 from pdeinfer.numerics import one_thread
 from pdeinfer.observe.errors.build import as_stated
 from pdeinfer.outcomes.outcome import Outcome
-from pdeinfer.outcomes.posterior import Posterior
 from pdeinfer.outcomes.unfinished import stopped
 from pdeinfer.priors.function_bases import described
 from pdeinfer.progress import Report, silent
@@ -40,9 +30,8 @@ from pdeinfer.request import Request
 from pdeinfer.result.prediction import with_single_numbers
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import in_a_line
+from pdeinfer.workflow.choice import BY_NETWORK, Choice, are_by_solver, has_prior_on_mesh, solver_for
 
-_BY_NETWORK = "A network represents the fields"
-_BY_PRIOR = "The equations are a prior that the data may correct"
 _AS_WRITTEN = "The fields are those of the equations as written. Their bands may be too narrow."
 _NO_SOLUTION = (
     "The solver found no solution{where}. "
@@ -52,65 +41,6 @@ _NO_SOLUTION = (
 _NO_DISCREPANCY = "the model error was estimated, so the bands may be too narrow"
 _NO_NUTS = "NUTS had finished, so the intervals are those of the fast posterior"
 _MOST_COORDINATES_FOR_DISCREPANCY = 3  # with more, it would take far longer than the fit
-
-
-class Solver(Backend, Protocol):
-    """What the workflow asks of the `backend.py` of a solver."""
-
-    def refusal(self, problem: Problem) -> NotApplicable | None: ...
-
-    def discretisation(self, problem: Problem) -> str: ...
-
-    def solve(
-        self, problem: Problem, accuracy: float | None, rng: np.random.Generator, report: Report
-    ) -> Solved: ...
-
-    def accurate_model(self, problem: Problem, accuracy: float | None, report: Report) -> ForwardModel: ...
-
-
-def _solver(problem: Problem) -> Solver:
-    """Tensor-product bases suit a box whose interfaces lie along its axes. Any other shape needs a mesh."""
-    needs_mesh = any(not part.domain.is_box or oblique_interface(part) for part in problem.experiments)
-    return unstructured if needs_mesh else galerkin
-
-
-def _has_prior_on_mesh(problem: Problem) -> bool:
-    """Whether the forcing prior takes a mesh in place of a network."""
-    has_unknowns = bool(problem.unknowns or problem.noise_unknowns)
-    return not has_unknowns and _solver(problem) is unstructured and not unstructured.refusal(problem)
-
-
-@dataclass(frozen=True)
-class Choice:
-    method: str  # prior, pinn or solver
-    reason: str
-    may_fall_back: bool = False  # whether a network takes over if the solver does not converge
-
-
-def choose(problem: Problem, asked: str, has_data: bool) -> Choice:
-    """The method follows from the problem's form. Raises `InputError` if none that is `asked` for applies."""
-    solver = _solver(problem)
-    if asked in ("auto", "prior") and has_data and _has_prior_on_mesh(problem):
-        return Choice("prior", f"{_BY_PRIOR}. {solver.discretisation(problem)} represent the fields.")
-    network_refusal = pinn.refusal(problem)
-    if network_refusal and asked in ("prior", "pinn"):
-        raise InputError(f"{network_refusal} Use --method solver.")
-    if asked == "prior":
-        return Choice("prior", f"{_BY_PRIOR}.")
-    if asked == "pinn":
-        return Choice("pinn", f"{_BY_NETWORK}.")
-    has_unknowns = bool(problem.unknowns or problem.noise_unknowns)
-    if asked == "auto" and has_data and not has_unknowns and not network_refusal:
-        return Choice("prior", f"{_BY_PRIOR}, which suits a problem with no unknowns.")
-    refusal = solver.refusal(problem)
-    if refusal is None:
-        reason = f"{solver.discretisation(problem)} represent the fields, as the problem is complete."
-        return Choice("solver", reason, may_fall_back=asked == "auto" and not network_refusal)
-    if network_refusal:
-        raise InputError(f"{network_refusal} Nor does the solver apply: {refusal.reason}. Mend either.")
-    if asked == "solver":
-        raise refusal
-    return Choice("pinn", f"{_BY_NETWORK}, since the solver does not apply: {refusal.reason}.")
 
 
 def run(
@@ -166,7 +96,7 @@ def run(
             fitted = outcome.problem.placed_by(outcome.findings.estimates)
             for experiment, rows in zip(fitted.experiments, kept.parts, strict=True):
                 check_inside(experiment, rows)
-            _check_ranges(fitted, list(outcome.posteriors))
+            check_all_ranges(fitted, list(outcome.posteriors))
     record = Record(
         outcome.problem,
         kept,
@@ -200,14 +130,13 @@ def _without_outliers(job: Job, estimate: Fit, keeps_all_rows: bool) -> Trimmed:
 
 def _with_fallback(job: Job, may_fall_back: bool, accuracy: float | None) -> Outcome:
     """Run the job's method. If that is the solver and it fails, a network may be tried."""
-    if job.method == "prior" and _has_prior_on_mesh(job.problem):
-        return _by_solver(job)
-    if job.method != "solver":
+    if job.method != "solver" and not (job.method == "prior" and has_prior_on_mesh(job.problem)):
         return _by_network(job, accuracy, may_ask_solver=True)
     by_solver = _by_solver(job, accuracy)
     if by_solver.is_resolved or not may_fall_back:
         return by_solver
-    job = replace(job, method="pinn", reason=f"{_BY_NETWORK}, since the solver did not converge.")
+    method = "prior" if job.method == "prior" else "pinn"
+    job = replace(job, method=method, reason=f"{BY_NETWORK}, since the solver did not converge.")
     try:
         by_network = _by_network(job, accuracy, may_ask_solver=False)
     except deadline.OutOfTime:
@@ -216,7 +145,7 @@ def _with_fallback(job: Job, may_fall_back: bool, accuracy: float | None) -> Out
 
 
 def _by_solver(job: Job, accuracy: float | None = None) -> Outcome:
-    solver = _solver(job.problem)
+    solver = solver_for(job.problem)
     try:
         if not job.data:
             return without_data.solve(solver.solve, job, accuracy)
@@ -245,7 +174,7 @@ def _by_network(job: Job, accuracy: float | None, may_ask_solver: bool) -> Outco
 def _start_by_solver(job: Job, may_fit_functions: bool) -> Problem | None:
     """The problem at the values that the solver finds, as a start for a network."""
     problem = job.problem
-    solver = _solver(problem)
+    solver = solver_for(problem)
     if solver.refusal(problem):
         return None
     if not problem.functions:
@@ -283,18 +212,14 @@ def _with_discrepancy(job: Job, outcome: Outcome) -> Outcome:
         return outcome
     widened = outcome if is_prior else replace(outcome, reason=outcome.reason + pinn.WIDENED)
     corrected = None
-    if len(job.problem.coordinates) <= _MOST_COORDINATES_FOR_DISCREPANCY:
+    if is_prior or len(job.problem.coordinates) <= _MOST_COORDINATES_FOR_DISCREPANCY:
         with suppress(SolveFailed):
-            if _is_by_solver(outcome.posteriors):
-                corrected = discrepancy.corrected(_solver(job.problem), job, widened)
+            if are_by_solver(outcome.posteriors):
+                corrected = discrepancy.corrected(solver_for(job.problem), job, widened)
             else:
                 corrected = pinn.fields_with_discrepancy(widened, job.data, job.rng, job.report)
     # The intervals of constants are wide already, but those of a function need the discrepancy.
     return corrected or (outcome if job.problem.functions else widened).with_warning(_AS_WRITTEN)
-
-
-def _is_by_solver(posteriors: Sequence[Posterior]) -> bool:
-    return isinstance(posteriors[0], SolutionMixture)
 
 
 def _by_nuts(job: Job, outcome: Outcome) -> Outcome:
@@ -303,62 +228,3 @@ def _by_nuts(job: Job, outcome: Outcome) -> Outcome:
 
 def _with_detail(job: Job, outcome: Outcome) -> Outcome:
     return with_detail(outcome, job.data, job.rng, job.report) if outcome.has_discrepancy else outcome
-
-
-def with_other_constants(record: Record, new: Problem, report: Report) -> Record:
-    """Carry a fit over to `new`, which is its problem with other constants."""
-    if record.settings:
-        raise InputError("a published method's result cannot be carried to other constants. Fit without it.")
-    job = Job(
-        record.problem, record.data, record.method, "", False, np.random.default_rng(record.seed), report
-    )
-    with one_thread():
-        posteriors = _carried(job, record, new)
-        _check_ranges(new, posteriors)
-    return replace(record, problem=new, posteriors=tuple(posteriors))
-
-
-def _carried(job: Job, record: Record, new: Problem) -> list[Posterior]:
-    problem, fitted = record.problem, record.posteriors
-    is_by_solver = _is_by_solver(fitted)
-    # The solver's numerical error was estimated for each definition. A network's follows from its fields.
-    if what_if.is_unchanged(problem, new, with_definitions=is_by_solver):
-        return list(fitted)
-    has_level = record.method == "pinn" and pinn.has_fitted_level(problem, record.data)
-    what_if.check(problem, new, record.has_discrepancy, has_level)
-    if not (record.has_discrepancy or has_level):
-        pairs = zip(new.experiments, fitted, strict=True)
-        return [_carried_as_written(job, record, experiment, posterior) for experiment, posterior in pairs]
-
-    # A result keeps the fields and not the discrepancy or levels behind them, so those are inferred again.
-    distribution = what_if.distribution_of_unknowns(problem, record.findings, fitted[0])
-    estimates = distribution.transform.values(distribution.mean)
-    if is_by_solver:
-        try:
-            posteriors = discrepancy.carried(_solver(new), job, fitted, distribution, new.at(estimates))
-        except SolveFailed as failure:
-            raise InputError(f"no solution was found with those constants: {failure}.") from None
-        return list(map(propagation.with_levels_of, posteriors, fitted))
-    # Unknowns that were estimated together with those are estimated again, or the data would count twice.
-    prior = None if record.method == "prior" or has_level or problem.functions else distribution
-    return pinn.what_if_after_updating(
-        problem.at(estimates), new.at(estimates), job.data, record.has_discrepancy, prior, job.rng, job.report
-    )
-
-
-def _carried_as_written(job: Job, record: Record, experiment: Problem, fitted: Posterior) -> Posterior:
-    """Propagate the posterior of the unknowns through the equations, by the solver or else by a network."""
-    distribution = what_if.distribution_of_unknowns(experiment, record.findings, fitted)
-    experiment = experiment.at(distribution.transform.values(distribution.mean))
-    noise = record.findings.noise
-    solver = _solver(experiment)
-    if not solver.refusal(experiment):
-        with suppress(SolveFailed):
-            model = solver.accurate_model(experiment, None, job.report)
-            return propagation.carried(model, fitted, distribution, noise, job.rng)
-    return pinn.what_if_as_written(experiment, distribution, noise, job.rng, job.report)
-
-
-def _check_ranges(problem: Problem, posteriors: list[Posterior]) -> None:
-    for experiment, posterior in zip(problem.experiments, posteriors, strict=True):
-        check_ranges(experiment, posterior)
