@@ -50,6 +50,8 @@ newton = hippylib.ReducedSpaceNewtonCG(model)
 newton.parameters["rel_tolerance"] = 1e-4
 newton.parameters["print_level"] = -1
 optimum = newton.solve([None, prior.mean.copy(), None])
+if not newton.converged:
+    print(newton.termination_reasons[newton.reason])
 
 model.setPointForHessianEvaluations(optimum, gauss_newton_approx=True)
 sketch = hippylib.MultiVector(optimum[hippylib.PARAMETER], RANK + OVERSAMPLING)

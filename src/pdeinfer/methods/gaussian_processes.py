@@ -121,7 +121,10 @@ def fit(
             if larger is None:
                 break
             iterate = latest.iterate
-            accuracy = max(iterate.point.state.error_bound, iterate.needed_accuracy())
+            accuracy = iterate.point.state.error_bound
+            if subspaces.by_adjoints(iterate):
+                # A mesh that happened to be more accurate for a smoother function is not refined to match.
+                accuracy = max(accuracy, iterate.needed_accuracy())
             latest = descended(
                 with_bases_of(larger, iterate.likelihood.data, accuracy, iterate.hyperparameters)
             )
