@@ -162,7 +162,7 @@ def solves():
 
 def processor_seconds(command, folder, variables):
     before = os.times()
-    subprocess.run(command, cwd=folder, env=variables, check=True, stderr=subprocess.DEVNULL)
+    subprocess.run(command, cwd=folder, env=variables, check=True, capture_output=True)
     after = os.times()
     return after.children_user + after.children_system - before.children_user - before.children_system
 

@@ -10,6 +10,8 @@ import numpy as np
 RANK, OVERSAMPLING = 100, 20
 
 dolfin.set_log_level(40)
+# One rule for all forms, so that the gradient is that of the discrete cost.
+dolfin.parameters["form_compiler"]["quadrature_degree"] = 4
 task = np.load("task.npz")
 mesh, editor = dolfin.Mesh(), dolfin.MeshEditor()
 editor.open(mesh, "triangle", 2, 2)
@@ -37,8 +39,23 @@ def weak_form(u, m, p):
     return (dolfin.exp(m) * dolfin.inner(dolfin.grad(u), dolfin.grad(p)) - 5 * p) * dolfin.dx
 
 
+class Pde(hippylib.PDEVariationalProblem):
+    """A reading in a cell at a fixed boundary must not load the adjoint there, or the gradient is wrong."""
+
+    def solveAdj(self, adjoint, x, load):
+        super().solveAdj(adjoint, x, self.freed(load))
+
+    def solveIncremental(self, increment, load, is_adjoint):
+        super().solveIncremental(increment, self.freed(load), is_adjoint)
+
+    def freed(self, load):
+        for condition in self.bc0:
+            condition.apply(load)
+        return load
+
+
 spaces = [states, parameters, states]
-pde = hippylib.PDEVariationalProblem(spaces, weak_form, conditions(1), conditions(0), is_fwd_linear=True)
+pde = Pde(spaces, weak_form, conditions(1), conditions(0), is_fwd_linear=True)
 gamma, delta = hippylib.BiLaplacianComputeCoefficients(float(task["sd"]) ** 2, 2 * float(task["length"]), 2)
 prior = hippylib.BiLaplacianPrior(parameters, gamma, delta, robin_bc=True, solver_type="lu")
 misfit = hippylib.PointwiseStateObservation(states, task["readings"][:, :2].copy())
@@ -48,10 +65,10 @@ model = hippylib.Model(pde, prior, misfit)
 
 newton = hippylib.ReducedSpaceNewtonCG(model)
 newton.parameters["rel_tolerance"] = 1e-4
+newton.parameters["max_iter"] = 50
 newton.parameters["print_level"] = -1
 optimum = newton.solve([None, prior.mean.copy(), None])
-if not newton.converged:
-    print(newton.termination_reasons[newton.reason])
+assert newton.converged, newton.termination_reasons[newton.reason]
 
 model.setPointForHessianEvaluations(optimum, gauss_newton_approx=True)
 sketch = hippylib.MultiVector(optimum[hippylib.PARAMETER], RANK + OVERSAMPLING)
