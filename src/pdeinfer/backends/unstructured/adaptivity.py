@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -97,22 +98,34 @@ class ErrorEstimate:
         return total / self.solve.sizes[fields, None] / self.solve.sizes[fields, None]
 
 
-def adapted(
-    solver: Solver, estimate: ErrorEstimate, target: float, is_firm: bool, patience: int, report: Report
-) -> ErrorEstimate:
-    """Refine until the error is below the target, or the limits are reached.
+class Goal(NamedTuple):
+    """Where refinement ends."""
 
-    Unless the target `is_firm`, it rises with the effort, as far as the error that counts as resolved.
-    """
+    error: float
+    is_firm: bool = True  # if not, the error rises with the effort, up to half of what counts as resolved
+    max_effort: float = ADAPTIVITY.max_effort
+
+    def is_met(self, estimate: ErrorEstimate) -> bool:
+        effort = estimate.solve.effort
+        allowed = self.error
+        if not self.is_firm:
+            loosened = self.error * effort / ADAPTIVITY.slight_effort
+            allowed = max(allowed, min(loosened, ADAPTIVITY.unresolved_error / 2))
+        return estimate.relative_error <= allowed or effort > self.max_effort
+
+
+def adapted(
+    solver: Solver, estimate: ErrorEstimate, goal: Goal, patience: int, report: Report
+) -> ErrorEstimate:
+    """Refine until the goal is met, or the limits of size are reached."""
+    target = goal.error
     # The error in time is at most the whole error, and falls in proportion to the accuracy of the steps.
     reduction = min(target / (estimate.relative_error or target), 1.0)
     time_accuracy = estimate.solve.grid.time_accuracy
     time_accuracy = min(time_accuracy, max(target, reduction * time_accuracy))
     for _ in range(ADAPTIVITY.max_rounds):
         solve, error = estimate.solve, estimate.relative_error
-        if error <= (target if is_firm else _loosened(target, solve.effort)):
-            break
-        if solve.effort > ADAPTIVITY.max_effort:
+        if goal.is_met(estimate):
             break
         grid = replace(_next_grid(estimate), time_accuracy=time_accuracy)
         if grid.size * len(solver.problem.fields) > ADAPTIVITY.max_unknowns:
@@ -142,11 +155,6 @@ def _estimate_on(solver: Solver, near: Solve, grid: Grid, patience: int) -> Erro
     """Solve at the same values on another grid. Raises `SolveFailed`."""
     solve = solver.solve(near.values, grid, near.solution, patience, with_sensitivities=False)
     return ErrorEstimate.of(solver, solve, patience)
-
-
-def _loosened(target: float, effort: float) -> float:
-    factor = max(effort / ADAPTIVITY.slight_effort, 1.0)
-    return max(target, min(factor * target, ADAPTIVITY.unresolved_error / 2))
 
 
 def _inner_times(solution: MeshSolution) -> np.ndarray:

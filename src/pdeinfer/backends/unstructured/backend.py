@@ -93,11 +93,12 @@ def accurate_model(problem: Problem, accuracy: float | None, report: Report) -> 
 
     Raises `SolveFailed`.
     """
+    from pdeinfer.backends.unstructured.adaptivity import Goal
     from pdeinfer.backends.unstructured.model import MeshModel
     from pdeinfer.backends.unstructured.solver import Solver
 
     solver = Solver(problem)
     model = MeshModel(problem, solver, solver.first_grid, report, patience=SOLVES.relaxation**2)
     # The bands hold the error twice: where it is, and as its mean everywhere.
-    target = accuracy / 2 if accuracy else ADAPTIVITY.target_error
-    return model.with_accuracy(target, is_firm=bool(accuracy))
+    goal = Goal(accuracy / 2) if accuracy else Goal(ADAPTIVITY.target_error, is_firm=False)
+    return model.meeting(goal)

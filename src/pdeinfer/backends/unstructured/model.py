@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pdeinfer.backends.common.propagation import linearised, with_findings
-from pdeinfer.backends.unstructured.adaptivity import ERROR, ErrorEstimate, adapted
+from pdeinfer.backends.unstructured.adaptivity import ERROR, ErrorEstimate, Goal, adapted
 from pdeinfer.backends.unstructured.adjoint import by_spline, has_adjoint
 from pdeinfer.backends.unstructured.grid import Grid
 from pdeinfer.backends.unstructured.levels import with_fitted_levels
@@ -23,10 +23,12 @@ from pdeinfer.forward import Component, Prediction, Solved
 from pdeinfer.model import Problem, Quantity
 from pdeinfer.model.integration.sensors import is_pointwise
 from pdeinfer.model.transform import listed
+from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.outcomes.findings import rms
 from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report, silent
 
+_FOR_SEARCH = Goal(ADAPTIVITY.first_error, is_firm=False, max_effort=ADAPTIVITY.search_effort)
 _COLUMNS_PER_SOLVE = 10  # sensitivities that cost as much as the fields
 _SAMPLE_POINTS = 512
 _INTEGRAL_POINTS = 8
@@ -67,17 +69,17 @@ class MeshModel:
         solver = Solver(problem, discrepancy)
         model = cls(problem, solver, solver.first_grid, report)
         with suppress(SolveFailed):
-            return model.with_accuracy(min(accuracy, ADAPTIVITY.first_error), is_firm=accuracy < 1)
+            return model.meeting(Goal(min(accuracy, ADAPTIVITY.first_error)) if accuracy < 1 else _FOR_SEARCH)
         return model
 
-    def with_accuracy(self, target: float, is_firm: bool) -> Self:
+    def meeting(self, goal: Goal) -> Self:
         """Adapt the grid at the problem's values. Raises `SolveFailed`."""
         values = self.solver.problem.values
         self.report(f"Solving on {len(self.grid.mesh.cells):,} cells{listed(self.problem.values)}")
-        grid = replace(self.grid, time_accuracy=target)
+        grid = replace(self.grid, time_accuracy=goal.error)
         solve = self.solver.solve(values, grid, None, self.patience, with_sensitivities=False)
         first = ErrorEstimate.of(self.solver, solve, self.patience)
-        return self._on(adapted(self.solver, first, target, is_firm, self.patience, self.report))
+        return self._on(adapted(self.solver, first, goal, self.patience, self.report))
 
     @property
     def names(self) -> Sequence[str]:
@@ -101,9 +103,12 @@ class MeshModel:
             predicted, jacobians = _at_rows(solution, formulas, data, list(values))
             errors = self._row_errors(data)
         fields = _Fields(values, solution, solve, level_deviations)
+        # A measured pressure or gradient may be less accurate than the fields that drive the refinement.
+        of_rows = [float(rms(errors[name])) / scale for name, scale in data_scales(data).items()]
+        error_bound = max([self.relative_error, *of_rows])
         effort = solve.effort * (1 + len(solution.names) / _COLUMNS_PER_SOLVE)
         prediction = Prediction(
-            values, predicted, jacobians, errors, self.relative_error, fields, self.is_at_fit, effort
+            values, predicted, jacobians, errors, error_bound, fields, self.is_at_fit, effort
         )
         if not has_adjoint(self.solver, formulas, data):
             return prediction
@@ -124,10 +129,11 @@ class MeshModel:
             coarse = self._estimate_for(solve)
         except SolveFailed:
             return None
-        target = ADAPTIVITY.first_error
+        goal = Goal(ADAPTIVITY.first_error, is_firm=False)
         if self.is_at_fit:
-            target = float(np.clip(coarse.relative_error / ADAPTIVITY.stride, ADAPTIVITY.least_error, target))
-        fine = adapted(self.solver, coarse, target, self.is_at_fit, self.patience, self.report)
+            lower = coarse.relative_error / ADAPTIVITY.stride
+            goal = Goal(float(np.clip(lower, ADAPTIVITY.least_error, ADAPTIVITY.first_error)))
+        fine = adapted(self.solver, coarse, goal, self.patience, self.report)
         if fine is coarse and self.is_at_fit:
             return None
         return replace(self._on(fine), is_at_fit=True, centre=solve if fine is coarse else fine.solve)

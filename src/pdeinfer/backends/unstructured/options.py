@@ -16,6 +16,7 @@ class AdaptivityOptions:
     max_unknowns: int = 2_000_000  # each takes 3 to 9 kB
 
     first_error: float = 3e-3  # for the search
+    search_effort: float = 0.3  # past which the search takes a larger error
     target_error: float = 1e-4  # with no data, and no accuracy that is asked for
     least_error: float = 1e-9  # which the penalty on the boundary allows
     unresolved_error: float = 1e-2
