@@ -6,6 +6,7 @@ import pytest
 from scipy.spatial import Delaunay
 
 from pdeinfer.model.mesh import simplex
+from pdeinfer.model.mesh.alfeld import with_inner_vertices
 from pdeinfer.model.mesh.mesh import Mesh, row_labels
 
 
@@ -65,3 +66,13 @@ def test_points_are_found_in_curved_cells_and_told_from_those_outside(dimension)
 def test_rows_of_large_numbers_keep_distinct_labels():
     rows = np.random.default_rng(0).integers(2, size=(200, 5)) * 2**40
     np.testing.assert_array_equal(row_labels(rows), np.unique(rows, axis=0, return_inverse=True)[1])
+
+
+def test_a_split_at_the_centres_keeps_the_shape_and_the_names():
+    straight = Mesh(np.vstack([np.zeros(3), np.eye(3), np.ones(3)]), np.array([[0, 1, 2, 3], [4, 3, 2, 1]]))
+    names = {"regions": {"second": np.array([1])}, "boundaries": {"floor": np.array([3])}}
+    mesh, parents = with_inner_vertices(replace(straight, **names).with_degree(2))
+    assert parents.tolist() == [0] * 4 + [1] * 4 and len(mesh.outer_facets) == 6
+    assert mesh.volumes[mesh.regions["second"]].sum() == pytest.approx(1 / 3)
+    floor = mesh.on_facets(mesh.boundaries["floor"], 1)
+    assert floor.weights.sum() == pytest.approx(0.5) and floor.normals[0, 0] == pytest.approx([0, 0, -1])

@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from pdeinfer.backends.unstructured.formulation.roles import Roles
 from pdeinfer.backends.unstructured.options import ADAPTIVITY
 from pdeinfer.errors import InputError
+from pdeinfer.model.mesh.alfeld import with_inner_vertices
 from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.model.meshing import Triangulation
 
@@ -27,14 +28,19 @@ class Grid:
     degree: int
     time_accuracy: float
     placement: tuple[float, ...]  # the values of the unknowns that move its regions
+    # In a solid, Taylor-Hood elements are stable only if each cell has a vertex inside (Boffi, 1997).
+    needs_inner_vertices: bool
     is_refined: bool = False
 
     @classmethod
     def first(cls, triangulation: Triangulation, roles: Roles, placement: tuple[float, ...]) -> Self:
         """The coarsest grid. Its degree leaves room for a lower one, to estimate the error."""
         kind = triangulation.mesh(1).dimension - 2
+        needs_inner_vertices = bool(roles.multipliers) and triangulation.mesh(1).dimension == 3
         least_degree = 3 if roles.multipliers else 2
-        grid = cls(triangulation, ADAPTIVITY.degrees[kind], ADAPTIVITY.first_error, placement)
+        grid = cls(
+            triangulation, ADAPTIVITY.degrees[kind], ADAPTIVITY.first_error, placement, needs_inner_vertices
+        )
         while (
             grid.degree > least_degree and grid.size * len(roles.equations) > ADAPTIVITY.first_unknowns[kind]
         ):
@@ -53,7 +59,8 @@ class Grid:
 
     @property
     def mesh(self) -> Mesh:
-        return self.triangulation.mesh(self.degree)
+        mesh = self.triangulation.mesh(self.degree)
+        return with_inner_vertices(mesh)[0] if self.needs_inner_vertices else mesh
 
     @property
     def dimension(self) -> int:
@@ -78,7 +85,11 @@ class Grid:
         """Raise the degree if it started low, and otherwise split the marked cells."""
         if self.degree < ADAPTIVITY.degrees[self.dimension - 2]:
             return replace(self, degree=self.degree + 1)
-        triangulation = self.triangulation.refined(marking.cells)
+        marked = marking.cells
+        if self.needs_inner_vertices:
+            _, parents = with_inner_vertices(self.triangulation.mesh(self.degree))
+            marked = np.bincount(parents, marked) > 0
+        triangulation = self.triangulation.refined(marked)
         for _ in range(ADAPTIVITY.grading_levels if len(marking.corners) else 0):
             mesh = triangulation.mesh(1)
             vertices = KDTree(mesh.nodes).query(marking.corners)[1]

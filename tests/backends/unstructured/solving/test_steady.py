@@ -59,3 +59,21 @@ def test_fields_that_are_zero_or_constant_need_no_refinement():
         define={"exact": "y"},
     )
     assert len(result.posteriors[0].mesh.cells) < 200
+
+
+def test_the_pressure_is_right_in_the_edges_and_corners_of_a_solid():
+    velocity = {"u": "sin(y + z)", "v": "0", "w": "0"}
+    equations = [
+        f"p_{x} = {u}_xx + {u}_yy + {u}_zz + 2*{velocity[u]}" for u, x in zip("uvw", "xyz", strict=True)
+    ]
+    problem = pdeinfer.Problem(
+        fields=[*"uvwp"],
+        equations=[*equations, "u_x + v_y + w_z = 0"],
+        conditions=[f"{u} = {value} at elsewhere" for u, value in velocity.items()],
+        domain=dict.fromkeys("xyz", (0, 1)),
+        holes={"cut": "x + y + z > 1.2"},
+    )
+    mesh = problem.domain.mesh
+    on_edges = mesh.nodes[mesh.facet_nodes(mesh.outer_facets).ravel()]
+    table = pdeinfer.solve(problem, accuracy=0.01).predict(dict(zip("xyz", on_edges.T, strict=True)))
+    assert np.nanmax(np.abs(table.p)) < 0.05
