@@ -13,7 +13,8 @@ from pdeinfer.model.mesh.mesh import Mesh
 def with_inner_vertices(mesh: Mesh) -> tuple[Mesh, np.ndarray]:
     """The mesh, and the parent of each of its cells. Child k has the centre in the place of vertex k."""
     count = mesh.dimension + 1
-    is_split = np.isin(mesh.simplices, mesh.facet_nodes(mesh.outer_facets)).all(axis=1)
+    is_outer = np.isin(mesh.simplices, mesh.facet_nodes(mesh.outer_facets))
+    is_split = is_outer.sum(axis=1) == count
     child_counts = np.where(is_split, count, 1)
     parents = np.repeat(np.arange(len(mesh.cells)), child_counts)
     first_children = np.cumsum(child_counts) - child_counts
