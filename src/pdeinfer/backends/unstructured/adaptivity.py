@@ -14,7 +14,6 @@ from pdeinfer.backends.unstructured.solver import Solve, Solver
 from pdeinfer.errors import SolveFailed
 from pdeinfer.model.mesh import simplex
 from pdeinfer.model.mesh.interpolation import on_nodes_of
-from pdeinfer.model.mesh.mesh import Mesh
 from pdeinfer.progress import Report
 
 ERROR = "numerical error"  # as a variable of unit size, to which the fields are sensitive
@@ -28,7 +27,7 @@ _SLOW = 0.7  # a round that leaves more of the error than this has not met its c
 @dataclass(frozen=True, eq=False)
 class ErrorEstimate:
     solve: Solve
-    errors: np.ndarray  # signed, in the form of `MeshSolution.fields`
+    differences: np.ndarray  # from the solution of lower degree, in the form of `MeshSolution.fields`
     controlled: tuple[int, ...]
 
     @classmethod
@@ -42,11 +41,11 @@ class ErrorEstimate:
         mesh = solution.mesh
         cells, nodes = np.divmod(np.unique(mesh.cells, return_index=True)[1], mesh.cells.shape[1])
         weights = simplex.basis(lower.mesh.degree, simplex.nodes(mesh.dimension, mesh.degree))[nodes]
-        errors = solution.fields.copy()
+        differences = solution.fields.copy()
         for step, times in enumerate(_inner_times(solution)):
             in_cells = lower.fields_at(times)[..., lower.mesh.cells[cells]]
-            errors[step] -= np.einsum("tfpn,pn->tfp", in_cells, weights)
-        return cls(solve, ADAPTIVITY.error_over_difference * errors, solver.controlled)
+            differences[step] -= np.einsum("tfpn,pn->tfp", in_cells, weights)
+        return cls(solve, differences, solver.controlled)
 
     @cached_property
     def relative_error(self) -> float:
@@ -54,7 +53,9 @@ class ErrorEstimate:
         mesh = self.solve.solution.mesh
         reference, weights = simplex.gauss_rule(mesh.dimension, mesh.degree + 1)
         mean_squares = self._squares(simplex.basis(mesh.degree, reference), weights / weights.sum())
-        return float(np.sqrt(np.max(mean_squares @ mesh.volumes) / mesh.volumes.sum()))
+        return self._error_over_difference * float(
+            np.sqrt(np.max(mean_squares @ mesh.volumes) / mesh.volumes.sum())
+        )
 
     def marking(self, share: float) -> Marking:
         """Dörfler's marking, by the energy of the error and by its square.
@@ -62,14 +63,14 @@ class ErrorEstimate:
         The energy finds the corners, which pollute the whole field. At a point source it never falls, and
         the square then finds the rest.
         """
-        mesh = self.solve.solution.mesh
-        reference, weights = simplex.gauss_rule(mesh.dimension, mesh.degree)
-        gradients = [simplex.basis(mesh.degree, reference, (axis,)) for axis in range(mesh.dimension)]
-        changes = self._squares(np.vstack(gradients), np.tile(weights, mesh.dimension)).sum(axis=0)
-        changes *= mesh.diameters > ADAPTIVITY.least_cell * np.ptp(mesh.nodes, axis=0).max()
-        energies = changes * mesh.diameters ** (mesh.dimension - 2)
+        mesh, energies = self.solve.solution.mesh, self._energies
         cells = _largest(energies, share) | _largest(energies * mesh.diameters**2, share)
-        return Marking(cells, _singular_vertices(mesh, energies))
+        return Marking(cells, mesh.nodes[self._singular_vertices])
+
+    @cached_property
+    def errors(self) -> np.ndarray:
+        """Signed, in the form of `MeshSolution.fields`."""
+        return self._error_over_difference * self.differences
 
     @cached_property
     def as_sensitivity(self) -> MeshSolution:
@@ -87,11 +88,42 @@ class ErrorEstimate:
         errors = on_nodes_of(solution.mesh, estimated.mesh, errors)
         return solution.with_sensitivities((ERROR,), errors[..., None])
 
+    @cached_property
+    def _error_over_difference(self) -> float:
+        """At a singular vertex, one more degree gains little, so the difference shows less of the error."""
+        simplices = self.solve.solution.mesh.simplices
+        is_singular = np.isin(simplices, self._singular_vertices).any(axis=1)
+        share = self._energies[is_singular].sum() / (self._energies.sum() or 1.0)
+        return float(np.interp(share, [0, 1], ADAPTIVITY.error_over_difference))
+
+    @cached_property
+    def _energies(self) -> np.ndarray:
+        """Roughly the squared gradient of the differences, integrated over each cell that may be split."""
+        mesh = self.solve.solution.mesh
+        reference, weights = simplex.gauss_rule(mesh.dimension, mesh.degree)
+        gradients = [simplex.basis(mesh.degree, reference, (axis,)) for axis in range(mesh.dimension)]
+        changes = self._squares(np.vstack(gradients), np.tile(weights, mesh.dimension)).sum(axis=0)
+        may_be_split = mesh.diameters > ADAPTIVITY.least_cell * np.ptp(mesh.nodes, axis=0).max()
+        return may_be_split * changes * mesh.diameters ** (mesh.dimension - 2)
+
+    @cached_property
+    def _singular_vertices(self) -> np.ndarray:
+        """Those whose cells hold much of the energy, and far more than the next cells."""
+        simplices, energies = self.solve.solution.mesh.simplices, self._energies
+        cells = np.repeat(np.arange(len(simplices)), simplices.shape[1])
+        incidence = sparse.csr_array((np.ones(len(cells)), (simplices.ravel(), cells)))
+        in_patch = incidence @ energies
+        vertices = np.flatnonzero(in_patch > ADAPTIVITY.singular_share * energies.sum())
+        wider_patches = (incidence[vertices] @ incidence.T @ incidence) > 0
+        return vertices[in_patch[vertices] > ADAPTIVITY.concentration * (wider_patches @ energies)]
+
     def _squares(self, functionals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Weighted sums of squares of the relative errors, averaged over time: [fields, cells]."""
+        """Weighted sums of squares of the relative differences, averaged over time: [fields, cells]."""
         solution, fields = self.solve.solution, list(self.controlled)
         total = np.zeros((len(fields), len(solution.mesh.cells)))
-        for share, step in zip(np.diff(solution.times) / np.ptp(solution.times), self.errors, strict=True):
+        for share, step in zip(
+            np.diff(solution.times) / np.ptp(solution.times), self.differences, strict=True
+        ):
             # The first node in time may hold an initial value that no mesh resolves, for an instant.
             in_cells = step[len(step) // 2 :, fields][..., solution.mesh.cells]
             total += share * np.mean((in_cells @ functionals.T) ** 2 @ weights, axis=0)
@@ -161,18 +193,6 @@ def _inner_times(solution: MeshSolution) -> np.ndarray:
     """The nodes in time of each step, a little towards its middle."""
     times = solution.node_times
     return times + _INSIDE * (times.mean(axis=1, keepdims=True) - times)
-
-
-def _singular_vertices(mesh: Mesh, energies: np.ndarray) -> np.ndarray:
-    """The positions of the vertices whose cells hold much of the energy, and far more than the next cells."""
-    simplices = mesh.simplices
-    cells = np.repeat(np.arange(len(simplices)), simplices.shape[1])
-    incidence = sparse.csr_array((np.ones(len(cells)), (simplices.ravel(), cells)))
-    in_patch = incidence @ energies
-    vertices = np.flatnonzero(in_patch > ADAPTIVITY.singular_share * energies.sum())
-    wider_patches = (incidence[vertices] @ incidence.T @ incidence) > 0
-    is_peak = in_patch[vertices] > ADAPTIVITY.concentration * (wider_patches @ energies)
-    return mesh.nodes[vertices[is_peak]]
 
 
 def _largest(indicators: np.ndarray, share: float) -> np.ndarray:

@@ -22,15 +22,15 @@ class AdaptivityOptions:
     unresolved_error: float = 1e-2
     stride: float = 3  # by which each refinement of a fit lowers the error
     # A refinement settles for less once a solve takes this effort, and stops at the second.
-    slight_effort: float = 0.15
+    slight_effort: float = 0.25
     max_effort: float = 30
 
-    # The error of a solution over its difference from that of one degree less. It is about 0.2 where the
-    # fields are smooth, and up to 1 at a corner.
-    error_over_difference: float = 0.5
+    # The error of a solution over its difference from that of one degree less: where the fields are smooth,
+    # and where all of it arises at singular vertices. The true ratios are about 0.2, and 1 to 3.
+    error_over_difference: tuple[float, float] = (0.5, 2.0)
     # Of the squared error, in Dörfler's marking. The first that keeps a costly grid's growth down is taken.
     marked_shares: tuple[float, ...] = (0.85, 0.6, 0.35)
-    costly_effort: float = 3
+    costly_effort: float = 5
     max_costly_growth: float = 2.5
     # A vertex is singular if its cells have this share of the error's energy,
     singular_share: float = 0.01
