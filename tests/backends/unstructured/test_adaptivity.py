@@ -1,6 +1,8 @@
 import pytest
 
-from tests.backends.unstructured.shapes import LAPLACE, assert_exact
+from pdeinfer.backends.unstructured.solver import Solver
+from pdeinfer.errors import Failure, SolveFailed
+from tests.backends.unstructured.shapes import DISC, LAPLACE, assert_exact
 
 CORNER = {
     **LAPLACE,
@@ -28,3 +30,16 @@ def test_a_solid_with_a_cavity():
         holes={"ball": "x**2 + y**2 + z**2 < 0.25"},
         define={"exact": "x*(1 + 0.0625/(x**2 + y**2 + z**2)**1.5)"},
     )
+
+
+def test_a_mesh_that_has_no_steady_state_is_refined(monkeypatch):
+    solve = Solver.solve
+
+    def failing_if_coarse(solver, values, grid, *arguments, **keywords):
+        if len(grid.mesh.cells) < 300:
+            raise SolveFailed(Failure.NO_SOLUTION)
+        return solve(solver, values, grid, *arguments, **keywords)
+
+    monkeypatch.setattr(Solver, "solve", failing_if_coarse)
+    equation = "u_xx + u_yy = u**2 - exact**2"
+    assert_exact(**DISC, fields="u", equations=equation, conditions="u = x at rim", define={"exact": "x"})

@@ -146,6 +146,25 @@ class Goal(NamedTuple):
         return estimate.relative_error <= allowed or effort > self.max_effort
 
 
+def first_estimate(solver: Solver, grid: Grid, patience: int, report: Report) -> ErrorEstimate:
+    """Solve at the problem's values. Raises `SolveFailed`.
+
+    Nonlinear equations may have no steady state on a mesh that is too coarse, as a fast flow has none.
+    Nothing then shows where to refine, so all cells are split for as long as solves are quick.
+    """
+    is_nonlinear_steady_state = solver.axes.time is None and not solver.weak_form.integrands.is_linear
+    while True:
+        try:
+            solve = solver.solve(solver.problem.values, grid, None, patience, with_sensitivities=False)
+            return ErrorEstimate.of(solver, solve, patience)
+        except SolveFailed:
+            effort = grid.effort(len(solver.problem.fields), is_linear=False, step_count=1)
+            if not is_nonlinear_steady_state or effort > ADAPTIVITY.blind_effort:
+                raise
+        grid = grid.refined(Marking(np.ones(len(grid.mesh.cells), bool), np.empty((0, grid.dimension))))
+        report(f"Refining the mesh to {len(grid.mesh.cells):,} cells")
+
+
 def adapted(
     solver: Solver, estimate: ErrorEstimate, goal: Goal, patience: int, report: Report
 ) -> ErrorEstimate:

@@ -18,7 +18,7 @@ from pdeinfer.model import Problem
 from pdeinfer.model.geometry.domain import MESH_DIMENSIONS
 from pdeinfer.model.symbolic.symbols import Normal
 from pdeinfer.outcomes.posterior import Posterior
-from pdeinfer.priors.discrepancy import Discrepancy, TermBasis
+from pdeinfer.priors.discrepancy import Discrepancy
 from pdeinfer.progress import Report
 from pdeinfer.scales.sizes import refitted, scaled_frame
 
@@ -72,13 +72,9 @@ def discrepancy(
     frame = refitted(scaled_frame(problem, {}, data.values, rng), fields, rng)
     whole = Discrepancy.of(problem, frame, fitted.centre, Solver(problem).weak_form.balanced_relations(), rng)
     # The terms of a condition with a normal are not those that the weak form has.
+    has_normal = [relation.with_normals.has(Normal) for relation in problem.relations]
     bases = [
-        basis
-        for basis in whole.bases
-        if not (
-            isinstance(basis.functions, TermBasis)
-            and problem.relations[basis.relation].with_normals.has(Normal)
-        )
+        basis for basis in whole.bases if basis.functions.kind != "terms" or not has_normal[basis.relation]
     ]
     return replace(whole, bases=tuple(bases))
 

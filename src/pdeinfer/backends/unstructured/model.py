@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pdeinfer.backends.common.propagation import linearised, with_findings
-from pdeinfer.backends.unstructured.adaptivity import ERROR, ErrorEstimate, Goal, adapted
+from pdeinfer.backends.unstructured.adaptivity import ERROR, ErrorEstimate, Goal, adapted, first_estimate
 from pdeinfer.backends.unstructured.adjoint import by_spline, has_adjoint
 from pdeinfer.backends.unstructured.grid import Grid
 from pdeinfer.backends.unstructured.levels import with_fitted_levels
@@ -74,11 +74,9 @@ class MeshModel:
 
     def meeting(self, goal: Goal) -> Self:
         """Adapt the grid at the problem's values. Raises `SolveFailed`."""
-        values = self.solver.problem.values
         self.report(f"Solving on {len(self.grid.mesh.cells):,} cells{listed(self.problem.values)}")
         grid = replace(self.grid, time_accuracy=goal.error)
-        solve = self.solver.solve(values, grid, None, self.patience, with_sensitivities=False)
-        first = ErrorEstimate.of(self.solver, solve, self.patience)
+        first = first_estimate(self.solver, grid, self.patience, self.report)
         return self._on(adapted(self.solver, first, goal, self.patience, self.report))
 
     @property
@@ -132,7 +130,8 @@ class MeshModel:
         goal = Goal(ADAPTIVITY.first_error, is_firm=False)
         if self.is_at_fit:
             lower = coarse.relative_error / ADAPTIVITY.stride
-            goal = Goal(float(np.clip(lower, ADAPTIVITY.least_error, ADAPTIVITY.first_error)))
+            error = float(np.clip(lower, ADAPTIVITY.least_error, ADAPTIVITY.first_error))
+            goal = Goal(error, max_effort=ADAPTIVITY.fit_effort)
         fine = adapted(self.solver, coarse, goal, self.patience, self.report)
         if fine is coarse and self.is_at_fit:
             return None

@@ -17,6 +17,8 @@ class AdaptivityOptions:
 
     first_error: float = 3e-3  # for the search
     search_effort: float = 0.3  # past which the search takes a larger error
+    fit_effort: float = 3  # past which a resolved fit is refined no further, and its intervals widen instead
+    blind_effort: float = 0.35  # up to which a mesh that has no steady state is refined everywhere
     target_error: float = 1e-4  # with no data, and no accuracy that is asked for
     least_error: float = 1e-9  # which the penalty on the boundary allows
     unresolved_error: float = 1e-2
