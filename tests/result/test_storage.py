@@ -11,7 +11,6 @@ import xarray as xr
 
 import pdeinfer
 from benchmarks.inverse_problems import draw
-from pdeinfer.backends.galerkin import storage as galerkin_storage
 from pdeinfer.backends.galerkin.formulation.plan import Plan
 from pdeinfer.outcomes.posterior import NoFields
 
@@ -100,7 +99,7 @@ def test_a_fit_with_no_solution_opens(thermostat, tmp_path):
 def test_a_large_solution_keeps_its_fields_and_rounds_its_sensitivities(tmp_path, monkeypatch):
     result = pdeinfer.load(RELEASED / "aquifer.nc")
     result.save(tmp_path / "exact.nc")
-    monkeypatch.setattr(galerkin_storage, "MAX_EXACT_NUMBERS", 100)
+    monkeypatch.setattr("pdeinfer.backends.common.storage.MAX_EXACT_NUMBERS", 100)
     (exact,), (rounded,) = (one.posterior.solutions[0].steps for one in (result, reopened(result, tmp_path)))
     assert (tmp_path / "r.nc").stat().st_size < (tmp_path / "exact.nc").stat().st_size - 2 * exact.size
     np.testing.assert_array_equal(rounded[0], exact[0])

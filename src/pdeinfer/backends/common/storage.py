@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from pdeinfer.backends.common.fields import LinearisedFields
 from pdeinfer.backends.common.posterior import SolutionMixture
 from pdeinfer.model import Problem
@@ -11,12 +13,25 @@ from pdeinfer.outcomes.detail import Details
 from pdeinfer.outcomes.posterior import Codec
 from pdeinfer.output.groups import Group
 
+# A solution of more numbers has its sensitivities rounded, which lets them compress. The fields stay exact.
+MAX_EXACT_NUMBERS = 1e6
+_DROPPED_BITS = 24  # of the 52 in a mantissa, which leaves a relative error of 2e-9
+
 Save = Callable[[Any, Problem], Group]
 Load = Callable[[Group, Problem], LinearisedFields]
 
 
 def codec(mixture: type[SolutionMixture], version: int, save_solution: Save, load_solution: Load) -> Codec:
     return Codec(mixture.kind, version, partial(_save, save_solution), partial(_load, mixture, load_solution))
+
+
+def round_sensitivities(columns: np.ndarray, solution_size: int) -> None:
+    """Round all columns but the first in place, so that their last bytes are zero. The range is kept."""
+    if solution_size > MAX_EXACT_NUMBERS:
+        bits = columns[1:].view(np.uint64)
+        bits += 1 << (_DROPPED_BITS - 1)
+        bits >>= _DROPPED_BITS
+        bits <<= _DROPPED_BITS
 
 
 def _save(save_solution: Save, posterior: SolutionMixture, problem: Problem) -> Group:

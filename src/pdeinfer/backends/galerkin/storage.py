@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from pdeinfer.backends.common.lagrange import Lagrange
-from pdeinfer.backends.common.storage import codec
+from pdeinfer.backends.common.storage import codec, round_sensitivities
 from pdeinfer.backends.galerkin.discretisation.basis import BSplines, Functions, Trigonometric
 from pdeinfer.backends.galerkin.discretisation.piecewise import (
     PiecewiseFields,
@@ -16,10 +16,6 @@ from pdeinfer.backends.galerkin.discretisation.piecewise import (
 from pdeinfer.backends.galerkin.posterior import TensorMixture
 from pdeinfer.model import Problem
 from pdeinfer.output.groups import Group
-
-# A solution of more numbers has its sensitivities rounded, which lets them compress. The fields stay exact.
-MAX_EXACT_NUMBERS = 1e6
-_DROPPED_BITS = 24  # of the 52 in a mantissa, which leaves a relative error of 2e-9
 
 
 def save_solution(solution: PiecewiseFields, problem: Problem) -> Group:
@@ -65,20 +61,11 @@ def _save_fields(solution: PiecewiseFields, fields: list[int], problem: Problem)
             coefficients[:, index, :, position] = step[..., basis.spans[field]].reshape(
                 columns, nodes, *shape
             )
-    if len(solution.steps) * solution.steps[0].size > MAX_EXACT_NUMBERS:
-        _round_mantissas(coefficients[1:])
+    round_sensitivities(coefficients, len(solution.steps) * solution.steps[0].size)
     dimensions = ["column", "step", "node", "field", *(f"basis_{name}" for name in coordinates)]
     description = "coefficients of the fields in column 0, and of their sensitivities in the other columns"
     group.add("coefficients", dimensions, coefficients, description)
     return group
-
-
-def _round_mantissas(values: np.ndarray) -> None:
-    """Round in place, so that the last bytes of each number are zero. Unlike float32, it keeps the range."""
-    bits = values.view(np.uint64)
-    bits += 1 << (_DROPPED_BITS - 1)
-    bits >>= _DROPPED_BITS
-    bits <<= _DROPPED_BITS
 
 
 def _load_solution(group: Group, problem: Problem) -> StoredFields:

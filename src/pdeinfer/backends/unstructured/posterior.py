@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from pdeinfer.backends.common.lagrange import Lagrange
 from pdeinfer.backends.common.posterior import SolutionMixture
-from pdeinfer.backends.common.storage import codec
+from pdeinfer.backends.common.storage import codec, round_sensitivities
 from pdeinfer.backends.unstructured.formulation.variables import Axes
 from pdeinfer.backends.unstructured.solution import MeshSolution
 from pdeinfer.model import Problem
@@ -57,7 +57,9 @@ def _save(solution: MeshSolution, problem: Problem) -> Group:
     group.add("step_ends", ["step_end"], solution.times, "the times at the ends of the steps")
     dimensions = ["column", "step", "node_in_time", "field", "place"]
     description = "the fields and then their sensitivities, at each node, or else at each node of each cell"
-    group.add("values", dimensions, np.moveaxis(solution.values, -1, 0), description)
+    columns = np.moveaxis(solution.values, -1, 0).copy()
+    round_sensitivities(columns, columns.size)
+    group.add("values", dimensions, columns, description)
     return group
 
 
