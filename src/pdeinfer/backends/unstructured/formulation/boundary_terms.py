@@ -143,7 +143,7 @@ class BoundaryTerms:
                 f"the conditions {self.place} are too many, or one of them sets neither a value nor a flux"
             )
         if rank < self._needed:
-            raise NotApplicable(f"a condition is missing {self.place}. Add one there, or 'at elsewhere'")
+            raise NotApplicable(f"a condition is missing {self.place}")
 
     def _free_fluxes(self) -> Mapping[int, sympy.Expr]:
         """N - a g for each equation whose test functions do not vanish. The a solve a G = (N's leading row).
