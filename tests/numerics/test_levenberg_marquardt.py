@@ -46,6 +46,12 @@ def test_it_follows_a_curved_valley_in_few_steps():
     assert state.steps < 30
 
 
+def test_one_factorisation_bends_a_step_along_the_valley():
+    # The plain Gauss-Newton step from here lands at (1, -3.84), where the residual is ten times as large.
+    state = descend(Rosenbrock(), State(np.array([-1.2, 1.0]), damping=0.0), Cholesky, 1)
+    assert np.linalg.norm(state.weights - 1) < 1e-6
+
+
 @pytest.mark.parametrize(
     ("kind", "solver"), [(Linear, Cholesky), (InBlocks, QR), (MatrixFree, ConjugateGradients)]
 )

@@ -5,7 +5,7 @@ not square the condition number. `ConjugateGradients` needs only products with J
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from importlib.util import find_spec
 from typing import Protocol
@@ -17,8 +17,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 from pdeinfer.numerics.levenberg_marquardt import LeastSquares
 from pdeinfer.numerics.threads import threads_for
 
-_DIFFERENCE_STEP = 0.1  # for the residual's second derivative, as a fraction of the step
-_MAX_ACCELERATION = 1.5  # relative to the velocity
+_MAX_CORRECTIONS = 12
+_MIN_CORRECTION_GAIN = 1.02  # the factor by which a correction must lower the residual for another to follow
 _LAPACK_BLOCK_SIZE = 64
 _CG_TOLERANCE = 1e-4
 _CG_ITERATIONS = 25
@@ -50,10 +50,11 @@ class MatrixFree(LeastSquares, Protocol):
 
 
 class Cholesky:
-    """Steps with geodesic acceleration (Transtrum and Sethna, arXiv:1201.5885).
+    """Steps that follow the curvature of the residual, with many corrections for one factorisation.
 
-    The step is v + a/2. The velocity is v = -(JᵀJ + λI)⁻¹ Jᵀr, and the acceleration a is the same with r
-    replaced by its second derivative along v. Each damping costs one factorisation and two residuals.
+    The damped step is the first iterate of the chord method for Jᵀr(w + x) + λx = 0, in which J and the
+    factor of JᵀJ + λI stay as they are at w. A further iterate costs only a residual, and bends the step
+    along the valley that it would otherwise leave. Anderson's acceleration speeds the iteration up.
     """
 
     damping_factor = 3.0
@@ -72,16 +73,29 @@ class Cholesky:
         solve = self._gram.inverse(damping)
         if solve is None:
             return None
-        velocity = -solve(self._gradient)
-        nearby_residual = self._objective.residual(self._weights + _DIFFERENCE_STEP * velocity)
-        secant = (nearby_residual - self._residual) / _DIFFERENCE_STEP
-        tangent = blas.dgemv(1.0, self._jacobian.T, velocity, trans=True)
-        second_derivative = 2 / _DIFFERENCE_STEP * (secant - tangent)
-        acceleration = -solve(blas.dgemv(1.0, self._jacobian.T, second_derivative))
-        if np.linalg.norm(acceleration) <= _MAX_ACCELERATION * np.linalg.norm(velocity):
-            return velocity + acceleration / 2
-        # A jump in the residual spoils the acceleration at any damping, so fall back on the plain step.
-        return velocity
+        change = -solve(self._gradient)
+        iterates, corrections = [change], [change]
+        residual = self._objective.residual(self._weights + change)
+        norm = np.linalg.norm(residual)
+        for _ in range(_MAX_CORRECTIONS):
+            corrections.append(-solve(blas.dgemv(1.0, self._jacobian.T, residual) + damping * change))
+            iterates.append(change + corrections[-1])
+            if not np.isfinite(iterates[-1]).all():
+                break
+            trial = _anderson(iterates, corrections)
+            residual = self._objective.residual(self._weights + trial)
+            previous_norm, norm = norm, np.linalg.norm(residual)
+            if norm < previous_norm:
+                change = trial
+            if not _MIN_CORRECTION_GAIN * norm < previous_norm:
+                break
+        return change
+
+
+def _anderson(iterates: Sequence[np.ndarray], corrections: Sequence[np.ndarray]) -> np.ndarray:
+    """The affine combination of a fixed-point method's iterates whose combined correction is least."""
+    mixture = np.linalg.lstsq(np.diff(corrections, axis=0).T, corrections[-1])[0]
+    return iterates[-1] - mixture @ np.diff(iterates, axis=0)
 
 
 class QR:
@@ -168,7 +182,12 @@ class ByBlas:
             factor, status = lapack.dpotrf(damped, lower=True, overwrite_a=True, clean=False)
         if status != 0:
             return None
-        return lambda right_side: lapack.dpotrs(factor, right_side, lower=True)[0]
+
+        def solve(right_side: np.ndarray) -> np.ndarray:
+            # For one vector, this takes half the time of LAPACK's own solve.
+            return blas.dtrsv(factor, blas.dtrsv(factor, right_side, lower=True), lower=True, trans=True)
+
+        return solve
 
 
 class ByJax:

@@ -7,10 +7,12 @@ Derivatives, chapter 13).
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from functools import cache, reduce
 from operator import iadd
 from typing import Any
+
+import numpy as np
 
 Orders = tuple[int, ...]  # a multi-index: the order of a derivative along each axis
 
@@ -18,6 +20,22 @@ Orders = tuple[int, ...]  # a multi-index: the order of a derivative along each 
 def sum_in_place(terms: Iterable[Any]) -> Any:
     """Return the sum of new arrays, in the first one's memory where the array library allows it."""
     return reduce(iadd, terms)
+
+
+def added(jet: Any, k: int, term: Any) -> Any:
+    """Return a jet with a term added to one coefficient. NumPy's arrays change in place, and JAX's cannot."""
+    if not isinstance(jet, np.ndarray):
+        return jet.at[k].add(term)
+    coefficient = jet[k]
+    coefficient += term
+    return jet
+
+
+def _with_value(jet: Any, value: Any) -> Any:
+    if not isinstance(jet, np.ndarray):
+        return jet.at[0].set(value)
+    jet[0] = value
+    return jet
 
 
 class Series:
@@ -41,34 +59,40 @@ class Series:
     def __len__(self) -> int:
         return len(self.orders)
 
-    def tanh(self, z: Any, xp: Any, with_derivative: bool) -> tuple[list[Any], list[Any]]:
-        """Return the jets of h = tanh(z) and of its derivative 1 - h², by the recurrence dh = (1 - h²) dz.
+    def tanh(self, z: Any, xp: Any) -> Any:
+        """Return the jet of h = tanh(z), by the recurrence dh = (1 - h²) dz."""
+        if len(self) == 1:
+            return xp.tanh(z)
+        value = xp.tanh(z[0])
+        slope = 1 - value * value
+        # Each coefficient has the term z[k] * slope, and those of the first degree have no other.
+        h = z * slope
+        h = _with_value(h, value)
+        half_squares = {}
+        for k, pairs in enumerate(self._pairs):
+            for i, j in pairs:
+                if i and j:
+                    if j not in half_squares:
+                        half_squares[j] = self._half_square(j, h)
+                    term = z[i] * half_squares[j]
+                    term *= -2 * self._degrees[i] / self._degrees[k]
+                    h = added(h, k, term)
+        return h
 
-        Without `with_derivative`, the second jet lacks the coefficients of the highest degree.
-        """
-        h = [xp.tanh(z[0])]
-        derivative = [1 - h[0] * h[0]]
-        for k in range(1, len(self)):
-            h.append(sum_in_place(self._chain_rule_terms(k, z, derivative)))
-            if with_derivative or self._degrees[k] < self._degrees[-1]:
-                derivative.append(-2 * sum_in_place(self._half_square_terms(k, h)))
-        return h, derivative
+    def tanh_derivative(self, h: np.ndarray) -> np.ndarray:
+        """Return the jet of 1 - h², which is the derivative of the tanh that gave h."""
+        derivative = h * (-2 * h[0])
+        derivative[0] /= 2
+        derivative[0] += 1
+        for k, pairs in enumerate(self._pairs):
+            for i, j in pairs:
+                if i and j:
+                    derivative[k] -= h[i] * h[j]
+        return derivative
 
-    def _chain_rule_terms(self, k: int, z: Any, derivative: Sequence[Any]) -> Iterator[Any]:
-        """Yield the terms of coefficient k of f(z), given the lower coefficients of f'(z)."""
-        for i, j in self._pairs[k]:
-            if i == k:
-                yield z[i] * derivative[j]
-            elif i > 0:
-                yield self._degrees[i] / self._degrees[k] * z[i] * derivative[j]
-
-    def _half_square_terms(self, k: int, h: Sequence[Any]) -> Iterator[Any]:
-        """Yield the terms of coefficient k of h² / 2. By symmetry, half of the products suffice."""
-        for i, j in self._pairs[k]:
-            if i == j:
-                yield 0.5 * h[i] * h[j]
-            elif i < j:
-                yield h[i] * h[j]
+    def _half_square(self, k: int, h: Any) -> Any:
+        """Return coefficient k of h² / 2. By symmetry, half of the products suffice."""
+        return sum_in_place(h[i] * h[j] if i < j else h[i] * h[j] / 2 for i, j in self._pairs[k] if i <= j)
 
     def product(self, a: Any, b: Any) -> list[Any]:
         """Return the Cauchy product of two jets."""
@@ -84,16 +108,14 @@ class Series:
             result.append(sum_in_place(terms) / (degrees[k] * base[0]))
         return result
 
-    def transposed_product(self, factor: Sequence[Any], cotangent: Any) -> list[Any]:
+    def transposed_product(self, factor: np.ndarray, cotangent: np.ndarray) -> np.ndarray:
         """Apply the adjoint of multiplying a jet by `factor`."""
-        result: dict[int, Any] = {}
+        result = cotangent * factor[0]
         for k, pairs in enumerate(self._pairs):
             for i, j in pairs:
-                if i in result:
-                    result[i] += factor[j] * cotangent[k]
-                else:
-                    result[i] = factor[j] * cotangent[k]
-        return [result[i] for i in range(len(self))]
+                if j:
+                    added(result, i, factor[j] * cotangent[k])
+        return result
 
 
 @cache

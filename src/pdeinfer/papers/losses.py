@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import expit
 
-from pdeinfer.backends.pinn.representation.network import Network, Probe
+from pdeinfer.backends.pinn.representation.network import Network, Probe, Tape
 from pdeinfer.model import Formula, Problem
 from pdeinfer.numerics.points import blocks
 from pdeinfer.recipes import PinnRecipe
@@ -102,7 +102,7 @@ class Losses:
         unknown_gradient = dict.fromkeys(values, 0.0)
         for term in terms:
             probe = term.probe
-            tape: list[tuple] = []
+            tape = Tape()
             jets = network.jets(probe, tape)
             jet_gradients = {slot: np.zeros(len(probe.points)) for slot in probe.slots}
             for formula, target in zip(term.formulas, term.targets, strict=True):

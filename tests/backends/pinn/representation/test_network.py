@@ -6,6 +6,7 @@ import pytest
 from pdeinfer import Problem
 from pdeinfer.backends.pinn.representation.growth import new_network, widened
 from pdeinfer.backends.pinn.representation.network import Probe
+from pdeinfer.backends.pinn.representation.rows import Objective, Rows
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.scales.axis import Axis
 from pdeinfer.scales.frame import Frame
@@ -64,6 +65,17 @@ def test_the_jacobian_agrees_with_automatic_differentiation(tangent):
         )(network.weights)
     *_, gradient = next(Tangent.of(network, tangent.modes).rows([residual], POINTS))
     np.testing.assert_allclose(gradient[:, : len(network.weights)], by_jax, rtol=1e-8, atol=1e-8)
+
+
+def test_a_jacobian_does_not_depend_on_which_residuals_came_before(tangent):
+    network = tangent.network
+    rows = Rows([formula("u*v_x + u_yy"), formula("v_xy")], POINTS, np.ones((2, 6)), np.zeros((2, 6)))
+    _, expected = Objective(network, [rows]).linearise(network.weights)
+    objective, weights = Objective(network, [rows]), 2 * network.weights
+    objective.residual(weights)
+    weights /= 2
+    for _ in range(2):
+        np.testing.assert_array_equal(objective.linearise(weights)[1], expected)
 
 
 def test_periodicity_is_built_in(tangent):

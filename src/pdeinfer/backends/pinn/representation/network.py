@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pdeinfer.model import Formula, Problem, Quantity, Slot, read
-from pdeinfer.numerics.taylor import Series, series_for
+from pdeinfer.numerics.taylor import Series, added, series_for
 from pdeinfer.scales.frame import Frame
 from pdeinfer.scales.splitting import cut, cuts
 
@@ -50,6 +51,20 @@ class Probe:
         }
 
 
+class Tape:
+    """What backpropagation needs from a forward pass."""
+
+    def __init__(self) -> None:
+        self.inputs: list[np.ndarray] = []  # the jets that enter each layer
+        self._derivatives: dict[int, np.ndarray] = {}
+
+    def tanh_derivative(self, depth: int, series: Series) -> np.ndarray:
+        """Of the tanh that gave a layer its inputs. It is kept, as each formula has a sweep of its own."""
+        if depth not in self._derivatives:
+            self._derivatives[depth] = series.tanh_derivative(self.inputs[depth])
+        return self._derivatives[depth]
+
+
 @dataclass(frozen=True)
 class Network:
     """A multilayer perceptron with one output for each field."""
@@ -63,14 +78,14 @@ class Network:
         sizes = (len(layers[0]) - 1, *(layer.shape[1] for layer in layers))
         return cls(frame, sizes, np.concatenate([layer.ravel() for layer in layers]))
 
-    @property
+    @cached_property
     def spans(self) -> list[slice]:
         """Where each layer's weights are."""
         counts = [(fan_in + 1) * fan_out for fan_in, fan_out in itertools.pairwise(self.sizes)]
         ends = itertools.accumulate(counts, initial=0)
         return [slice(start, stop) for start, stop in itertools.pairwise(ends)]
 
-    @property
+    @cached_property
     def layers(self) -> list[Any]:
         """Each layer's matrix, with the bias as its last row."""
         pairs = zip(self.spans, self.sizes[1:], strict=True)
@@ -79,24 +94,18 @@ class Network:
     def with_weights(self, weights: Any) -> "Network":
         return Network(self.frame, self.sizes, weights)
 
-    def outputs(self, probe: Probe, xp: Any = np, tape: list[Any] | None = None) -> Any:
-        """Return the jets of the scaled outputs, by Taylor-mode differentiation in the array library `xp`.
-
-        `tape` gains what `jacobian` needs: each layer's input, and the derivative of the tanh that gave it.
-        """
+    def outputs(self, probe: Probe, xp: Any = np, tape: Tape | None = None) -> Any:
+        """Return the jets of the scaled outputs, by Taylor-mode differentiation in the array library `xp`."""
         jet = probe.inputs
-        tanh_derivative = None
         for depth, layer in enumerate(self.layers):
             if depth:
-                values, tanh_derivative = probe.series.tanh(jet, xp, with_derivative=tape is not None)
-                jet = xp.asarray(values)
+                jet = probe.series.tanh(jet, xp)
             if tape is not None:
-                tape.append((jet, tanh_derivative))
-            jet = list(jet @ layer[:-1])
-            jet[0] += layer[-1]
+                tape.inputs.append(jet)
+            jet = added(jet @ layer[:-1], 0, layer[-1])
         return jet
 
-    def jets(self, probe: Probe, tape: list[Any] | None = None) -> dict[Slot, np.ndarray]:
+    def jets(self, probe: Probe, tape: Tape | None = None) -> dict[Slot, np.ndarray]:
         """Return the wanted derivatives of the fields, in the user's units."""
         return probe.read(self.outputs(probe, tape=tape))
 
@@ -118,7 +127,7 @@ class Network:
         return np.reshape(values, (len(formulas), len(points)))
 
     def jacobian(
-        self, probe: Probe, tape: list[Any], partials: Mapping[Slot, np.ndarray], out: np.ndarray
+        self, probe: Probe, tape: Tape, partials: Mapping[Slot, np.ndarray], out: np.ndarray
     ) -> None:
         """Write the gradient by the weights of sum(partials * jets) at each point into a row of `out`.
 
@@ -132,7 +141,7 @@ class Network:
                 np.matmul(jet.transpose(1, 2, 0), cotangent.transpose(1, 0, 2), out=block[:, :-1])
             block[:, -1] = cotangent[0]
 
-    def gradient(self, probe: Probe, tape: list[Any], partials: Mapping[Slot, np.ndarray]) -> np.ndarray:
+    def gradient(self, probe: Probe, tape: Tape, partials: Mapping[Slot, np.ndarray]) -> np.ndarray:
         """Return the sum of the rows of `jacobian`, without forming them."""
         ones = np.ones(len(probe.points), self.weights.dtype)
         reversed_parts = []
@@ -143,19 +152,19 @@ class Network:
         return np.concatenate(reversed_parts[::-1])
 
     def _backward(
-        self, probe: Probe, tape: list[Any], partials: Mapping[Slot, np.ndarray]
+        self, probe: Probe, tape: Tape, partials: Mapping[Slot, np.ndarray]
     ) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
         """Yield for each layer, last to first: its span, its inputs and the cotangent of its outputs."""
         cotangent = np.zeros((len(probe.series), len(probe.points), self.sizes[-1]), self.weights.dtype)
         for slot, partial in partials.items():
             index, factor, _ = probe.conversions[slot]
             cotangent[index, :, slot.field] = partial * factor
-        steps = list(zip(self.spans, self.layers, tape, strict=True))
-        for span, layer, (jet, tanh_derivative) in reversed(steps):
-            yield span, jet, cotangent
-            if tanh_derivative is not None:
-                input_cotangent = cotangent @ np.ascontiguousarray(layer[:-1].T)
-                cotangent = np.asarray(probe.series.transposed_product(tanh_derivative, input_cotangent))
+        for depth in reversed(range(len(self.layers))):
+            yield self.spans[depth], tape.inputs[depth], cotangent
+            if depth:
+                input_cotangent = cotangent @ np.ascontiguousarray(self.layers[depth][:-1].T)
+                derivative = tape.tanh_derivative(depth, probe.series)
+                cotangent = probe.series.transposed_product(derivative, input_cotangent)
 
     def reframed(self, frame: Frame) -> "Network":
         """Return the same function, in a frame with other offsets and scales of the fields."""

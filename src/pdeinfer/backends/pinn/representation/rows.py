@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.network import Network, Probe
+from pdeinfer.backends.pinn.representation.network import Network, Probe, Tape
 from pdeinfer.model import Formula, Quantity, Slot, read
 from pdeinfer.model.transform import Transform
 from pdeinfer.numerics.points import blocks
@@ -15,6 +16,7 @@ from pdeinfer.scales.frame import Frame
 # A transformed parameter is this times its entry among the weights, so that the damping holds it back less.
 PARAMETER_SCALE = 3.0
 _LARGEST_RESIDUAL = 1e30
+_BLOCK = 2048  # points. With fewer, calling NumPy takes as long as its arithmetic.
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Rows:
     def probes(self, frame: Frame) -> Iterator[tuple[slice, Probe]]:
         """Yield each block of points, with a probe of the derivatives that the pointwise formulas need."""
         slots = [slot for formula in self.formulas if isinstance(formula, Formula) for slot in formula.slots]
-        for block in blocks(len(self.points)):
+        for block in blocks(len(self.points), _BLOCK):
             yield block, Probe.at(frame, self.points[block], slots)
 
     def residual(self, network: Network) -> np.ndarray:
@@ -62,6 +64,7 @@ class Objective:
             self.size += rows.weights.size
         self._jacobian = np.empty((0, 0))
         self._probes: dict[tuple, Probe] = {}  # at the nodes of integrals and other nonlocal terms
+        self._latest: _Evaluation | None = None
 
     def residual(self, weights: np.ndarray) -> np.ndarray:
         return self._evaluate(weights, None)
@@ -73,44 +76,44 @@ class Objective:
         return self._evaluate(weights, self._jacobian), self._jacobian
 
     def _evaluate(self, weights: np.ndarray, jacobian: np.ndarray | None) -> np.ndarray:
-        weights, parameters = np.split(weights, [len(self._network.weights)])
-        evaluation = _Evaluation(
-            self._network.with_weights(weights), self._transform, parameters, self._probes, jacobian
-        )
+        # A step starts where the last trial ended, so that trial's forward passes serve its Jacobian.
+        if not (self._latest and np.array_equal(weights, self._latest.variables)):
+            self._latest = _Evaluation(self._network, self._transform, weights, self._probes)
         residual = np.empty(self.size)
         with np.errstate(all="ignore"):
             for block in self._blocks:
-                evaluation.fill(block, residual)
-        self._probes = evaluation.used_probes
+                self._latest.fill(block, residual, jacobian)
+        self._probes = self._latest.used_probes
         return residual
 
 
 class _Evaluation:
-    """One evaluation of an objective. It fills `jacobian` too, if that is given."""
+    """An objective at some values of its variables, which are the weights and then any unknowns."""
 
     def __init__(
         self,
         network: Network,
         transform: Transform | None,
-        parameters: np.ndarray,
+        variables: np.ndarray,
         cached_probes: Mapping[tuple, Probe],
-        jacobian: np.ndarray | None,
     ) -> None:
-        self._network = network
+        self.variables = variables.copy()
+        parameters = self.variables[len(network.weights) :]
+        self._network = network.with_weights(self.variables[: len(network.weights)])
         self._transform = transform
         self._z = transform.clip(parameters * PARAMETER_SCALE) if transform else parameters
         self._values = transform.values(self._z) if transform else None
         self._cached_probes = cached_probes
-        self._jacobian = jacobian
+        self._passes: dict[int, tuple[dict[Slot, np.ndarray], Tape]] = {}  # by the identity of their probes
         self.used_probes: dict[tuple, Probe] = {}
 
-    def fill(self, block: _Block, residual: np.ndarray) -> None:
-        """Write one block's rows of the residual and of the Jacobian."""
-        rows, probe, jacobian = block.rows, block.probe, self._jacobian
-        tape: list[tuple] = []
-        jets = {}
-        if probe.slots:
-            jets = self._network.jets(probe, None if jacobian is None else tape)
+    def fill(self, block: _Block, residual: np.ndarray, jacobian: np.ndarray | None) -> None:
+        """Write one block's rows of the residual, and of any Jacobian."""
+        rows, probe = block.rows, block.probe
+        if id(probe) not in self._passes:
+            tape = Tape()
+            self._passes[id(probe)] = self._network.jets(probe, tape) if probe.slots else {}, tape
+        jets, tape = self._passes[id(probe)]
         for index, formula in enumerate(rows.formulas):
             if self._values:
                 formula = formula.at(self._values)
@@ -118,7 +121,8 @@ class _Evaluation:
             here = slice(first + block.points.start, first + block.points.stop)
             weight = rows.weights[index, block.points]
             if not (isinstance(formula, Formula) and formula.slots):
-                value = read([formula], probe.points, self._at_nodes, self._network.frame.panels)[0]
+                at_nodes = partial(self._at_nodes, has_gradient=jacobian is not None)
+                value = read([formula], probe.points, at_nodes, self._network.frame.panels)[0]
                 if jacobian is not None:
                     jacobian[here] = weight[:, None] * value[:, 1:]
                     value = value[:, 0]
@@ -133,7 +137,7 @@ class _Evaluation:
         self,
         formula: Formula,
         probe: Probe,
-        tape: list[tuple],
+        tape: Tape,
         jets: Mapping[Slot, np.ndarray],
         weight: np.ndarray,
         out: np.ndarray,
@@ -143,23 +147,25 @@ class _Evaluation:
         if self._transform:
             columns = self._transform.columns(by_unknown, self._z, len(value))
             out[:, len(self._network.weights) :] = PARAMETER_SCALE * weight[:, None] * columns
-        weighted = {slot: partial * weight for slot, partial in by_slot.items()}
+        weighted = {slot: derivative * weight for slot, derivative in by_slot.items()}
         self._network.jacobian(probe, tape, weighted, out)
         return value
 
-    def _at_nodes(self, formulas: Sequence[Formula], nodes: np.ndarray) -> Iterator[np.ndarray]:
-        """Yield each formula's values. For a Jacobian, yield a table of the value and then the gradient."""
+    def _at_nodes(
+        self, formulas: Sequence[Formula], nodes: np.ndarray, has_gradient: bool
+    ) -> Iterator[np.ndarray]:
+        """Yield each formula's values, or a table of the value and then the gradient."""
         network = self._network
         for formula in formulas:
             key = (nodes.tobytes(), formula.slots)
             probe = self._cached_probes.get(key) or Probe.at(network.frame, nodes, formula.slots)
             self.used_probes[key] = probe
-            if self._jacobian is None:
+            if not has_gradient:
                 yield formula(nodes, network.jets(probe))
                 continue
-            tape: list[tuple] = []
+            tape = Tape()
             jets = network.jets(probe, tape)
-            table = np.empty((len(nodes), 1 + self._jacobian.shape[1]))
+            table = np.empty((len(nodes), 1 + len(self.variables)))
             table[:, 0] = self._linearise(formula, probe, tape, jets, np.ones(len(nodes)), table[:, 1:])
             yield table
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pdeinfer.backends.pinn.representation.network import Network, Probe
+from pdeinfer.backends.pinn.representation.network import Network, Probe, Tape
 from pdeinfer.model import Formula, Quantity, Slot, read
 from pdeinfer.numerics.points import BLOCK, blocks
 from pdeinfer.numerics.taylor import sum_in_place
@@ -18,8 +18,6 @@ _INVERSE_STEP = 1e30
 
 class _ComplexStep:
     """NumPy for numbers whose imaginary part is tiny. The general complex tanh is many times slower."""
-
-    asarray = staticmethod(np.asarray)
 
     @staticmethod
     def tanh(z: np.ndarray) -> np.ndarray:
@@ -106,7 +104,7 @@ class Tangent:
         frame = self.frame
         gradient = np.empty((0, 0))
         for block in blocks(len(points)):
-            tape: list[tuple] = []
+            tape = Tape()
             probe = Probe.for_formulas(frame, points[block], formulas)
             jets = self._jets(probe, tape)
             mode_derivatives = self._mode_derivatives(probe)
@@ -162,7 +160,7 @@ class Tangent:
         """Return the probe's derivatives of the fields, and their change along each column of `basis`."""
         network = self.network
         directions = np.column_stack([self.shift, basis])
-        tape: list[tuple] = []
+        tape = Tape()
         jets = network.jets(probe, tape)
         mode_derivatives = self._mode_derivatives(probe)
         jacobian = np.empty((len(probe.points), len(network.weights)))
@@ -184,7 +182,7 @@ class Tangent:
             by_slot |= {slot: derivatives[slot.orders] for slot in slots}
         return by_slot
 
-    def _jets(self, probe: Probe, tape: list | None = None) -> dict[Slot, np.ndarray]:
+    def _jets(self, probe: Probe, tape: Tape | None = None) -> dict[Slot, np.ndarray]:
         """Return the probe's derivatives of the fields at `shift`. `tape` records the unshifted network.
 
         The network's change is a complex-step derivative, Im f(w + i h d) / h, which is exact to rounding.
