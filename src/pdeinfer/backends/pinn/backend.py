@@ -77,9 +77,9 @@ def forward_model(
     for experiment, rows, network, progress in zip(
         problem.experiments, data.parts, networks, progresses, strict=True
     ):
-        start = Trained(network) if network else None
+        start = Trained(network, is_draft=True) if network else None
         models.append(
-            NetworkModel(experiment, transform.only(experiment.unknowns), start, rows.values, seed, progress)
+            NetworkModel(experiment, transform.only(experiment.unknowns), start, rows, seed, progress)
         )
     return Pooled(problem, models), problem.values
 

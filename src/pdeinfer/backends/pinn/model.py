@@ -14,11 +14,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pdeinfer.backends.pinn.forcing_prior.accuracy import network_error
 from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.solutions import with_bands, with_noise
 from pdeinfer.backends.pinn.training.progress import Progress
-from pdeinfer.backends.pinn.training.solving import Trained, solved
+from pdeinfer.backends.pinn.training.solving import Trained, approximations
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import Failure, SolveFailed
 from pdeinfer.forward import Component, Prediction, Solved
@@ -30,6 +31,9 @@ from pdeinfer.outcomes.findings import SOLVED, TRAINING_TOLERANCE, rms
 
 _RESOLUTION = TRAINING_TOLERANCE / 30
 _SPACING = 1.8  # of a lattice, in half-widths of a cell. It is under 2, so that neighbouring cells overlap.
+# A draft's sensitivities err by about its residual. Were that over this share of their least singular value,
+# a combination of unknowns that the data leaves open could seem determined.
+_SEPARATION = 0.1
 _LEVELS = 3  # of lattices within lattices, where the cells shrink away from the centre
 
 
@@ -42,6 +46,8 @@ class _Expansion(NamedTuple):
     errors: dict[str, np.ndarray]  # numerical
     axes: np.ndarray  # of the cell, as orthonormal rows
     half_widths: np.ndarray
+    least_singular_value: float  # of the weighted Jacobian, with its columns normalised
+    negligible: float  # an error that the noise hides, as a share of a quantity's scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +72,7 @@ class NetworkModel:
     problem: Problem
     transform: Transform
     start: Trained | None  # fields near the solution at the problem's values
-    measured: Mapping[str, np.ndarray]  # sets only the fields' scales
+    data: Measurements  # sets only the fields' scales, and how accurate they must be
     seed: int
     progress: Progress
     max_growth: float = NETWORK.max_growth  # of the network, from an anchor to its child
@@ -141,13 +147,39 @@ class NetworkModel:
         return child
 
     def _solve(self, z: np.ndarray, near: Trained | None, max_growth: float) -> Anchor:
+        """Training stops at a draft if more digits could not change the fit."""
         rng = np.random.default_rng(self.seed)
         problem = self.problem.at(self.transform.values(z))
-        trained = solved(problem, near, TRAINING_TOLERANCE, self.measured, rng, self.progress, max_growth)
-        self.progress.report("Finding the response to the unknowns")
         # With a unit covariance, the response to the coefficients is the Jacobian.
         unit_gaussian = Gaussian(self.transform, z, np.eye(len(z)))
-        return Anchor(trained, NetworkResponse(problem, trained.fields, rng, distribution=unit_gaussian))
+        measured = self.data.values
+        for trained in approximations(
+            problem, near, TRAINING_TOLERANCE, measured, rng, self.progress, max_growth
+        ):
+            self.progress.report("Finding the response to the unknowns")
+            share = NETWORK.draft_modes if trained.is_draft else 1.0
+            response = NetworkResponse(
+                problem, trained.fields, rng, distribution=unit_gaussian, mode_share=share
+            )
+            anchor = Anchor(trained, response)
+            if trained.is_draft:
+                expansion = anchor.expansion(self.data)
+                allowed = float(np.clip(expansion.negligible, *NETWORK.draft_errors))
+                target = max(trained.target_error, allowed)
+                is_distinct = target < _SEPARATION * expansion.least_singular_value
+                if is_distinct and _relative_error(response, expansion) <= allowed:
+                    return replace(anchor, trained=trained._replace(target_error=target))
+        return anchor
+
+
+def _relative_error(response: NetworkResponse, expansion: _Expansion) -> float:
+    """The largest numerical error of a measured quantity or of a field, as a share of its scale."""
+    problem = response.problem
+    errors = [response.residual]  # the test for lack of fit is blind below it
+    errors += [rms(expansion.errors[name]) / scale for name, scale in data_scales(expansion.data).items()]
+    for name, scale in zip(problem.fields, response.network.frame.scales, strict=True):
+        errors.append(network_error(response, name, problem.extent.probes()) / scale)
+    return max(errors)
 
 
 def _expanded(response: NetworkResponse, data: Measurements) -> _Expansion:
@@ -160,6 +192,7 @@ def _expanded(response: NetworkResponse, data: Measurements) -> _Expansion:
     size = len(response.z)
     scales = data_scales(data)
     values, jacobians, errors, tolerances = {}, {}, {}, {}
+    negligible = math.inf
     information = np.zeros((size, size))
     for name, rows in data.quantities.items():
         value, jacobian, error = response.by_unknowns(name, rows.points)
@@ -169,8 +202,10 @@ def _expanded(response: NetworkResponse, data: Measurements) -> _Expansion:
         misfit = rows.values - value
         unexplained = misfit - jacobian @ np.linalg.lstsq(jacobian, misfit)[0]
         noise = max(rms(unexplained), rms(np.nan_to_num(rows.sd)))
+        hidden_by_noise = NETWORK.expansion_error * noise / math.sqrt(len(misfit))
+        negligible = min(negligible, hidden_by_noise / scales[name])
         tolerances[name] = max(
-            NETWORK.expansion_error * noise / math.sqrt(len(misfit)),
+            hidden_by_noise,
             rms(error) / 3,
             max(_RESOLUTION, response.residual / 100) * scales[name],
         )
@@ -182,7 +217,16 @@ def _expanded(response: NetworkResponse, data: Measurements) -> _Expansion:
         slopes = rms(np.abs(axes) @ np.abs(jacobian).T)
         relative_changes = np.maximum(np.abs(axes).max(axis=1, initial=0), slopes / scales[name])
         curvatures = np.maximum(curvatures, slopes * relative_changes / tolerances[name])
-    return _Expansion(data, values, jacobians, errors, axes, np.sqrt(2 / curvatures))
+    half_widths = np.sqrt(2 / curvatures)
+    least = _least_singular_value(information)
+    return _Expansion(data, values, jacobians, errors, axes, half_widths, least, negligible)
+
+
+def _least_singular_value(gram: np.ndarray) -> float:
+    """Of the matrix with this Gram matrix, once its columns are normalised."""
+    norms = np.sqrt(gram.diagonal()) + 1e-150
+    eigenvalues = np.linalg.eigvalsh(gram / np.outer(norms, norms))
+    return math.sqrt(max(eigenvalues.min(initial=1), 0))
 
 
 def _matched_moments(components: Sequence[Component], transform: Transform) -> Gaussian:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pdeinfer.outcomes.findings import TRAINING_TOLERANCE
+
 
 class SizeLimits(NamedTuple):
     """What is asked of a network with up to so many weights, and what it is allowed."""
@@ -47,6 +49,11 @@ class NetworkOptions:
     # The error of a linear expansion in the unknowns, in standard errors of the data's mean. It bounds the
     # bias of an estimate, in its own standard errors.
     expansion_error: float = 0.1
+    # A draft of a solution is kept if its error is within that too. That limit is clipped to these shares of
+    # the fields' scales: exact data would call for training without end.
+    draft_errors: tuple[float, float] = (TRAINING_TOLERANCE, 1e-3)
+    # The share of the usual modes that a draft's tangent space has. Its cost grows with their cube.
+    draft_modes: float = 0.25
     # A narrower interval, in the transformed parameters, is not profiled. It is nearly symmetric, and each
     # point of a profile takes a training.
     wald_half_width: float = 0.3

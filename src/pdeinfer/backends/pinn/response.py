@@ -75,13 +75,15 @@ class NetworkResponse:
         is_step: bool = False,
         distribution: Gaussian | None = None,
         loads: Sequence[Load] | None = None,
+        mode_share: float = 1.0,
     ) -> None:
         """The fields were trained on `sites`. Data will set the level of the fields in `levelled`.
 
         `is_step` says that it is on the way to a fit, so that only the linearised physics has to be solved.
+        It has the `mode_share` of the usual number of modes.
         """
         frame = fields.frame
-        count = mode_count(frame)
+        count = math.ceil(mode_share * mode_count(frame))
         relations = constraints(problem)
         if isinstance(fields, Network):
             self._tangent = Tangent.of(fields, [Modes.lowest(frame, count)] * len(problem.fields))

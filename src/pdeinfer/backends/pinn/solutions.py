@@ -35,7 +35,7 @@ def solve(
     """Solve one experiment without data. The bands include the `distribution` of any unknowns."""
     network = None
     if is_complete(problem):
-        fields = solved(problem, None, TRAINING_TOLERANCE, {}, rng, progress).fields
+        fields = solved(problem, TRAINING_TOLERANCE, {}, rng, progress)
         if isinstance(fields, Tangent) or distribution:
             return with_bands(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
         network = fields
@@ -45,7 +45,7 @@ def solve(
 
 def solve_to(accuracy: float, problem: Problem, rng: np.random.Generator, progress: Progress) -> Solved:
     """Solve as usual, and then with ever larger networks until the relative error is within `accuracy`."""
-    fields = solved(problem, None, max(TRAINING_TOLERANCE, accuracy), {}, rng, progress).fields
+    fields = solved(problem, max(TRAINING_TOLERANCE, accuracy), {}, rng, progress)
     best = with_bands(NetworkResponse(problem, fields, rng), rng)
     if isinstance(fields, Tangent) or not best.findings.converged:
         return best

@@ -6,6 +6,7 @@ import numpy as np
 
 from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.options import NETWORK
+from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.diagnose.accuracy import worst_relative_error
 from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.outcomes.findings import Findings, rms
@@ -22,7 +23,7 @@ def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
     problem = fit.fitted
     points = problem.extent.probes()
     if is_complete(problem) and not fit.data:
-        errors = {name: network_error(fit, name, points) for name in problem.fields}
+        errors = {name: network_error(fit.response, name, points) for name in problem.fields}
     else:
         errors = {}
         for name in problem.fields:
@@ -39,9 +40,9 @@ def require_resolution(findings: Findings, fit: Linearisation) -> Findings:
     return replace(findings, converged=False, warnings=(*findings.warnings, warning))
 
 
-def network_error(fit: Linearisation, name: str, points: np.ndarray) -> float:
+def network_error(response: NetworkResponse, name: str, points: np.ndarray) -> float:
     """The root mean square numerical error of a quantity, before any data corrects it."""
-    return _total_rms(fit.response.jacobian(name, points) * _error_sds(fit))
+    return _total_rms(response.jacobian(name, points) * _error_sds(response))
 
 
 def _error_left_by_data(fit: Linearisation, name: str, points: np.ndarray) -> float:
@@ -52,13 +53,13 @@ def _error_left_by_data(fit: Linearisation, name: str, points: np.ndarray) -> fl
     columns = fit.response.error_draws
     deviations = fit.deviations.reshape(-1, len(fit.mean))
     covariance = deviations.T @ deviations[:, columns] / len(deviations)
-    return _total_rms(fit.response.jacobian(name, points) @ covariance / _error_sds(fit)[columns])
+    return _total_rms(fit.response.jacobian(name, points) @ covariance / _error_sds(fit.response)[columns])
 
 
-def _error_sds(fit: Linearisation) -> np.ndarray:
+def _error_sds(response: NetworkResponse) -> np.ndarray:
     """The standard deviations that the coefficients have from the network's error alone."""
     return np.concatenate(
-        [forcing.error * np.sqrt(usual_spectrum(forcing, _ERROR_LENGTH)) for forcing in fit.response.forcings]
+        [forcing.error * np.sqrt(usual_spectrum(forcing, _ERROR_LENGTH)) for forcing in response.forcings]
     )
 
 

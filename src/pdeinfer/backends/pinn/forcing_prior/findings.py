@@ -104,7 +104,7 @@ def _has_moved_materially(first: Linearisation, last: Linearisation) -> bool:
         before = as_written.evaluate([first.problem.quantities[name]], points)
         after = last.fields.evaluate([last.fitted.quantities[name]], points)
         moved = rms(after - before)
-        if moved > NEGLIGIBLE * last.scales[name] and moved > 2 * network_error(first, name, points):
+        if moved > NEGLIGIBLE * last.scales[name] and moved > 2 * network_error(first.response, name, points):
             return True
     return False
 

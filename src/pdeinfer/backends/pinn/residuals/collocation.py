@@ -14,8 +14,11 @@ from pdeinfer.scales.sizes import residual_scale
 from pdeinfer.scales.splitting import constraints
 
 _CONDITION_WEIGHT = 0.5
-_CANDIDATES_PER_POINT = 4
-_ADAPTIVE_FRACTION = 0.6  # of the points, which is placed in proportion to the residual
+# Tried in turn, until the candidates can supply this share of the points at the density that is wanted.
+_CANDIDATES_PER_POINT = (4, 16)
+_LEAST_FILLED = 0.9
+_ADAPTIVE_FRACTION = 0.6  # of the points, which follows the residual and its sensitivity in equal parts
+_JITTER = 1e-6  # of the weights, for a finite difference
 _FACE_DENSITY = 2.5  # relative to one slice of a grid of the domain's points
 
 # Values that formulas should take at some points: [formulas, points], in the user's units.
@@ -65,22 +68,23 @@ def sites_of(problem: Problem) -> list[Site]:
 def draw(network: Network, site: Site, count: int, rng: np.random.Generator) -> Draw:
     """Choose about `count` points in the domain, or fewer at a place, by residual-based adaptive sampling.
 
-    A candidate's probability is a mixture of a uniform one and one in proportion to its residual.
+    A candidate's probability is a mixture of a uniform one, one in proportion to its residual, and one in
+    proportion to the residual's change when the weights are jittered. Without the last, a front that is well
+    fitted would lose its points, and the next round would spoil it.
     """
-    frame = network.frame
-    count = _point_count(frame, site.place, count)
-    candidates = spread(frame, site.place, _CANDIDATES_PER_POINT * count, rng)
-    scales = np.stack([residual_scale(frame, formula, candidates) for formula in site.formulas])
-    weights = site.weight / scales
-    if site.place is not None:
-        weights *= frame.corner_weights(site.place, candidates)
-    targets = np.zeros_like(weights) if site.targets is None else site.targets(candidates)
-    rows = Rows(site.formulas, candidates, weights, targets)
-    residuals = rows.residual(network)
-
-    sizes = np.linalg.norm(residuals, axis=0) + 1e-300
-    density = 1 - _ADAPTIVE_FRACTION + _ADAPTIVE_FRACTION * sizes / sizes.mean()
-    probabilities = np.minimum(count * density / len(candidates), 1)
+    count = _point_count(network.frame, site.place, count)
+    for per_point in _CANDIDATES_PER_POINT:
+        rows = _candidate_rows(network.frame, site, per_point * count, rng)
+        candidates = rows.points
+        residuals = rows.residual(network)
+        jittered = network.with_weights(network.weights + _JITTER * rng.standard_normal(len(network.weights)))
+        sensitivities = rows.residual(jittered) - residuals
+        adaptive = (_density(residuals) + _density(sensitivities)) / 2
+        density = 1 - _ADAPTIVE_FRACTION + _ADAPTIVE_FRACTION * adaptive
+        probabilities = np.minimum(count * density / len(candidates), 1)
+        # A narrow front calls for more points than there are candidates in it.
+        if probabilities.sum() > _LEAST_FILLED * count:
+            break
     chosen = _systematic_sample(probabilities, _spatial_order(candidates, count), rng)
     # The square root undoes only half of the crowding, so hard places also weigh more.
     importance = probabilities[chosen] ** -0.5
@@ -89,6 +93,21 @@ def draw(network: Network, site: Site, count: int, rng: np.random.Generator) -> 
     unchosen = np.setdiff1d(np.arange(len(candidates)), chosen)
     validation = rows.subset(unchosen[:count] if len(unchosen) else chosen)
     return Draw(training, candidates, residuals, validation)
+
+
+def _density(values: np.ndarray) -> np.ndarray:
+    """Return the norm over the formulas at each point, scaled to a mean of 1."""
+    sizes = np.linalg.norm(values, axis=0) + 1e-300
+    return sizes / sizes.mean()
+
+
+def _candidate_rows(frame: Frame, site: Site, count: int, rng: np.random.Generator) -> Rows:
+    points = spread(frame, site.place, count, rng)
+    weights = site.weight / np.stack([residual_scale(frame, formula, points) for formula in site.formulas])
+    if site.place is not None:
+        weights *= frame.corner_weights(site.place, points)
+    targets = np.zeros_like(weights) if site.targets is None else site.targets(points)
+    return Rows(site.formulas, points, weights, targets)
 
 
 def _point_count(frame: Frame, place: Place, domain_count: int) -> int:

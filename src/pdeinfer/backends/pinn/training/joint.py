@@ -26,7 +26,8 @@ from pdeinfer.scales.splitting import constraints
 # These are the last of their weights.
 _STRENGTHS = (0.3, 1.0)
 _TOLERANCE = 1e-3
-_PARAMETER_TOLERANCE = 0.01  # on the change of the transformed parameters over two rounds
+_ENOUGH = _TOLERANCE / 10  # a residual at which the unknowns need not be seen to rest
+_PARAMETER_TOLERANCE = 0.01  # on the change of the transformed parameters over up to two rounds
 _MAX_NOISE = 0.05  # data with more noise than this counts for less, or the network would fit the noise
 _MAX_MISFIT = 0.25  # a larger one calls for another start, and not for a larger network
 _MIN_MISFIT_GAIN = 1.3  # the factor by which the misfit must fall between one widening and the next
@@ -48,7 +49,7 @@ class JointTraining:
         """Train from the transformed parameters `z`. Also return the problem at the fitted values."""
         data_fit = DataFit(list(self.rows), self.transform, z)
         training = self._begin(data_fit, first_strength)
-        self._converge(training, data_fit, z)
+        self._converge(training, data_fit)
         _restore_physics(training, data_fit)
         return training, self._at(data_fit.z)
 
@@ -80,26 +81,27 @@ class JointTraining:
         """Raise the weight of the equations to 1 by continuation, with one round for each weight."""
         second_strength = math.sqrt(first_strength * _STRENGTHS[0]) / 2
         for strength in (second_strength, *_STRENGTHS):
-            if strength < 1:
+            # Training may have silenced a term that the data needs, unless it has left nothing to explain.
+            if strength < 1 and training.norm > _TOLERANCE:
                 frame = training.network.frame
                 data_fit.z = influential_parameters(self._at(data_fit.z), self.transform, frame, self.rng)
             _, noise = self.misfit(training.network, self._at(data_fit.z))
             noise = max(noise, _MAX_NOISE)
             data_fit.rows = [replace(rows, weights=rows.weights * _MAX_NOISE / noise) for rows in self.rows]
             training.change(_weighted_sites(sites, data_fit, strength))
-            training.round()
+            training.round(_ENOUGH)
 
-    def _converge(self, training: Training, data_fit: DataFit, first_z: np.ndarray) -> None:
+    def _converge(self, training: Training, data_fit: DataFit) -> None:
         """Train until the unknowns come to rest, and widen the network while that lowers the misfit."""
-        history = [first_z]
+        history = [data_fit.z]
         previous_misfit = _MAX_MISFIT
         for _ in range(NETWORK.joint_rounds):
-            if training.error < _TOLERANCE / 10 or training.budget.is_exhausted:
+            if training.error < _ENOUGH or training.budget.is_exhausted:
                 return
-            training.round()
+            training.round(_ENOUGH)
             history.append(data_fit.z)
-            if len(history) > 2 and training.error < _TOLERANCE:
-                change = np.abs(history[-1] - history[-3]).max(initial=0)
+            if training.error < _TOLERANCE:
+                change = np.abs(history[-1] - history[-3:][0]).max(initial=0)
                 if change < _PARAMETER_TOLERANCE:
                     return
             if is_outgrown(training):
@@ -129,7 +131,7 @@ def _restore_physics(training: Training, data_fit: DataFit) -> None:
         if training.error < _TOLERANCE:
             return
         data_fit.rows = [replace(rows, weights=rows.weights / 3) for rows in data_fit.rows]
-        training.round()
+        training.round(_ENOUGH)
         if training.has_stalled:
             return
 

@@ -110,7 +110,7 @@ class PhysicsTraining:
             return True
         tolerance = max(self._tolerance, NETWORK.limits(len(training.network.weights)).tolerance)
         # Where conditions are missing, the fields drift among the solutions and never come to rest.
-        is_steady = training.field_change < 3 * tolerance or not is_unique
+        is_steady = training.field_change < tolerance or not is_unique
         return is_steady and training.error < 20 * tolerance
 
     def _marched(self, layers: Mapping[Face, float]) -> Training | None:
@@ -131,7 +131,7 @@ class PhysicsTraining:
         network = new_network(frame, self._hidden or starting_shape(frame), self._rng)
         training = start(network) if start else self.on_physics(network)
         for _ in range(2):
-            training.round(tolerance=self._tolerance / 100)
+            training.round(tolerance=self._tolerance)
         return training
 
 

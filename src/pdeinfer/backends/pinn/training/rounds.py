@@ -20,8 +20,10 @@ from pdeinfer.scales.sampling import uniform
 from pdeinfer.scales.sizes import refitted
 
 _MAX_JACOBIAN_ENTRIES = 6e7
-_FIRST_DAMPING = 1e-2
+_MAX_FIRST_DAMPING = 1e-2
 _MAX_DAMPING = 100  # between rounds, in units of the squared norm of the residual
+# Beside data, a step that lowers the residual by a smaller factor mostly fits the noise, and ends its round.
+_MIN_GAIN_ON_DATA = 1.01
 
 # A validation error this many times the training error shows overfitting, which more rows cure.
 _OVERFITTING_RATIO = 3
@@ -67,16 +69,21 @@ class Training:
         self.progress = progress
         self._rescale = rescale
         self._data_fit = data_fit
-        self._state = State(network.weights, damping=_FIRST_DAMPING)
         self._rows_per_weight = NETWORK.rows_per_weight
         self.budget = rounds_for(network)
         self.errors: list[float] = []  # the validation error after each round since the network last grew
         self.field_change = math.inf  # in the last round, as a fraction of the fields' scales
         self.draws = self._draw()
+        self._state = State(network.weights, self._first_damping)
 
     @property
     def error(self) -> float:
         return validation_error(self.draws)
+
+    @property
+    def norm(self) -> float:
+        """That of the rows that the last round trained on, with those of any data."""
+        return self._state.norm
 
     @property
     def has_stalled(self) -> bool:
@@ -100,7 +107,7 @@ class Training:
         self.draws = self._draw()
         self.errors.append(self.error)
         self._report()
-        if self.error > _OVERFITTING_RATIO * self._state.norm:
+        if self.error > _OVERFITTING_RATIO * self.norm:
             self._rows_per_weight = min(
                 _MORE_ROWS * self._rows_per_weight, _MAX_EXTRA_ROWS * NETWORK.rows_per_weight
             )
@@ -109,6 +116,7 @@ class Training:
         """Train on these sites from now on."""
         self.sites = sites
         self.draws = self._draw()
+        self._state = self._state._replace(damping=max(self._state.damping, self._first_damping))
 
     def gain(self, rounds: int) -> float:
         """Return the factor by which the last rounds lowered the error, or infinity if there were too few."""
@@ -134,6 +142,11 @@ class Training:
         self.draws = self._draw()
         return True
 
+    @property
+    def _first_damping(self) -> float:
+        """A network that starts near its answer would spend a round on lowering a fixed one."""
+        return min(self.error**2, _MAX_FIRST_DAMPING)
+
     def _descend(self, tolerance: float) -> None:
         """Update the weights, and any unknowns, by the Levenberg-Marquardt method."""
         network, data_fit = self.network, self._data_fit
@@ -143,9 +156,9 @@ class Training:
             groups += data_fit.rows
             variables = np.append(variables, data_fit.z / PARAMETER_SCALE)
         objective = Objective(network, groups, data_fit.transform if data_fit else None)
-        state = descend(
-            objective, self._state._replace(weights=variables), Cholesky, NETWORK.steps_per_round, tolerance
-        )
+        start = self._state._replace(weights=variables)
+        min_gain = _MIN_GAIN_ON_DATA if data_fit else 1.0
+        state = descend(objective, start, Cholesky, NETWORK.steps_per_round, tolerance, min_gain)
         # After a failed step the damping is huge, and says nothing about the next points.
         self._state = state._replace(damping=min(state.damping, _MAX_DAMPING * state.norm**2))
 

@@ -1,7 +1,7 @@
 """Solve the physics alone, afresh or from the solution at other values of the unknowns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +25,22 @@ class Trained(NamedTuple):
 
     fields: Network | Tangent
     target_error: float = 0.0
+    is_draft: bool = False  # whether training stopped before the fields were seen to rest
 
 
 def solved(
+    problem: Problem,
+    tolerance: float,
+    measured: Mapping[str, np.ndarray],
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Network | Tangent:
+    """Solve a problem that has one solution. `measured` values set only the fields' scales."""
+    *_, last = approximations(problem, None, tolerance, measured, rng, progress)
+    return last.fields
+
+
+def approximations(
     problem: Problem,
     near: Trained | None,
     tolerance: float,
@@ -35,10 +48,11 @@ def solved(
     rng: np.random.Generator,
     progress: Progress,
     max_growth: float = math.inf,
-) -> Trained:
-    """Solve a problem that has one solution. `measured` values set only the fields' scales.
+) -> Iterator[Trained]:
+    """Yield any draft of the solution, and then the solution. A caller who needs few digits stops early.
 
-    `max_growth` is a factor on the number of weights that training starts with.
+    There is no draft if the fields `near` needed more. `max_growth` is a factor on the number of weights that
+    training starts with.
     """
 
     def by_modes(frame: Frame) -> tuple[Tangent, float]:
@@ -47,7 +61,8 @@ def solved(
     warm_start = None
     if near:
         if isinstance(near.fields, Tangent):
-            return Trained(by_modes(near.fields.frame)[0])
+            yield Trained(by_modes(near.fields.frame)[0])
+            return
         warm_start = recut(near.fields, problem)
     target = near.target_error if near else 0.0
     rough = NETWORK.rough_residual
@@ -55,21 +70,31 @@ def solved(
     training = physics.on_physics(warm_start) if warm_start else physics.begin()
     max_weights = max_growth * len(training.network.weights)
     while training.error > (target or rough) and not training.has_stalled:
-        training.round(tolerance=target / 2)
+        training.round(tolerance=target / 2 or tolerance)
 
     frame = training.network.frame
     is_box = frame.pieces == 1 and frame.is_box
     if training.error > rough and len(problem.coordinates) >= _MANY_COORDINATES and is_box:
         tangent, error = by_modes(frame)
         if error < training.error / 3:
-            return Trained(tangent)
+            yield Trained(tangent)
+            return
     if warm_start and training.error > 3 * rough:
         # The old fields may lead to a wrong solution, which a fresh start avoids.
         training = min(training, physics.begin(), key=lambda candidate: candidate.error)
+
+    def trained(is_draft: bool) -> Trained:
+        next_target = target or max(_ERROR_SLACK * training.error, tolerance / 50)
+        return Trained(training.network, next_target, is_draft)
+
+    if near is None or near.is_draft:
+        if training.error < rough:
+            yield trained(is_draft=True)
+        target = 0.0
     acceptable = min(max(3 * target, tolerance / 3), rough)
     if not target or training.error > acceptable:
         training = physics.finish(training, max_weights)
-    return Trained(training.network, target or max(_ERROR_SLACK * training.error, tolerance / 50))
+    yield trained(is_draft=False)
 
 
 def trained_on_physics(
@@ -81,5 +106,5 @@ def trained_on_physics(
 ) -> Network | Tangent:
     """Return fields that are trained on the physics alone, whether or not that has a unique solution."""
     if len(problem.coordinates) >= _MANY_COORDINATES and is_complete(problem):
-        return solved(problem, None, tolerance, measured, rng, progress).fields
+        return solved(problem, tolerance, measured, rng, progress)
     return PhysicsTraining(problem, tolerance, rng, progress, measured).run().network
