@@ -15,6 +15,8 @@ from pdeinfer.observe.likelihood import Likelihood
 
 # A predicted reduction in cost at which to stop: a step of a thirtieth of a standard deviation.
 COST_TOLERANCE = 1e-3
+# The last descent on a cheap model goes on, so that the printed digits do not depend on its path.
+_LAST_COST_TOLERANCE = 1e-6
 
 
 class Optimum(NamedTuple):
@@ -49,6 +51,8 @@ def refine_fit(likelihood: Likelihood, point: Point) -> Optimum:
         loosening = np.clip(finer.state.effort / REFINEMENT.slight_effort, 1, REFINEMENT.max_loosening)
         if shift_in_sds < loosening * REFINEMENT.share_of_sd or is_minute.all():
             break
+    if point.state.effort < REFINEMENT.slight_effort:
+        point = minimise(likelihood, point, likelihood.box, _LAST_COST_TOLERANCE, 2)
     return Optimum(likelihood.centred(point), point, errors)
 
 
