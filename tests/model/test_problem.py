@@ -54,6 +54,7 @@ def test_a_file_saved_on_windows_loads(tmp_path):
         ("k = 0.1", "k = 0,1", "not valid TOML.*line 10"),
         ("t = [0, 1]", "t = [1, 0]", "line 7.*low end first"),
         ("conditions", "condition", "Did you mean 'conditions'"),
+        ("conditions", "experiment", "belongs in another section"),
         ('["u"]', '["u", "v"]', "'v'.*no equation"),
     ],
 )

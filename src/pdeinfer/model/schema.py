@@ -278,7 +278,8 @@ def _worded(faults: list[Any], entries: Mapping[str, Any]) -> InputError:
         return _noise_error(fault["loc"][3:], fault["type"] == "extra_forbidden")
     if fault["type"] == "extra_forbidden":
         place = f" of [{section}]" if len(fault["loc"]) > 1 else ""
-        return InputError(f"{quoted(key)} is not a key{place}.{did_you_mean(key, _KEYS) or ' Remove it.'}")
+        cure = " It belongs in another section." if key in _KEYS else did_you_mean(key, _KEYS)
+        return InputError(f"{quoted(key)} is not a key{place}.{cure or ' Remove it.'}")
     for name in ("fields", "equations", "conditions", "periodic"):
         if any(isinstance(table, Mapping) and name in table for table in entries.values()):
             return InputError(f"'{name}' stands under a [section]. Move it to the top of the file.")
