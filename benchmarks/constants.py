@@ -15,7 +15,7 @@ import pdeinfer
 from benchmarks import trials, vortex
 from benchmarks.timing import PROBLEMS, timed
 from pdeinfer.examples.data import cole_hopf
-from pdeinfer.studies.spectral import taylor_green
+from pdeinfer.examples.spectral import taylor_green
 
 DATA = trials.TUNNEL_FIELD.parents[1]
 

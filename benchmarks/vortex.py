@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from pdeinfer.studies.spectral import evolve
+from pdeinfer.examples.spectral import evolve
 
 
 def sampled(start, nu, end, count, size, rng, instants=100):

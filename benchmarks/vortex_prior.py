@@ -11,7 +11,7 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 import pdeinfer
 from benchmarks import constants, vortex
 from benchmarks.timing import PROBLEMS
-from pdeinfer.studies.spectral import taylor_green
+from pdeinfer.examples.spectral import taylor_green
 
 NOISE, TESTED = 0.05, 4000
 SETTINGS = {2: (0.1, 200), 3: (0.01, 2000)}  # the true viscosity, and the points

@@ -10,10 +10,11 @@ import pandas as pd
 import pytest
 
 import pdeinfer
+from benchmarks.flows import turbulence
 from pdeinfer.cli.main import main
 from pdeinfer.data.gather import gather
 from pdeinfer.examples import elements, write_out
-from pdeinfer.examples.data import MAKERS, kovasznay
+from pdeinfer.examples.data import MAKERS, eddies, kovasznay
 
 ROOT = Path(__file__).parents[1]
 
@@ -199,6 +200,26 @@ def test_the_piv_tutorial():
         error = table[name] - truth
         error -= error.mean() * (name == "p")
         assert error.std() < 0.015 * np.ptp(truth) and np.mean(error.abs() < 2 * table[f"{name}_sd"]) > 0.85
+
+
+def test_the_tracks_tutorial():
+    page = "docs/tutorials/tracks.md"
+    assert blocks(page, "toml")[0] in write_out("tracks", Path("tracks")).read_text(encoding="utf-8")
+    run(blocks(page, "sh")[0].splitlines()[1])
+    result = pdeinfer.load("tracks.nc")
+    assert result.unknowns.loc["nu", ["low", "high"]].tolist() == pytest.approx([9.1e-7, 1.06e-6], rel=0.02)
+
+    # The truth is in centimetres, and its pressure is over the density.
+    (spectrum,) = turbulence.spectra(eddies, 0.01, [0.5], 64, 0.01)
+    x, y = np.random.default_rng(0).uniform(0, 3, (2, 500))
+    k = np.fft.fftfreq(64, 1 / 64)
+    vorticity = 1j * (k[:, None] * spectrum[1] - k * spectrum[0])
+    p, vorticity = turbulence.at_points(np.array([spectrum[2], vorticity]), np.column_stack([x, y])).T
+    p = 0.1 * (p - turbulence.mean_in_box(spectrum[2], [(0, 3)] * 2))
+    table = result.predict({"x": x / 100, "y": y / 100, "t": np.full(500, 0.5)})
+    for name, truth in {"p": p, "vorticity": vorticity}.items():
+        error = table[name] - truth
+        assert error.std() < 0.03 * truth.std() and np.mean(error.abs() < 2 * table[f"{name}_sd"]) > 0.85
 
 
 @pytest.mark.slow

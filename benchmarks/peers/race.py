@@ -77,22 +77,25 @@ class Race:
 
     def theirs(self, peer, variables, aim, seconds):
         """The peer stops once its field's error is under `aim`, or after `seconds`."""
-        problem, trace = self.problem, self.folder / "trace.jsonl"
-        task = {
-            "name": self.name,
-            "fields": problem.fields,
-            "domain": problem.domain,
-            "periodic": list(problem.periodic),
-            "guesses": {name: unknown.guess for name, unknown in problem.unknowns.items()},
-            "aim": aim,
-            "seconds": seconds,
-            "started": time.time(),
-        }
-        trace.unlink(missing_ok=True)
-        (self.folder / "task.json").write_text(json.dumps(task))
-        script = Path(__file__).with_name("scripts") / f"by_{peer}.py"
-        done = subprocess.run(
-            ["python", script], cwd=self.folder, env=variables, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr[-3000:]
-        return self._scored(pd.read_json(trace, lines=True, precise_float=True))
+        return self._scored(run_peer(peer, variables, self.folder, self.name, self.problem, aim, seconds))
+
+
+def run_peer(peer, variables, folder, name, problem, aim, seconds):
+    """Run its script on the arrays in the folder, and return its progress."""
+    task = {
+        "name": name,
+        "fields": problem.fields,
+        "domain": problem.domain,
+        "periodic": list(problem.periodic),
+        "guesses": {name: unknown.guess for name, unknown in problem.unknowns.items()},
+        "aim": aim,
+        "seconds": seconds,
+        "started": time.time(),
+    }
+    for output in ("trace.jsonl", "fields.npy"):
+        (folder / output).unlink(missing_ok=True)
+    (folder / "task.json").write_text(json.dumps(task))
+    script = Path(__file__).with_name("scripts") / f"by_{peer}.py"
+    done = subprocess.run(["python", script], cwd=folder, env=variables, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return pd.read_json(folder / "trace.jsonl", lines=True, precise_float=True)

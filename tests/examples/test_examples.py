@@ -46,7 +46,17 @@ def test_each_example_finds_its_truth(name, tmp_path):
 def test_every_example_is_tested():
     """tests/test_docs.py follows the tutorials. The slow ones are benchmarks."""
     slow = "plate", "cylinder", "enzyme", "vortex"
-    assert set(pdeinfer.example()) == {*TRUTHS, "wall", "piv", "bearing", "dosing", "aquifer", "plume", *slow}
+    assert set(pdeinfer.example()) == {
+        *TRUTHS,
+        "wall",
+        "piv",
+        "tracks",
+        "bearing",
+        "dosing",
+        "aquifer",
+        "plume",
+        *slow,
+    }
 
 
 def test_the_dosing_example(tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pdeinfer.numerics import State, descend
-from pdeinfer.numerics.normal_equations import QR, ByJax, Cholesky, ConjugateGradients
+from pdeinfer.numerics.normal_equations import QR, ByJax, Cholesky
 
 
 class Rosenbrock:
@@ -29,17 +29,6 @@ class InBlocks(Linear):
         yield from np.array_split(np.column_stack([self.matrix, self.residual(w)]), 3)
 
 
-class MatrixFree(Linear):
-    def linearise(self, w):
-        return np.linalg.norm(self.residual(w)), self.residual(w) @ self.matrix
-
-    def gram_times(self, v):
-        return self.matrix.T @ (self.matrix @ v)
-
-    def rough_gram(self, w):
-        return np.asfortranarray(2 * self.matrix[:15].T @ self.matrix[:15])
-
-
 def test_it_follows_a_curved_valley_in_few_steps():
     state = descend(Rosenbrock(), State(np.array([-1.2, 1.0])), Cholesky, 100, enough=1e-10)
     np.testing.assert_allclose(state.weights, 1, atol=1e-9)
@@ -52,9 +41,7 @@ def test_one_factorisation_bends_a_step_along_the_valley():
     assert np.linalg.norm(state.weights - 1) < 1e-6
 
 
-@pytest.mark.parametrize(
-    ("kind", "solver"), [(Linear, Cholesky), (InBlocks, QR), (MatrixFree, ConjugateGradients)]
-)
+@pytest.mark.parametrize(("kind", "solver"), [(Linear, Cholesky), (InBlocks, QR)])
 def test_it_stops_at_the_least_squares_solution(kind, solver):
     linear = kind(np.random.default_rng(0))
     state = descend(linear, State(np.zeros(8)), solver, 1000)

@@ -1,6 +1,7 @@
 """DeepXDE on PyTorch, with the recipe of Jekic et al.: 4 x 20, and 4,000 steps each of Adam and L-BFGS.
 
 Adam ends early if it would take over 40% of the time that is given.
+A turbulent flow gets 4 x 50, and no limit on its steps.
 """
 
 import functools
@@ -13,6 +14,7 @@ import torch
 dde.config.set_random_seed(0)
 logs = {name: dde.Variable(float(np.log(guess))) for name, guess in task.GUESSES.items()}
 axes = list(task.DOMAIN)
+width, steps = (50, 10**6) if task.NAME == "tracks" else (20, 4000)
 
 
 def equations(points, fields):
@@ -37,18 +39,20 @@ class Record(dde.callbacks.Callback):
 
 given = [
     dde.icbc.PointSetBC(rows[:, : task.AXES], rows[:, [task.AXES + field]], component=field)
-    for rows in (task.DATA, task.CONDITIONS)
+    for rows in task.GIVEN
     for field in range(task.MEASURED)
 ]
 data = dde.data.PDE(dde.geometry.Hypercube(task.LOW, task.HIGH), equations, given, num_domain=2540)
-network = dde.nn.FNN([task.AXES + len(task.PERIODIC), *[20] * 4, len(task.FIELDS)], "tanh", "Glorot normal")
+network = dde.nn.FNN(
+    [task.AXES + len(task.PERIODIC), *[width] * 4, len(task.FIELDS)], "tanh", "Glorot normal"
+)
 network.apply_feature_transform(lambda points: task.features(points, torch))
 model = dde.Model(data, network)
 model.compile("adam", lr=1e-3, external_trainable_variables=list(logs.values()))
 model.train(
-    iterations=4000, callbacks=[Record(), dde.callbacks.Timer(0.4 * task.SECONDS / 60)], display_every=10**6
+    iterations=steps, callbacks=[Record(), dde.callbacks.Timer(0.4 * task.SECONDS / 60)], display_every=10**6
 )
-dde.optimizers.set_LBFGS_options(maxiter=4000, gtol=0)
+dde.optimizers.set_LBFGS_options(maxiter=steps, gtol=0)
 dde.optimizers.config.LBFGS_options.update(iter_per_step=200, fun_per_step=300)
 model.compile("L-BFGS", external_trainable_variables=list(logs.values()))
 model.train(callbacks=[Record()], display_every=10**6)

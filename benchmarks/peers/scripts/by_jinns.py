@@ -43,9 +43,7 @@ def squares(params, points):
 
 def loss(params, points):
     own = partial(fields, params)
-    return squares(params, points).mean() + sum(
-        jax_physics.misfit(own, r) for r in (task.DATA, task.CONDITIONS)
-    )
+    return squares(params, points).mean() + sum(jax_physics.misfit(own, r) for r in task.GIVEN)
 
 
 @jax.jit

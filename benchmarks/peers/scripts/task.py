@@ -9,23 +9,30 @@ import numpy as np
 
 _TASK = json.loads(Path("task.json").read_text())
 FIELDS, DOMAIN, PERIODIC, GUESSES = (_TASK[key] for key in ("fields", "domain", "periodic", "guesses"))
-SECONDS = _TASK["seconds"]
+NAME, SECONDS = _TASK["name"], _TASK["seconds"]
 # Each row has the coordinates, and then the fields that are measured.
 DATA, CONDITIONS, TRUTH = (np.load(f"{name}.npy") for name in ("data", "conditions", "truth"))
 AXES, (LOW, HIGH) = len(DOMAIN), np.transpose(list(DOMAIN.values()))
+GIVEN = [rows for rows in (DATA, CONDITIONS) if len(rows)]
 MEASURED = DATA.shape[1] - AXES
+
+
+def _navier_stokes(d):
+    pairs = list(zip("uvw", list(DOMAIN)[:-1], strict=False))
+    momentum = [
+        d(f"{f}_t")
+        + d(f"p_{axis}")
+        + sum(d(g) * d(f"{f}_{x}") - d("nu") * d(f"{f}_{x}{x}") for g, x in pairs)
+        for f, axis in pairs
+    ]
+    return [*momentum, sum(d(f"{f}_{axis}") for f, axis in pairs)]
+
 
 # `d` gives a field, a derivative, a coordinate or an unknown by its name.
 residuals = {
     "Burgers": lambda d: [d("u_t") + d("u") * d("u_x") - d("nu") * d("u_xx")],
-    "2D vortex": lambda d: [
-        *(
-            d(f"{f}_t") + d("u") * d(f"{f}_x") + d("v") * d(f"{f}_y") + d(f"p_{axis}")
-            - d("nu") * (d(f"{f}_xx") + d(f"{f}_yy"))
-            for f, axis in ("ux", "vy")
-        ),
-        d("u_x") + d("v_y"),
-    ],
+    "2D vortex": _navier_stokes,
+    "tracks": _navier_stokes,
     "long wave": lambda d: [d("u_t") + (1 + d("a") * d("u")) * d("u_x") - d("b") * d("u_xxt")],
     "light pulse": lambda d: [
         d(f"{f}_t") + sign * (d("a") * d(f"{g}_xx") + d("b") * (d("u") ** 2 + d("v") ** 2) * d(g))
@@ -35,7 +42,7 @@ residuals = {
         d("u_t") + d("a") * (d("x") * d("u_y") - d("y") * d("u_x")) - d("b") * (d("u_xx") + d("u_yy"))
     ],
     "Table 1": lambda d: [d("u_t") + d("u") * d("u_x") - 0.05 * d("u_xx")],
-}.get(_TASK["name"])  # fmt: skip
+}.get(NAME)  # fmt: skip
 
 _paused = 0.0
 
@@ -54,8 +61,12 @@ def record(predict, unknowns):
     global _paused
     now = time.time()
     seconds = now - _TASK["started"] - _paused
-    found = np.asarray(predict(TRUTH[:, :AXES]))[:, :MEASURED] if len(TRUTH) else np.nan
-    error = float(np.sqrt(np.mean((found - TRUTH[:, AXES:]) ** 2))) if len(TRUTH) else np.nan
+    error = np.nan
+    if len(TRUTH):
+        found = np.asarray(predict(TRUTH[:, :AXES]))
+        error = float(np.sqrt(np.mean((found[:, :MEASURED] - TRUTH[:, AXES:]) ** 2)))
+        with Path("fields.npy").open("ab") as file:
+            np.save(file, found)
     row = dict(zip(GUESSES, map(float, unknowns), strict=True), seconds=seconds, error=error)
     with Path("trace.jsonl").open("a") as file:
         print(json.dumps(row), file=file)

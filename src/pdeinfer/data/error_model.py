@@ -40,6 +40,11 @@ class ErrorModel:
         return bool(self.memory or self.offset or self.window)
 
     @property
+    def is_diagonal(self) -> bool:
+        """Whether whitening takes each row by itself."""
+        return not (self.is_correlated or self.cumulative)
+
+    @property
     def is_plain(self) -> bool:
         """Whether the errors are independent, Gaussian and of one size."""
         return not (self.is_correlated or self.power or self.cumulative or self.kind != "gaussian")

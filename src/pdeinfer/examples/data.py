@@ -240,6 +240,36 @@ def _vortex() -> str:
     return _table({"x": x, "y": y, "t": t, "u": u, "v": v})
 
 
+def eddies(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An initial velocity without divergence, of three modes. It is in centimetres and seconds."""
+    oblique = 0.4 * np.cos(3 * x - 2 * y)
+    u = np.sin(2 * x) * np.cos(2 * y) + 0.8 * np.cos(y + 1) + oblique
+    v = -np.cos(2 * x) * np.sin(2 * y) + 1.5 * oblique
+    return u, v
+
+
+def _tracks() -> str:
+    """Particles that the eddies carry through the view of a camera, which is 3 cm wide."""
+    from scipy.ndimage import map_coordinates
+
+    from pdeinfer.examples.spectral import evolve
+
+    rng = np.random.default_rng(0)
+    size, interval = 64, 0.05
+    positions = rng.uniform(0, 2 * np.pi, (2, 800))
+    times = interval * np.arange(21)
+    frames = []
+    for time, field in zip(times, evolve(eddies, 0.01, times, size, 0.01), strict=True):
+        cells = positions * size / (2 * np.pi)
+        velocities = np.array([map_coordinates(u, cells, order=5, mode="grid-wrap") for u in field])
+        measured = velocities + rng.normal(0, 0.02, velocities.shape)
+        (seen,) = np.nonzero((positions < 3).all(axis=0))
+        frames.append([seen, np.full(len(seen), time), *(10 * positions[:, seen]), *(10 * measured[:, seen])])
+        positions = (positions + interval * velocities) % (2 * np.pi)
+    names = "particle", "t [s]", "x [mm]", "y [mm]", "u [mm/s]", "v [mm/s]"
+    return _table(dict(zip(names, np.hstack(frames), strict=True)))
+
+
 # For each example, the function that returns the text of its data file.
 MAKERS: dict[str, Callable[[], str]] = {
     "burgers": _burgers,
@@ -249,6 +279,7 @@ MAKERS: dict[str, Callable[[], str]] = {
     "outbreak": _outbreak,
     "wall": _wall,
     "piv": _piv,
+    "tracks": _tracks,
     "dosing": dosing,
     "plate": plate,
     "cylinder": cylinder,

@@ -6,6 +6,7 @@ from typing import Any
 
 from pdeinfer.backends.galerkin.options import MESHES, STEPS
 from pdeinfer.backends.pinn.options import NETWORK
+from pdeinfer.backends.separable.options import SEPARABLE
 from pdeinfer.backends.unstructured.options import ADAPTIVITY, SOLVES
 from pdeinfer.diagnose.options import MISFIT, OUTLIERS, SCREEN
 from pdeinfer.estimate.options import DESCENT, ERROR_FITS, REFINEMENT
@@ -25,6 +26,7 @@ _OPTIONS: dict[str, Any] = {
     "adaptivity": ADAPTIVITY,
     "mesh_solves": SOLVES,
     "network": NETWORK,
+    "separable_network": SEPARABLE,
     "balance": BALANCE,
     "search": SearchOptions(),
     "refinement": REFINEMENT,

@@ -1,7 +1,7 @@
-"""Three solvers of the damped normal equations (JᵀJ + λI) x = -Jᵀr, for `levenberg_marquardt.step`.
+"""Two solvers of the damped normal equations (JᵀJ + λI) x = -Jᵀr, for `levenberg_marquardt.step`.
 
 `Cholesky` is the quickest where J fits in memory, and runs in BLAS or in JAX on a graphics card. `QR` does
-not square the condition number. `ConjugateGradients` needs only products with J.
+not square the condition number.
 """
 
 import math
@@ -11,8 +11,7 @@ from importlib.util import find_spec
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve, lapack, solve_triangular
-from scipy.sparse.linalg import LinearOperator, cg
+from scipy.linalg import blas, lapack, solve_triangular
 
 from pdeinfer.numerics.levenberg_marquardt import LeastSquares
 from pdeinfer.numerics.threads import threads_for
@@ -20,8 +19,6 @@ from pdeinfer.numerics.threads import threads_for
 _MAX_CORRECTIONS = 12
 _MIN_CORRECTION_GAIN = 1.02  # the factor by which a correction must lower the residual for another to follow
 _LAPACK_BLOCK_SIZE = 64
-_CG_TOLERANCE = 1e-4
-_CG_ITERATIONS = 25
 _WORTH_A_CARD = 5e9  # multiplications, which take two cores about as long as the rest of a step does
 _ROW_MULTIPLE = 2048  # JAX compiles for each shape, so rows are padded to a multiple of this
 
@@ -36,17 +33,6 @@ class WithJacobian(LeastSquares, Protocol):
 class InBlocks(LeastSquares, Protocol):
     def blocks(self, weights: np.ndarray) -> Iterator[np.ndarray]:
         """Some rows of [J, r] at a time."""
-
-
-class MatrixFree(LeastSquares, Protocol):
-    def linearise(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
-        """The norm of the residual, and Jᵀr. `gram_times` then uses the Jacobian at these weights."""
-
-    def gram_times(self, vector: np.ndarray) -> np.ndarray:
-        """JᵀJ times the vector."""
-
-    def rough_gram(self, weights: np.ndarray) -> np.ndarray:
-        """An estimate of the lower triangle of JᵀJ, in Fortran's order."""
 
 
 class Cholesky:
@@ -122,41 +108,6 @@ class QR:
         block_size = min(_LAPACK_BLOCK_SIZE, len(self._factor))
         with threads_for(table.size * len(self._factor)):
             lapack.dtpqrt(triangular_rows, block_size, self._factor, table, overwrite_a=True)
-
-
-class ConjugateGradients:
-    """Inexact steps, preconditioned by the Cholesky factor of an estimate of JᵀJ.
-
-    The damping is relative to that estimate's diagonal, which is Marquardt's scaling.
-    """
-
-    least_damping = 1e-7
-    damping_factor = 30.0
-    max_trials = 6
-
-    def __init__(self, objective: MatrixFree, weights: np.ndarray) -> None:
-        self._objective = objective
-        self._weights = weights
-        self.norm, self._gradient = objective.linearise(weights)
-
-    def change(self, damping: float) -> np.ndarray:
-        # Most steps need one damping, so the estimate is factorised in place, and not kept for another.
-        gram = self._objective.rough_gram(self._weights)
-        # A weight that the estimate has missed is damped too.
-        ridge = damping * (gram.diagonal() + gram.diagonal().mean() / 1000)
-        gram[np.diag_indices_from(gram)] += ridge
-        with threads_for(len(gram) ** 3 / 3):
-            factor = cho_factor(gram, lower=True, overwrite_a=True, check_finite=False)
-
-        def multiply(vector: np.ndarray) -> np.ndarray:
-            return self._objective.gram_times(vector) + ridge * vector
-
-        def precondition(vector: np.ndarray) -> np.ndarray:
-            return cho_solve(factor, vector, check_finite=False)
-
-        matrix = LinearOperator(gram.shape, multiply, dtype=float)
-        preconditioner = LinearOperator(gram.shape, precondition, dtype=float)
-        return cg(matrix, -self._gradient, rtol=_CG_TOLERANCE, maxiter=_CG_ITERATIONS, M=preconditioner)[0]
 
 
 def add_gram(total: np.ndarray, rows: np.ndarray) -> None:

@@ -60,6 +60,9 @@ class ObservationModel(Protocol):
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         """The product W @ columns."""
 
+    def whiten_transposed(self, columns: np.ndarray) -> np.ndarray:
+        """The product Wᵀ @ columns."""
+
     def scoring(self) -> Scoring: ...
 
     def fitted(self, leverage: float = 0.0, min_sd: float = 0.0) -> Self:

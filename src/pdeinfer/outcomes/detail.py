@@ -40,11 +40,10 @@ class DetailOptions:
     decay_length: float = 4.0  # in knots, over which the spline fades where there are no rows: one B-spline
     # The weights of the roughness that are tried, from heavy smoothing to near interpolation.
     penalties: tuple[float, ...] = tuple(np.geomspace(100, 0.003, 8).tolist())
-    # Of the mean held-out error with the spline to that without it. A gain of a tenth is beyond chance.
-    max_error_ratio: float = 0.9
-    no_worse: float = (
-        1.002  # fewer knots are preferred while that ratio grows by no more, so that they win ties
+    min_gain: float = (
+        2.0  # the fall of the mean held-out error that the spline must bring, in standard errors
     )
+    no_worse: float = 1.002  # fewer knots are preferred while that error grows by no more, so they win ties
 
 
 DETAIL = DetailOptions()
@@ -147,6 +146,7 @@ class _Candidate(NamedTuple):
     knots: tuple[np.ndarray, ...]
     coefficients: np.ndarray
     error_ratio: float  # the mean absolute error, over that with no spline
+    is_significant: bool  # by a paired t test
     rms_error: float
 
 
@@ -171,7 +171,7 @@ def fit_detail(
             break
         best = candidate
         max_coefficients /= 3
-    if best is None or best.error_ratio >= DETAIL.max_error_ratio:
+    if best is None or not best.is_significant:
         return None
     quantiles = np.random.default_rng(0).random((dimension, _SD_POINTS))
     columns = [
@@ -214,9 +214,11 @@ def _fit_spline(
     ]
     best = int(np.argmin(np.abs(errors).mean(axis=1)))
     error_ratio = np.abs(errors[best]).mean() / (np.abs(targets[held_out]).mean() + _TINY)
+    gains = np.abs(targets[held_out]) - np.abs(errors[best])
+    is_significant = gains.mean() > DETAIL.min_gain * gains.std() / math.sqrt(held_count)
     free_coefficients = solve(full_gram, slice(None), DETAIL.penalties[best]).reshape(free_shape)
     rms_error = float(rms(errors[best] / weights[held_out]))
-    return _Candidate(knots, np.pad(free_coefficients, _DEGREE), error_ratio, rms_error)
+    return _Candidate(knots, np.pad(free_coefficients, _DEGREE), error_ratio, is_significant, rms_error)
 
 
 def _roughness_root(shape: tuple[int, ...]) -> sparse.sparray:

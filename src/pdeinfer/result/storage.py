@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from pdeinfer.backends.galerkin.storage import SOLUTION_MIXTURE
 from pdeinfer.backends.pinn.storage import TANGENT_MIXTURE, WEIGHT_DRAWS
+from pdeinfer.backends.separable.storage import SEPARABLE_MIXTURE
 from pdeinfer.backends.unstructured.posterior import MESH_MIXTURE
 from pdeinfer.data.error_model import ErrorModel
 from pdeinfer.data.points import are_in_hole, grid_points
@@ -24,7 +25,15 @@ from pdeinfer.result.record import Record
 
 _CODECS = {
     codec.kind: codec
-    for codec in (SOLUTION_MIXTURE, MESH_MIXTURE, TANGENT_MIXTURE, WEIGHT_DRAWS, FIXED_SOLUTION, NO_FIELDS)
+    for codec in (
+        SOLUTION_MIXTURE,
+        MESH_MIXTURE,
+        SEPARABLE_MIXTURE,
+        TANGENT_MIXTURE,
+        WEIGHT_DRAWS,
+        FIXED_SOLUTION,
+        NO_FIELDS,
+    )
 }
 _CHAIN_GROUPS = ("posterior", "sample_stats")  # the groups that ArviZ reads
 _PREVIEW_POINTS = {1: 201, 2: 41, 3: 11, 4: 6}  # along each coordinate, by the number of coordinates

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pdeinfer.examples.data import cole_hopf
-from pdeinfer.studies.spectral import evolve, taylor_green
+from pdeinfer.examples.spectral import evolve, taylor_green
 
 # A flow takes the viscosity, the final time, and the size of the grid if its truth needs one.
 Flow = Callable[[float, float, int], pd.DataFrame]

@@ -20,6 +20,7 @@ from pdeinfer.observe.noise import Noise
 from pdeinfer.outcomes.findings import Estimate, Findings, Verdict
 from pdeinfer.uncertainty.intervals import Intervals, intervals
 
+WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."
 TOO_NARROW = Verdict(
     "The intervals allow for noise only, and so are too narrow. Use --method auto to widen them."
 )

@@ -10,6 +10,7 @@ from pdeinfer.backends.common import NotApplicable
 from pdeinfer.backends.common.posterior import SolutionMixture
 from pdeinfer.backends.galerkin import backend as galerkin
 from pdeinfer.backends.pinn import backend as pinn
+from pdeinfer.backends.separable.posterior import SeparableMixture
 from pdeinfer.backends.unstructured import backend as unstructured
 from pdeinfer.errors import InputError
 from pdeinfer.forward import ForwardModel, Solved
@@ -84,4 +85,4 @@ def choose(problem: Problem, asked: str, has_data: bool) -> Choice:
 
 
 def are_by_solver(posteriors: Sequence[Posterior]) -> bool:
-    return isinstance(posteriors[0], SolutionMixture)
+    return isinstance(posteriors[0], SolutionMixture) and not isinstance(posteriors[0], SeparableMixture)

@@ -12,6 +12,7 @@ import numpy as np
 
 from pdeinfer import deadline
 from pdeinfer.backends.pinn import backend as pinn
+from pdeinfer.backends.separable import backend as separable
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.ranges import check_all_ranges, check_inside
 from pdeinfer.errors import SolveFailed
@@ -30,6 +31,7 @@ from pdeinfer.request import Request
 from pdeinfer.result.prediction import with_single_numbers
 from pdeinfer.result.record import Record
 from pdeinfer.result.summary import in_a_line
+from pdeinfer.uncertainty.assessment import WIDENED
 from pdeinfer.workflow.choice import BY_NETWORK, Choice, are_by_solver, has_prior_on_mesh, solver_for
 
 _AS_WRITTEN = "The fields are those of the equations as written. Their bands may be too narrow."
@@ -37,6 +39,10 @@ _NO_SOLUTION = (
     "The solver found no solution{where}. "
     "The problem may be beyond its limits of work, or the solution may blow up. "
     "Try a shorter domain, or --method pinn."
+)
+_NOT_FINITE = (
+    "The network's training met fields at which the equations have no finite value. "
+    "Give closer guesses, or write the equations so that they hold for fields of either sign."
 )
 _NO_DISCREPANCY = "the model error was estimated, so the bands may be too narrow"
 _NO_NUTS = "NUTS had finished, so the intervals are those of the fast posterior"
@@ -73,7 +79,7 @@ def run(
         if recipes:
             outcome = published.fit(problem, rows, recipes, job.rng, report)
         else:
-            outcome = _with_fallback(job, choice.may_fall_back, request.accuracy)
+            outcome = _with_fallback(job, choice.may_fall_back, request)
         if show and outcome.findings.converged and outcome.findings.unknowns:
             show(in_a_line(outcome.findings))
         return outcome
@@ -128,17 +134,17 @@ def _without_outliers(job: Job, estimate: Fit, keeps_all_rows: bool) -> Trimmed:
         return rounds.so_far(stop.best)
 
 
-def _with_fallback(job: Job, may_fall_back: bool, accuracy: float | None) -> Outcome:
+def _with_fallback(job: Job, may_fall_back: bool, request: Request) -> Outcome:
     """Run the job's method. If that is the solver and it fails, a network may be tried."""
     if job.method != "solver" and not (job.method == "prior" and has_prior_on_mesh(job.problem)):
-        return _by_network(job, accuracy, may_ask_solver=True)
-    by_solver = _by_solver(job, accuracy)
+        return _by_network(job, request, may_ask_solver=True)
+    by_solver = _by_solver(job, request.accuracy)
     if by_solver.is_resolved or not may_fall_back:
         return by_solver
     method = "prior" if job.method == "prior" else "pinn"
     job = replace(job, method=method, reason=f"{BY_NETWORK}, since the solver did not converge.")
     try:
-        by_network = _by_network(job, accuracy, may_ask_solver=False)
+        by_network = _by_network(job, request, may_ask_solver=False)
     except deadline.OutOfTime:
         raise deadline.OutOfTime(lambda: by_solver) from None
     return by_network if by_network.findings.converged else by_solver
@@ -158,9 +164,12 @@ def _by_solver(job: Job, accuracy: float | None = None) -> Outcome:
         return job.unfitted.with_warning(_NO_SOLUTION.format(where=where))
 
 
-def _by_network(job: Job, accuracy: float | None, may_ask_solver: bool) -> Outcome:
+def _by_network(job: Job, request: Request, may_ask_solver: bool) -> Outcome:
+    # NUTS needs the marginal likelihood, which only the dense network has.
+    if separable.suits(job.problem, job.data) and request.posterior != "nuts":
+        return _by_separable_network(job, request.accuracy)
     if not job.data:
-        return without_data.solve(pinn.solve, job, accuracy)
+        return without_data.solve(pinn.solve, job, request.accuracy)
     problem, data, reason, rng, report = job.problem, job.data, job.reason, job.rng, job.report
     start = partial(_start_by_solver, job, may_ask_solver)
     if job.method == "prior":
@@ -169,6 +178,17 @@ def _by_network(job: Job, accuracy: float | None, may_ask_solver: bool) -> Outco
         return pinn.fit(problem, data, reason, job.may_widen, rng, report, start)
     model, values = pinn.forward_model(problem, data, reason, rng, report, start)
     return constants.fit(job, constants.descend(job, model, values), pinn.WALD_HALF_WIDTH, is_cheap=False)
+
+
+def _by_separable_network(job: Job, accuracy: float | None) -> Outcome:
+    job = replace(job, reason=job.reason + separable.REASON)
+    try:
+        if not job.data:
+            return without_data.solve(separable.solve, job, accuracy)
+        fitting = separable.Fitting(job.problem, job.method, job.reason, job.may_widen, job.rng, job.report)
+        return fitting.fit(job.data)
+    except SolveFailed:
+        return job.unfitted.with_warning(_NOT_FINITE)
 
 
 def _start_by_solver(job: Job, may_fit_functions: bool) -> Problem | None:
@@ -210,7 +230,7 @@ def _with_discrepancy(job: Job, outcome: Outcome) -> Outcome:
     is_wanted = is_prior or (job.may_widen and findings.physics_contradicted)
     if outcome.has_discrepancy or not (is_wanted and findings.converged):
         return outcome
-    widened = outcome if is_prior else replace(outcome, reason=outcome.reason + pinn.WIDENED)
+    widened = outcome if is_prior else replace(outcome, reason=outcome.reason + WIDENED)
     corrected = None
     if is_prior or len(job.problem.coordinates) <= _MOST_COORDINATES_FOR_DISCREPANCY:
         with suppress(SolveFailed):

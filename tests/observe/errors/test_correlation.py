@@ -46,6 +46,7 @@ def test_memory_offsets_and_growth_together_are_the_dense_normal_distribution(se
     mean = rng.normal(2, 0.3, 40)
     model = observation_model(ROD, rows, errors, mean, sd=0.2)
     root = model.whiten(np.eye(40))
+    np.testing.assert_allclose(model.whiten_transposed(np.eye(40)), root.T, atol=1e-10)
     np.testing.assert_allclose(root @ covariance @ root.T, np.eye(40), atol=1e-7)
     log_density = stats.multivariate_normal.logpdf(rows.values, mean, covariance)
     assert model.deviance == pytest.approx(-2 * log_density - 40 * np.log(2 * np.pi))

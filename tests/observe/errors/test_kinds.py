@@ -66,6 +66,7 @@ def test_the_deviance_and_its_gradient_are_those_of_the_distribution(kind):
     assert model.deviance == pytest.approx(-2 * log_densities(mean).sum() - 12 * np.log(2 * np.pi), abs=1e-3)
     slopes = optimize.approx_fprime(mean, lambda mean: -log_densities(mean).sum(), 1e-6)
     np.testing.assert_allclose(model.residuals @ model.whiten(np.eye(12)), slopes, atol=1e-4)
+    np.testing.assert_allclose(model.whiten_transposed(np.eye(12)), model.whiten(np.eye(12)).T, atol=1e-12)
 
 
 @pytest.mark.parametrize("kind", KINDS)

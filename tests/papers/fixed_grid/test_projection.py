@@ -6,8 +6,8 @@ from skfem.helpers import dot, grad
 from benchmarks.timing import PROBLEMS
 from benchmarks.vortex import uneven
 from pdeinfer import InputError, Problem
+from pdeinfer.examples.spectral import evolve, taylor_green
 from pdeinfer.papers.fixed_grid.projection import Projection
-from pdeinfer.studies.spectral import evolve, taylor_green
 
 START = ["u = sin(x)*cos(y) + 0.6*cos(2*y + 1) at t = 0", "v = -cos(x)*sin(y) + 0.4*sin(x + 0.5) at t = 0"]
 

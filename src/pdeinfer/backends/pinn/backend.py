@@ -32,9 +32,8 @@ from pdeinfer.priors.function_bases import first_bases
 from pdeinfer.priors.options import BASES
 from pdeinfer.progress import Report
 from pdeinfer.scales.sizes import first_frame
-from pdeinfer.uncertainty.assessment import TOO_NARROW
+from pdeinfer.uncertainty.assessment import TOO_NARROW, WIDENED
 
-WIDENED = " As the data contradicts the equations, the intervals were widened to allow for model error."
 WALD_HALF_WIDTH = NETWORK.wald_half_width
 
 

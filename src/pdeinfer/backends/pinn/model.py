@@ -159,7 +159,7 @@ class NetworkModel:
             self.progress.report("Finding the response to the unknowns")
             share = NETWORK.draft_modes if trained.is_draft else 1.0
             response = NetworkResponse(
-                problem, trained.fields, rng, distribution=unit_gaussian, mode_share=share
+                problem, trained.network, rng, distribution=unit_gaussian, mode_share=share
             )
             anchor = Anchor(trained, response)
             if trained.is_draft:

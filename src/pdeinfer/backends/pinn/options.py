@@ -66,8 +66,6 @@ class NetworkOptions:
     large_shift: float = 2.0
     # For a model discrepancy, against the equations as written. It is Jeffreys' "very strong" evidence.
     bayes_factor: float = 30.0
-    # A field whose standard deviation is over this share of its scale says little, and is undetermined.
-    undetermined: float = 0.2
     # A numerical error over this share of a field's range would show in a plot, so it has not converged.
     unresolved: float = 0.01
 

@@ -10,7 +10,6 @@ from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.forcing_prior.updating import Updating
 from pdeinfer.backends.pinn.posterior import TangentMixture
-from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import sites_of
 from pdeinfer.backends.pinn.response import NetworkResponse
 from pdeinfer.backends.pinn.sharpening import sharpened
@@ -35,25 +34,24 @@ def solve(
     """Solve one experiment without data. The bands include the `distribution` of any unknowns."""
     network = None
     if is_complete(problem):
-        fields = solved(problem, TRAINING_TOLERANCE, {}, rng, progress)
-        if isinstance(fields, Tangent) or distribution:
-            return with_bands(NetworkResponse(problem, fields, rng, distribution=distribution), rng)
-        network = fields
+        network = solved(problem, TRAINING_TOLERANCE, {}, rng, progress)
+        if distribution:
+            return with_bands(NetworkResponse(problem, network, rng, distribution=distribution), rng)
     updated = Updating(problem, Measurements(), rng, [progress]).run([network], has_discrepancy=False)
     return Solved(summarise(updated.linearisations[0], rng), updated.findings)
 
 
 def solve_to(accuracy: float, problem: Problem, rng: np.random.Generator, progress: Progress) -> Solved:
     """Solve as usual, and then with ever larger networks until the relative error is within `accuracy`."""
-    fields = solved(problem, max(TRAINING_TOLERANCE, accuracy), {}, rng, progress)
-    best = with_bands(NetworkResponse(problem, fields, rng), rng)
-    if isinstance(fields, Tangent) or not best.findings.converged:
+    network = solved(problem, max(TRAINING_TOLERANCE, accuracy), {}, rng, progress)
+    best = with_bands(NetworkResponse(problem, network, rng), rng)
+    if not best.findings.converged:
         return best
 
     def error(solution: Solved) -> float:
         return worst_relative_error(problem, solution.posterior.centre, solution.findings.uncertainty)
 
-    training = Training(fields, sites_of(problem), rng, progress)
+    training = Training(network, sites_of(problem), rng, progress)
     while error(best) > accuracy:
         sharp = sharpened(problem, training.network, rng, progress)
         candidate = with_bands(NetworkResponse(problem, sharp, rng), rng)

@@ -1,6 +1,7 @@
 """Features of the solution that the equations and conditions show: given values, storage and jumps."""
 
 import itertools
+from collections.abc import Iterable
 
 import numpy as np
 import sympy
@@ -37,6 +38,13 @@ def fields_up_to_a_constant(problem: Problem) -> tuple[int, ...]:
         if not any(slot.orders[axis] for axis in spatial_axes):
             determined.add(slot.field)
     return tuple(field for field in range(len(problem.fields)) if field not in determined)
+
+
+def fields_without_a_level(problem: Problem, measured: Iterable[str]) -> list[int]:
+    """Those of `fields_up_to_a_constant` whose level none of the `measured` quantities sets."""
+    slots = [slot for name in measured for slot in problem.quantities[name].slots]
+    levelled = {slot.field for slot in slots if not any(slot.orders)}
+    return [field for field in fields_up_to_a_constant(problem) if field not in levelled]
 
 
 def stored_on_faces(problem: Problem) -> list[tuple[Face, Slot]]:

@@ -87,6 +87,12 @@ class Censored:
         of_limits = np.sqrt(self.weight * curvatures)[:, None] * self.limits.whiten(columns[is_censored])
         return self._merged(self.measured.whiten(columns[~is_censored]), of_limits)
 
+    def whiten_transposed(self, columns: np.ndarray) -> np.ndarray:
+        is_censored = self.rows.is_censored
+        _, curvatures = _derivatives(self._margins)
+        of_limits = self.limits.whiten(np.sqrt(self.weight * curvatures)[:, None] * columns[is_censored])
+        return self._merged(self.measured.whiten_transposed(columns[~is_censored]), of_limits)
+
     def scoring(self) -> Scoring:
         measured, limits = self.measured.scoring(), self.limits.scoring()
         slopes, curvatures = _derivatives(self._margins)

@@ -99,6 +99,8 @@ class Counts:
         slopes = self._expected / np.hypot(self.mean, 2 * _MIN_EXPECTED)
         return columns * (slopes / self.sds)[:, None]
 
+    whiten_transposed = whiten
+
     def scoring(self) -> Scoring:
         """The deviance's gradient is all in the residuals."""
         return Scoring({}, np.zeros(len(self.mean)), np.zeros(len(self.mean)))

@@ -36,6 +36,14 @@ class Cumulative(Transformed):
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         return self.inner.whiten(increments(self.series, columns))
 
+    def whiten_transposed(self, columns: np.ndarray) -> np.ndarray:
+        series = self.series
+        by_increment = self.inner.whiten_transposed(columns)
+        by_row = by_increment.copy()
+        has_earlier = ~series.is_first
+        by_row[np.roll(series.order, 1)[has_earlier]] -= by_increment[series.order[has_earlier]]
+        return by_row
+
     def blocks(self, size: int) -> Iterator[tuple[np.ndarray, Self]]:
         """Each increment needs the row before it."""
         yield np.arange(len(self.mean)), self

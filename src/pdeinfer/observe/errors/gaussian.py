@@ -64,6 +64,9 @@ class Gaussian:
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         return self._decorrelated(columns / self.sds[:, None])
 
+    def whiten_transposed(self, columns: np.ndarray) -> np.ndarray:
+        return (self.correlation.transposed(columns) if self.correlation else columns) / self.sds[:, None]
+
     def scoring(self) -> Scoring:
         """Each row has the information 2 (1 - leverage) about the logarithm of its sd."""
         formula = self._formula

@@ -38,6 +38,9 @@ class LogNormal(Transformed):
     def whiten(self, columns: np.ndarray) -> np.ndarray:
         return self.inner.whiten(columns / np.hypot(self.mean, self.smallest)[:, None])
 
+    def whiten_transposed(self, columns: np.ndarray) -> np.ndarray:
+        return self.inner.whiten_transposed(columns) / np.hypot(self.mean, self.smallest)[:, None]
+
     def fitted(self, leverage: float = 0.0, min_sd: float = 0.0) -> Self:
         return super().fitted(leverage, min_sd / self.rms)
 

@@ -4,6 +4,8 @@ Two windows share the fraction of their area that overlaps, so the kernel is a p
 is conditioned on its nearest earlier neighbours (Vecchia 1988), which makes the inverse root sparse.
 """
 
+from functools import cached_property, reduce
+
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
@@ -80,20 +82,34 @@ class Neighbourhoods:
         keys = rounded.reshape(count, -1) @ np.random.default_rng(0).random(rounded[0].size)
         _, examples, self._patterns = np.unique(keys, return_index=True, return_inverse=True)
         self._displacements = np.pad(rounded[examples], ((0, 0), (1, 0), (0, 0)))  # the row itself is first
+        # A grid with gaps has thousands of patterns, and averaging over errors needs each root often.
+        self._weights: dict[tuple[float, float], np.ndarray] = {}
 
     def root(self, window: float, share: float) -> tuple[sparse.csr_array, float]:
         """The whitening matrix of the rows, and the log determinant of their correlation."""
-        places = self._displacements
-        kernel = np.full((len(places), _NEIGHBOURS + 1, _NEIGHBOURS + 1), share)
-        for line in places.transpose(2, 0, 1):
-            kernel *= np.maximum(1 - np.abs(line[:, :, None] - line[:, None]) / window, 0)
-        kernel += (1 - share) * np.eye(_NEIGHBOURS + 1)
-        # The first column of the precision holds the regression of a row on its neighbours.
-        precisions = np.linalg.solve(kernel, np.eye(_NEIGHBOURS + 1)[0])
-        weights = (precisions / np.sqrt(precisions[:, :1]))[self._patterns]
-
+        if (window, share) not in self._weights:
+            self._weights[window, share] = self._regressions(window, share)
+        weights = self._weights[window, share][self._patterns]
         count = len(weights)
         columns = np.column_stack([np.arange(count), self._neighbours])
         row_starts = np.arange(count + 1) * (_NEIGHBOURS + 1)
         matrix = sparse.csr_array((weights.ravel(), columns.ravel(), row_starts), (count, count))
         return matrix, float(-2 * np.log(weights[:, 0]).sum())
+
+    def _regressions(self, window: float, share: float) -> np.ndarray:
+        """For each pattern of neighbours, its row of the whitening matrix."""
+        kernel = share * self._overlaps(window).astype(float)
+        diagonal = np.arange(_NEIGHBOURS + 1)
+        kernel[:, diagonal, diagonal] = 1
+        # The first column of the precision holds the regression of a row on its neighbours.
+        precisions = np.linalg.solve(kernel, np.eye(_NEIGHBOURS + 1)[0])
+        return precisions / np.sqrt(precisions[:, :1])
+
+    def _overlaps(self, window: float) -> np.ndarray:
+        return reduce(np.multiply, np.maximum(1 - self._distances / window, 0))
+
+    @cached_property
+    def _distances(self) -> np.ndarray:
+        """Along each axis, between the rows of each pattern. Single precision is exact for them."""
+        lines = self._displacements.transpose(2, 0, 1).astype(np.float32)
+        return np.abs(lines[..., None] - lines[..., None, :])

@@ -10,9 +10,9 @@ from pdeinfer.backends.pinn.forcing_prior.linearisation import Linearisation
 from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.diagnose.departures import departures
-from pdeinfer.model import Problem
-from pdeinfer.model.analysis.completeness import is_complete, open_axes, open_boundaries
-from pdeinfer.outcomes.findings import NEGLIGIBLE, Findings, Verdict, rms
+from pdeinfer.diagnose.undetermined import with_undetermined
+from pdeinfer.model.analysis.completeness import is_complete
+from pdeinfer.outcomes.findings import NEGLIGIBLE, Findings, rms
 from pdeinfer.scales.sampling import uniform
 
 _SAMPLE_POINTS = 1024
@@ -41,13 +41,6 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
     warnings = last.unsolved
     if shift > NETWORK.large_shift:
         warnings.append(_NOT_CONVERGED)
-    converged = not warnings
-    undetermined: tuple[str, ...] = ()
-    if not has_one_solution:
-        scales = zip(problem.fields, frame.scales, strict=True)
-        undetermined = tuple(name for name, scale in scales if sds[name] > NETWORK.undetermined * scale)
-    if undetermined:
-        warnings.append(_undetermined_warning(problem, undetermined))
 
     has_lack_of_fit = False
     if last.data:
@@ -60,16 +53,15 @@ def describe(first: Linearisation, last: Linearisation, shift: float, rng: np.ra
             first, last
         )
     findings = Findings(
-        converged=converged,
+        converged=not warnings,
         physics_contradicted=has_lack_of_fit,
         noise=_noise(last),
         departures=departures(problem, frame, last.fields.evaluate, rng),
         moved=moved if last.data and has_one_solution else {},
         uncertainty=sds,
-        undetermined=undetermined,
         warnings=tuple(warnings),
     )
-    return require_resolution(findings, last)
+    return require_resolution(with_undetermined(problem, frame, findings), last)
 
 
 def revised(findings: Findings, last: Linearisation, rng: np.random.Generator) -> Findings:
@@ -107,10 +99,3 @@ def _has_moved_materially(first: Linearisation, last: Linearisation) -> bool:
         if moved > NEGLIGIBLE * last.scales[name] and moved > 2 * network_error(first.response, name, points):
             return True
     return False
-
-
-def _undetermined_warning(problem: Problem, fields: tuple[str, ...]) -> Verdict:
-    places = [f"along {problem.coordinates[axis]}" for axis in open_axes(problem)]
-    places += [f"at {name}" for name in open_boundaries(problem)]
-    missing = f"conditions {' and '.join(places)}" if places else "equations"
-    return Verdict(f"Left undetermined: {', '.join(fields)}. Add {missing}, or measurements.")

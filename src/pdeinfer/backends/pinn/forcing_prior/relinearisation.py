@@ -38,8 +38,8 @@ class Step(NamedTuple):
     """Where to linearise one experiment next."""
 
     problem: Problem
-    fields: Network | Tangent
-    sites: list[Site]  # the forced equations, which the fields solve
+    network: Network
+    sites: list[Site]  # the forced equations, which it solves
 
 
 def relinearise(

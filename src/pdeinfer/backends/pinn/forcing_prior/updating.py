@@ -14,8 +14,8 @@ from pdeinfer.backends.pinn.forcing_prior.relinearisation import Step, relineari
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.response import NetworkResponse
+from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.progress import Progress
-from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.error_model import INDEPENDENT
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.departures import quantity_scales
@@ -88,10 +88,12 @@ class Updating:
         arguments = zip(self.problem.experiments, self.data.parts, networks, self.progresses, strict=True)
         problems = []
         for experiment, rows, network, progress in arguments:
-            reused = recut(network, experiment) if network else None
-            fields = reused or trained_on_physics(experiment, TRAINING_TOLERANCE, rows.values, rng, progress)
-            scales = quantity_scales(experiment, rows, fields.frame, fields.evaluate)
-            problems.append(self._linear_problem(Step(experiment, fields, []), rows, scales, assumptions))
+            trained = recut(network, experiment) if network else None
+            if trained is None:
+                physics = PhysicsTraining(experiment, TRAINING_TOLERANCE, rng, progress, rows.values)
+                trained = physics.run().network
+            scales = quantity_scales(experiment, rows, trained.frame, trained.evaluate)
+            problems.append(self._linear_problem(Step(experiment, trained, []), rows, scales, assumptions))
         first = joint_posterior(problems, assumptions, rng)
         last, shifts = self._relinearised(first, assumptions)
 

@@ -14,8 +14,8 @@ from pdeinfer.backends.pinn.forcing_prior.relinearisation import Step, relineari
 from pdeinfer.backends.pinn.forcing_prior.summarise import summarise
 from pdeinfer.backends.pinn.representation.limits import require_representable
 from pdeinfer.backends.pinn.response import NetworkResponse
+from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.progress import Progress
-from pdeinfer.backends.pinn.training.solving import trained_on_physics
 from pdeinfer.data.table import Measurements
 from pdeinfer.errors import InputError
 from pdeinfer.model import Problem
@@ -53,7 +53,8 @@ def _start(problem: Problem, fitted: Linearisation, rng: np.random.Generator, pr
     # A fitted level is relative to the network's offset, so the same data must set that offset.
     up_to_a_constant = [problem.fields[index] for index in fields_up_to_a_constant(problem)]
     measured = {name: values for name, values in fitted.data.values.items() if name in up_to_a_constant}
-    return Step(problem, trained_on_physics(problem, TRAINING_TOLERANCE, measured, rng, progress), [])
+    training = PhysicsTraining(problem, TRAINING_TOLERANCE, rng, progress, measured).run()
+    return Step(problem, training.network, [])
 
 
 def _carried(fitted: Linearisation, step: Step, rng: np.random.Generator) -> Linearisation:

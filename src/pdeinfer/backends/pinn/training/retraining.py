@@ -9,7 +9,6 @@ from pdeinfer.backends.pinn.options import NETWORK
 from pdeinfer.backends.pinn.representation.network import Network, recut
 from pdeinfer.backends.pinn.representation.tangent import Tangent
 from pdeinfer.backends.pinn.residuals.collocation import Site
-from pdeinfer.backends.pinn.training.enrichment import enriched
 from pdeinfer.backends.pinn.training.progress import Progress
 from pdeinfer.backends.pinn.training.rounds import Training
 from pdeinfer.model import Formula, Problem
@@ -26,15 +25,12 @@ def retrain(
     rng: np.random.Generator,
     progress: Progress,
     may_grow: bool,
-) -> Network | Tangent | None:
+) -> Network | None:
     """Return a network with the values of `target`, warm-started from the network that it linearises.
 
     `sites` are the physics with its model discrepancy, and determine the derivatives. The result is None if
     a switch has left the domain or met another.
     """
-    if not target.network.weights.any():
-        # Modes have taken the network's place.
-        return enriched(problem, target.frame, tolerance, rng, progress, sites)[0]
     network = recut(target.network, problem)
     if network is None:
         return None
