@@ -1,10 +1,12 @@
 """The `pdeinfer` command. Nothing numerical is imported until a command needs it."""
 
 import atexit
+import ctypes
 import errno
 import gc
 import io
 import os
+import platform
 import sys
 import warnings
 from typing import Annotated, NoReturn
@@ -81,11 +83,21 @@ def _escape_missing_characters() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each large array to the system, which takes a tenth of a network's time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3  # the options' numbers in malloc.h
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**28)
+        mallopt(mmap_threshold, 2**25)
+
+
 def main(words: list[str] | None = None) -> None:
     # Collecting the objects of SymPy and pandas would add half a second to the exit.
     atexit.register(gc.freeze)
     # Full collections while they are imported would add a tenth of a second to the start.
     gc.set_threshold(2000, 10, 100)
+    _keep_freed_memory()
     _set_up_jax()
     _escape_missing_characters()
     try:

@@ -19,7 +19,7 @@ def leading_singular_pairs(
     """
     if len(matrix) <= 2 * count:
         return _gram_eigenpairs(matrix)
-    sketch = matrix @ rng.standard_normal((matrix.shape[1], count + count // 4))
+    sketch = matrix @ rng.standard_normal((matrix.shape[1], count + count // 4)).astype(matrix.dtype)
     basis = _orthonormal(sketch)
     basis = _orthonormal(matrix @ (matrix.T @ basis))
     values, vectors = _gram_eigenpairs(basis.T @ matrix)

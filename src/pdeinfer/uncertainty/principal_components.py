@@ -36,18 +36,20 @@ def normalised_changes(
         # An integral costs many evaluations, and mostly follows the fields.
         blocks.append(jacobian(name, points if is_pointwise(quantity) else points[:_INTEGRAL_POINTS]))
     changes = np.nan_to_num(np.vstack(blocks), posinf=0, neginf=0) @ directions.T
-    return changes / (np.linalg.norm(changes, axis=1, keepdims=True) + _TINY)
+    changes /= np.sqrt(np.vecdot(changes, changes))[:, None] + _TINY
+    return changes
 
 
 def principal_components(changes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """The leading right singular vectors as columns, and the share of the variance that they explain."""
-    total = np.sum(changes**2)
+    total = np.vdot(changes, changes)
     if not total:
         return np.zeros((changes.shape[1], 1)), 1.0
+    rounded = changes.astype(np.float32)  # which halves the time, and errs far less than what is left out
     for most_rank in _RANKS:
-        variances, vectors = leading_singular_pairs(changes.T, most_rank, rng)
+        variances, vectors = leading_singular_pairs(rounded.T, most_rank, rng)
         explained = np.cumsum(variances[:most_rank]) / total
         if explained[-1] >= 1 - _LOST_VARIANCE:
             break
     rank = min(int(np.searchsorted(explained, 1 - _LOST_VARIANCE)) + 1, len(explained))
-    return vectors[:, :rank], float(explained[rank - 1])
+    return vectors[:, :rank].astype(float), float(explained[rank - 1])
