@@ -18,8 +18,8 @@ _ON_SLICES = "Burgers on slices"
 
 
 class Race:
-    def __init__(self, name, folder):
-        self.name, self.folder, self._rng = name, folder, np.random.default_rng(2027)
+    def __init__(self, name, folder, seed=2027):
+        self.name, self.folder, self._rng = name, folder, np.random.default_rng(seed)
         self.case = case = CASES[name.replace(_ON_SLICES, "Burgers")]
         self.problem = problem = pdeinfer.Problem(**case.entries)
         if case.exact is None:

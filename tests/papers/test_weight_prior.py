@@ -18,6 +18,8 @@ def test_the_priors_follow_the_paper():
     np.testing.assert_allclose(WeightPrior("vague").moments(network), [np.zeros(7), np.ones(7)])
     np.testing.assert_allclose(WeightPrior("vague-by-layer").moments(network)[1] ** 2, 1 / counts)
     assert WeightPrior(published=True).schedule(50) == (4, 10_000)
+    assert WeightPrior("fixed").schedule(50) == (50, 2000) and WeightPrior("fixed").first_rate(50) == 0.01
+    assert WeightPrior("vague").schedule(50) == (50, 20_000) and WeightPrior("vague").first_rate(50) == 0.001
 
 
 @pytest.mark.parametrize("settings", [{"kind": "wide"}, {"size": -1}, {"hidden": ()}, {"hidden": (200, 200)}])

@@ -6,6 +6,7 @@ not square the condition number.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from typing import Protocol
@@ -33,6 +34,22 @@ class WithJacobian(LeastSquares, Protocol):
 class InBlocks(LeastSquares, Protocol):
     def blocks(self, weights: np.ndarray) -> Iterator[np.ndarray]:
         """Some rows of [J, r] at a time."""
+
+
+@dataclass(frozen=True)
+class WithRidge:
+    """An objective with further residuals, which are the weights times `ridge`."""
+
+    objective: WithJacobian
+    ridge: float
+
+    def residual(self, weights: np.ndarray) -> np.ndarray:
+        return np.append(self.objective.residual(weights), self.ridge * weights)
+
+    def linearise(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        residual, jacobian = self.objective.linearise(weights)
+        penalty = self.ridge * np.eye(len(weights))
+        return np.append(residual, self.ridge * weights), np.vstack([jacobian, penalty])
 
 
 class Cholesky:

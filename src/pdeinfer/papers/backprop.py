@@ -16,7 +16,7 @@ from pdeinfer.progress import Report
 
 _PROGRESS_REPORTS = 20
 _MAX_DRAWS_PER_EPOCH = 4096  # a longer epoch uses its draws of the weights again
-_FINAL_RATE_FRACTION = 0.01  # where the cosine decay of the learning rate ends
+_FINAL_RATE_FRACTION = 1e-3  # where the cosine decay of the learning rate ends
 
 # Maps the weights, and a batch of rows of each column, to each row's log-likelihood.
 LogLikelihoods = Callable[[jax.Array, Sequence[jax.Array]], jax.Array]
@@ -58,14 +58,14 @@ def bayes_by_backprop(
     Each step draws the weights once, as mean + softplus(rho) * normal. Call it with 64-bit JAX enabled.
     """
     start_rho = start.sd + np.log(-np.expm1(-start.sd))  # the inverse of softplus
-    parameters = jnp.asarray(start.mean), jnp.asarray(start_rho)
-    state = parameters, _optimiser(schedule).init(parameters)
+    parameters = start.mean, start_rho
+    # JAX would compile each operation outside a `jit` on its own, which takes longer than a short run.
+    state = parameters, jax.jit(_optimiser(schedule).init)(parameters)
     report_epochs = np.linspace(0, schedule.epochs, _PROGRESS_REPORTS + 1).astype(int)
-    key = jax.random.key(seed)
     with suppress(deadline.OutOfTime):
         for first, last in itertools.pairwise(report_epochs):
             report(f"Bayes by Backprop, epoch {first:,} of {schedule.epochs:,}")
-            state = _epochs(log_likelihoods, schedule, columns, prior, key, first, last, state)
+            state = _epochs(log_likelihoods, schedule, columns, prior, seed, first, last, state)
             jax.block_until_ready(state)
     (mean, rho), _ = state
     return Diagonal(np.asarray(mean), np.logaddexp(0, np.asarray(rho)))
@@ -84,7 +84,7 @@ def _epochs(
     schedule: Schedule,
     columns: Sequence[jax.Array],
     prior: Diagonal,
-    key: jax.Array,
+    seed: int,
     first: int,
     last: int,
     state: Any,
@@ -93,6 +93,7 @@ def _epochs(
     rows, batch = schedule.rows, schedule.batch
     batches = rows // batch
     optimiser = _optimiser(schedule)
+    key = jax.random.key(seed)
 
     def loss(parameters: tuple[jax.Array, jax.Array], indices: jax.Array, normals: jax.Array) -> jax.Array:
         mean, rho = parameters

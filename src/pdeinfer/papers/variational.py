@@ -15,6 +15,7 @@ from pdeinfer.backends.pinn.representation.growth import new_network
 from pdeinfer.backends.pinn.representation.network import Network, Probe
 from pdeinfer.backends.pinn.training.physics import PhysicsTraining
 from pdeinfer.backends.pinn.training.progress import Progress, in_training
+from pdeinfer.backends.pinn.training.shrinking import shrunk
 from pdeinfer.data.table import Measurements
 from pdeinfer.diagnose.departures import departures, quantity_scales
 from pdeinfer.model import Problem
@@ -67,7 +68,7 @@ def infer(
     network = with_variance_outputs(physics.weights, 0, _VARIANCE_START_BIAS)
     start = Diagonal(network.weights, np.minimum(weight_prior.sd, _MAX_START_SD))
     batch, epochs = prior.schedule(len(data))
-    schedule = Schedule(len(data), batch, epochs, prior.learning_rate, prior.published)
+    schedule = Schedule(len(data), batch, epochs, prior.first_rate(len(data)), prior.published)
     with jax.enable_x64(True):
         log_likelihoods = _log_likelihoods(description, tuple(data.quantities), network.frame, network.sizes)
         columns = _columns(problem, data, network.frame, scales, unknown_noise)
@@ -105,20 +106,26 @@ def _prior_network(
         return new_network(frame, prior.hidden, rng), []
     if has_all_conditions:
         progress.report("Training on the physics")
-        network, error = _trained_on_physics(description, prior.hidden)
-        return network, unsolved(error)
-    training = PhysicsTraining(problem, TRAINING_TOLERANCE, rng, progress, data.values, prior.hidden).run()
-    return training.network, unsolved(training.error)
+        return _trained_without_data(description, prior.hidden, prior.published)
+    physics = PhysicsTraining(problem, TRAINING_TOLERANCE, rng, progress, data.values, prior.hidden)
+    return _trained(problem, physics, prior.published)
 
 
 @lru_cache(8)
-def _trained_on_physics(description: str, hidden: tuple[int, ...]) -> tuple[Network, float]:
+def _trained_without_data(
+    description: str, hidden: tuple[int, ...], published: bool
+) -> tuple[Network, list[str]]:
     """Train on a complete problem. That needs no data and no seed, so every fit of it shares one network."""
     problem = Problem(**json.loads(description))
-    training = PhysicsTraining(
-        problem, TRAINING_TOLERANCE, np.random.default_rng(0), Progress(), None, hidden
-    ).run()
-    return training.network, training.error
+    physics = PhysicsTraining(problem, TRAINING_TOLERANCE, np.random.default_rng(0), Progress(), None, hidden)
+    return _trained(problem, physics, published)
+
+
+def _trained(problem: Problem, physics: PhysicsTraining, published: bool) -> tuple[Network, list[str]]:
+    """Large weights that cancel each other would widen the prior by an accident of training."""
+    training = physics.run()
+    network = training.network if published else shrunk(problem, training)
+    return network, unsolved(training.error)
 
 
 def _antithetic_draws(gaussian: Diagonal, count: int, rng: np.random.Generator) -> np.ndarray:

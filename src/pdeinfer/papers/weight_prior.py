@@ -19,6 +19,10 @@ _PUBLISHED_BATCH = 4
 _PUBLISHED_EPOCHS = 10_000
 _DEFAULT_BATCH = 64
 _DEFAULT_STEPS = 20_000
+# Under a prior that is centred on the physics, the start is near the answer.
+_MAX_INFORMED_EPOCHS = 2_000
+_RATE = 1e-3
+_MAX_RATE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class WeightPrior:
     published: bool = False
     epochs: Annotated[int, Field(ge=1, le=10**7)] | None = None
     batch: Annotated[int, Field(ge=1, le=10**5)] | None = None
-    learning_rate: Positive = 1e-3
+    learning_rate: Positive | None = None
     draws: Annotated[int, Field(ge=20, le=2000)] = 100
 
     def checked(self) -> "WeightPrior":
@@ -62,8 +66,19 @@ class WeightPrior:
         """Return the number of rows in a batch, and the number of epochs."""
         default_batch = _PUBLISHED_BATCH if self.published else _DEFAULT_BATCH
         batch = min(self.batch or default_batch, rows)
-        default_epochs = _PUBLISHED_EPOCHS if self.published else math.ceil(_DEFAULT_STEPS / (rows // batch))
+        default_epochs = math.ceil(_DEFAULT_STEPS / (rows // batch))
+        if self.published:
+            default_epochs = _PUBLISHED_EPOCHS
+        elif self.is_informed:
+            default_epochs = min(default_epochs, _MAX_INFORMED_EPOCHS)
         return batch, self.epochs or default_epochs
+
+    def first_rate(self, rows: int) -> float:
+        """Return the learning rate to start with. Fewer steps are longer, so that they can go as far."""
+        batch, epochs = self.schedule(rows)
+        stretched = _RATE * _DEFAULT_STEPS / (epochs * (rows // batch))
+        default = _RATE if self.published else min(max(stretched, _RATE), _MAX_RATE)
+        return self.learning_rate or default
 
     def moments(self, network: Network) -> tuple[np.ndarray, np.ndarray]:
         """Return each weight's prior mean and standard deviation, given a network trained on the physics."""
