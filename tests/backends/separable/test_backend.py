@@ -90,6 +90,13 @@ def test_pressure_and_viscosity_are_found_beside_outliers_and_the_result_opens_w
     assert len(loaded.suggest(2, target="nu")) == 2
 
 
+def test_exact_data_gets_an_interval_that_allows_for_the_resolution():
+    domain = {"x": [0, 1], "t": [0, 2]}
+    result = pdeinfer.fit(pdeinfer.Problem(**TRANSPORT, domain=domain), waves(points(domain, 5000)))
+    assert_finds(result, waves(points(domain, 500, 1)), {"u": 0.002}, D=0.02, c=1)
+    assert (result.unknowns.sd / result.unknowns.estimate).min() > 0.002
+
+
 def test_a_component_that_is_not_measured_follows_from_the_equations():
     result = pdeinfer.fit(
         pdeinfer.Problem(**STEADY_FLOW, unknowns=VISCOSITY), velocities(1500).drop(columns="v")

@@ -13,7 +13,6 @@ from pdeinfer.backends.separable.options import SEPARABLE
 from pdeinfer.backends.separable.sampling import summed
 from pdeinfer.backends.separable.sites import Key, Linear, Site
 from pdeinfer.backends.separable.spectrum import Spectrum
-from pdeinfer.model.analysis.completeness import is_complete
 from pdeinfer.observe.errors.build import observation_model
 from pdeinfer.observe.likelihood import data_scales
 from pdeinfer.observe.model import ObservationModel
@@ -167,8 +166,8 @@ def _updated_relevances(
 
 
 def least_precision(window: Window) -> float:
-    """Of a weight, relative to its field. A problem with one solution is solved, whatever its data."""
-    return _SOLUTION_MARGIN / window.tolerance**2 if is_complete(window.problem) else 1.0
+    """Of a weight, relative to its field. A window with one solution is solved, whatever its data."""
+    return _SOLUTION_MARGIN / window.tolerance**2 if window.is_determined else 1.0
 
 
 def first_variances(

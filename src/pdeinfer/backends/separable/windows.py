@@ -13,6 +13,7 @@ from pdeinfer.backends.separable.refinement import Refinement, WindowFit
 from pdeinfer.backends.separable.training import State
 from pdeinfer.model.gaussian import Gaussian
 from pdeinfer.model.transform import Transform
+from pdeinfer.observe.likelihood import data_scales
 
 
 def fitted_in_turn(
@@ -44,7 +45,16 @@ def pooled(wholes: Sequence[Window], fits: Sequence[Sequence[WindowFit]]) -> Gau
             pulls += share * fit.shifts @ (fit.evidence.precision + fit.state.earlier.precision)
     posterior = evidence.posterior(last.transform, last.z)
     factor = np.vstack([posterior.factor, pulls @ posterior.covariance])
+    if any(_is_exact(fit.state) for of_experiment in fits for fit in of_experiment):
+        # The residuals are then the network's own error, which does not average out as noise would.
+        factor = np.vstack([factor, last.window.tolerance * np.eye(len(last.z))])
     return replace(posterior, mean=last.transform.clip(posterior.mean), factor=factor)
+
+
+def _is_exact(state: State) -> bool:
+    """Whether the noise of any quantity is under the tolerance to which the network is refined."""
+    window, noise = state.window, state.hyperparameters.noise
+    return any(noise[name] < window.tolerance * scale for name, scale in data_scales(window.data).items())
 
 
 def _own_share(fit: WindowFit, whole: Window) -> float:
